@@ -1,0 +1,37 @@
+# Helpers for bats files that start a lab, whatever its scheduler. They come with common.bash and
+# with the lab_ functions of hosts.bash (lab_on, lab_fault, lab_heal, lab_processes).
+
+LAB_TOOLS=$(dirname "${BASH_SOURCE[0]}")
+# shellcheck source=tests/lab/common.bash
+. "$LAB_TOOLS/common.bash"
+
+# One lab for each test file of each run. scripts/test sets LAB_RUN, to find what a run left behind.
+LAB_NAME=qt-${LAB_RUN:-${BATS_RUN_TMPDIR##*-}}-$(basename "$BATS_TEST_FILENAME" .bats)
+LAB_DIR=/var/tmp/$LAB_NAME
+# shellcheck source=tests/lab/hosts.bash
+. "$LAB_TOOLS/hosts.bash"
+
+# lab_obstacle: print why this machine cannot hold a lab, if it cannot.
+lab_obstacle() {
+    if ((EUID != 0)); then
+        echo "a test cluster needs root"
+    elif ! unshare -mnp true 2>/dev/null; then
+        echo "a test cluster needs namespaces, which this machine does not allow"
+    fi
+}
+
+# need_lab: in setup(), skip the test if setup_file() set LAB_OBSTACLE instead of starting a lab.
+need_lab() {
+    [[ -z ${LAB_OBSTACLE-} ]] || skip_or_fail "$LAB_OBSTACLE"
+}
+
+no_processes() {
+    local left
+    left=$(lab_processes "$@")
+    [[ -z $left ]] || fail "processes are left:" "$left"
+}
+
+# assert_no_processes [HOST...]: within 30 s, no process of a user or of qtether is left.
+assert_no_processes() {
+    await 30 no_processes "$@"
+}

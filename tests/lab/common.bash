@@ -1,0 +1,61 @@
+# Helpers for every bats file. Load with: load ../lab/common
+
+bats_require_minimum_version 1.5.0
+
+: "${QTETHER_PREFIX:?name an installed qtether, or run scripts/test}"
+export PATH=$QTETHER_PREFIX/bin:$PATH
+export SHIMS=$QTETHER_PREFIX/libexec/qtether/shims
+
+# fail MESSAGE...: fail the test and say why.
+fail() {
+    printf '%s\n' "$@" >&2
+    return 1
+}
+
+# skip_or_fail REASON: something that the test needs is absent. CI must have it all.
+skip_or_fail() {
+    [[ ${CI-} != true ]] || fail "cannot be skipped in CI: $1" || return
+    skip "$1"
+}
+
+# need_commands NAME...
+need_commands() {
+    local name
+    for name; do
+        command -v "$name" >/dev/null || skip_or_fail "$name is not installed" || return
+    done
+}
+
+# await SECONDS CMD...: poll CMD until it succeeds.
+await() {
+    local limit=$1 end=$((SECONDS + $1))
+    shift
+    until "$@" &>/dev/null; do
+        ((SECONDS < end)) || {
+            "$@" && return
+            fail "still not true after $limit s: $*"
+            return
+        }
+        sleep 0.1
+    done
+}
+
+# assert_equal ACTUAL EXPECTED
+assert_equal() {
+    [[ $1 == "$2" ]] || fail "expected: $2" "     got: $1"
+}
+
+# assert_contains TEXT PART
+assert_contains() {
+    [[ $1 == *"$2"* ]] || fail "expected to find: $2" "in: $1"
+}
+
+# refute_contains TEXT PART
+refute_contains() {
+    [[ $1 != *"$2"* ]] || fail "did not expect: $2" "in: $1"
+}
+
+# assert_matches TEXT EXTENDED_REGEX
+assert_matches() {
+    [[ $1 =~ $2 ]] || fail "expected to match: $2" "got: $1"
+}
