@@ -146,6 +146,8 @@ lab_add_host() {
     mkdir -p "$state/tmp"
     chmod 1777 "$state/tmp"
     cp "$LAB_DIR/etc/hosts" "$state/hosts"
+    # Grid Engine needs a host to know its own short name.
+    [[ $host != *.* ]] || echo "10.77.0.$2 $host ${host%%.*}" >>"$state/hosts"
     echo "$host $2" >>"$LAB_DIR/hosts"
     ip netns add "$LAB_NAME.$host"
     lab_plug "$host" "$2" 0
