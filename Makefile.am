@@ -1,0 +1,29 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) \
+	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
+	-DPKGDATADIR='"$(pkgdatadir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
+	-DLOCALSTATEDIR='"$(localstatedir)"' \
+	$(TIRPC_CFLAGS) $(LIBCONFIG_CFLAGS) $(LIBEVENT_CFLAGS) $(OPENSSL_CFLAGS) $(JANSSON_CFLAGS)
+BASE_CFLAGS = -std=gnu11 -pthread -fstack-protector-strong
+AM_CFLAGS = $(BASE_CFLAGS) -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation $(WERROR)
+AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro
+
+# With --as-needed, a program loads only the libraries that it calls.
+LDADD = libpe.a libqtether.a libproto.a \
+	$(TIRPC_LIBS) $(LIBCONFIG_LIBS) $(LIBEVENT_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS)
+
+bin_PROGRAMS =
+pkglibexec_PROGRAMS =
+noinst_LIBRARIES =
+check_PROGRAMS =
+dist_man_MANS =
+dist_doc_DATA = README NEWS
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+TESTS =
+
+include lib/local.am
+include pe/local.am
+include plugin/local.am
+include cmd/local.am
+include tests/unit/local.am

@@ -1,0 +1,51 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "cmd/verbs.h"
+#include "config.h"
+#include "lib/base/error.h"
+#include "lib/base/io.h"
+
+static const struct verb {
+    const char *name;
+    int (*main)(int argc, char **argv);
+    const char *summary;
+} verbs[] = {
+    {NULL, NULL, NULL},
+};
+
+static void usage(FILE *out)
+{
+    fputs("Usage: qtether COMMAND [OPTIONS] [ARGS...]\n\n"
+          "Starts the remote parts of a parallel job on Grid Engine and PBS.\n\nCommands:\n",
+          out);
+    for (const struct verb *v = verbs; v->name; v++)
+        fprintf(out, "  %-10s %s\n", v->name, v->summary);
+    fputs("\nExamples:\n"
+          "  qtether run --local-hosts 4x2 -l hostname\n"
+          "  qtether wrap mpirun ./solver\n\n"
+          "'qtether COMMAND --help' describes a command.\n",
+          out);
+}
+
+int main(int argc, char **argv)
+{
+    io_reserve_stdio();
+    if (argc < 2) {
+        usage(stderr);
+        return EXIT_USAGE;
+    }
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+        usage(stdout);
+        return 0;
+    }
+    if (!strcmp(argv[1], "--version")) {
+        puts(PACKAGE_STRING);
+        return 0;
+    }
+    for (const struct verb *v = verbs; v->name; v++)
+        if (!strcmp(argv[1], v->name))
+            return v->main(argc - 1, argv + 1);
+    fprintf(stderr, "qtether: no command '%s'; 'qtether --help' lists them\n", argv[1]);
+    return EXIT_USAGE;
+}

@@ -1,0 +1,2 @@
+/* The verbs of the qtether command. ARGV[0] is the verb; the result is the exit status. */
+#pragma once

@@ -1,0 +1,41 @@
+AC_PREREQ([2.69])
+AC_INIT([qtether], [0.1.0])
+AC_CONFIG_SRCDIR([lib/link/proto.x])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.15 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_PROG_LN_S
+AC_PATH_PROG([RPCGEN], [rpcgen])
+AS_IF([test -z "$RPCGEN"], [AC_MSG_ERROR([rpcgen is missing (Debian: rpcsvc-proto; RHEL: rpcgen)])])
+
+PKG_CHECK_MODULES([TIRPC], [libtirpc])
+PKG_CHECK_MODULES([LIBCONFIG], [libconfig >= 1.5])
+PKG_CHECK_MODULES([LIBEVENT], [libevent_core >= 2.1.8])
+PKG_CHECK_MODULES([OPENSSL], [openssl >= 1.1.1])
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
+PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+dnl The shared libtirpc loads Kerberos, and on RHEL OpenSSL with it, at every start of a shim.
+dnl Only its XDR routines are used, so take them from the static library where there is one.
+AC_MSG_CHECKING([whether XDR can be linked statically])
+saved_CPPFLAGS=$CPPFLAGS saved_LIBS=$LIBS
+static_tirpc="$($PKG_CONFIG --libs-only-L libtirpc) -l:libtirpc.a"
+CPPFLAGS="$CPPFLAGS $TIRPC_CFLAGS" LIBS="$static_tirpc $LIBS"
+AC_LINK_IFELSE(
+    [AC_LANG_PROGRAM([[#include <rpc/rpc.h>]],
+        [[XDR x; char *s = 0; xdrmem_create(&x, 0, 0, XDR_DECODE); return xdr_string(&x, &s, 1);]])],
+    [TIRPC_LIBS=$static_tirpc; AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
+CPPFLAGS=$saved_CPPFLAGS LIBS=$saved_LIBS
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
+AC_SUBST([WERROR])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

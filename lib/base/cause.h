@@ -1,0 +1,35 @@
+/* The cause codes of docs/causes.md. Their names are a contract with users, and their numbers
+ * travel on the wire: add new ones at the end. */
+#pragma once
+
+enum cause {
+    CAUSE_UNKNOWN,
+    CAUSE_HOST_NOT_GRANTED,
+    CAUSE_NAME_UNRESOLVED,
+    CAUSE_NAME_MISMATCH,
+    CAUSE_HOST_UNREACHABLE,
+    CAUSE_CONNECT_TIMEOUT,
+    CAUSE_CONNECT_REFUSED,
+    CAUSE_CONNECTION_RESET,
+    CAUSE_DAEMON_STALLED,
+    CAUSE_LARGE_PACKETS_LOST,
+    CAUSE_TASK_REFUSED,
+    CAUSE_CALLBACK_BLOCKED,
+    CAUSE_AGENT_MISSING,
+    CAUSE_VERSION_MISMATCH,
+    CAUSE_AUTH_FAILED,
+    CAUSE_LINK_BLOCKED,
+    CAUSE_LINK_LOST,
+    CAUSE_AGENT_STALLED,
+    CAUSE_AGENT_DIED,
+    CAUSE_EXEC_FAILED,
+    CAUSE_CWD_MISSING,
+    CAUSE_OUT_OF_MEMORY,
+    CAUSE_LIMIT_REACHED,
+    CAUSE_COUNT
+};
+
+const char *cause_name(enum cause cause);
+
+/* A name that this release does not know is CAUSE_UNKNOWN. */
+enum cause cause_from_name(const char *name);

@@ -1,0 +1,53 @@
+#include "lib/base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+PRINTF_LIKE(3, 0)
+static void compose(struct error *err, const char *tail, const char *fmt, va_list ap)
+{
+    char head[sizeof err->text];
+    char whole[sizeof err->text];
+
+    vsnprintf(head, sizeof head, fmt, ap);
+    snprintf(whole, sizeof whole, "%s%s%s", head, tail ? ": " : "", tail ? tail : "");
+    memcpy(err->text, whole, sizeof whole);
+}
+
+int error_set(struct error *err, const char *fmt, ...)
+{
+    va_list ap;
+
+    va_start(ap, fmt);
+    compose(err, NULL, fmt, ap);
+    va_end(ap);
+    err->errnum = 0;
+    return -1;
+}
+
+int error_sys(struct error *err, int errnum, const char *fmt, ...)
+{
+    va_list ap;
+
+    va_start(ap, fmt);
+    compose(err, strerror(errnum), fmt, ap);
+    va_end(ap);
+    err->errnum = errnum;
+    return -1;
+}
+
+int error_prefix(struct error *err, const char *fmt, ...)
+{
+    va_list ap;
+
+    va_start(ap, fmt);
+    compose(err, err->text, fmt, ap);
+    va_end(ap);
+    return -1;
+}
+
+void error_print(const struct error *err)
+{
+    fprintf(stderr, "qtether: %s\n", err->text);
+}

@@ -1,0 +1,116 @@
+#include "lib/base/io.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+
+int io_write_all(int fd, const void *data, size_t len)
+{
+    const char *p = data;
+
+    while (len) {
+        ssize_t n = write(fd, p, len);
+
+        if (n >= 0) {
+            p += n;
+            len -= (size_t)n;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+ssize_t io_read_some(int fd, struct buf *in, size_t max)
+{
+    ssize_t n = read(fd, buf_reserve(in, max), max);
+
+    if (n > 0)
+        in->len += (size_t)n;
+    return n;
+}
+
+int io_read_file(const char *path, size_t max, struct buf *out, struct error *err)
+{
+    size_t start = out->len;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    ssize_t n;
+
+    if (fd < 0)
+        return error_sys(err, errno, "%s", path);
+    do
+        n = io_read_some(fd, out, 16384);
+    while ((n > 0 && out->len - start <= max) || (n < 0 && errno == EINTR));
+    if (n < 0)
+        error_sys(err, errno, "%s", path);
+    else if (n > 0)
+        error_set(err, "%s: larger than %zu bytes", path, max);
+    close(fd);
+    return n ? -1 : 0;
+}
+
+void io_set_nonblocking(int fd)
+{
+    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+}
+
+void io_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+/* For kernels without close_range. It cannot use opendir, which allocates. */
+static bool close_listed_from(int first)
+{
+    _Alignas(struct dirent64) char list[4096];
+    int dir = open("/proc/self/fd", O_RDONLY | O_DIRECTORY);
+    long len;
+
+    if (dir < 0)
+        return false;
+    while ((len = syscall(SYS_getdents64, dir, list, sizeof list)) > 0) {
+        for (long at = 0; at < len;) {
+            const struct dirent64 *entry = (const void *)(list + at);
+            uint64_t fd;
+
+            if (text_uint(entry->d_name, INT32_MAX, &fd) && (int)fd >= first && (int)fd != dir)
+                close((int)fd);
+            at += entry->d_reclen;
+        }
+    }
+    close(dir);
+    return true;
+}
+
+void io_close_from(int first)
+{
+    struct rlimit limit;
+
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+        return;
+#endif
+    if (close_listed_from(first) || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return;
+    for (int fd = first; (rlim_t)fd < limit.rlim_cur; fd++)
+        close(fd);
+}
+
+void io_reserve_stdio(void)
+{
+    for (int fd = 0; fd < 3; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            _exit(EXIT_QTETHER);
+}

@@ -1,0 +1,27 @@
+/* Plain descriptors and files. Everything here may block. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/buf.h"
+#include "lib/base/error.h"
+
+/* Writes all of DATA, also to a non-blocking descriptor. Returns 0, or -1 with errno. */
+int io_write_all(int fd, const void *data, size_t len);
+
+/* One read of at most MAX bytes onto the end of IN. Returns as read() does. */
+ssize_t io_read_some(int fd, struct buf *in, size_t max);
+
+/* Appends the file at PATH to OUT. A file of more than MAX bytes is an error. */
+int io_read_file(const char *path, size_t max, struct buf *out, struct error *err);
+
+void io_set_nonblocking(int fd);
+
+/* Closes *FD unless it is -1, and sets it to -1. */
+void io_close(int *fd);
+
+/* Closes every descriptor from FIRST up. Safe between fork and exec. */
+void io_close_from(int first);
+
+/* Opens /dev/null on any of 0, 1 and 2 that is closed, so that no socket lands there. */
+void io_reserve_stdio(void);

@@ -1,0 +1,10 @@
+/* Where the installed programs are. The prefix is the same on every host of a cluster. */
+#pragma once
+
+#define PATH_QTETHER BINDIR "/qtether"
+#define PATH_RSH BINDIR "/qtether-rsh"
+#define PATH_SHIMS PKGLIBEXECDIR "/shims"
+#define PATH_KEEPER PKGLIBEXECDIR "/qtether-keeper"
+#define PATH_AGENT PKGLIBEXECDIR "/qtether-agent"
+#define PATH_PE_HOOK PKGLIBEXECDIR "/qtether-pe-hook"
+#define PATH_SITE_SETTINGS SYSCONFDIR "/qtether.conf"

@@ -1,0 +1,186 @@
+#include "lib/base/settings.h"
+
+#include <inttypes.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/text.h"
+
+enum type {
+    DURATION,
+    NUMBER,
+    BOOLEAN,
+    CHOICE,
+    PORTS,
+    TEXT
+};
+
+#define FIELD(name) .offset = offsetof(struct settings, name)
+#define WEEK UINT64_C(604800000)
+
+static const struct key {
+    const char *name;
+    enum type type;
+    const char *preset;
+    size_t offset;
+    uint64_t min, max;
+    const char *choices[4];
+} keys[] = {
+    {"launch.timeout", DURATION, "120s", FIELD(launch_timeout), .min = 1000, .max = WEEK},
+    {"launch.retry_min", DURATION, "250ms", FIELD(launch_retry_min), .min = 10, .max = WEEK},
+    {"launch.retry_max", DURATION, "5s", FIELD(launch_retry_max), .min = 10, .max = WEEK},
+    {"launch.starter", CHOICE, "auto", FIELD(launch_starter),
+     .choices = {"auto", "direct", "qrsh"}},
+    {"launch.on_failure", CHOICE, "requeue", FIELD(launch_on_failure),
+     .choices = {"requeue", "error", "continue"}},
+    {"launch.ahead", BOOLEAN, "true", FIELD(launch_ahead)},
+    {"link.timeout", DURATION, "300s", FIELD(link_timeout), .min = 1000, .max = WEEK},
+    {"link.heartbeat", DURATION, "2s", FIELD(link_heartbeat), .min = 50, .max = WEEK},
+    {"link.silence", DURATION, "10s", FIELD(link_silence), .min = 500, .max = WEEK},
+    {"link.fanout", NUMBER, "32", FIELD(link_fanout), .min = 2, .max = 1024},
+    {"link.ports", PORTS, "any", FIELD(link_ports)},
+    {"link.subnets", TEXT, "", FIELD(link_subnets)},
+    {"log.directory", TEXT, "", FIELD(log_directory)},
+};
+
+static bool parse_ports(const char *value, struct port_range *range)
+{
+    char low[8];
+    size_t len = strcspn(value, "-");
+    uint64_t first = 0;
+    uint64_t last = 0;
+
+    if (strcmp(value, "any") != 0) {
+        if (len >= sizeof low || !value[len])
+            return false;
+        snprintf(low, sizeof low, "%.*s", (int)len, value);
+        if (!text_uint(low, 65535, &first) || !text_uint(value + len + 1, 65535, &last) ||
+            first < 1024 || last < first)
+            return false;
+    }
+    *range = (struct port_range){(unsigned)first, (unsigned)last};
+    return true;
+}
+
+static int parse_choice(const struct key *key, const char *value, unsigned *field,
+                        struct error *err)
+{
+    struct buf list = {0};
+
+    for (unsigned i = 0; i < COUNT_OF(key->choices) && key->choices[i]; i++) {
+        if (!strcmp(value, key->choices[i])) {
+            *field = i;
+            buf_free(&list);
+            return 0;
+        }
+        buf_printf(&list, "%s\"%s\"", i ? ", " : "", key->choices[i]);
+    }
+    error_set(err, "expected one of %s", buf_str(&list));
+    buf_free(&list);
+    return -1;
+}
+
+static int parse(const struct key *key, const char *value, void *field, struct error *err)
+{
+    uint64_t n;
+
+    switch (key->type) {
+    case DURATION:
+        if (!text_duration(value, &n) || n < key->min || n > key->max)
+            return error_set(err, "expected a duration such as \"30s\", from %" PRIu64 "ms to 7d",
+                             key->min);
+        *(uint64_t *)field = n;
+        return 0;
+    case NUMBER:
+        if (!text_uint(value, key->max, &n) || n < key->min)
+            return error_set(err, "expected a number from %" PRIu64 " to %" PRIu64, key->min,
+                             key->max);
+        *(unsigned *)field = (unsigned)n;
+        return 0;
+    case BOOLEAN:
+        if (strcmp(value, "true") != 0 && strcmp(value, "false") != 0)
+            return error_set(err, "expected true or false");
+        *(bool *)field = *value == 't';
+        return 0;
+    case CHOICE:
+        return parse_choice(key, value, field, err);
+    case PORTS:
+        if (!parse_ports(value, field))
+            return error_set(err, "expected \"any\" or a range within \"1024-65535\"");
+        return 0;
+    case TEXT:
+        if (strlen(value) >= SETTING_TEXT_MAX)
+            return error_set(err, "expected fewer than %d bytes", SETTING_TEXT_MAX);
+        snprintf(field, SETTING_TEXT_MAX, "%s", value);
+    }
+    return 0;
+}
+
+int settings_set(struct settings *s, const char *key, const char *value, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (strcmp(key, keys[i].name) != 0)
+            continue;
+        if (parse(&keys[i], value, (char *)s + keys[i].offset, err) < 0)
+            return error_prefix(err, "%s is \"%s\"", key, value);
+        return 0;
+    }
+    return error_set(err, "unknown key %s", key);
+}
+
+void settings_defaults(struct settings *s)
+{
+    struct error err;
+
+    *s = (struct settings){0};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        parse(&keys[i], keys[i].preset, (char *)s + keys[i].offset, &err);
+}
+
+static void export_key(const struct key *key, const void *field, struct strv *out)
+{
+    const struct port_range *ports = field;
+
+    switch (key->type) {
+    case DURATION:
+        strv_addf(out, "%s=%" PRIu64 "ms", key->name, *(const uint64_t *)field);
+        break;
+    case NUMBER:
+        strv_addf(out, "%s=%u", key->name, *(const unsigned *)field);
+        break;
+    case BOOLEAN:
+        strv_addf(out, "%s=%s", key->name, *(const bool *)field ? "true" : "false");
+        break;
+    case CHOICE:
+        strv_addf(out, "%s=%s", key->name, key->choices[*(const unsigned *)field]);
+        break;
+    case PORTS:
+        if (ports->low)
+            strv_addf(out, "%s=%u-%u", key->name, ports->low, ports->high);
+        else
+            strv_addf(out, "%s=any", key->name);
+        break;
+    case TEXT:
+        strv_addf(out, "%s=%s", key->name, (const char *)field);
+    }
+}
+
+void settings_export(const struct settings *s, struct strv *out)
+{
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        export_key(&keys[i], (const char *)s + keys[i].offset, out);
+}
+
+void settings_import(struct settings *s, char *const *words)
+{
+    struct error err;
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const char *value = strv_get(words, keys[i].name);
+
+        if (value)
+            parse(&keys[i], value, (char *)s + keys[i].offset, &err);
+    }
+}

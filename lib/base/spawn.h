@@ -1,0 +1,54 @@
+/* Starting a program without waiting for its chdir or exec, either of which can hang on a file
+ * system. The child starts with default signal handling and only the descriptors named here. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "lib/base/error.h"
+
+enum {
+    SPAWN_FDS_MAX = 8
+};
+
+enum spawn_step {
+    SPAWN_SETUP,
+    SPAWN_CHDIR,
+    SPAWN_EXEC
+};
+
+struct spawn_failure {
+    enum spawn_step step;
+    int errnum;
+};
+
+struct spawn {
+    char *const *argv; /* argv[0] is looked up in the PATH of ENV */
+    char *const *env;  /* NULL: our own */
+    const char *cwd;   /* NULL: our own */
+
+    /* The child's descriptor I is our FDS[I], or /dev/null for -1. At least 0 to 2 are set. */
+    int fds[SPAWN_FDS_MAX];
+    int fd_count;
+
+    enum {
+        SPAWN_SAME_GROUP,
+        SPAWN_OWN_GROUP,
+        SPAWN_OWN_SESSION
+    } group;
+
+    /* Optional. Runs in the child just before exec, so it may not allocate. Returns 0 or errno. */
+    int (*prepare)(void *arg);
+    void *arg;
+};
+
+/* Returns the child's pid, or -1. If OUTCOME is not NULL it receives a non-blocking descriptor
+ * for spawn_failed(), which becomes readable once the exec has succeeded or failed. A child that
+ * fails exits 127 if the program was not found, and otherwise 126. */
+pid_t spawn(const struct spawn *s, int *outcome, struct error *err);
+
+/* Whether the child has reported a failure. Does not close OUTCOME. */
+bool spawn_failed(int outcome, struct spawn_failure *failure);
+
+/* Starts a program that is not our child, in its own session, and waits for its exec. */
+int spawn_detached(const struct spawn *s, struct error *err);

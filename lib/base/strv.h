@@ -1,0 +1,26 @@
+/* A list of owned strings, such as an argument list or an environment. A zeroed strv is empty;
+ * once anything was added, V ends with NULL. */
+#pragma once
+
+#include "lib/base/buf.h"
+
+struct strv {
+    char **v;
+    size_t count;
+};
+
+void strv_add(struct strv *s, const char *word);
+void strv_addf(struct strv *s, const char *fmt, ...) PRINTF_LIKE(2, 3);
+
+/* WORDS ends with NULL, or is NULL. */
+void strv_add_all(struct strv *s, char *const *words);
+
+/* For lists of NAME=VALUE. strv_get() returns the value or NULL; ENV may be NULL. */
+const char *strv_get(char *const *env, const char *name);
+void strv_set(struct strv *env, const char *name, const char *value);
+
+/* The wire form: each word followed by a NUL. Unpacking appends, and always leaves V set. */
+void strv_pack(char *const *words, struct buf *out);
+void strv_unpack(struct strv *s, const char *data, size_t len);
+
+void strv_free(struct strv *s);

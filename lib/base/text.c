@@ -1,0 +1,97 @@
+#include "lib/base/text.h"
+
+#include <string.h>
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return !strncmp(text, prefix, strlen(prefix));
+}
+
+const char *text_skip_bom(const char *text)
+{
+    return text_starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
+}
+
+/* Returns the end of the digits at TEXT, or NULL if there are none or they pass MAX. */
+static const char *scan_digits(const char *text, uint64_t max, uint64_t *value)
+{
+    const char *p = text;
+
+    for (*value = 0; *p >= '0' && *p <= '9'; p++)
+        if (__builtin_mul_overflow(*value, 10, value) ||
+            __builtin_add_overflow(*value, *p - '0', value) || *value > max)
+            return NULL;
+    return p == text ? NULL : p;
+}
+
+bool text_uint(const char *text, uint64_t max, uint64_t *value)
+{
+    const char *end = scan_digits(text, max, value);
+
+    return end && !*end;
+}
+
+bool text_duration(const char *text, uint64_t *ms)
+{
+    static const struct {
+        const char *name;
+        uint64_t ms;
+    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", 86400000}};
+    uint64_t whole;
+    uint64_t thousandths = 0;
+    const char *p = scan_digits(text, UINT32_MAX, &whole);
+
+    if (!p)
+        return false;
+    if (*p == '.')
+        for (uint64_t scale = 100; *++p >= '0' && *p <= '9'; scale /= 10)
+            thousandths += scale * (uint64_t)(*p - '0');
+    p += *p == ' ';
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (!strcmp(p, units[i].name)) {
+            *ms = whole * units[i].ms + thousandths * units[i].ms / 1000;
+            return true;
+        }
+    }
+    return false;
+}
+
+void text_make_printable(char *text, size_t len)
+{
+    for (size_t i = 0; i < len; i++)
+        if ((unsigned char)text[i] < ' ' || text[i] == 0x7f)
+            text[i] = '?';
+}
+
+void text_shell_quote(struct buf *out, const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
+
+    if (*word && !word[strspn(word, plain)]) {
+        buf_add(out, word, strlen(word));
+        return;
+    }
+    buf_add(out, "'", 1);
+    for (; *word; word++) {
+        if (*word == '\'')
+            buf_add(out, "'\\''", 4);
+        else
+            buf_add(out, word, 1);
+    }
+    buf_add(out, "'", 1);
+}
+
+char *text_take_line(struct buf *in)
+{
+    char *line = in->data;
+    char *end = in->len ? memchr(line, '\n', in->len) : NULL;
+
+    if (!end)
+        return NULL;
+    buf_drop(in, (size_t)(end - line) + 1);
+    if (end > line && end[-1] == '\r')
+        end--;
+    *end = '\0';
+    return line;
+}

@@ -1,0 +1,28 @@
+/* Reading and writing small pieces of text. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/base/buf.h"
+
+bool text_starts_with(const char *text, const char *prefix);
+
+/* TEXT without a leading UTF-8 byte-order mark. */
+const char *text_skip_bom(const char *text);
+
+/* All of TEXT as a decimal number of at most MAX. */
+bool text_uint(const char *text, uint64_t max, uint64_t *value);
+
+/* All of TEXT as a number and a unit: "250ms", "1.5s", "2m", "1h", "7d". */
+bool text_duration(const char *text, uint64_t *ms);
+
+/* Replaces control characters by '?', so that a peer's words stay one line of plain text. */
+void text_make_printable(char *text, size_t len);
+
+/* Appends WORD so that sh reads it back as one word. */
+void text_shell_quote(struct buf *out, const char *word);
+
+/* Removes the first whole line from IN, and returns it without its line end. The line is valid
+ * until IN is next added to. Returns NULL if there is no whole line yet. */
+char *text_take_line(struct buf *in);

@@ -1,0 +1,79 @@
+/* TCP sockets and addresses. All sockets are non-blocking and close on exec. */
+#pragma once
+
+#include <netinet/in.h>
+#include <stdbool.h>
+
+#include "lib/base/buf.h"
+#include "lib/base/error.h"
+#include "lib/base/report.h"
+#include "lib/base/settings.h"
+
+enum {
+    NET_ENDPOINTS_MAX = 16,
+    NET_TEXT_MAX = 56
+};
+
+struct endpoint {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    };
+};
+
+struct endpoints {
+    struct endpoint at[NET_ENDPOINTS_MAX];
+    unsigned count;
+};
+
+/* Text by value, for use as a printf argument: net_text(e).s */
+struct net_text {
+    char s[NET_TEXT_MAX];
+};
+
+struct net_text net_text(const struct endpoint *e);         /* 10.0.0.1:80 or [::1]:80 */
+struct net_text net_address_text(const struct endpoint *e); /* 10.0.0.1 or ::1 */
+unsigned net_port(const struct endpoint *e);
+bool net_same_address(const struct endpoint *a, const struct endpoint *b);
+bool net_is_loopback(const struct endpoint *e);
+
+/* As PORT,ADDRESS,ADDRESS..., which no shell treats specially. All share the first one's port. */
+void net_endpoints_format(const struct endpoints *list, struct buf *out);
+bool net_endpoints_parse(struct endpoints *list, const char *text);
+
+/* This host's addresses, those in SUBNETS (as in link.subnets) first. Loopback is listed only
+ * where there is nothing else. */
+void net_own_endpoints(struct endpoints *list, unsigned port, const char *subnets);
+
+/* Asks the resolver, so it can block for a long time: not for the event loop. */
+int net_resolve(struct endpoints *list, const char *host, unsigned port, struct error *err);
+
+/* Listens on a port of RANGE, on loopback or on every address, and returns the socket. */
+int net_listen(struct port_range range, bool loopback, unsigned *port, struct error *err);
+
+/* Begins to connect. Once the socket is writable, net_connect_error() is 0 or an errno. */
+int net_connect(const struct endpoint *to, struct error *err);
+int net_connect_error(int fd);
+
+/* Returns as accept() does. */
+int net_accept(int listener, struct endpoint *peer);
+
+bool net_local_endpoint(int fd, struct endpoint *e);
+
+/* Makes close() send a reset and forget what is unsent. */
+void net_reset_on_close(int fd);
+
+/* What the kernel knows of a connection. */
+struct tcp_facts {
+    unsigned rtt_us;
+    unsigned retransmits;    /* over its life */
+    unsigned unacked;        /* segments that the peer's kernel has not acknowledged */
+    unsigned timeouts;       /* retransmissions in a row that went unanswered */
+    unsigned ms_since_acked; /* since the peer's kernel last acknowledged anything */
+};
+
+bool net_facts(int fd, struct tcp_facts *facts);
+
+/* Adds the socket's own address, round trip and retransmissions to R. */
+void net_annotate(int fd, struct report *r);

@@ -1,0 +1,345 @@
+/*
+ * qtether's wire protocol. Everything is sent as a record: a 4-byte big-endian length, then one
+ * qt_frame (on a link) or one qt_msg (on a client's socket, and inside a channel).
+ *
+ * Node 0 is the leader. Host I of the allocation, master first, has the agent with node I + 1.
+ * Every array has a maximum, no type is recursive, and numbers are never reused.
+ */
+
+const QT_PROTOCOL = 1;
+
+const QT_LEADER = 0;
+const QT_MASTER = 1;
+const QT_NODES_MAX = 65536;
+const QT_DEPTH_MAX = 32;
+const QT_ADDRESSES_MAX = 16;
+const QT_TASKS_MAX = 8192;      /* on one host */
+const QT_DATA_MAX = 131072;     /* in one segment, input or output message */
+const QT_WINDOW_MAX = 2097152;  /* a task's output that may be on its way */
+const QT_FRAME_MAX = 600000;
+const QT_MSG_MAX = 16777216;    /* the kernel allows 6 MiB of arguments and environment */
+
+typedef string qt_name<255>;
+typedef string qt_text<1023>;
+typedef opaque qt_data<QT_DATA_MAX>;
+typedef opaque qt_words<QT_MSG_MAX>; /* strings, each followed by a NUL */
+
+/* struct report in lib/base/report.h. */
+struct qt_report {
+    unsigned cause;
+    unsigned task;
+    qt_name host;
+    qt_text observed;
+    qt_text step;
+    qt_name from;
+    qt_name from_address;
+    qt_text likely;
+    qt_text check;
+    unsigned attempts;
+    unsigned elapsed_ms;
+    unsigned rtt_us;
+    unsigned retransmits;
+};
+
+struct qt_job {
+    unsigned scheduler; /* enum scheduler_kind */
+    qt_name id;
+    unsigned hosts;
+    qt_words settings;
+};
+
+/*
+ * Frames: one hop.
+ *
+ * The child connects and sends HELLO. The parent answers WELCOME or BYE. After WELCOME either side
+ * sends any of the later frames, except that ROUTES goes only up and REPLAY only down.
+ */
+
+enum qt_frame_type {
+    QT_HELLO = 1,
+    QT_WELCOME = 2,
+    QT_BYE = 3,
+    QT_PING = 4,
+    QT_PONG = 5,
+    QT_ROUTES = 6,
+    QT_REPLAY = 7, /* a link above was mended: send again what is not acknowledged */
+    QT_SEGMENT = 8
+};
+
+struct qt_hello {
+    unsigned protocol;
+    unsigned node;
+    qt_report *died; /* set by a keeper that speaks for its dead agent */
+};
+
+struct qt_ancestor {
+    unsigned node;
+    qt_name host;
+    qt_text addresses; /* net_endpoints_format() */
+};
+
+/* Sent on an agent's first link only. */
+struct qt_briefing {
+    opaque job_key<256>; /* every later connection is made with this key, at both ends */
+    qt_job job;
+    qt_name host;
+    qt_ancestor ancestors<QT_DEPTH_MAX>; /* the parent first, the leader last */
+};
+
+enum qt_bye {
+    QT_BYE_JOB_OVER = 1,    /* down: end all tasks, pass it on, and exit */
+    QT_BYE_TURNED_AWAY = 2, /* down: this host has another agent */
+    QT_BYE_LEAVING = 3,     /* either way: the sender exits */
+    QT_BYE_TRY_HIGHER = 4   /* down: the sender has no way up itself */
+};
+
+/* The nodes that can now, or no longer, be reached through the sender. */
+struct qt_routes {
+    unsigned gained<QT_NODES_MAX>;
+    unsigned lost<QT_NODES_MAX>;
+};
+
+const QT_SEGMENT_RESEND = 1; /* bytes after ACK are missing */
+const QT_SEGMENT_RESET = 2;  /* the sender has given the receiver up */
+
+/* A piece of the byte stream from one node to another. Nodes in between only forward it. */
+struct qt_segment {
+    unsigned from;
+    unsigned to;
+    unsigned flags;
+    unsigned hyper ack;
+    unsigned hyper offset;
+    qt_data data;
+};
+
+union qt_frame switch (qt_frame_type type) {
+case QT_HELLO:
+    qt_hello hello;
+case QT_WELCOME:
+    qt_briefing *briefing;
+case QT_BYE:
+    qt_bye bye;
+case QT_PING:
+case QT_PONG:
+    unsigned hyper stamp;
+case QT_ROUTES:
+    qt_routes routes;
+case QT_REPLAY:
+    void;
+case QT_SEGMENT:
+    qt_segment segment;
+};
+
+/*
+ * Messages: end to end.
+ *
+ * A client sends ATTACH to the node on its own host and waits for ATTACHED. From then on that
+ * node relays: NODE is where a message goes when the client sends it, and where it came from when
+ * the client receives it. An answer carries the TAG of its request. A request (marked *) always
+ * gets one: the node's own, or FAILED from the relay. Before it, any NOTICE is worth one line.
+ */
+
+enum qt_msg_type {
+    /* Client and its own node. */
+    QT_ATTACH = 1,
+    QT_ATTACHED = 2,
+    QT_START_AGENT = 3, /* to a client inside the job: run the master host's keeper */
+    QT_FAILED = 4,      /* the request with this tag failed; for a LAUNCH, all its tasks did */
+    QT_NOTICE = 5,      /* NODE is in trouble and is being retried */
+    QT_HOST_LOST = 6,   /* NODE is given up, with every task of the client's on it */
+
+    /* Client and leader. */
+    QT_RESOLVE = 10,    /* * answered by RESOLVED */
+    QT_RESOLVED = 11,
+    QT_ASK_HOSTS = 12,  /* * answered by HOSTS */
+    QT_HOSTS = 13,
+    QT_LINK_AHEAD = 14, /* answered by FAILED for each host that did not come up, then DONE */
+    QT_DONE = 15,
+    QT_END_JOB = 16,    /* the leader closes the socket when nothing is left */
+
+    /* Client and any node. */
+    QT_ASK_STATUS = 20, /* * answered by STATUS; never starts an agent */
+    QT_STATUS = 21,
+
+    /* Client and agent. A task sends STARTED, any OUTPUT and CREDIT, and last EXITED; or EXITED
+     * alone. Nothing is sent to a task before its STARTED. */
+    QT_LAUNCH = 30,      /* * its task I has the tag TAG + I */
+    QT_STARTED = 31,
+    QT_INPUT = 32,       /* within the agent's credit; empty for end of file */
+    QT_OUTPUT = 33,      /* within the client's credit, which stdout and stderr share */
+    QT_CREDIT = 34,      /* either way: this many more bytes may be sent */
+    QT_SIGNAL = 35,      /* for the task's process group */
+    QT_EXITED = 36,
+    QT_CLIENT_GONE = 37, /* from the relay: end this client's tasks */
+
+    /* Agent and leader. */
+    QT_HERE = 50,         /* up: an agent's first message */
+    QT_WANT_HOST = 51,    /* up: link this node, and keep us told about it */
+    QT_HOST_NEWS = 52,    /* down */
+    QT_START_HOST = 53,   /* down: start this node as your child */
+    QT_CHILD_NEWS = 54,   /* up: what became of a child, or of its start */
+    QT_SUSPEND = 55,      /* down: stop or continue all tasks */
+    QT_TASK_TROUBLE = 56  /* up, for the event log */
+};
+
+enum qt_role {
+    QT_ROLE_IN_JOB = 1,  /* runs under the job script, so the scheduler accounts for it */
+    QT_ROLE_OUTSIDE = 2, /* a hook, or an onlooker */
+    QT_ROLE_KEEPER = 3   /* the rest of this connection is the output of START_AGENT's command */
+};
+
+struct qt_attach {
+    unsigned protocol;
+    qt_role role;
+};
+
+struct qt_attached {
+    unsigned protocol;
+    unsigned host_node; /* the agent of the client's own host */
+    qt_name host;
+};
+
+struct qt_resolved {
+    unsigned host_node;
+    qt_name host;
+};
+
+enum qt_host_state {
+    QT_HOST_IDLE = 0, /* not linked, and not asked for */
+    QT_HOST_STARTING = 1,
+    QT_HOST_UP = 2,
+    QT_HOST_SILENT = 3, /* was up; its link may resume */
+    QT_HOST_FAILED = 4, /* did not come up; the next launch there tries again */
+    QT_HOST_GONE = 5    /* was up, and is given up */
+};
+
+struct qt_host {
+    qt_name name;
+    unsigned slots;
+    qt_host_state state;
+};
+
+struct qt_hosts {
+    qt_job job;
+    qt_name rule; /* the scheduler's allocation rule, or empty */
+    qt_host list<QT_NODES_MAX>;
+};
+
+struct qt_task {
+    opaque variables<65536>; /* as qt_words; set over everything else */
+    bool wants_input;        /* otherwise its stdin is /dev/null */
+};
+
+const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's shell */
+const QT_LAUNCH_CWD_MAYBE = 2; /* start in the home directory if CWD cannot be entered */
+
+struct qt_launch {
+    unsigned flags;
+    qt_words argv;
+    qt_words environment; /* over the host's own, except for what is particular to a host */
+    string cwd<65536>;    /* empty: the home directory */
+    unsigned umask;
+    unsigned window; /* each task's first output credit */
+    qt_task tasks<QT_TASKS_MAX>;
+};
+
+struct qt_started {
+    unsigned pid;
+    unsigned credit; /* for input */
+};
+
+struct qt_output {
+    unsigned stream; /* 1 or 2 */
+    qt_data data;
+};
+
+struct qt_exited {
+    unsigned status;   /* as in a shell: the exit code, 128 + signal, 126 or 127 */
+    unsigned signal;   /* 0 if it exited */
+    bool ours;         /* qtether could not start it, and STATUS says nothing */
+    qt_report *report; /* why it could not start, or was killed */
+};
+
+struct qt_here {
+    qt_name hostname;
+    qt_text addresses;
+    unsigned pid;
+};
+
+struct qt_host_news {
+    unsigned about;
+    qt_host_state state;
+    qt_report *report;
+};
+
+struct qt_start_host {
+    unsigned about;
+    qt_name host;
+    unsigned timeout_ms;
+};
+
+union qt_body switch (qt_msg_type type) {
+case QT_ATTACH:
+    qt_attach attach;
+case QT_ATTACHED:
+    qt_attached attached;
+case QT_START_AGENT:
+    qt_words command;
+case QT_FAILED:
+case QT_NOTICE:
+case QT_HOST_LOST:
+case QT_TASK_TROUBLE:
+    qt_report report;
+case QT_RESOLVE:
+    qt_name name;
+case QT_RESOLVED:
+    qt_resolved resolved;
+case QT_HOSTS:
+    qt_hosts hosts;
+case QT_STATUS:
+    string json<QT_MSG_MAX>;
+case QT_LAUNCH:
+    qt_launch launch;
+case QT_STARTED:
+    qt_started started;
+case QT_INPUT:
+    qt_data input;
+case QT_OUTPUT:
+    qt_output output;
+case QT_CREDIT:
+    unsigned credit;
+case QT_SIGNAL:
+    unsigned signal;
+case QT_EXITED:
+    qt_exited exited;
+case QT_HERE:
+    qt_here here;
+case QT_WANT_HOST:
+    unsigned wanted;
+case QT_HOST_NEWS:
+case QT_CHILD_NEWS:
+    qt_host_news news;
+case QT_START_HOST:
+    qt_start_host start;
+case QT_SUSPEND:
+    bool suspend;
+case QT_ASK_HOSTS:
+case QT_LINK_AHEAD:
+case QT_DONE:
+case QT_END_JOB:
+case QT_ASK_STATUS:
+case QT_CLIENT_GONE:
+    void;
+};
+
+struct qt_msg {
+    unsigned node;
+    unsigned client; /* set by the relay; 0 between nodes */
+    bool answer;     /* on its way to that client, not from it */
+    unsigned tag;
+    qt_body body;
+};
+
+%/* The arm of a union: FRAME(f).hello, BODY(m).launch. */
+%#define FRAME(frame) ((frame)->qt_frame_u)
+%#define BODY(msg) ((msg)->body.qt_body_u)

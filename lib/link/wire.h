@@ -1,0 +1,37 @@
+/* Records of proto.x, to and from bytes. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "lib/base/buf.h"
+#include "lib/base/report.h"
+#include "lib/link/proto.h"
+
+enum wire_result {
+    WIRE_BAD = -1,
+    WIRE_MORE = 0,
+    WIRE_OK = 1
+};
+
+/* Append one record. They return false, and add nothing, if a field is over its maximum. Every
+ * string of the arm in use must be set: "" and not NULL. */
+bool wire_put_frame(struct buf *out, const qt_frame *frame);
+bool wire_put_msg(struct buf *out, const qt_msg *msg);
+
+/* Remove the first record from IN. After WIRE_OK the caller frees it. A record that is too long,
+ * does not decode or has bytes left over is WIRE_BAD, and the stream is then of no more use. */
+enum wire_result wire_take_frame(struct buf *in, qt_frame *frame);
+enum wire_result wire_take_msg(struct buf *in, qt_msg *msg);
+
+void wire_free_frame(qt_frame *frame);
+void wire_free_msg(qt_msg *msg);
+
+/* The result borrows R's text. */
+qt_report wire_from_report(const struct report *r);
+void wire_to_report(const qt_report *wire, struct report *r);
+
+/* Borrows the bytes of PACKED, which strv_pack() filled. */
+static inline qt_words wire_words(const struct buf *packed)
+{
+    return (qt_words){(u_int)packed->len, packed->data};
+}

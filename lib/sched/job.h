@@ -1,0 +1,37 @@
+/* Which job this process is in, from its environment. Reads no file, unless two schedulers'
+ * variables are both set. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "lib/base/strv.h"
+
+/* These numbers travel on the wire. */
+enum scheduler_kind {
+    SCHEDULER_LOCAL,
+    SCHEDULER_GRIDENGINE,
+    SCHEDULER_PBS,
+    SCHEDULER_COUNT
+};
+
+struct job {
+    enum scheduler_kind scheduler;
+    char id[64]; /* "42", "42.7" for an array task, "local-PID-RANDOM"; never holds a '/' */
+
+    /* Local hosts share a machine, so a slave's name is part of its meeting place. Else empty. */
+    char local_host[16];
+
+    /* Whether a leader may be started from here: not from a task that the scheduler started. */
+    bool may_lead;
+};
+
+/* Returns false outside a job. A local job counts only inside the scheduler's job that it was
+ * made in, so that qsub -V cannot carry it into another. */
+bool job_from_environment(struct job *job);
+
+/* The variable, and its value, by which processes find the local JOB. The caller frees it. */
+#define JOB_LOCAL_VARIABLE "QTETHER_LOCAL_JOB"
+char *job_local_value(const struct job *job);
+
+/* "local", "gridengine" or "pbs". */
+const char *scheduler_name(enum scheduler_kind kind);

@@ -1,0 +1,29 @@
+/* All that the leader and the agents need to know of a scheduler. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "pe/allocation.h"
+#include "plugin/agent/starter.h"
+
+/* What the leader learns before its loop starts. */
+struct grant {
+    struct allocation *allocation;
+    char rule[32];        /* "round_robin", "fill_up", or empty */
+    unsigned extra_tasks; /* a host takes this many of the scheduler's tasks beyond its slots */
+};
+
+struct scheduler {
+    /* In the leader; may block. */
+    int (*read_grant)(const struct job *job, struct grant *grant, struct error *err);
+
+    /* The job script's process, or 0 if it has not started. On a thread; may block. */
+    pid_t (*find_script)(void);
+
+    const struct starter *starter;
+
+    /* Variables that stay the target host's own, beside those common to all schedulers. A name
+     * that ends in '*' is a prefix. The list ends with NULL. */
+    const char *const *host_variables;
+};
+
+const struct scheduler *scheduler_of(enum scheduler_kind kind);

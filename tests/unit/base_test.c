@@ -1,0 +1,104 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/buf.h"
+#include "lib/base/report.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "tests/unit/unit.h"
+
+START_TEST(buffer_keeps_order_while_it_slides_and_grows)
+{
+    struct buf b = {0};
+    unsigned seed = 7;
+    unsigned char next_in = 0;
+    unsigned char next_out = 0;
+
+    for (int round = 0; round < 2000; round++) {
+        for (int n = rand_r(&seed) % 300; n > 0; n--, next_in++)
+            buf_add(&b, &next_in, 1);
+        size_t take = rand_r(&seed) % (b.len + 1);
+        for (size_t i = 0; i < take; i++, next_out++)
+            if ((unsigned char)b.data[i] != next_out)
+                ck_abort_msg("wrong byte in round %d", round);
+        buf_drop(&b, take);
+    }
+    ck_assert_uint_eq((unsigned char)(next_out + b.len), next_in);
+    buf_free(&b);
+}
+END_TEST
+
+START_TEST(errors_gain_context_and_keep_their_errno)
+{
+    struct error err;
+
+    ck_assert_int_eq(error_sys(&err, EACCES, "enter %s", "/x"), -1);
+    error_prefix(&err, "rank %d", 3);
+    ck_assert_str_eq(err.text, "rank 3: enter /x: Permission denied");
+    ck_assert_int_eq(err.errnum, EACCES);
+}
+END_TEST
+
+START_TEST(cause_names_read_back)
+{
+    for (int cause = CAUSE_UNKNOWN; cause < CAUSE_COUNT; cause++)
+        ck_assert_int_eq(cause_from_name(cause_name(cause)), cause);
+    ck_assert_int_eq(cause_from_name("from-a-later-release"), CAUSE_UNKNOWN);
+}
+END_TEST
+
+START_TEST(a_report_cannot_be_split_by_a_peers_words)
+{
+    struct report r;
+    struct buf out = {0};
+
+    report_init(&r, CAUSE_UNKNOWN, "n1", "said %s", "a\nqtether: b\033[0m");
+    report_format(&r, &out);
+    ck_assert_str_eq(buf_str(&out),
+                     "qtether: n1: unknown: said a?qtether: b?[0m\n  task:   not started\n");
+    buf_free(&out);
+}
+END_TEST
+
+START_TEST(words_survive_packing)
+{
+    struct strv in = {0};
+    struct strv out = {0};
+    struct buf packed = {0};
+
+    strv_add(&in, "");
+    strv_add(&in, "a\nb");
+    strv_pack(in.v, &packed);
+    strv_unpack(&out, packed.data, packed.len);
+    ck_assert_uint_eq(out.count, 2);
+    ck_assert_str_eq(out.v[0], "");
+    ck_assert_str_eq(out.v[1], "a\nb");
+    strv_free(&in);
+    strv_free(&out);
+    buf_free(&packed);
+}
+END_TEST
+
+START_TEST(durations_need_a_unit_and_do_not_wrap)
+{
+    uint64_t ms;
+
+    ck_assert(text_duration("1.5s", &ms) && ms == 1500);
+    ck_assert(text_duration("2m", &ms) && ms == 120000);
+    ck_assert(text_duration("250ms", &ms) && ms == 250);
+    ck_assert(!text_duration("30", &ms));
+    ck_assert(!text_duration("-1s", &ms));
+    ck_assert(!text_duration("99999999999999999999999h", &ms));
+}
+END_TEST
+
+SUITE(base)
+{
+    tcase_add_test(tc, buffer_keeps_order_while_it_slides_and_grows);
+    tcase_add_test(tc, errors_gain_context_and_keep_their_errno);
+    tcase_add_test(tc, cause_names_read_back);
+    tcase_add_test(tc, a_report_cannot_be_split_by_a_peers_words);
+    tcase_add_test(tc, words_survive_packing);
+    tcase_add_test(tc, durations_need_a_unit_and_do_not_wrap);
+}
