@@ -1,5 +1,6 @@
 #include "lib/base/settings.h"
 
+#include <arpa/inet.h>
 #include <inttypes.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -14,6 +15,8 @@ enum type {
     BOOLEAN,
     CHOICE,
     PORTS,
+    SUBNETS,
+    PATH,
     TEXT
 };
 
@@ -41,8 +44,13 @@ static const struct key {
     {"link.silence", DURATION, "10s", FIELD(link_silence), .min = 500, .max = WEEK},
     {"link.fanout", NUMBER, "32", FIELD(link_fanout), .min = 2, .max = 1024},
     {"link.ports", PORTS, "any", FIELD(link_ports)},
-    {"link.subnets", TEXT, "", FIELD(link_subnets)},
-    {"log.directory", TEXT, "", FIELD(log_directory)},
+    {"link.subnets", SUBNETS, "", FIELD(link_subnets)},
+    {"log.directory", PATH, "", FIELD(log_directory)},
+    {"qsub.check", CHOICE, "refuse", FIELD(qsub_check), .choices = {"refuse", "warn", "off"}},
+    {"qsub.timeout", DURATION, "2s", FIELD(qsub_timeout), .min = 10, .max = WEEK},
+    {"qsub.site_rewrites", BOOLEAN, "true", FIELD(qsub_site_rewrites)},
+    {"sensor.file", PATH, "", FIELD(sensor_file)},
+    {"sensor.window", DURATION, "15m", FIELD(sensor_window), .min = 1000, .max = WEEK},
 };
 
 static bool parse_ports(const char *value, struct port_range *range)
@@ -62,6 +70,44 @@ static bool parse_ports(const char *value, struct port_range *range)
     }
     *range = (struct port_range){(unsigned)first, (unsigned)last};
     return true;
+}
+
+static bool is_subnet(char *word)
+{
+    struct in6_addr address;
+    char *bits = strchr(word, '/');
+    uint64_t n;
+
+    if (!bits)
+        return false;
+    *bits++ = '\0';
+    if (inet_pton(AF_INET, word, &address) == 1)
+        return text_uint(bits, 32, &n);
+    return inet_pton(AF_INET6, word, &address) == 1 && text_uint(bits, 128, &n);
+}
+
+static bool are_subnets(const char *value)
+{
+    struct strv words = {0};
+    bool all = true;
+
+    strv_split(&words, value, ", ");
+    for (size_t i = 0; i < words.count; i++)
+        all = all && is_subnet(words.v[i]);
+    strv_free(&words);
+    return all;
+}
+
+static int parse_text(const struct key *key, const char *value, char *field, struct error *err)
+{
+    if (strlen(value) >= SETTING_TEXT_MAX)
+        return error_set(err, "expected fewer than %d bytes", SETTING_TEXT_MAX);
+    if (key->type == SUBNETS && !are_subnets(value))
+        return error_set(err, "expected subnets such as \"10.1.0.0/16, 192.168.4.0/24\"");
+    if (key->type == PATH && *value && *value != '/')
+        return error_set(err, "expected an absolute path");
+    snprintf(field, SETTING_TEXT_MAX, "%s", value);
+    return 0;
 }
 
 static int parse_choice(const struct key *key, const char *value, unsigned *field,
@@ -110,24 +156,66 @@ static int parse(const struct key *key, const char *value, void *field, struct e
         if (!parse_ports(value, field))
             return error_set(err, "expected \"any\" or a range within \"1024-65535\"");
         return 0;
+    case SUBNETS:
+    case PATH:
     case TEXT:
-        if (strlen(value) >= SETTING_TEXT_MAX)
-            return error_set(err, "expected fewer than %d bytes", SETTING_TEXT_MAX);
-        snprintf(field, SETTING_TEXT_MAX, "%s", value);
+        return parse_text(key, value, field, err);
     }
     return 0;
 }
 
+static const struct key *find_key(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (!strcmp(name, keys[i].name))
+            return &keys[i];
+    return NULL;
+}
+
+const char *settings_key(size_t index)
+{
+    return index < COUNT_OF(keys) ? keys[index].name : NULL;
+}
+
+enum setting_form settings_form(const char *key)
+{
+    const struct key *found = find_key(key);
+
+    if (!found)
+        return SETTING_UNKNOWN;
+    if (found->type == NUMBER)
+        return SETTING_NUMBER;
+    return found->type == BOOLEAN ? SETTING_BOOLEAN : SETTING_STRING;
+}
+
+/* The last part counts most, so that a key in the wrong group, or in none, is recognised. */
+static const char *nearest_key(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    const char *nearest = keys[0].name;
+    size_t least = SIZE_MAX;
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        size_t distance = text_distance(name, keys[i].name) +
+                          2 * text_distance(dot ? dot + 1 : name, strchr(keys[i].name, '.') + 1);
+
+        if (distance < least) {
+            least = distance;
+            nearest = keys[i].name;
+        }
+    }
+    return nearest;
+}
+
 int settings_set(struct settings *s, const char *key, const char *value, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (strcmp(key, keys[i].name) != 0)
-            continue;
-        if (parse(&keys[i], value, (char *)s + keys[i].offset, err) < 0)
-            return error_prefix(err, "%s is \"%s\"", key, value);
-        return 0;
-    }
-    return error_set(err, "unknown key %s", key);
+    const struct key *found = find_key(key);
+
+    if (!found)
+        return error_set(err, "unknown key %.100s; the nearest is %s", key, nearest_key(key));
+    if (parse(found, value, (char *)s + found->offset, err) < 0)
+        return error_prefix(err, "%s is \"%.100s\"", key, value);
+    return 0;
 }
 
 void settings_defaults(struct settings *s)
@@ -139,13 +227,21 @@ void settings_defaults(struct settings *s)
         parse(&keys[i], keys[i].preset, (char *)s + keys[i].offset, &err);
 }
 
+static void export_duration(const char *name, uint64_t ms, struct strv *out)
+{
+    if (ms % 1000)
+        strv_addf(out, "%s=%" PRIu64 "ms", name, ms);
+    else
+        strv_addf(out, "%s=%" PRIu64 "s", name, ms / 1000);
+}
+
 static void export_key(const struct key *key, const void *field, struct strv *out)
 {
     const struct port_range *ports = field;
 
     switch (key->type) {
     case DURATION:
-        strv_addf(out, "%s=%" PRIu64 "ms", key->name, *(const uint64_t *)field);
+        export_duration(key->name, *(const uint64_t *)field, out);
         break;
     case NUMBER:
         strv_addf(out, "%s=%u", key->name, *(const unsigned *)field);
@@ -162,6 +258,8 @@ static void export_key(const struct key *key, const void *field, struct strv *ou
         else
             strv_addf(out, "%s=any", key->name);
         break;
+    case SUBNETS:
+    case PATH:
     case TEXT:
         strv_addf(out, "%s=%s", key->name, (const char *)field);
     }

@@ -22,6 +22,11 @@ enum on_failure {
     ON_FAILURE_ERROR,
     ON_FAILURE_CONTINUE
 };
+enum qsub_check {
+    QSUB_CHECK_REFUSE,
+    QSUB_CHECK_WARN,
+    QSUB_CHECK_OFF
+};
 
 struct port_range {
     unsigned low, high; /* 0 and 0: any port */
@@ -44,13 +49,41 @@ struct settings {
     char link_subnets[SETTING_TEXT_MAX]; /* ADDRESS/BITS, separated by spaces or commas */
 
     char log_directory[SETTING_TEXT_MAX]; /* empty: the owner's state directory */
+
+    unsigned qsub_check; /* enum qsub_check */
+    uint64_t qsub_timeout;
+    bool qsub_site_rewrites;
+
+    char sensor_file[SETTING_TEXT_MAX];
+    uint64_t sensor_window;
 };
 
 void settings_defaults(struct settings *s);
 
 /* The defaults, then the site's file, the user's file and $QTETHER_CONFIG. In each file the group
- * for the parallel environment PE, which may be NULL, overrides the rest. */
+ * for the parallel environment PE, which may be NULL, overrides the rest. On failure
+ * ERR gives the file and line, and S is usable: it lacks only the bad file and those after it. */
 int settings_load(struct settings *s, const char *pe, struct error *err);
+
+/* The same, and sets KEY=FILE:LINE in ORIGINS for each key that a file gave. */
+int settings_load_traced(struct settings *s, const char *pe, struct strv *origins,
+                         struct error *err);
+
+/* Applies the whole of one file, or none of it. ORIGINS may be NULL. */
+int settings_apply_file(struct settings *s, const char *path, const char *pe, struct strv *origins,
+                        struct error *err);
+
+/* The name of key number INDEX, or NULL after the last. */
+const char *settings_key(size_t index);
+
+/* How a file writes KEY's value. */
+enum setting_form {
+    SETTING_UNKNOWN,
+    SETTING_STRING,
+    SETTING_NUMBER,
+    SETTING_BOOLEAN
+};
+enum setting_form settings_form(const char *key);
 
 /* Sets KEY, such as "link.timeout", from its text form. */
 int settings_set(struct settings *s, const char *key, const char *value, struct error *err);

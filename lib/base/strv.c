@@ -36,6 +36,31 @@ void strv_add_all(struct strv *s, char *const *words)
         strv_add(s, *words);
 }
 
+void strv_split(struct strv *s, const char *text, const char *separators)
+{
+    while (*(text += strspn(text, separators))) {
+        size_t len = strcspn(text, separators);
+
+        adopt(s, xstrndup(text, len));
+        text += len;
+    }
+}
+
+bool strv_has(const struct strv *s, const char *word)
+{
+    for (size_t i = 0; i < s->count; i++)
+        if (!strcmp(s->v[i], word))
+            return true;
+    return false;
+}
+
+void strv_remove(struct strv *s, size_t index)
+{
+    free(s->v[index]);
+    memmove(s->v + index, s->v + index + 1, (s->count - index) * sizeof *s->v);
+    s->count--;
+}
+
 static ptrdiff_t find(char *const *env, const char *name)
 {
     size_t len = strlen(name);

@@ -2,6 +2,8 @@
  * once anything was added, V ends with NULL. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "lib/base/buf.h"
 
 struct strv {
@@ -14,6 +16,14 @@ void strv_addf(struct strv *s, const char *fmt, ...) PRINTF_LIKE(2, 3);
 
 /* WORDS ends with NULL, or is NULL. */
 void strv_add_all(struct strv *s, char *const *words);
+
+/* Appends the words of TEXT, which runs of any of SEPARATORS divide. */
+void strv_split(struct strv *s, const char *text, const char *separators);
+
+bool strv_has(const struct strv *s, const char *word);
+
+/* Removes word number INDEX and closes the gap. */
+void strv_remove(struct strv *s, size_t index);
 
 /* For lists of NAME=VALUE. strv_get() returns the value or NULL; ENV may be NULL. */
 const char *strv_get(char *const *env, const char *name);

@@ -1,5 +1,6 @@
 #include "lib/base/text.h"
 
+#include <ctype.h>
 #include <string.h>
 
 bool text_starts_with(const char *text, const char *prefix)
@@ -54,6 +55,28 @@ bool text_duration(const char *text, uint64_t *ms)
         }
     }
     return false;
+}
+
+size_t text_distance(const char *a, const char *b)
+{
+    size_t row[64];
+    size_t a_len = strnlen(a, COUNT_OF(row) - 1);
+    size_t b_len = strnlen(b, COUNT_OF(row) - 1);
+
+    for (size_t j = 0; j < COUNT_OF(row); j++)
+        row[j] = j;
+    for (size_t i = 0; i < a_len; i++) {
+        size_t diagonal = row[0]++;
+
+        for (size_t j = 0; j < b_len; j++) {
+            size_t changed =
+                diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j]));
+
+            diagonal = row[j + 1];
+            row[j + 1] = MIN(changed, MIN(row[j], diagonal) + 1);
+        }
+    }
+    return row[b_len];
 }
 
 void text_make_printable(char *text, size_t len)

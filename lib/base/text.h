@@ -17,6 +17,10 @@ bool text_uint(const char *text, uint64_t max, uint64_t *value);
 /* All of TEXT as a number and a unit: "250ms", "1.5s", "2m", "1h", "7d". */
 bool text_duration(const char *text, uint64_t *ms);
 
+/* How many letters must be added, dropped or changed to make A into B, whatever their case.
+ * Only the first 63 bytes of each count. */
+size_t text_distance(const char *a, const char *b);
+
 /* Replaces control characters by '?', so that a peer's words stay one line of plain text. */
 void text_make_printable(char *text, size_t len);
 
