@@ -1,8 +1,13 @@
-/* A job's event log. The leader writes it; no call here waits on a file system. */
+/* A job's event log, in the format of docs/troubleshooting.md. The leader writes it; no call here
+ * waits on a file system. */
 #pragma once
 
 #include "lib/base/report.h"
 #include "lib/base/settings.h"
+
+enum {
+    EVENTLOG_VERSION = 1
+};
 
 struct eventlog;
 

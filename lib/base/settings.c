@@ -46,6 +46,8 @@ static const struct key {
     {"link.ports", PORTS, "any", FIELD(link_ports)},
     {"link.subnets", SUBNETS, "", FIELD(link_subnets)},
     {"log.directory", PATH, "", FIELD(log_directory)},
+    {"log.keep_days", NUMBER, "30", FIELD(log_keep_days), .min = 1, .max = 3650},
+    {"log.keep_count", NUMBER, "1000", FIELD(log_keep_count), .min = 1, .max = 100000},
     {"qsub.check", CHOICE, "refuse", FIELD(qsub_check), .choices = {"refuse", "warn", "off"}},
     {"qsub.timeout", DURATION, "2s", FIELD(qsub_timeout), .min = 10, .max = WEEK},
     {"qsub.site_rewrites", BOOLEAN, "true", FIELD(qsub_site_rewrites)},

@@ -49,6 +49,8 @@ struct settings {
     char link_subnets[SETTING_TEXT_MAX]; /* ADDRESS/BITS, separated by spaces or commas */
 
     char log_directory[SETTING_TEXT_MAX]; /* empty: the owner's state directory */
+    unsigned log_keep_days;
+    unsigned log_keep_count;
 
     unsigned qsub_check; /* enum qsub_check */
     uint64_t qsub_timeout;
