@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base/buf.h"
+#include "lib/base/error.h"
 #include "lib/base/report.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
