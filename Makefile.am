@@ -3,6 +3,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) \
 	-DPKGDATADIR='"$(pkgdatadir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
 	-DLOCALSTATEDIR='"$(localstatedir)"' \
 	$(TIRPC_CFLAGS) $(LIBCONFIG_CFLAGS) $(LIBEVENT_CFLAGS) $(OPENSSL_CFLAGS) $(JANSSON_CFLAGS)
+ARFLAGS = cr
 BASE_CFLAGS = -std=gnu11 -pthread -fstack-protector-strong
 AM_CFLAGS = $(BASE_CFLAGS) -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation $(WERROR)
 AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro
