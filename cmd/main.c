@@ -11,6 +11,7 @@ static const struct verb {
     int (*main)(int argc, char **argv);
     const char *summary;
 } verbs[] = {
+    {"why", why_main, "tell what went wrong in a job, or in many"},
     {NULL, NULL, NULL},
 };
 

@@ -1,2 +1,4 @@
 /* The verbs of the qtether command. ARGV[0] is the verb; the result is the exit status. */
 #pragma once
+
+int why_main(int argc, char **argv);

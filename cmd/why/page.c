@@ -1,0 +1,214 @@
+#include "cmd/why/page.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cmd/why/story.h"
+#include "cmd/why/tally.h"
+
+enum {
+    AXIS_STEPS = 4
+};
+
+static const char head[] =
+    "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+    "<meta http-equiv=\"Content-Security-Policy\" "
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+    "<meta name=\"viewport\" content=\"width=device-width\">\n"
+    "<title>qtether why</title>\n<style>\n"
+    ":root{color-scheme:light dark}\n"
+    "body{font:15px/1.45 system-ui,sans-serif;max-width:70em;margin:2em auto;padding:0 1em}\n"
+    "h2{margin-top:2em;border-top:1px solid #8886;padding-top:.8em}\n"
+    "h2,p,td{overflow-wrap:anywhere}\n"
+    "table{border-collapse:collapse;font-variant-numeric:tabular-nums}\n"
+    "th,td{text-align:left;padding:.2em 1.2em .2em 0;border-bottom:1px solid #8884}\n"
+    "th{font-size:.8em}\n"
+    "pre{white-space:pre-wrap;overflow-wrap:anywhere;background:#8882;padding:.8em}\n"
+    ".pattern{border-left:4px solid #0072b2;padding:.5em .8em;background:#8882}\n"
+    ".timeline{display:grid;grid-template-columns:fit-content(30%) 1fr;gap:3px 1em}\n"
+    ".timeline b{overflow-wrap:anywhere}\n"
+    ".lane{position:relative;height:1.45em;background:#8882;margin-right:4px}\n"
+    ".lane i{position:absolute;top:0;bottom:0;min-width:4px}\n"
+    ".axis{display:flex;justify-content:space-between;font-size:.8em}\n"
+    ".key i{display:inline-block;width:1.4em;height:.9em;margin:0 .4em 0 1em}\n"
+    ".starting{background:#9ab}.up{background:#009e73}.failed{background:#c0311a}\n"
+    ".trouble{background:repeating-linear-gradient(45deg,#e69f00 0 5px,#fc5 5px 10px)}\n"
+    ".lane .mark{width:4px;background:CanvasText;top:25%;bottom:25%;z-index:1}\n"
+    ".key .mark{width:4px;background:CanvasText}\n"
+    "</style>\n</head>\n<body>\n<h1>qtether why</h1>\n";
+
+static const char key[] =
+    "<p class=\"key\"><i class=\"starting\"></i>starting<i class=\"up\"></i>linked"
+    "<i class=\"trouble\"></i>being retried<i class=\"failed\"></i>failed or lost"
+    "<i class=\"mark\"></i>a report: point at it</p>\n";
+
+/* Safe in an element and in a quoted attribute. All text from a log goes through here. */
+static void add_text(struct buf *out, const char *text)
+{
+    json_t *valid = json_text(text); /* a report's fields may have been cut inside a character */
+
+    for (const char *p = json_string_value(valid); *p; p++) {
+        if (strchr("&<>\"'", *p))
+            buf_printf(out, "&#%d;", *p);
+        else
+            buf_add(out, (unsigned char)*p < ' ' && *p != '\n' ? "?" : p, 1);
+    }
+    json_decref(valid);
+}
+
+static void add_element(struct buf *out, const char *tag, const char *text)
+{
+    buf_printf(out, "<%s>", tag);
+    add_text(out, text);
+    buf_printf(out, "</%.*s>\n", (int)strcspn(tag, " "), tag);
+}
+
+static void add_table(struct buf *out, struct table *t)
+{
+    buf_printf(out, "<table>\n");
+    for (size_t i = 0; i < t->cells.count; i++) {
+        if (i % t->columns == 0)
+            buf_printf(out, "<tr>");
+        add_element(out, i < t->columns ? "th" : "td", t->cells.v[i]);
+    }
+    buf_printf(out, "</table>\n");
+    strv_free(&t->cells);
+}
+
+/* One host's row of the timeline. */
+struct lane {
+    const char *host;
+    const char *state; /* its class since the event SINCE, or NULL */
+    const struct event *since;
+    struct buf html;
+};
+
+static void add_bar(struct lane *lane, const struct story *s, const char *class,
+                    const struct event *e, int64_t until_ms)
+{
+    double scale = 100.0 / (double)MAX(story_length_ms(s), 1);
+    int64_t at = e->ms - s->events[0].ms;
+    char *title = e->line ? xasprintf("%s: %s: %s", e->name, json_get_text(e->line, "code"),
+                                      json_get_text(e->line, "observed"))
+                          : xstrdup(e->name);
+
+    buf_printf(&lane->html, "<i class=\"%s\" style=\"left:%.2f%%;width:%.2f%%\" title=\"+%.3f s ",
+               class, (double)at * scale, (double)(until_ms - e->ms) * scale, (double)at / 1000);
+    add_text(&lane->html, title);
+    buf_printf(&lane->html, "\"></i>");
+    free(title);
+}
+
+static void change_state(struct lane *lane, const struct story *s, const char *state,
+                         const struct event *e)
+{
+    if (lane->state == state)
+        return;
+    if (lane->state)
+        add_bar(lane, s, lane->state, lane->since, e->ms);
+    lane->state = state;
+    lane->since = e;
+}
+
+static void add_to_lane(struct lane *lane, const struct story *s, const struct event *e)
+{
+    static const char up[] = "up";
+    static const char trouble[] = "trouble";
+    static const char failed[] = "failed";
+    static const char *const states[EVENT_TASK_FAILED + 1] = {
+        [EVENT_HOST_STARTING] = "starting", [EVENT_HOST_UP] = up,
+        [EVENT_LINK_RESUMED] = up,          [EVENT_RETRY] = trouble,
+        [EVENT_LINK_DOWN] = trouble,        [EVENT_HOST_FAILED] = failed,
+        [EVENT_HOST_LOST] = failed};
+
+    if (states[e->kind])
+        change_state(lane, s, states[e->kind], e);
+    if (e->line)
+        add_bar(lane, s, "mark", e, e->ms);
+}
+
+/* Returns the number of LANES that it filled, at most one for each event. */
+static size_t draw_lanes(const struct story *s, struct lane *lanes)
+{
+    const struct event *last = &s->events[s->count - 1];
+    json_t *index = xcheck(json_object());
+    size_t count = 0;
+
+    for (const struct event *e = s->events; e <= last; e++) {
+        if (*e->host && !json_object_get(index, e->host)) {
+            json_put_count(index, e->host, count);
+            lanes[count++].host = e->host;
+        }
+        if (*e->host)
+            add_to_lane(&lanes[json_get_count(index, e->host)], s, e);
+        if (e == last || e->kind == EVENT_JOB_END || e[1].kind == EVENT_JOB_START)
+            for (size_t i = 0; i < count; i++)
+                change_state(&lanes[i], s, NULL, e);
+    }
+    json_decref(index);
+    return count;
+}
+
+static int by_host(const void *a, const void *b)
+{
+    return strverscmp(((const struct lane *)a)->host, ((const struct lane *)b)->host);
+}
+
+static void add_timeline(struct buf *out, const struct story *s)
+{
+    struct lane *lanes = xcalloc(s->count, sizeof *lanes);
+    size_t count = draw_lanes(s, lanes);
+
+    qsort(lanes, count, sizeof *lanes, by_host);
+    buf_printf(out, "<div class=\"timeline\">\n");
+    for (size_t i = 0; i < count; i++) {
+        add_element(out, "b", lanes[i].host);
+        buf_printf(out, "<div class=\"lane\">%s</div>\n", buf_str(&lanes[i].html));
+        buf_free(&lanes[i].html);
+    }
+    buf_printf(out, "<span></span><div class=\"axis\">");
+    for (uint64_t step = 0; step <= AXIS_STEPS; step++)
+        add_element(out, "span",
+                    amount_of_us((uint64_t)story_length_ms(s) * 1000 * step / AXIS_STEPS).s);
+    buf_printf(out, "</div></div>\n%s", key);
+    free(lanes);
+}
+
+static void add_story(struct buf *out, const struct story *s)
+{
+    struct buf text = {0};
+    struct table events;
+
+    buf_printf(&text, "Job %s", s->job);
+    add_element(out, "h2", buf_str(&text));
+    buf_free(&text);
+    story_summary(s, &text);
+    add_element(out, "p", buf_str(&text));
+    buf_free(&text);
+    add_timeline(out, s);
+    story_reports(s, &text);
+    if (text.len)
+        add_element(out, "pre", buf_str(&text));
+    buf_free(&text);
+    buf_printf(out, "<details><summary>Events</summary>\n");
+    story_table(s, &events);
+    add_table(out, &events);
+    buf_printf(out, "</details>\n");
+}
+
+void page_write(const struct history *h, const json_t *tally, struct buf *out)
+{
+    buf_printf(out, "%s", head);
+    if (*tally_pattern(tally))
+        add_element(out, "p class=\"pattern\"", tally_pattern(tally));
+    for (enum tally_by by = 0; by < TALLY_WAYS && h->count > 1; by++) {
+        struct table t;
+
+        add_element(out, "h3", tally_title(by));
+        tally_table(tally, by, SIZE_MAX, &t);
+        add_table(out, &t);
+    }
+    for (size_t i = 0; i < h->count; i++)
+        add_story(out, &h->stories[i]);
+    buf_printf(out, "</body>\n</html>\n");
+}

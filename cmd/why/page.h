@@ -1,0 +1,6 @@
+/* The page of `qtether why --html`. It has no script and loads nothing. */
+#pragma once
+
+#include "cmd/why/history.h"
+
+void page_write(const struct history *h, const json_t *tally, struct buf *out);
