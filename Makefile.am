@@ -27,4 +27,4 @@ include lib/local.am
 include pe/local.am
 include plugin/local.am
 include cmd/local.am
-include tests/unit/local.am
+include tests/local.am
