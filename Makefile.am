@@ -18,6 +18,7 @@ noinst_LIBRARIES =
 check_PROGRAMS =
 dist_man_MANS =
 dist_doc_DATA = README NEWS
+dist_pkgdata_DATA =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST =

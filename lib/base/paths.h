@@ -7,4 +7,6 @@
 #define PATH_KEEPER PKGLIBEXECDIR "/qtether-keeper"
 #define PATH_AGENT PKGLIBEXECDIR "/qtether-agent"
 #define PATH_PE_HOOK PKGLIBEXECDIR "/qtether-pe-hook"
+#define PATH_JSV PKGLIBEXECDIR "/qtether-jsv"
+#define PATH_SENSOR PKGLIBEXECDIR "/qtether-load-sensor"
 #define PATH_SITE_SETTINGS SYSCONFDIR "/qtether.conf"

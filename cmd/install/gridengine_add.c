@@ -1,0 +1,304 @@
+/* qtether install gridengine: planning what to add. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cmd/install/guard.h"
+#include "cmd/install/site.h"
+#include "lib/base/io.h"
+#include "lib/base/paths.h"
+#include "lib/base/text.h"
+#include "lib/sched/gecell.h"
+#include "lib/sched/gesite.h"
+#include "lib/sched/gevalue.h"
+
+enum {
+    DATA_FILE_MAX = 65536
+};
+
+/* With any JSV, qalter may change only what jsv_allowed_mod lists. These are all its switches. */
+static const char every_switch[] =
+    "a,ac,ar,A,binding,c_interval,c_occasion,ckpt,cwd,dl,e,h,hold_jid,hold_jid_ad,i,j,js,l_hard,"
+    "l_soft,m,M,masterq,N,notify,o,p,P,pe_min,pe_name,q_hard,q_soft,r,R,S,t,v,w,CMDNAME";
+
+static const char *const stock_pes[] = {"qtether-rr", "qtether-fill"};
+
+/* Releases differ in a PE's keys, and qconf wants exactly its own, so take them from another PE. */
+static void fit_to_release(const struct site *site, const struct geobject *template,
+                           struct buf *out)
+{
+    const struct geobject *model = site->pe_names.count ? &site->pes[0] : template;
+
+    for (size_t i = 0; i < model->keys.count; i++) {
+        const char *key = model->keys.v[i];
+        /* One task runs all of a host's ranks, so it needs the limits of all their slots. */
+        const char *otherwise = !strcmp(key, "daemon_forks_slaves") ? "TRUE" : model->values.v[i];
+
+        buf_printf(out, "%s %s\n", key, geobject_get_or(template, key, otherwise));
+    }
+}
+
+static int create_pe(struct site *site, const char *name, struct error *err)
+{
+    char *path = xasprintf(PKGDATADIR "/pe/%s.pe", name);
+    struct geobject template = {0};
+    struct buf file = {0};
+    struct buf text = {0};
+    int result = io_read_file(path, DATA_FILE_MAX, &file, err);
+
+    if (result == 0) {
+        geobject_parse(&template, buf_str(&file));
+        fit_to_release(site, &template, &text);
+        site_set_pe(site, name, buf_str(&text));
+        site_remember(site, CHANGE_PE, name, "", NULL, buf_str(&text));
+    }
+    geobject_free(&template);
+    buf_free(&text);
+    buf_free(&file);
+    free(path);
+    return result;
+}
+
+static int check_procedure_user(struct site *site, const char *pe, const char *key, const char *own,
+                                struct error *err)
+{
+    size_t len = strcspn(own, "@ ");
+
+    if (own[len] != '@')
+        return 0;
+
+    char *user = xstrndup(own, len);
+    int result = 0;
+    if (!guard_is_plain(user))
+        result = error_set(err, "PE %s: %s: cannot chain a procedure of user '%s'", pe, key, user);
+    else if (strcmp(user, "root") != 0)
+        strv_addf(&site->notes,
+                  "%s of PE %s now starts as root, to run your procedure as %s and the hook as the "
+                  "job's owner.",
+                  key, pe, user);
+    free(user);
+    return result;
+}
+
+static int hook_procedure(struct site *site, const char *pe, enum guard_stage stage,
+                          struct error *err)
+{
+    const char *key = site_procedure_keys[stage];
+    const char *now = geobject_get_or(site_pe(site, pe), key, "NONE");
+    char *own = guard_procedure_site(now);
+
+    if (!own && strstr(now, "/qtether-pe-hook")) {
+        strv_addf(&site->notes, "%s of PE %s already calls the hook, and is left as it is.", key,
+                  pe);
+        return 0;
+    }
+    if (!own)
+        own = xstrdup(now);
+
+    char *value = guard_procedure(stage, PATH_PE_HOOK, own);
+    int result = 0;
+    if (strcmp(value, now) != 0) {
+        result = check_procedure_user(site, pe, key, own, err);
+        site_remember(site, CHANGE_PE_KEY, pe, key, own, value);
+        site_set_pe_key(site, pe, key, value);
+    }
+    free(value);
+    free(own);
+    return result;
+}
+
+static int hook_pe(struct site *site, const char *name, struct error *err)
+{
+    const struct geobject *pe = site_pe(site, name);
+    const char *forks = geobject_get(pe, "daemon_forks_slaves");
+
+    if (!gevalue_is_true(geobject_get(pe, "control_slaves")))
+        return error_set(err,
+                         "PE %s has control_slaves FALSE, so Grid Engine starts no task for its "
+                         "jobs; change that with 'qconf -mattr pe control_slaves TRUE %s'",
+                         name, name);
+    if (forks && !gevalue_is_true(forks))
+        strv_addf(&site->notes,
+                  "PE %s has daemon_forks_slaves FALSE, so a host's ranks share one slot's limits.",
+                  name);
+    if (hook_procedure(site, name, GUARD_START, err) < 0)
+        return -1;
+    return hook_procedure(site, name, GUARD_STOP, err);
+}
+
+static int offer_on_queue(struct site *site, const char *queue, const struct strv *pes,
+                          struct error *err)
+{
+    struct geobject object = {0};
+    int result = guard_is_plain(queue)
+                     ? gecell_object("-sq", queue, change_deadline(), &object, err)
+                     : error_set(err, "%s: expected the name of one cluster queue", queue);
+
+    for (size_t i = 0; result == 0 && i < pes->count; i++) {
+        char *member;
+
+        result = change_read(CHANGE_QUEUE_PE, queue, pes->v[i], &member, err);
+        if (!member) {
+            changes_add(&site->plan, CHANGE_QUEUE_PE, queue, pes->v[i], NULL, pes->v[i]);
+            site_remember(site, CHANGE_QUEUE_PE, queue, pes->v[i], NULL, pes->v[i]);
+        }
+        free(member);
+    }
+    if (strchr(geobject_get_or(&object, "pe_list", ""), '['))
+        strv_addf(&site->notes, "hosts with a pe_list of their own in %s keep it.", queue);
+    geobject_free(&object);
+    return result;
+}
+
+static int add_stock_pes(struct site *site, struct strv *pes, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(stock_pes); i++) {
+        strv_add(pes, stock_pes[i]);
+        if (site_pe(site, stock_pes[i]))
+            continue;
+        if (create_pe(site, stock_pes[i], err) < 0)
+            return -1;
+        if (!site->options->queues.count)
+            strv_addf(&site->notes, "PE %s is on no queue; run this again with --queue QUEUE.",
+                      stock_pes[i]);
+    }
+    return 0;
+}
+
+/* PEs that already carry the hooks are brought up to date too, which is how an upgrade moves them
+ * to another prefix. */
+static int plan_pes(struct site *site, struct error *err)
+{
+    const struct install_options *o = site->options;
+    struct strv pes = {0};
+    struct strv hooked = {0};
+    struct strv others = {0};
+    int result = 0;
+
+    site_sort_pes(site, &hooked, &others);
+    strv_add_all(&pes, o->pes.v);
+    if (!pes.count && (o->queues.count || !hooked.count))
+        result = add_stock_pes(site, &pes, err);
+    for (size_t i = 0; result == 0 && i < pes.count; i++)
+        result = hook_pe(site, pes.v[i], err);
+    for (size_t i = 0; result == 0 && i < hooked.count; i++)
+        if (!strv_has(&pes, hooked.v[i]))
+            result = hook_pe(site, hooked.v[i], err);
+    for (size_t i = 0; result == 0 && i < o->queues.count; i++)
+        result = offer_on_queue(site, o->queues.v[i], &pes, err);
+    strv_free(&pes);
+    strv_free(&hooked);
+    strv_free(&others);
+    return result;
+}
+
+static int plan_relay(struct site *site, const char *name, const char *own_jsv, struct error *err)
+{
+    struct buf text = {0};
+
+    buf_printf(&text, "#!/bin/bash -p\nprogram=%s\nstate=%s/" GESITE_RECORD "\nsite=", PATH_JSV,
+               site->dir);
+    text_shell_quote(&text, own_jsv);
+    buf_printf(&text, "\n");
+
+    int result = io_read_file(PKGDATADIR "/jsv-relay.sh", DATA_FILE_MAX, &text, err);
+    if (result == 0)
+        result = site_set_file(site, name, buf_str(&text), err);
+    buf_free(&text);
+    return result;
+}
+
+static void keep_qalter_working(struct site *site)
+{
+    site_remember(site, CHANGE_CONF_KEY, "global", "jsv_allowed_mod",
+                  geobject_get(&site->global, "jsv_allowed_mod"), every_switch);
+    site_set_conf(site, "jsv_allowed_mod", every_switch);
+}
+
+static int plan_jsv(struct site *site, struct error *err)
+{
+    const struct change *saved = changes_find(&site->saved, CHANGE_CONF_KEY, "global", "jsv_url");
+    const char *own = geobject_get_or(&site->global, "jsv_url", "none");
+    bool installed = site_has_relay(site);
+
+    if (installed && !saved)
+        return error_set(err, "%s/" GESITE_RECORD " is lost; set jsv_url back to your own value",
+                         site->dir);
+    if (installed)
+        own = saved->before ? saved->before : "none";
+
+    bool chained = !gevalue_is_none(own);
+    const char *name = chained ? GESITE_RELAY_CHAINED : GESITE_RELAY;
+    const char *path = chained ? site_jsv_path(own) : "";
+    if (plan_relay(site, name, path, err) < 0)
+        return -1;
+    if (installed)
+        return 0;
+
+    char *url = xasprintf("%.*s%s/%s", chained ? (int)(path - own) : 0, own, site->dir, name);
+    site_remember(site, CHANGE_CONF_KEY, "global", "jsv_url", own, url);
+    site_set_conf(site, "jsv_url", url);
+    if (!chained && !changes_find(&site->saved, CHANGE_CONF_KEY, "global", "jsv_allowed_mod"))
+        keep_qalter_working(site);
+    free(url);
+    return 0;
+}
+
+static int plan_complex(struct site *site, struct error *err)
+{
+    static const char line[] = GESITE_COMPLEX " INT >= NO NO 0 0";
+    char *now;
+
+    if (site_need_program(PATH_SENSOR, err) < 0 ||
+        change_read(CHANGE_COMPLEX, GESITE_COMPLEX, "", &now, err) < 0)
+        return -1;
+    if (!now) {
+        changes_add(&site->plan, CHANGE_COMPLEX, GESITE_COMPLEX, "", NULL, line);
+        site_remember(site, CHANGE_COMPLEX, GESITE_COMPLEX, "", NULL, line);
+        strv_add(&site->notes, "the sensor reads the file that sensor.file names in "
+                               "qtether.conf. Add " GESITE_COMPLEX "=3 to a queue's "
+                               "load_thresholds to keep jobs off a failing host.");
+    }
+    free(now);
+    return 0;
+}
+
+static void plan_sensor(struct site *site)
+{
+    const char *now = geobject_get_or(&site->global, "load_sensor", "none");
+    char *own = guard_list_without(now, SITE_SENSOR_MARK);
+
+    if (site->options->load_sensor || own) {
+        char *value = guard_list_with(own ? own : now, PATH_SENSOR);
+
+        if (!gevalue_list_has(now, PATH_SENSOR)) {
+            if (!own)
+                site_remember(site, CHANGE_CONF_KEY, "global", "load_sensor", now, value);
+            site_set_conf(site, "load_sensor", value);
+        }
+        free(value);
+    }
+    free(own);
+}
+
+/* The global configuration changes last and in one step, when all that it names is in place. */
+static int plan(struct site *site, struct error *err)
+{
+    if (site_need_program(PATH_PE_HOOK, err) < 0 || site_need_program(PATH_JSV, err) < 0 ||
+        plan_pes(site, err) < 0 || (site->options->load_sensor && plan_complex(site, err) < 0) ||
+        plan_jsv(site, err) < 0 || site_install_rsh(site, err) < 0)
+        return -1;
+    plan_sensor(site);
+    return site_plan_record(site, true, err);
+}
+
+int install_gridengine(const struct install_options *options, struct error *err)
+{
+    struct site site;
+    bool failed =
+        site_open(&site, options, err) < 0 || plan(&site, err) < 0 || site_commit(&site, err) < 0;
+
+    if (!failed)
+        site_sum_up(&site);
+    site_close(&site);
+    return failed ? -1 : 0;
+}

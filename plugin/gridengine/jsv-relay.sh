@@ -1,0 +1,134 @@
+# shellcheck shell=bash
+# The server JSV. "qtether install gridengine" copies this text into the cell, after lines that set
+#   program  qtether-jsv, which says what to add to a job
+#   state    the installer's record, which names the PEs that carry the hooks
+#   site     the site's own JSV, or nothing
+#
+# This script alone talks to qmaster and to the site's JSV, and needs no other file of qtether's.
+# So a program that is missing, crashes or hangs costs a job its MPI variables and nothing else.
+: "${program?}" "${state?}" "${site?}"
+
+LC_ALL=C                        # a job's text is bytes, in any encoding
+exec {site_errors}>&2 2>/dev/null # qmaster rejects a job if its JSV writes to stderr
+
+declare -A variables
+pe='' named='' site_wants_env='' site_mtime='' to_site='' from_site=''
+
+tell_site() {
+    [[ -z $site ]] || printf '%s\n' "$1" >&"$to_site"
+}
+
+stop_site() {
+    [[ -n $to_site ]] || return 0
+    tell_site QUIT
+    exec {to_site}>&- {from_site}<&-
+    wait
+    to_site=''
+}
+
+# Like qmaster, keep the site's JSV running until its file changes.
+start_site() {
+    local mtime
+    mtime=$(stat -Lc %Y -- "$site")
+    [[ -z $to_site || $mtime != "$site_mtime" ]] || return 0
+    stop_site
+    site_mtime=$mtime
+    coproc SITE { exec /bin/sh -c "$site" 2>&"$site_errors"; }
+    exec {to_site}>&"${SITE[1]}" {from_site}<&"${SITE[0]}"
+}
+
+# Follow the job's PE and the names of its variables, as submitted and as the site's JSV edits them.
+note() {
+    local name=${1#ENV ??? }
+    name=${name%% *}
+    case $1 in
+    'PARAM pe_name '*) pe=${1#PARAM pe_name } ;;
+    'PARAM pe_name') pe='' ;;
+    'PARAM N '*) named=1 ;;
+    'ENV ADD '* | 'ENV MOD '*) [[ ! $name =~ ^[A-Za-z0-9_]+$ ]] || variables[$name]=$name ;;
+    'ENV DEL '*) [[ ! $name =~ ^[A-Za-z0-9_]+$ ]] || variables[$name]='' ;;
+    esac
+}
+
+# Pass on what the site's JSV says, up to the line that starts with $1, which is left in "answer".
+# If it has died, so does this script, and qmaster does what it would have done without qtether.
+relay_until() {
+    while IFS= read -r -u "$from_site" answer; do
+        case $answer in
+        "$1"*) return ;;
+        'SEND ENV'*) site_wants_env=1 ;;
+        *)
+            note "$answer"
+            printf '%s\n' "$answer"
+            ;;
+        esac
+    done
+    exit 1
+}
+
+start_job() {
+    variables=() pe='' named='' site_wants_env=''
+    if [[ -n $site ]]; then
+        start_site
+        tell_site START
+        relay_until STARTED
+    fi
+    printf 'SEND ENV\nSTARTED\n'
+}
+
+# Fails if nothing was added.
+add_variables() {
+    local lines
+    if ! lines=$(printf '%s\n' "${variables[@]}" | timeout -s KILL 3 "$program" "$state" "$pe"); then
+        echo "LOG WARNING qtether: $program failed; the job goes without the MPI variables"
+        return 1
+    fi
+    ((${#lines} < 9000)) && printf '%s\n' "$lines" | grep -aE '^ENV ADD [A-Za-z0-9_]+ [^ ]'
+}
+
+finish_job() {
+    answer='RESULT STATE ACCEPT'
+    if [[ -n $site ]]; then
+        tell_site BEGIN
+        relay_until RESULT
+    fi
+    if [[ -n $pe && $answer =~ ^RESULT\ +STATE\ +(ACCEPT|CORRECT)(.*) ]]; then
+        local message=${BASH_REMATCH[2]}
+        if add_variables; then answer="RESULT STATE CORRECT$message"; fi
+    fi
+    printf '%s\n' "$answer"
+}
+
+# qmaster sends a job's arguments with their newlines, so a line of one may read BEGIN. The real
+# command is followed by silence, and comes after the job's name, which follows the arguments.
+is_real_begin() {
+    if [[ -z $named ]]; then sleep 0.2; fi
+    ! read -rt 0
+}
+
+read_job() {
+    local line
+    while IFS= read -r line; do
+        case $line in
+        BEGIN) if is_real_begin; then return 0; fi ;;
+        START | QUIT) ;;
+        'ENV '*)
+            note "$line"
+            [[ -z $site_wants_env ]] || tell_site "$line"
+            ;;
+        *)
+            note "$line"
+            tell_site "$line"
+            ;;
+        esac
+    done
+    return 1
+}
+
+while IFS= read -r command && [[ $command != QUIT ]]; do
+    [[ $command == START ]] || continue
+    start_job
+    read_job || break
+    finish_job
+done
+stop_site

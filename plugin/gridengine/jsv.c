@@ -1,0 +1,65 @@
+/* qtether-jsv RECORD PE: says what the JSV adds to a job that asks for PE, as lines of the JSV
+ * protocol. The names of the job's own variables come on stdin, one to a line. jsv-relay.sh runs
+ * it. It reads no settings and asks qmaster nothing, since qmaster is waiting for it. */
+#include <fnmatch.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/error.h"
+#include "lib/sched/gesite.h"
+#include "lib/sched/mpienv.h"
+
+static bool matches_any(const char *request, const json_t *names)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+
+        if (name && !fnmatch(request, name, 0))
+            return true;
+    }
+    return false;
+}
+
+static void print_additions(void)
+{
+    struct strv present = {0};
+    struct strv added = {0};
+    char *line = NULL;
+    size_t size = 0;
+
+    while (getline(&line, &size, stdin) > 0)
+        strv_addf(&present, "%.*s=", (int)strcspn(line, "\n"), line);
+    mpienv_add(present.v, &added);
+    for (size_t i = 0; i < added.count; i++) {
+        *strchrnul(added.v[i], '=') = ' ';
+        printf("ENV ADD %s\n", added.v[i]);
+    }
+    free(line);
+    strv_free(&present);
+    strv_free(&added);
+}
+
+int main(int argc, char **argv)
+{
+    json_error_t problem;
+
+    if (argc != 3) {
+        fputs("Usage: qtether-jsv RECORD PE\n'qtether install gridengine' sets it up.\n", stderr);
+        return EXIT_USAGE;
+    }
+
+    json_t *record = json_load_file(argv[1], 0, &problem);
+    int status = 0;
+    if (json_integer_value(json_object_get(record, "version")) != GESITE_RECORD_VERSION) {
+        fprintf(stderr, "qtether: %s: %s\n", argv[1], record ? "unknown version" : problem.text);
+        status = EXIT_QTETHER;
+    } else if (matches_any(argv[2], json_object_get(record, "hooked_pes")) &&
+               !matches_any(argv[2], json_object_get(record, "other_pes"))) {
+        /* A pattern such as mpi* counts only if every PE that it can get carries the hooks. */
+        print_additions();
+    }
+    json_decref(record);
+    return status;
+}

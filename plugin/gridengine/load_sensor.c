@@ -1,0 +1,85 @@
+/* qtether-load-sensor: tells execd how many jobs lately failed to launch on this host.
+ *
+ * A failure is seen by the job's leader, on another host, so it comes here by way of syslog: the
+ * sensor follows the file that sensor.file names. A line counts from when it is read, which spares
+ * us syslog's many forms of date. */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/settings.h"
+#include "lib/base/text.h"
+#include "lib/sched/gesite.h"
+#include "plugin/gridengine/failures.h"
+
+enum {
+    READ_MAX = 4 << 20
+};
+
+struct follower {
+    bool started;
+    ino_t inode;
+    off_t offset; /* of the first line not yet read */
+    struct failures failures;
+};
+
+/* What was there before the sensor started is of unknown age. A rotated file is new throughout. */
+static void find_place(struct follower *f, const struct stat *file)
+{
+    if (!f->started)
+        f->offset = file->st_size;
+    else if (file->st_ino != f->inode || file->st_size < f->offset)
+        f->offset = 0;
+    f->offset = MAX(f->offset, file->st_size - READ_MAX);
+    f->inode = file->st_ino;
+}
+
+static void follow(struct follower *f, const char *path, const char *host)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct buf text = {0};
+    struct stat file;
+
+    if (fd >= 0 && fstat(fd, &file) == 0) {
+        find_place(f, &file);
+        if (lseek(fd, f->offset, SEEK_SET) >= 0 && file.st_size > f->offset)
+            io_read_some(fd, &text, (size_t)(file.st_size - f->offset));
+    }
+    f->started = *path != '\0';
+
+    size_t total = text.len;
+    for (const char *line; (line = text_take_line(&text));)
+        failures_note(&f->failures, line, host, clock_ms());
+    f->offset += (off_t)(total - text.len);
+    buf_free(&text);
+    io_close(&fd);
+}
+
+int main(void)
+{
+    static struct follower follower;
+    char own_name[HOST_NAME_MAX + 1] = "";
+    char request[256];
+
+    gethostname(own_name, sizeof own_name - 1);
+
+    const char *host = getenv("HOST"); /* the name by which Grid Engine knows this host */
+    if (!host || !*host)
+        host = own_name;
+    while (fgets(request, sizeof request, stdin) && !text_starts_with(request, "quit")) {
+        struct settings settings;
+        struct error ignored; /* the settings are usable even so */
+
+        settings_load(&settings, NULL, &ignored);
+        follow(&follower, settings.sensor_file, host);
+        printf("begin\n%s:" GESITE_COMPLEX ":%zu\nend\n", host,
+               failures_recent(&follower.failures, settings.sensor_window, clock_ms()));
+        fflush(stdout);
+    }
+    return 0;
+}
