@@ -27,5 +27,6 @@ TESTS =
 include lib/local.am
 include pe/local.am
 include plugin/local.am
+include shim/local.am
 include cmd/local.am
 include tests/local.am

@@ -1,0 +1,30 @@
+/* What a caller of qrsh, ssh or rsh asks for. Parsing looks at the arguments and nothing else. */
+#pragma once
+
+#include "lib/base/strv.h"
+
+struct call {
+    /* Whether this is a command for a host, with no wish that only the real program can meet.
+     * If not, OBSTACLE is the argument in the way, or NULL if the host or command is missing. */
+    bool is_launch;
+    const char *obstacle;
+
+    const char *host;
+    char *const *words;
+    char *user; /* NULL: the caller */
+
+    bool no_input;
+    bool no_shell;
+    bool wants_terminal; /* ... if stdin is one */
+    bool export_all;
+    struct strv variables; /* NAME=VALUE, or NAME for the caller's value */
+    const char *directory; /* "." for the caller's; NULL if none was named */
+};
+
+/* ARGS follow the program's name and end with NULL. CALL borrows from them, and is to be freed
+ * whatever it says. */
+void call_parse_qrsh(char *const *args, struct call *call);
+void call_parse_ssh(char *const *args, struct call *call);
+void call_parse_rsh(char *const *args, struct call *call);
+
+void call_free(struct call *call);

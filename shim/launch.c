@@ -1,0 +1,394 @@
+#include "shim/launch.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/io.h"
+#include "shim/streams.h"
+
+enum {
+    TASK_TAG = 1,
+    OUTPUT_WINDOW = 1 << 20,
+    CREDIT_STEP = OUTPUT_WINDOW / 4,
+
+    /* After a signal that asks us to end: how long we wait for a host or a reader that is stuck. */
+    PATIENCE_MS = 3000
+};
+
+static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+
+struct pump {
+    struct client *client;
+    struct streams *streams;
+    unsigned node;
+    int signal_fd;
+    bool wants_input;
+
+    bool started;
+    bool host_in_trouble; /* a notice was the last that we heard */
+    bool output_idle;
+    size_t credit_owed;
+    size_t notice_bytes; /* queued, and not the task's */
+
+    sigset_t held;        /* signals that wait for the task to start */
+    int ending_signal;    /* the last that asked us to end, or 0 */
+    uint64_t progress_ms; /* when that came, or the launch last moved */
+
+    bool over; /* no more messages count; what is queued is still written */
+    int status;
+    int die_by;            /* a signal to end by, in place of STATUS */
+    struct buf last_words; /* for stderr, after the task's output */
+};
+
+int launch_resolve(struct client *c, const char *name, unsigned *node, char granted[static 256],
+                   struct report *r)
+{
+    qt_msg request = {.node = QT_LEADER, .body.type = QT_RESOLVE};
+    qt_msg answer;
+
+    if (strlen(name) > 255) {
+        report_init(r, CAUSE_HOST_NOT_GRANTED, name, "no host has a name of this length");
+        return -1;
+    }
+    BODY(&request).name = (char *)name;
+    if (client_ask(c, &request, QT_RESOLVED, &answer, r) < 0)
+        return -1;
+    *node = BODY(&answer).resolved.host_node;
+    snprintf(granted, 256, "%s", BODY(&answer).resolved.host);
+    wire_free_msg(&answer);
+    return 0;
+}
+
+static void fail_with_report(struct pump *p, const struct report *r)
+{
+    report_format(r, &p->last_words);
+    p->status = EXIT_SHIM;
+    p->over = true;
+}
+
+static void fail_with_error(struct pump *p, const struct error *err)
+{
+    buf_printf(&p->last_words, "qtether: %s\n", err->text);
+    p->status = EXIT_SHIM;
+    p->over = true;
+}
+
+static void fail_with_errno(struct pump *p, int errnum, const char *doing)
+{
+    struct error err;
+
+    error_sys(&err, errnum, "%s", doing);
+    fail_with_error(p, &err);
+}
+
+static void send_to_task(struct pump *p, qt_body body)
+{
+    qt_msg msg = {.node = p->node, .tag = TASK_TAG, .body = body};
+    struct error err;
+
+    if (!p->over && client_send(p->client, &msg, &err) < 0)
+        fail_with_error(p, &err);
+}
+
+static void send_signal(struct pump *p, int signal)
+{
+    send_to_task(p, (qt_body){QT_SIGNAL, {.signal = (unsigned)signal}});
+}
+
+static void send_launch(struct pump *p, const struct launch *l)
+{
+    qt_task task = {.wants_input = p->wants_input};
+    struct buf words = {0};
+    struct buf environment = {0};
+    mode_t mask = umask(0);
+
+    umask(mask);
+    strv_pack(l->words, &words);
+    if (l->environment)
+        strv_pack(l->environment, &environment);
+
+    qt_launch launch = {
+        .flags = l->flags,
+        .argv = wire_words(&words),
+        .environment = wire_words(&environment),
+        .cwd = (char *)(l->cwd ? l->cwd : ""),
+        .umask = mask,
+        .window = OUTPUT_WINDOW,
+        .tasks = {1, &task},
+    };
+
+    send_to_task(p, (qt_body){QT_LAUNCH, {.launch = launch}});
+    buf_free(&words);
+    buf_free(&environment);
+}
+
+static void on_started(struct pump *p, const qt_started *started)
+{
+    p->started = true;
+    for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++)
+        if (sigismember(&p->held, forwarded_signals[i]))
+            send_signal(p, forwarded_signals[i]);
+    if (p->wants_input)
+        streams_allow_input(p->streams, started->credit);
+}
+
+static void on_output(struct pump *p, qt_output *output)
+{
+    streams_write(p->streams, output->stream == 2 ? STDERR_FILENO : STDOUT_FILENO,
+                  output->data.qt_data_val, output->data.qt_data_len);
+    output->data = (qt_data){0};
+    p->output_idle = false;
+}
+
+static void on_exited(struct pump *p, const qt_exited *exited)
+{
+    if (exited->report) {
+        struct report r;
+
+        wire_to_report(exited->report, &r);
+        report_format(&r, &p->last_words);
+    }
+    p->status = exited->ours || exited->status > 255 ? EXIT_SHIM : (int)exited->status;
+
+    /* A shell leaves a loop on ^C only if its child died of that signal. */
+    if (exited->signal == SIGINT && p->ending_signal == SIGINT)
+        p->die_by = SIGINT;
+    p->over = true;
+}
+
+/* Through the queue, since stderr may be as stalled as stdout. */
+static void on_notice(struct pump *p, const struct report *r)
+{
+    struct buf line = {0};
+
+    report_format_line(r, &line);
+    streams_write(p->streams, STDERR_FILENO, xstrndup(line.data, line.len), line.len);
+    p->notice_bytes += line.len;
+    p->output_idle = false;
+    buf_free(&line);
+}
+
+static void on_message(struct pump *p, qt_msg *msg)
+{
+    struct report r;
+
+    p->host_in_trouble = msg->body.type == QT_NOTICE;
+    switch (msg->body.type) {
+    case QT_STARTED:
+        on_started(p, &BODY(msg).started);
+        break;
+    case QT_OUTPUT:
+        on_output(p, &BODY(msg).output);
+        break;
+    case QT_CREDIT:
+        if (p->wants_input)
+            streams_allow_input(p->streams, BODY(msg).credit);
+        break;
+    case QT_EXITED:
+        on_exited(p, &BODY(msg).exited);
+        break;
+    case QT_NOTICE:
+        wire_to_report(&BODY(msg).report, &r);
+        on_notice(p, &r);
+        break;
+    case QT_FAILED:
+    case QT_HOST_LOST:
+        wire_to_report(&BODY(msg).report, &r);
+        if (msg->body.type == QT_FAILED || msg->node == p->node)
+            fail_with_report(p, &r);
+        break;
+    default:
+        break;
+    }
+}
+
+static void take_messages(struct pump *p)
+{
+    qt_msg msg;
+    int got = 0;
+
+    while (!p->over && (got = client_next(p->client, &msg)) > 0) {
+        on_message(p, &msg);
+        wire_free_msg(&msg);
+    }
+    if (got < 0) {
+        struct report r;
+
+        client_loss(p->client, &r);
+        fail_with_report(p, &r);
+    }
+}
+
+/* The task is ended with us, as a local one would be by SIGPIPE. */
+static void on_output_failure(struct pump *p, const struct streams_news *news)
+{
+    if (news->output_errno == EPIPE)
+        p->status = EXIT_SIGNAL_BASE + SIGPIPE;
+    else
+        fail_with_errno(p, news->output_errno,
+                        news->output_fd == STDOUT_FILENO ? "write to stdout" : "write to stderr");
+    p->over = p->output_idle = true;
+}
+
+/* Notices pass through the same queue as output, and earn the task no credit. */
+static void return_credit(struct pump *p, size_t written)
+{
+    size_t ours = MIN(written, p->notice_bytes);
+
+    p->notice_bytes -= ours;
+    p->credit_owed += written - ours;
+    if (p->credit_owed >= CREDIT_STEP) {
+        send_to_task(p, (qt_body){QT_CREDIT, {.credit = (unsigned)p->credit_owed}});
+        p->credit_owed = 0;
+    }
+    if (written > ours)
+        p->progress_ms = clock_ms();
+}
+
+static void take_stream_news(struct pump *p)
+{
+    struct streams_news news;
+
+    streams_take_news(p->streams, &news);
+    p->output_idle = news.output_idle;
+    return_credit(p, news.written);
+    if (news.input_errno && !p->over)
+        fail_with_errno(p, news.input_errno, "read from stdin");
+    else if (news.input.len || news.input_ended)
+        send_to_task(p, (qt_body){QT_INPUT, {.input = {(u_int)news.input.len, news.input.data}}});
+    if (news.output_errno)
+        on_output_failure(p, &news);
+    buf_free(&news.input);
+}
+
+static void take_signals(struct pump *p)
+{
+    struct signalfd_siginfo info;
+
+    while (read(p->signal_fd, &info, sizeof info) == sizeof info) {
+        int signal = (int)info.ssi_signo;
+
+        if (signal != SIGUSR1 && signal != SIGUSR2) {
+            p->ending_signal = signal;
+            p->progress_ms = clock_ms();
+        }
+        if (p->started)
+            send_signal(p, signal);
+        else
+            sigaddset(&p->held, signal);
+    }
+}
+
+/* A signal that our caller ignores, as nohup does SIGHUP, stays ignored. */
+static int watch_signals(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++) {
+        struct sigaction now;
+
+        if (sigaction(forwarded_signals[i], NULL, &now) == 0 && now.sa_handler != SIG_IGN)
+            sigaddset(&set, forwarded_signals[i]);
+    }
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* How long to wait for the next event: -1 for ever, and 0 if it is time to give up. A task that
+ * runs may take as long over a signal as it likes. */
+static int patience_left(struct pump *p)
+{
+    uint64_t now = clock_ms();
+
+    if (!p->ending_signal || (p->started && p->output_idle && !p->host_in_trouble)) {
+        p->progress_ms = UINT64_MAX;
+        return -1;
+    }
+    p->progress_ms = MIN(p->progress_ms, now);
+    return now - p->progress_ms >= PATIENCE_MS ? 0 : (int)(p->progress_ms + PATIENCE_MS - now);
+}
+
+static void pump_until_done(struct pump *p)
+{
+    for (;;) {
+        client_flush(p->client);
+        take_messages(p);
+        if (p->over && p->output_idle)
+            return;
+
+        int timeout = patience_left(p);
+        struct pollfd fds[] = {
+            {.fd = p->over ? -1 : client_fd(p->client), .events = client_events(p->client)},
+            {.fd = streams_fd(p->streams), .events = POLLIN},
+            {.fd = p->signal_fd, .events = POLLIN},
+        };
+
+        if (timeout == 0) {
+            p->die_by = p->ending_signal;
+            p->last_words.len = 0;
+            return;
+        }
+        if (poll(fds, COUNT_OF(fds), timeout) <= 0)
+            continue;
+        if (fds[0].revents)
+            client_pump(p->client);
+        if (fds[1].revents)
+            take_stream_news(p);
+        if (fds[2].revents)
+            take_signals(p);
+    }
+}
+
+static bool stdin_is_null(void)
+{
+    struct stat st;
+
+    return fstat(STDIN_FILENO, &st) == 0 && S_ISCHR(st.st_mode) && st.st_rdev == makedev(1, 3);
+}
+
+static int finish(struct pump *p)
+{
+    sigset_t none;
+
+    client_close(p->client);
+    io_close(&p->signal_fd);
+    sigemptyset(&none);
+    if (p->last_words.len || p->die_by)
+        sigprocmask(SIG_SETMASK, &none, NULL);
+    io_write_all(STDERR_FILENO, p->last_words.data, p->last_words.len);
+    buf_free(&p->last_words);
+    if (!p->die_by)
+        return p->status;
+    if (p->die_by != SIGQUIT) /* our core file is of no use to anyone */
+        raise(p->die_by);
+    return EXIT_SIGNAL_BASE + p->die_by;
+}
+
+int launch_run(struct client *c, unsigned node, const struct launch *l)
+{
+    struct pump p = {
+        .client = c,
+        .node = node,
+        .wants_input = !l->no_input && !stdin_is_null(),
+        .output_idle = true,
+    };
+
+    sigemptyset(&p.held);
+    p.signal_fd = watch_signals();
+    p.streams = p.signal_fd < 0 ? NULL : streams_create();
+    if (p.streams) {
+        send_launch(&p, l);
+        pump_until_done(&p);
+    } else {
+        fail_with_errno(&p, errno, "prepare to run the task");
+    }
+    return finish(&p);
+}

@@ -1,0 +1,94 @@
+#include "shim/real.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/error.h"
+
+#define MARK "qtether-shim-mark"
+
+/* An ELF note: linkers put those in the first page, and strip keeps them. */
+__attribute__((section(".note.qtether"), aligned(4), used)) static const struct {
+    uint32_t name_size, content_size, type;
+    char name[(sizeof MARK + 3) / 4 * 4];
+} mark = {sizeof MARK, 0, 1, MARK};
+
+static bool holds(const char *head, size_t len, const char *text)
+{
+    return memmem(head, len, text, strlen(text));
+}
+
+/* A script that hands over to one of ours counts too: to run it would bring us back here. */
+static bool is_ours(const char *path)
+{
+    char head[4096];
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+
+    ssize_t len = read(fd, head, sizeof head);
+
+    close(fd);
+    if (len < 2)
+        return false;
+    if (head[0] == '#' && head[1] == '!')
+        return holds(head, len, "qtether-rsh") || holds(head, len, "qtether/shims/") ||
+               holds(head, len, "qtether qsub");
+    return holds(head, len, MARK);
+}
+
+static char *candidate(const char *directory, size_t len, const char *name)
+{
+    char *path = len ? xasprintf("%.*s/%s", (int)len, directory, name) : xasprintf("./%s", name);
+    struct stat st;
+
+    if (stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0 && !is_ours(path))
+        return path;
+    free(path);
+    return NULL;
+}
+
+char *real_find(const char *name)
+{
+    const char *binaries = getenv("SGE_BINARY_PATH");
+    const char *next = getenv("PATH");
+
+    if (!next)
+        next = "/usr/bin:/bin";
+    do {
+        size_t len = strcspn(next, ":");
+        char *path = candidate(next, len, name);
+
+        if (path)
+            return path;
+        next += len;
+    } while (*next++);
+    return binaries && *binaries ? candidate(binaries, strlen(binaries), name) : NULL;
+}
+
+int real_exec(const char *name, char **argv)
+{
+    char *path = real_find(name);
+    char *ours = argv[0];
+    struct error err;
+
+    if (!path) {
+        error_set(&err, "this is work for the real %s, and there is none in PATH", name);
+        error_print(&err);
+        return EXIT_NOT_FOUND;
+    }
+    argv[0] = path;
+    execvp(path, argv);
+    error_sys(&err, errno, "run %s", path);
+    error_print(&err);
+    argv[0] = ours;
+    free(path);
+    return EXIT_CANNOT_RUN;
+}

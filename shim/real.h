@@ -1,0 +1,11 @@
+/* Finding the command that a shim stands in for. A program that calls these functions carries a
+ * mark near the start of its file, by which every shim knows it under any name or prefix. */
+#pragma once
+
+/* The first NAME in PATH that is not one of ours, or else NAME among Grid Engine's binaries, or
+ * NULL. The caller frees it. */
+char *real_find(const char *name);
+
+/* Runs the real NAME with the arguments of ARGV, whose first word it replaces. Returns only on
+ * failure, having said why: 127 if there is no such command, otherwise 126. */
+int real_exec(const char *name, char **argv);

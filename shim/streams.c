@@ -1,0 +1,205 @@
+#include "shim/streams.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "lib/base/io.h"
+#include "lib/link/proto.h"
+
+enum {
+    THREAD_STACK = 256 << 10, /* the default counts 8 MiB or more against h_vmem */
+    BACKGROUND_POLL_MS = 250
+};
+
+struct piece {
+    STAILQ_ENTRY(piece) next;
+    int fd;
+    char *data;
+    size_t len;
+};
+
+struct streams {
+    int wake;
+    bool has_writer, has_reader;
+
+    pthread_mutex_t lock; /* for all below */
+    pthread_cond_t can_write, can_read;
+    STAILQ_HEAD(, piece) queue; /* the first is being written */
+    size_t allowed;
+    struct streams_news news;
+};
+
+struct streams *streams_create(void)
+{
+    static struct streams only = {
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .can_write = PTHREAD_COND_INITIALIZER,
+        .can_read = PTHREAD_COND_INITIALIZER,
+        .queue = STAILQ_HEAD_INITIALIZER(only.queue),
+    };
+
+    only.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return only.wake < 0 ? NULL : &only;
+}
+
+int streams_fd(const struct streams *s)
+{
+    return s->wake;
+}
+
+static void *write_pieces(void *arg)
+{
+    struct streams *s = arg;
+
+    pthread_mutex_lock(&s->lock);
+    while (!s->news.output_errno) {
+        struct piece *p = STAILQ_FIRST(&s->queue);
+
+        if (!p) {
+            pthread_cond_wait(&s->can_write, &s->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&s->lock);
+        int errnum = io_write_all(p->fd, p->data, p->len) < 0 ? errno : 0;
+        pthread_mutex_lock(&s->lock);
+
+        STAILQ_REMOVE_HEAD(&s->queue, next);
+        s->news.written += p->len;
+        s->news.output_errno = errnum;
+        s->news.output_fd = p->fd;
+        free(p->data);
+        free(p);
+        eventfd_write(s->wake, 1);
+    }
+    pthread_mutex_unlock(&s->lock);
+    return NULL;
+}
+
+static bool in_background(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+    return foreground > 0 && foreground != getpgrp();
+}
+
+/* With SIGTTIN blocked, a read of the terminal from the background fails instead of stopping us.
+ * Returns 0 too for a stdin that was never meant to be read, such as nohup's. */
+static ssize_t read_input(struct buf *in, size_t max)
+{
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+
+    for (;;) {
+        ssize_t n = io_read_some(STDIN_FILENO, in, max);
+        int errnum = errno;
+
+        if (n >= 0)
+            return n;
+        if (errnum == EAGAIN || errnum == EINTR) {
+            poll(&input, 1, -1);
+        } else if (errnum == EIO && in_background()) {
+            poll(NULL, 0, BACKGROUND_POLL_MS);
+        } else {
+            errno = errnum;
+            return errnum == EBADF ? 0 : -1;
+        }
+    }
+}
+
+static void *read_pieces(void *arg)
+{
+    struct streams *s = arg;
+    ssize_t n = 1;
+
+    pthread_mutex_lock(&s->lock);
+    while (n > 0) {
+        size_t max = MIN(s->allowed, QT_DATA_MAX);
+        struct buf in = {0};
+
+        if (!max || s->news.input.len) {
+            pthread_cond_wait(&s->can_read, &s->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&s->lock);
+        n = read_input(&in, max);
+        int errnum = n < 0 ? errno : 0;
+        pthread_mutex_lock(&s->lock);
+
+        s->allowed -= in.len;
+        s->news.input = in;
+        s->news.input_ended = n <= 0;
+        s->news.input_errno = errnum;
+        eventfd_write(s->wake, 1);
+    }
+    pthread_mutex_unlock(&s->lock);
+    return NULL;
+}
+
+static int start_thread(struct streams *s, void *(*run)(void *))
+{
+    pthread_attr_t attr;
+    pthread_t thread;
+    sigset_t all;
+    sigset_t before;
+
+    pthread_attr_init(&attr);
+    pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attr, THREAD_STACK);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int errnum = pthread_create(&thread, &attr, run, s);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attr);
+    if (errnum)
+        eventfd_write(s->wake, 1);
+    return errnum;
+}
+
+void streams_write(struct streams *s, int fd, char *data, size_t len)
+{
+    struct piece *p = xcalloc(1, sizeof *p);
+
+    *p = (struct piece){.fd = fd, .data = data, .len = len};
+    pthread_mutex_lock(&s->lock);
+    STAILQ_INSERT_TAIL(&s->queue, p, next);
+    if (!s->has_writer) {
+        s->has_writer = true;
+        s->news.output_fd = fd;
+        s->news.output_errno = start_thread(s, write_pieces);
+    }
+    pthread_mutex_unlock(&s->lock);
+    pthread_cond_signal(&s->can_write);
+}
+
+void streams_allow_input(struct streams *s, size_t len)
+{
+    pthread_mutex_lock(&s->lock);
+    s->allowed += len;
+    if (!s->has_reader) {
+        s->has_reader = true;
+        s->news.input_errno = start_thread(s, read_pieces);
+    }
+    pthread_mutex_unlock(&s->lock);
+    pthread_cond_signal(&s->can_read);
+}
+
+void streams_take_news(struct streams *s, struct streams_news *news)
+{
+    eventfd_t count;
+
+    eventfd_read(s->wake, &count);
+    pthread_mutex_lock(&s->lock);
+    *news = s->news;
+    news->output_idle = STAILQ_EMPTY(&s->queue);
+    s->news.written = 0;
+    s->news.input = (struct buf){0};
+    s->news.input_ended = false;
+    pthread_mutex_unlock(&s->lock);
+    if (news->input.len)
+        pthread_cond_signal(&s->can_read);
+}
