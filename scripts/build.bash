@@ -51,3 +51,10 @@ build_flavour() {
     rm -rf "$QTETHER_PREFIX"
     (umask 022 && logged "$dir/install.log" make -C "$dir" install)
 }
+
+# build_plain: the optimised build that the scripts share. In CI a warning is an error.
+build_plain() {
+    local strict=()
+    [[ ${CI-} != true ]] || strict=(--enable-werror)
+    build_flavour plain "${strict[@]}" CFLAGS='-O2 -g1'
+}

@@ -1,0 +1,7 @@
+/* libterm.so, for allreduce.c. */
+int term(int rank);
+
+int term(int rank)
+{
+    return rank + 1;
+}
