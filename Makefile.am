@@ -28,5 +28,6 @@ include lib/local.am
 include pe/local.am
 include plugin/local.am
 include shim/local.am
+include shim/qsub/local.am
 include cmd/local.am
 include tests/local.am

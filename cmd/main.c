@@ -12,6 +12,7 @@ static const struct verb {
     const char *summary;
 } verbs[] = {
     {"why", why_main, "tell what went wrong in a job, or in many"},
+    {"qsub", qsub_main, "check a job against the cluster's limits, and submit it"},
     {"config", config_main, "print the settings in force, and where each came from"},
     {"install", install_main, "set up the hooks in the scheduler"},
     {"uninstall", uninstall_main, "take the hooks out again"},

@@ -2,6 +2,7 @@
 #pragma once
 
 int why_main(int argc, char **argv);
+int qsub_main(int argc, char **argv);
 int config_main(int argc, char **argv);
 int install_main(int argc, char **argv);
 int uninstall_main(int argc, char **argv);

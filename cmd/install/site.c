@@ -219,11 +219,6 @@ double site_report_time(const struct geobject *conf)
     return MIN(seconds, SITE_REPORT_TIME_MAX);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 void site_sort_pes(const struct site *site, struct strv *hooked, struct strv *others)
 {
     for (size_t i = 0; i < site->pe_names.count; i++) {
@@ -231,10 +226,8 @@ void site_sort_pes(const struct site *site, struct strv *hooked, struct strv *ot
 
         strv_add(strstr(start, "/qtether-pe-hook") ? hooked : others, site->pe_names.v[i]);
     }
-    if (hooked->count)
-        qsort(hooked->v, hooked->count, sizeof *hooked->v, compare_names);
-    if (others->count)
-        qsort(others->v, others->count, sizeof *others->v, compare_names);
+    strv_sort(hooked);
+    strv_sort(others);
 }
 
 int site_pes_in_use(bool running, struct strv *pes, struct error *err)

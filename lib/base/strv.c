@@ -54,6 +54,33 @@ bool strv_has(const struct strv *s, const char *word)
     return false;
 }
 
+static int compare_words(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strv_sort(struct strv *s)
+{
+    size_t kept = 1;
+
+    if (!s->count)
+        return;
+    qsort(s->v, s->count, sizeof *s->v, compare_words);
+    for (size_t i = 1; i < s->count; i++) {
+        if (strcmp(s->v[i], s->v[kept - 1]) != 0)
+            s->v[kept++] = s->v[i];
+        else
+            free(s->v[i]);
+    }
+    s->count = kept;
+    s->v[kept] = NULL;
+}
+
+bool strv_sorted_has(const struct strv *s, const char *word)
+{
+    return s->count && bsearch(&word, s->v, s->count, sizeof *s->v, compare_words);
+}
+
 void strv_remove(struct strv *s, size_t index)
 {
     free(s->v[index]);

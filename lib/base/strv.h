@@ -22,6 +22,10 @@ void strv_split(struct strv *s, const char *text, const char *separators);
 
 bool strv_has(const struct strv *s, const char *word);
 
+/* Sorts the words and drops repeats, after which strv_sorted_has() is a quicker strv_has(). */
+void strv_sort(struct strv *s);
+bool strv_sorted_has(const struct strv *s, const char *word);
+
 /* Removes word number INDEX and closes the gap. */
 void strv_remove(struct strv *s, size_t index);
 
