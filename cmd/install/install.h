@@ -21,3 +21,5 @@ struct install_options {
 /* Each prints its changes on stdout, and has undone them if it returns -1. */
 int install_gridengine(const struct install_options *options, struct error *err);
 int uninstall_gridengine(const struct install_options *options, struct error *err);
+int install_pbs(const struct install_options *options, struct error *err);
+int uninstall_pbs(const struct install_options *options, struct error *err);

@@ -12,6 +12,7 @@ static const struct scheduler {
     action *install, *uninstall;
 } schedulers[] = {
     {"gridengine", install_gridengine, uninstall_gridengine},
+    {"pbs", install_pbs, uninstall_pbs},
 };
 
 static const char help[] =

@@ -9,4 +9,5 @@
 #define PATH_PE_HOOK PKGLIBEXECDIR "/qtether-pe-hook"
 #define PATH_JSV PKGLIBEXECDIR "/qtether-jsv"
 #define PATH_SENSOR PKGLIBEXECDIR "/qtether-load-sensor"
+#define PATH_TM PKGLIBEXECDIR "/qtether-tm"
 #define PATH_SITE_SETTINGS SYSCONFDIR "/qtether.conf"

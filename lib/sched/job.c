@@ -1,9 +1,12 @@
 #include "lib/sched/job.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "lib/base/io.h"
 #include "lib/base/text.h"
 
 const char *scheduler_name(enum scheduler_kind kind)
@@ -46,10 +49,74 @@ static bool gridengine_job(struct job *job)
     return true;
 }
 
+static bool pbs_job(struct job *job)
+{
+    const char *id = getenv("PBS_JOBID");
+    uint64_t node;
+
+    /* Other schedulers set PBS_JOBID for old scripts, but have no task manager. */
+    if (!id || !isdigit((unsigned char)*id) || strchr(id, '/') || !getenv("PBS_JOBCOOKIE"))
+        return false;
+    *job = (struct job){.scheduler = SCHEDULER_PBS,
+                        .may_lead = number_from("PBS_NODENUM", &node) && node == 0};
+    snprintf(job->id, sizeof job->id, "%s", id);
+    return true;
+}
+
+/* Grid Engine marks each process of a job with a group, which the job's spool directory names. */
+static bool has_gridengine_group(void)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+    struct buf text = {0};
+    struct error err;
+    bool member = false;
+    uint64_t group;
+
+    if (!spool)
+        return false;
+
+    char *path = xasprintf("%s/addgrpid", spool);
+    if (io_read_file(path, 64, &text, &err) == 0) {
+        char *number = buf_str(&text);
+
+        number[strcspn(number, "\r\n")] = '\0';
+        member = text_uint(number, UINT32_MAX, &group) &&
+                 (group == getegid() || group_member((gid_t)group));
+    }
+    buf_free(&text);
+    free(path);
+    return member;
+}
+
+/* Grid Engine's TMPDIR is .../JOB.TASK.QUEUE. PBS would have replaced it. */
+static bool has_gridengine_tmpdir(void)
+{
+    const char *tmpdir = getenv("TMPDIR");
+    const char *id = getenv("JOB_ID");
+    const char *name = tmpdir ? strrchr(tmpdir, '/') : NULL;
+
+    return name && id && text_starts_with(name + 1, id) && name[1 + strlen(id)] == '.' &&
+           isdigit((unsigned char)name[2 + strlen(id)]) && access(tmpdir, F_OK) == 0;
+}
+
+/* qsub -V carries one scheduler's variables into a job of the other. Both jobs may be running on
+ * this host, so the files of one prove nothing. A PE hook has the TMPDIR but not the group. */
+static bool gridengine_is_ours(void)
+{
+    return has_gridengine_tmpdir() || has_gridengine_group();
+}
+
 static bool scheduler_job(struct job *job)
 {
+    struct job pbs;
+
     *job = (struct job){0};
-    return gridengine_job(job);
+
+    bool gridengine = gridengine_job(job);
+    if (!pbs_job(&pbs) || (gridengine && gridengine_is_ours()))
+        return gridengine;
+    *job = pbs;
+    return true;
 }
 
 /* ID/HOST/OUTER, where OUTER is the id of the scheduler's job around it, if any. */

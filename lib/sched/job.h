@@ -16,7 +16,9 @@ enum scheduler_kind {
 
 struct job {
     enum scheduler_kind scheduler;
-    char id[64]; /* "42", "42.7" for an array task, "local-PID-RANDOM"; never holds a '/' */
+
+    /* "42", "42.7" for an array task, "42[7].server" on PBS, "local-PID-RANDOM". Holds no '/'. */
+    char id[64];
 
     /* Local hosts share a machine, so a slave's name is part of its meeting place. Else empty. */
     char local_host[16];

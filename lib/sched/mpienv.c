@@ -5,11 +5,7 @@
 
 #include "lib/base/paths.h"
 
-/* A caller's variables are set together or not at all. One without a value only shows that the
- * user has made a choice. */
-static const struct variable {
-    const char *name, *value;
-} callers[][5] = {
+static const struct mpienv_variable callers[][5] = {
     {{"OMPI_MCA_plm_rsh_agent", PATH_RSH}, {"OMPI_MCA_orte_rsh_agent", NULL}},
     {{"PRTE_MCA_plm_ssh_agent", PATH_RSH},
      {"PRTE_MCA_plm_rsh_agent", NULL},
@@ -21,9 +17,9 @@ static const struct variable {
     {{"I_MPI_HYDRA_BOOTSTRAP", "rsh"}, {"I_MPI_HYDRA_BOOTSTRAP_EXEC", PATH_RSH}},
 };
 
-static bool user_has_chosen(const struct variable *caller, char *const *current)
+static bool user_has_chosen(const struct mpienv_variable *caller, char *const *current)
 {
-    for (const struct variable *v = caller; v->name; v++)
+    for (const struct mpienv_variable *v = caller; v->name; v++)
         if (strv_get(current, v->name))
             return true;
     return false;
@@ -34,8 +30,47 @@ void mpienv_add(char *const *current, struct strv *out)
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
         if (user_has_chosen(callers[i], current))
             continue;
-        for (const struct variable *v = callers[i]; v->name; v++)
+        for (const struct mpienv_variable *v = callers[i]; v->name; v++)
             if (v->value)
                 strv_addf(out, "%s=%s", v->name, v->value);
     }
+}
+
+const struct mpienv_variable *mpienv_caller(size_t index)
+{
+    return index < COUNT_OF(callers) ? callers[index] : NULL;
+}
+
+static bool is_routed(const char *launcher, char *const *current, const struct strv *added)
+{
+    const char *value = strv_get(current, launcher);
+
+    if (!value)
+        value = strv_get(added->v, launcher);
+    return value && !strcmp(value, PATH_RSH);
+}
+
+static bool same_directory(const char *a, const char *b)
+{
+    const char *slash = strrchr(b, '/');
+    size_t len = slash ? (size_t)(slash + 1 - b) : 0;
+
+    return !strncmp(a, b, len) && !strchr(a + len, '/');
+}
+
+/* plugin/pbs/pbs_hook.py has the same rules, and a test holds the two together. */
+void mpienv_add_pbs(char *const *current, const char *nodefile, struct strv *out)
+{
+    const char *hostfile = strv_get(current, MPIENV_OPEN_MPI_HOSTFILE);
+
+    mpienv_add(current, out);
+    if (is_routed("OMPI_MCA_plm_rsh_agent", current, out)) {
+        if (!strv_get(current, "OMPI_MCA_plm"))
+            strv_add(out, "OMPI_MCA_plm=rsh");
+        /* qsub -V brings along the node file of the job that it ran in. */
+        if (nodefile && (!hostfile || same_directory(hostfile, nodefile)))
+            strv_addf(out, MPIENV_OPEN_MPI_HOSTFILE "=%s", nodefile);
+    }
+    if (is_routed("PRTE_MCA_plm_ssh_agent", current, out) && !strv_get(current, "PRTE_MCA_plm"))
+        strv_add(out, "PRTE_MCA_plm=ssh");
 }

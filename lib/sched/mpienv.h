@@ -6,3 +6,18 @@
 /* Appends NAME=VALUE to OUT for each caller whose launcher is not already chosen in CURRENT, a
  * list of NAME=VALUE. A user's own choice is never overridden. */
 void mpienv_add(char *const *current, struct strv *out);
+
+#define MPIENV_OPEN_MPI_HOSTFILE "OMPI_MCA_orte_default_hostfile"
+
+/* The same on PBS, where Open MPI must also be given NODEFILE, which is NULL before the job runs,
+ * and be kept from a PBS launcher of its own. */
+void mpienv_add_pbs(char *const *current, const char *nodefile, struct strv *out);
+
+/* A caller's variables are set together or not at all. One without a value only shows that the
+ * user has made a choice. */
+struct mpienv_variable {
+    const char *name, *value;
+};
+
+/* A list that ends with a NULL name, or NULL past the last caller. */
+const struct mpienv_variable *mpienv_caller(size_t index);

@@ -1,0 +1,45 @@
+#include "lib/sched/pbs.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void pbs_command(const char *const *words, struct strv *argv)
+{
+    char *exec = pbs_setting("PBS_EXEC");
+    char *path = exec ? xasprintf("%s/bin/%s", exec, words[0]) : NULL;
+
+    strv_add(argv, path && access(path, X_OK) == 0 ? path : words[0]);
+    strv_add_all(argv, (char *const *)words + 1);
+    free(path);
+    free(exec);
+}
+
+int pbs_ask(const char *const *words, uint64_t deadline, struct buf *out, struct error *err)
+{
+    struct strv argv = {0};
+
+    pbs_command(words, &argv);
+
+    int result = ask(argv.v, NULL, deadline, out, err);
+    strv_free(&argv);
+    return result;
+}
+
+json_t *pbs_json_member(const struct buf *text, const char *key)
+{
+    json_t *all = text->len ? json_loadb(text->data, text->len, 0, NULL) : NULL;
+    json_t *member = json_object_get(all, key);
+
+    member = json_is_object(member) ? json_incref(member) : NULL;
+    json_decref(all);
+    return member;
+}
+
+int pbs_hook_marked(uint64_t deadline, bool *marked, struct error *err)
+{
+    static const char *const words[] = {"qmgr", "-c", "list resource " PBS_HOOK_MARK, NULL};
+
+    *marked = pbs_ask(words, deadline, NULL, err) == 0;
+    return *marked || strstr(err->text, "Unknown resource") ? 0 : -1;
+}

@@ -1,0 +1,56 @@
+#include "lib/sched/pbsconf.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/io.h"
+#include "lib/base/text.h"
+
+enum {
+    CONF_BYTES_MAX = 1 << 20
+};
+
+char *pbs_conf_value(const char *text, const char *name)
+{
+    size_t name_len = strlen(name);
+    const char *value = NULL;
+
+    for (const char *line = text_skip_bom(text); *line; line += strcspn(line, "\r\n")) {
+        line += strspn(line, " \t\r\n");
+        if (!strncmp(line, name, name_len) && line[name_len] == '=')
+            value = line + name_len + 1;
+    }
+    if (!value)
+        return NULL;
+    value += strspn(value, " \t");
+
+    size_t len = strcspn(value, " \t\r\n");
+    return len ? xstrndup(value, len) : NULL;
+}
+
+char *pbs_setting(const char *name)
+{
+    const char *given = getenv(name);
+    const char *path = getenv("PBS_CONF_FILE");
+    struct buf text = {0};
+    struct error err;
+    char *value = NULL;
+
+    if (given && *given)
+        return xstrdup(given);
+    if (io_read_file(path ? path : "/etc/pbs.conf", CONF_BYTES_MAX, &text, &err) == 0)
+        value = pbs_conf_value(buf_str(&text), name);
+    buf_free(&text);
+    return value;
+}
+
+unsigned pbs_mom_port(void)
+{
+    char *text = pbs_setting("PBS_MOM_SERVICE_PORT");
+    uint64_t port;
+
+    if (!text || !text_uint(text, UINT16_MAX, &port) || port == 0)
+        port = PBS_MOM_PORT;
+    free(text);
+    return (unsigned)port;
+}

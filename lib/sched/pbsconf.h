@@ -1,0 +1,16 @@
+/* This host's pbs.conf. The calls read a file, so they may block. */
+#pragma once
+
+enum {
+    PBS_MOM_PORT = 15002
+};
+
+/* A setting such as "PBS_EXEC", where PBS's commands find it: in the environment, else in
+ * $PBS_CONF_FILE or /etc/pbs.conf. NULL if it is in neither. The caller frees it. */
+char *pbs_setting(const char *name);
+
+/* The same from the TEXT of a pbs.conf. */
+char *pbs_conf_value(const char *text, const char *name);
+
+/* The port on which MoMs listen, unless a node has its own. */
+unsigned pbs_mom_port(void);
