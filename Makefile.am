@@ -30,4 +30,5 @@ include plugin/local.am
 include shim/local.am
 include shim/qsub/local.am
 include cmd/local.am
+include etc/local.am
 include tests/local.am

@@ -17,6 +17,7 @@ enum type {
     PORTS,
     SUBNETS,
     PATH,
+    USER_PATH,
     TEXT
 };
 
@@ -45,7 +46,7 @@ static const struct key {
     {"link.fanout", NUMBER, "32", FIELD(link_fanout), .min = 2, .max = 1024},
     {"link.ports", PORTS, "any", FIELD(link_ports)},
     {"link.subnets", SUBNETS, "", FIELD(link_subnets)},
-    {"log.directory", PATH, "", FIELD(log_directory)},
+    {"log.directory", USER_PATH, "", FIELD(log_directory)},
     {"log.keep_days", NUMBER, "30", FIELD(log_keep_days), .min = 1, .max = 3650},
     {"log.keep_count", NUMBER, "1000", FIELD(log_keep_count), .min = 1, .max = 100000},
     {"qsub.check", CHOICE, "refuse", FIELD(qsub_check), .choices = {"refuse", "warn", "off"}},
@@ -108,6 +109,8 @@ static int parse_text(const struct key *key, const char *value, char *field, str
         return error_set(err, "expected subnets such as \"10.1.0.0/16, 192.168.4.0/24\"");
     if (key->type == PATH && *value && *value != '/')
         return error_set(err, "expected an absolute path");
+    if (key->type == USER_PATH && *value && *value != '/' && !text_starts_with(value, "~/"))
+        return error_set(err, "expected an absolute path, or one that starts with ~/");
     snprintf(field, SETTING_TEXT_MAX, "%s", value);
     return 0;
 }
@@ -160,6 +163,7 @@ static int parse(const struct key *key, const char *value, void *field, struct e
         return 0;
     case SUBNETS:
     case PATH:
+    case USER_PATH:
     case TEXT:
         return parse_text(key, value, field, err);
     }
@@ -262,6 +266,7 @@ static void export_key(const struct key *key, const void *field, struct strv *ou
         break;
     case SUBNETS:
     case PATH:
+    case USER_PATH:
     case TEXT:
         strv_addf(out, "%s=%s", key->name, (const char *)field);
     }

@@ -9,6 +9,7 @@
 #include "lib/sched/gevalue.h"
 
 #define WILDCARDS "*?["
+#define STOCK_GROUP "@allhosts"
 
 enum section {
     PE_NAMES,
@@ -149,6 +150,12 @@ static void add_groups_requested(const struct strv *queues, struct strv *groups)
     }
 }
 
+/* -shgrp_resolved prints nothing for an empty group, so -shgrp marks where each answer starts. */
+static void add_group_question(struct strv *words, char *group)
+{
+    strv_add_all(words, (char *[]){"-shgrp", group, "-shgrp_resolved", group, NULL});
+}
+
 static void plan_second_question(const struct ge_cluster *c, const struct ge_request *request,
                                  struct strv *words)
 {
@@ -162,41 +169,54 @@ static void plan_second_question(const struct ge_cluster *c, const struct ge_req
     strv_sort(&groups);
     strv_add(words, "qconf");
     for (size_t i = 0; i < groups.count; i++)
-        strv_add_all(words,
-                     (char *[]){"-shgrp", groups.v[i], "-shgrp_resolved", groups.v[i], NULL});
+        if (!ge_cluster_group(c, groups.v[i]))
+            add_group_question(words, groups.v[i]);
     for (size_t i = 0; !c->pes.count && i < c->pe_names.count; i++)
         if (!fnmatch(request->pe, c->pe_names.v[i], 0))
             strv_add_all(words, (char *[]){"-sp", c->pe_names.v[i], NULL});
     strv_free(&groups);
 }
 
-static int fetch(struct ge_cluster *c, const char *const *words, uint64_t deadline,
+static int fetch(struct ge_cluster *c, const struct strv *words, uint64_t deadline,
                  struct error *err)
 {
     struct buf out = {0};
-    int result = gecell_ask(words, deadline, &out, err);
+    int result = gecell_ask((const char *const *)words->v, deadline, &out, err);
 
     ge_cluster_parse(c, buf_str(&out));
     buf_free(&out);
     return result;
 }
 
+/* Starting qconf costs far more than one more option, and most sites have only the stock group. */
+static int fetch_first(struct ge_cluster *c, char *pe, uint64_t deadline, struct error *err)
+{
+    struct strv words = {0};
+    bool exact = !strpbrk(pe, WILDCARDS);
+
+    strv_add_all(&words, (char *[]){"qconf", "-spl", "-sc", "-sq", "*", NULL});
+    if (exact)
+        strv_add_all(&words, (char *[]){"-sp", pe, NULL});
+    add_group_question(&words, STOCK_GROUP);
+
+    int result = fetch(c, &words, deadline, err);
+    strv_free(&words);
+    /* Whatever followed the list of PEs shows that it is whole. */
+    if (result == 0 || (exact && c->complexes.keys.count && !strv_has(&c->pe_names, pe)))
+        return 0;
+    return strstr(err->text, "\"" STOCK_GROUP "\" does not exist") ? 0 : -1;
+}
+
 int ge_cluster_fetch(struct ge_cluster *c, const struct ge_request *request, uint64_t deadline,
                      struct error *err)
 {
-    const char *last = strpbrk(request->pe, WILDCARDS) ? NULL : "-sp";
     struct strv words = {0};
 
-    if (fetch(c, (const char *[]){"qconf", "-spl", "-sc", "-sq", "*", last, request->pe, NULL},
-              deadline, err) < 0) {
-        /* Whatever followed the list of PEs shows that it is whole. */
-        bool no_such_pe = last && c->complexes.keys.count && !strv_has(&c->pe_names, request->pe);
-
-        return no_such_pe ? 0 : -1;
-    }
+    if (fetch_first(c, request->pe, deadline, err) < 0)
+        return -1;
     plan_second_question(c, request, &words);
 
-    int result = words.count > 1 ? fetch(c, (const char *const *)words.v, deadline, err) : 0;
+    int result = words.count > 1 ? fetch(c, &words, deadline, err) : 0;
     strv_free(&words);
     return result;
 }

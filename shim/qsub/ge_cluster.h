@@ -27,7 +27,8 @@ struct ge_cluster {
     size_t group_count;
 };
 
-/* Reads what REQUEST needs: with one qconf, and a second for host groups and PE patterns. */
+/* Reads what REQUEST needs: with one qconf, and a second for PE patterns and for host groups
+ * other than @allhosts. */
 int ge_cluster_fetch(struct ge_cluster *c, const struct ge_request *request, uint64_t deadline,
                      struct error *err);
 
