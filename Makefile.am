@@ -27,6 +27,7 @@ TESTS =
 include lib/local.am
 include pe/local.am
 include plugin/local.am
+include plugin/gridengine/rsh/local.am
 include shim/local.am
 include shim/qsub/local.am
 include cmd/local.am

@@ -18,6 +18,10 @@ PKG_CHECK_MODULES([LIBCONFIG], [libconfig >= 1.5])
 PKG_CHECK_MODULES([LIBEVENT], [libevent_core >= 2.1.8])
 PKG_CHECK_MODULES([OPENSSL], [openssl >= 1.1.1])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
+PKG_CHECK_MODULES([MUNGE], [munge], [have_munge=yes], [have_munge=no])
+AM_CONDITIONAL([HAVE_MUNGE], [test "$have_munge" = yes])
+AS_IF([test "$have_munge" = yes], [AC_DEFINE([HAVE_MUNGE], [1], [Define if libmunge is there.])],
+    [AC_MSG_WARN([libmunge is missing, so the rsh pair and the direct starter are left out])])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 

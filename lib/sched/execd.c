@@ -29,13 +29,13 @@ enum step {
 
 struct execd {
     struct loop *loop;
-    struct dial_target target;
+    struct reach_target target;
     unsigned flags;
     const struct execd_ops *ops;
     void *arg;
     enum step step;
     struct turnstile *place;
-    struct dial *dial;
+    struct reach *reach;
     struct conn *conn;
     struct timer *patience, *more;
     struct execd *control; /* a second, small exchange, while a large message goes unacknowledged */
@@ -67,7 +67,7 @@ static const char *step_name(const struct execd *x)
 
 static void describe(const struct execd *x, struct report *r)
 {
-    dial_describe(r, &x->target, step_name(x), execd_fd(x));
+    reach_describe(r, &x->target, step_name(x), execd_fd(x));
     r->task = x->step == REQUEST ? TASK_UNKNOWN : TASK_NOT_STARTED;
 }
 
@@ -115,7 +115,7 @@ static void fail_on_nonsense(struct execd *x, const char *expected)
 
 static void fail_on_denial(struct execd *x, const char *reason)
 {
-    const struct dial_target *t = &x->target;
+    const struct reach_target *t = &x->target;
     struct endpoint own;
     struct report r;
 
@@ -190,7 +190,7 @@ static const struct execd_ops control_ops = {
 
 static void report_stall(struct execd *x)
 {
-    const struct dial_target *t = &x->target;
+    const struct reach_target *t = &x->target;
     struct report r;
 
     report_init(&r, CAUSE_DAEMON_STALLED, t->host, "execd %s on %s but did not answer",
@@ -306,7 +306,7 @@ static void on_closed(void *arg, struct conn *c, int errnum)
         hang_up(x);
         return;
     }
-    dial_explain_end(&r, &x->target, step_name(x), conn_fd(c), errnum);
+    reach_explain_end(&r, &x->target, step_name(x), conn_fd(c), errnum);
     describe(x, &r);
     fail(x, &r, true);
 }
@@ -327,28 +327,28 @@ static void on_connected(void *arg, int fd, const struct endpoint *address)
     timer_in(x->patience, x->target.patience_ms);
 }
 
-static void on_dial_slow(void *arg, const struct report *r)
+static void on_reach_slow(void *arg, const struct report *r)
 {
     struct execd *x = arg;
 
     x->ops->slow(x->arg, r);
 }
 
-static void on_dial_failed(void *arg, const struct report *r, bool may_pass)
+static void on_reach_failed(void *arg, const struct report *r, bool may_pass)
 {
     fail(arg, r, may_pass);
 }
 
-static const struct dial_ops dial_ops = {on_connected, on_dial_slow, on_dial_failed};
+static const struct reach_ops reach_ops = {on_connected, on_reach_slow, on_reach_failed};
 
 static void begin(void *arg)
 {
     struct execd *x = arg;
 
-    x->dial = dial_start(x->loop, &x->target, &dial_ops, x);
+    x->reach = reach_start(x->loop, &x->target, &reach_ops, x);
 }
 
-struct execd *execd_open(struct loop *loop, const struct dial_target *target, unsigned flags,
+struct execd *execd_open(struct loop *loop, const struct reach_target *target, unsigned flags,
                          const struct execd_ops *ops, void *arg)
 {
     struct execd *x = xcalloc(1, sizeof *x);
@@ -387,7 +387,7 @@ void execd_close(struct execd *x, bool full_size)
     commlib_put_close(conn_out(x->conn), 1, x->padding);
 }
 
-const struct dial_target *execd_target(const struct execd *x)
+const struct reach_target *execd_target(const struct execd *x)
 {
     return &x->target;
 }
@@ -407,7 +407,7 @@ void execd_free(struct execd *x)
     if (!x)
         return;
     hang_up(x);
-    dial_free(x->dial);
+    reach_free(x->reach);
     timer_free(x->patience);
     timer_free(x->more);
     free(x);

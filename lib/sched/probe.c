@@ -9,12 +9,13 @@ struct probe {
     struct loop *loop;
     struct probe_request request;
     uint64_t began;
-    struct dial *dial;
+    struct reach *reach;
     struct execd *execd;
     struct probe_result result;
 };
 
-void probe_explain_wrong_host(struct report *r, const struct dial_target *target, const char *other)
+void probe_explain_wrong_host(struct report *r, const struct reach_target *target,
+                              const char *other)
 {
     struct net_text address = net_address_text(&target->address);
 
@@ -22,7 +23,7 @@ void probe_explain_wrong_host(struct report *r, const struct dial_target *target
                 "to %s this name is %s, but to the execd at "
                 "that address it is the address of %s",
                 target->from, address.s, other);
-    dial_describe(r, target, "name look-up", -1);
+    reach_describe(r, target, "name look-up", -1);
     REPORT_SET(r->likely, "the hosts file or the name service of %s has a wrong address",
                target->from);
     REPORT_SET(r->check, "on %s and on %s: getent hosts %s %s", target->from, other, target->host,
@@ -31,9 +32,9 @@ void probe_explain_wrong_host(struct report *r, const struct dial_target *target
 
 static void stop(struct probe *p)
 {
-    dial_free(p->dial);
+    reach_free(p->reach);
     execd_free(p->execd);
-    p->dial = NULL;
+    p->reach = NULL;
     p->execd = NULL;
 }
 
@@ -68,7 +69,7 @@ static void note_success(struct probe *p, int fd, const struct endpoint *address
 {
     p->result = (struct probe_result){.ok = true, .address = *address};
     REPORT_SET(p->result.report.host, "%s", p->request.target.host);
-    dial_describe(&p->result.report, &p->request.target, "", fd);
+    reach_describe(&p->result.report, &p->request.target, "", fd);
 }
 
 static void on_connected(void *arg, int fd, const struct endpoint *address)
@@ -81,14 +82,14 @@ static void on_connected(void *arg, int fd, const struct endpoint *address)
 static void on_ready(void *arg)
 {
     struct probe *p = arg;
-    const struct dial_target *target = execd_target(p->execd);
+    const struct reach_target *target = execd_target(p->execd);
     const char *name = execd_name(p->execd);
     struct report r;
 
     note_success(p, execd_fd(p->execd), &target->address);
     if (p->request.depth != PROBE_NAME) {
         execd_close(p->execd, p->request.depth == PROBE_FULL_SIZE);
-    } else if (*name && !dial_same_short_name(name, target->host)) {
+    } else if (*name && !reach_same_short_name(name, target->host)) {
         probe_explain_wrong_host(&r, target, name);
         on_failed(p, &r, false);
     } else {
@@ -103,7 +104,7 @@ static void on_closed(void *arg)
 
 struct probe *probe_start(struct loop *loop, const struct probe_request *request)
 {
-    static const struct dial_ops dial_ops = {on_connected, on_slow, on_failed};
+    static const struct reach_ops reach_ops = {on_connected, on_slow, on_failed};
     static const struct execd_ops execd_ops = {
         .ready = on_ready, .closed = on_closed, .slow = on_slow, .failed = on_failed};
     struct probe *p = xcalloc(1, sizeof *p);
@@ -112,7 +113,7 @@ struct probe *probe_start(struct loop *loop, const struct probe_request *request
 
     *p = (struct probe){.loop = loop, .request = *request, .began = loop_now(loop)};
     if (request->depth == PROBE_TCP)
-        p->dial = dial_start(loop, &request->target, &dial_ops, p);
+        p->reach = reach_start(loop, &request->target, &reach_ops, p);
     else
         p->execd = execd_open(loop, &request->target, flags, &execd_ops, p);
     return p;

@@ -1,7 +1,7 @@
 /* Tests the way to a scheduler's daemon, and starts nothing. Any number may run on one loop. */
 #pragma once
 
-#include "lib/sched/dial.h"
+#include "lib/sched/reach.h"
 
 enum probe_depth {
     PROBE_TCP,       /* resolve and connect: for any daemon */
@@ -21,7 +21,7 @@ struct probe_result {
 };
 
 struct probe_request {
-    struct dial_target target; /* for an execd, FROM must be Grid Engine's name for this host */
+    struct reach_target target; /* for an execd, FROM must be Grid Engine's name for this host */
     enum probe_depth depth;
     bool take_turns; /* pass the turnstile first; not for PROBE_TCP */
 
@@ -42,5 +42,5 @@ struct probe *probe_start(struct loop *loop, const struct probe_request *request
 void probe_free(struct probe *p);
 
 /* The report for an execd at TARGET's address that turned out to be that of the host OTHER. */
-void probe_explain_wrong_host(struct report *r, const struct dial_target *target,
+void probe_explain_wrong_host(struct report *r, const struct reach_target *target,
                               const char *other);

@@ -1,4 +1,4 @@
-#include "lib/sched/dial.h"
+#include "lib/sched/reach.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -13,10 +13,10 @@ enum {
     KEEP_ALIVE_PROBES = 5
 };
 
-struct dial {
+struct reach {
     struct loop *loop;
-    struct dial_target target;
-    const struct dial_ops *ops;
+    struct reach_target target;
+    const struct reach_ops *ops;
     void *arg;
     struct work *resolving;
     struct timer *begin, *patience;
@@ -25,30 +25,38 @@ struct dial {
 };
 
 struct lookup {
-    struct dial *dial;
+    struct reach *reach;
     char host[256];
     unsigned port;
     struct endpoints found;
     struct error err;
 };
 
-void dial_target_init(struct dial_target *t, const char *from, const char *host, const char *daemon,
-                      unsigned port)
+void reach_target_init(struct reach_target *t, const char *from, const char *host,
+                       const char *daemon, unsigned port)
 {
-    *t = (struct dial_target){.port = port, .patience_ms = DIAL_PATIENCE_MS};
+    *t = (struct reach_target){.port = port, .patience_ms = REACH_PATIENCE_MS};
     REPORT_SET(t->from, "%s", from);
     REPORT_SET(t->host, "%s", host);
     REPORT_SET(t->daemon, "%s", daemon);
 }
 
-bool dial_same_short_name(const char *a, const char *b)
+void reach_set_port(struct reach_target *t, unsigned port)
+{
+    struct endpoint *e = &t->address;
+
+    t->port = port;
+    *(e->any.sa_family == AF_INET6 ? &e->v6.sin6_port : &e->v4.sin_port) = htons((uint16_t)port);
+}
+
+bool reach_same_short_name(const char *a, const char *b)
 {
     size_t len = strcspn(a, ".");
 
     return len == strcspn(b, ".") && strncasecmp(a, b, len) == 0;
 }
 
-void dial_keep_alive(int fd, int seconds)
+void reach_keep_alive(int fd, int seconds)
 {
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
@@ -56,7 +64,7 @@ void dial_keep_alive(int fd, int seconds)
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEP_ALIVE_PROBES}, sizeof(int));
 }
 
-void dial_describe(struct report *r, const struct dial_target *target, const char *step, int fd)
+void reach_describe(struct report *r, const struct reach_target *target, const char *step, int fd)
 {
     REPORT_SET(r->step, "%s", step);
     REPORT_SET(r->from, "%s", target->from);
@@ -97,7 +105,7 @@ static enum cause cause_of(int errnum)
     }
 }
 
-static void advise(struct report *r, const struct dial_target *t)
+static void advise(struct report *r, const struct reach_target *t)
 {
     struct net_text address = net_address_text(&t->address);
 
@@ -131,19 +139,19 @@ static void advise(struct report *r, const struct dial_target *t)
     }
 }
 
-void dial_explain_end(struct report *r, const struct dial_target *target, const char *step, int fd,
-                      int errnum)
+void reach_explain_end(struct report *r, const struct reach_target *target, const char *step,
+                       int fd, int errnum)
 {
     report_init(r, cause_of(errnum), target->host, "the connection to %s on %s ended: %s",
                 target->daemon, net_text(&target->address).s,
                 errnum ? strerror(errnum) : "closed by the other end");
-    dial_describe(r, target, step, fd);
+    reach_describe(r, target, step, fd);
     advise(r, target);
 }
 
-static void fail_to_connect(struct dial *d, struct report *r)
+static void fail_to_connect(struct reach *d, struct report *r)
 {
-    dial_describe(r, &d->target, "TCP connect", d->fd);
+    reach_describe(r, &d->target, "TCP connect", d->fd);
     advise(r, &d->target);
     timer_at(d->patience, NEVER);
     watch_free(d->watch);
@@ -152,7 +160,7 @@ static void fail_to_connect(struct dial *d, struct report *r)
     d->ops->failed(d->arg, r, true);
 }
 
-static void fail_with_errno(struct dial *d, int errnum)
+static void fail_with_errno(struct reach *d, int errnum)
 {
     struct report r;
 
@@ -163,7 +171,7 @@ static void fail_with_errno(struct dial *d, int errnum)
 
 static void on_writable(void *arg, unsigned events)
 {
-    struct dial *d = arg;
+    struct reach *d = arg;
     struct endpoint address = d->target.address;
     int errnum = net_connect_error(d->fd);
     int fd = d->fd;
@@ -177,13 +185,13 @@ static void on_writable(void *arg, unsigned events)
     watch_free(d->watch);
     d->watch = NULL;
     d->fd = -1;
-    dial_keep_alive(fd, KEEP_ALIVE_S);
+    reach_keep_alive(fd, KEEP_ALIVE_S);
     d->ops->connected(d->arg, fd, &address);
 }
 
 static void connect_now(void *arg)
 {
-    struct dial *d = arg;
+    struct reach *d = arg;
     struct error err;
 
     d->fd = net_connect(&d->target.address, &err);
@@ -196,19 +204,19 @@ static void connect_now(void *arg)
     timer_in(d->patience, d->target.patience_ms);
 }
 
-static void explain_lookup(const struct dial *d, struct report *r, const char *why)
+static void explain_lookup(const struct reach *d, struct report *r, const char *why)
 {
-    const struct dial_target *t = &d->target;
+    const struct reach_target *t = &d->target;
 
     report_init(r, CAUSE_NAME_UNRESOLVED, t->host, "%s cannot resolve this name: %s", t->from, why);
-    dial_describe(r, t, "name look-up", -1);
+    reach_describe(r, t, "name look-up", -1);
     REPORT_SET(r->likely, "the hosts file or the name service of %s is at fault", t->from);
     REPORT_SET(r->check, "on %s: getent hosts %s", t->from, t->host);
 }
 
 static void lose_patience(void *arg)
 {
-    struct dial *d = arg;
+    struct reach *d = arg;
     struct report r;
 
     if (d->resolving) {
@@ -237,7 +245,7 @@ static struct endpoint choose_address(const struct endpoints *found)
     return found->at[0];
 }
 
-static void use_lookup(struct dial *d, const struct lookup *l)
+static void use_lookup(struct reach *d, const struct lookup *l)
 {
     struct report r;
 
@@ -257,16 +265,16 @@ static void looked_up(void *arg, bool wanted)
     struct lookup *l = arg;
 
     if (wanted)
-        use_lookup(l->dial, l);
+        use_lookup(l->reach, l);
     free(l);
 }
 
-struct dial *dial_start(struct loop *loop, const struct dial_target *target,
-                        const struct dial_ops *ops, void *arg)
+struct reach *reach_start(struct loop *loop, const struct reach_target *target,
+                          const struct reach_ops *ops, void *arg)
 {
-    struct dial *d = xcalloc(1, sizeof *d);
+    struct reach *d = xcalloc(1, sizeof *d);
 
-    *d = (struct dial){.loop = loop, .target = *target, .ops = ops, .arg = arg, .fd = -1};
+    *d = (struct reach){.loop = loop, .target = *target, .ops = ops, .arg = arg, .fd = -1};
     d->begin = timer_new(loop, connect_now, d);
     d->patience = timer_new(loop, lose_patience, d);
     if (target->address.any.sa_family != AF_UNSPEC) {
@@ -275,7 +283,7 @@ struct dial *dial_start(struct loop *loop, const struct dial_target *target,
     }
 
     struct lookup *l = xcalloc(1, sizeof *l);
-    l->dial = d;
+    l->reach = d;
     l->port = target->port;
     REPORT_SET(l->host, "%s", target->host);
     d->resolving = loop_offload(loop, look_up, looked_up, l);
@@ -283,7 +291,7 @@ struct dial *dial_start(struct loop *loop, const struct dial_target *target,
     return d;
 }
 
-void dial_free(struct dial *d)
+void reach_free(struct reach *d)
 {
     if (!d)
         return;

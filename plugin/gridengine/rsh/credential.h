@@ -1,0 +1,33 @@
+/* MUNGE credentials that are good for one side of one TLS session and one task. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "lib/base/report.h"
+
+enum {
+    CREDENTIAL_MAX = 4096,
+    BINDING_SIZE = 32
+};
+
+struct claim {
+    bool daemon;                        /* which side makes it */
+    char session[2 * BINDING_SIZE + 1]; /* in hex, from the TLS exporter */
+    char task[2048];                    /* the task's spool directory */
+};
+
+/* Why a credential could not be made or was not believed. */
+struct objection {
+    enum cause cause;
+    bool may_pass;
+    char text[512];
+};
+
+/* Whether qtether was built with MUNGE. If not, the calls below fail. */
+bool credential_available(void);
+
+/* Both talk to munged, so they may block. A credential is one line of ASCII. */
+bool credential_make(const struct claim *claim, char text[CREDENTIAL_MAX], struct objection *no);
+
+/* Whether TEXT was made by our own user, for exactly EXPECTED, and was not shown here before. */
+bool credential_check(const char *text, const struct claim *expected, struct objection *no);

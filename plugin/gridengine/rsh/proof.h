@@ -1,0 +1,54 @@
+/* The start of a connection between rsh_command and rsh_daemon: each side proves its user.
+ *
+ * After a TLS handshake with throwaway keys, the command sends one line, its credential. The daemon
+ * answers with one line: its own credential, or "refused CODE again|never REASON". Nothing else is
+ * decoded until then. What follows is messages of proto.x:
+ *
+ *   command                                   daemon
+ *   LAUNCH, or SIGNAL to cancel       ->
+ *                                     <-      STARTED, or EXITED alone
+ *   INPUT within credit, SIGNAL       <->     OUTPUT, CREDIT
+ *   empty OUTPUT: its reader has left ->
+ *                                     <-      EXITED
+ *   DONE: all output was delivered    ->
+ *
+ * Output needs no credit, since the command stops reading when it has enough. */
+#pragma once
+
+#include "lib/link/conn.h"
+#include "plugin/gridengine/rsh/credential.h"
+
+enum {
+    PROOF_DEADLINE_MS = 15000,
+    RSH_BUFFER = 256 * 1024,       /* that each side holds for a stream */
+    RSH_LAUNCH_UNATTENDED = 1 << 8 /* a LAUNCH flag: losing the connection is no failure */
+};
+
+struct proof_failure {
+    enum {
+        PROOF_CUT_OFF,  /* the connection ended with ERRNUM, as in struct conn_ops */
+        PROOF_SILENT,   /* the deadline passed */
+        PROOF_OBJECTED, /* we objected */
+        PROOF_REFUSED   /* the daemon did */
+    } kind;
+    int errnum;
+    bool secured; /* the TLS handshake had ended */
+    struct objection objection;
+    int fd; /* for net_annotate(), or -1 */
+};
+
+/* Each is the last event, and may free the proof. */
+struct proof_ops {
+    /* C is the callee's, for conn_hand_over(). */
+    void (*proved)(void *arg, struct conn *c);
+    void (*failed)(void *arg, const struct proof_failure *f);
+};
+
+struct proof;
+
+/* Owns FD. TASK is the task's spool directory. */
+struct proof *proof_start(struct loop *loop, int fd, struct key *key, bool daemon, const char *task,
+                          const struct proof_ops *ops, void *arg);
+
+/* Accepts NULL. */
+void proof_free(struct proof *p);
