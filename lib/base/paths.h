@@ -6,6 +6,7 @@
 #define PATH_SHIMS PKGLIBEXECDIR "/shims"
 #define PATH_KEEPER PKGLIBEXECDIR "/qtether-keeper"
 #define PATH_AGENT PKGLIBEXECDIR "/qtether-agent"
+#define PATH_LEADER PKGLIBEXECDIR "/qtether-leader"
 #define PATH_PE_HOOK PKGLIBEXECDIR "/qtether-pe-hook"
 #define PATH_JSV PKGLIBEXECDIR "/qtether-jsv"
 #define PATH_SENSOR PKGLIBEXECDIR "/qtether-load-sensor"

@@ -121,6 +121,11 @@ bool spawn_failed(int outcome, struct spawn_failure *failure)
     return read(outcome, failure, sizeof *failure) == sizeof *failure;
 }
 
+int spawn_shell_status(int status)
+{
+    return WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
 int spawn_detached(const struct spawn *s, struct error *err)
 {
     struct spawn apart = *s;

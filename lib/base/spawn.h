@@ -50,5 +50,8 @@ pid_t spawn(const struct spawn *s, int *outcome, struct error *err);
 /* Whether the child has reported a failure. Does not close OUTCOME. */
 bool spawn_failed(int outcome, struct spawn_failure *failure);
 
+/* A wait status as a shell gives it: the exit code, or 128 + the signal. */
+int spawn_shell_status(int status);
+
 /* Starts a program that is not our child, in its own session, and waits for its exec. */
 int spawn_detached(const struct spawn *s, struct error *err);

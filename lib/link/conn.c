@@ -340,6 +340,11 @@ size_t conn_queued(const struct conn *c)
     return c->out.len + c->raw_out.len;
 }
 
+void conn_flush(struct conn *c)
+{
+    transmit(c);
+}
+
 void conn_trim(struct conn *c)
 {
     buf_trim(&c->in);

@@ -47,6 +47,9 @@ struct buf *conn_in(struct conn *c);
 struct buf *conn_out(struct conn *c);
 size_t conn_queued(const struct conn *c);
 
+/* Writes now what the socket will take, for last words before conn_free(). */
+void conn_flush(struct conn *c);
+
 /* Gives back buffer memory that is not in use. */
 void conn_trim(struct conn *c);
 

@@ -60,10 +60,9 @@ enum qt_frame_type {
     QT_WELCOME = 2,
     QT_BYE = 3,
     QT_PING = 4,
-    QT_PONG = 5,
-    QT_ROUTES = 6,
-    QT_REPLAY = 7, /* a link above was mended: send again what is not acknowledged */
-    QT_SEGMENT = 8
+    QT_ROUTES = 5,
+    QT_REPLAY = 6, /* a link above was mended: send again what is not acknowledged */
+    QT_SEGMENT = 7
 };
 
 struct qt_hello {
@@ -119,11 +118,9 @@ case QT_WELCOME:
     qt_briefing *briefing;
 case QT_BYE:
     qt_bye bye;
-case QT_PING:
-case QT_PONG:
-    unsigned hyper stamp;
 case QT_ROUTES:
     qt_routes routes;
+case QT_PING:
 case QT_REPLAY:
     void;
 case QT_SEGMENT:
@@ -266,6 +263,10 @@ struct qt_here {
     unsigned pid;
 };
 
+/*
+ * In CHILD_NEWS the state is STARTING (trouble, and more tries), FAILED (no more), SILENT (its link
+ * broke), IDLE (its task in the scheduler ended) or GONE (it died; with no report, it left).
+ */
 struct qt_host_news {
     unsigned about;
     qt_host_state state;

@@ -10,13 +10,14 @@ struct grant {
     struct allocation *allocation;
     char rule[32];        /* "round_robin", "fill_up", or empty */
     unsigned extra_tasks; /* a host takes this many of the scheduler's tasks beyond its slots */
+    bool takes_no_tasks;  /* the scheduler would refuse every agent */
 };
 
 struct scheduler {
     /* In the leader; may block. */
     int (*read_grant)(const struct job *job, struct grant *grant, struct error *err);
 
-    /* The job script's process, or 0 if it has not started. On a thread; may block. */
+    /* The job script's process, 0 if it has not started, or -1 if the job is over. On a thread. */
     pid_t (*find_script)(void);
 
     const struct starter *starter;

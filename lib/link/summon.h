@@ -1,0 +1,13 @@
+/* The two things that a client starts, both detached from it: the leader, and the master host's
+ * agent, which must be forked from inside the job for the scheduler to account for its tasks. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/link/proto.h"
+#include "lib/sched/job.h"
+
+/* Returns 0 once the job has a leader, ours or another client's. LOCAL_HOSTS is for a local job. */
+int summon_leader(const struct job *job, const char *local_hosts, struct error *err);
+
+/* Runs the COMMAND of a START_AGENT message. The leader hears of a failure, or notices it. */
+void summon_agent(const struct job *job, const qt_words *command);

@@ -1,0 +1,40 @@
+#include "plugin/agent/shortage.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/io.h"
+
+enum cause shortage_cause(int errnum)
+{
+    if (errnum == ENOMEM)
+        return CAUSE_OUT_OF_MEMORY;
+    return errnum == EAGAIN || errnum == EMFILE || errnum == ENFILE ? CAUSE_LIMIT_REACHED
+                                                                    : CAUSE_UNKNOWN;
+}
+
+void shortage_explain(int errnum, struct report *r)
+{
+    if (errnum == EAGAIN) {
+        REPORT_SET(r->likely, "the process table is full, for this user or this job");
+        REPORT_SET(r->check, "ulimit -u, and pids.max of the job's cgroup");
+    } else if (errnum == EMFILE || errnum == ENFILE) {
+        REPORT_SET(r->likely, "file descriptors are used up; each task takes up to four");
+        REPORT_SET(r->check, "ulimit -Hn");
+    }
+}
+
+uint64_t shortage_oom_kills(void)
+{
+    static const char label[] = "\noom_kill ";
+    struct buf text = {0};
+    struct error err;
+
+    io_read_file("/proc/vmstat", 65536, &text, &err);
+
+    const char *found = strstr(buf_str(&text), label);
+    uint64_t count = found ? strtoull(found + strlen(label), NULL, 10) : 0;
+    buf_free(&text);
+    return count;
+}

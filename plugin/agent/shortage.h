@@ -1,0 +1,15 @@
+/* Telling that a host has run short of something. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/report.h"
+
+/* out-of-memory, limit-reached, or else unknown. */
+enum cause shortage_cause(int errnum);
+
+/* Says in R which limit ERRNUM points to. */
+void shortage_explain(int errnum, struct report *r);
+
+/* How many processes the kernel has killed for memory on this host, for any cgroup too. */
+uint64_t shortage_oom_kills(void);

@@ -1,0 +1,297 @@
+#include "plugin/agent/tasks.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "plugin/agent/fdlimit.h"
+#include "plugin/agent/shortage.h"
+#include "plugin/keeper/sweep.h"
+
+enum {
+    BUCKETS = 1024,
+    FDS_A_TASK = 4,
+    FDS_KEPT = 32, /* for the agent's own needs, beside two for each child */
+    OOM_SAMPLE_MS = 2000,
+    FORKS_A_TURN = 64, /* so that a large launch does not hold up heartbeats */
+};
+
+struct entry {
+    LIST_ENTRY(entry) in_bucket, in_all;
+    struct tasks *all;
+    struct asker owner;
+    struct task *task;
+};
+
+/* A launch whose tasks are not all started yet. */
+struct batch {
+    TAILQ_ENTRY(batch) entry;
+    struct asker owner;
+    qt_launch launch;
+    struct strv argv, env;
+    unsigned next;
+};
+
+struct tasks {
+    struct node *node;
+    const struct account *account;
+    LIST_HEAD(, entry) buckets[BUCKETS], entries;
+    unsigned count;
+    TAILQ_HEAD(, batch) batches;
+    struct timer *more;
+    bool suspended;
+
+    /* The kernel's count of kills for memory, at the last sample and at the one before. */
+    struct timer *sampler;
+    bool sampling;
+    uint64_t oom_kills[2];
+};
+
+static unsigned bucket_of(const struct asker *owner)
+{
+    return (owner->node * 131 + owner->client * 31 + owner->tag) % BUCKETS;
+}
+
+static struct task *find_task(const struct tasks *all, struct asker owner)
+{
+    const struct entry *e;
+
+    LIST_FOREACH (e, &all->buckets[bucket_of(&owner)], in_bucket)
+        if (!memcmp(&e->owner, &owner, sizeof owner))
+            return e->task;
+    return NULL;
+}
+
+static void sample_oom_kills(void *arg)
+{
+    struct tasks *all = arg;
+    uint64_t kills = shortage_oom_kills();
+
+    all->oom_kills[1] = all->sampling ? all->oom_kills[0] : kills;
+    all->oom_kills[0] = kills;
+    all->sampling = !all->sampling || all->count > 0;
+    timer_at(all->sampler, all->sampling ? loop_now(all->node->loop) + OOM_SAMPLE_MS : NEVER);
+}
+
+static bool memory_ran_out(void *arg)
+{
+    return shortage_oom_kills() > ((struct entry *)arg)->all->oom_kills[1];
+}
+
+static void remove_entry(void *arg)
+{
+    struct entry *e = arg;
+
+    LIST_REMOVE(e, in_bucket);
+    LIST_REMOVE(e, in_all);
+    e->all->count--;
+    task_free(e->task);
+    free(e);
+}
+
+static bool has_room(struct tasks *all, const struct asker *owner)
+{
+    struct node *n = all->node;
+    unsigned long limit = fdlimit_now();
+    unsigned long kept = FDS_KEPT + 2UL * MIN(n->settings.link_fanout, n->hosts);
+    struct report r;
+
+    if (all->count >= QT_TASKS_MAX) {
+        report_init(&r, CAUSE_LIMIT_REACHED, n->host, "this host already runs %d tasks of the job",
+                    QT_TASKS_MAX);
+    } else if ((all->count + 1UL) * FDS_A_TASK + kept > limit) {
+        report_init(&r, CAUSE_LIMIT_REACHED, n->host,
+                    "the agent may open %lu files, which allows the %u tasks that it runs", limit,
+                    all->count);
+        shortage_explain(EMFILE, &r);
+    } else {
+        return true;
+    }
+    task_refuse(n, owner, &r);
+    return false;
+}
+
+/* A launch's tasks differ in a few variables, which go before the shared ones that they hide. */
+static char **task_environment(const struct strv *own, const struct strv *shared)
+{
+    char **env = xcalloc(own->count + shared->count + 1, sizeof *env);
+    size_t count = own->count;
+
+    memcpy(env, own->v, count * sizeof *env);
+    for (size_t i = 0; i < shared->count; i++) {
+        size_t len = strcspn(shared->v[i], "=") + 1;
+        size_t j = 0;
+
+        while (j < own->count && strncmp(own->v[j], shared->v[i], len) != 0)
+            j++;
+        if (j == own->count)
+            env[count++] = shared->v[i];
+    }
+    return env;
+}
+
+static void add_task(struct tasks *all, const struct task_spec *spec)
+{
+    static const struct task_ops ops = {memory_ran_out, remove_entry};
+    struct entry *e = xcalloc(1, sizeof *e);
+
+    if (!all->sampling)
+        sample_oom_kills(all);
+    *e = (struct entry){.all = all, .owner = spec->owner};
+    e->task = task_start(all->node, spec, &ops, e);
+    if (!e->task) {
+        free(e);
+        return;
+    }
+    LIST_INSERT_HEAD(&all->buckets[bucket_of(&e->owner)], e, in_bucket);
+    LIST_INSERT_HEAD(&all->entries, e, in_all);
+    all->count++;
+}
+
+static void start_next(struct tasks *all, struct batch *b)
+{
+    const qt_task *wanted = &b->launch.tasks.tasks_val[b->next];
+    const char *home = all->account->home;
+    bool anywhere = !*b->launch.cwd || (b->launch.flags & QT_LAUNCH_CWD_MAYBE);
+    struct task_spec spec = {
+        .owner = {b->owner.node, b->owner.client, b->owner.tag + b->next},
+        .argv = b->argv.v,
+        .cwd = *b->launch.cwd ? b->launch.cwd : home,
+        .fallback_cwd = anywhere ? home : NULL,
+        .umask = b->launch.umask,
+        .window = b->launch.window,
+        .wants_input = wanted->wants_input,
+    };
+    struct strv own = {0};
+
+    b->next++;
+    if (!has_room(all, &spec.owner))
+        return;
+    strv_unpack(&own, wanted->variables.variables_val, wanted->variables.variables_len);
+
+    char **env = task_environment(&own, &b->env);
+    spec.env = env;
+    add_task(all, &spec);
+    free(env);
+    strv_free(&own);
+}
+
+static void batch_free(struct tasks *all, struct batch *b)
+{
+    TAILQ_REMOVE(&all->batches, b, entry);
+    wire_free_msg(&(qt_msg){.body = {QT_LAUNCH, {.launch = b->launch}}});
+    strv_free(&b->argv);
+    strv_free(&b->env);
+    free(b);
+}
+
+static void start_batches(void *arg)
+{
+    struct tasks *all = arg;
+    unsigned forks = 0;
+
+    if (all->suspended || all->node->ending)
+        return;
+    for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
+        next = TAILQ_NEXT(b, entry);
+        while (b->next < b->launch.tasks.tasks_len) {
+            if (forks++ == FORKS_A_TURN) {
+                timer_in(all->more, 1);
+                return;
+            }
+            start_next(all, b);
+        }
+        batch_free(all, b);
+    }
+}
+
+/* Takes the launch out of MSG. */
+static void take_launch(struct tasks *all, qt_msg *msg)
+{
+    struct batch *b = xcalloc(1, sizeof *b);
+
+    b->owner = asker_of(msg);
+    b->launch = BODY(msg).launch;
+    BODY(msg).launch = (qt_launch){0};
+    account_command(all->account, &b->launch, &b->argv);
+    if (!b->argv.count)
+        strv_add(&b->argv, "");
+    account_environment(all->account, all->node, msg->node, &b->launch, &b->env);
+    TAILQ_INSERT_TAIL(&all->batches, b, entry);
+    timer_soon(all->more);
+}
+
+/* CLIENT 0 stands for all of that node's. */
+static void abandon(struct tasks *all, unsigned node, unsigned client)
+{
+    for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
+        next = TAILQ_NEXT(b, entry);
+        if (b->owner.node == node && (!client || b->owner.client == client))
+            batch_free(all, b);
+    }
+    for (struct entry *e = LIST_FIRST(&all->entries), *next; e; e = next) {
+        next = LIST_NEXT(e, in_all);
+        if (e->owner.node == node && (!client || e->owner.client == client))
+            task_abandon(e->task);
+    }
+}
+
+void tasks_take(struct tasks *all, qt_msg *msg)
+{
+    bool from_leader = msg->node == QT_LEADER && !msg->client;
+    struct task *t;
+
+    if (msg->body.type == QT_LAUNCH) {
+        take_launch(all, msg);
+    } else if (msg->body.type == QT_CLIENT_GONE) {
+        abandon(all, msg->node, msg->client);
+    } else if (msg->body.type == QT_HOST_NEWS && from_leader) {
+        if (BODY(msg).news.state == QT_HOST_GONE)
+            abandon(all, BODY(msg).news.about, 0);
+    } else if (msg->body.type == QT_SUSPEND && from_leader) {
+        all->suspended = BODY(msg).suspend;
+        sweep(all->suspended ? SIGSTOP : SIGCONT, all->suspended);
+        timer_soon(all->more);
+    } else if ((t = find_task(all, asker_of(msg)))) {
+        task_take(t, msg);
+    }
+}
+
+void tasks_each(const struct tasks *all, void (*visit)(void *arg, const struct task *t), void *arg)
+{
+    const struct entry *e;
+
+    LIST_FOREACH (e, &all->entries, in_all)
+        visit(arg, e->task);
+}
+
+struct tasks *tasks_new(struct node *n, const struct account *account)
+{
+    struct tasks *all = xcalloc(1, sizeof *all);
+
+    all->node = n;
+    all->account = account;
+    TAILQ_INIT(&all->batches);
+    all->more = timer_new(n->loop, start_batches, all);
+    all->sampler = timer_new(n->loop, sample_oom_kills, all);
+    return all;
+}
+
+void tasks_free(struct tasks *all)
+{
+    if (!all)
+        return;
+    for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
+        next = TAILQ_NEXT(b, entry);
+        batch_free(all, b);
+    }
+    for (struct entry *e = LIST_FIRST(&all->entries), *next; e; e = next) {
+        next = LIST_NEXT(e, in_all);
+        remove_entry(e);
+    }
+    timer_free(all->more);
+    timer_free(all->sampler);
+    free(all);
+}

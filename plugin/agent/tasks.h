@@ -1,0 +1,13 @@
+/* All the tasks on an agent's host. */
+#pragma once
+
+#include "plugin/agent/account.h"
+#include "plugin/agent/task.h"
+
+struct tasks *tasks_new(struct node *n, const struct account *account);
+void tasks_free(struct tasks *all);
+
+/* Takes the messages that concern tasks, and ignores the others. */
+void tasks_take(struct tasks *all, qt_msg *msg);
+
+void tasks_each(const struct tasks *all, void (*visit)(void *arg, const struct task *t), void *arg);

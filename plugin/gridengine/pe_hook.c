@@ -1,0 +1,170 @@
+/* qtether-pe-hook start|stop: a parallel environment's start_proc_args and stop_proc_args.
+ *
+ * Any exit status but these three puts the queue in error. So a fault of our own is printed, and
+ * the job goes on. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/io.h"
+#include "lib/base/paths.h"
+#include "lib/base/reportset.h"
+#include "lib/base/settings.h"
+#include "lib/link/client.h"
+
+enum {
+    GO_ON = 0,
+    REQUEUE = 99,
+    JOB_ERROR = 100
+};
+
+/* $TMPDIR is first in the job's PATH. What the site's own procedure put there stays. */
+static void place_shims(void)
+{
+    static const char *const names[] = {"qrsh", "ssh", "rsh"};
+    const char *tmpdir = getenv("TMPDIR");
+
+    for (size_t i = 0; tmpdir && i < COUNT_OF(names); i++) {
+        char *shim = xasprintf("%s/%s", PATH_SHIMS, names[i]);
+        char *link = xasprintf("%s/%s", tmpdir, names[i]);
+
+        if (symlink(shim, link) < 0 && errno != EEXIST)
+            fprintf(stderr, "qtether: make %s: %s\n", link, strerror(errno));
+        free(shim);
+        free(link);
+    }
+}
+
+/* Prints each cause of a retry once, and collects the hosts that did not come up. */
+static void link_hosts(struct client *c, struct reportset *failures)
+{
+    bool noticed[CAUSE_COUNT] = {0};
+    struct report r;
+    struct error err;
+    qt_msg msg = {.node = QT_LEADER, .body.type = QT_LINK_AHEAD};
+    int got;
+
+    client_send(c, &msg, &err);
+    while ((got = client_wait(c, &msg, -1)) >= 0) {
+        if (!got)
+            continue;
+
+        qt_msg_type type = msg.body.type;
+        if (type == QT_NOTICE || type == QT_FAILED)
+            wire_to_report(&BODY(&msg).report, &r);
+        wire_free_msg(&msg);
+        if (type == QT_DONE)
+            return;
+        if (type == QT_FAILED) {
+            reportset_add(failures, &r);
+        } else if (type == QT_NOTICE && !noticed[r.cause]) {
+            noticed[r.cause] = true;
+            report_print_line(&r);
+        }
+    }
+    client_loss(c, &r);
+    report_print(&r); /* the job's first launch starts another leader */
+}
+
+/* Also clears the sender of suspicion if it did link a host. */
+static void ask_settings(struct client *c, struct settings *settings, struct reportset *failures)
+{
+    struct strv words = {0};
+    struct report r;
+    qt_msg answer;
+
+    settings_defaults(settings);
+    if (client_ask(c, &(qt_msg){.tag = 1, .body.type = QT_ASK_HOSTS}, QT_HOSTS, &answer, &r) < 0)
+        return;
+
+    const qt_hosts *hosts = &BODY(&answer).hosts;
+    strv_unpack(&words, hosts->job.settings.qt_words_val, hosts->job.settings.qt_words_len);
+    settings_import(settings, words.v);
+    for (unsigned i = 1; i < hosts->list.list_len; i++)
+        if (hosts->list.list_val[i].state == QT_HOST_UP)
+            reportset_reached(failures, client_host(c));
+    strv_free(&words);
+    wire_free_msg(&answer);
+}
+
+/* Grid Engine counts no requeues, and may grant the same hosts again: so only once. */
+static int verdict(const struct settings *settings)
+{
+    const char *restarted = getenv("RESTARTED");
+
+    if (settings->launch_on_failure == ON_FAILURE_CONTINUE) {
+        fputs("qtether: the job runs all the same, and a launch there tries again\n", stderr);
+        return GO_ON;
+    }
+    if (settings->launch_on_failure == ON_FAILURE_REQUEUE && !(restarted && *restarted != '0')) {
+        fputs("qtether: the job script has not run; the job is requeued\n", stderr);
+        return REQUEUE;
+    }
+    fputs("qtether: the job script has not run; the job is put in error (qmod -cj frees it)\n",
+          stderr);
+    return JOB_ERROR;
+}
+
+static void end_job(struct client *c)
+{
+    struct error err;
+
+    if (client_end_job(c, &err) < 0)
+        error_print(&err);
+}
+
+static int start(const struct job *job)
+{
+    struct settings settings;
+    struct error err;
+    struct client *c = client_open(job, CLIENT_START | CLIENT_OUTSIDE, &err);
+    int status = GO_ON;
+
+    if (!c) {
+        error_print(&err);
+        return GO_ON;
+    }
+    place_shims();
+
+    struct reportset *failures = reportset_create();
+    link_hosts(c, failures);
+    if (!reportset_empty(failures)) {
+        ask_settings(c, &settings, failures);
+        reportset_print(failures);
+        status = verdict(&settings);
+    }
+    reportset_destroy(failures);
+    if (status == GO_ON)
+        client_close(c);
+    else
+        end_job(c);
+    return status;
+}
+
+static int stop(const struct job *job)
+{
+    struct error err;
+    struct client *c = client_open(job, CLIENT_OUTSIDE, &err);
+
+    if (c)
+        end_job(c);
+    else if (err.errnum != ENOENT && err.errnum != ECONNRESET)
+        error_print(&err);
+    return GO_ON;
+}
+
+int main(int argc, char **argv)
+{
+    struct job job;
+
+    io_reserve_stdio();
+    if (argc == 2 && job_from_environment(&job) && job.scheduler == SCHEDULER_GRIDENGINE) {
+        if (!strcmp(argv[1], "start"))
+            return start(&job);
+        if (!strcmp(argv[1], "stop"))
+            return stop(&job);
+    }
+    fputs("qtether-pe-hook start|stop is run by Grid Engine; see qtether-install(1)\n", stderr);
+    return GO_ON;
+}

@@ -1,0 +1,165 @@
+/* qtether-keeper agent|leader ARGS...
+ *     Keeps an agent or the leader. This is the process that the scheduler sees as its task, and
+ *     Grid Engine kills the whole job if a task dies by a signal: so it blocks them all, and
+ *     always exits. Whatever becomes of its child, it ends what that child started.
+ *
+ * qtether-keeper hold COMMAND...
+ *     Holds the local end of another agent's first hop, such as the real qrsh, whose death would
+ *     kill the job too. Sweeps pass it over, and it reads on when our own reader is gone. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/paths.h"
+#include "lib/base/spawn.h"
+#include "plugin/keeper/keeper.h"
+#include "plugin/keeper/sweep.h"
+
+enum {
+    SWEEP_MS = 10000
+}; /* a process that is stuck in the kernel may never go */
+
+/* Returns the pid, or -1 with the reason on stderr. */
+static pid_t start(const struct spawn *s, int *outcome)
+{
+    struct error err;
+    pid_t pid = spawn(s, outcome, &err);
+
+    if (pid < 0)
+        error_print(&err);
+    return pid;
+}
+
+/* Reaps orphans on the way. Returns the wait status of PID. */
+static int finish(pid_t pid, int outcome, const char *program)
+{
+    struct spawn_failure failure;
+    int status = 0;
+
+    for (pid_t ended = 0; ended != pid && ended >= 0;)
+        ended = wait(&status);
+    if (spawn_failed(outcome, &failure))
+        fprintf(stderr, "qtether: run %s: %s\n", program, strerror(failure.errnum));
+    close(outcome);
+    return status;
+}
+
+static int hold(char **command)
+{
+    char data[4096];
+    int ends[2];
+    int outcome;
+    ssize_t n;
+
+    prctl(PR_SET_NAME, HOLDER_NAME);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return EXIT_QTETHER;
+
+    struct spawn s = {.argv = command, .fds = {-1, ends[1], ends[1]}, .fd_count = 3};
+    pid_t pid = start(&s, &outcome);
+    if (pid < 0)
+        return EXIT_QTETHER;
+    close(ends[1]);
+    while ((n = read(ends[0], data, sizeof data)) > 0)
+        io_write_all(STDOUT_FILENO, data, (size_t)n);
+    return spawn_shell_status(finish(pid, outcome, command[0]));
+}
+
+static void end_descendants(bool spare_holders)
+{
+    uint64_t give_up = clock_ms() + SWEEP_MS;
+
+    for (;;) {
+        pid_t ended;
+
+        while ((ended = waitpid(-1, NULL, WNOHANG)) > 0)
+            continue;
+        if (ended < 0 || !sweep(SIGKILL, spare_holders) || clock_ms() > give_up)
+            break;
+        usleep(2000);
+    }
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+}
+
+/* Runs the program again, to tell the rest of the job with the keys in its will. */
+static void announce_death(const char *program, int status, int will)
+{
+    char status_text[16];
+    char *argv[] = {(char *)program, "--died", status_text, NULL};
+    struct spawn s = {.argv = argv, .fds = {-1, 1, 2, -1, will}, .fd_count = KEPT_WILL_FD + 1};
+    int outcome;
+
+    snprintf(status_text, sizeof status_text, "%d", status);
+
+    pid_t pid = start(&s, &outcome);
+    if (pid > 0)
+        finish(pid, outcome, program);
+}
+
+/* The client that summoned a leader is waiting for the end of these. */
+static void let_go_of_client(void)
+{
+    close(STDOUT_FILENO);
+    close(STDERR_FILENO);
+    close(KEPT_LISTENER_FD);
+    io_reserve_stdio();
+}
+
+/* ARGV[0] is free for the program's name. */
+static int keep(char *program, char **argv, bool leader)
+{
+    int will = memfd_create(WILL_NAME, MFD_CLOEXEC);
+    struct spawn s = {
+        .argv = argv,
+        .fds = {-1, 1, 2, leader ? KEPT_LISTENER_FD : -1, will},
+        .fd_count = KEPT_WILL_FD + 1,
+        .group = SPAWN_OWN_GROUP,
+    };
+    int outcome;
+
+    argv[0] = program;
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    pid_t pid = start(&s, &outcome);
+    if (pid < 0)
+        return EXIT_QTETHER;
+    if (leader)
+        let_go_of_client();
+    if (chdir("/") < 0)
+        perror("qtether: enter /");
+
+    int status = finish(pid, outcome, program);
+    int code = spawn_shell_status(status);
+    end_descendants(code != KEPT_JOB_OVER);
+    if (code != KEPT_JOB_OVER && code != KEPT_LEFT)
+        announce_death(program, status, will);
+    while (code != KEPT_JOB_OVER && wait(NULL) > 0)
+        continue; /* for the holders, which the scheduler may end with this task */
+    return code == EXIT_NOT_FOUND || code == EXIT_CANNOT_RUN ? code : 0;
+}
+
+int main(int argc, char **argv)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    io_reserve_stdio();
+    if (argc > 2 && !strcmp(argv[1], "hold"))
+        return hold(argv + 2);
+    if (argc > 2 && !strcmp(argv[1], "agent"))
+        return keep(PATH_AGENT, argv + 1, false);
+    if (argc > 2 && !strcmp(argv[1], "leader"))
+        return keep(PATH_LEADER, argv + 1, true);
+    fputs("qtether-keeper is started by qtether, and not by hand; see qtether(1)\n", stderr);
+    return EXIT_USAGE;
+}

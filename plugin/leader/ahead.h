@@ -1,0 +1,13 @@
+/* LINK_AHEAD: linking a job's hosts before its script runs. An agent holds one of the host's task
+ * slots, so only hosts that keep one spare for a real qrsh -inherit are linked. */
+#pragma once
+
+#include "plugin/leader/leader.h"
+
+struct ahead *ahead_new(struct leader *l);
+void ahead_free(struct ahead *a);
+
+/* A later asker takes the place of an earlier one. */
+void ahead_begin(struct ahead *a, struct asker asker);
+void ahead_happened(struct ahead *a, enum roster_event event, unsigned node,
+                    const struct report *r);

@@ -1,0 +1,32 @@
+/* The root of a job's tree. It owns the allocation and the event log, and runs no task. */
+#pragma once
+
+#include "lib/base/eventlog.h"
+#include "plugin/agent/node.h"
+#include "plugin/agent/scheduler.h"
+#include "plugin/leader/roster.h"
+
+struct leader {
+    /* Set before leader_start(): the node's loop, job, settings and key, and the grant. */
+    struct node node;
+    struct grant grant;
+
+    struct eventlog *log;
+    struct roster *roster;
+    struct timer *roster_timer;
+    struct resolver *resolver;
+    struct script *script;
+    struct ahead *ahead;
+    bool suspended;
+};
+
+/* SCRIPT is the process whose end is the job's, or 0 for the scheduler's job script. */
+void leader_start(struct leader *l, int listener, pid_t script);
+
+/* Also frees the node and the grant. */
+void leader_free(struct leader *l);
+
+const char *leader_host_name(const struct leader *l, unsigned node);
+
+/* Starts NODE unless it is up or gone, and keeps WATCHER told about it. */
+void leader_want(struct leader *l, unsigned node, unsigned watcher);

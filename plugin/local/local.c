@@ -1,0 +1,73 @@
+#include "plugin/local/local.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+#include "lib/link/proto.h"
+#include "plugin/agent/held.h"
+
+enum {
+    LOCAL_HOSTS_MAX = 4096
+};
+
+static int grant_this_machine(struct allocation *a, struct error *err)
+{
+    char name[256] = "localhost";
+    cpu_set_t cpus;
+
+    gethostname(name, sizeof name - 1);
+    if (sched_getaffinity(0, sizeof cpus, &cpus) < 0)
+        return allocation_add(a, name, (unsigned)sysconf(_SC_NPROCESSORS_ONLN), err);
+    return allocation_add(a, name, (unsigned)CPU_COUNT(&cpus), err);
+}
+
+static bool parse_spec(const char *spec, uint64_t *hosts, uint64_t *slots)
+{
+    char *copy = xstrdup(spec);
+    char *rest = copy;
+    bool valid = text_uint(strsep(&rest, "x"), LOCAL_HOSTS_MAX, hosts) &&
+                 text_uint(rest ? rest : "1", QT_TASKS_MAX, slots) && *hosts && *slots;
+
+    free(copy);
+    return valid;
+}
+
+int local_grant(const char *spec, struct grant *grant, struct error *err)
+{
+    uint64_t hosts;
+    uint64_t slots;
+
+    grant->allocation = allocation_create();
+    grant->extra_tasks = 1;
+    if (!spec)
+        return grant_this_machine(grant->allocation, err);
+    if (!parse_spec(spec, &hosts, &slots))
+        return error_set(err, "--local-hosts %s: expected HOSTS[xSLOTS], at most %dx%d", spec,
+                         LOCAL_HOSTS_MAX, QT_TASKS_MAX);
+    for (unsigned i = 1; i <= hosts; i++) {
+        char name[16];
+
+        snprintf(name, sizeof name, "local%u", i);
+        if (allocation_add(grant->allocation, name, (unsigned)slots, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static pid_t find_script(void)
+{
+    return 0; /* the leader is told which process made the job */
+}
+
+static void *start(const struct start_request *request, const struct start_events *events,
+                   void *arg)
+{
+    return held_start(request, NULL, events, arg);
+}
+
+static const struct starter local_starter = {.name = "local", .start = start, .free = held_free};
+
+const struct scheduler local_scheduler = {.find_script = find_script, .starter = &local_starter};
