@@ -1,0 +1,105 @@
+#!/usr/bin/env bats
+# Standard streams and signals between a shim and its task, on local hosts.
+# shellcheck disable=SC2016
+
+load ../lab/common
+
+setup() {
+    export HOME=$BATS_TEST_TMPDIR
+    cd "$HOME" || return
+}
+
+# in_job SCRIPT: run SCRIPT under bash in a job of two local hosts. It may call await.
+in_job() {
+    timeout 120 qtether wrap --local-hosts 2 bash -c "$(declare -f await fail); $1" 3>&-
+}
+
+@test "any bytes pass through stdin, stdout and stderr, and stay apart" {
+    head -c 5M /dev/urandom >in
+    head -c 3M /dev/urandom >other
+    in_job 'ssh local2 "cat other >&2 & cat; wait" <in >out 2>err'
+    cmp in out
+    cmp other err
+}
+
+@test "a slow reader gets all the output before the status" {
+    head -c 20M /dev/urandom >in
+    run -7 in_job 'set -o pipefail; ssh local2 "cat in; exit 7" | { sleep 1; dd bs=1k status=none >out; }'
+    cmp in out
+}
+
+@test "input flows while nobody reads the output" {
+    head -c 8M /dev/urandom >in
+    in_job 'ssh local2 "head -c 8M /dev/zero & cat >copy; touch done; wait" <in |
+        { await 60 test -e done && wc -c >count; }'
+    cmp in copy
+    assert_equal "$(<count)" $((8 << 20))
+}
+
+@test "-n and -nostdin eat no line, and the task sees the end of its input" {
+    run -0 in_job 'seq 3 | while read -r n; do
+        ssh -n local2 "cat; echo $n"; qrsh -inherit -nostdin local2 "cat; echo $n"; done'
+    assert_equal "$(xargs <<<"$output")" "1 1 2 2 3 3"
+}
+
+@test "the shim returns when the task does, with input unread, open or closed" {
+    run -0 in_job 'set -e; yes | ssh local2 head -n 1
+        mkfifo pipe; exec 5<>pipe; ssh local2 echo open <&5; ssh local2 "cat; echo closed" <&-'
+    assert_equal "$(xargs <<<"$output")" "y open closed"
+}
+
+@test "a daemon that is left behind does not hold the shim, and ends with the job" {
+    in_job 'set -e; ssh local2 "setsid -f sh -c \"echo \\\$\\\$ >pid; exec sleep 600\" >/dev/null 2>&1 </dev/null"
+        await 60 test -s pid; ssh local2 true; kill -0 "$(<pid)"'
+    await 30 test ! -e "/proc/$(<pid)/cwd"
+}
+
+@test "output that cannot be written is never exit 0" {
+    run -255 in_job 'ssh local2 echo lost >/dev/full'
+    assert_equal "$output" "qtether: write to stdout: No space left on device"
+    run -0 in_job 'ssh local2 "echo \$\$ >pid; exec yes" | head -n 1; echo "${PIPESTATUS[0]}"
+        await 60 test ! -e "/proc/$(<pid)/cwd"'
+    assert_equal "$(xargs <<<"$output")" "y 141"
+    run -255 in_job 'ssh local2 cat </'
+    assert_equal "$output" "qtether: read from stdin: Is a directory"
+}
+
+@test "inherited descriptors stay blocking" {
+    run -0 in_job 'flags() { grep -h flags /proc/self/fdinfo/{0,5}; }
+        mkfifo pipe; exec 5<>pipe <pipe; before=$(flags)
+        ssh local2 "echo a; touch up; until test -e stop; do sleep 0.1; done" <&0 >&5 2>&5 &
+        await 60 test -e up; during=$(flags); touch stop; wait $!
+        [[ $before == "$during" && $before == "$(flags)" ]]'
+}
+
+@test "signals reach the task, which decides what they mean" {
+    for signal in HUP INT QUIT TERM USR1 USR2; do
+        echo "trap 'echo got $signal; exit 3' $signal; touch up.$signal; sleep 600 >/dev/null 2>&1 & wait" >"task.$signal"
+    done
+    run -0 in_job 'for signal in HUP INT QUIT TERM USR1 USR2; do
+        env --default-signal ssh local2 exec bash task.$signal &
+        await 60 test -e up.$signal; kill -$signal $!; wait $!; echo $?; done'
+    assert_equal "$(xargs <<<"$output")" "got HUP 3 got INT 3 got QUIT 3 got TERM 3 got USR1 3 got USR2 3"
+}
+
+@test "a signal passes stalled output, and the shim does not wait for the reader for ever" {
+    run -0 in_job 'mkfifo pipe; exec 5<>pipe
+        ssh local2 "trap \"touch usr1\" USR1; (trap \"\" USR1; head -c 500k /dev/zero; touch full; exec yes) &
+            while :; do sleep 0.1; done" >&5 2>&5 &
+        await 60 test -e full; kill -USR1 $!; await 60 test -e usr1 || exit
+        kill -TERM $!; wait $!; echo $?'
+    assert_equal "${lines[-1]}" 143
+}
+
+@test "a shim that is killed takes its task with it" {
+    in_job 'ssh local2 "echo \$\$ >pid; exec sleep 600" &
+        await 60 test -s pid; kill -KILL $!; await 60 test ! -e "/proc/$(<pid)/cwd"'
+}
+
+@test "a shim in the background is not stopped by typing on its terminal" {
+    need_commands script
+    echo 'set -m; ssh local2 "sleep 1; echo finished" & wait $!; echo "status $?"; touch done' >session
+    run -0 in_job '{ echo typed; await 60 test -e done; } | script -qec "bash session" /dev/null'
+    assert_contains "$output" finished
+    assert_contains "$output" "status 0"
+}
