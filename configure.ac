@@ -25,6 +25,16 @@ AS_IF([test "$have_munge" = yes], [AC_DEFINE([HAVE_MUNGE], [1], [Define if libmu
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
+AC_ARG_WITH([pmix],
+    [AS_HELP_STRING([--with-pmix], [start Open MPI ranks with libpmix (default: if it is there)])])
+AS_IF([test "$with_pmix" != no],
+    [PKG_CHECK_MODULES([PMIX], [pmix >= 4.2], [have_pmix=yes],
+        [AS_IF([test "$with_pmix" = yes], [AC_MSG_ERROR([libpmix 4.2 or later is missing])])])])
+AS_IF([test "$have_pmix" = yes], [AC_DEFINE([HAVE_PMIX], [1], [qtether-pmix is built.])])
+AC_DEFINE_UNQUOTED([PMIX_BUILT_VERSION], ["$($PKG_CONFIG --modversion pmix 2>/dev/null)"],
+    [The release of libpmix.])
+AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])
+
 dnl The shared libtirpc loads Kerberos, and on RHEL OpenSSL with it, at every start of a shim.
 dnl Only its XDR routines are used, so take them from the static library where there is one.
 AC_MSG_CHECKING([whether XDR can be linked statically])

@@ -11,6 +11,7 @@ static const struct verb {
     int (*main)(int argc, char **argv);
     const char *summary;
 } verbs[] = {
+    {"run", run_main, "start ranks across the job, with or without MPI"},
     {"wrap", wrap_main, "run a command so that its remote launches go through qtether"},
     {"why", why_main, "tell what went wrong in a job, or in many"},
     {"qsub", qsub_main, "check a job against the cluster's limits, and submit it"},

@@ -169,6 +169,11 @@ enum qt_msg_type {
     QT_EXITED = 36,
     QT_CLIENT_GONE = 37, /* from the relay: end this client's tasks */
 
+    /* Steps of qtether run. */
+    QT_TAKE_SLOTS = 40, /* to the leader; answered by SLOTS once enough are free, or FAILED */
+    QT_SLOTS = 41,      /* they are the client's until it is gone */
+    QT_MPI_WANTED = 42, /* from an agent: a rank has called on a server that is not running */
+
     /* Agent and leader. */
     QT_HERE = 50,         /* up: an agent's first message */
     QT_WANT_HOST = 51,    /* up: link this node, and keep us told about it */
@@ -214,6 +219,7 @@ struct qt_host {
     qt_name name;
     unsigned slots;
     qt_host_state state;
+    unsigned parent; /* the node that it is linked to, or 0 */
 };
 
 struct qt_hosts {
@@ -227,6 +233,42 @@ struct qt_task {
     bool wants_input;        /* otherwise its stdin is /dev/null */
 };
 
+/* struct plan in pe/plan.h. */
+struct qt_take_slots {
+    unsigned rule;
+    unsigned ranks;
+    unsigned hosts;
+    unsigned slots_each;
+    unsigned limits<QT_NODES_MAX>;
+};
+
+const QT_RANKS_MAX = 1048576;
+const QT_SLOTS_MAX = 2097152;
+
+struct qt_slots {
+    unsigned ranks<QT_NODES_MAX>;   /* on each host of the allocation */
+    unsigned numbers<QT_SLOTS_MAX>; /* of the slots taken, from 0 on each host, host after host */
+};
+
+const QT_MPI_PMI = 1;
+const QT_MPI_PMIX = 2;
+
+enum qt_bind {
+    QT_BIND_NONE = 0,
+    QT_BIND_SLOTS = 1 /* where the agent's cores, or hardware threads, are as many as the slots */
+};
+
+/* What makes a launch part of a step. Without RANKS, its one task is the step's MPI server. */
+struct qt_step {
+    unsigned hyper id; /* random */
+    unsigned size;
+    unsigned mpi; /* the interfaces on offer, or the one that is served */
+    qt_bind bind;
+    unsigned host_slots;
+    unsigned ranks<QT_TASKS_MAX>;  /* of each task */
+    unsigned slots<QT_SLOTS_MAX>;  /* the same number for each task */
+};
+
 const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's shell */
 const QT_LAUNCH_CWD_MAYBE = 2; /* start in the home directory if CWD cannot be entered */
 
@@ -238,6 +280,7 @@ struct qt_launch {
     unsigned umask;
     unsigned window; /* each task's first output credit */
     qt_task tasks<QT_TASKS_MAX>;
+    qt_step *step;
 };
 
 struct qt_started {
@@ -313,6 +356,12 @@ case QT_SIGNAL:
     unsigned signal;
 case QT_EXITED:
     qt_exited exited;
+case QT_TAKE_SLOTS:
+    qt_take_slots take;
+case QT_SLOTS:
+    qt_slots slots;
+case QT_MPI_WANTED:
+    unsigned mpi;
 case QT_HERE:
     qt_here here;
 case QT_WANT_HOST:
@@ -341,6 +390,125 @@ struct qt_msg {
     qt_body body;
 };
 
+/*
+ * Parcels: between qtether run and its helper programs, as records on a helper's stdin (down) and
+ * stdout (up). A helper exits at the end of its input.
+ */
+
+const QT_EVERY_NODE = 0;
+
+enum qt_parcel_type {
+    QT_BRANCHES = 1, /* down, first, to a relay: the helpers to start and pass parcels to */
+    QT_TROUBLE = 2,  /* up: the helper has failed */
+
+    /* An MPI server. In a fence, each host sends any FENCE_DATA and then FENCE. When all have,
+     * each gets the data of all, and then FENCE. */
+    QT_MAP = 10,    /* down, first */
+    QT_JOINED = 11, /* up: this rank has reached its first barrier */
+    QT_FENCE_DATA = 12,
+    QT_FENCE = 13,
+    QT_ABORT = 14,      /* up */
+    QT_RANK_ENDED = 15, /* down; answered by VERDICT, after any ABORT from that rank */
+    QT_VERDICT = 16,
+
+    /* The stage helper, which prepares a host before the ranks start. */
+    QT_FIND_PROGRAM = 20, /* down: fail unless it can be run */
+    QT_CREATE_FILE = 21,  /* down: create it, or make it empty */
+    QT_COPY = 22,         /* down: begin a program of this name in a private directory */
+    QT_COPY_DATA = 23,    /* down */
+    QT_STAGE = 24,        /* down, last; answered by STAGED unless there was TROUBLE */
+    QT_STAGED = 25,       /* up: the private directory, or empty */
+
+    /* A rank on a terminal. Both go down, and WINDOW is first. */
+    QT_WINDOW = 30,
+    QT_KEYS = 31
+};
+
+struct qt_member {
+    unsigned node;
+    unsigned parent;
+    qt_name host;
+};
+
+struct qt_branches {
+    qt_text helper;
+    unsigned hyper step;
+    unsigned mpi; /* which of the step's interfaces it serves, or 0 */
+    qt_member members<QT_NODES_MAX>;
+};
+
+struct qt_map {
+    unsigned hyper step;
+    qt_member hosts<QT_NODES_MAX>;
+    unsigned host_of_rank<QT_RANKS_MAX>;
+    unsigned program_sizes<QT_RANKS_MAX>;
+    bool oversubscribed;
+};
+
+struct qt_abort {
+    unsigned rank;
+    int code;
+};
+
+enum qt_mpi_state {
+    QT_MPI_ABSENT = 0,
+    QT_MPI_JOINED = 1,
+    QT_MPI_FINALIZED = 2
+};
+
+struct qt_verdict {
+    unsigned rank;
+    qt_mpi_state state;
+};
+
+struct qt_find_program {
+    string name<65536>;
+    string search_path<131072>;
+    string cwd<65536>;
+};
+
+struct qt_window {
+    unsigned rows;
+    unsigned columns;
+};
+
+union qt_content switch (qt_parcel_type type) {
+case QT_BRANCHES:
+    qt_branches branches;
+case QT_TROUBLE:
+    qt_report report;
+case QT_MAP:
+    qt_map map;
+case QT_JOINED:
+case QT_RANK_ENDED:
+    unsigned rank;
+case QT_FENCE_DATA:
+case QT_COPY_DATA:
+case QT_KEYS:
+    qt_data data;
+case QT_ABORT:
+    qt_abort abort;
+case QT_VERDICT:
+    qt_verdict verdict;
+case QT_FIND_PROGRAM:
+    qt_find_program find;
+case QT_CREATE_FILE:
+case QT_COPY:
+case QT_STAGED:
+    string path<65536>;
+case QT_WINDOW:
+    qt_window window;
+case QT_FENCE:
+case QT_STAGE:
+    void;
+};
+
+struct qt_parcel {
+    unsigned node; /* the helper that it is for, or from */
+    qt_content content;
+};
+
 %/* The arm of a union: FRAME(f).hello, BODY(m).launch. */
 %#define FRAME(frame) ((frame)->qt_frame_u)
 %#define BODY(msg) ((msg)->body.qt_body_u)
+%#define CONTENT(parcel) ((parcel)->content.qt_content_u)

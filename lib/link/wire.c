@@ -81,6 +81,21 @@ void wire_free_msg(qt_msg *msg)
     xdr_free(CODEC(xdr_qt_msg), msg);
 }
 
+bool wire_put_parcel(struct buf *out, const qt_parcel *parcel)
+{
+    return put(out, CODEC(xdr_qt_parcel), parcel, QT_MSG_MAX);
+}
+
+enum wire_result wire_take_parcel(struct buf *in, qt_parcel *parcel)
+{
+    return take(in, CODEC(xdr_qt_parcel), parcel, sizeof *parcel, QT_MSG_MAX);
+}
+
+void wire_free_parcel(qt_parcel *parcel)
+{
+    xdr_free(CODEC(xdr_qt_parcel), parcel);
+}
+
 qt_report wire_from_report(const struct report *r)
 {
     return (qt_report){

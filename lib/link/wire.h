@@ -17,14 +17,17 @@ enum wire_result {
  * string of the arm in use must be set: "" and not NULL. */
 bool wire_put_frame(struct buf *out, const qt_frame *frame);
 bool wire_put_msg(struct buf *out, const qt_msg *msg);
+bool wire_put_parcel(struct buf *out, const qt_parcel *parcel);
 
 /* Remove the first record from IN. After WIRE_OK the caller frees it. A record that is too long,
  * does not decode or has bytes left over is WIRE_BAD, and the stream is then of no more use. */
 enum wire_result wire_take_frame(struct buf *in, qt_frame *frame);
 enum wire_result wire_take_msg(struct buf *in, qt_msg *msg);
+enum wire_result wire_take_parcel(struct buf *in, qt_parcel *parcel);
 
 void wire_free_frame(qt_frame *frame);
 void wire_free_msg(qt_msg *msg);
+void wire_free_parcel(qt_parcel *parcel);
 
 /* The result borrows R's text. */
 qt_report wire_from_report(const struct report *r);

@@ -288,7 +288,9 @@ static int prepare_child(void *arg)
     if (spec->fallback_cwd && chdir(spec->cwd) < 0 && chdir(spec->fallback_cwd) < 0 &&
         chdir("/") < 0)
         return errno;
-    return fdlimit_restore(NULL);
+
+    int errnum = spec->prepare ? spec->prepare(spec->prepare_arg) : 0;
+    return errnum ? errnum : fdlimit_restore(NULL);
 }
 
 /* Returns 0 or an errno. */
@@ -298,8 +300,8 @@ static int start_process(struct task *t, const struct task_spec *spec)
         .argv = spec->argv,
         .env = spec->env,
         .cwd = spec->fallback_cwd ? NULL : spec->cwd,
-        .fds = {-1, -1, -1},
-        .fd_count = 3,
+        .fds = {-1, -1, -1, spec->extra_fd},
+        .fd_count = spec->extra_fd ? 4 : 3,
         .group = SPAWN_OWN_GROUP,
         .prepare = prepare_child,
         .arg = (void *)spec,

@@ -14,6 +14,11 @@ struct task_spec {
     const char *fallback_cwd; /* NULL: it is an error if CWD cannot be entered */
     unsigned umask, window;
     bool wants_input;
+
+    /* For a step of qtether run; otherwise zero. The caller closes EXTRA_FD. */
+    int extra_fd; /* becomes descriptor 3 */
+    int (*prepare)(void *arg); /* as in struct spawn */
+    void *prepare_arg;
 };
 
 struct task_ops {

@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
 #include "plugin/agent/fdlimit.h"
 #include "plugin/agent/shortage.h"
+#include "plugin/agent/steps.h"
 #include "plugin/keeper/sweep.h"
 
 enum {
@@ -41,6 +43,7 @@ struct tasks {
     unsigned count;
     TAILQ_HEAD(, batch) batches;
     struct timer *more;
+    struct steps *steps;
     bool suspended;
 
     /* The kernel's count of kills for memory, at the last sample and at the one before. */
@@ -165,16 +168,22 @@ static void start_next(struct tasks *all, struct batch *b)
         .wants_input = wanted->wants_input,
     };
     struct strv own = {0};
+    struct step_task extras;
+    unsigned index = b->next++;
 
-    b->next++;
     if (!has_room(all, &spec.owner))
         return;
     strv_unpack(&own, wanted->variables.variables_val, wanted->variables.variables_len);
+    if (!b->launch.step ||
+        steps_prepare(all->steps, b->launch.step, index, b->env.v, &spec, &own, &extras)) {
+        char **env = task_environment(&own, &b->env);
 
-    char **env = task_environment(&own, &b->env);
-    spec.env = env;
-    add_task(all, &spec);
-    free(env);
+        spec.env = env;
+        add_task(all, &spec);
+        free(env);
+    }
+    if (spec.extra_fd)
+        close(spec.extra_fd);
     strv_free(&own);
 }
 
@@ -236,6 +245,7 @@ static void abandon(struct tasks *all, unsigned node, unsigned client)
         if (e->owner.node == node && (!client || e->owner.client == client))
             task_abandon(e->task);
     }
+    steps_abandon(all->steps, node, client);
 }
 
 void tasks_take(struct tasks *all, qt_msg *msg)
@@ -274,6 +284,7 @@ struct tasks *tasks_new(struct node *n, const struct account *account)
     all->node = n;
     all->account = account;
     TAILQ_INIT(&all->batches);
+    all->steps = steps_new(n);
     all->more = timer_new(n->loop, start_batches, all);
     all->sampler = timer_new(n->loop, sample_oom_kills, all);
     return all;
@@ -291,6 +302,7 @@ void tasks_free(struct tasks *all)
         next = LIST_NEXT(e, in_all);
         remove_entry(e);
     }
+    steps_free(all->steps);
     timer_free(all->more);
     timer_free(all->sampler);
     free(all);

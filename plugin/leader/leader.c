@@ -6,6 +6,7 @@
 #include "plugin/leader/inside.h"
 #include "plugin/leader/resolve.h"
 #include "plugin/leader/script.h"
+#include "plugin/leader/slots.h"
 
 const char *leader_host_name(const struct leader *l, unsigned node)
 {
@@ -79,7 +80,10 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
     if (event == ROSTER_UP && l->suspended)
         tell_suspension(l, node);
     if (event == ROSTER_LOST || event == ROSTER_LEFT)
+{
         tree_forget(l->node.tree, node);
+        slots_release(l->slots, node, 0);
+}
     ahead_happened(l->ahead, event, node, r);
 }
 
@@ -121,12 +125,27 @@ static void answer_hosts(struct leader *l, struct asker asker)
     for (unsigned i = 0; i < l->node.hosts; i++)
         list[i] =
             (qt_host){(char *)leader_host_name(l, i + 1), allocation_slots(l->grant.allocation, i),
-                      roster_state(l->roster, i + 1)};
+                      roster_state(l->roster, i + 1), roster_parent(l->roster, i + 1)};
 
     qt_hosts hosts = {node_describe_job(&l->node, &store), l->grant.rule, {l->node.hosts, list}};
     node_answer(&l->node, &asker, (qt_body){QT_HOSTS, {.hosts = hosts}});
     buf_free(&store);
     free(list);
+}
+
+static void grant_slots(void *arg, const struct asker *to, const qt_slots *slots)
+{
+    node_answer(&((struct leader *)arg)->node, to, (qt_body){QT_SLOTS, {.slots = *slots}});
+}
+
+static void take_slots(struct leader *l, struct asker asker, const qt_take_slots *request)
+{
+    struct report r;
+
+    if (slots_take(l->slots, asker, request))
+        return;
+    report_init(&r, CAUSE_LIMIT_REACHED, l->node.host, "the step asks for more slots than it can get");
+    node_answer_report(&l->node, &asker, QT_FAILED, &r);
 }
 
 static void take_from_client(struct leader *l, const qt_msg *msg)
@@ -137,6 +156,10 @@ static void take_from_client(struct leader *l, const qt_msg *msg)
         answer_hosts(l, asker_of(msg));
     else if (msg->body.type == QT_LINK_AHEAD)
         ahead_begin(l->ahead, asker_of(msg));
+    else if (msg->body.type == QT_TAKE_SLOTS)
+        take_slots(l, asker_of(msg), &BODY(msg).take);
+    else if (msg->body.type == QT_CLIENT_GONE)
+        slots_release(l->slots, msg->node, msg->client);
     else if (msg->body.type == QT_END_JOB)
         node_end(&l->node, true);
 }
@@ -223,6 +246,7 @@ void leader_start(struct leader *l, int listener, pid_t script)
     l->roster_timer = timer_new(n->loop, run_roster, l);
     l->resolver = resolver_new(l);
     l->ahead = ahead_new(l);
+    l->slots = slots_new(l->grant.allocation, grant_slots, l);
     l->script = script_watch(n->loop, scheduler_of(n->job.scheduler), script, &script_ops, l);
     l->log = eventlog_open(scheduler_name(n->job.scheduler), n->job.id, &n->settings);
     eventlog_step(l->log, "job-start", n->host, NULL);
@@ -232,6 +256,7 @@ void leader_free(struct leader *l)
 {
     eventlog_close(l->log);
     script_free(l->script);
+    slots_free(l->slots);
     ahead_free(l->ahead);
     resolver_free(l->resolver);
     timer_free(l->roster_timer);

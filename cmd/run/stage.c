@@ -1,0 +1,232 @@
+#include "cmd/run/stage.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cmd/run/filename.h"
+#include "lib/base/io.h"
+#include "lib/base/lookup.h"
+#include "lib/base/paths.h"
+#include "lib/link/fanout.h"
+
+struct stage {
+    const struct step_spec *spec;
+    struct fanout *fanout;
+    int *programs;    /* descriptors, with --bcast */
+    unsigned copying; /* the program that is being sent */
+    char **answers;   /* for each host: the directory of its copies, or empty */
+    unsigned awaited;
+    bool abandoned;
+    void (*trouble)(void *arg, const struct report *r, int status);
+    void *arg;
+};
+
+bool stage_needed(const struct run_options *o)
+{
+    return o->bcast || o->output || o->error;
+}
+
+static void send_path(struct stage *s, unsigned node, qt_parcel_type type, const char *path)
+{
+    qt_parcel parcel = {.node = node, .content.type = type};
+
+    CONTENT(&parcel).path = (char *)path;
+    fanout_send(s->fanout, &parcel);
+}
+
+static int status_of(const struct report *r)
+{
+    if (r->cause != CAUSE_EXEC_FAILED)
+        return EXIT_QTETHER;
+    return strstr(r->observed, strerror(ENOENT)) ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static void fail_to_read(struct stage *s, unsigned program, int errnum)
+{
+    struct report r;
+
+    report_init(&r, CAUSE_EXEC_FAILED, client_host(s->spec->client), "read %s for --bcast: %s",
+                s->spec->options->programs[program].argv.v[0], strerror(errnum));
+    s->abandoned = true;
+    s->trouble(s->arg, &r, status_of(&r));
+}
+
+static void on_parcel(void *arg, const qt_parcel *parcel)
+{
+    struct stage *s = arg;
+    const struct layout *l = s->spec->layout;
+    char **answer = &s->answers[layout_host_of_node(l, parcel->node) - l->hosts];
+    bool staged = parcel->content.type == QT_STAGED;
+    struct report r;
+
+    if (*answer)
+        return;
+    *answer = xstrdup(staged ? CONTENT(parcel).path : "");
+    s->awaited--;
+    if (parcel->content.type != QT_TROUBLE)
+        return;
+    wire_to_report(&CONTENT(parcel).report, &r);
+    /* A helper's own complaint leaves it running. Otherwise a relay may be gone, and with it the
+     * answers of the hosts below. */
+    s->abandoned |= r.task != TASK_NOT_STARTED;
+    s->trouble(s->arg, &r, status_of(&r));
+}
+
+static void check_programs(struct stage *s, const struct layout_host *host)
+{
+    const struct step_spec *spec = s->spec;
+    qt_parcel parcel = {.node = host->node, .content.type = QT_FIND_PROGRAM};
+    const char *search_path = getenv("PATH");
+
+    for (unsigned i = 0; i < host->rank_count; i++) {
+        unsigned program = spec->layout->ranks[host->ranks[i]].program;
+
+        if (i && program == spec->layout->ranks[host->ranks[i - 1]].program)
+            continue;
+        CONTENT(&parcel).find = (qt_find_program){
+            .name = spec->options->bcast ? "" : spec->options->programs[program].argv.v[0],
+            .search_path = (char *)(search_path ? search_path : "/bin:/usr/bin"),
+            .cwd = (char *)spec->cwd,
+        };
+        fanout_send(s->fanout, &parcel);
+    }
+}
+
+static void create_files(struct stage *s, const struct layout_host *host, const char *pattern)
+{
+    struct buf path = {0};
+
+    for (unsigned i = 0; pattern && i < (filename_has(pattern, 'r') ? host->rank_count : 1); i++) {
+        path.len = 0;
+        step_file(s->spec, pattern, host->ranks[i], &path);
+        send_path(s, host->node, QT_CREATE_FILE, buf_str(&path));
+    }
+    buf_free(&path);
+}
+
+static void begin_copy(struct stage *s)
+{
+    const struct run_options *o = s->spec->options;
+
+    if (s->copying < o->program_count)
+        send_path(s, QT_EVERY_NODE, QT_COPY, basename(o->programs[s->copying].argv.v[0]));
+    else
+        fanout_send(s->fanout, &(qt_parcel){.content.type = QT_STAGE});
+}
+
+static void copy_more(struct stage *s)
+{
+    qt_parcel parcel = {.content.type = QT_COPY_DATA};
+    struct buf piece = {0};
+
+    while (s->copying < s->spec->options->program_count && !stage_settled(s) &&
+           fanout_backlog(s->fanout) < FANOUT_BACKLOG_MAX) {
+        piece.len = 0;
+
+        ssize_t len = io_read_some(s->programs[s->copying], &piece, QT_DATA_MAX);
+        if (len < 0) {
+            fail_to_read(s, s->copying, errno);
+        } else if (len == 0) {
+            s->copying++;
+            begin_copy(s);
+        } else {
+            CONTENT(&parcel).data = (qt_data){(u_int)len, piece.data};
+            fanout_send(s->fanout, &parcel);
+        }
+    }
+    buf_free(&piece);
+}
+
+static void open_programs(struct stage *s)
+{
+    const struct run_options *o = s->spec->options;
+
+    for (unsigned i = 0; i < o->program_count; i++) {
+        s->programs[i] = -1;
+        if (!o->bcast)
+            continue;
+
+        char *path = lookup_program(o->programs[i].argv.v[0], getenv("PATH"));
+        if (!path || (s->programs[i] = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+            fail_to_read(s, i, errno);
+        free(path);
+    }
+}
+
+struct stage *stage_create(const struct step_spec *spec,
+                           void (*trouble)(void *arg, const struct report *r, int status),
+                           void *arg)
+{
+    const struct layout *l = spec->layout;
+    const struct run_options *o = spec->options;
+    struct stage *s = xcalloc(1, sizeof *s);
+
+    *s = (struct stage){.spec = spec, .awaited = l->host_count, .trouble = trouble, .arg = arg};
+    s->answers = xcalloc(l->host_count, sizeof *s->answers);
+    s->programs = xcalloc(o->program_count, sizeof *s->programs);
+    s->copying = o->bcast ? 0 : o->program_count;
+    open_programs(s);
+    if (s->abandoned)
+        return s;
+
+    qt_branches branches = {
+        .helper = PATH_STAGE,
+        .members = {l->host_count, step_members(spec, spec->hosts)},
+    };
+    s->fanout = fanout_create(spec->client, TAG_STAGE, &branches, on_parcel, s);
+    free(branches.members.members_val);
+    for (unsigned i = 0; i < l->host_count; i++) {
+        check_programs(s, &l->hosts[i]);
+        create_files(s, &l->hosts[i], o->output);
+        create_files(s, &l->hosts[i], o->error);
+    }
+    begin_copy(s);
+    copy_more(s);
+    return s;
+}
+
+void stage_destroy(struct stage *s)
+{
+    if (!s)
+        return;
+    for (unsigned i = 0; i < s->spec->layout->host_count; i++)
+        free(s->answers[i]);
+    for (unsigned i = 0; i < s->spec->options->program_count; i++)
+        io_close(&s->programs[i]);
+    fanout_destroy(s->fanout);
+    free(s->answers);
+    free(s->programs);
+    free(s);
+}
+
+void stage_handle(struct stage *s, const qt_msg *msg)
+{
+    if (!s->fanout)
+        return;
+    fanout_handle(s->fanout, msg);
+    copy_more(s);
+}
+
+bool stage_settled(const struct stage *s)
+{
+    return s->abandoned || !s->awaited || fanout_done(s->fanout);
+}
+
+const char *stage_copies(const struct stage *s, unsigned host)
+{
+    return s && s->spec->options->bcast ? s->answers[host] : NULL;
+}
+
+void stage_close(struct stage *s)
+{
+    s->abandoned = true;
+    fanout_close(s->fanout);
+}
+
+bool stage_closed(const struct stage *s)
+{
+    return fanout_done(s->fanout);
+}

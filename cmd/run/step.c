@@ -1,0 +1,561 @@
+#include "cmd/run/step.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cmd/run/filename.h"
+#include "cmd/run/mpi.h"
+#include "cmd/run/outcome.h"
+#include "cmd/run/ranks.h"
+#include "lib/base/reportset.h"
+
+enum {
+    GRACE_MS = 3000,     /* from SIGTERM to SIGKILL */
+    PATIENCE_MS = 10000, /* for an answer to SIGKILL, and for the helpers to exit */
+    STALL_MS = 3000,     /* a reader of our output may rest so long once we are told to end */
+    LATE_NOTICE_MS = 30000,
+
+    /* Reports are held so long, for other hosts' to join them. */
+    GATHER_MS = 3000,
+    GATHER_LAUNCHES_MS = 30000,
+
+    NOTICES_MAX = 8,
+};
+
+/* A step goes down this list, and may skip any phase. */
+enum phase {
+    STAGING,
+    RUNNING,
+    CLOSING, /* the helpers */
+    DRAINING /* our output */
+};
+
+enum alarm {
+    ALARM_TIMEOUT,
+    ALARM_KILL,
+    ALARM_PATIENCE,
+    ALARM_STALL,
+    ALARM_LATE_NOTICE,
+    ALARM_LATE,
+    ALARM_REPORTS,
+    ALARM_ADVANCE,
+    ALARMS
+};
+
+struct step {
+    const struct step_spec *spec;
+    struct loop *loop;
+    struct watch *watch;
+    struct timer *alarms[ALARMS];
+
+    struct stage *stage;
+    struct ranks *ranks;
+    struct mpi *mpi;
+    struct output *output;
+    struct outcome *outcome;
+    struct reportset *reports; /* not yet printed */
+
+    enum phase phase;
+    bool ending;     /* we are ending the ranks */
+    bool abandoning; /* ... and wait for them no longer */
+    int interrupt;   /* a signal, or the timeout: ranks that have not started are not waited for */
+    bool mpi_seen, output_failed, summarized;
+    unsigned notices;
+};
+
+qt_member *step_members(const struct step_spec *spec, const qt_hosts *hosts)
+{
+    qt_member *members = xcalloc(spec->layout->host_count, sizeof *members);
+
+    for (unsigned i = 0; i < spec->layout->host_count; i++) {
+        const struct layout_host *host = &spec->layout->hosts[i];
+
+        members[i] = (qt_member){host->node, hosts->list.list_val[host->node - 1].parent,
+                                 (char *)host->name};
+    }
+    return members;
+}
+
+void step_file(const struct step_spec *spec, const char *pattern, unsigned rank, struct buf *out)
+{
+    const struct layout *l = spec->layout;
+    struct filename_values values = {rank, l->hosts[l->ranks[rank].host].name, spec->job->id};
+
+    if (*pattern != '/')
+        buf_printf(out, "%s/", spec->cwd);
+    filename_expand(pattern, &values, out);
+}
+
+/* After anything that may have queued a message or changed the phase. */
+static void wake(void *arg)
+{
+    struct step *s = arg;
+
+    timer_soon(s->alarms[ALARM_ADVANCE]);
+}
+
+static void print_reports(void *arg)
+{
+    struct step *s = arg;
+    struct buf text = {0};
+
+    reportset_reached(s->reports, NULL);
+    reportset_format(s->reports, &text);
+    output_say(s->output, &text);
+    buf_free(&text);
+    reportset_destroy(s->reports);
+    s->reports = reportset_create();
+}
+
+static void hold_report(void *arg, const struct report *r)
+{
+    struct step *s = arg;
+
+    if (reportset_empty(s->reports))
+        timer_in(s->alarms[ALARM_REPORTS],
+                 s->phase == STAGING || ranks_starting(s->ranks) ? GATHER_LAUNCHES_MS : GATHER_MS);
+    reportset_add(s->reports, r);
+}
+
+/* After a launch was answered. */
+static void hasten_reports(struct step *s)
+{
+    if (!ranks_starting(s->ranks) && !reportset_empty(s->reports))
+        timer_in(s->alarms[ALARM_REPORTS], GATHER_MS);
+}
+
+static void end_ranks(struct step *s, int sig)
+{
+    if (s->ending || s->phase > RUNNING)
+        return;
+    s->ending = true;
+    ranks_signal(s->ranks, sig);
+    ranks_signal(s->ranks, SIGCONT);
+    timer_in(s->alarms[ALARM_KILL], GRACE_MS);
+    wake(s);
+}
+
+static void kill_ranks(void *arg)
+{
+    struct step *s = arg;
+
+    ranks_signal(s->ranks, SIGKILL);
+    timer_in(s->alarms[ALARM_PATIENCE], PATIENCE_MS);
+    wake(s);
+}
+
+static void abandon_ranks(struct step *s)
+{
+    s->abandoning = true;
+    ranks_abandon(s->ranks);
+}
+
+static void lose_patience(void *arg)
+{
+    struct step *s = arg;
+
+    /* A rank's end comes after its output, which a slow reader holds up. */
+    if (s->phase == RUNNING && !output_drained(s->output))
+        timer_in(s->alarms[ALARM_PATIENCE], PATIENCE_MS);
+    else if (s->phase == RUNNING)
+        abandon_ranks(s);
+    else
+        s->phase = DRAINING;
+    wake(s);
+}
+
+static void end_if_failure_is_fatal(struct step *s)
+{
+    enum kill_choice choice = s->spec->options->kill_on_fail;
+
+    if (outcome_status(s->outcome) &&
+        (choice == KILL_ALWAYS || (choice == KILL_IF_MPI && mpi_in_use(s->mpi))))
+        end_ranks(s, SIGTERM);
+}
+
+static void on_rank_started(void *arg, unsigned rank)
+{
+    struct step *s = arg;
+
+    mpi_rank_started(s->mpi, rank);
+    hasten_reports(s);
+}
+
+static void note_exit(struct step *s, unsigned rank, const qt_exited *exited)
+{
+    int status = (int)exited->status;
+    int sig = (int)exited->signal;
+
+    if (s->ending && (sig == SIGTERM || sig == SIGKILL || sig == SIGPIPE))
+        outcome_rank_ended_by_us(s->outcome, rank);
+    else if (sig)
+        outcome_rank_failed(s->outcome, rank, status, "killed by signal %d (%s)", sig,
+                            strsignal(sig));
+    else if (status)
+        outcome_rank_failed(s->outcome, rank, status, "exited with status %d", status);
+}
+
+static void on_rank_ended(void *arg, unsigned rank, const qt_exited *exited, bool had_started)
+{
+    struct step *s = arg;
+    bool ours = !exited || exited->ours;
+
+    if (exited && exited->report && exited->report->task == TASK_NOT_STARTED)
+        had_started = false; /* its process was made, but not its program */
+    if (exited && had_started)
+        note_exit(s, rank, exited);
+    else if (had_started || s->abandoning)
+        outcome_rank_failed(s->outcome, rank, EXIT_QTETHER, "%s",
+                            had_started ? "lost, and may still be running" : "not seen to start");
+    else
+        outcome_fail(s->outcome, ours ? EXIT_QTETHER : (int)exited->status);
+    if (!had_started)
+        hasten_reports(s);
+    mpi_rank_ended(s->mpi, rank, ours || exited->status || s->ending || s->interrupt);
+    end_if_failure_is_fatal(s);
+}
+
+static void on_mpi_failure(void *arg, unsigned rank, int status, const char *how)
+{
+    struct step *s = arg;
+
+    if (how)
+        outcome_rank_explained(s->outcome, rank, status, how);
+    if (outcome_status(s->outcome))
+        end_ranks(s, SIGTERM);
+}
+
+static void on_mpi_rank_left(void *arg, unsigned rank)
+{
+    struct step *s = arg;
+
+    outcome_rank_explained(s->outcome, rank, EXIT_FAILURE, "exited without calling MPI_Finalize");
+    end_if_failure_is_fatal(s);
+}
+
+static void on_stage_trouble(void *arg, const struct report *r, int status)
+{
+    struct step *s = arg;
+
+    if (s->phase != STAGING)
+        return;
+    hold_report(s, r);
+    outcome_fail(s->outcome, status);
+}
+
+static void on_mpi_trouble(void *arg, const struct report *r)
+{
+    struct step *s = arg;
+
+    if (s->ending)
+        return;
+    hold_report(s, r);
+    outcome_fail(s->outcome, EXIT_QTETHER);
+    end_ranks(s, SIGTERM);
+}
+
+static bool name_late_ranks(struct step *s, const char *what)
+{
+    struct buf late = {0};
+    bool any = s->phase == RUNNING && !s->ending && mpi_describe_late(s->mpi, &late);
+
+    if (any)
+        output_sayf(s->output, "%s: %s the barrier in MPI_Init", buf_str(&late), what);
+    buf_free(&late);
+    return any;
+}
+
+static void notice_late_ranks(void *arg)
+{
+    name_late_ranks(arg, "other ranks are waiting for it at");
+}
+
+static void give_up_late_ranks(void *arg)
+{
+    struct step *s = arg;
+
+    if (!name_late_ranks(s, "--mpi-timeout has passed before it reached"))
+        return;
+    outcome_fail(s->outcome, EXIT_QTETHER);
+    end_ranks(s, SIGTERM);
+}
+
+static void notice_mpi(struct step *s)
+{
+    uint64_t timeout = s->spec->options->mpi_timeout_ms;
+
+    if (s->mpi_seen || !mpi_in_use(s->mpi))
+        return;
+    s->mpi_seen = true;
+    timer_in(s->alarms[ALARM_LATE_NOTICE], LATE_NOTICE_MS);
+    if (timeout)
+        timer_in(s->alarms[ALARM_LATE], timeout);
+    end_if_failure_is_fatal(s);
+}
+
+static void drop_stalled_output(void *arg)
+{
+    struct step *s = arg;
+
+    output_drop_stalled(s->output, STALL_MS);
+    timer_in(s->alarms[ALARM_STALL], STALL_MS / 4);
+}
+
+static void interrupt(struct step *s, int sig)
+{
+    if (s->interrupt)
+        return;
+    s->interrupt = sig;
+    name_late_ranks(s, "never reached");
+    drop_stalled_output(s);
+}
+
+static void time_out(void *arg)
+{
+    struct step *s = arg;
+
+    if (s->phase <= RUNNING) {
+        output_sayf(s->output, "the step has reached its --timeout of %g s",
+                    (double)s->spec->options->timeout_ms / 1000);
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + SIGTERM);
+    }
+    interrupt(s, SIGTERM);
+    end_ranks(s, SIGTERM);
+}
+
+static void on_signal(void *arg, int sig)
+{
+    struct step *s = arg;
+
+    if (sig == SIGINT && s->interrupt == SIGINT) {
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + sig);
+        end_ranks(s, SIGTERM);
+    }
+    if (sig == SIGINT || sig == SIGTERM || sig == SIGHUP || sig == SIGQUIT)
+        interrupt(s, sig);
+    ranks_signal(s->ranks, sig == SIGTSTP ? SIGSTOP : sig);
+    client_flush(s->spec->client);
+    if (sig == SIGTSTP)
+        raise(SIGSTOP);
+    wake(s);
+}
+
+static void catch_signals(struct step *s)
+{
+    static const int passed_on[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
+    struct sigaction hangup;
+
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        loop_on_signal(s->loop, passed_on[i], on_signal, s);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup */
+        loop_on_signal(s->loop, SIGHUP, on_signal, s);
+}
+
+static void check_output(struct step *s)
+{
+    int errnum = output_failure(s->output);
+
+    if (!errnum || s->output_failed)
+        return;
+    s->output_failed = true;
+    if (errnum == ETIMEDOUT && s->interrupt) {
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + s->interrupt);
+    } else if (errnum == EPIPE) {
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + SIGPIPE);
+        end_ranks(s, SIGPIPE);
+    } else {
+        output_sayf(s->output, "write the ranks' output: %s", strerror(errnum));
+        outcome_fail(s->outcome, EXIT_QTETHER);
+        end_ranks(s, SIGTERM);
+    }
+}
+
+static void start_running(struct step *s)
+{
+    struct error err;
+
+    s->phase = RUNNING;
+    if (s->interrupt)
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + s->interrupt);
+    if (outcome_status(s->outcome) || ranks_launch(s->ranks, s->stage, &err) == 0)
+        return;
+    output_sayf(s->output, "%s", err.text);
+    outcome_fail(s->outcome, EXIT_QTETHER);
+    end_ranks(s, SIGTERM);
+}
+
+static void start_closing(struct step *s)
+{
+    if (ranks_starting(s->ranks)) {
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + s->interrupt);
+        abandon_ranks(s);
+    }
+    s->phase = s->abandoning ? DRAINING : CLOSING;
+    mpi_close(s->mpi);
+    if (s->stage)
+        stage_close(s->stage);
+    timer_at(s->alarms[ALARM_KILL], NEVER);
+    timer_in(s->alarms[ALARM_PATIENCE], s->interrupt ? GRACE_MS : PATIENCE_MS);
+}
+
+static void say_last_words(struct step *s)
+{
+    struct buf summary = {0};
+    int errnum = ranks_input_failure(s->ranks);
+
+    s->summarized = true;
+    output_finish(s->output);
+    print_reports(s);
+    if (errnum) {
+        output_sayf(s->output, "read stdin: %s", strerror(errnum));
+        outcome_fail(s->outcome, EXIT_QTETHER);
+    }
+    if (!s->spec->options->pty && output_failure(s->output) != EPIPE)
+        outcome_summarize(s->outcome, &summary);
+    output_say(s->output, &summary);
+    buf_free(&summary);
+}
+
+static void advance(void *arg)
+{
+    struct step *s = arg;
+    struct client *c = s->spec->client;
+
+    check_output(s);
+    if (s->phase == STAGING && (!s->stage || stage_settled(s->stage) || s->interrupt))
+        start_running(s);
+    if (s->phase == RUNNING && !ranks_running(s->ranks) &&
+        (!ranks_starting(s->ranks) || s->interrupt))
+        start_closing(s);
+    if (s->phase == CLOSING && mpi_closed(s->mpi) && (!s->stage || stage_closed(s->stage)))
+        s->phase = DRAINING;
+    if (s->phase == DRAINING && !s->summarized)
+        say_last_words(s);
+    if (s->phase == DRAINING && output_drained(s->output))
+        loop_stop(s->loop);
+    client_flush(c);
+    watch_set(s->watch, s->phase == DRAINING
+                            ? 0
+                            : WATCH_READ | (client_events(c) & POLLOUT ? WATCH_WRITE : 0));
+}
+
+static void on_notice(struct step *s, const qt_report *wire)
+{
+    struct buf line = {0};
+    struct report r;
+
+    wire_to_report(wire, &r);
+    if (++s->notices <= NOTICES_MAX)
+        report_format_line(&r, &line);
+    else if (s->notices == NOTICES_MAX + 1)
+        buf_printf(&line, "qtether: more hosts are being retried; 'qtether status' lists them\n");
+    output_say(s->output, &line);
+    buf_free(&line);
+}
+
+static void on_disconnect(struct step *s)
+{
+    struct report r;
+
+    if (s->phase <= RUNNING) {
+        client_loss(s->spec->client, &r);
+        hold_report(s, &r);
+        outcome_fail(s->outcome, EXIT_QTETHER);
+        abandon_ranks(s);
+    }
+    s->phase = DRAINING;
+}
+
+static void on_ready(void *arg, unsigned events)
+{
+    struct step *s = arg;
+    qt_msg msg;
+    int got;
+
+    (void)events;
+    client_pump(s->spec->client);
+    while ((got = client_next(s->spec->client, &msg)) > 0) {
+        if (msg.body.type == QT_NOTICE)
+            on_notice(s, &BODY(&msg).report);
+        ranks_handle(s->ranks, &msg);
+        mpi_handle(s->mpi, &msg);
+        if (s->stage)
+            stage_handle(s->stage, &msg);
+        wire_free_msg(&msg);
+    }
+    notice_mpi(s);
+    if (got < 0)
+        on_disconnect(s);
+    wake(s);
+}
+
+static void on_credit(void *arg, unsigned rank, unsigned bytes)
+{
+    struct step *s = arg;
+
+    ranks_credit(s->ranks, rank, bytes);
+}
+
+static void assemble(struct step *s)
+{
+    static const struct output_events output_events = {on_credit, wake};
+    static const struct ranks_events ranks_events = {on_rank_started, on_rank_ended, hold_report,
+                                                     wake};
+    static const struct mpi_events mpi_events = {on_mpi_failure, on_mpi_trouble, on_mpi_rank_left};
+    static void (*const handlers[ALARMS])(void *arg) = {
+        [ALARM_TIMEOUT] = time_out,
+        [ALARM_KILL] = kill_ranks,
+        [ALARM_PATIENCE] = lose_patience,
+        [ALARM_STALL] = drop_stalled_output,
+        [ALARM_LATE_NOTICE] = notice_late_ranks,
+        [ALARM_LATE] = give_up_late_ranks,
+        [ALARM_REPORTS] = print_reports,
+        [ALARM_ADVANCE] = advance,
+    };
+    const struct step_spec *spec = s->spec;
+
+    s->loop = loop_new();
+    for (int i = 0; i < ALARMS; i++)
+        s->alarms[i] = timer_new(s->loop, handlers[i], s);
+    s->watch = watch_new(s->loop, client_fd(spec->client), on_ready, s);
+    s->outcome = outcome_create(spec->layout);
+    s->reports = reportset_create();
+    s->output = output_create(s->loop, spec->options, spec->layout, &output_events, s);
+    s->ranks = ranks_create(s->loop, spec, s->output, &ranks_events, s);
+    s->mpi = mpi_create(spec, &mpi_events, s);
+    if (stage_needed(spec->options))
+        s->stage = stage_create(spec, on_stage_trouble, s);
+}
+
+static void take_apart(struct step *s)
+{
+    stage_destroy(s->stage);
+    mpi_destroy(s->mpi);
+    ranks_destroy(s->ranks);
+    output_destroy(s->output);
+    reportset_destroy(s->reports);
+    outcome_destroy(s->outcome);
+    watch_free(s->watch);
+    for (int i = 0; i < ALARMS; i++)
+        timer_free(s->alarms[i]);
+    loop_free(s->loop);
+}
+
+int step_run(const struct step_spec *spec)
+{
+    struct step s = {.spec = spec};
+
+    assemble(&s);
+    catch_signals(&s);
+    if (spec->options->timeout_ms)
+        timer_in(s.alarms[ALARM_TIMEOUT], spec->options->timeout_ms);
+    wake(&s);
+    loop_run(s.loop);
+
+    int status = outcome_status(s.outcome);
+    take_apart(&s);
+    return status;
+}

@@ -1,0 +1,164 @@
+/* --output and --error. Ranks may share a file, so each write appends whole lines. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "lib/base/io.h"
+#include "lib/base/merge.h"
+#include "plugin/pmi/contact.h"
+#include "plugin/step/rank.h"
+
+enum {
+    STREAMS = 2,
+    PIECE = 65536
+};
+
+struct stream {
+    char *path; /* NULL: it stays the agent's */
+    int file, pipe;
+    bool shared; /* with another stream or rank, so no line may stay unfinished */
+    struct merge lines;
+    struct merge_writer writer;
+    struct buf ready;
+    int errnum;
+};
+
+static void put(void *ready, const void *data, size_t len)
+{
+    buf_add(ready, data, len);
+}
+
+/* The program does not see the variable. */
+static char *take_variable(const char *name)
+{
+    const char *value = getenv(name);
+    char *copy = value ? xstrdup(value) : NULL;
+
+    unsetenv(name);
+    return copy;
+}
+
+/* Sets *CHILD_END if the stream goes to a file. */
+static int open_stream(struct stream *s, int *child_end, struct error *err)
+{
+    int ends[2];
+
+    s->lines = (struct merge){.put = put, .arg = &s->ready};
+    if (!s->path)
+        return 0;
+    s->file = open(s->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
+    if (s->file < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return error_sys(err, errno, "open %s", s->path);
+    s->pipe = ends[0];
+    *child_end = ends[1];
+    return 0;
+}
+
+/* After a failure the pipe is closed, so that the rank learns of it by SIGPIPE. */
+static void write_ready(struct stream *s)
+{
+    if (!s->errnum && io_write_all(s->file, s->ready.data, s->ready.len) < 0) {
+        s->errnum = errno;
+        io_close(&s->pipe);
+    }
+    s->ready.len = 0;
+}
+
+static size_t copy_some(struct stream *s)
+{
+    char piece[PIECE];
+    ssize_t len = read(s->pipe, piece, sizeof piece);
+
+    if (len <= 0) {
+        io_close(&s->pipe);
+        return 0;
+    }
+    merge_add(&s->lines, &s->writer, piece, (size_t)len);
+    write_ready(s);
+    return (size_t)len;
+}
+
+/* Takes only what the rank has left in the pipe: a daemon of its may hold it open. */
+static void finish_stream(struct stream *s)
+{
+    int left = 0;
+
+    if (s->pipe >= 0)
+        ioctl(s->pipe, FIONREAD, &left);
+    while (left > 0 && s->pipe >= 0)
+        left -= (int)copy_some(s);
+    merge_flush(&s->lines, &s->writer);
+    if (s->lines.open && s->shared)
+        buf_add(&s->ready, "\n", 1);
+    write_ready(s);
+    if (s->file >= 0 && close(s->file) < 0 && !s->errnum)
+        s->errnum = errno;
+    io_close(&s->pipe);
+    buf_free(&s->ready);
+}
+
+static void copy_until_end(struct child *child, struct stream *streams)
+{
+    while (!child->ended) {
+        struct pollfd fds[] = {
+            {.fd = streams[0].pipe, .events = POLLIN},
+            {.fd = streams[1].pipe, .events = POLLIN},
+            {.fd = child->signals, .events = POLLIN},
+        };
+
+        poll(fds, COUNT_OF(fds), -1);
+        for (int i = 0; i < STREAMS; i++)
+            if (fds[i].revents)
+                copy_some(&streams[i]);
+        if (fds[STREAMS].revents)
+            child_take_signals(child);
+    }
+}
+
+static void read_settings(struct stream *streams)
+{
+    static const char *const names[STREAMS] = {"QTETHER_RANK_OUTPUT", "QTETHER_RANK_ERROR"};
+    char *label = take_variable("QTETHER_RANK_LABEL");
+    char *shared = take_variable("QTETHER_RANK_SHARES");
+
+    for (int i = 0; i < STREAMS; i++) {
+        streams[i] = (struct stream){.path = take_variable(names[i]), .file = -1, .pipe = -1};
+        streams[i].shared = shared && strchr(shared, '1' + i);
+        snprintf(streams[i].writer.label, sizeof streams[i].writer.label, "%s", label ? label : "");
+    }
+    free(shared);
+    free(label);
+}
+
+int rank_with_files(char **argv)
+{
+    struct spawn s = {.argv = argv, .fds = {0, 1, 2}, .fd_count = 3};
+    struct stream streams[STREAMS];
+    struct child child = {0};
+    struct error err;
+
+    read_settings(streams);
+    if (fcntl(CONTACT_PMI_FD, F_GETFD) >= 0) {
+        s.fds[s.fd_count++] = CONTACT_PMI_FD;
+        s.prepare = contact_move_pmi_fd;
+    }
+    if (open_stream(&streams[0], &s.fds[1], &err) < 0 ||
+        open_stream(&streams[1], &s.fds[2], &err) < 0)
+        child.status = rank_fail(&err);
+    else if (child_start(&child, &s))
+        copy_until_end(&child, streams);
+    for (int i = 0; i < STREAMS; i++) {
+        finish_stream(&streams[i]);
+        if (streams[i].errnum) {
+            error_sys(&err, streams[i].errnum, "write %s", streams[i].path);
+            child.status = rank_fail(&err);
+        }
+        free(streams[i].path);
+    }
+    return child.status;
+}

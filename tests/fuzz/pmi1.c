@@ -1,0 +1,65 @@
+/* Each line comes from one of two ranks in turn. A fence is answered at once with its own data,
+ * and then with the input itself. */
+#include <stdbool.h>
+#include <string.h>
+
+#include "plugin/pmi/pmi1.h"
+#include "tests/fuzz/fuzz.h"
+
+struct seen {
+    struct buf fence;
+    bool fenced;
+};
+
+static void reply(void *arg, unsigned rank, const char *line, size_t len)
+{
+    (void)arg;
+    FUZZ_REQUIRE(rank < 2 && !strncmp(line, "cmd=", 4) &&
+                 memchr(line, '\n', len) == line + len - 1);
+}
+
+static void changed(void *arg, unsigned rank, qt_mpi_state state)
+{
+    (void)arg;
+    FUZZ_REQUIRE(rank < 2 && state != QT_MPI_ABSENT);
+}
+
+static void fence(void *arg, const char *data, size_t len)
+{
+    struct seen *seen = arg;
+
+    FUZZ_REQUIRE(!seen->fenced && (!len || !data[len - 1]));
+    seen->fenced = true;
+    buf_add(&seen->fence, data, len);
+}
+
+static void abort_step(void *arg, unsigned rank, int code)
+{
+    (void)arg, (void)code;
+    FUZZ_REQUIRE(rank < 2);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct pmi1_ops ops = {reply, changed, fence, abort_step};
+    qt_map map = {.host_of_rank = {3, (u_int[]){0, 0, 1}}, .program_sizes = {2, (u_int[]){1, 2}}};
+    const char *text = (const char *)data;
+    struct seen seen = {0};
+    struct pmi1 *p = pmi1_create(&map, 0, &ops, &seen);
+    struct error err;
+
+    for (size_t at = 0, turn = 0, len; at < size; at += len, turn++) {
+        const char *end = memchr(text + at, '\n', size - at);
+
+        len = end ? (size_t)(end - text) + 1 - at : size - at;
+        if (pmi1_receive(p, turn % 2, text + at, len, &err) < 0)
+            break;
+        if (seen.fenced)
+            pmi1_release(p, seen.fence.data, seen.fence.len);
+        seen.fence.len = seen.fenced = 0;
+    }
+    pmi1_release(p, text, size);
+    pmi1_destroy(p);
+    buf_free(&seen.fence);
+    return 0;
+}

@@ -1,0 +1,170 @@
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "plugin/pmi/contact.h"
+#include "plugin/pmi/mapping.h"
+#include "plugin/pmi/pmi1.h"
+#include "tests/unit/unit.h"
+
+#define SPACE "kvsname=qtether.000000000000002a"
+
+/* Ranks 0 and 2 are on the first host, and rank 1 on the second. Rank 2 runs a second program. */
+static unsigned host_of_rank[] = {0, 1, 0};
+static unsigned program_sizes[] = {2, 1};
+static const qt_map map = {
+    .step = 42, .host_of_rank = {3, host_of_rank}, .program_sizes = {2, program_sizes}};
+
+static struct pmi1 *hosts[2];
+static struct buf said, gathered;
+static struct error err;
+
+static void reply(void *arg, unsigned rank, const char *line, size_t len)
+{
+    buf_printf(arg, "%u: %.*s", rank, (int)len, line);
+}
+
+static void changed(void *arg, unsigned rank, qt_mpi_state state)
+{
+    buf_printf(arg, "%u %s\n", rank, state == QT_MPI_JOINED ? "joined" : "finalized");
+}
+
+static void fence(void *arg, const char *data, size_t len)
+{
+    buf_printf(arg, "fence\n");
+    buf_add(&gathered, data, len);
+}
+
+static void abort_step(void *arg, unsigned rank, int code)
+{
+    buf_printf(arg, "%u aborts with %d\n", rank, code);
+}
+
+/* What follows when RANK sends TEXT a byte at a time. */
+static const char *ask(unsigned rank, const char *text)
+{
+    said.len = 0;
+    for (; *text; text++)
+        if (pmi1_receive(hosts[host_of_rank[rank]], rank, text, 1, &err) < 0)
+            return err.text;
+    return buf_str(&said);
+}
+
+static void set_up(void)
+{
+    static const struct pmi1_ops ops = {reply, changed, fence, abort_step};
+
+    for (unsigned host = 0; host < 2; host++)
+        hosts[host] = pmi1_create(&map, host, &ops, &said);
+    for (unsigned rank = 0; rank < 3; rank++)
+        ck_assert(strstr(ask(rank, "cmd=init pmi_version=1 pmi_subversion=1\n"), "rc=0"));
+}
+
+static void tear_down(void)
+{
+    pmi1_destroy(hosts[0]);
+    pmi1_destroy(hosts[1]);
+    buf_free(&said);
+    buf_free(&gathered);
+}
+
+START_TEST(a_value_reaches_other_hosts_at_the_barrier)
+{
+    ck_assert(strstr(ask(1, "cmd=put " SPACE " key=k value=a b=c \n"), "rc=0"));
+    ck_assert(strstr(ask(0, "cmd=get " SPACE " key=k\n"), "rc=-1"));
+    ck_assert_str_eq(ask(0, "cmd=barrier_in\n"), "0 joined\n");
+    ck_assert_str_eq(ask(1, "cmd=barrier_in\n"), "1 joined\nfence\n");
+    ck_assert_str_eq(ask(2, "cmd=barrier_in\n"), "2 joined\nfence\n");
+    said.len = 0;
+    pmi1_release(hosts[0], gathered.data, gathered.len);
+    ck_assert_str_eq(buf_str(&said), "0: cmd=barrier_out rc=0\n2: cmd=barrier_out rc=0\n");
+    ck_assert_str_eq(ask(0, " key=k\tcmd=get  " SPACE " more=1\r\n"),
+                     "0: cmd=get_result rc=0 msg=success value=a b=c\n");
+    ck_assert_str_eq(ask(0, "cmd=finalize\n"), "0 finalized\n0: cmd=finalize_ack rc=0\n");
+}
+END_TEST
+
+static const struct {
+    const char *request, *outcome;
+} exchanges[] = {
+    {"cmd=get_appnum\n", "2: cmd=appnum rc=0 appnum=1\n"},
+    {"cmd=get_universe_size\n", "2: cmd=universe_size rc=0 size=3\n"},
+    {"cmd=get_my_kvsname\n", "2: cmd=my_kvsname rc=0 " SPACE "\n"},
+    {"cmd=get " SPACE " key=PMI_process_mapping\n",
+     "2: cmd=get_result rc=0 msg=success value=(vector,(0,2,1),(0,1,1))\n"},
+    {"cmd=put kvsname=other key=k value=v\n", "2: cmd=put_result rc=-1 msg=invalid_argument\n"},
+    {"cmd=abort exitcode=9\n", "2 aborts with 9\n"},
+    {"cmd=lookup_name service=s\n", "2: cmd=lookup_result rc=-1 msg=not_supported\n"},
+    {"mcmd=spawn\ntotspawns=2\nspawnssofar=1\nendcmd\nmcmd=spawn\nspawnssofar=2\nendcmd\n",
+     "2: cmd=spawn_result rc=-1 msg=not_supported\n"},
+    {"cmd=init pmi_version=2 pmi_subversion=0\n",
+     "2: cmd=response_to_init rc=-1 pmi_version=1 pmi_subversion=1\n"},
+    {"cmd=dance\n", "'cmd=dance' is not a PMI-1 request"},
+    {"cmd=barrier_in\ncmd=barrier_in\n", "'barrier_in' came during a barrier"},
+    {"cmd=finalize\ncmd=get_appnum\n", "'get_appnum' came before 'init'"},
+};
+
+START_TEST(each_request_gets_its_answer)
+{
+    ck_assert_str_eq(ask(2, exchanges[_i].request), exchanges[_i].outcome);
+}
+END_TEST
+
+START_TEST(a_line_without_end_is_refused)
+{
+    char *line = xasprintf("%*s", PMI1_LINE_MAX + 1, "x");
+
+    ck_assert_str_eq(ask(0, line), "a request is longer than 4096 bytes");
+    free(line);
+}
+END_TEST
+
+START_TEST(a_long_mapping_is_cut_to_its_period_or_left_out)
+{
+    unsigned size = 1000 * 128;
+    unsigned *hosts_of = xcalloc(size, sizeof *hosts_of);
+    struct buf text = {0};
+
+    for (unsigned rank = 0; rank < size; rank++)
+        hosts_of[rank] = rank / 128;
+    ck_assert(mapping_format(hosts_of, size, &text));
+    ck_assert_str_eq(buf_str(&text), "(vector,(0,1000,128))");
+    for (unsigned rank = 0; rank < size; rank++)
+        hosts_of[rank] = rank % 1000;
+    ck_assert(mapping_format(hosts_of, size - 7, &text));
+    ck_assert_str_eq(buf_str(&text), "(vector,(0,1000,1))");
+    hosts_of[size - 1] = 0;
+    ck_assert(!mapping_format(hosts_of, size, &text));
+    buf_free(&text);
+    free(hosts_of);
+}
+END_TEST
+
+START_TEST(more_sockets_than_one_message_holds_are_handed_over)
+{
+    struct contact_socket given[300];
+    size_t count;
+    int ends[2];
+    char byte;
+
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    for (unsigned i = 0; i < COUNT_OF(given); i++)
+        given[i] = (struct contact_socket){i * 2, ends[0]};
+
+    struct contact_socket *taken = contact_take(contact_hand_over(given, COUNT_OF(given)), &count);
+    ck_assert(taken && count == COUNT_OF(given) && taken[299].rank == 598);
+    ck_assert(write(taken[299].fd, "x", 1) == 1 && read(ends[1], &byte, 1) == 1);
+    free(taken);
+}
+END_TEST
+
+SUITE(pmi)
+{
+    tcase_add_checked_fixture(tc, set_up, tear_down);
+    tcase_add_test(tc, a_value_reaches_other_hosts_at_the_barrier);
+    tcase_add_loop_test(tc, each_request_gets_its_answer, 0, COUNT_OF(exchanges));
+    tcase_add_test(tc, a_line_without_end_is_refused);
+    tcase_add_test(tc, a_long_mapping_is_cut_to_its_period_or_left_out);
+    tcase_add_test(tc, more_sockets_than_one_message_holds_are_handed_over);
+}
