@@ -15,6 +15,7 @@ static const struct verb {
     {"wrap", wrap_main, "run a command so that its remote launches go through qtether"},
     {"why", why_main, "tell what went wrong in a job, or in many"},
     {"qsub", qsub_main, "check a job against the cluster's limits, and submit it"},
+    {"doctor", doctor_main, "test each step of a launch, and the site's settings"},
     {"config", config_main, "print the settings in force, and where each came from"},
     {"install", install_main, "set up the hooks in the scheduler"},
     {"uninstall", uninstall_main, "take the hooks out again"},

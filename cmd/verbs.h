@@ -8,3 +8,4 @@ int qsub_main(int argc, char **argv);
 int config_main(int argc, char **argv);
 int install_main(int argc, char **argv);
 int uninstall_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);

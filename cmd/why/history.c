@@ -146,12 +146,13 @@ void history_add(struct history *h, const char *path, const char *text, size_t l
         number++;
         if (start == end)
             continue;
-        json_t *line = json_loadb(start, (size_t)(end - start), 0, NULL);
+        json_error_t fault;
+        json_t *line = json_loadb(start, (size_t)(end - start), 0, &fault);
 
         notes->version = MAX(notes->version, json_get_count(line, "version"));
         if (add_line(h, index, path, line))
             notes->events++;
-        else if (!newline && !line && *start == '{')
+        else if (!newline && !line && *start == '{' && json_error_code(&fault) != json_error_end_of_input_expected)
             notes->torn = true;
         else if (!notes->bad_lines++)
             notes->first_bad_line = number;

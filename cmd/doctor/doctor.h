@@ -1,0 +1,65 @@
+/* One run of `qtether doctor`, and what a scheduler adds to it. Everything here may block. */
+#pragma once
+
+#include "cmd/doctor/findings.h"
+#include "lib/base/settings.h"
+#include "lib/sched/job.h"
+
+struct exam {
+    struct findings *findings;
+    struct settings settings;
+    struct strv hosts; /* those named; else the job's; else filled by the scheduler's examine() */
+    bool hosts_named;
+    const struct job *job; /* the one that we run in, or NULL */
+    unsigned burst;        /* connections to each host at once, or 0 */
+    const char *pe;        /* for the trial job, or NULL */
+    uint64_t wait_ms;      /* for the trial job */
+};
+
+/* The job of `qtether doctor --job`. */
+struct trial {
+    char *const *argv;     /* what it runs */
+    const char *directory; /* where it runs */
+    const char *out, *err; /* plain file names, in that directory */
+    char id[64];
+    char account[512]; /* the scheduler's last words on why it waits, or is held */
+};
+
+enum trial_state {
+    TRIAL_GOING,
+    TRIAL_HELD, /* in an error state that it will not leave */
+    TRIAL_OVER
+};
+
+struct doctor_scheduler {
+    enum scheduler_kind kind;
+
+    /* Whether this host belongs to a cluster of this kind. */
+    bool (*present)(void);
+
+    /* The site's settings, and the way to each host short of starting a task. */
+    void (*examine)(struct exam *exam);
+
+    /* Optional: inside a task, what only its own host can see. Findings have no subject. */
+    void (*examine_here)(struct exam *exam);
+
+    /* Optional, all or none. submit() sets the trial's id. */
+    int (*submit)(const struct exam *exam, struct trial *trial, struct error *err);
+    enum trial_state (*watch)(struct trial *trial);
+    void (*cancel)(const struct trial *trial);
+};
+
+extern const struct doctor_scheduler doctor_gridengine;
+
+/* This host's programs and the place of the logs. Findings have no subject. */
+void doctor_check_host(struct exam *exam);
+
+/* Inside a job: links every host, and runs `qtether doctor --here` there as a task. Fills the
+ * exam's hosts if none were named. */
+void doctor_check_tasks(struct exam *exam);
+
+/* Submits a job that runs `qtether doctor`, and adds what that finds. */
+void doctor_run_trial(struct exam *exam, const struct doctor_scheduler *scheduler);
+
+/* Whether PATH is on a network file system, and if so its name. */
+const char *doctor_network_filesystem(const char *path);

@@ -1,0 +1,69 @@
+/* What any host can check of itself. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include "cmd/doctor/doctor.h"
+#include "config.h"
+#include "lib/base/paths.h"
+#include "lib/base/statedir.h"
+
+const char *doctor_network_filesystem(const char *path)
+{
+    static const struct {
+        uint32_t magic;
+        const char *name;
+    } kinds[] = {{0x6969, "NFS"},     {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"},
+                 {0x00c36400, "Ceph"}, {0x19830326, "BeeGFS"}, {0xff534d42, "CIFS"},
+                 {0xfe534d42, "SMB"},  {0x65735546, "FUSE"}};
+    struct statfs fs;
+
+    if (statfs(path, &fs) < 0)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if ((uint32_t)fs.f_type == kinds[i].magic)
+            return kinds[i].name;
+    return NULL;
+}
+
+static void check_programs(struct exam *exam)
+{
+    static const char *const programs[] = {PATH_KEEPER, PATH_AGENT, PATH_RSH};
+    bool complete = true;
+
+    for (size_t i = 0; i < COUNT_OF(programs); i++) {
+        if (access(programs[i], X_OK) == 0)
+            continue;
+        findings_add(exam->findings, LEVEL_FAILURE, "programs", NULL, "%s: %s", programs[i],
+                     strerror(errno));
+        complete = false;
+    }
+    if (complete)
+        findings_add(exam->findings, LEVEL_OK, "programs", NULL, "%s is installed", PACKAGE_STRING);
+}
+
+static void check_log_directory(struct exam *exam)
+{
+    char *directory = statedir_logs(&exam->settings);
+    struct error err;
+    int result = statedir_make(directory, &err);
+
+    if (result == 0 && access(directory, W_OK | X_OK) < 0)
+        result = error_sys(&err, errno, "write in %s", directory);
+    if (result == 0)
+        findings_add(exam->findings, LEVEL_OK, "log-directory", NULL, "%s can be written",
+                     directory);
+    else
+        json_put_text(findings_add(exam->findings, LEVEL_WARNING, "log-directory", NULL,
+                                   "%s, so jobs keep no event log", err.text),
+                      "fix", "set log.directory in qtether.conf");
+    free(directory);
+}
+
+void doctor_check_host(struct exam *exam)
+{
+    check_programs(exam);
+    check_log_directory(exam);
+}

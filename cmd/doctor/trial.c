@@ -1,0 +1,155 @@
+/* qtether doctor --job: a real job, from submission to its end. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cmd/doctor/doctor.h"
+#include "cmd/table.h"
+#include "cmd/why/history.h"
+#include "lib/base/clock.h"
+#include "lib/base/io.h"
+#include "lib/base/paths.h"
+#include "lib/base/statedir.h"
+
+enum {
+    FILE_MAX = 16 << 20,
+    POLL_MIN_MS = 500,
+    POLL_MAX_MS = 5000
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void interrupt(int sig)
+{
+    (void)sig;
+    interrupted = 1;
+}
+
+static void catch_interrupts(void (*handler)(int))
+{
+    signal(SIGINT, handler);
+    signal(SIGTERM, handler);
+}
+
+static enum trial_state await_end(const struct exam *exam, const struct doctor_scheduler *scheduler,
+                                  struct trial *trial)
+{
+    uint64_t began = clock_ms();
+    enum trial_state state = TRIAL_GOING;
+
+    while (state == TRIAL_GOING && !interrupted && clock_ms() - began < exam->wait_ms) {
+        uint64_t pause = MIN(POLL_MIN_MS + (clock_ms() - began) / 20, POLL_MAX_MS);
+
+        usleep((useconds_t)pause * 1000);
+        state = scheduler->watch(trial);
+    }
+    return state;
+}
+
+/* Reads one of the job's files, and removes it. */
+static void take_file(const struct trial *trial, const char *name, struct buf *text)
+{
+    char *path = xasprintf("%s/%s", trial->directory, name);
+    struct error ignored;
+
+    io_read_file(path, FILE_MAX, text, &ignored);
+    unlink(path);
+    free(path);
+}
+
+/* Where the start hook gave up, the job's command never ran, and only the log has the cause. */
+static void add_logged_failures(struct exam *exam, const struct trial *trial)
+{
+    char *directory = statedir_logs(&exam->settings);
+    char *path = xasprintf("%s/%s" LOG_SUFFIX, directory, trial->id);
+    struct history history = {0};
+    struct log_notes notes;
+    struct buf text = {0};
+    struct error ignored;
+    struct report r;
+
+    io_read_file(path, FILE_MAX, &text, &ignored);
+    history_add(&history, path, text.data, text.len, &notes);
+    for (size_t i = 0; history.count && i < history.stories->count; i++) {
+        if (event_is_failure(&history.stories->events[i])) {
+            json_get_report(history.stories->events[i].line, &r);
+            findings_report(exam->findings, "job", &r);
+        }
+    }
+    history_free(&history);
+    buf_free(&text);
+    free(path);
+    free(directory);
+}
+
+static void judge(struct exam *exam, const struct trial *trial, enum trial_state state,
+                  uint64_t elapsed_ms)
+{
+    struct findings *f = exam->findings;
+    struct amount elapsed = amount_of_us(elapsed_ms * 1000);
+    struct buf out = {0};
+    struct buf err = {0};
+
+    take_file(trial, trial->out, &out);
+    take_file(trial, trial->err, &err);
+    /* A site's prolog may have printed before us. */
+    const char *json = strstr(buf_str(&out), "{\n  \"version\":");
+    bool reported = json && findings_merge(f, json, NULL);
+
+    if (!reported)
+        add_logged_failures(exam, trial);
+    if (state == TRIAL_HELD)
+        findings_add(f, LEVEL_FAILURE, "job", NULL, "job %s went into error, and was deleted: %s",
+                     trial->id, trial->account);
+    else if (state == TRIAL_GOING)
+        findings_add(f, LEVEL_FAILURE, "job", NULL,
+                     "job %s had not ended after %s, and was deleted%s%s", trial->id, elapsed.s,
+                     *trial->account ? ": " : "", trial->account);
+    else if (reported)
+        findings_add(f, LEVEL_OK, "job", NULL, "job %s ran and ended, %s after it was submitted",
+                     trial->id, elapsed.s);
+    else
+        findings_add(f, LEVEL_FAILURE, "job", NULL, "job %s ended and left no findings in %s: %s",
+                     trial->id, trial->directory,
+                     err.len ? buf_str(&err) : "is that directory shared with its hosts?");
+    buf_free(&out);
+    buf_free(&err);
+}
+
+static void submit_and_judge(struct exam *exam, const struct doctor_scheduler *scheduler,
+                             struct trial *trial)
+{
+    uint64_t began = clock_ms();
+    struct error err;
+
+    if (statedir_make(trial->directory, &err) < 0 || scheduler->submit(exam, trial, &err) < 0) {
+        findings_add(exam->findings, LEVEL_FAILURE, "job", NULL, "no job was submitted: %s",
+                     err.text);
+        return;
+    }
+    fprintf(stderr, "qtether: waiting for job %s\n", trial->id);
+    enum trial_state state = await_end(exam, scheduler, trial);
+
+    if (state != TRIAL_OVER)
+        scheduler->cancel(trial);
+    judge(exam, trial, state, clock_ms() - began);
+}
+
+void doctor_run_trial(struct exam *exam, const struct doctor_scheduler *scheduler)
+{
+    char *directory = statedir_path();
+    char *out = xasprintf("doctor-%d-%jd.out", (int)getpid(), (intmax_t)time(NULL));
+    char *err = xasprintf("%.*s.err", (int)strcspn(out, "."), out);
+    struct trial trial = {.argv = (char *[]){PATH_QTETHER, "doctor", "--json", NULL},
+                          .directory = directory,
+                          .out = out,
+                          .err = err};
+
+    catch_interrupts(interrupt); /* so that the job is not left in the queue */
+    submit_and_judge(exam, scheduler, &trial);
+    catch_interrupts(SIG_DFL);
+    free(err);
+    free(out);
+    free(directory);
+}

@@ -1,0 +1,25 @@
+#include <string.h>
+
+#include "cmd/why/page.h"
+#include "cmd/why/story.h"
+#include "cmd/why/tally.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct history h = {0};
+    struct log_notes notes;
+    struct buf page = {0};
+
+    history_add(&h, "log", (const char *)data, size, &notes);
+    json_t *tally = tally_create(&h);
+
+    page_write(&h, tally, &page);
+    FUZZ_REQUIRE(!strstr(buf_str(&page), "<script") && !strchr(page.data, '\033'));
+    for (size_t i = 0; i < h.count; i++)
+        json_decref(story_json(&h.stories[i]));
+    buf_free(&page);
+    json_decref(tally);
+    history_free(&h);
+    return 0;
+}
