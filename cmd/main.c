@@ -13,6 +13,7 @@ static const struct verb {
 } verbs[] = {
     {"run", run_main, "start ranks across the job, with or without MPI"},
     {"wrap", wrap_main, "run a command so that its remote launches go through qtether"},
+    {"status", status_main, "show a running job's hosts, links and tasks"},
     {"why", why_main, "tell what went wrong in a job, or in many"},
     {"qsub", qsub_main, "check a job against the cluster's limits, and submit it"},
     {"doctor", doctor_main, "test each step of a launch, and the site's settings"},

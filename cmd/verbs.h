@@ -3,6 +3,7 @@
 
 int wrap_main(int argc, char **argv);
 int run_main(int argc, char **argv);
+int status_main(int argc, char **argv);
 int why_main(int argc, char **argv);
 int qsub_main(int argc, char **argv);
 int config_main(int argc, char **argv);

@@ -8,12 +8,17 @@
 
 static enum event_kind kind_of(const char *name)
 {
-    static const char *const names[] = {
-        [EVENT_JOB_START] = "job-start",         [EVENT_JOB_END] = "job-end",
-        [EVENT_HOST_STARTING] = "host-starting", [EVENT_HOST_UP] = "host-up",
-        [EVENT_LINK_RESUMED] = "link-resumed",   [EVENT_RETRY] = "retry",
-        [EVENT_LINK_DOWN] = "link-down",         [EVENT_HOST_FAILED] = "host-failed",
-        [EVENT_HOST_LOST] = "host-lost",         [EVENT_TASK_FAILED] = "task-failed"};
+    static const char *const names[] = {[EVENT_JOB_START] = "job-start",
+                                        [EVENT_JOB_END] = "job-end",
+                                        [EVENT_HOST_STARTING] = "host-starting",
+                                        [EVENT_HOST_UP] = "host-up",
+                                        [EVENT_LINK_RESUMED] = "link-resumed",
+                                        [EVENT_HOST_LEFT] = "host-left",
+                                        [EVENT_RETRY] = "retry",
+                                        [EVENT_LINK_DOWN] = "link-down",
+                                        [EVENT_HOST_FAILED] = "host-failed",
+                                        [EVENT_HOST_LOST] = "host-lost",
+                                        [EVENT_TASK_FAILED] = "task-failed"};
 
     for (enum event_kind kind = EVENT_JOB_START; kind < COUNT_OF(names); kind++)
         if (!strcmp(name, names[kind]))
@@ -152,7 +157,8 @@ void history_add(struct history *h, const char *path, const char *text, size_t l
         notes->version = MAX(notes->version, json_get_count(line, "version"));
         if (add_line(h, index, path, line))
             notes->events++;
-        else if (!newline && !line && *start == '{' && json_error_code(&fault) != json_error_end_of_input_expected)
+        else if (!newline && !line && *start == '{' &&
+                 json_error_code(&fault) != json_error_end_of_input_expected)
             notes->torn = true;
         else if (!notes->bad_lines++)
             notes->first_bad_line = number;

@@ -90,15 +90,11 @@ static void read_log(struct reader *r, const char *path, const struct stat *st)
     buf_free(&text);
 }
 
-/* Job 42 also means its array tasks, 42.1 and 42[1].server, and on PBS 42.server. */
 static bool is_log_of(const char *name, const char *job)
 {
     const char *dot = strrchr(name, '.');
 
-    if (!dot || strcmp(dot, LOG_SUFFIX) != 0)
-        return false;
-    return !job ||
-           (text_starts_with(name, job) && (name[strlen(job)] == '.' || name[strlen(job)] == '['));
+    return dot && !strcmp(dot, LOG_SUFFIX) && (!job || statedir_name_is_of(name, job));
 }
 
 /* Reads the logs of JOB, or of all jobs, and returns how many there were. */

@@ -121,7 +121,7 @@ static void add_to_lane(struct lane *lane, const struct story *s, const struct e
         [EVENT_LINK_DOWN] = trouble,        [EVENT_HOST_FAILED] = failed,
         [EVENT_HOST_LOST] = failed};
 
-    if (states[e->kind])
+    if (states[e->kind] || e->kind == EVENT_HOST_LEFT)
         change_state(lane, s, states[e->kind], e);
     if (e->line)
         add_bar(lane, s, "mark", e, e->ms);

@@ -15,8 +15,8 @@ struct eventlog;
  * continues its log. */
 struct eventlog *eventlog_open(const char *scheduler, const char *job_id, const struct settings *s);
 
-/* A step that went well: "job-start", "host-starting", "host-up", "link-resumed", "suspended",
- * "continued", "job-end". HOST, and FROM, the host that acts on it, may be NULL. */
+/* A step that went well: "job-start", "host-starting", "host-up", "link-resumed", "host-left",
+ * "suspended", "continued", "job-end". HOST, and FROM, the host that acts on it, may be NULL. */
 void eventlog_step(struct eventlog *log, const char *event, const char *host, const char *from);
 
 /* Trouble, which keeps the log after the job: "retry", "link-down", and the failures

@@ -46,6 +46,11 @@ char *statedir_logs(const struct settings *s)
     return in_home(text_starts_with(path, "~/") ? path + 2 : path);
 }
 
+bool statedir_name_is_of(const char *name, const char *job)
+{
+    return text_starts_with(name, job) && (name[strlen(job)] == '.' || name[strlen(job)] == '[');
+}
+
 int statedir_make(const char *path, struct error *err)
 {
     struct stat st;
@@ -64,12 +69,12 @@ int statedir_make(const char *path, struct error *err)
     return result;
 }
 
-static bool pruning_is_due(int directory, time_t now)
+static bool pruning_is_due(int directory, const char *suffix, time_t now)
 {
-    char stamp[32];
+    char stamp[64];
     struct stat st;
 
-    snprintf(stamp, sizeof stamp, ".pruned-%u", (unsigned)geteuid());
+    snprintf(stamp, sizeof stamp, ".pruned%s-%u", suffix, (unsigned)geteuid());
     if (fstatat(directory, stamp, &st, AT_SYMLINK_NOFOLLOW) == 0 && st.st_uid == geteuid() &&
         labs(now - st.st_mtime) < HOUR)
         return false;
@@ -120,7 +125,7 @@ void statedir_prune(const char *path, const char *suffix, unsigned days, unsigne
 
     if (!dir)
         return;
-    size_t found = pruning_is_due(dirfd(dir), now) ? list_own(dir, suffix, &files) : 0;
+    size_t found = pruning_is_due(dirfd(dir), suffix, now) ? list_own(dir, suffix, &files) : 0;
 
     if (found)
         qsort(files, found, sizeof *files, newest_first);

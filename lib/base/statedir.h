@@ -11,6 +11,10 @@
 char *statedir_path(void);
 char *statedir_logs(const struct settings *s);
 
+/* Whether NAME, a job's id or a file's name, is JOB's by more than its id alone. Job 42 has the
+ * file 42.qtlog, the array tasks 42.1 and 42[1].server, and on PBS the full id 42.server. */
+bool statedir_name_is_of(const char *name, const char *job);
+
 /* Everything below may block. */
 
 /* Makes PATH and its missing parents with mode 700. */

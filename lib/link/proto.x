@@ -52,7 +52,8 @@ struct qt_job {
  * Frames: one hop.
  *
  * The child connects and sends HELLO. The parent answers WELCOME or BYE. After WELCOME either side
- * sends any of the later frames, except that ROUTES goes only up and REPLAY only down.
+ * sends any of the later frames, except that ROUTES goes only up and REPLAY only down. A caller
+ * with the key of ticket.h gets WELCOME and then one qt_msg, STATUS or FAILED, and is not heard.
  */
 
 enum qt_frame_type {
@@ -155,7 +156,7 @@ enum qt_msg_type {
     QT_END_JOB = 16,    /* the leader closes the socket when nothing is left */
 
     /* Client and any node. */
-    QT_ASK_STATUS = 20, /* * answered by STATUS; never starts an agent */
+    QT_ASK_STATUS = 20, /* * answered by STATUS; never starts an agent. The leader asks them all */
     QT_STATUS = 21,
 
     /* Client and agent. A task sends STARTED, any OUTPUT and CREDIT, and last EXITED; or EXITED

@@ -9,6 +9,10 @@ struct door {
     struct node *node;
     struct gate *gate;
     struct buf addresses;
+
+    struct fingerprint visitors_key;
+    void (*visit)(void *arg, struct conn *c);
+    void *visit_arg;
 };
 
 struct door *door_new(struct node *n)
@@ -63,12 +67,26 @@ static bool has_job_key(const struct door *d, const struct fingerprint *key)
     return fingerprint_equal(key, key_fingerprint(d->node->key));
 }
 
+void door_expect_visitors(struct door *d, const struct fingerprint *key,
+                          void (*visit)(void *arg, struct conn *c), void *arg)
+{
+    d->visitors_key = *key;
+    d->visit = visit;
+    d->visit_arg = arg;
+}
+
+static bool has_visitors_key(const struct door *d, const struct fingerprint *key)
+{
+    return d->visit && fingerprint_equal(key, &d->visitors_key);
+}
+
 static bool knows(void *arg, const struct fingerprint *key)
 {
     struct door *d = arg;
     struct newcomer newcomer;
 
-    return has_job_key(d, key) || bringup_find(d->node->bringup, key, &newcomer);
+    return has_job_key(d, key) || has_visitors_key(d, key) ||
+           bringup_find(d->node->bringup, key, &newcomer);
 }
 
 static void admit_newcomer(struct door *d, struct conn *c, const qt_hello *hello)
@@ -91,6 +109,8 @@ static void admit(void *arg, struct conn *c, const qt_hello *hello)
 
     if (n->ending) {
         gate_turn_away(c, n->job_over ? QT_BYE_JOB_OVER : QT_BYE_LEAVING);
+    } else if (has_visitors_key(d, conn_peer(c))) {
+        d->visit(d->visit_arg, c);
     } else if (hello->node == QT_LEADER || hello->node == n->id || hello->node > n->hosts) {
         gate_turn_away(c, QT_BYE_TURNED_AWAY);
     } else if (!tree_has_way_up(n->tree)) {
@@ -111,7 +131,7 @@ const char *door_addresses(struct door *d, struct error *err)
 {
     static const struct gate_ops ops = {knows, admit};
     struct node *n = d->node;
-    bool loopback = n->job.scheduler == SCHEDULER_LOCAL || n->hosts == 1;
+    bool loopback = n->job.scheduler == SCHEDULER_LOCAL;
     struct endpoints own;
 
     if (d->gate)

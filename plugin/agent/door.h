@@ -10,6 +10,10 @@ void door_free(struct door *d);
 /* Where children call, as net_endpoints_format() gives it, or NULL if no port can be had. */
 const char *door_addresses(struct door *d, struct error *err);
 
+/* A caller with KEY is no child: its connection goes to VISIT, whatever its HELLO said. */
+void door_expect_visitors(struct door *d, const struct fingerprint *key,
+                          void (*visit)(void *arg, struct conn *c), void *arg);
+
 /* A new agent's key has come. */
 void door_recheck(struct door *d);
 

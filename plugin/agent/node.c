@@ -63,10 +63,10 @@ static void on_message(void *arg, qt_msg *msg)
     struct node *n = arg;
     bool from_leader = msg->node == QT_LEADER && !msg->client;
 
-    if (msg->answer) {
+    if (msg->answer && msg->client) {
         relay_answer(n->relay, msg);
-    } else if (msg->body.type == QT_ASK_STATUS) {
-        status_answer(n, asker_of(msg));
+    } else if (msg->body.type == QT_ASK_STATUS && n->id != QT_LEADER) {
+        status_answer(n->status, asker_of(msg));
     } else if (msg->body.type == QT_START_HOST && from_leader) {
         bringup_start(n->bringup, &BODY(msg).start);
     } else {
@@ -142,6 +142,7 @@ void node_start(struct node *n, int listener)
     n->door = door_new(n);
     n->bringup = bringup_new(n);
     n->relay = relay_new(n, listener);
+    n->status = status_new(n);
     loop_reap(n->loop);
     loop_on_signal(n->loop, SIGTERM, on_terminate, n);
 }
@@ -187,6 +188,7 @@ void node_end(struct node *n, bool job_over)
 
 void node_free(struct node *n)
 {
+    status_free(n->status);
     bringup_free(n->bringup);
     door_free(n->door);
     tree_free(n->tree);

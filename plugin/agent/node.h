@@ -53,6 +53,7 @@ struct node {
     struct door *door;
     struct bringup *bringup;
     struct relay *relay;
+    struct status *status;
 
     struct ending *ending; /* NULL until node_end() */
     bool job_over;

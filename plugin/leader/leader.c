@@ -7,6 +7,7 @@
 #include "plugin/leader/resolve.h"
 #include "plugin/leader/script.h"
 #include "plugin/leader/slots.h"
+#include "plugin/leader/survey.h"
 
 const char *leader_host_name(const struct leader *l, unsigned node)
 {
@@ -79,11 +80,10 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
                       leader_host_name(l, roster_parent(l->roster, node)));
     if (event == ROSTER_UP && l->suspended)
         tell_suspension(l, node);
-    if (event == ROSTER_LOST || event == ROSTER_LEFT)
-{
+    if (event == ROSTER_LOST || event == ROSTER_LEFT) {
         tree_forget(l->node.tree, node);
         slots_release(l->slots, node, 0);
-}
+    }
     ahead_happened(l->ahead, event, node, r);
 }
 
@@ -144,7 +144,8 @@ static void take_slots(struct leader *l, struct asker asker, const qt_take_slots
 
     if (slots_take(l->slots, asker, request))
         return;
-    report_init(&r, CAUSE_LIMIT_REACHED, l->node.host, "the step asks for more slots than it can get");
+    report_init(&r, CAUSE_LIMIT_REACHED, l->node.host,
+                "the step asks for more slots than it can get");
     node_answer_report(&l->node, &asker, QT_FAILED, &r);
 }
 
@@ -154,6 +155,8 @@ static void take_from_client(struct leader *l, const qt_msg *msg)
         resolver_answer(l->resolver, asker_of(msg), BODY(msg).name);
     else if (msg->body.type == QT_ASK_HOSTS)
         answer_hosts(l, asker_of(msg));
+    else if (msg->body.type == QT_ASK_STATUS)
+        survey_ask(l->survey, asker_of(msg));
     else if (msg->body.type == QT_LINK_AHEAD)
         ahead_begin(l->ahead, asker_of(msg));
     else if (msg->body.type == QT_TAKE_SLOTS)
@@ -171,6 +174,8 @@ static void take_from_node(struct leader *l, const qt_msg *msg)
 
     if (msg->body.type == QT_WANT_HOST) {
         leader_want(l, BODY(msg).wanted, msg->node);
+    } else if (msg->body.type == QT_STATUS) {
+        survey_take(l->survey, msg);
     } else if (msg->body.type == QT_HERE) {
         resolver_learn(l->resolver, msg->node, &BODY(msg).here);
     } else if (msg->body.type == QT_TASK_TROUBLE) {
@@ -246,6 +251,7 @@ void leader_start(struct leader *l, int listener, pid_t script)
     l->roster_timer = timer_new(n->loop, run_roster, l);
     l->resolver = resolver_new(l);
     l->ahead = ahead_new(l);
+    l->survey = survey_new(l);
     l->slots = slots_new(l->grant.allocation, grant_slots, l);
     l->script = script_watch(n->loop, scheduler_of(n->job.scheduler), script, &script_ops, l);
     l->log = eventlog_open(scheduler_name(n->job.scheduler), n->job.id, &n->settings);
@@ -255,6 +261,7 @@ void leader_start(struct leader *l, int listener, pid_t script)
 void leader_free(struct leader *l)
 {
     eventlog_close(l->log);
+    survey_free(l->survey);
     script_free(l->script);
     slots_free(l->slots);
     ahead_free(l->ahead);

@@ -17,6 +17,7 @@ struct leader {
     struct resolver *resolver;
     struct script *script;
     struct ahead *ahead;
+    struct survey *survey;
     struct slots *slots;
     bool suspended;
 };

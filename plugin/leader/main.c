@@ -14,6 +14,7 @@
 #include "plugin/agent/will.h"
 #include "plugin/keeper/keeper.h"
 #include "plugin/leader/leader.h"
+#include "plugin/leader/survey.h"
 #include "plugin/leader/wake.h"
 #include "plugin/local/local.h"
 
@@ -68,8 +69,10 @@ static int lead(struct loop *loop, pid_t client, const char *local_hosts)
         rc = open_door(&l.node, &err);
     }
     tell_client(rc == 0 ? (char[]){"ready"} : err.text);
-    if (rc == 0)
+    if (rc == 0) {
+        survey_invite(l.survey, door_addresses(l.node.door, &err));
         loop_run(loop);
+    }
     leader_free(&l);
     return rc == 0 ? KEPT_JOB_OVER : KEPT_LEFT;
 }
