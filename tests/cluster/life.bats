@@ -31,6 +31,7 @@ teardown() {
 start_job() {
     echo "$1" >settings
     job=$(ge_submit -pe tether 4 -v "here=$PWD,QTETHER_CONFIG=$PWD/settings" "${@:2}" <<'END'
+#!/bin/bash
 trap 'echo warned' USR1 USR2
 cd "$here"
 awk '{ print $1 }' "$PE_HOSTFILE" >hosts.tmp

@@ -50,6 +50,7 @@ on_hosts() {
 # pauses both halfway until its network is cut.
 submit_work() {
     ge_submit -pe tether 3 -q "$(on_hosts "${@:2}")" -v "name=$1" <<'END'
+#!/bin/bash
 set -e -o pipefail
 mkdir "$name"
 cd "$name"
@@ -90,6 +91,7 @@ assert_work_done() {
         >"$ALICE/tree.conf"
     gelab add n11
     job=$(ge_submit -pe tether 5 -q "$(on_hosts 7 8 9 10 11)" -v "QTETHER_CONFIG=$ALICE/tree.conf" <<'END'
+#!/bin/bash
 hosts=($(awk '{ print $1 }' "$PE_HOSTFILE"))
 for host in "${hosts[@]}"; do qrsh -inherit "$host" true; done
 inner=${hosts[1]} below=${hosts[3]}
