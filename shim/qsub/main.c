@@ -19,7 +19,7 @@ enum {
 static const struct qsub_dialect *choose_dialect(void)
 {
     /* Grid Engine's is last: it takes whatever the others do not know. */
-    static const struct qsub_dialect *const dialects[] = {&gridengine_dialect};
+    static const struct qsub_dialect *const dialects[] = {&pbs_dialect, &gridengine_dialect};
     const struct qsub_dialect *chosen = NULL;
     char *real = real_find("qsub");
 

@@ -45,6 +45,7 @@ struct qsub_dialect {
 };
 
 extern const struct qsub_dialect gridengine_dialect;
+extern const struct qsub_dialect pbs_dialect;
 
 /* Reads the job script at PATH, or for NULL the one on stdin, which the real qsub still gets whole.
  * Returns false if it is very large, unreadable, or could not be read a second time. */
