@@ -232,6 +232,22 @@ void call_parse_rsh(char *const *args, struct call *call)
     parse_remote_shell(args, call, take_rsh_option);
 }
 
+/* pbs_tmrsh */
+
+static bool take_tmrsh_option(struct parser *p, const char *word)
+{
+    return take_letters(p, word, "n", "l");
+}
+
+/* The real one never reads its input, with -n or without. */
+void call_parse_tmrsh(char *const *args, struct call *call)
+{
+    struct parser p = {.next = args, .call = call};
+
+    parse(&p, take_tmrsh_option);
+    call->no_shell = call->no_input = true;
+}
+
 void call_free(struct call *call)
 {
     free(call->user);

@@ -26,5 +26,6 @@ struct call {
 void call_parse_qrsh(char *const *args, struct call *call);
 void call_parse_ssh(char *const *args, struct call *call);
 void call_parse_rsh(char *const *args, struct call *call);
+void call_parse_tmrsh(char *const *args, struct call *call);
 
 void call_free(struct call *call);

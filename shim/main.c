@@ -1,4 +1,4 @@
-/* qrsh, ssh, rsh and qtether-rsh: one program, which goes by the name that it is called by. */
+/* qrsh, ssh, rsh, pbs_tmrsh and qtether-rsh: one program, which goes by the name it is given. */
 #include "config.h"
 
 #include <errno.h>
@@ -28,6 +28,7 @@ static const struct guise {
     {"qrsh", "qrsh", call_parse_qrsh, .job_cwd = true},
     {"ssh", "ssh", call_parse_ssh, .general = true},
     {"rsh", "rsh", call_parse_rsh, .general = true},
+    {"pbs_tmrsh", "pbs_tmrsh", call_parse_tmrsh, .general = false},
     {"qtether-rsh", "ssh", call_parse_ssh, .export_all = true},
 };
 

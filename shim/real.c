@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "lib/base/error.h"
+#include "lib/sched/pbsconf.h"
 
 #define MARK "qtether-shim-mark"
 
@@ -55,9 +56,24 @@ static char *candidate(const char *directory, size_t len, const char *name)
     return NULL;
 }
 
+static char *among_binaries(const char *name)
+{
+    const char *gridengine = getenv("SGE_BINARY_PATH");
+    char *path = gridengine && *gridengine ? candidate(gridengine, strlen(gridengine), name) : NULL;
+    char *pbs = path ? NULL : pbs_setting("PBS_EXEC");
+
+    if (pbs) {
+        char *bin = xasprintf("%s/bin", pbs);
+
+        path = candidate(bin, strlen(bin), name);
+        free(bin);
+    }
+    free(pbs);
+    return path;
+}
+
 char *real_find(const char *name)
 {
-    const char *binaries = getenv("SGE_BINARY_PATH");
     const char *next = getenv("PATH");
 
     if (!next)
@@ -70,7 +86,7 @@ char *real_find(const char *name)
             return path;
         next += len;
     } while (*next++);
-    return binaries && *binaries ? candidate(binaries, strlen(binaries), name) : NULL;
+    return among_binaries(name);
 }
 
 int real_exec(const char *name, char **argv)

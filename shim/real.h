@@ -2,7 +2,7 @@
  * mark near the start of its file, by which every shim knows it under any name or prefix. */
 #pragma once
 
-/* The first NAME in PATH that is not one of ours, or else NAME among Grid Engine's binaries, or
+/* The first NAME in PATH that is not one of ours, or else NAME among a scheduler's binaries, or
  * NULL. The caller frees it. */
 char *real_find(const char *name);
 

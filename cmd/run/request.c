@@ -138,6 +138,13 @@ static void describe_granted(const struct allocation *a, const bool *allowed, st
     free(names);
 }
 
+static bool lacks_mpiprocs(const struct allocation *a)
+{
+    const char *ncpus = getenv("PBS_NODEFILE") ? getenv("NCPUS") : NULL;
+
+    return ncpus && strtoul(ncpus, NULL, 10) > allocation_slots(a, 0);
+}
+
 static int refuse(const struct run_options *o, const struct allocation *a, const bool *allowed,
                   uint64_t ranks, bool only_slots, struct error *err)
 {
@@ -152,6 +159,9 @@ static int refuse(const struct run_options *o, const struct allocation *a, const
     }
     if (only_slots)
         buf_printf(&text, "; --oversubscribe allows more ranks than slots");
+    if (only_slots && lacks_mpiprocs(a))
+        buf_printf(&text,
+                   "; on PBS a chunk has one slot, whatever its ncpus, unless it sets mpiprocs");
     error_set(err, "%s", buf_str(&text));
     buf_free(&text);
     return -1;

@@ -321,6 +321,7 @@ struct qt_start_host {
     unsigned about;
     qt_name host;
     unsigned timeout_ms;
+    unsigned place; /* the scheduler's own number for the host, if it has one */
 };
 
 union qt_body switch (qt_msg_type type) {

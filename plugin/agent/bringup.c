@@ -270,6 +270,7 @@ static struct start *start_new(struct bringup *b, const qt_start_host *order)
                                         .settings = &n->settings,
                                         .from = n->host,
                                         .host = s->host};
+    s->request.place = order->place;
     s->retry = timer_new(n->loop, begin_attempt, s);
     s->deadline = timer_new(n->loop, on_deadline, s);
     LIST_INSERT_HEAD(&b->starts, s, entry);

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include "lib/base/io.h"
 #include "plugin/agent/bringup.h"
@@ -122,7 +123,10 @@ void node_prepare_process(void)
         signal(ignored[i], SIG_IGN);
     io_reserve_stdio();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    prctl(PR_SET_PDEATHSIG, SIGTERM); /* if the keeper is killed, the sweeping is ours */
+    /* If the keeper is killed, the sweeping is ours. An agent that leads its session has none: its
+     * parent is pbs_mom, which it must outlive. */
+    if (getsid(0) != getpid())
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
     fdlimit_raise();
 }
 

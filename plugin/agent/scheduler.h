@@ -5,12 +5,18 @@
 #include "pe/allocation.h"
 #include "plugin/agent/starter.h"
 
+#define NO_PLACE UINT32_MAX
+
 /* What the leader learns before its loop starts. */
 struct grant {
     struct allocation *allocation;
     char rule[32];        /* "round_robin", "fill_up", or empty */
     unsigned extra_tasks; /* a host takes this many of the scheduler's tasks beyond its slots */
     bool takes_no_tasks;  /* the scheduler would refuse every agent */
+
+    /* Optional, and freed by the leader: the number by which the scheduler starts a task on each
+     * host. The master's is NO_PLACE if the scheduler cannot start one there. */
+    unsigned *places;
 };
 
 struct scheduler {
@@ -25,6 +31,9 @@ struct scheduler {
     /* Variables that stay the target host's own, beside those common to all schedulers. A name
      * that ends in '*' is a prefix. The list ends with NULL. */
     const char *const *host_variables;
+
+    /* Suspending a job stops its tasks on every host, and so the agents. */
+    bool suspends_agents;
 };
 
 const struct scheduler *scheduler_of(enum scheduler_kind kind);

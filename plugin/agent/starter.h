@@ -14,6 +14,7 @@ struct start_request {
     const struct settings *settings;
     const char *from; /* this host, as the allocation names it */
     const char *host;
+    unsigned place;    /* from struct grant */
     char *const *argv; /* the keeper's command: no secret, and under 900 bytes */
     unsigned attempt;  /* from 1 */
 };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "plugin/agent/relay.h"
+#include "plugin/leader/leader.h"
 
 enum {
     ANSWER_MS = 3000
@@ -93,8 +94,10 @@ const struct starter *inside_starter_for(struct node *n, unsigned node)
 {
     static const struct starter inside = {.name = "inside", .start = start, .free = free_attempt};
 
+    const unsigned *places = ((const struct leader *)n->owner)->grant.places;
+
     leader = n;
-    if (node != QT_MASTER || n->job.scheduler != SCHEDULER_GRIDENGINE)
+    if (node != QT_MASTER || n->job.scheduler == SCHEDULER_LOCAL || (places && *places != NO_PLACE))
         return NULL;
     return relay_client_in_job(n->relay) ? &inside : NULL;
 }

@@ -35,7 +35,8 @@ static const char *roster_name(void *arg, unsigned node)
 static void roster_start(void *arg, unsigned parent, unsigned node, unsigned timeout_ms)
 {
     struct leader *l = arg;
-    qt_start_host order = {node, (char *)leader_host_name(l, node), timeout_ms};
+    qt_start_host order = {node, (char *)leader_host_name(l, node), timeout_ms,
+                           l->grant.places ? l->grant.places[node - 1] : NO_PLACE};
 
     node_tell(&l->node, parent, (qt_body){QT_START_HOST, {.start = order}});
 }
@@ -269,5 +270,6 @@ void leader_free(struct leader *l)
     timer_free(l->roster_timer);
     roster_free(l->roster);
     allocation_destroy(l->grant.allocation);
+    free(l->grant.places);
     node_free(&l->node);
 }

@@ -29,6 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check(&args, call_parse_qrsh);
     check(&args, call_parse_ssh);
     check(&args, call_parse_rsh);
+    check(&args, call_parse_tmrsh);
     strv_free(&args);
     free(packed);
     return 0;

@@ -1,0 +1,55 @@
+#!/usr/bin/env bats
+# MoMs that die, hang or are cut off, on a real OpenPBS. Needs PBS_EXEC.
+# shellcheck disable=SC2016,SC2154
+
+load ../lab/pbs
+load ../lab/pbs_cases
+
+setup_file() { pbs_start 5; }
+teardown_file() { pbs_stop; }
+setup() { need_pbs; }
+
+@test "a linked host needs nothing of its MoM" {
+    job_id=$(pbs_submit <<<'qtether-rsh n2 echo linked; await_file killed; qtether-rsh n2 hostname; await_file back')
+    await 60 pbs_printed "$job_id" linked
+    kill -KILL "$(mom_pid n2)"
+    touch "$JOB_HOME/$job_id.killed"
+    await 60 pbs_printed "$job_id" '^n2$'
+    mom_restart n2
+    touch "$JOB_HOME/$job_id.back"
+    pbs_wait "$job_id"
+    assert_no_processes
+}
+
+@test "a host that cannot reach the first host is named" {
+    job_id=$(pbs_submit <<<'echo begun; await_file broken; qtether-rsh n2 hostname & qtether-rsh n3 hostname; wait')
+    await 60 pbs_printed "$job_id" begun
+    lab_fault n2 output 'ip daddr 10.77.0.1 tcp flags & (syn | ack) == syn drop'
+    lab_fault n3 output 'ip daddr 10.77.0.1 tcp flags & (syn | ack) == syn reject with tcp reset'
+    touch "$JOB_HOME/$job_id.broken"
+    await 15 pbs_printed "$job_id" '^qtether: n2: daemon-stalled: .*pbsnodes says' err
+    await 15 pbs_printed "$job_id" '^qtether: n3: (callback-blocked|daemon-stalled): ' err
+    lab_heal
+    pbs_wait "$job_id"
+    assert_equal "$(sort <<<"$job_out")" $'begun\nn2\nn3'
+}
+
+@test "launches go through once a killed, a stopped and a cut-off MoM are back" {
+    case_launches_go_through_once_the_faults_pass
+}
+
+# The hosts stay broken, so this comes last.
+@test "a killed, a stopped and a cut-off MoM are named within 15 s, and other hosts still serve" {
+    start_faulty_job 'launch = { timeout = "20s"; };'
+    echo "# named after $named_after s" >&3
+    ((named_after < 15))
+    for host in n2 n3 n4; do
+        await 60 pbs_printed "$job_id" "^$host ended 255"
+        assert_matches "$(pbs_output "$job_id" $host)" "step: +tm_spawn, from n1.*task: +unknown.*pbsnodes $host"
+    done
+
+    run lab_on head -u alice qtether why "${job_id%%.*}"
+    for words in 'n2: connect-refused' 'n3: daemon-stalled' 'n4: connect-timeout'; do
+        assert_contains "$output" "$words"
+    done
+}

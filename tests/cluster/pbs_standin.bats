@@ -1,0 +1,81 @@
+#!/usr/bin/env bats
+# The tm starter against a stand-in TM library and MoMs. pbs_real*.bats run the same cases on OpenPBS.
+# shellcheck disable=SC2016,SC2154
+
+load ../lab/pbs_standin
+load ../lab/pbs_cases
+
+setup_file() { pbs_start 5; }
+teardown_file() { pbs_stop; }
+setup() { need_pbs; }
+
+# Requests travel through files, so a host is cut off only if its MoM stops reading them too.
+cut_off() {
+    lab_fault "$1" input iifname eth0 drop
+    kill -STOP "$(mom_pid "$1")"
+}
+
+mend() {
+    lab_heal "$1"
+    kill -CONT "$(mom_pid "$1")"
+}
+
+@test "launches keep stdio, status, signals and placement" {
+    case_launches
+}
+
+@test "nothing is left after the job is deleted, setsid children included" {
+    case_nothing_is_left_after_qdel
+}
+
+@test "a killed agent is named, and its processes are swept up" {
+    case_a_killed_agent_is_named_and_swept_up_after
+}
+
+@test "a first host that is not in the node file has an agent and no slots" {
+    pbs_job n3 n2 n3 <<<'qtether run -l hostname | sort | paste -sd" "; qtether-rsh n1 hostname'
+    assert_equal "$job_out" $'0: n3 1: n2 2: n3\nn1'
+    assert_no_processes
+}
+
+@test "one line in the node file is one slot, with a hint" {
+    pbs_job n1 <<<'NCPUS=28 qtether run -n 28 true'
+    assert_contains "$job_err" "unless it sets mpiprocs"
+}
+
+@test "a malformed node file gives its line" {
+    pbs_job n1 'n2 slots=2' <<<'qtether-rsh n2 true; echo $?'
+    assert_equal "$job_out" 255
+    assert_contains "$job_err" "$STANDIN/aux/$job_id:2: expected a host name alone"
+}
+
+@test "a missing TM library gives the paths that were tried" {
+    pbs_job <<<'PBS_EXEC=/nowhere qtether-rsh n2 true; echo $?'
+    assert_equal "$job_out" 255
+    assert_matches "$job_err" "qtether: n2: unknown: .* tried /nowhere/lib/libpbs.so.0, .*libtorque.so.2"
+}
+
+@test "what goes wrong on the other host is named" {
+    standin_conf n2 /nowhere
+    echo 15010 >"$STANDIN/error.n3"
+    echo 15001 >"$STANDIN/error.n4"
+    lab_on n5 mount --bind /dev/null "$QTETHER_PREFIX/libexec/qtether/qtether-tm"
+    job_id=$(pbs_submit <<<'for host in n2 n3 n4 n5; do { qtether-rsh $host true; echo "$host $?"; } & done; wait')
+    await 60 pbs_printed "$job_id" '^qtether: n3: callback-blocked: .*15010' err
+    rm "$STANDIN/error.n3"
+    pbs_wait "$job_id"
+    standin_conf n2 "$STANDIN"
+    rm "$STANDIN/error.n4"
+    lab_on n5 umount "$QTETHER_PREFIX/libexec/qtether/qtether-tm"
+
+    assert_equal "$(sort <<<"$job_out")" $'n2 255\nn3 0\nn4 255\nn5 255'
+    assert_contains "$job_err" "qtether: n2: agent-missing: PBS's task manager library was not found"
+    assert_contains "$(<"$STANDIN/jobs/$job_id/err")" "tried /nowhere/lib/libpbs.so.0"
+    assert_contains "$job_err" "qtether: n4: task-refused: pbs_mom refused the request (PBS error 15001)"
+    assert_contains "$job_err" "qtether: n5: agent-missing: pbs_mom could not run"
+}
+
+@test "a killed, a stopped and a cut-off MoM are named, and launches go through once they are back" {
+    case_launches_go_through_once_the_faults_pass
+    assert_contains "$(pbs_output "$job_id" n3)" "pbsnodes says free"
+}
