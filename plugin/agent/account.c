@@ -47,7 +47,7 @@ static void read_script_environment(struct strv *env)
     struct job job;
     struct buf packed = {0};
 
-    if (!job_from_environment(&job))
+    if (!job_from_environment(&job) || !job.may_lead)
         return;
 
     pid_t script = scheduler_of(job.scheduler)->find_script();

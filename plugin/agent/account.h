@@ -11,8 +11,8 @@ struct account {
     struct strv env; /* the host's own */
 };
 
-/* May block, so it runs before the loop. On the master host the agent has the environment of
- * whichever client came first, so the job script's own is taken in its place. */
+/* May block, so it runs before the loop. An agent that a client forked has the environment of
+ * whichever came first, so the job script's own is taken in its place. */
 void account_load(struct account *a, bool master);
 
 /* Adds what tells a task its host and its job. */

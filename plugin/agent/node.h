@@ -29,7 +29,7 @@ struct node_role {
     void (*keeper_output)(struct node *n, struct conn *c);
 
     /* Returns NULL for the scheduler's own. */
-    const struct starter *(*starter_for)(struct node *n, unsigned node);
+    const struct starter *(*starter_for)(struct node *n, unsigned node, unsigned attempt);
 
     /* The node has begun to end, and sends nothing more. */
     void (*ending)(struct node *n);

@@ -89,15 +89,27 @@ static void free_attempt(void *attempt)
     current = NULL;
 }
 
-/* With no client to ask, the scheduler starts it as on any other host. */
-const struct starter *inside_starter_for(struct node *n, unsigned node)
+static bool is_possible(const struct leader *l)
+{
+    return l->node.job.scheduler != SCHEDULER_LOCAL &&
+           !(l->grant.places && *l->grant.places != NO_PLACE);
+}
+
+bool inside_is_needed(const struct leader *l)
+{
+    /* The master host takes one task fewer than a slave with as many slots. */
+    unsigned as_slave = allocation_slots(l->grant.allocation, 0) + l->grant.extra_tasks;
+
+    return is_possible(l) &&
+           (l->grant.places || l->node.hosts == 1 || l->grant.takes_no_tasks || as_slave < 3);
+}
+
+const struct starter *inside_starter_for(struct node *n, unsigned node, unsigned attempt)
 {
     static const struct starter inside = {.name = "inside", .start = start, .free = free_attempt};
 
-    const unsigned *places = ((const struct leader *)n->owner)->grant.places;
-
     leader = n;
-    if (node != QT_MASTER || n->job.scheduler == SCHEDULER_LOCAL || (places && *places != NO_PLACE))
+    if (node != QT_MASTER || !is_possible(n->owner) || !relay_client_in_job(n->relay))
         return NULL;
-    return relay_client_in_job(n->relay) ? &inside : NULL;
+    return attempt > 1 || inside_is_needed(n->owner) ? &inside : NULL;
 }

@@ -209,14 +209,14 @@ static void on_reach(struct node *n, unsigned node, bool reachable)
     timer_soon(l->roster_timer);
 }
 
-/* The master host's agent is started whatever this client is after: later, only a task on
+/* An agent that a client must fork is started whatever this one is after: later, only a task on
  * another host may be there to ask for it. */
 static void on_client_in_job(struct node *n, pid_t pid)
 {
     struct leader *l = n->owner;
 
     script_hint(l->script, pid);
-    if (roster_state(l->roster, QT_MASTER) == QT_HOST_IDLE)
+    if (inside_is_needed(l) && roster_state(l->roster, QT_MASTER) == QT_HOST_IDLE)
         leader_want(l, QT_MASTER, QT_LEADER);
 }
 
