@@ -46,6 +46,7 @@ struct qt_job {
     qt_name id;
     unsigned hosts;
     qt_words settings;
+    bool leader_in_job; /* see struct tree_config */
 };
 
 /*
@@ -63,7 +64,8 @@ enum qt_frame_type {
     QT_PING = 4,
     QT_ROUTES = 5,
     QT_REPLAY = 6, /* a link above was mended: send again what is not acknowledged */
-    QT_SEGMENT = 7
+    QT_SEGMENT = 7,
+    QT_PAUSE = 8 /* down: the leader is stopped with the job, or runs again */
 };
 
 struct qt_hello {
@@ -126,6 +128,8 @@ case QT_REPLAY:
     void;
 case QT_SEGMENT:
     qt_segment segment;
+case QT_PAUSE:
+    bool paused;
 };
 
 /*

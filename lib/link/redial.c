@@ -5,7 +5,7 @@
 #include "lib/base/clock.h"
 
 enum {
-    STAY_MS = 2000,
+    STAY_MS = 1000,
     PAUSE_MOST_MS = 500,
     RETURN_FIRST_MS = 5000,
     RETURN_MOST_MS = 60000

@@ -10,7 +10,8 @@
 #include "lib/link/wire.h"
 
 enum {
-    GOODBYE_MS = 3000
+    GOODBYE_MS = 3000,
+    FIRST_CALL_MS = 250
 };
 
 struct link {
@@ -19,6 +20,7 @@ struct link {
     struct conn *conn;
     unsigned child; /* QT_LEADER for the link up */
     bool idle;      /* nothing but heartbeats since the last one */
+    uint64_t heard_at;
 };
 
 struct tree {
@@ -32,6 +34,8 @@ struct tree {
     struct dial *dial;
     unsigned dialled, attached; /* ancestors */
     unsigned reconnects;
+    uint64_t call_ms, called_at;
+    bool paused;
     void (*closed)(void *arg); /* set by tree_close() */
     struct timer *goodbye;
     qt_bye to_children;
@@ -86,13 +90,61 @@ static void lose_link(struct link *l, const struct report *r)
         t->ops->child_down(t->arg, child, r);
 }
 
+static bool is_to_leader_in_job(const struct link *l)
+{
+    const struct tree *t = l->tree;
+
+    return t->config.leader_in_job && !l->child &&
+           t->config.ancestors[t->attached].node == QT_LEADER;
+}
+
+static void tell_pause(struct link *l)
+{
+    wire_put_frame(conn_out(l->conn), &(qt_frame){QT_PAUSE, {.paused = l->tree->paused}});
+}
+
+static void set_paused(struct tree *t, bool paused)
+{
+    struct link *l;
+
+    if (t->paused == paused || t->closed)
+        return;
+    t->paused = paused;
+    LIST_FOREACH (l, &t->links, entry)
+        if (l->child)
+            tell_pause(l);
+    t->ops->paused(t->arg, paused);
+}
+
+/* Keeps the link to a stopped leader alive, for as long as its host acknowledges our beats. */
+static void notice_stopped_leader(struct tree *t)
+{
+    const struct settings *s = t->config.settings;
+    uint64_t now = loop_now(t->loop);
+    struct tcp_facts tcp;
+    struct link *l;
+
+    LIST_FOREACH (l, &t->links, entry) {
+        if (is_to_leader_in_job(l) &&
+            now - l->heard_at >= MAX(s->link_silence / 2, 2 * s->link_heartbeat) &&
+            net_facts(conn_fd(l->conn), &tcp) && !tcp.timeouts &&
+            tcp.ms_since_acked + s->link_heartbeat / 2 < now - l->heard_at) {
+            mesh_input(t->mesh, l, &(qt_frame){.type = QT_PING}, now);
+            set_paused(t, true);
+        }
+    }
+}
+
 static void on_closed(void *arg, struct conn *c, int errnum)
 {
+    struct link *l = arg;
     struct report r;
 
     (void)c;
-    describe_break(arg, errnum, &r);
-    lose_link(arg, &r);
+    if (!errnum && is_to_leader_in_job(l))
+        l->tree->ops->over(l->tree->arg, TREE_JOB_OVER);
+    describe_break(l, errnum, &r);
+    lose_link(l, &r);
 }
 
 /* Returns whether L is still there. */
@@ -105,6 +157,13 @@ static bool take_frame(struct link *l, const qt_frame *frame)
             t->ops->over(t->arg, TREE_JOB_OVER);
         lose_link(l, NULL);
         return false;
+    }
+    l->heard_at = loop_now(t->loop);
+    if (is_to_leader_in_job(l))
+        set_paused(t, false);
+    if (frame->type == QT_PAUSE && !l->child) {
+        set_paused(t, FRAME(frame).paused);
+        return true;
     }
     if (!mesh_input(t->mesh, l, frame, loop_now(t->loop))) {
         on_closed(l, l->conn, EPROTO);
@@ -145,7 +204,7 @@ static struct link *link_new(struct tree *t, unsigned child, struct conn *c)
     static const struct conn_ops ops = {NULL, on_input, on_drained, on_closed};
     struct link *l = xcalloc(1, sizeof *l);
 
-    *l = (struct link){.tree = t, .conn = c, .child = child};
+    *l = (struct link){.tree = t, .conn = c, .child = child, .heard_at = loop_now(t->loop)};
     LIST_INSERT_HEAD(&t->links, l, entry);
     conn_hand_over(c, &ops, l);
     timer_soon(t->run);
@@ -155,12 +214,18 @@ static struct link *link_new(struct tree *t, unsigned child, struct conn *c)
 void tree_set_parent(struct tree *t, struct conn *c)
 {
     t->attached = t->dialled;
+    t->call_ms = FIRST_CALL_MS;
+    set_paused(t, false);
     mesh_set_parent(t->mesh, link_new(t, QT_LEADER, c), loop_now(t->loop));
 }
 
 void tree_add_child(struct tree *t, unsigned node, struct conn *c)
 {
-    mesh_add_child(t->mesh, node, link_new(t, node, c), loop_now(t->loop));
+    struct link *l = link_new(t, node, c);
+
+    mesh_add_child(t->mesh, node, l, loop_now(t->loop));
+    if (t->paused)
+        tell_pause(l);
 }
 
 static void on_dialled(void *arg, const struct dial_result *result)
@@ -175,6 +240,9 @@ static void on_dialled(void *arg, const struct dial_result *result)
     }
     if (result->conn && FRAME(result->answer).bye == QT_BYE_JOB_OVER)
         t->ops->over(t->arg, TREE_JOB_OVER);
+    /* A reset that reaches only the other end leaves us waiting, so calls start out short. */
+    if (loop_now(t->loop) - t->called_at >= t->call_ms)
+        t->call_ms = MIN(2 * t->call_ms, t->config.settings->link_silence);
     conn_free(result->conn);
     mesh_dial_failed(t->mesh, loop_now(t->loop));
     timer_soon(t->run);
@@ -188,10 +256,11 @@ static void mesh_dial(void *arg, unsigned ancestor)
         .expected = *key_fingerprint(t->config.key),
         .to = t->config.ancestors[ancestor].at,
         .hello.node = t->config.self,
-        .timeout_ms = t->config.settings->link_silence,
+        .timeout_ms = t->call_ms,
     };
 
     t->dialled = ancestor;
+    t->called_at = loop_now(t->loop);
     t->dial = dial_start(t->loop, &request, on_dialled, t);
 }
 
@@ -264,7 +333,10 @@ static void run(void *arg)
 {
     struct tree *t = arg;
 
-    timer_at(t->run, t->closed ? NEVER : mesh_run(t->mesh, loop_now(t->loop)));
+    if (t->closed)
+        return;
+    notice_stopped_leader(t);
+    timer_at(t->run, mesh_run(t->mesh, loop_now(t->loop)));
 }
 
 bool tree_send(struct tree *t, const qt_msg *msg)

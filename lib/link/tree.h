@@ -23,6 +23,11 @@ struct tree_config {
     const struct settings *settings;
     const struct tree_ancestor *ancestors; /* the parent first */
     unsigned ancestor_count;
+
+    /* The scheduler stops and kills the leader along with the job script, so it can tell us of
+     * neither. Its silence on a sound connection then means that the job is suspended, and an end
+     * of file from it that the job is over: only a process's end, and no firewall, sends one. */
+    bool leader_in_job;
 };
 
 enum tree_end {
@@ -42,6 +47,9 @@ struct tree_ops {
     void (*child_down)(void *arg, unsigned node, const struct report *r);
 
     void (*over)(void *arg, enum tree_end why);
+
+    /* A leader that is in the job has stopped, or runs again. */
+    void (*paused)(void *arg, bool paused);
 };
 
 struct tree *tree_new(struct loop *loop, const struct tree_config *config,

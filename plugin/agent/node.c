@@ -11,6 +11,7 @@
 #include "plugin/agent/fdlimit.h"
 #include "plugin/agent/relay.h"
 #include "plugin/agent/status.h"
+#include "plugin/agent/tasks.h"
 #include "plugin/keeper/sweep.h"
 
 enum {
@@ -56,7 +57,22 @@ qt_job node_describe_job(const struct node *n, struct buf *store)
     settings_export(&n->settings, &settings);
     strv_pack(settings.v, store);
     strv_free(&settings);
-    return (qt_job){n->job.scheduler, (char *)n->job.id, n->hosts, wire_words(store)};
+    return (qt_job){n->job.scheduler, (char *)n->job.id, n->hosts, wire_words(store), n->leader_in_job};
+}
+
+void node_suspend(struct node *n, bool suspended)
+{
+    if (n->suspended == suspended)
+        return;
+    n->suspended = suspended;
+    n->continued_at = loop_now(n->loop);
+    if (n->tasks)
+        tasks_follow_suspension(n->tasks);
+}
+
+static void on_paused(void *arg, bool paused)
+{
+    node_suspend(arg, paused);
 }
 
 static void on_message(void *arg, qt_msg *msg)
@@ -68,6 +84,8 @@ static void on_message(void *arg, qt_msg *msg)
         relay_answer(n->relay, msg);
     } else if (msg->body.type == QT_ASK_STATUS && n->id != QT_LEADER) {
         status_answer(n->status, asker_of(msg));
+    } else if (msg->body.type == QT_SUSPEND && from_leader) {
+        node_suspend(n, BODY(msg).suspend);
     } else if (msg->body.type == QT_START_HOST && from_leader) {
         bringup_start(n->bringup, &BODY(msg).start);
     } else {
@@ -132,7 +150,7 @@ void node_prepare_process(void)
 
 void node_start(struct node *n, int listener)
 {
-    static const struct tree_ops ops = {on_message, on_reach, on_child_down, on_over};
+    static const struct tree_ops ops = {on_message, on_reach, on_child_down, on_over, on_paused};
     struct tree_config config = {
         .self = n->id,
         .nodes = n->hosts + 1,
@@ -140,6 +158,7 @@ void node_start(struct node *n, int listener)
         .settings = &n->settings,
         .ancestors = n->ancestors,
         .ancestor_count = n->ancestor_count,
+        .leader_in_job = n->leader_in_job,
     };
 
     n->tree = tree_new(n->loop, &config, &ops, n);

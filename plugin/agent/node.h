@@ -44,6 +44,7 @@ struct node {
     char host[256];
     struct job job;
     struct settings settings;
+    bool leader_in_job; /* see struct tree_config */
     struct key *key;
     struct tree_ancestor *ancestors;
     unsigned ancestor_count;
@@ -54,6 +55,9 @@ struct node {
     struct bringup *bringup;
     struct relay *relay;
     struct status *status;
+
+    bool suspended;        /* see node_suspend() */
+    uint64_t continued_at; /* when it last ceased to be */
 
     struct ending *ending; /* NULL until node_end() */
     bool job_over;
@@ -67,6 +71,9 @@ void node_start(struct node *n, int listener);
 
 /* Ends the node's tasks and links, and then stops the loop. JOB_OVER: so do all below it. */
 void node_end(struct node *n, bool job_over);
+
+/* The job is suspended, or goes on: so do this host's tasks and the deadlines of requests. */
+void node_suspend(struct node *n, bool suspended);
 
 void node_free(struct node *n);
 

@@ -32,8 +32,8 @@ struct scheduler {
      * that ends in '*' is a prefix. The list ends with NULL. */
     const char *const *host_variables;
 
-    /* Suspending a job stops its tasks on every host, and so the agents. */
-    bool suspends_agents;
+    /* What a job's processes start is stopped and killed with them, wherever it has gone. */
+    bool signals_whole_job;
 };
 
 const struct scheduler *scheduler_of(enum scheduler_kind kind);

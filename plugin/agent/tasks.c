@@ -44,7 +44,6 @@ struct tasks {
     TAILQ_HEAD(, batch) batches;
     struct timer *more;
     struct steps *steps;
-    bool suspended;
 
     /* The kernel's count of kills for memory, at the last sample and at the one before. */
     struct timer *sampler;
@@ -201,7 +200,7 @@ static void start_batches(void *arg)
     struct tasks *all = arg;
     unsigned forks = 0;
 
-    if (all->suspended || all->node->ending)
+    if (all->node->suspended || all->node->ending)
         return;
     for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
         next = TAILQ_NEXT(b, entry);
@@ -260,13 +259,15 @@ void tasks_take(struct tasks *all, qt_msg *msg)
     } else if (msg->body.type == QT_HOST_NEWS && from_leader) {
         if (BODY(msg).news.state == QT_HOST_GONE)
             abandon(all, BODY(msg).news.about, 0);
-    } else if (msg->body.type == QT_SUSPEND && from_leader) {
-        all->suspended = BODY(msg).suspend;
-        sweep(all->suspended ? SIGSTOP : SIGCONT, all->suspended);
-        timer_soon(all->more);
     } else if ((t = find_task(all, asker_of(msg)))) {
         task_take(t, msg);
     }
+}
+
+void tasks_follow_suspension(struct tasks *all)
+{
+    sweep(all->node->suspended ? SIGSTOP : SIGCONT, all->node->suspended);
+    timer_soon(all->more);
 }
 
 void tasks_each(const struct tasks *all, void (*visit)(void *arg, const struct task *t), void *arg)

@@ -10,4 +10,7 @@ void tasks_free(struct tasks *all);
 /* Takes the messages that concern tasks, and ignores the others. */
 void tasks_take(struct tasks *all, qt_msg *msg);
 
+/* Stops or continues all that the tasks have started, as the node now is. */
+void tasks_follow_suspension(struct tasks *all);
+
 void tasks_each(const struct tasks *all, void (*visit)(void *arg, const struct task *t), void *arg);

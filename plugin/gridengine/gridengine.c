@@ -121,4 +121,5 @@ const struct scheduler gridengine_scheduler = {
     .find_script = find_script,
     .starter = &qrsh_starter,
     .host_variables = host_variables,
+    .signals_whole_job = true, /* by the additional group, unless ENABLE_ADDGRP_KILL is off */
 };

@@ -14,9 +14,10 @@ const char *leader_host_name(const struct leader *l, unsigned node)
     return allocation_name(l->grant.allocation, MAX(node, QT_MASTER) - 1);
 }
 
+/* The roster's clock stands while the job is suspended: the scheduler may stop agents too. */
 static uint64_t now(struct leader *l)
 {
-    return loop_now(l->node.loop);
+    return (l->node.suspended ? l->suspended_at : loop_now(l->node.loop)) - l->suspended_ms;
 }
 
 void leader_want(struct leader *l, unsigned node, unsigned watcher)
@@ -53,7 +54,7 @@ static void roster_tell(void *arg, unsigned watcher, unsigned node, qt_host_stat
 
 static void tell_suspension(struct leader *l, unsigned node)
 {
-    node_tell(&l->node, node, (qt_body){QT_SUSPEND, {.suspend = l->suspended}});
+    node_tell(&l->node, node, (qt_body){QT_SUSPEND, {.suspend = l->node.suspended}});
 }
 
 static void roster_happened(void *arg, enum roster_event event, unsigned node,
@@ -74,12 +75,14 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
     };
     struct leader *l = arg;
 
+    if (event == ROSTER_LINK_DOWN && l->node.suspended)
+        return;
     if (events[event].trouble)
         eventlog_trouble(l->log, events[event].name, r);
     else
         eventlog_step(l->log, events[event].name, leader_host_name(l, node),
                       leader_host_name(l, roster_parent(l->roster, node)));
-    if (event == ROSTER_UP && l->suspended)
+    if (event == ROSTER_UP && l->node.suspended)
         tell_suspension(l, node);
     if (event == ROSTER_LOST || event == ROSTER_LEFT) {
         tree_forget(l->node.tree, node);
@@ -91,8 +94,9 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
 static void run_roster(void *arg)
 {
     struct leader *l = arg;
+    uint64_t due = l->node.ending ? NEVER : roster_run(l->roster, now(l));
 
-    timer_at(l->roster_timer, l->node.ending ? NEVER : roster_run(l->roster, now(l)));
+    timer_at(l->roster_timer, due == NEVER || l->node.suspended ? NEVER : due + l->suspended_ms);
 }
 
 /* The job script. */
@@ -101,7 +105,12 @@ static void on_script_stopped(void *arg, bool stopped)
 {
     struct leader *l = arg;
 
-    l->suspended = stopped;
+    if (stopped)
+        l->suspended_at = loop_now(l->node.loop);
+    else
+        l->suspended_ms += loop_now(l->node.loop) - l->suspended_at;
+    node_suspend(&l->node, stopped);
+    timer_soon(l->roster_timer);
     eventlog_step(l->log, stopped ? "suspended" : "continued", NULL, NULL);
     for (unsigned node = QT_MASTER; node <= l->node.hosts; node++) {
         qt_host_state state = roster_state(l->roster, node);

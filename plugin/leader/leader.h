@@ -19,7 +19,7 @@ struct leader {
     struct ahead *ahead;
     struct survey *survey;
     struct slots *slots;
-    bool suspended;
+    uint64_t suspended_at, suspended_ms; /* since when, and for how long before that */
 };
 
 /* SCRIPT is the process whose end is the job's, or 0 for the scheduler's job script. */

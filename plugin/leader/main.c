@@ -31,6 +31,9 @@ static int prepare(struct leader *l, const char *local_hosts, struct error *err)
     if (local ? local_grant(local_hosts, &l->grant, err) < 0
               : scheduler_of(n->job.scheduler)->read_grant(&n->job, &l->grant, err) < 0)
         return -1;
+
+    const struct scheduler *scheduler = scheduler_of(n->job.scheduler);
+    n->leader_in_job = scheduler->signals_whole_job && scheduler->find_script() > 0;
     if (chdir("/") < 0)
         return error_sys(err, errno, "enter /");
     n->key = key_generate(err);

@@ -46,17 +46,6 @@ static void end(void *arg, unsigned events)
     s->ops->ended(s->arg);
 }
 
-/* The agents are stopped too, and their silence must not count against them. Our clock leaves out
- * the time for which the loop does not run. */
-static void stand_still(struct script *s)
-{
-    struct proc_state state;
-
-    while (proc_state(s->pid, &state) && state.code == 'T')
-        usleep(LOOK_WITHOUT_PIDFD_MS * 1000);
-    timer_soon(s->timer);
-}
-
 static void look(struct script *s)
 {
     struct proc_state state;
@@ -70,8 +59,6 @@ static void look(struct script *s)
     } else if (s->stopped != (state.code == 'T')) {
         s->stopped = !s->stopped;
         s->ops->stopped(s->arg, s->stopped);
-    } else if (s->stopped && s->scheduler->suspends_agents) {
-        stand_still(s);
     }
 }
 

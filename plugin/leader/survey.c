@@ -71,7 +71,7 @@ static char *describe_job(const struct survey *s)
     json_put_text(job, "leader", n->host);
     json_put_count(job, "leader_pid", (uint64_t)getpid());
     json_put_count(job, "age_ms", loop_now(n->loop) - s->born);
-    json_object_set_new(job, "suspended", json_boolean(s->leader->suspended));
+    json_object_set_new(job, "suspended", json_boolean(s->leader->node.suspended));
     for (unsigned node = QT_MASTER; node <= n->hosts; node++)
         json_array_append_new(hosts, describe_host(s, node));
     json_object_set_new(job, "hosts", hosts);

@@ -175,5 +175,4 @@ const struct scheduler pbs_scheduler = {
     .find_script = find_script,
     .starter = &tm_starter,
     .host_variables = host_variables,
-    .suspends_agents = true,
 };

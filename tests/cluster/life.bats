@@ -30,7 +30,7 @@ teardown() {
 # hosts with the master first.
 start_job() {
     echo "$1" >settings
-    job=$(ge_submit -pe tether 4 -v "here=$PWD,QTETHER_CONFIG=$PWD/settings" "${@:2}" <<'END'
+    job=$(ge_submit -pe "${PE:-tether}" 4 -v "here=$PWD,QTETHER_CONFIG=$PWD/settings" "${@:2}" <<'END'
 #!/bin/bash
 trap 'echo warned' USR1 USR2
 cd "$here"
@@ -84,13 +84,13 @@ sleepers_are() {
 
 assert_serves() {
     in_job "qrsh -inherit $1 echo alive"
-    assert_equal "$status $output" "0 alive"
+    assert_equal "$status ${output##*$'\n'}" "0 alive"
 }
 
-@test "qmod -sj stops the tasks on all hosts, past every time-out, and -usj continues them" {
-    start_job 'link = { heartbeat = "300ms"; silence = "6s"; timeout = "1s"; };'
+suspend_and_continue() {
+    start_job 'link = { fanout = 2; heartbeat = "300ms"; silence = "6s"; timeout = "1s"; };'
     in_job 'for h in $(<hosts); do
-        { qrsh -inherit -nostdin -cwd $h "setsid sleep 777 & until [ -e go ]; do sleep 0.1; done; kill \$!"; echo $? >done.$h; } &>log.$h &
+        { qtether wrap qrsh -inherit -nostdin -cwd $h "setsid sleep 777 & until [ -e go ]; do sleep 0.1; done; kill \$!"; echo $? >done.$h; } &>log.$h &
     done'
     await 60 sleepers_are S
     ge qmod -sj "$job"
@@ -103,6 +103,14 @@ assert_serves() {
     for host in "${hosts[@]}"; do await 60 grep -qx 0 "done.$host"; done
     assert_equal "$(cat log.*)" ""
     finish_job
+}
+
+@test "qmod -sj stops the tasks on all hosts, past every time-out, and -usj continues them" {
+    suspend_and_continue
+}
+
+@test "so it does without the hooks, where the leader is stopped too" {
+    PE=rr suspend_and_continue
 }
 
 @test "the warnings of -notify end no agent" {

@@ -6,7 +6,7 @@ load ../lab/gridengine
 
 # Jobs have hosts of their own, so that the tests can all be under way at once.
 setup_file() {
-    ge_start 10 || return 0
+    ge_start 11 || return 0
     gelab no-ssh
     gelab pe tether "\$round_robin"
     lab_on head qtether install gridengine --pe tether --rsh
@@ -75,6 +75,10 @@ bash -c "$bytes" | cksum >sent
 END
 }
 
+tasks_are_gone() {
+    ! lab_processes "$1" | grep -E 'sleep 600|qtether-agent'
+}
+
 # assert_work_done JOB NAME
 assert_work_done() {
     ge_wait "$1" 600
@@ -89,7 +93,6 @@ assert_work_done() {
 @test "when an inner host is cut off, only its own tasks fail" {
     echo 'link = { fanout = 2; heartbeat = "500ms"; silence = "5s"; timeout = "10s"; }; launch = { ahead = false; };' \
         >"$ALICE/tree.conf"
-    gelab add n11
     job=$(ge_submit -pe tether 5 -q "$(on_hosts 7 8 9 10 11)" -v "QTETHER_CONFIG=$ALICE/tree.conf" <<'END'
 #!/bin/bash
 hosts=($(awk '{ print $1 }' "$PE_HOSTFILE"))
@@ -114,7 +117,7 @@ END
     lab_fault "$inner" input 'iifname eth0 drop'
     touch "$ALICE/inner.cut"
     await 180 ge_printed "$job" '^inner '
-    await 60 no_processes "$inner"
+    await 60 tasks_are_gone "$inner"
     lab_heal "$inner"
     touch "$ALICE/inner.healed"
     ge_wait "$job"
