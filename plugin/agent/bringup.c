@@ -225,7 +225,8 @@ static void begin_attempt(void *arg)
         on_failed(s, &s->report, true);
         return;
     }
-    s->starter = n->role->starter_for ? n->role->starter_for(n, s->target, s->request.attempt) : NULL;
+    s->starter =
+        n->role->starter_for ? n->role->starter_for(n, s->target, s->request.attempt) : NULL;
     if (!s->starter)
         s->starter = scheduler_of(n->job.scheduler)->starter;
     s->attempt = s->starter->start(&s->request, &events, s);

@@ -78,8 +78,8 @@ static void on_deadline(void *arg)
     const struct node *n = r->target->all->node;
     struct report report;
 
-    if (n->suspended || (n->continued_at &&
-                         loop_now(n->loop) < n->continued_at + n->settings.launch_timeout)) {
+    if (n->suspended ||
+        (n->continued_at && loop_now(n->loop) < n->continued_at + n->settings.launch_timeout)) {
         timer_in(r->deadline, SLACK_MS);
         return;
     }
