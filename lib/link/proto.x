@@ -180,6 +180,8 @@ enum qt_msg_type {
     QT_MPI_WANTED = 42, /* from an agent: a rank has called on a server that is not running */
 
     /* Agent and leader. */
+    QT_ASK_VIEW = 48,     /* down: probe this host's execd */
+    QT_VIEW = 49,         /* up: UP or FAILED, with a report */
     QT_HERE = 50,         /* up: an agent's first message */
     QT_WANT_HOST = 51,    /* up: link this node, and keep us told about it */
     QT_HOST_NEWS = 52,    /* down */
@@ -328,6 +330,13 @@ struct qt_start_host {
     unsigned place; /* the scheduler's own number for the host, if it has one */
 };
 
+struct qt_ask_view {
+    unsigned about;
+    qt_name host;
+    unsigned port;
+    bool full_size;
+};
+
 union qt_body switch (qt_msg_type type) {
 case QT_ATTACH:
     qt_attach attach;
@@ -372,6 +381,9 @@ case QT_HERE:
     qt_here here;
 case QT_WANT_HOST:
     unsigned wanted;
+case QT_ASK_VIEW:
+    qt_ask_view ask_view;
+case QT_VIEW:
 case QT_HOST_NEWS:
 case QT_CHILD_NEWS:
     qt_host_news news;

@@ -314,7 +314,7 @@ static enum commlib_kind decode_body(struct span *s, struct span header,
                                      struct commlib_message *message)
 {
     struct span field = header;
-    struct span body;
+    struct span body = {0};
     size_t len = 0;
     if (!skip_past(&field, "<dl>") || take_number(&field, BODY_MAX, &len) != MATCH)
         return malformed(message, "the length of a short message");
@@ -330,7 +330,7 @@ static enum commlib_kind decode_body(struct span *s, struct span header,
 void commlib_decode(const char *data, size_t len, struct commlib_message *message)
 {
     struct span s = {data, len};
-    struct span header;
+    struct span header = {0};
     enum match m = take_header(&s, &header);
 
     message->text[0] = '\0';

@@ -119,7 +119,8 @@ static void on_failed(void *arg, const struct report *r, bool retry)
 static void describe_end(struct start *s, int status, struct report *r)
 {
     bool missing = status == EXIT_NOT_FOUND || status == EXIT_CANNOT_RUN ||
-                   strstr(buf_str(&s->words), PATH_KEEPER ":");
+                   strstr(buf_str(&s->words), PATH_KEEPER ":") ||
+                   strstr(buf_str(&s->words), PATH_KEEPER " failed:"); /* qrsh_starter exits 1 */
 
     report_init(r, missing ? CAUSE_AGENT_MISSING : CAUSE_UNKNOWN, s->host,
                 "%s ended with status %d%s%s",

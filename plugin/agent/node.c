@@ -12,6 +12,7 @@
 #include "plugin/agent/relay.h"
 #include "plugin/agent/status.h"
 #include "plugin/agent/tasks.h"
+#include "plugin/agent/witness.h"
 #include "plugin/keeper/sweep.h"
 
 enum {
@@ -89,6 +90,8 @@ static void on_message(void *arg, qt_msg *msg)
         node_suspend(n, BODY(msg).suspend);
     } else if (msg->body.type == QT_START_HOST && from_leader) {
         bringup_start(n->bringup, &BODY(msg).start);
+    } else if (msg->body.type == QT_ASK_VIEW && from_leader) {
+        witness_look(n->witness, &BODY(msg).ask_view);
     } else {
         if (msg->body.type == QT_HOST_NEWS && from_leader)
             relay_news(n->relay, &BODY(msg).news);
@@ -165,6 +168,7 @@ void node_start(struct node *n, int listener)
     n->tree = tree_new(n->loop, &config, &ops, n);
     n->door = door_new(n);
     n->bringup = bringup_new(n);
+    n->witness = witness_new(n);
     n->relay = relay_new(n, listener);
     n->status = status_new(n);
     loop_reap(n->loop);
@@ -213,6 +217,7 @@ void node_end(struct node *n, bool job_over)
 void node_free(struct node *n)
 {
     status_free(n->status);
+    witness_free(n->witness);
     bringup_free(n->bringup);
     door_free(n->door);
     tree_free(n->tree);

@@ -55,6 +55,7 @@ struct node {
     struct bringup *bringup;
     struct relay *relay;
     struct status *status;
+    struct witness *witness;
 
     bool suspended;        /* see node_suspend() */
     uint64_t continued_at; /* when it last ceased to be */

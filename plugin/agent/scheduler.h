@@ -17,6 +17,7 @@ struct grant {
     /* Optional, and freed by the leader: the number by which the scheduler starts a task on each
      * host. The master's is NO_PLACE if the scheduler cannot start one there. */
     unsigned *places;
+    unsigned execd_port; /* where a second host can probe Grid Engine; else 0 */
 };
 
 struct scheduler {

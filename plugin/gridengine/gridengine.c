@@ -7,6 +7,7 @@
 
 #include "lib/base/io.h"
 #include "lib/base/text.h"
+#include "lib/sched/execd.h"
 #include "lib/sched/gecell.h"
 #include "pe/hostfile.h"
 
@@ -86,6 +87,7 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
     (void)job;
     if (!path)
         return grant_serial_job(grant, err);
+    grant->execd_port = execd_port();
     grant->allocation = hostfile_read(path, err);
     free(path);
     if (!grant->allocation)
@@ -119,7 +121,7 @@ static pid_t find_script(void)
 const struct scheduler gridengine_scheduler = {
     .read_grant = read_grant,
     .find_script = find_script,
-    .starter = &qrsh_starter,
+    .starter = &gridengine_starter,
     .host_variables = host_variables,
     .signals_whole_job = true, /* by the additional group, unless ENABLE_ADDGRP_KILL is off */
 };

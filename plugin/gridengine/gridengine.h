@@ -5,5 +5,5 @@
 
 extern const struct scheduler gridengine_scheduler;
 
-/* The real qrsh -inherit, with no reading of its words. */
-extern const struct starter qrsh_starter;
+/* The direct starter or the real qrsh, whichever suits the host. */
+extern const struct starter gridengine_starter;

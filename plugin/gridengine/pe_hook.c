@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/io.h"
 #include "lib/base/paths.h"
 #include "lib/base/reportset.h"
@@ -17,6 +18,11 @@ enum {
     GO_ON = 0,
     REQUEUE = 99,
     JOB_ERROR = 100
+};
+
+enum {
+    DELETION_POLL_MS = 500,
+    TRACE_MAX = 1 << 20
 };
 
 /* $TMPDIR is first in the job's PATH. What the site's own procedure put there stays. */
@@ -36,17 +42,42 @@ static void place_shims(void)
     }
 }
 
-/* Prints each cause of a retry once, and collects the hosts that did not come up. */
-static void link_hosts(struct client *c, struct reportset *failures)
+/* qdel waits for a running hook, and all that shows of it is a line in the shepherd's trace. */
+static bool job_is_deleted(void)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+    char *path = xasprintf("%s/trace", spool ? spool : ".");
+    struct buf trace = {0};
+    struct error err;
+    bool deleted = io_read_file(path, TRACE_MAX, &trace, &err) == 0 &&
+                   strstr(buf_str(&trace), ": queued signal KILL\n");
+
+    buf_free(&trace);
+    free(path);
+    return deleted;
+}
+
+/* Prints each cause of a retry once, and collects the hosts that did not come up. Returns false as
+ * soon as the job is deleted. */
+static bool link_hosts(struct client *c, struct reportset *failures)
 {
     bool noticed[CAUSE_COUNT] = {0};
     struct report r;
     struct error err;
     qt_msg msg = {.node = QT_LEADER, .body.type = QT_LINK_AHEAD};
+    uint64_t next_poll = clock_ms() + DELETION_POLL_MS;
     int got;
 
     client_send(c, &msg, &err);
-    while ((got = client_wait(c, &msg, -1)) >= 0) {
+    while ((got = client_wait(c, &msg, DELETION_POLL_MS)) >= 0) {
+        if (clock_ms() >= next_poll) {
+            next_poll = clock_ms() + DELETION_POLL_MS;
+            if (job_is_deleted()) {
+                if (got)
+                    wire_free_msg(&msg);
+                return false;
+            }
+        }
         if (!got)
             continue;
 
@@ -55,7 +86,7 @@ static void link_hosts(struct client *c, struct reportset *failures)
             wire_to_report(&BODY(&msg).report, &r);
         wire_free_msg(&msg);
         if (type == QT_DONE)
-            return;
+            return true;
         if (type == QT_FAILED) {
             reportset_add(failures, &r);
         } else if (type == QT_NOTICE && !noticed[r.cause]) {
@@ -65,6 +96,7 @@ static void link_hosts(struct client *c, struct reportset *failures)
     }
     client_loss(c, &r);
     report_print(&r); /* the job's first launch starts another leader */
+    return true;
 }
 
 /* Also clears the sender of suspicion if it did link a host. */
@@ -128,8 +160,10 @@ static int start(const struct job *job)
     place_shims();
 
     struct reportset *failures = reportset_create();
-    link_hosts(c, failures);
-    if (!reportset_empty(failures)) {
+    if (!link_hosts(c, failures)) {
+        fputs("qtether: the job was deleted while its hosts were being linked\n", stderr);
+        status = REQUEUE; /* so that its script does not start */
+    } else if (!reportset_empty(failures)) {
         ask_settings(c, &settings, failures);
         reportset_print(failures);
         status = verdict(&settings);

@@ -1,19 +1,23 @@
+#include "plugin/gridengine/qrsh.h"
+
 #include <stdlib.h>
 
-#include "plugin/agent/held.h"
-#include "plugin/gridengine/gridengine.h"
-
 /* By its full path, from the job's variables: the PATH may lead to our own shim. */
-static void *start(const struct start_request *request, const struct start_events *events,
-                   void *arg)
+void *qrsh_start(const struct start_request *request, const char *rsh_command,
+                 const struct start_events *events, void *arg)
 {
     const char *directory = getenv("SGE_BINARY_PATH");
-    char *qrsh = xasprintf("%s/qrsh", directory ? directory : "/usr/bin");
-    char *prefix[] = {qrsh, "-inherit", "-nostdin", "-noshell", (char *)request->host, NULL};
-    void *attempt = held_start(request, prefix, events, arg);
+    struct strv prefix = {0};
 
-    free(qrsh);
+    if (*rsh_command) {
+        strv_add(&prefix, "/usr/bin/env");
+        strv_addf(&prefix, "SGE_RSH_COMMAND=%s", rsh_command);
+    }
+    strv_addf(&prefix, "%s/qrsh", directory ? directory : "/usr/bin");
+    strv_add_all(&prefix,
+                 (char *[]){"-inherit", "-nostdin", "-noshell", (char *)request->host, NULL});
+
+    void *attempt = held_start(request, prefix.v, events, arg);
+    strv_free(&prefix);
     return attempt;
 }
-
-const struct starter qrsh_starter = {.name = "qrsh", .start = start, .free = held_free};

@@ -8,6 +8,7 @@
 #include "plugin/leader/script.h"
 #include "plugin/leader/slots.h"
 #include "plugin/leader/survey.h"
+#include "plugin/leader/views.h"
 
 const char *leader_host_name(const struct leader *l, unsigned node)
 {
@@ -191,9 +192,13 @@ static void take_from_node(struct leader *l, const qt_msg *msg)
     } else if (msg->body.type == QT_TASK_TROUBLE) {
         wire_to_report(&BODY(msg).report, &r);
         eventlog_trouble(l->log, "task-failed", &r);
+    } else if (msg->body.type == QT_VIEW) {
+        views_learn(l->views, news);
     } else if (msg->body.type == QT_CHILD_NEWS) {
-        if (news->report)
+        if (news->report) {
             wire_to_report(news->report, &r);
+            views_sharpen(l->views, msg->node, news->about, &r);
+        }
         roster_news(l->roster, msg->node, news->about, news->state, news->report ? &r : NULL,
                     now(l));
         timer_soon(l->roster_timer);
@@ -263,6 +268,7 @@ void leader_start(struct leader *l, int listener, pid_t script)
     l->ahead = ahead_new(l);
     l->survey = survey_new(l);
     l->slots = slots_new(l->grant.allocation, grant_slots, l);
+    l->views = views_new(l);
     l->script = script_watch(n->loop, scheduler_of(n->job.scheduler), script, &script_ops, l);
     l->log = eventlog_open(scheduler_name(n->job.scheduler), n->job.id, &n->settings);
     eventlog_step(l->log, "job-start", n->host, NULL);
@@ -275,6 +281,7 @@ void leader_free(struct leader *l)
     script_free(l->script);
     slots_free(l->slots);
     ahead_free(l->ahead);
+    views_free(l->views);
     resolver_free(l->resolver);
     timer_free(l->roster_timer);
     roster_free(l->roster);

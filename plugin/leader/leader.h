@@ -20,6 +20,8 @@ struct leader {
     struct survey *survey;
     struct slots *slots;
     uint64_t suspended_at, suspended_ms; /* since when, and for how long before that */
+    struct views *views;
+    bool suspended;
 };
 
 /* SCRIPT is the process whose end is the job's, or 0 for the scheduler's job script. */

@@ -63,6 +63,19 @@ def babble(port: str) -> None:
                     pass
 
 
+def sink(port: str) -> None:
+    """Swallow one connection."""
+    with socket.create_server(("", int(port))) as listener:
+        drain(listener.accept()[0])
+
+
+def flood(host: str, port: str) -> None:
+    """Send 300 MB as fast as the link takes it."""
+    with socket.create_connection((host, int(port))) as sock:
+        for _ in range(300):
+            sock.sendall(bytes(2**20))
+
+
 if __name__ == "__main__":
     socket.setdefaulttimeout(TIMEOUT_S)
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,64 @@
+#include "plugin/agent/witness.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "lib/sched/probe.h"
+
+struct look {
+    LIST_ENTRY(look) entry;
+    struct node *node;
+    unsigned about;
+    struct probe *probe;
+};
+
+struct witness {
+    struct node *node;
+    LIST_HEAD(, look) looks;
+};
+
+static void look_free(struct look *look)
+{
+    probe_free(look->probe);
+    free(look);
+}
+
+static void on_result(void *arg, const struct probe_result *result)
+{
+    struct look *look = arg;
+
+    node_tell_news(look->node, QT_LEADER, QT_VIEW, look->about,
+                   result->ok ? QT_HOST_UP : QT_HOST_FAILED, &result->report);
+    LIST_REMOVE(look, entry);
+    look_free(look);
+}
+
+void witness_look(struct witness *w, const qt_ask_view *question)
+{
+    struct look *look = xcalloc(1, sizeof *look);
+    struct probe_request request = {
+        .depth = question->full_size ? PROBE_FULL_SIZE : PROBE_TCP, .done = on_result, .arg = look};
+
+    reach_target_init(&request.target, w->node->host, question->host, "execd", question->port);
+    look->node = w->node;
+    look->about = question->about;
+    look->probe = probe_start(w->node->loop, &request);
+    LIST_INSERT_HEAD(&w->looks, look, entry);
+}
+
+struct witness *witness_new(struct node *n)
+{
+    struct witness *w = xcalloc(1, sizeof *w);
+
+    w->node = n;
+    return w;
+}
+
+void witness_free(struct witness *w)
+{
+    for (struct look *look = w ? LIST_FIRST(&w->looks) : NULL, *next; look; look = next) {
+        next = LIST_NEXT(look, entry);
+        look_free(look);
+    }
+    free(w);
+}

@@ -1,0 +1,243 @@
+#include "plugin/gridengine/hopfacts.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/io.h"
+#include "lib/base/text.h"
+#include "lib/sched/execd.h"
+#include "lib/sched/gecell.h"
+#include "lib/sched/gesite.h"
+
+enum {
+    QMASTER_WAIT_MS = 3000,
+    BATCH_MAX = 64,
+    SETTLES_MAX_S = 3600, /* a later time is not believed */
+    BOOTSTRAP_MAX = 65536
+};
+
+enum {
+    ASK_RELEASE,
+    ASK_CONFIGURATION,
+    ASK_PE,
+    ASK_COUNT
+};
+
+/* First lines of qconf -help. */
+static const char *const proven_releases[] = {"SGE 8.1.9\n"};
+
+struct hopfacts_query {
+    char *host;
+    void (*done)(void *arg, const struct hopfacts *facts); /* NULL once cancelled */
+    void *arg;
+    struct hopfacts facts;
+};
+
+struct batch {
+    struct loop *loop;
+    struct timer *start;
+    struct hopfacts_query queries[BATCH_MAX];
+    size_t count;
+};
+
+/* The batch that new queries join, until the end of this turn of the loop. */
+static struct batch *gathering;
+
+static enum transport transport_of(const char *value)
+{
+    if (!value)
+        return TRANSPORT_UNKNOWN;
+    if (strcasecmp(value, "builtin") == 0)
+        return TRANSPORT_BUILTIN;
+    return strstr(value, "/qtether-rsh-") ? TRANSPORT_PAIR : TRANSPORT_OTHER;
+}
+
+static bool has_no_security_mode(void)
+{
+    char *common = gecell_common();
+    char *path = xasprintf("%s/bootstrap", common);
+    struct geobject bootstrap = {0};
+    struct buf text = {0};
+    struct error err;
+
+    if (io_read_file(path, BOOTSTRAP_MAX, &text, &err) == 0)
+        for (const char *rest = buf_str(&text); *rest;)
+            rest = geobject_parse(&bootstrap, rest);
+
+    bool plain = strcasecmp(geobject_get_or(&bootstrap, "security_mode", ""), "none") == 0;
+    geobject_free(&bootstrap);
+    buf_free(&text);
+    free(path);
+    free(common);
+    return plain;
+}
+
+static void find_owner(struct hopfacts *facts)
+{
+    struct passwd entry;
+    struct passwd *found = NULL;
+    char space[16384];
+
+    getpwuid_r(getuid(), &entry, space, sizeof space, &found);
+    REPORT_SET(facts->owner, "%s", found ? found->pw_name : "");
+}
+
+/* In TEXT each configuration follows a line "#NAME:". A host that has none is left out. */
+static void parse_configuration(const char *text, const char *name, struct geobject *object)
+{
+    char *heading = xasprintf("#%s:\n", name);
+    const char *from = strcasestr(text, heading);
+
+    if (from) {
+        const char *to = strstr(from, "\n#");
+        char *own = xstrndup(from, to ? (size_t)(to - from) : strlen(from));
+
+        geobject_parse(object, own);
+        free(own);
+    }
+    free(heading);
+}
+
+static unsigned settles_in(const struct geobject *global)
+{
+    const char *stamp = strstr(geobject_get_or(global, "execd_params", ""), GESITE_SETTLES);
+    long long left = stamp ? strtoll(stamp + strlen(GESITE_SETTLES), NULL, 10) : 0;
+
+    left = left > 0 ? left - time(NULL) : 0;
+    return left > 0 && left <= SETTLES_MAX_S ? (unsigned)left : 0;
+}
+
+/* qrsh -inherit takes its rsh_command from the job's environment, whatever the target runs. */
+static const char *matching_command(const char *daemon, const char *configured)
+{
+    enum transport wanted = transport_of(daemon);
+
+    if (wanted == TRANSPORT_UNKNOWN || wanted == transport_of(getenv("SGE_RSH_COMMAND")))
+        return "";
+    if (wanted == transport_of(configured))
+        return configured;
+    if (wanted == TRANSPORT_OTHER)
+        return strstr(daemon, "sshd") ? "ssh" : "";
+    return wanted == TRANSPORT_BUILTIN ? "builtin" : PKGLIBEXECDIR "/qtether-rsh-command";
+}
+
+static void read_transport(struct hopfacts_query *q, const char *text)
+{
+    struct geobject global = {0};
+    struct geobject local = {0};
+
+    parse_configuration(text, "global", &global);
+    if (global.keys.count)
+        parse_configuration(text, q->host, &local);
+
+    const char *daemon = geobject_get_or(&local, "rsh_daemon", geobject_get(&global, "rsh_daemon"));
+    const char *command =
+        geobject_get_or(&local, "rsh_command", geobject_get(&global, "rsh_command"));
+    q->facts.daemon = transport_of(daemon);
+    q->facts.settles_s = settles_in(&global);
+    REPORT_SET(q->facts.rsh_command, "%s", matching_command(daemon, command));
+    geobject_free(&global);
+    geobject_free(&local);
+}
+
+/* The loop may reap these children first, so their output is all that is looked at. */
+static void ask_qconf(const struct batch *b, struct question q[ASK_COUNT])
+{
+    static const char *const options[ASK_COUNT] = {"-help", "-sconf", "-sp"};
+    struct strv argv[ASK_COUNT] = {0};
+    struct strv env = {0};
+    struct buf hosts = {0};
+    const char *pe = getenv("PE");
+    struct error err;
+
+    for (int i = 0; i < ASK_COUNT; i++) {
+        gecell_command("qconf", &argv[i], i ? NULL : &env);
+        strv_add(&argv[i], options[i]);
+    }
+    for (size_t i = 0; i < b->count; i++)
+        buf_printf(&hosts, "%s,", b->queries[i].host);
+    strv_addf(&argv[ASK_CONFIGURATION], "%sglobal", buf_str(&hosts)); /* last, to mark the end */
+    strv_add(&argv[ASK_PE], pe ? pe : "");
+    for (int i = 0; i < ASK_COUNT; i++)
+        q[i] = (struct question){.argv = argv[i].v, .env = env.v};
+    ask_all(q, pe ? ASK_COUNT : ASK_PE, clock_ms() + QMASTER_WAIT_MS, &err);
+    for (int i = 0; i < ASK_COUNT; i++)
+        strv_free(&argv[i]);
+    strv_free(&env);
+    buf_free(&hosts);
+}
+
+static void find_out(void *arg)
+{
+    struct batch *b = arg;
+    struct hopfacts common = {.plain = has_no_security_mode(), .execd_port = execd_port()};
+    struct question q[ASK_COUNT];
+    struct geobject pe = {0};
+
+    find_owner(&common);
+    ask_qconf(b, q);
+    for (size_t i = 0; i < COUNT_OF(proven_releases); i++)
+        common.proven |=
+            common.plain && text_starts_with(buf_str(&q[ASK_RELEASE].out), proven_releases[i]);
+    geobject_parse(&pe, buf_str(&q[ASK_PE].out));
+    common.no_tasks = strcasecmp(geobject_get_or(&pe, "control_slaves", ""), "FALSE") == 0;
+    for (size_t i = 0; i < b->count; i++) {
+        b->queries[i].facts = common;
+        if (!q[ASK_CONFIGURATION].late)
+            read_transport(&b->queries[i], buf_str(&q[ASK_CONFIGURATION].out));
+    }
+    geobject_free(&pe);
+    for (int i = 0; i < ASK_COUNT; i++)
+        question_free(&q[i]);
+}
+
+static void answer(void *arg, bool wanted)
+{
+    struct batch *b = arg;
+
+    (void)wanted;
+    for (size_t i = 0; i < b->count; i++) {
+        struct hopfacts_query *q = &b->queries[i];
+
+        if (q->done)
+            q->done(q->arg, &q->facts);
+        free(q->host);
+    }
+    free(b);
+}
+
+static void start_batch(void *arg)
+{
+    struct batch *b = arg;
+
+    if (gathering == b)
+        gathering = NULL;
+    timer_free(b->start);
+    loop_offload(b->loop, find_out, answer, b);
+}
+
+struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
+                                    void (*done)(void *arg, const struct hopfacts *facts),
+                                    void *arg)
+{
+    if (!gathering || gathering->count == BATCH_MAX) {
+        gathering = xcalloc(1, sizeof *gathering);
+        gathering->loop = loop;
+        gathering->start = timer_new(loop, start_batch, gathering);
+        timer_in(gathering->start, 0);
+    }
+
+    struct hopfacts_query *q = &gathering->queries[gathering->count++];
+    q->host = xstrdup(host);
+    q->done = done;
+    q->arg = arg;
+    return q;
+}
+
+void hopfacts_cancel(struct hopfacts_query *q)
+{
+    if (q)
+        q->done = NULL;
+}

@@ -1,0 +1,34 @@
+/* What the cluster's configuration says about the first hop to one host. Nothing here blocks.
+ * Hosts that are asked about together share one call of qconf. */
+#pragma once
+
+#include "lib/base/loop.h"
+
+enum transport {
+    TRANSPORT_UNKNOWN, /* qmaster did not answer in time, or does not answer this host */
+    TRANSPORT_BUILTIN,
+    TRANSPORT_PAIR,
+    TRANSPORT_OTHER
+};
+
+struct hopfacts {
+    bool plain;  /* the cell has no security mode, so its execds take our handshake */
+    bool proven; /* ... and it is of a release whose task request we can write */
+    unsigned execd_port;
+    char owner[256]; /* our user's name, or empty */
+
+    enum transport daemon;  /* the host's rsh_daemon */
+    char rsh_command[1024]; /* what qrsh must run in place of the job's own; else empty */
+    unsigned settles_s;     /* for this much longer, the execd may have the former rsh_daemon */
+    bool no_tasks;          /* the job's parallel environment has control_slaves FALSE */
+};
+
+struct hopfacts_query;
+
+/* Calls DONE once, within a few seconds and not from inside this call. The query is then gone. */
+struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
+                                    void (*done)(void *arg, const struct hopfacts *facts),
+                                    void *arg);
+
+/* Accepts NULL. */
+void hopfacts_cancel(struct hopfacts_query *q);

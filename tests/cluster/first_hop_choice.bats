@@ -1,0 +1,165 @@
+# Which starter is used, and what the start hook does about a host that stays missing.
+# shellcheck disable=SC2016,SC2154
+
+load first_hop
+
+setup_file() {
+    ge_start 3 || return 0
+    cp "$BATS_TEST_DIRNAME/peer.py" "$LAB_DIR"
+    gelab pe hooked 1
+    gelab pe loose '$round_robin' control_slaves FALSE
+    gelab pe tight '$round_robin' job_is_first_task TRUE
+    lab_on head qtether install gridengine --pe hooked
+    cat >"$LAB_DIR/starters" <<'SCRIPT'
+for host in n2 n3; do
+    qtether-rsh $host hostname
+    pgrep -f "^[^ ]*/qrsh -inherit .* $host " >/dev/null && echo qrsh || echo direct
+done | xargs
+SCRIPT
+}
+
+teardown_file() {
+    ge_stop
+}
+
+setup() {
+    need_lab
+}
+
+teardown() {
+    [[ -n $LAB_OBSTACLE ]] || lab_heal
+}
+
+HOOKED=(-pe hooked 3 -masterq all.q@n1)
+
+# assert_starters EXPECTED QSUB_ARGS...
+assert_starters() {
+    ge_job "${HOOKED[@]}" "${@:2}" <"$LAB_DIR/starters"
+    assert_equal "$job_out" "$1"
+    assert_one_task_a_host "$job_id"
+}
+
+@test "in the seconds after the pair is installed, starts wait until every execd has it" {
+    assert_starters "n2 qrsh n3 qrsh"
+    gelab set load_report_time 0:0:4
+    lab_on head qtether install gridengine --rsh
+    assert_starters "n2 direct n3 direct"
+    assert_contains "$job_err" "rsh_daemon has just been changed"
+}
+
+@test "the setting forces the real qrsh" {
+    assert_starters "n2 qrsh n3 qrsh" -v "$(settings qrsh 'launch = { starter = "qrsh"; };')"
+}
+
+@test "an array task is started under its own number" {
+    ge_job "${HOOKED[@]}" -t 7 <<<'qtether-rsh n2 "echo \$SGE_JOB_SPOOL_DIR"'
+    assert_matches "$job_out" "/$job_id.7/1.n2$"
+}
+
+@test "strangers on the call-back port cost the launch nothing" {
+    local job port
+    job=$(launcher strangers '' n2)
+    await 60 ge_printed "$job" ready
+    lab_fault n2 output 'ip daddr 10.77.0.1 tcp flags == syn drop'
+    release strangers
+    await 60 grep -q callback-blocked "$ALICE/strangers.n2"
+    port=$(grep -oP 'reached 10.77.0.1:\K[0-9]+' "$ALICE/strangers.n2" | head -n 1)
+    head -c 5000000 /dev/zero | tr '\0' 0 | peer n3 -u bob say n1 "$port"
+    printf '1:\33[2J\0' | peer n3 -u bob say n1 "$port"
+    printf '0:9:/u:/s:n3\0' | peer n3 -u bob say n1 "$port"
+    printf '0:6445:/u:/s:n2\0' | peer n3 -u bob say n1 "$port"
+    lab_heal n2
+    touch "$ALICE/strangers.end"
+    ge_wait "$job"
+    said strangers n2
+    assert_matches "$(said strangers n2)" 'exit 0$'
+    refute_contains "$(said strangers n2)" $'\33'
+    assert_equal "$job_status $(<"$ALICE/strangers.ran")" "0 n2"
+    assert_one_task_a_host "$job"
+}
+
+@test "a refusal names control_slaves at once, or points at the slots" {
+    ge_job -pe loose 3 -masterq all.q@n1 <<<'qtether wrap qtether-rsh n2 true'
+    assert_matches "$job_err" "^qtether: n2: task-refused: .*control_slaves"
+    assert_equal "$job_status $(grep -c task-refused <<<"$job_err")" "255 1"
+
+    ge_job -pe tight 3 -masterq all.q@n1 -v "$(settings short 'launch = { timeout = "3s"; };')" <<'SCRIPT'
+qrsh -inherit n2 'touch busy; until [ -e free ]; do sleep 0.1; done' &
+until [ -e busy ]; do sleep 0.1; done
+qtether wrap qtether-rsh n2 true
+touch free; wait
+qtether wrap qtether-rsh n2 hostname
+SCRIPT
+    assert_matches "$job_err" "qtether: n2: task-refused: .*slots"
+    assert_equal "$job_out" n2
+}
+
+in_error() {
+    [[ $(ge qstat -u alice | awk -v job="$1" '$1 == job { print $5 }') == E* ]]
+}
+
+gone() {
+    ! ge qstat -j "$1"
+}
+
+@test "a missing host requeues the job once, then puts it in error, and never the queue" {
+    local job
+    from_n1 n3 'tcp dport 6445 reject with tcp reset'
+    job=$(ge_submit "${HOOKED[@]}" -v "$(settings short 'launch = { timeout = "3s"; };')" <<<'echo ran')
+    await 120 in_error "$job"
+    run ge_output "$job" err
+    assert_matches "$output" "n3: connect-refused: .*is requeued.*n3: connect-refused: .*is put in error"
+    assert_equal "$(grep -c requeued <<<"$output")" 1
+    refute_contains "$output" "qtether: n2"
+    assert_equal "$(ge_output "$job")" ""
+    assert_equal "$(ge qselect -qs E 2>/dev/null)" ""
+    assert_no_processes
+
+    lab_heal
+    ge qmod -cj "$job"
+    await 120 gone "$job"
+    assert_equal "$(ge_output "$job")" ran
+}
+
+@test "a setting lets the job run without the missing host" {
+    from_n1 n3 'tcp dport 6445 reject with tcp reset'
+    ge_job "${HOOKED[@]}" -v "$(settings go 'launch = { timeout = "3s"; on_failure = "continue"; };')" \
+        <<<'qtether-rsh n2 hostname'
+    assert_equal "$job_status $job_out" "0 n2"
+    assert_contains "$job_err" "n3: connect-refused"
+}
+
+@test "the hook stops retrying when the job is deleted" {
+    local job
+    from_n1 n3 'tcp dport 6445 reject with tcp reset'
+    job=$(ge_submit "${HOOKED[@]}" -v "$(settings long 'launch = { timeout = "1h"; };')" <<<'echo ran')
+    await 60 grep -q connect-refused "$ALICE/job.$job.err"
+    ge qdel "$job"
+    await 90 gone "$job"
+    assert_contains "$(ge_output "$job" err)" "deleted"
+    assert_equal "$(ge_output "$job")" ""
+    assert_equal "$(ge qselect -qs E 2>/dev/null)" ""
+    assert_no_processes
+}
+
+@test "a host whose own configuration says builtin gets the real qrsh" {
+    echo 'rsh_daemon builtin' >"$LAB_DIR/n3"
+    ge qconf -Aconf "$LAB_DIR/n3"
+    gelab sync
+    assert_starters "n2 direct n3 qrsh"
+
+    ge_job -pe rr 3 -masterq all.q@n1 -v "$(settings direct 'launch = { starter = "direct"; };')" \
+        <<<'qtether wrap qtether-rsh n3 true; echo alive'
+    assert_contains "$job_err" "n3: version-mismatch: launch.starter is \"direct\", but"
+    assert_equal "$job_out" alive
+    ge qconf -dconf n3
+    gelab sync
+}
+
+@test "in the seconds after the pair is removed, starts wait until no execd has it" {
+    lab_on head qtether uninstall gridengine --rsh 3>&- &
+    await 60 eval "ge qconf -sconf | grep -E '^rsh_daemon +builtin'"
+    assert_starters "n2 qrsh n3 qrsh"
+    assert_contains "$job_err" "rsh_daemon has just been changed"
+    wait $!
+}
