@@ -120,7 +120,8 @@ static void ask_settings(struct client *c, struct settings *settings, struct rep
     wire_free_msg(&answer);
 }
 
-/* Grid Engine counts no requeues, and may grant the same hosts again: so only once. */
+/* Grid Engine counts no requeues: so only once. It may grant the same master host again, but 8.1.9
+ * keeps the job off its former slave hosts for good. */
 static int verdict(const struct settings *settings)
 {
     const char *restarted = getenv("RESTARTED");
@@ -130,7 +131,8 @@ static int verdict(const struct settings *settings)
         return GO_ON;
     }
     if (settings->launch_on_failure == ON_FAILURE_REQUEUE && !(restarted && *restarted != '0')) {
-        fputs("qtether: the job script has not run; the job is requeued\n", stderr);
+        fputs("qtether: the job script has not run; the job is requeued\n"
+"qtether: it may need other hosts than these; if the cluster has none, use qresub\n", stderr);
         return REQUEUE;
     }
     fputs("qtether: the job script has not run; the job is put in error (qmod -cj frees it)\n",

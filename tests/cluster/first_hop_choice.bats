@@ -4,7 +4,7 @@
 load first_hop
 
 setup_file() {
-    ge_start 3 || return 0
+    ge_start 4 || return 0
     cp "$BATS_TEST_DIRNAME/peer.py" "$LAB_DIR"
     gelab pe hooked 1
     gelab pe loose '$round_robin' control_slaves FALSE
@@ -30,7 +30,8 @@ teardown() {
     [[ -n $LAB_OBSTACLE ]] || lab_heal
 }
 
-HOOKED=(-pe hooked 3 -masterq all.q@n1)
+THREE=(3 -masterq all.q@n1 -q 'all.q@n[1-3]')
+HOOKED=(-pe hooked "${THREE[@]}")
 
 # assert_starters EXPECTED QSUB_ARGS...
 assert_starters() {
@@ -79,11 +80,11 @@ assert_starters() {
 }
 
 @test "a refusal names control_slaves at once, or points at the slots" {
-    ge_job -pe loose 3 -masterq all.q@n1 <<<'qtether wrap qtether-rsh n2 true'
+    ge_job -pe loose "${THREE[@]}" <<<'qtether wrap qtether-rsh n2 true'
     assert_matches "$job_err" "^qtether: n2: task-refused: .*control_slaves"
     assert_equal "$job_status $(grep -c task-refused <<<"$job_err")" "255 1"
 
-    ge_job -pe tight 3 -masterq all.q@n1 -v "$(settings short 'launch = { timeout = "3s"; };')" <<'SCRIPT'
+    ge_job -pe tight "${THREE[@]}" -v "$(settings short 'launch = { timeout = "3s"; };')" <<'SCRIPT'
 qrsh -inherit n2 'touch busy; until [ -e free ]; do sleep 0.1; done' &
 until [ -e busy ]; do sleep 0.1; done
 qtether wrap qtether-rsh n2 true
@@ -102,15 +103,15 @@ gone() {
     ! ge qstat -j "$1"
 }
 
+# Grid Engine never gives a requeued job one of its former slave hosts, so each run uses up one.
 @test "a missing host requeues the job once, then puts it in error, and never the queue" {
     local job
-    from_n1 n3 'tcp dport 6445 reject with tcp reset'
-    job=$(ge_submit "${HOOKED[@]}" -v "$(settings short 'launch = { timeout = "3s"; };')" <<<'echo ran')
+    lab_fault n1 output 'tcp dport 6445 reject with tcp reset'
+    job=$(ge_submit -pe hooked 2 -masterq all.q@n1 -v "$(settings short 'launch = { timeout = "3s"; };')" <<<'echo ran')
     await 120 in_error "$job"
     run ge_output "$job" err
-    assert_matches "$output" "n3: connect-refused: .*is requeued.*n3: connect-refused: .*is put in error"
+    assert_matches "$output" "connect-refused: .*is requeued.*connect-refused: .*is put in error"
     assert_equal "$(grep -c requeued <<<"$output")" 1
-    refute_contains "$output" "qtether: n2"
     assert_equal "$(ge_output "$job")" ""
     assert_equal "$(ge qselect -qs E 2>/dev/null)" ""
     assert_no_processes
@@ -148,7 +149,7 @@ gone() {
     gelab sync
     assert_starters "n2 direct n3 qrsh"
 
-    ge_job -pe rr 3 -masterq all.q@n1 -v "$(settings direct 'launch = { starter = "direct"; };')" \
+    ge_job -pe rr "${THREE[@]}" -v "$(settings direct 'launch = { starter = "direct"; };')" \
         <<<'qtether wrap qtether-rsh n3 true; echo alive'
     assert_contains "$job_err" "n3: version-mismatch: launch.starter is \"direct\", but"
     assert_equal "$job_out" alive
