@@ -24,44 +24,51 @@ static const struct {
     {"commlib error", CAUSE_UNKNOWN, TASK_UNKNOWN, true},
 };
 
-/* The line of qtether-rsh-command, which knows the cause: "qtether: HOST: CODE: what". */
+/* qtether-rsh-command knows the cause. Its report is "qtether: HOST: CODE: what", and then a step.
+ */
 static bool quote_our_command(const char *output, const char *host, struct report *r)
 {
-    for (int cause = 0; cause < CAUSE_COUNT; cause++) {
-        char start[300];
+    const char *step = strstr(output, "\n  step: ");
+    const char *line = step ? memrchr(output, '\n', (size_t)(step - output)) : NULL;
+    char code[32];
+    int start = 0;
 
-        snprintf(start, sizeof start, ": %s: ", cause_name(cause));
+    line = line ? line + 1 : output;
+    if (!step || sscanf(line, "qtether: %*[^:\n]: %31[a-z-]:%n", code, &start) != 1 || !start ||
+        line[start++] != ' ')
+        return false;
+    report_init(r, cause_from_name(code), host, "%.*s", (int)strcspn(line + start, "\n"),
+                line + start);
+    r->task = strstr(step, "task:   not started") ? TASK_NOT_STARTED : TASK_UNKNOWN;
+    return true;
+}
 
-        const char *line = strstr(output, "qtether: ");
-        const char *at = line ? strstr(line, start) : NULL;
-        if (at && strstr(at, "rsh_daemon") && strstr(at, "  step:")) {
-            at += strlen(start);
-            report_init(r, cause, host, "%.*s", (int)strcspn(at, "\n"), at);
-            r->task = strstr(at, "task:   not started") ? TASK_NOT_STARTED : TASK_UNKNOWN;
-            return true;
-        }
+/* The lines that are qrsh's own, joined. */
+static void collect_complaints(const char *output, struct buf *out)
+{
+    for (const char *line = output; *line; line += *line == '\n') {
+        size_t len = strcspn(line, "\n");
+
+        if (text_starts_with(line, "error: "))
+            buf_printf(out, "%s%.*s", out->len ? " " : "", (int)len, line);
+        line += len;
     }
-    return false;
 }
 
 bool qrsh_words_explain(const char *output, const char *host, struct report *r, bool *may_pass)
 {
-    const char *complaint = strstr(output, "error: ");
+    struct buf complaints = {0};
+    bool found = quote_our_command(output, host, r);
 
-    if (quote_our_command(output, host, r)) {
-        *may_pass = true;
-        return true;
-    }
-    for (size_t i = 0; complaint && i < COUNT_OF(meanings); i++) {
-        if (!strstr(complaint, meanings[i].words))
+    *may_pass = true;
+    collect_complaints(output, &complaints);
+    for (size_t i = 0; !found && i < COUNT_OF(meanings); i++) {
+        if (!(found = strstr(buf_str(&complaints), meanings[i].words)))
             continue;
-        report_init(r, meanings[i].cause, host, "qrsh said: %s", complaint);
-        for (char *end; (end = strchr(r->observed, '\n'));)
-            *end = end[1] ? ' ' : '\0';
-        text_make_printable(r->observed, strlen(r->observed));
+        report_init(r, meanings[i].cause, host, "qrsh said: %s", buf_str(&complaints));
         r->task = meanings[i].task;
         *may_pass = meanings[i].may_pass;
-        return true;
     }
-    return false;
+    buf_free(&complaints);
+    return found;
 }
