@@ -58,6 +58,21 @@ static void pack_environment(struct buf *out)
     }
 }
 
+/* Open MPI takes local hosts for separate machines. Their shared memory would get the same names,
+ * and it would not connect them by loopback. */
+static void pack_local_defaults(struct buf *out)
+{
+    if (!getenv("OMPI_MCA_btl"))
+        add_word(out, "OMPI_MCA_btl=self,tcp");
+    if (!getenv("OMPI_MCA_btl_tcp_if_include") && !getenv("OMPI_MCA_btl_tcp_if_exclude"))
+        add_word(out, "OMPI_MCA_btl_tcp_if_include=lo");
+}
+
+static bool hosts_share_a_machine(const struct step_spec *spec)
+{
+    return spec->job->scheduler == SCHEDULER_LOCAL && spec->hosts->list.list_len > 1;
+}
+
 static void pack_file(const struct batch *b, const char *name, const char *pattern, unsigned rank,
                       struct buf *out)
 {
@@ -108,7 +123,7 @@ static bool wants_binding(const struct batch *b)
     const struct run_options *o = spec->options;
     bool local = spec->job->scheduler == SCHEDULER_LOCAL;
 
-    if (!b->host->slot_numbers || (local && spec->hosts->list.list_len > 1))
+    if (!b->host->slot_numbers || hosts_share_a_machine(spec))
         return false;
     if (o->bind == BIND_AUTO)
         return !local && b->host->rank_count * o->cpus_per_task == b->host->slots;
@@ -150,6 +165,8 @@ static int send_batch(const struct batch *b, const char *copies, qt_task *tasks,
     umask(mask);
     pack_command(b, copies, &argv);
     pack_environment(&environment);
+    if (step.mpi & QT_MPI_PMIX && hosts_share_a_machine(b->spec))
+        pack_local_defaults(&environment);
     BODY(&msg).launch = (qt_launch){
         .argv = wire_words(&argv),
         .environment = wire_words(&environment),

@@ -76,6 +76,8 @@ void contact_variables(const struct contact *c, unsigned rank, struct strv *env)
     }
     if (c->mpi & QT_MPI_PMIX)
         pmix_variables(c, rank, env);
+    if (c->mpi == (QT_MPI_PMI | QT_MPI_PMIX)) /* MPICH 5 refuses to choose */
+        set_default(c, env, "MPIR_CVAR_PMI_VERSION", "1");
 }
 
 int contact_move_pmi_fd(void *unused)
