@@ -1,0 +1,105 @@
+#!/usr/bin/env bats
+# qtether run on local hosts: input and output.
+# shellcheck disable=SC2016,SC2154
+
+load run
+
+# Each rank writes 200 lines of 3000 times its own digit, in pieces that do not end with a line.
+CHOPPED=(sh -c 'yes $(printf "%03000d" 0 | tr 0 $QTETHER_RANK) | head -n 200 | dd obs=701 status=none')
+
+# assert_whole FILE... : they hold those lines of four ranks, labelled, and nothing else.
+assert_whole() {
+    assert_equal "$(cat "$@" | awk '{ n = length($2); print $1, n, gsub(substr($1, 1, 1), "", $2) }' |
+        sort | uniq -c | xargs)" "$(printf '200 %d: 3000 3000\n' 0 1 2 3 | xargs)"
+}
+
+@test "lines are never mixed, and stdout and stderr stay apart" {
+    on 2x2 -l "${CHOPPED[@]}" >out
+    assert_whole out
+    run -0 --separate-stderr on 2 sh -c 'printf out$QTETHER_RANK; echo err$QTETHER_RANK >&2'
+    assert_equal "$(sorted "$output") $(sorted "$stderr")" "out0,out1 err0,err1"
+}
+
+@test "one rank's bytes pass unchanged both ways, to a slow reader" {
+    head -c 20000000 /dev/urandom >data
+    on 2 -n 1 -w local2 cat <data | { sleep 1; cmp - data; }
+}
+
+@test "one rank's prompt is seen before its line ends" {
+    start 1 sh -c 'printf "name? "; until [ -e go ]; do sleep 0.05; done'
+    await 60 grep -q 'name? ' out
+    touch go
+    finish
+}
+
+@test "stdin goes to rank 0, another rank, all or none" {
+    seq 400000 >data
+    local all none
+    all=$(cksum <data) none=$(cksum </dev/null)
+    run -0 in_job 3 'for who in "" "-i 2" "--stdin all" "--stdin none"; do
+        qtether run $who -l cksum <data | sort | cut -c4- | paste -sd,; done
+        { qtether run --stdin none true; head -n 1; } <data
+        qtether run --stdin all sh -c "[ \$QTETHER_RANK = 0 ] || cksum" <data'
+    assert_equal "$output" "$all,$none,$none
+$none,$none,$all
+$all,$all,$all
+$none,$none,$none
+1
+$all
+$all"
+}
+
+@test "--collapse prints identical output once, under its hosts" {
+    run -0 --separate-stderr on 4x2 --collapse sh -c 'echo same
+        case $QTETHER_HOST in local2) printf odd; echo warning >&2; esac'
+    assert_equal "$output" "--- local[1,3-4] (ranks 0-1,4-7) ---
+same
+--- local2 (ranks 2-3) ---
+same
+odd"
+    assert_equal "$stderr" $'--- local2 (ranks 2-3) ---\nwarning'
+}
+
+@test "--output and --error write files by rank and host, afresh" {
+    echo stale | tee out.01 >err.local2
+    run -5 on 2x2 --output out.%2r --error err.%h \
+        sh -c 'printf out$QTETHER_RANK; printf err$QTETHER_RANK >&2; env | grep RANK_; exit 5'
+    assert_equal "$output" "qtether: ranks 0-3 on local[1-2]: exited with status 5"
+    assert_equal "$(cat out.0[0-3])" out0out1out2out3
+    assert_equal "$(sorted "$(<err.local2)")" err2,err3
+    on 2x2 -l -o shared.%h -e shared.%h "${CHOPPED[@]}"
+    assert_whole shared.local[12]
+    run -139 on 1 -o out sh -c 'echo last; kill -SEGV $$'
+    assert_equal "$output $(<out)" "qtether: rank 0 on local1: killed by signal 11 (Segmentation fault) last"
+    run -2 on 2 -o out true
+    assert_contains "$output" "needs %r or %h"
+}
+
+@test "output that cannot be written is never a success" {
+    run -125 on 1 -o /dev/full echo lost
+    assert_contains "$output" "local1: limit-reached: write /dev/full: No space left on device"
+    to_full() { on 2 echo lost >/dev/full; }
+    run -125 to_full
+    assert_contains "$output" "write the ranks' output: No space left on device"
+    to_head() { on 2 yes | head -n 1; return "${PIPESTATUS[0]}"; }
+    run -141 to_head
+    assert_equal "$output" y
+}
+
+@test "a reader that has stalled holds up no signal" {
+    mkfifo out
+    exec 4<>out
+    start 2 sh -c 'trap "touch told.$QTETHER_RANK" USR1; touch up.$QTETHER_RANK
+        (trap "" USR1; exec yes) & while :; do wait; done'
+    await 60 test -e up.0 -a -e up.1
+    kill -USR1 "$step"
+    await 60 test -e told.0 -a -e told.1
+    kill -TERM "$step"
+    finish
+    assert_equal "$status" 143
+}
+
+@test "--pty gives a shell on a terminal that follows the window" {
+    run -0 timeout 120 python3 "$BATS_TEST_DIRNAME/terminal.py" \
+        qtether run --local-hosts 2 -w local2 --pty 3>&-
+}

@@ -1,0 +1,87 @@
+#!/usr/bin/env bats
+# qtether run's MPI servers on local hosts. Most ranks here are scripts that speak PMI-1.
+# shellcheck disable=SC2016,SC2154
+
+load run
+
+PMI='ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD reply; }
+    join() { ask init pmi_version=1 pmi_subversion=1; ask get_my_kvsname; space=${reply##* }; }
+    init() { join; ask barrier_in; }
+    '
+
+@test "values pass between all hosts, down a deep tree, in one program after another" {
+    echo 'link = { fanout = 2; };' >settings
+    QTETHER_CONFIG=$HOME/settings run -0 on 7x2 --rule round_robin -o out.%r bash -c "$PMI"'
+        for round in a b; do
+            join
+            ask put $space key=k$PMI_RANK value=$round$PMI_RANK
+            ask barrier_in
+            for ((rank = 0; rank < PMI_SIZE; rank++)); do
+                ask get $space key=k$rank; echo -n "${reply##*=} "
+            done
+            ask get $space key=PMI_process_mapping; echo "${reply##*=}"
+            ask barrier_in
+            ask finalize
+        done'
+    assert_equal "$(sort out.* | uniq -c | xargs)" "$(echo 14 a{0..13} '(vector,(0,7,1),(0,7,1))' \
+        14 b{0..13} '(vector,(0,7,1),(0,7,1))')"
+}
+
+@test "an abort, a dead rank or one that leaves early ends the step, with rank, host and cause" {
+    while IFS='|' read -r expected before after cause; do
+        run "-$expected" on 2x2 bash -c "$PMI
+            ((PMI_RANK != 2)) || { $before; }; init; ((PMI_RANK != 2)) || { $after; }; exec sleep 600" </dev/null
+        assert_equal "$output" "qtether: rank 2 on local2: $cause
+qtether: ranks 0-1,3 on local[1-2]: ended by qtether"
+    done <<'END'
+9|:|echo cmd=abort exitcode=9 >&$PMI_FD; exit 1|called MPI_Abort with code 9
+137|:|kill -KILL $$|killed by signal 9 (Killed)
+1|:|exit 0|exited without calling MPI_Finalize
+1|exit 0|:|exited without reaching the barrier in MPI_Init
+4|exit 4|:|exited with status 4
+END
+}
+
+@test "with --no-kill-on-fail the other ranks finish" {
+    run -5 on 2 --no-kill-on-fail bash -c "$PMI"'init
+        ((PMI_RANK == 0)) || exit 5; sleep 0.5; ask finalize; echo finished'
+    assert_equal "$output" $'finished\nqtether: rank 1 on local2: exited with status 5'
+}
+
+@test "a rank that never reaches the barrier is named" {
+    run -125 on 2 --mpi-timeout 1s bash -c "$PMI"'((PMI_RANK == 1)) || init; exec sleep 600'
+    assert_contains "$output" "qtether: rank 1 on local2: --mpi-timeout has passed before it reached the barrier"
+}
+
+@test "a rank that breaks the protocol is named" {
+    run -125 on 2 bash -c "$PMI"'join; ((PMI_RANK == 0)) || ask dance; exec sleep 600'
+    assert_contains "$output" "local2: unknown: rank 1 broke the PMI protocol: 'cmd=dance'"
+}
+
+@test "--mpi chooses what is offered" {
+    local offered=(sh -c 'echo ${PMI_FD:+pmi} ${PMIX_NAMESPACE:+pmix} $(ls /proc/$$/fd | grep -x 99) .')
+    [[ -x $QTETHER_PREFIX/libexec/qtether/qtether-pmix ]] || skip_or_fail "built without libpmix"
+    for kind in auto pmi pmix none; do
+        on 1 --mpi $kind "${offered[@]}"
+    done >out
+    assert_equal "$(xargs <out)" "pmi pmix 99 . pmi 99 . pmix . ."
+}
+
+@test "a stray call at the PMIx port does not make a step an MPI one" {
+    [[ -x $QTETHER_PREFIX/libexec/qtether/qtether-pmix ]] || skip_or_fail "built without libpmix"
+    run -3 on 2 --mpi-timeout 1ms bash -c '((QTETHER_RANK)) && exit 3
+        exec 5<>/dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}
+        until pgrep -P $PPID qtether-pmix >/dev/null; do sleep 0.05; done
+        sleep 0.5; echo finished'
+    assert_equal "$output" $'finished\nqtether: rank 1 on local2: exited with status 3'
+}
+
+@test "Open MPI runs on local hosts without a flag, and leaves no file" {
+    [[ -x $QTETHER_PREFIX/libexec/qtether/qtether-pmix ]] || skip_or_fail "built without libpmix"
+    need_commands mpicc.openmpi
+    mpicc.openmpi -o program "$BATS_TEST_DIRNAME/../mpi/collectives.c"
+    mkdir tmp
+    TMPDIR=$HOME/tmp run -0 --separate-stderr on 2x2 --rule round_robin ./program : -n 2 ./program
+    assert_equal "${output//$(hostname):/}" "sum 6 errors 0 0/2:0 0/1:1 1/2:1"
+    assert_equal "$(ls -A tmp)" ""
+}
