@@ -45,7 +45,7 @@ assert_both_rules() {
 }
 
 @test "32 ranks on 8 hosts get their collectives right, with both MPIs under both rules" {
-    job_id=$(ge_submit -pe rr 32 <<<"$RUN both round_robin; both fill_up --rule fill_up")
+    job_id=$(ge_submit -S /bin/bash -pe rr 32 <<<"$RUN both round_robin; both fill_up --rule fill_up")
     ge_wait "$job_id" 600
     assert_equal "$(cut -d' ' -f2 "$LAB_DIR/home/alice/hosts" | xargs)" "4 4 4 4 4 4 4 4"
     assert_both_rules
@@ -53,7 +53,7 @@ assert_both_rules() {
 
 @test "so do ranks on uneven slots" {
     gelab queue uneven.q n1,n2,n3,n4 slots '1,[n2=3],[n3=2]'
-    ge_job -q uneven.q -pe fill 7 <<<"$RUN both fill_up; both round_robin --rule round_robin"
+    ge_job -S /bin/bash -q uneven.q -pe fill 7 <<<"$RUN both fill_up; both round_robin --rule round_robin"
     assert_equal "$(cut -d' ' -f2 "$LAB_DIR/home/alice/hosts" | sort | xargs)" "1 1 2 3"
     assert_both_rules
 }

@@ -22,7 +22,7 @@ cut -d' ' -f1 "$PE_HOSTFILE" | xargs
 qtether run -l hostname | sort | cut -c4- | xargs
 qtether run --output /tmp/out.%r sh -c 'echo $QTETHER_RANK'
 qtether run --per-host 1 -l sh -c 'cat /tmp/out.* | xargs' | sort | xargs
-printf '#!/bin/sh\n[ "${0#$TMPDIR/}" != "$0" ] && echo copied\n' >/tmp/program
+printf '#!/bin/sh\n[ "${0#$TMPDIR/}" = "$0" ] || echo copied\n' >/tmp/program
 chmod +x /tmp/program
 qtether run --bcast /tmp/program | uniq -c | xargs
 qtether run --per-host 1 sh -c 'find $TMPDIR -name program'
