@@ -24,7 +24,8 @@ setup() {
 
 # Debian's MPICH 4.0 often hangs in MPI_Finalize under any launcher once hosts have exchanged
 # messages, so its step is ended when the result is there.
-RUN='export OMPI_MCA_mpi_yield_when_idle=1
+RUN='#!/bin/bash
+export OMPI_MCA_mpi_yield_when_idle=1
 cp "$PE_HOSTFILE" hosts
 both() {
     rm -f openmpi.$1 mpich.$1
@@ -45,7 +46,7 @@ assert_both_rules() {
 }
 
 @test "32 ranks on 8 hosts get their collectives right, with both MPIs under both rules" {
-    job_id=$(ge_submit -S /bin/bash -pe rr 32 <<<"$RUN both round_robin; both fill_up --rule fill_up")
+    job_id=$(ge_submit -pe rr 32 <<<"$RUN both round_robin; both fill_up --rule fill_up")
     ge_wait "$job_id" 600
     assert_equal "$(cut -d' ' -f2 "$LAB_DIR/home/alice/hosts" | xargs)" "4 4 4 4 4 4 4 4"
     assert_both_rules
@@ -53,7 +54,7 @@ assert_both_rules() {
 
 @test "so do ranks on uneven slots" {
     gelab queue uneven.q n1,n2,n3,n4 slots '1,[n2=3],[n3=2]'
-    ge_job -S /bin/bash -q uneven.q -pe fill 7 <<<"$RUN both fill_up; both round_robin --rule round_robin"
+    ge_job -q uneven.q -pe fill 7 <<<"$RUN both fill_up; both round_robin --rule round_robin"
     assert_equal "$(cut -d' ' -f2 "$LAB_DIR/home/alice/hosts" | sort | xargs)" "1 1 2 3"
     assert_both_rules
 }
