@@ -58,19 +58,24 @@ static void pack_environment(struct buf *out)
     }
 }
 
-/* Open MPI takes local hosts for separate machines. Their shared memory would get the same names,
- * and it would not connect them by loopback. */
-static void pack_local_defaults(struct buf *out)
+static bool hosts_share_a_machine(const struct step_spec *spec)
 {
+    return spec->job->scheduler == SCHEDULER_LOCAL && spec->hosts->list.list_len > 1;
+}
+
+static void pack_open_mpi_defaults(const struct step_spec *spec, struct buf *out)
+{
+    if (spec->layout->oversubscribed && !getenv("OMPI_MCA_mpi_yield_when_idle"))
+        add_word(out, "OMPI_MCA_mpi_yield_when_idle=1");
+
+    /* It takes local hosts for separate machines. Their shared memory would get the same names,
+     * and it would not connect them by loopback. */
+    if (!hosts_share_a_machine(spec))
+        return;
     if (!getenv("OMPI_MCA_btl"))
         add_word(out, "OMPI_MCA_btl=self,tcp");
     if (!getenv("OMPI_MCA_btl_tcp_if_include") && !getenv("OMPI_MCA_btl_tcp_if_exclude"))
         add_word(out, "OMPI_MCA_btl_tcp_if_include=lo");
-}
-
-static bool hosts_share_a_machine(const struct step_spec *spec)
-{
-    return spec->job->scheduler == SCHEDULER_LOCAL && spec->hosts->list.list_len > 1;
 }
 
 static void pack_file(const struct batch *b, const char *name, const char *pattern, unsigned rank,
@@ -165,8 +170,8 @@ static int send_batch(const struct batch *b, const char *copies, qt_task *tasks,
     umask(mask);
     pack_command(b, copies, &argv);
     pack_environment(&environment);
-    if (step.mpi & QT_MPI_PMIX && hosts_share_a_machine(b->spec))
-        pack_local_defaults(&environment);
+    if (step.mpi & QT_MPI_PMIX)
+        pack_open_mpi_defaults(b->spec, &environment);
     BODY(&msg).launch = (qt_launch){
         .argv = wire_words(&argv),
         .environment = wire_words(&environment),

@@ -1,7 +1,7 @@
 /* The requests that start a step's ranks. */
 #pragma once
 
-#include "cmd/run/step.h"
+#include "cmd/run/spec.h"
 
 /* Sends one LAUNCH for each program that has ranks on HOST. COPIES is the host's directory for
  * --bcast, or NULL. WANTS_INPUT says which ranks read our stdin. */

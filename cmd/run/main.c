@@ -12,8 +12,6 @@
 #include "lib/base/clock.h"
 
 enum {
-    TAG_HOSTS = TAG_STAGE - 1,
-    TAG_SLOTS = TAG_STAGE - 2,
     WAIT_NOTICE_MS = 1000,
 };
 

@@ -197,7 +197,6 @@ static void send_map(struct mpi *m, struct fanout *to, qt_member *members)
         .hosts = {l->host_count, members},
         .host_of_rank = {l->size, host_of_rank},
         .program_sizes = {programs, program_sizes},
-        .oversubscribed = l->oversubscribed,
     };
     fanout_send(to, &parcel);
     free(program_sizes);

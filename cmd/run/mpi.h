@@ -2,7 +2,7 @@
  * a rank calls on one, so a step without MPI costs nothing and needs no flag. */
 #pragma once
 
-#include "cmd/run/step.h"
+#include "cmd/run/spec.h"
 
 struct mpi;
 

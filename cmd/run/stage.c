@@ -15,6 +15,8 @@
 struct stage {
     const struct step_spec *spec;
     struct fanout *fanout;
+    struct fanout *linker; /* see link_hosts() */
+    bool asked_for_tree;
     int *programs;    /* descriptors, with --bcast */
     unsigned copying; /* the program that is being sent */
     char **answers;   /* for each host: the directory of its copies, or empty */
@@ -69,9 +71,6 @@ static void on_parcel(void *arg, const qt_parcel *parcel)
     if (parcel->content.type != QT_TROUBLE)
         return;
     wire_to_report(&CONTENT(parcel).report, &r);
-    /* A helper's own complaint leaves it running. Otherwise a relay may be gone, and with it the
-     * answers of the hosts below. */
-    s->abandoned |= r.task != TASK_NOT_STARTED;
     s->trouble(s->arg, &r, status_of(&r));
 }
 
@@ -156,6 +155,64 @@ static void open_programs(struct stage *s)
     }
 }
 
+static struct fanout *start_helpers(struct stage *s, unsigned tag, const qt_hosts *tree)
+{
+    qt_branches branches = {
+        .helper = PATH_STAGE,
+        .members = {s->spec->layout->host_count, step_members(s->spec, tree)},
+    };
+    struct fanout *f = fanout_create(s->spec->client, tag, &branches, on_parcel, s);
+
+    free(branches.members.members_val);
+    return f;
+}
+
+static void begin(struct stage *s, const qt_hosts *tree)
+{
+    const struct layout *l = s->spec->layout;
+
+    s->fanout = start_helpers(s, TAG_STAGE, tree);
+    for (unsigned i = 0; i < l->host_count; i++) {
+        check_programs(s, &l->hosts[i]);
+        create_files(s, &l->hosts[i], s->spec->options->output);
+        create_files(s, &l->hosts[i], s->spec->options->error);
+    }
+    begin_copy(s);
+    copy_more(s);
+}
+
+static bool all_linked(const struct step_spec *spec)
+{
+    for (unsigned i = 0; i < spec->layout->host_count; i++)
+        if (spec->hosts->list.list_val[spec->layout->hosts[i].node - 1].state != QT_HOST_UP)
+            return false;
+    return true;
+}
+
+/* A host has its place in the tree only once it is linked, which a helper with no work brings
+ * about. */
+static void link_hosts(struct stage *s)
+{
+    s->linker = start_helpers(s, TAG_LINK + 1, s->spec->hosts);
+    fanout_close(s->linker);
+}
+
+static void follow_linking(struct stage *s, const qt_msg *msg)
+{
+    qt_msg ask = {.node = QT_LEADER, .tag = TAG_LINK, .body.type = QT_ASK_HOSTS};
+    struct error err;
+
+    fanout_handle(s->linker, msg);
+    if (s->abandoned || !fanout_done(s->linker))
+        return;
+    if (s->awaited < s->spec->layout->host_count)
+        s->abandoned = true;
+    else if (!s->asked_for_tree)
+        s->asked_for_tree = client_send(s->spec->client, &ask, &err) == 0;
+    else if (msg->tag == TAG_LINK && msg->body.type != QT_NOTICE)
+        begin(s, msg->body.type == QT_HOSTS ? &BODY(msg).hosts : s->spec->hosts);
+}
+
 struct stage *stage_create(const struct step_spec *spec,
                            void (*trouble)(void *arg, const struct report *r, int status),
                            void *arg)
@@ -171,20 +228,10 @@ struct stage *stage_create(const struct step_spec *spec,
     open_programs(s);
     if (s->abandoned)
         return s;
-
-    qt_branches branches = {
-        .helper = PATH_STAGE,
-        .members = {l->host_count, step_members(spec, spec->hosts)},
-    };
-    s->fanout = fanout_create(spec->client, TAG_STAGE, &branches, on_parcel, s);
-    free(branches.members.members_val);
-    for (unsigned i = 0; i < l->host_count; i++) {
-        check_programs(s, &l->hosts[i]);
-        create_files(s, &l->hosts[i], o->output);
-        create_files(s, &l->hosts[i], o->error);
-    }
-    begin_copy(s);
-    copy_more(s);
+    if (o->bcast && !all_linked(spec))
+        link_hosts(s);
+    else
+        begin(s, spec->hosts);
     return s;
 }
 
@@ -197,6 +244,7 @@ void stage_destroy(struct stage *s)
     for (unsigned i = 0; i < s->spec->options->program_count; i++)
         io_close(&s->programs[i]);
     fanout_destroy(s->fanout);
+    fanout_destroy(s->linker);
     free(s->answers);
     free(s->programs);
     free(s);
@@ -204,15 +252,17 @@ void stage_destroy(struct stage *s)
 
 void stage_handle(struct stage *s, const qt_msg *msg)
 {
-    if (!s->fanout)
-        return;
-    fanout_handle(s->fanout, msg);
-    copy_more(s);
+    if (s->fanout) {
+        fanout_handle(s->fanout, msg);
+        copy_more(s);
+    } else if (s->linker) {
+        follow_linking(s, msg);
+    }
 }
 
 bool stage_settled(const struct stage *s)
 {
-    return s->abandoned || !s->awaited || fanout_done(s->fanout);
+    return s->abandoned || !s->awaited;
 }
 
 const char *stage_copies(const struct stage *s, unsigned host)

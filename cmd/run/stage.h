@@ -2,7 +2,7 @@
  * of --bcast, which last until the stage is closed. */
 #pragma once
 
-#include "cmd/run/step.h"
+#include "cmd/run/spec.h"
 
 struct stage;
 

@@ -6,23 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cmd/run/filename.h"
 #include "cmd/run/mpi.h"
 #include "cmd/run/outcome.h"
 #include "cmd/run/ranks.h"
-#include "lib/base/reportset.h"
+#include "cmd/run/reports.h"
 
 enum {
     GRACE_MS = 3000,     /* from SIGTERM to SIGKILL */
     PATIENCE_MS = 10000, /* for an answer to SIGKILL, and for the helpers to exit */
     STALL_MS = 3000,     /* a reader of our output may rest so long once we are told to end */
     LATE_NOTICE_MS = 30000,
-
-    /* Reports are held so long, for other hosts' to join them. */
-    GATHER_MS = 3000,
-    GATHER_LAUNCHES_MS = 30000,
-
-    NOTICES_MAX = 8,
 };
 
 /* A step goes down this list, and may skip any phase. */
@@ -40,7 +33,6 @@ enum alarm {
     ALARM_STALL,
     ALARM_LATE_NOTICE,
     ALARM_LATE,
-    ALARM_REPORTS,
     ALARM_ADVANCE,
     ALARMS
 };
@@ -56,38 +48,14 @@ struct step {
     struct mpi *mpi;
     struct output *output;
     struct outcome *outcome;
-    struct reportset *reports; /* not yet printed */
+    struct reports *reports;
 
     enum phase phase;
     bool ending;     /* we are ending the ranks */
     bool abandoning; /* ... and wait for them no longer */
     int interrupt;   /* a signal, or the timeout: ranks that have not started are not waited for */
     bool mpi_seen, output_failed, summarized;
-    unsigned notices;
 };
-
-qt_member *step_members(const struct step_spec *spec, const qt_hosts *hosts)
-{
-    qt_member *members = xcalloc(spec->layout->host_count, sizeof *members);
-
-    for (unsigned i = 0; i < spec->layout->host_count; i++) {
-        const struct layout_host *host = &spec->layout->hosts[i];
-
-        members[i] = (qt_member){host->node, hosts->list.list_val[host->node - 1].parent,
-                                 (char *)host->name};
-    }
-    return members;
-}
-
-void step_file(const struct step_spec *spec, const char *pattern, unsigned rank, struct buf *out)
-{
-    const struct layout *l = spec->layout;
-    struct filename_values values = {rank, l->hosts[l->ranks[rank].host].name, spec->job->id};
-
-    if (*pattern != '/')
-        buf_printf(out, "%s/", spec->cwd);
-    filename_expand(pattern, &values, out);
-}
 
 /* After anything that may have queued a message or changed the phase. */
 static void wake(void *arg)
@@ -97,34 +65,11 @@ static void wake(void *arg)
     timer_soon(s->alarms[ALARM_ADVANCE]);
 }
 
-static void print_reports(void *arg)
-{
-    struct step *s = arg;
-    struct buf text = {0};
-
-    reportset_reached(s->reports, NULL);
-    reportset_format(s->reports, &text);
-    output_say(s->output, &text);
-    buf_free(&text);
-    reportset_destroy(s->reports);
-    s->reports = reportset_create();
-}
-
 static void hold_report(void *arg, const struct report *r)
 {
     struct step *s = arg;
 
-    if (reportset_empty(s->reports))
-        timer_in(s->alarms[ALARM_REPORTS],
-                 s->phase == STAGING || ranks_starting(s->ranks) ? GATHER_LAUNCHES_MS : GATHER_MS);
-    reportset_add(s->reports, r);
-}
-
-/* After a launch was answered. */
-static void hasten_reports(struct step *s)
-{
-    if (!ranks_starting(s->ranks) && !reportset_empty(s->reports))
-        timer_in(s->alarms[ALARM_REPORTS], GATHER_MS);
+    reports_hold(s->reports, r, s->phase == STAGING || ranks_starting(s->ranks));
 }
 
 static void end_ranks(struct step *s, int sig)
@@ -181,7 +126,8 @@ static void on_rank_started(void *arg, unsigned rank)
     struct step *s = arg;
 
     mpi_rank_started(s->mpi, rank);
-    hasten_reports(s);
+    if (!ranks_starting(s->ranks))
+        reports_all_answered(s->reports);
 }
 
 static void note_exit(struct step *s, unsigned rank, const qt_exited *exited)
@@ -212,8 +158,8 @@ static void on_rank_ended(void *arg, unsigned rank, const qt_exited *exited, boo
                             had_started ? "lost, and may still be running" : "not seen to start");
     else
         outcome_fail(s->outcome, ours ? EXIT_QTETHER : (int)exited->status);
-    if (!had_started)
-        hasten_reports(s);
+    if (!had_started && !ranks_starting(s->ranks))
+        reports_all_answered(s->reports);
     mpi_rank_ended(s->mpi, rank, ours || exited->status || s->ending || s->interrupt);
     end_if_failure_is_fatal(s);
 }
@@ -263,21 +209,21 @@ static bool name_late_ranks(struct step *s, const char *what)
     bool any = s->phase == RUNNING && !s->ending && mpi_describe_late(s->mpi, &late);
 
     if (any)
-        output_sayf(s->output, "%s: %s the barrier in MPI_Init", buf_str(&late), what);
+        output_sayf(s->output, "%s: %s", buf_str(&late), what);
     buf_free(&late);
     return any;
 }
 
 static void notice_late_ranks(void *arg)
 {
-    name_late_ranks(arg, "other ranks are waiting for it at");
+    name_late_ranks(arg, "not yet at the barrier in MPI_Init, where the others wait");
 }
 
 static void give_up_late_ranks(void *arg)
 {
     struct step *s = arg;
 
-    if (!name_late_ranks(s, "--mpi-timeout has passed before it reached"))
+    if (!name_late_ranks(s, "did not reach the barrier in MPI_Init within --mpi-timeout"))
         return;
     outcome_fail(s->outcome, EXIT_QTETHER);
     end_ranks(s, SIGTERM);
@@ -309,7 +255,7 @@ static void interrupt(struct step *s, int sig)
     if (s->interrupt)
         return;
     s->interrupt = sig;
-    name_late_ranks(s, "never reached");
+    name_late_ranks(s, "never reached the barrier in MPI_Init");
     drop_stalled_output(s);
 }
 
@@ -408,7 +354,7 @@ static void say_last_words(struct step *s)
 
     s->summarized = true;
     output_finish(s->output);
-    print_reports(s);
+    reports_print(s->reports);
     if (errnum) {
         output_sayf(s->output, "read stdin: %s", strerror(errnum));
         outcome_fail(s->outcome, EXIT_QTETHER);
@@ -444,16 +390,10 @@ static void advance(void *arg)
 
 static void on_notice(struct step *s, const qt_report *wire)
 {
-    struct buf line = {0};
     struct report r;
 
     wire_to_report(wire, &r);
-    if (++s->notices <= NOTICES_MAX)
-        report_format_line(&r, &line);
-    else if (s->notices == NOTICES_MAX + 1)
-        buf_printf(&line, "qtether: more hosts are being retried; 'qtether status' lists them\n");
-    output_say(s->output, &line);
-    buf_free(&line);
+    reports_notice(s->reports, &r);
 }
 
 static void on_disconnect(struct step *s)
@@ -512,7 +452,6 @@ static void assemble(struct step *s)
         [ALARM_STALL] = drop_stalled_output,
         [ALARM_LATE_NOTICE] = notice_late_ranks,
         [ALARM_LATE] = give_up_late_ranks,
-        [ALARM_REPORTS] = print_reports,
         [ALARM_ADVANCE] = advance,
     };
     const struct step_spec *spec = s->spec;
@@ -522,8 +461,8 @@ static void assemble(struct step *s)
         s->alarms[i] = timer_new(s->loop, handlers[i], s);
     s->watch = watch_new(s->loop, client_fd(spec->client), on_ready, s);
     s->outcome = outcome_create(spec->layout);
-    s->reports = reportset_create();
     s->output = output_create(s->loop, spec->options, spec->layout, &output_events, s);
+    s->reports = reports_create(s->loop, s->output);
     s->ranks = ranks_create(s->loop, spec, s->output, &ranks_events, s);
     s->mpi = mpi_create(spec, &mpi_events, s);
     if (stage_needed(spec->options))
@@ -536,7 +475,7 @@ static void take_apart(struct step *s)
     mpi_destroy(s->mpi);
     ranks_destroy(s->ranks);
     output_destroy(s->output);
-    reportset_destroy(s->reports);
+    reports_destroy(s->reports);
     outcome_destroy(s->outcome);
     watch_free(s->watch);
     for (int i = 0; i < ALARMS; i++)

@@ -222,7 +222,7 @@ bool fanout_done(const struct fanout *f)
 /* REPORT is NULL if the branch has ended as it should. */
 static void end_branch(struct fanout *f, struct member *head, const qt_report *report)
 {
-    qt_parcel trouble = {.node = head->is.node, .content.type = QT_TROUBLE};
+    qt_parcel trouble = {.content.type = QT_TROUBLE};
 
     head->ended = true;
     f->running--;
@@ -230,7 +230,11 @@ static void end_branch(struct fanout *f, struct member *head, const qt_report *r
     if (!report)
         return;
     CONTENT(&trouble).report = *report;
-    f->arrived(f->arg, &trouble);
+    for (unsigned i = 0; i < f->count; i++) {
+        trouble.node = f->members[i].is.node;
+        if (&f->members[f->members[i].head] == head)
+            f->arrived(f->arg, &trouble);
+    }
 }
 
 static void break_branch(struct fanout *f, struct member *head, const char *what)

@@ -14,8 +14,8 @@ struct fanout;
 
 /* Starts BRANCHES->helper on each member, with its node and host as arguments. Members
  * ascend by node, and are copied. The tags from FIRST_TAG on, one for each member, are used.
- * ARRIVED gets each parcel from a helper, and TROUBLE for a helper that is lost or was never
- * started. It may not destroy the fanout. */
+ * ARRIVED gets each parcel from a helper, and TROUBLE for each that is lost or was never
+ * started, with the report on the host at fault. It may not destroy the fanout. */
 struct fanout *fanout_create(struct client *c, unsigned first_tag, const qt_branches *branches,
                              void (*arrived)(void *arg, const qt_parcel *parcel), void *arg);
 

@@ -460,7 +460,6 @@ struct qt_map {
     qt_member hosts<QT_NODES_MAX>;
     unsigned host_of_rank<QT_RANKS_MAX>;
     unsigned program_sizes<QT_RANKS_MAX>;
-    bool oversubscribed;
 };
 
 struct qt_abort {

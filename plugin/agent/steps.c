@@ -165,7 +165,7 @@ static int open_lines(struct step *step, unsigned kinds, unsigned rank, struct t
 }
 
 static int prepare(struct steps *all, const qt_step *step, unsigned index, char *const *given,
-                  struct task_spec *spec, struct strv *variables, struct step_task *extras)
+                   struct task_spec *spec, struct strv *variables, struct step_task *extras)
 {
     if (!step->ranks.ranks_len)
         return prepare_server(find_step(all, step->id), step->mpi, spec);

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # qtether run on local hosts: input and output.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2094,SC2154
 
 load run
 

@@ -50,7 +50,7 @@ END
 
 @test "a rank that never reaches the barrier is named" {
     run -125 on 2 --mpi-timeout 1s bash -c "$PMI"'((PMI_RANK == 1)) || init; exec sleep 600'
-    assert_contains "$output" "qtether: rank 1 on local2: --mpi-timeout has passed before it reached the barrier"
+    assert_contains "$output" "qtether: rank 1 on local2: did not reach the barrier in MPI_Init within --mpi-timeout"
 }
 
 @test "a rank that breaks the protocol is named" {

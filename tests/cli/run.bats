@@ -183,8 +183,8 @@ qtether: ranks 0-1,3 on local[1-2]: ended by qtether"
     { echo '#!/bin/sh'; echo 'echo "$0" $(cksum <"$0") "$1"; exit'; head -c 5000000 /dev/urandom; } >bin/program
     chmod +x bin/program
     PATH=$HOME/bin:$PATH TMPDIR=$HOME/tmp QTETHER_CONFIG=$HOME/settings run -0 in_job 7x2 '
-        qtether run --bcast program word
         qtether run --bcast sh -c "ps -o args= --ppid \$PPID" >processes
+        qtether run --bcast program word
         find "$TMPDIR" -name program'
     assert_equal "$(cut -d' ' -f2- <<<"$output" | uniq -c | xargs)" "14 $(cksum <bin/program) word"
     assert_equal "$(cut -d' ' -f1 <<<"$output" | sort -u | grep -c "^$HOME/tmp/.*/program$")" 7

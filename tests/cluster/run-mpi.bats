@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # qtether run on Grid Engine: Debian's MPIs without mpirun, on 8 hosts.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load run
 

@@ -16,20 +16,21 @@ teardown_file() {
     ge_stop
 }
 
-# try VARIABLE VERSION
+# try VARIABLE VERSION [MPIRUN_OPTIONS]
 try() {
     local prefix=${!1-}
     [[ -n $prefix ]] || skip "$1 names no prefix"
     need_lab
     assert_matches "$("$prefix/bin/mpirun" --version)" "$2"
     OMPI_CC=cc MPICH_CC=cc build_collectives program "$prefix/bin/mpicc" "-Wl,-rpath,$prefix/lib"
-    job_id=$(ge_submit -pe rr 32 -v "PREFIX=$prefix" <<'END'
+    job_id=$(ge_submit -pe rr 32 -v "PREFIX=$prefix" -v "OPTIONS=${3-}" <<'END'
 export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp
 set -e
 cp "$PE_HOSTFILE" hosts
+awk '{ print $1, "slots=" $2 }' hosts >slots
 qtether run ./program >run.round_robin
 qtether run --rule fill_up ./program >run.fill_up
-"$PREFIX/bin/mpirun" -n 32 ./program >mpirun.fill_up
+"$PREFIX/bin/mpirun" $OPTIONS -n 32 ./program >mpirun.fill_up
 qtether run --per-host 1 ./program abort 5 || echo $?
 END
     )
@@ -43,8 +44,9 @@ END
     assert_no_processes
 }
 
+# conda-forge builds it without support for Grid Engine's host file.
 @test "Open MPI 5" {
-    try QTETHER_TEST_OPENMPI5 'Open MPI\) 5\.'
+    try QTETHER_TEST_OPENMPI5 'Open MPI\) 5\.' '--hostfile slots --map-by slot --bind-to none'
 }
 
 @test "MPICH 5" {
