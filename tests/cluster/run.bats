@@ -41,7 +41,7 @@ $hosts $hosts
     slaves='n\[[1-3][-,][1-3]\]'
     assert_equal "$(grep -cE "^qtether: $slaves: (exec-failed|cwd-missing): " <<<"$job_err")" 2
     assert_equal "$(grep -cE "exec-failed|cwd-missing" <<<"$job_err")" 2
-    assert_one_task_a_host "$job_id"
+    assert_no_processes
 }
 
 @test "ranks are bound where the job has every core, and not where others may share them" {
