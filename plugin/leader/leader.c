@@ -261,7 +261,7 @@ void leader_start(struct leader *l, int listener, pid_t script)
     node_start(n, listener);
 
     struct roster_config config = {n->hosts, n->settings.link_fanout, n->settings.launch_timeout,
-                                   n->settings.link_timeout};
+                                   n->settings.link_timeout, n->settings.link_silence};
     l->roster = roster_new(&config, &roster_ops, l);
     l->roster_timer = timer_new(n->loop, run_roster, l);
     l->resolver = resolver_new(l);

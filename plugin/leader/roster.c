@@ -233,6 +233,8 @@ static uint64_t due_of(const struct roster *r, const struct host *h)
         return h->since + r->config.launch_timeout_ms + SLACK_MS;
     if (h->state != QT_HOST_SILENT)
         return NEVER;
+    if (!h->report) /* a link above it broke, and it may not know yet */
+        return h->since + r->config.link_silence_ms + MIN(NOTICE_MS, r->config.link_timeout_ms);
     if (!h->noticed || task_has_ended(h))
         return h->since + MIN(NOTICE_MS, r->config.link_timeout_ms);
     return h->since + r->config.link_timeout_ms;
@@ -340,6 +342,7 @@ static void take_link_news(struct roster *r, struct host *h, const struct report
     r->ops->happened(r->arg, ROSTER_LINK_DOWN, node_of(r, h), &named);
     if (!task_has_ended(h))
         set_report(r, h, report);
+    schedule(r, h);
 }
 
 static void take_end(struct roster *r, struct host *h, const struct report *report)

@@ -19,6 +19,7 @@ struct roster;
 struct roster_config {
     unsigned hosts, fanout;
     uint64_t launch_timeout_ms, link_timeout_ms;
+    uint64_t link_silence_ms; /* how long an agent may take to notice that its parent is lost */
 };
 
 enum roster_event {

@@ -91,7 +91,7 @@ assert_work_done() {
 }
 
 @test "when an inner host is cut off, only its own tasks fail" {
-    echo 'link = { fanout = 2; heartbeat = "500ms"; silence = "5s"; timeout = "10s"; }; launch = { ahead = false; };' \
+    echo 'link = { fanout = 2; heartbeat = "500ms"; silence = "6s"; timeout = "15s"; }; launch = { ahead = false; };' \
         >"$ALICE/tree.conf"
     job=$(ge_submit -pe tether 5 -q "$(on_hosts 7 8 9 10 11)" -v "QTETHER_CONFIG=$ALICE/tree.conf" <<'END'
 #!/bin/bash
@@ -115,6 +115,7 @@ END
     inner=$(ge_output "$job" | awk '$1 == "cut" { print $2 }')
     lab_on "$inner" ss -Htn state established | grep -c . | grep -qvx '[012]'
     lab_fault "$inner" input 'iifname eth0 drop'
+    lab_fault "$inner" output 'oifname eth0 drop'
     touch "$ALICE/inner.cut"
     await 180 ge_printed "$job" '^inner '
     await 60 tasks_are_gone "$inner"
