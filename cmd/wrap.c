@@ -10,6 +10,7 @@
 #include "lib/base/paths.h"
 #include "lib/link/client.h"
 #include "lib/sched/mpienv.h"
+#include "pe/nodefile.h"
 
 static const char help[] =
     "Usage: qtether wrap [--local-hosts H[xSLOTS]] COMMAND [ARGS...]\n\n"
@@ -35,13 +36,24 @@ static int make_local_job(const char *spec, struct job *job)
     return 0;
 }
 
+/* What is wrong with the node file is for the first launch to say. */
+static void add_pbs_variables(struct strv *added)
+{
+    const char *path = getenv("PBS_NODEFILE");
+    struct error ignored;
+    struct nodefile *nf = path ? nodefile_read(path, &ignored) : NULL;
+
+    mpienv_add_pbs(environ, path, nf && allocation_hosts(nodefile_hosts(nf)) > 1, added);
+    nodefile_destroy(nf);
+}
+
 static void set_variables(const struct job *job)
 {
     const char *path = getenv("PATH");
     struct strv added = {0};
 
     if (job->scheduler == SCHEDULER_PBS)
-        mpienv_add_pbs(environ, getenv("PBS_NODEFILE"), &added);
+        add_pbs_variables(&added);
     else
         mpienv_add(environ, &added);
     strv_addf(&added, "PATH=%s:%s", PATH_SHIMS, path ? path : "/usr/local/bin:/usr/bin:/bin");

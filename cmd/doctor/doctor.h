@@ -50,6 +50,7 @@ struct doctor_scheduler {
 };
 
 extern const struct doctor_scheduler doctor_gridengine;
+extern const struct doctor_scheduler doctor_pbs;
 
 /* This host's programs and the place of the logs. Findings have no subject. */
 void doctor_check_host(struct exam *exam);

@@ -13,7 +13,7 @@ enum {
     WAIT_PRESET_MS = 300000
 };
 
-static const struct doctor_scheduler *const schedulers[] = {&doctor_gridengine};
+static const struct doctor_scheduler *const schedulers[] = {&doctor_gridengine, &doctor_pbs};
 
 static const char usage[] =
     "Usage: qtether doctor [--json] [--burst N] [--job [--pe NAME] [--wait TIME]] [HOST...]\n\n"

@@ -58,18 +58,31 @@ static bool same_directory(const char *a, const char *b)
     return !strncmp(a, b, len) && !strchr(a + len, '/');
 }
 
-/* plugin/pbs/pbs_hook.py has the same rules, and a test holds the two together. */
-void mpienv_add_pbs(char *const *current, const char *nodefile, struct strv *out)
+static void add_open_mpi_hosts(char *const *current, const char *nodefile, bool several_hosts,
+                               struct strv *out)
 {
     const char *hostfile = strv_get(current, MPIENV_OPEN_MPI_HOSTFILE);
 
+    /* qsub -V brings along the node file of the job that it ran in. */
+    if (hostfile && !same_directory(hostfile, nodefile))
+        return;
+    strv_addf(out, MPIENV_OPEN_MPI_HOSTFILE "=%s", nodefile);
+
+    /* A host with one line would get a slot for each core, and with them the others' ranks. */
+    if (several_hosts && !strv_get(current, "OMPI_MCA_orte_set_default_slots"))
+        strv_add(out, "OMPI_MCA_orte_set_default_slots=1");
+}
+
+/* plugin/pbs/pbs_hook.py has the same rules, and a test holds the two together. */
+void mpienv_add_pbs(char *const *current, const char *nodefile, bool several_hosts,
+                    struct strv *out)
+{
     mpienv_add(current, out);
     if (is_routed("OMPI_MCA_plm_rsh_agent", current, out)) {
         if (!strv_get(current, "OMPI_MCA_plm"))
             strv_add(out, "OMPI_MCA_plm=rsh");
-        /* qsub -V brings along the node file of the job that it ran in. */
-        if (nodefile && (!hostfile || same_directory(hostfile, nodefile)))
-            strv_addf(out, MPIENV_OPEN_MPI_HOSTFILE "=%s", nodefile);
+        if (nodefile)
+            add_open_mpi_hosts(current, nodefile, several_hosts, out);
     }
     if (is_routed("PRTE_MCA_plm_ssh_agent", current, out) && !strv_get(current, "PRTE_MCA_plm"))
         strv_add(out, "PRTE_MCA_plm=ssh");

@@ -1,6 +1,8 @@
 /* The variables that make MPIs and other callers launch through qtether-rsh. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "lib/base/strv.h"
 
 /* Appends NAME=VALUE to OUT for each caller whose launcher is not already chosen in CURRENT, a
@@ -11,7 +13,8 @@ void mpienv_add(char *const *current, struct strv *out);
 
 /* The same on PBS, where Open MPI must also be given NODEFILE, which is NULL before the job runs,
  * and be kept from a PBS launcher of its own. */
-void mpienv_add_pbs(char *const *current, const char *nodefile, struct strv *out);
+void mpienv_add_pbs(char *const *current, const char *nodefile, bool several_hosts,
+                    struct strv *out);
 
 /* A caller's variables are set together or not at all. One without a value only shows that the
  * user has made a choice. */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/sched/execd.h"
+#include "lib/sched/mom.h"
 
 struct probe {
     struct loop *loop;
@@ -11,6 +12,7 @@ struct probe {
     uint64_t began;
     struct reach *reach;
     struct execd *execd;
+    struct mom_probe *mom;
     struct probe_result result;
 };
 
@@ -34,8 +36,10 @@ static void stop(struct probe *p)
 {
     reach_free(p->reach);
     execd_free(p->execd);
+    mom_probe_free(p->mom);
     p->reach = NULL;
     p->execd = NULL;
+    p->mom = NULL;
 }
 
 static void finish(struct probe *p)
@@ -114,6 +118,8 @@ struct probe *probe_start(struct loop *loop, const struct probe_request *request
     *p = (struct probe){.loop = loop, .request = *request, .began = loop_now(loop)};
     if (request->depth == PROBE_TCP)
         p->reach = reach_start(loop, &request->target, &reach_ops, p);
+    else if (request->depth == PROBE_MOM)
+        p->mom = mom_probe_start(loop, &request->target, request->done, request->arg);
     else
         p->execd = execd_open(loop, &request->target, flags, &execd_ops, p);
     return p;

@@ -5,6 +5,7 @@
 
 enum probe_depth {
     PROBE_TCP,       /* resolve and connect: for any daemon */
+    PROBE_MOM,       /* ... and see that a pbs_mom is running its loop */
     PROBE_HANDSHAKE, /* ... and greet an execd, which checks both ends' names */
     PROBE_FULL_SIZE, /* ... and send it a full-sized packet */
     PROBE_NAME       /* ask the execd at the host's address what that address is called; it logs

@@ -5,6 +5,7 @@ LOG_WARNING: int
 
 class Job:
     id: str
+    exec_host2: object
     Variable_List: Dict[str, str]
 
 class Event:

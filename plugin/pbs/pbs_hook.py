@@ -18,6 +18,7 @@ Caller = Mapping[str, Optional[str]]
 SITE = "@SITE@"
 
 OPEN_MPI_HOSTFILE = "OMPI_MCA_orte_default_hostfile"
+OPEN_MPI_SLOTS = "OMPI_MCA_orte_set_default_slots"
 FILE_SYSTEM_SECONDS = 5
 
 
@@ -30,7 +31,9 @@ def launcher_variables(current: Mapping[str, str], callers: List[Caller]) -> Dic
     return added
 
 
-def open_mpi_variables(current: Mapping[str, str], rsh: str, nodefile: str) -> Dict[str, str]:
+def open_mpi_variables(
+    current: Mapping[str, str], rsh: str, nodefile: str, several_hosts: bool
+) -> Dict[str, str]:
     """Open MPI knows nothing of PBS unless it was built for it, and then prefers its own way."""
     added: Dict[str, str] = {}
     if current.get("OMPI_MCA_plm_rsh_agent") == rsh:
@@ -40,6 +43,9 @@ def open_mpi_variables(current: Mapping[str, str], rsh: str, nodefile: str) -> D
         # qsub -V brings along the node file of the job that it ran in.
         if hostfile is None or os.path.dirname(hostfile) == os.path.dirname(nodefile):
             added[OPEN_MPI_HOSTFILE] = nodefile
+            # A host with one line would get a slot for each core, and with them the others' ranks.
+            if several_hosts and OPEN_MPI_SLOTS not in current:
+                added[OPEN_MPI_SLOTS] = "1"
     if current.get("PRTE_MCA_plm_ssh_agent") == rsh and "PRTE_MCA_plm" not in current:
         added["PRTE_MCA_plm"] = "ssh"
     return added
@@ -64,8 +70,9 @@ def route_job() -> None:
         return
     current = {str(name): str(job.Variable_List[name]) for name in job.Variable_List}
     nodefile = os.path.join(pbs.get_pbs_conf()["PBS_HOME"], "aux", job.id)
+    hosts = {chunk.split("/")[0] for chunk in str(job.exec_host2).split("+")}
     added = launcher_variables(current, site["callers"])
-    added.update(open_mpi_variables({**current, **added}, site["rsh"], nodefile))
+    added.update(open_mpi_variables({**current, **added}, site["rsh"], nodefile, len(hosts) > 1))
     for name, value in added.items():
         job.Variable_List[name] = value
 

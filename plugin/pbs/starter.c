@@ -57,11 +57,6 @@ static void describe(const struct attempt *a, struct report *r)
     REPORT_SET(r->host, "%s", a->request->host);
     REPORT_SET(r->from, "%s", a->request->from);
     REPORT_SET(r->step, "%s", steps[a->phase]);
-
-    /* A request that was sent is carried out whenever its MoM comes back. */
-    r->task = a->phase == CONNECTING   ? TASK_NOT_STARTED
-              : a->phase == REQUESTING ? TASK_UNKNOWN
-                                       : TASK_STARTED;
 }
 
 /* Another attempt is always safe, since a host's second agent is turned away. */
@@ -170,8 +165,6 @@ static void on_error(struct attempt *a, unsigned error)
     bool retry = explain_error(a, error, &r);
 
     describe(a, &r);
-    if (a->phase == REQUESTING && error != TM_ERROR_SYSTEM && error != TM_ERROR_NOT_CONNECTED)
-        r.task = TASK_NOT_STARTED;
     fail(a, &r, retry);
 }
 
@@ -199,7 +192,6 @@ static void on_task_ended(struct attempt *a, int status)
     }
     describe(a, &r);
     REPORT_SET(r.step, "starting the agent");
-    r.task = TASK_NOT_STARTED;
     fail(a, &r, false);
 }
 

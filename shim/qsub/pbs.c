@@ -202,7 +202,7 @@ static void amend(const void *request, const struct submission *s, struct strv *
     list_chosen(r, &chosen);
     if (!reading->leave_variables && pbs_select_may_spread(reading->select) &&
         !strpbrk(PATH_RSH, ",'\"\\ ")) /* -v cannot carry those */
-        mpienv_add_pbs(chosen.v, NULL, &added);
+        mpienv_add_pbs(chosen.v, NULL, true, &added);
     for (size_t i = 0; i <= r->operand; i++)
         strv_add(argv, s->argv[i]);
     for (size_t i = 0; i < added.count; i++)

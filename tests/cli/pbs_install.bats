@@ -9,6 +9,8 @@ setup() {
     export PBS_EXEC=$standin PBS_HOME=$BATS_TEST_TMPDIR
     rsh=$QTETHER_PREFIX/bin/qtether-rsh
     nodefile=$PBS_HOME/aux/7.head
+    mkdir "$PBS_HOME/aux"
+    printf '%s\n' n1 n2 >"$nodefile"
 }
 
 state() {
@@ -92,6 +94,20 @@ hook() {
     assert_equal "$(grep -E '^(OMPI|HYDRA)' <<<"$output")" $'HYDRA_BOOTSTRAP=pbs\nOMPI_MCA_plm_rsh_agent=ssh'
     run -0 hook OMPI_MCA_plm=tm OMPI_MCA_orte_default_hostfile=/home/u/hosts
     assert_contains "$output" $'OMPI_MCA_orte_default_hostfile=/home/u/hosts\nOMPI_MCA_plm=tm\n'
+}
+
+@test "the hook and wrap set the same variables" {
+    qtether install pbs
+    mpi_variables() { grep -E '^(OMPI|PRTE|HYDRA|I_MPI)_' | sort; }
+    for hosts in 'n1 n2' 'n1 n1'; do
+        tr ' ' '\n' <<<"$hosts" >"$nodefile"
+        for given in A=1 OMPI_MCA_plm=tm "OMPI_MCA_plm_rsh_agent=$rsh" PRTE_MCA_plm_ssh_agent=ssh \
+            OMPI_MCA_orte_set_default_slots=cores OMPI_MCA_orte_default_hostfile={"$PBS_HOME/aux/6.head",/h}; do
+            assert_equal "$(hook "$given" | mpi_variables)" "$(env -i "$given" PBS_JOBID=7.head PBS_JOBCOOKIE=1 \
+                PBS_NODEFILE="$nodefile" "$QTETHER_PREFIX/bin/qtether" wrap env | mpi_variables)"
+        done
+    done
+    refute_contains "$(hook)" default_slots
 }
 
 @test "a fault in the hook, or a host without qtether, leaves the job as it was" {

@@ -69,7 +69,7 @@ sum $((ranks * (ranks + 1) / 2)) on ${hosts[*]}"
 
 @test "with the hook, an unchanged script runs under place=scatter" {
     with_hook
-    allreduce '' '2 2 2 2' -l select=4:ncpus=2:mpiprocs=2 -l place=scatter
+    allreduce '' '2 1 1 1' -l select=1:ncpus=2:mpiprocs=2+3:ncpus=2 -l place=scatter
 }
 
 @test "... under place=pack" {
@@ -163,13 +163,17 @@ JOB
     assert_equal "$job_out$job_err" $'n2\nalive'
 }
 
+is_passed_over() {
+    [[ $(pbs_attribute "$1" .comment) =~ ^(Can\ Never\ Run|Not\ Running):\ (Insufficient|Not\ enough) ]]
+}
+
 @test "the qsub shim agrees with the server on what can never run, and names a limit" {
     without_hook
     for request in select=2:ncpus=5 select=5,place=scatter select=3:ncpus=2,place=pack nodes=5:ppn=1; do
         run -1 lab_on head -u alice qtether qsub -l "$request" <<<true
         assert_contains "$output" "the job could never run"
         job_id=$(pbs_submit -l "$request" <<<true)
-        await 60 bash -c "'$LAB_TOOLS/pbslab' on head qstat -f $job_id | grep -q 'Can Never Run'"
+        await 60 is_passed_over "$job_id"
         pbs_delete "$job_id"
     done
     lab_on head qmgr -c 'set queue workq resources_max.walltime=1:00:00'
@@ -180,4 +184,29 @@ JOB
         <<<$'#PBS -v MINE="a b"\nmpirun.mpich printenv MINE >$PBS_JOBID.out')
     pbs_wait "$job_id"
     assert_equal "$job_out" $'a b\na b'
+}
+
+@test "status shows a running job from the login host and from inside it" {
+    job_id=$(pbs_submit <<<'qtether-rsh n3 "echo running; sleep 600" & await_file asked; qtether status --json >status')
+    await 60 pbs_printed "$job_id" running
+    run -0 lab_on head -u alice qtether status --json "${job_id%%.*}"
+    assert_equal "$(jq -r '.hosts[] | select(.tasks | length > 0) | .host + " " + .state' <<<"$output")" "n3 up"
+    touch "$JOB_HOME/$job_id.asked"
+    pbs_wait "$job_id"
+    assert_equal "$(jq -r '[.hosts[].host] | join(" ")' "$JOB_HOME/status")" "n1 n2 n3 n4"
+}
+
+@test "doctor passes a sound cluster from end to end, and names a stopped MoM and a missing hook" {
+    with_hook
+    run -0 lab_on head -u alice qtether doctor --job
+    for words in 'pbs_mom answers' 'libpbs.so.0 can be loaded' 'the agent linked and ran a task' 'ran and ended'; do
+        assert_contains "$output" "$words"
+    done
+    without_hook
+    kill -STOP "$(mom_pid n2)"
+    run lab_on head -u alice qtether doctor
+    kill -CONT "$(mom_pid n2)"
+    assert_equal "$status" 1
+    assert_contains "$output" "n2: daemon-stalled"
+    assert_contains "$output" "qtether install pbs"
 }

@@ -45,7 +45,7 @@ setup() { need_pbs; }
     ((named_after < 15))
     for host in n2 n3 n4; do
         await 60 pbs_printed "$job_id" "^$host ended 255"
-        assert_matches "$(pbs_output "$job_id" $host)" "step: +tm_spawn, from n1.*task: +unknown.*pbsnodes $host"
+        assert_matches "$(pbs_output "$job_id" $host)" "step: +tm_spawn, from n1.*task: +not started.*pbsnodes $host"
     done
 
     run lab_on head -u alice qtether why "${job_id%%.*}"

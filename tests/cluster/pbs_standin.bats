@@ -55,6 +55,13 @@ mend() {
     assert_matches "$job_err" "qtether: n2: unknown: .* tried /nowhere/lib/libpbs.so.0, .*libtorque.so.2"
 }
 
+@test "doctor checks the library, the MoMs and a task on each host of the job" {
+    pbs_job n1 n2 <<<'qtether doctor --json | jq -r ".findings[] | select(.level == \"ok\") | .check" | sort -u'
+    for check in daemon task tm-library; do
+        assert_contains "$job_out" "$check"
+    done
+}
+
 @test "what goes wrong on the other host is named" {
     standin_conf n2 /nowhere
     echo 15010 >"$STANDIN/error.n3"

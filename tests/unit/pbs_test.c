@@ -160,8 +160,9 @@ static void expect_hostfile(const char *variable, const char *wanted)
 {
     struct strv added = {0};
 
-    mpienv_add_pbs((char *[]){(char *)variable, NULL}, "/pbs/aux/7.s", &added);
+    mpienv_add_pbs((char *[]){(char *)variable, NULL}, "/pbs/aux/7.s", true, &added);
     ck_assert_pstr_eq(strv_get(added.v, MPIENV_OPEN_MPI_HOSTFILE), wanted);
+    ck_assert_pstr_eq(strv_get(added.v, "OMPI_MCA_orte_set_default_slots"), wanted ? "1" : NULL);
     strv_free(&added);
 }
 

@@ -18,7 +18,10 @@ def broken(*_: object) -> None:
 def main() -> None:
     hook, nodefile, *words = sys.argv[1:]
     variables = dict(word.split("=", 1) for word in words)
-    job = SimpleNamespace(id=os.path.basename(nodefile), Variable_List=variables)
+    with open(nodefile) as hosts:
+        chunks = "+".join(f"{host}:15002/0" for host in hosts.read().split())
+    job_id = os.path.basename(nodefile)
+    job = SimpleNamespace(id=job_id, exec_host2=chunks, Variable_List=variables)
     pbs = ModuleType("pbs")
     vars(pbs).update(
         LOG_WARNING=4,

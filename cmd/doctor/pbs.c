@@ -1,0 +1,246 @@
+/* qtether doctor on PBS. */
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cmd/doctor/probes.h"
+#include "lib/base/clock.h"
+#include "lib/base/paths.h"
+#include "lib/base/text.h"
+#include "lib/sched/pbs.h"
+
+enum {
+    ASK_MS = 10000
+};
+
+static uint64_t deadline(void)
+{
+    return clock_ms() + ASK_MS;
+}
+
+static bool present(void)
+{
+    char *server = pbs_setting("PBS_SERVER");
+    bool found = server != NULL;
+
+    free(server);
+    return found;
+}
+
+/* PBS does not always print JSON that is valid. The caller owns the result. */
+static json_t *ask_json(const char *const *words, const char *member, struct error *err)
+{
+    struct buf out = {0};
+    json_t *answer = NULL;
+
+    if (pbs_ask(words, deadline(), &out, err) == 0 && !(answer = pbs_json_member(&out, member)))
+        error_set(err, "%s printed no list of %s in JSON", words[0], member);
+    buf_free(&out);
+    return answer;
+}
+
+static void check_library(struct exam *exam)
+{
+    struct buf path = {0};
+    struct error err;
+
+    if (ask((char *[]){PATH_TM, "library", NULL}, NULL, deadline(), &path, &err) == 0)
+        findings_add(exam->findings, LEVEL_OK, "tm-library", NULL, "%.*s can be loaded",
+                     (int)strcspn(buf_str(&path), "\n"), buf_str(&path));
+    else
+        json_put_text(findings_add(exam->findings, exam->job ? LEVEL_FAILURE : LEVEL_WARNING,
+                                   "tm-library", NULL, "%s", err.text),
+                      "fix", "install PBS's shared library on every execution host");
+    buf_free(&path);
+}
+
+static void check_hook(struct exam *exam)
+{
+    struct buf listing = {0};
+    struct error err;
+    bool marked;
+
+    if (pbs_hook_marked(deadline(), &marked, &err) < 0) {
+        findings_add(exam->findings, LEVEL_NOTE, "hook", NULL, "was not checked: %s", err.text);
+        return;
+    }
+
+    /* Only root on the server's host gets an answer. */
+    int listed = pbs_ask((const char *[]){"qmgr", "-c", "list hook " PBS_HOOK_NAME, NULL},
+                         deadline(), &listing, &err);
+    bool gone = listed < 0 ? strstr(err.text, "hook not found") != NULL
+                           : !strstr(buf_str(&listing), "enabled = true");
+    if (marked && !gone)
+        findings_add(exam->findings, LEVEL_OK, "hook", NULL, "is installed");
+    else
+        json_put_text(findings_add(exam->findings, LEVEL_WARNING, "hook", NULL,
+                                   "is %s, so an MPI uses qtether only under 'qtether wrap'",
+                                   marked ? "disabled or deleted" : "not installed"),
+                      "fix", "as root on the server's host: qtether install pbs");
+    buf_free(&listing);
+}
+
+/* A node is listed under its vnode's name, which need not be its host's. */
+static const json_t *find_node(json_t *nodes, const char *host)
+{
+    const char *name;
+    json_t *node;
+
+    if (json_object_get(nodes, host))
+        return json_object_get(nodes, host);
+    json_object_foreach(nodes, name, node)
+    {
+        if (reach_same_short_name(name, host) ||
+            reach_same_short_name(json_get_text(node, "Mom"), host))
+            return node;
+    }
+    return NULL;
+}
+
+static void check_state(struct exam *exam, const char *host, const json_t *node)
+{
+    const char *state = json_get_text(node, "state");
+    const char *comment = json_get_text(node, "comment");
+    bool down = strstr(state, "down") || strstr(state, "unknown") || strstr(state, "unresolvable");
+
+    if (down || strstr(state, "offline") || strstr(state, "Stale"))
+        findings_add(exam->findings, down ? LEVEL_FAILURE : LEVEL_WARNING, "node-state", host,
+                     "pbsnodes says %s%s%s", state, *comment ? ": " : "", comment);
+}
+
+/* Leaves the exam with the hosts that the server knows, or with all that it has. */
+static void check_nodes(struct exam *exam, json_t *nodes)
+{
+    struct strv known = {0};
+    const char *name;
+    json_t *node;
+
+    if (!exam->hosts.count) {
+        json_object_foreach(nodes, name, node) strv_add(&exam->hosts, name);
+    }
+    for (size_t i = 0; i < exam->hosts.count; i++) {
+        const char *host = exam->hosts.v[i];
+        const json_t *found = find_node(nodes, host);
+
+        if (found)
+            check_state(exam, host, found);
+        if (found || exam->job) /* a node file may give an interface's name */
+            strv_add(&known, host);
+        else
+            findings_add(exam->findings, LEVEL_FAILURE, "scheduler", host,
+                         "is not an execution host; 'pbsnodes -a' lists them");
+    }
+    strv_free(&exam->hosts);
+    exam->hosts = known;
+}
+
+static void check_moms(struct exam *exam)
+{
+    char from[HOST_NAME_MAX + 1] = "";
+    struct probe_plan plan = {from, "pbs_mom", pbs_mom_port(), PROBE_MOM};
+    struct strv hosts = {0};
+
+    gethostname(from, sizeof from - 1);
+    strv_add_all(&hosts, exam->hosts.v);
+    doctor_probe(exam, &plan, &hosts, "daemon", "pbs_mom answers");
+    if (exam->burst)
+        doctor_burst(exam, &plan, &hosts);
+    strv_free(&hosts);
+}
+
+static void examine(struct exam *exam)
+{
+    struct error err;
+    json_t *nodes = ask_json((const char *[]){"pbsnodes", "-a", "-F", "json", NULL}, "nodes", &err);
+
+    if (nodes) {
+        findings_add(exam->findings, LEVEL_OK, "scheduler", NULL,
+                     "the PBS server answers, and has %zu execution hosts",
+                     json_object_size(nodes));
+        check_nodes(exam, nodes);
+        check_hook(exam);
+    } else {
+        /* A launch does not need the server. */
+        findings_add(exam->findings, exam->job ? LEVEL_NOTE : LEVEL_FAILURE, "scheduler", NULL,
+                     "the site's settings were not checked: %s", err.text);
+    }
+    check_library(exam);
+    check_moms(exam);
+    json_decref(nodes);
+}
+
+static void add_select(const struct exam *exam, struct strv *words)
+{
+    struct buf select = {0};
+
+    for (size_t i = 0; exam->hosts_named && i < exam->hosts.count; i++)
+        buf_printf(&select, "%s1:host=%s", i ? "+" : "", exam->hosts.v[i]);
+    if (!exam->hosts_named)
+        buf_printf(&select, "%d", exam->hosts.count > 1 ? 2 : 1);
+    strv_addf(words, "-lselect=%s", buf_str(&select));
+    buf_free(&select);
+}
+
+static int submit(const struct exam *exam, struct trial *trial, struct error *err)
+{
+    struct strv words = {0};
+    struct buf out = {0};
+
+    if (exam->pe)
+        return error_set(err, "--pe is for Grid Engine");
+    if (exam->hosts_named && !exam->hosts.count)
+        return error_set(err, "none of the hosts is an execution host");
+    strv_split(&words, "qsub -N qtether-doctor -j n -l walltime=0:10:00,place=scatter", " ");
+    add_select(exam, &words);
+    strv_addf(&words, "-o%s/%s", trial->directory, trial->out);
+    strv_addf(&words, "-e%s/%s", trial->directory, trial->err);
+    strv_add(&words, "--");
+    strv_add_all(&words, trial->argv);
+
+    int result = pbs_ask((const char *const *)words.v, deadline(), &out, err);
+    const char *id = text_take_line(&out);
+    if (result == 0 && (!id || !*id))
+        result = error_set(err, "qsub printed no job id");
+    if (result == 0)
+        snprintf(trial->id, sizeof trial->id, "%s", id);
+    strv_free(&words);
+    buf_free(&out);
+    return result;
+}
+
+static enum trial_state watch(struct trial *trial)
+{
+    struct error err;
+    json_t *jobs =
+        ask_json((const char *[]){"qstat", "-f", "-F", "json", trial->id, NULL}, "Jobs", &err);
+    const json_t *job = json_object_iter_value(json_object_iter(jobs));
+    const char *comment = json_get_text(job, "comment");
+    enum trial_state state = TRIAL_GOING;
+
+    snprintf(trial->account, sizeof trial->account, "%s", jobs ? comment : err.text);
+    if (!jobs && (strstr(err.text, "Job has finished") || strstr(err.text, "Unknown Job Id")))
+        state = TRIAL_OVER;
+    else if (!strcmp(json_get_text(job, "job_state"), "H") || strstr(comment, "Can Never Run"))
+        state = TRIAL_HELD;
+    json_decref(jobs);
+    return state;
+}
+
+static void cancel(const struct trial *trial)
+{
+    struct error err;
+
+    if (pbs_ask((const char *[]){"qdel", trial->id, NULL}, deadline(), NULL, &err) < 0)
+        error_print(&err);
+}
+
+const struct doctor_scheduler doctor_pbs = {
+    .kind = SCHEDULER_PBS,
+    .present = present,
+    .examine = examine,
+    .examine_here = check_library,
+    .submit = submit,
+    .watch = watch,
+    .cancel = cancel,
+};
