@@ -100,6 +100,20 @@ JOB
     assert_matches "$(<"$JOB_HOME/inner")" $'^n1\nn3\nn1\nn3\na,b "c"\nd\nqtether: n2: host-not-granted'
 }
 
+@test "the subjobs of an array find their own hosts, also with Grid Engine's variables" {
+    with_hook
+    job_id=$(
+        pbs_submit -J 1-2 -l select=1:host=n1+1:host=n2 -v JOB_ID=42,SGE_JOB_SPOOL_DIR=/tmp <<'JOB'
+mpirun.openmpi hostname | sort
+qtether run -w n2 printenv PBS_JOBID
+JOB
+    )
+    pbs_wait "$job_id"
+    for subjob in "${job_id/[[]/[1}" "${job_id/[[]/[2}"; do
+        assert_equal "$(pbs_output "$subjob")" $'n1\nn2\n'"$subjob"
+    done
+}
+
 @test "launches keep stdio, status, signals and placement" {
     case_launches
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # MoMs that die, hang or are cut off, on a real OpenPBS. Needs PBS_EXEC.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load ../lab/pbs
 load ../lab/pbs_cases
@@ -32,6 +32,23 @@ setup() { need_pbs; }
     lab_heal
     pbs_wait "$job_id"
     assert_equal "$(sort <<<"$job_out")" $'begun\nn2\nn3'
+}
+
+@test "a stopped MoM on the sender, and a stopped pbs_comm, are told from a fault of the host" {
+    job_id=$(pbs_submit <<<'qtether-rsh n1 echo begun; await_file mom; qtether-rsh n2 hostname; await_file comm; qtether-rsh n3 hostname')
+    await 60 pbs_printed "$job_id" begun
+    kill -STOP "$(mom_pid n1)"
+    touch "$JOB_HOME/$job_id.mom"
+    await 30 pbs_printed "$job_id" "^qtether: n2: daemon-stalled: the sender's own MoM, on n1, is silent" err
+    kill -CONT "$(mom_pid n1)"
+    await 60 pbs_printed "$job_id" '^n2$'
+
+    kill -STOP "$(daemon_pid head pbs_comm)"
+    touch "$JOB_HOME/$job_id.comm"
+    await 30 pbs_printed "$job_id" '^qtether: n3: daemon-stalled: pbs_mom answers on .* but not to the request' err
+    kill -CONT "$(daemon_pid head pbs_comm)"
+    pbs_wait "$job_id"
+    assert_equal "$job_out" $'begun\nn2\nn3'
 }
 
 @test "launches go through once a killed, a stopped and a cut-off MoM are back" {

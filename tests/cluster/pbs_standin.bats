@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The tm starter against a stand-in TM library and MoMs. pbs_real*.bats run the same cases on OpenPBS.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load ../lab/pbs_standin
 load ../lab/pbs_cases

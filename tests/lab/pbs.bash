@@ -71,9 +71,13 @@ pbs_ended() {
     [[ $(pbs_attribute "$1" .job_state) == F ]]
 }
 
-# mom_pid HOST: the machine's id for the MoM of HOST.
+# daemon_pid HOST NAME: the machine's id for that process on HOST.
+daemon_pid() {
+    ip netns pids "$LAB_NAME.$1" | xargs ps -o pid=,comm= -p | awk -v name="$2" '$2 == name { print $1; exit }'
+}
+
 mom_pid() {
-    ip netns pids "$LAB_NAME.$1" | xargs ps -o pid=,comm= -p | awk '$2 == "pbs_mom" { print $1; exit }'
+    daemon_pid "$1" pbs_mom
 }
 
 mom_restart() {
