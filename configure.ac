@@ -37,14 +37,15 @@ AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])
 
 dnl The shared libtirpc loads Kerberos, and on RHEL OpenSSL with it, at every start of a shim.
 dnl Only its XDR routines are used, so take them from the static library where there is one.
+dnl A sanitizer wraps those routines, and finds the real ones only in a shared library.
 AC_MSG_CHECKING([whether XDR can be linked statically])
 saved_CPPFLAGS=$CPPFLAGS saved_LIBS=$LIBS
 static_tirpc="$($PKG_CONFIG --libs-only-L libtirpc) -l:libtirpc.a"
 CPPFLAGS="$CPPFLAGS $TIRPC_CFLAGS" LIBS="$static_tirpc $LIBS"
-AC_LINK_IFELSE(
+AS_CASE(["$CC $CFLAGS"], [*-fsanitize=*], [AC_MSG_RESULT([no])], [AC_LINK_IFELSE(
     [AC_LANG_PROGRAM([[#include <rpc/rpc.h>]],
         [[XDR x; char *s = 0; xdrmem_create(&x, 0, 0, XDR_DECODE); return xdr_string(&x, &s, 1);]])],
-    [TIRPC_LIBS=$static_tirpc; AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
+    [TIRPC_LIBS=$static_tirpc; AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])])
 CPPFLAGS=$saved_CPPFLAGS LIBS=$saved_LIBS
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
