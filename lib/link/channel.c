@@ -86,14 +86,14 @@ static size_t sendable(const struct channel *c)
     return in_flight < c->window ? MIN(c->out.len - in_flight, SEGMENT) : 0;
 }
 
-bool channel_next(struct channel *c, qt_segment *segment, uint64_t now)
+bool channel_next(struct channel *c, qt_segment *segment, bool crowded, uint64_t now)
 {
     if (now >= c->resend_at) {
         c->patience_ms = MIN(c->patience_ms * 2, PATIENCE_MOST_MS);
         rewind_output(c);
     }
 
-    size_t len = sendable(c);
+    size_t len = crowded && c->sent > c->acked ? 0 : sendable(c);
     if (!len && !c->ask_resend && now < c->ack_at)
         return false;
     *segment = (qt_segment){

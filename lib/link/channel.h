@@ -27,8 +27,9 @@ void channel_free(struct channel *c);
 /* Returns false, and changes nothing, if SEGMENT acknowledges what was never sent. */
 bool channel_receive(struct channel *c, const qt_segment *segment, uint64_t now);
 
-/* Fills in the next segment to send, except its two nodes, if there is one. It borrows from OUT. */
-bool channel_next(struct channel *c, qt_segment *segment, uint64_t now);
+/* Fills in the next segment to send, except its two nodes, if there is one. It borrows from OUT.
+ * On a CROWDED path, only one segment with data is on its way at a time. */
+bool channel_next(struct channel *c, qt_segment *segment, bool crowded, uint64_t now);
 
 /* The path broke and is whole again: both ends repeat what is not acknowledged. */
 void channel_replay(struct channel *c);

@@ -3,49 +3,41 @@
 #include <sys/queue.h>
 
 #include "lib/base/clock.h"
-#include "lib/link/channel.h"
 #include "lib/link/nodeset.h"
+#include "lib/link/peers.h"
 #include "lib/link/redial.h"
 
 enum {
-    OWN_QUEUE_MAX = 512 * 1024,           /* our channels wait until a link's queue is below this */
-    FORWARD_QUEUE_MAX = 32 * 1024 * 1024, /* other nodes' segments are dropped above this */
+    OWN_QUEUE_MAX = 512 * 1024,           /* above this, our channels send one segment at a time */
+    FORWARD_QUEUE_MAX = 32 * 1024 * 1024, /* above this they wait, and others' are dropped */
     BEAT_FIRST_MS = 50,
     TRIM_AFTER_MS = 2000,
     AGENT_BUCKETS = 64,
+    LINK_BUCKETS = 61,
 };
 
 struct hop {
-    LIST_ENTRY(hop) entry;
+    LIST_ENTRY(hop) entry, in_bucket;
     void *link;
     unsigned node;         /* a child's */
     struct nodeset *below; /* NULL for the parent */
     uint64_t heard_at, sent_at, busy_at;
 };
 
-struct peer {
-    SLIST_ENTRY(peer) in_bucket;
-    TAILQ_ENTRY(peer) in_active;
-    unsigned node;
-    bool active, forgotten;
-    struct channel channel;
-};
-
-SLIST_HEAD(bucket, peer);
-
 struct mesh {
     struct mesh_config config;
     const struct mesh_ops *ops;
     void *arg;
     LIST_HEAD(, hop) hops;
+    uint64_t hops_due; /* no beat or silence is due before this */
     struct hop *parent;
     struct redial redial;
+    bool accepted; /* by the leader, as this host's agent */
     bool cut_off;
-    struct bucket *buckets;
-    unsigned bucket_count;
-    TAILQ_HEAD(, peer) active; /* those whose channel has work or a timer */
+    struct peers peers;
     struct buf to_self, from_self;
     uint64_t trim_at;
+    LIST_HEAD(, hop) by_link[LINK_BUCKETS];
 };
 
 struct mesh *mesh_new(const struct mesh_config *config, const struct mesh_ops *ops, void *arg)
@@ -54,9 +46,8 @@ struct mesh *mesh_new(const struct mesh_config *config, const struct mesh_ops *o
 
     *m = (struct mesh){.config = *config, .ops = ops, .arg = arg, .trim_at = NEVER};
     m->config.silence_ms = MAX(config->silence_ms, 3 * config->heartbeat_ms);
-    m->bucket_count = config->self == QT_LEADER ? config->nodes : AGENT_BUCKETS;
-    m->buckets = xcalloc(m->bucket_count, sizeof *m->buckets);
-    TAILQ_INIT(&m->active);
+    m->accepted = config->self == QT_LEADER;
+    peers_init(&m->peers, config->self == QT_LEADER ? config->nodes : AGENT_BUCKETS);
     redial_init(&m->redial, config->ancestors);
     return m;
 }
@@ -70,64 +61,31 @@ void mesh_free(struct mesh *m)
         free(h->below);
         free(h);
     }
-    for (unsigned i = 0; i < m->bucket_count; i++) {
-        for (struct peer *p = SLIST_FIRST(&m->buckets[i]), *next; p; p = next) {
-            next = SLIST_NEXT(p, in_bucket);
-            channel_free(&p->channel);
-            free(p);
-        }
-    }
+    peers_free(&m->peers);
     buf_free(&m->to_self);
     buf_free(&m->from_self);
-    free(m->buckets);
     free(m);
 }
 
 /* Channels. */
-
-static struct peer *find_peer(const struct mesh *m, unsigned node)
-{
-    struct peer *p;
-
-    SLIST_FOREACH (p, &m->buckets[node % m->bucket_count], in_bucket)
-        if (p->node == node)
-            return p;
-    return NULL;
-}
-
-static struct peer *wake_peer(struct mesh *m, unsigned node)
-{
-    struct peer *p = find_peer(m, node);
-
-    if (!p) {
-        p = xcalloc(1, sizeof *p);
-        p->node = node;
-        channel_init(&p->channel);
-        SLIST_INSERT_HEAD(&m->buckets[node % m->bucket_count], p, in_bucket);
-    }
-    if (!p->active)
-        TAILQ_INSERT_TAIL(&m->active, p, in_active);
-    p->active = true;
-    return p;
-}
 
 struct buf *mesh_stream(struct mesh *m, unsigned node)
 {
     if (node == m->config.self)
         return &m->to_self;
 
-    struct peer *p = node < m->config.nodes ? wake_peer(m, node) : NULL;
+    struct peer *p = node < m->config.nodes ? peers_wake(&m->peers, node) : NULL;
     return p && !p->forgotten ? &p->channel.out : NULL;
 }
 
 void mesh_forget(struct mesh *m, unsigned node)
 {
-    wake_peer(m, node)->forgotten = true; /* deliver() may be using its buffer: free that later */
+    peers_wake(&m->peers, node)->forgotten = true; /* deliver() may be using its buffer */
 }
 
 size_t mesh_backlog(const struct mesh *m, unsigned node)
 {
-    const struct peer *p = find_peer(m, node);
+    const struct peer *p = peers_find(&m->peers, node);
 
     return p ? p->channel.out.len : 0;
 }
@@ -153,11 +111,26 @@ static struct hop *route(const struct mesh *m, unsigned node)
     return down ? down : m->parent;
 }
 
+/* A reset may reach only one end, and the other learns of it when it next sends. So beats come
+ * quickly after traffic, when a break is likely and someone is likely to wait, and then slow. */
+static uint64_t beat_interval(const struct mesh *m, const struct hop *h)
+{
+    uint64_t idle = h->sent_at > h->busy_at ? h->sent_at - h->busy_at : 0;
+
+    return MIN(MAX(idle, BEAT_FIRST_MS), m->config.heartbeat_ms);
+}
+
+static void mark_busy(struct mesh *m, struct hop *h, uint64_t now)
+{
+    h->busy_at = now;
+    m->hops_due = MIN(m->hops_due, h->sent_at + beat_interval(m, h));
+}
+
 static void send_frame(struct mesh *m, struct hop *h, const qt_frame *frame, uint64_t now)
 {
     h->sent_at = now;
     if (frame->type != QT_PING)
-        h->busy_at = now;
+        mark_busy(m, h, now);
     m->ops->send(m->arg, h->link, frame);
 }
 
@@ -179,8 +152,7 @@ static void gain(struct mesh *m, struct hop *h, u_int node, struct buf *news)
     bool known = route_down(m, node);
 
     nodeset_add(h->below, node);
-    if (find_peer(m, node))
-        channel_replay(&wake_peer(m, node)->channel);
+    peers_replay(&m->peers, node);
     if (!known) {
         buf_add(news, &node, sizeof node);
         m->ops->reach(m->arg, node, true);
@@ -195,8 +167,8 @@ static void lose(struct mesh *m, struct hop *h, u_int node, struct buf *news)
     if (!route_down(m, node)) {
         buf_add(news, &node, sizeof node);
         m->ops->reach(m->arg, node, false);
-    } else if (find_peer(m, node)) {
-        channel_replay(&wake_peer(m, node)->channel);
+    } else {
+        peers_replay(&m->peers, node);
     }
 }
 
@@ -230,7 +202,7 @@ static struct hop *find_hop(const struct mesh *m, const void *link)
 {
     struct hop *h;
 
-    LIST_FOREACH (h, &m->hops, entry)
+    LIST_FOREACH (h, &m->by_link[(uintptr_t)link % LINK_BUCKETS], in_bucket)
         if (h->link == link)
             return h;
     return NULL;
@@ -240,8 +212,10 @@ static struct hop *add_hop(struct mesh *m, void *link, uint64_t now)
 {
     struct hop *h = xcalloc(1, sizeof *h);
 
-    *h = (struct hop){.link = link, .heard_at = now, .sent_at = now, .busy_at = now};
+    *h = (struct hop){.link = link, .heard_at = now, .sent_at = now};
     LIST_INSERT_HEAD(&m->hops, h, entry);
+    LIST_INSERT_HEAD(&m->by_link[(uintptr_t)link % LINK_BUCKETS], h, in_bucket);
+    mark_busy(m, h, now);
     return h;
 }
 
@@ -258,6 +232,7 @@ static void remove_hop(struct mesh *m, struct hop *h, bool go_higher, uint64_t n
         redial_lost(&m->redial, go_higher, now);
     }
     LIST_REMOVE(h, entry);
+    LIST_REMOVE(h, in_bucket);
     free(h->below);
     free(h);
 }
@@ -273,12 +248,9 @@ static void drop_hop(struct mesh *m, struct hop *h, enum mesh_drop why, uint64_t
 /* Whatever crossed the mended link has one end at or below this node. */
 static void replay_subtree(struct mesh *m, uint64_t now)
 {
-    struct peer *p;
     struct hop *h;
 
-    for (unsigned i = 0; i < m->bucket_count; i++)
-        SLIST_FOREACH (p, &m->buckets[i], in_bucket)
-            channel_replay(&wake_peer(m, p->node)->channel);
+    peers_replay_from(&m->peers, QT_LEADER);
     LIST_FOREACH (h, &m->hops, entry)
         if (h->below)
             send_frame(m, h, &(qt_frame){.type = QT_REPLAY}, now);
@@ -353,6 +325,42 @@ static void forward(struct mesh *m, const struct hop *from, const qt_frame *fram
         send_frame(m, to, frame, now);
 }
 
+static void send_reset(struct mesh *m, unsigned node, unsigned life, uint64_t now)
+{
+    qt_segment reset = {.from = QT_LEADER, .to = node, .life = life, .flags = QT_SEGMENT_RESET};
+
+    forward(m, NULL, &(qt_frame){QT_SEGMENT, {.segment = reset}}, now);
+}
+
+/* These two return whether the segment belongs to the channel. */
+
+static bool heed_leader(struct mesh *m, const qt_segment *segment)
+{
+    bool ours = segment->life == m->config.life;
+
+    if (segment->flags & QT_SEGMENT_RESET) {
+        if (ours || !segment->life)
+            cut_off(m);
+        return false;
+    }
+    if (ours && !m->accepted) {
+        m->accepted = true;
+        peers_replay_from(&m->peers, QT_MASTER);
+    }
+    return ours;
+}
+
+static bool heed_agent(struct mesh *m, struct peer *p, unsigned life, uint64_t now)
+{
+    if (!p->life) {
+        p->life = life;
+        channel_replay(&p->channel); /* so that it is answered at once */
+    }
+    if (life != p->life)
+        send_reset(m, p->node, life, now);
+    return life == p->life;
+}
+
 static bool take_segment(struct mesh *m, struct hop *h, const qt_frame *frame, uint64_t now)
 {
     const qt_segment *segment = &FRAME(frame).segment;
@@ -364,19 +372,13 @@ static bool take_segment(struct mesh *m, struct hop *h, const qt_frame *frame, u
         forward(m, h, frame, now);
         return true;
     }
-    if (segment->flags & QT_SEGMENT_RESET) {
-        if (segment->from == QT_LEADER)
-            cut_off(m);
+    if (segment->from == QT_LEADER && !heed_leader(m, segment))
         return true;
-    }
 
-    struct peer *p = wake_peer(m, segment->from);
-    if (p->forgotten) {
-        qt_segment reset = {.from = segment->to, .to = segment->from, .flags = QT_SEGMENT_RESET};
-
-        forward(m, NULL, &(qt_frame){QT_SEGMENT, {.segment = reset}}, now);
+    struct peer *p = peers_wake(&m->peers, segment->from);
+    if (p->forgotten || !m->accepted ||
+        (m->config.self == QT_LEADER && !heed_agent(m, p, segment->life, now)))
         return true;
-    }
 
     size_t had = p->channel.in.len;
     if (channel_receive(&p->channel, segment, now) && p->channel.in.len > had)
@@ -392,7 +394,7 @@ bool mesh_input(struct mesh *m, void *link, const qt_frame *frame, uint64_t now)
         return false;
     h->heard_at = now;
     if (frame->type != QT_PING)
-        h->busy_at = now;
+        mark_busy(m, h, now);
     switch (frame->type) {
     case QT_PING:
         return true;
@@ -424,15 +426,6 @@ static uint64_t run_parent(struct mesh *m, uint64_t now)
     return MIN(m->redial.next_at, lost_at == NEVER ? NEVER : lost_at + m->config.timeout_ms);
 }
 
-/* A reset may reach only one end, and the other learns of it when it next sends. So beats come
- * quickly after traffic, when a break is likely and someone is likely to wait, and then slow. */
-static uint64_t next_beat(const struct mesh *m, const struct hop *h)
-{
-    uint64_t idle = h->sent_at > h->busy_at ? h->sent_at - h->busy_at : 0;
-
-    return h->sent_at + MIN(MAX(idle, BEAT_FIRST_MS), m->config.heartbeat_ms);
-}
-
 static void drop_useless_links(struct mesh *m, uint64_t now)
 {
     for (struct hop *h = LIST_FIRST(&m->hops), *next; h; h = next) {
@@ -444,73 +437,84 @@ static void drop_useless_links(struct mesh *m, uint64_t now)
     }
 }
 
+/* An idle link's beat may go early, so that a node with many wakes once for all of them. */
 static uint64_t run_beats(struct mesh *m, uint64_t now)
 {
-    uint64_t due = NEVER;
     struct hop *h;
 
+    if (now < m->hops_due)
+        return m->hops_due;
+    m->hops_due = NEVER;
     LIST_FOREACH (h, &m->hops, entry) {
-        if (now >= next_beat(m, h))
+        uint64_t interval = beat_interval(m, h);
+
+        if (now >= h->sent_at + (interval < m->config.heartbeat_ms ? interval : interval / 2 + 1))
             send_frame(m, h, &(qt_frame){.type = QT_PING}, now);
 
-        uint64_t beat = next_beat(m, h);
-        due = MIN(due, MIN(beat, h->heard_at + m->config.silence_ms));
+        uint64_t beat = h->sent_at + beat_interval(m, h);
+        m->hops_due = MIN(m->hops_due, MIN(beat, h->heard_at + m->config.silence_ms));
     }
-    return due;
+    return m->hops_due;
 }
 
-/* Returns false if the channel has to wait for a route, or for room on it. */
-static bool send_segments(struct mesh *m, struct peer *p, uint64_t now)
+/* A crowded link still takes something: the nodes below could keep it so for ever. */
+static void send_segments(struct mesh *m, struct peer *p, uint64_t now)
 {
+    bool leader = m->config.self == QT_LEADER;
+    bool allowed = leader ? p->life != 0 : m->accepted || p->node == QT_LEADER;
+    struct hop *h = allowed ? route(m, p->node) : NULL;
     qt_frame frame = {.type = QT_SEGMENT};
     qt_segment *segment = &FRAME(&frame).segment;
-    struct hop *h = route(m, p->node);
+    size_t queued;
 
-    while (h && m->ops->queued(m->arg, h->link) < OWN_QUEUE_MAX) {
-        if (!channel_next(&p->channel, segment, now))
-            return true;
+    while (h && (queued = m->ops->queued(m->arg, h->link)) < FORWARD_QUEUE_MAX &&
+           channel_next(&p->channel, segment, queued >= OWN_QUEUE_MAX, now)) {
         segment->from = m->config.self;
         segment->to = p->node;
+        segment->life = leader ? p->life : m->config.life;
         send_frame(m, h, &frame, now);
     }
-    return false;
+}
+
+/* A reset can be lost like any segment, so it is repeated until the node has gone. */
+static uint64_t run_forgotten(struct mesh *m, struct peer *p, uint64_t now)
+{
+    channel_free(&p->channel);
+    channel_init(&p->channel);
+    if (m->config.self != QT_LEADER || !route_down(m, p->node))
+        return NEVER;
+    if (now >= p->reset_at) {
+        send_reset(m, p->node, 0, now);
+        p->reset_at = now + m->config.heartbeat_ms;
+    }
+    return p->reset_at;
 }
 
 static uint64_t run_channels(struct mesh *m, uint64_t now)
 {
     uint64_t due = NEVER;
 
-    if (!TAILQ_EMPTY(&m->active))
+    if (!TAILQ_EMPTY(&m->peers.active))
         m->trim_at = now + TRIM_AFTER_MS;
-    for (struct peer *p = TAILQ_FIRST(&m->active), *next; p; p = next) {
+    for (struct peer *p = TAILQ_FIRST(&m->peers.active), *next; p; p = next) {
         next = TAILQ_NEXT(p, in_active);
-        if (p->forgotten) {
-            channel_free(&p->channel);
-            channel_init(&p->channel);
-        }
-        if (now >= channel_due(&p->channel) && !send_segments(m, p, now))
-            continue;
-        due = MIN(due, channel_due(&p->channel));
-        if (channel_due(&p->channel) == NEVER) {
-            TAILQ_REMOVE(&m->active, p, in_active);
-            p->active = false;
-        }
+        if (!p->forgotten && now >= channel_due(&p->channel))
+            send_segments(m, p, now);
+
+        uint64_t again = p->forgotten ? run_forgotten(m, p, now) : channel_due(&p->channel);
+        if (again == NEVER)
+            peers_rest(&m->peers, p);
+        else if (again > now) /* or else it waits for a route, or for room on it */
+            due = MIN(due, again);
     }
     return due;
 }
 
 static uint64_t run_trim(struct mesh *m, uint64_t now)
 {
-    struct peer *p;
-
     if (now < m->trim_at)
         return m->trim_at;
-    for (unsigned i = 0; i < m->bucket_count; i++) {
-        SLIST_FOREACH (p, &m->buckets[i], in_bucket) {
-            buf_trim(&p->channel.in);
-            buf_trim(&p->channel.out);
-        }
-    }
+    peers_trim(&m->peers);
     buf_trim(&m->to_self);
     buf_trim(&m->from_self);
     return m->trim_at = NEVER;
@@ -518,7 +522,8 @@ static uint64_t run_trim(struct mesh *m, uint64_t now)
 
 uint64_t mesh_run(struct mesh *m, uint64_t now)
 {
-    drop_useless_links(m, now);
+    if (now >= m->hops_due)
+        drop_useless_links(m, now);
 
     uint64_t parent = run_parent(m, now);
     while (m->to_self.len) {

@@ -17,6 +17,7 @@ struct mesh;
 struct mesh_config {
     unsigned self, nodes;
     unsigned ancestors; /* 0 for the leader */
+    unsigned life;      /* random, and not 0: tells this agent from another of the same host */
     uint64_t heartbeat_ms, silence_ms, timeout_ms;
 };
 
@@ -63,10 +64,11 @@ void mesh_link_lost(struct mesh *m, void *link, bool peer_left, uint64_t now);
 /* Returns false for a frame that this peer may not send; the owner should break the link. */
 bool mesh_input(struct mesh *m, void *link, const qt_frame *frame, uint64_t now);
 
-/* Where to append bytes for a node, ourselves included. NULL if it was forgotten. */
+/* Where to append bytes for a node, ourselves included. NULL if it was forgotten. Nothing goes to
+ * or from an agent until it has sent the leader something. */
 struct buf *mesh_stream(struct mesh *m, unsigned node);
 
-/* Gives NODE up for good: drops its channel, and tells it so if it is heard from again. */
+/* Gives NODE up for good: drops its channel. The leader tells it so while it can be reached. */
 void mesh_forget(struct mesh *m, unsigned node);
 
 /* Does what is due, and returns when to call again. Call it also after any call above, and when

@@ -102,12 +102,20 @@ struct qt_routes {
 };
 
 const QT_SEGMENT_RESEND = 1; /* bytes after ACK are missing */
-const QT_SEGMENT_RESET = 2;  /* the sender has given the receiver up */
+const QT_SEGMENT_RESET = 2;  /* the leader has given the receiver up */
 
-/* A piece of the byte stream from one node to another. Nodes in between only forward it. */
+/*
+ * A piece of the byte stream from one node to another. Nodes in between only forward it.
+ *
+ * A host's first agent may die and a second take its place before anyone knows. So each agent
+ * draws a number, its LIFE, which segments to and from the leader carry. The leader keeps to the
+ * first that it sees and resets any other, and an agent talks to other agents only once the
+ * leader has answered it.
+ */
 struct qt_segment {
     unsigned from;
     unsigned to;
+    unsigned life; /* 0 in a RESET: whichever agent that is */
     unsigned flags;
     unsigned hyper ack;
     unsigned hyper offset;

@@ -6,6 +6,7 @@
 
 enum {
     STAY_MS = 1000,
+    PAUSE_FIRST_MS = 2,
     PAUSE_MOST_MS = 500,
     RETURN_FIRST_MS = 5000,
     RETURN_MOST_MS = 60000
@@ -32,7 +33,7 @@ bool redial_begin(struct redial *r, uint64_t now)
     if (now < r->next_at)
         return false;
     if (r->lost_at == NEVER)
-        r->target = 0;
+        r->target = r->failures % r->current;
     else
         r->target = now < r->stay_until ? r->current : (r->target + 1) % r->ancestors;
     r->next_at = NEVER;
@@ -40,16 +41,21 @@ bool redial_begin(struct redial *r, uint64_t now)
     return true;
 }
 
+static uint64_t doubled(uint64_t first, unsigned times, uint64_t most)
+{
+    return MIN(first << MIN(times, 10U), most);
+}
+
 void redial_failed(struct redial *r, uint64_t now)
 {
-    uint64_t growth = UINT64_C(1) << MIN(r->failures, 10U);
-
     r->calling = false;
-    r->failures++;
-    if (r->lost_at == NEVER)
-        r->next_at = now + MIN(RETURN_FIRST_MS * growth, RETURN_MOST_MS);
+    if (r->lost_at != NEVER)
+        r->next_at = now + doubled(PAUSE_FIRST_MS, r->failures, PAUSE_MOST_MS);
+    else if (r->target + 1 < r->current)
+        r->next_at = now;
     else
-        r->next_at = now + MIN(2 * growth, PAUSE_MOST_MS);
+        r->next_at = now + doubled(RETURN_FIRST_MS, r->failures / r->current, RETURN_MOST_MS);
+    r->failures++;
 }
 
 void redial_linked(struct redial *r, uint64_t now)

@@ -2,7 +2,7 @@
  *
  * A reset is first answered by calling the same ancestor again, so that a burst of them does not
  * send a whole tree to its root. Then the ancestors are tried in turn. A node that has attached
- * higher up keeps trying to return to its own parent. */
+ * higher up keeps trying those in between, its own parent first. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,6 +1,7 @@
 #include "lib/link/tree.h"
 
 #include <errno.h>
+#include <openssl/rand.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -416,6 +417,14 @@ void tree_close(struct tree *t, qt_bye to_children, void (*done)(void *arg))
     timer_soon(t->goodbye);
 }
 
+static unsigned draw_life(void)
+{
+    unsigned life = (unsigned)clock_ms();
+
+    RAND_bytes((unsigned char *)&life, sizeof life);
+    return MAX(life, 1U);
+}
+
 struct tree *tree_new(struct loop *loop, const struct tree_config *config,
                       const struct tree_ops *ops, void *arg)
 {
@@ -426,6 +435,7 @@ struct tree *tree_new(struct loop *loop, const struct tree_config *config,
         .self = config->self,
         .nodes = config->nodes,
         .ancestors = config->ancestor_count,
+        .life = draw_life(),
         .heartbeat_ms = config->settings->link_heartbeat,
         .silence_ms = config->settings->link_silence,
         .timeout_ms = config->settings->link_timeout,

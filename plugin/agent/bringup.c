@@ -34,6 +34,7 @@ struct start {
     bool wanted; /* the leader waits for the outcome */
     bool linked;
     bool troubled; /* REPORT is set */
+    bool keyed;    /* this attempt has brought up an agent */
     bool hopeless; /* the agent has said why it exits, and REPORT has it */
     struct report report;
     struct fingerprint keys[KEYS_KEPT];
@@ -145,6 +146,7 @@ static void take_line(struct start *s, const char *line)
 
     if (kind == ANNOUNCED_KEY) {
         s->keys[s->key_count++ % KEYS_KEPT] = a.key;
+        s->keyed = true;
         door_recheck(s->node->door);
     } else if (kind != ANNOUNCED_NOTHING) {
         REPORT_SET(a.report.step, "the agent's call to its parent");
@@ -167,8 +169,6 @@ static void on_output(void *arg, const char *data, size_t len)
 {
     struct start *s = arg;
 
-    if (s->linked)
-        return;
     buf_add(&s->line, data, len);
     for (const char *line; (line = text_take_line(&s->line));)
         take_line(s, line);
@@ -181,6 +181,8 @@ static void on_ended(void *arg, int status)
 
     if (s->linked) {
         end_attempt(s);
+        if (!s->keyed || s->hopeless)
+            return; /* the agent that linked came from another attempt, and may be well */
         report_init(&s->report, CAUSE_AGENT_DIED, s->host,
                     "its agent's link broke, and the scheduler's task ended with status %d",
                     status);
@@ -220,7 +222,7 @@ static void begin_attempt(void *arg)
     if (n->ending)
         return;
     s->request.attempt++;
-    s->hopeless = false;
+    s->keyed = s->hopeless = false;
     if (!s->argv.count && make_command(s, &err) < 0) {
         report_init(&s->report, CAUSE_LIMIT_REACHED, s->host, "%s could not %s", n->host, err.text);
         on_failed(s, &s->report, true);

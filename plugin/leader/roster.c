@@ -152,13 +152,15 @@ static void assign_waiting(struct roster *r, uint64_t now)
     }
 }
 
-/* If the old parent gets one of them up after all, the second agent is turned away. */
+/* If the old parent gets one of them up after all, the second agent is turned away. They go first
+ * in the queue, so that a parent which resumes is not given more while it still works on these. */
 static void reassign_starts_of(struct roster *r, const struct host *parent)
 {
     for (struct host *h = r->hosts + 1; parent->children && h <= r->hosts + r->config.hosts; h++) {
         if (h->state == QT_HOST_STARTING && h->counted && h->parent == node_of(r, parent)) {
             set_counted(r, h, false);
-            set_waiting(r, h, true);
+            TAILQ_INSERT_HEAD(&r->waiting, h, in_waiting);
+            h->waiting = true;
         }
     }
 }
