@@ -36,3 +36,4 @@ include cmd/local.am
 include cmd/run/local.am
 include etc/local.am
 include tests/local.am
+include tests/sim/local.am

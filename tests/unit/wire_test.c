@@ -1,0 +1,132 @@
+#include <arpa/inet.h>
+#include <string.h>
+
+#include "lib/link/wire.h"
+#include "tests/unit/unit.h"
+
+struct record {
+    unsigned count;
+    uint32_t words[10]; /* the first is its length */
+};
+
+static struct buf bytes_of(const struct record *r)
+{
+    struct buf b = {0};
+
+    for (unsigned i = 0; i < r->count; i++)
+        buf_add(&b, &(uint32_t){htonl(r->words[i])}, sizeof(uint32_t));
+    return b;
+}
+
+static const struct record bad_frames[] = {
+    {1, {QT_FRAME_MAX + 1}}, /* refused on its length alone */
+    {1, {UINT32_MAX}},
+    {1, {0}},
+    {2, {4, 0}},
+    {2, {4, 99}},
+    {3, {8, QT_PING, 0}},         /* bytes left over */
+    {3, {8, QT_HELLO, 1}},        /* cut short */
+    {5, {16, QT_HELLO, 1, 2, 1}}, /* ... inside a part that was allocated */
+    {4, {12, QT_ROUTES, QT_NODES_MAX + 1, 0}},
+    {4, {12, QT_ROUTES, QT_NODES_MAX, 0}},
+};
+
+static const struct record bad_messages[] = {
+    {1, {QT_MSG_MAX + 1}},
+    {6, {20, 0, 0, 0, 0, 9999}},
+    {7, {24, 0, 0, 0, 0, QT_DONE, 0}},
+    {7, {24, 0, 0, 0, 0, QT_INPUT, QT_DATA_MAX + 1}},
+    {7, {24, 0, 0, 0, 0, QT_RESOLVE, UINT32_MAX}},
+};
+
+START_TEST(a_malformed_frame_is_refused)
+{
+    struct buf in = bytes_of(&bad_frames[_i]);
+    qt_frame frame;
+
+    ck_assert_int_eq(wire_take_frame(&in, &frame), WIRE_BAD);
+    buf_free(&in);
+}
+END_TEST
+
+START_TEST(a_malformed_message_is_refused)
+{
+    struct buf in = bytes_of(&bad_messages[_i]);
+    qt_msg msg;
+
+    ck_assert_int_eq(wire_take_msg(&in, &msg), WIRE_BAD);
+    buf_free(&in);
+}
+END_TEST
+
+START_TEST(a_record_is_taken_only_once_it_is_whole)
+{
+    qt_msg msg = {7, 8, true, 9, {QT_INPUT, {.input = {5, "a\0b\0c"}}}};
+    struct buf whole = {0};
+    struct buf in = {0};
+
+    ck_assert(wire_put_msg(&whole, &msg));
+    for (size_t i = 0; i < whole.len; i++) {
+        ck_assert_int_eq(wire_take_msg(&in, &msg), WIRE_MORE);
+        buf_add(&in, whole.data + i, 1);
+    }
+    buf_add(&in, "next", 3);
+    ck_assert_int_eq(wire_take_msg(&in, &msg), WIRE_OK);
+    ck_assert(msg.node == 7 && msg.client == 8 && msg.answer && msg.tag == 9);
+    ck_assert_uint_eq(BODY(&msg).input.qt_data_len, 5);
+    ck_assert_mem_eq(BODY(&msg).input.qt_data_val, "a\0b\0c", 5);
+    ck_assert_uint_eq(in.len, 3);
+    wire_free_msg(&msg);
+    buf_free(&whole);
+    buf_free(&in);
+}
+END_TEST
+
+START_TEST(a_field_over_its_maximum_adds_nothing)
+{
+    static char data[QT_DATA_MAX + 1];
+    qt_frame frame = {QT_SEGMENT, {.segment.data = {QT_DATA_MAX + 1, data}}};
+    struct buf out = {0};
+
+    ck_assert(!wire_put_frame(&out, &frame));
+    ck_assert_uint_eq(out.len, 0);
+    FRAME(&frame).segment.data.qt_data_len--;
+    ck_assert(wire_put_frame(&out, &frame));
+    buf_free(&out);
+}
+END_TEST
+
+START_TEST(the_routes_of_the_largest_job_fit_a_frame)
+{
+    static u_int nodes[QT_NODES_MAX];
+    qt_frame frame = {QT_ROUTES, {.routes = {{QT_NODES_MAX, nodes}, {QT_NODES_MAX, nodes}}}};
+    struct buf out = {0};
+
+    ck_assert(wire_put_frame(&out, &frame));
+    ck_assert_int_eq(wire_take_frame(&out, &frame), WIRE_OK);
+    wire_free_frame(&frame);
+    buf_free(&out);
+}
+END_TEST
+
+START_TEST(unknown_numbers_in_a_report_become_unknown)
+{
+    qt_report wire = wire_from_report(&(const struct report){.observed = "seen"});
+    struct report r;
+
+    wire.cause = wire.task = 4711;
+    wire_to_report(&wire, &r);
+    ck_assert(r.cause == CAUSE_UNKNOWN && r.task == TASK_UNKNOWN);
+    ck_assert_str_eq(r.observed, "seen");
+}
+END_TEST
+
+SUITE(wire)
+{
+    tcase_add_loop_test(tc, a_malformed_frame_is_refused, 0, COUNT_OF(bad_frames));
+    tcase_add_loop_test(tc, a_malformed_message_is_refused, 0, COUNT_OF(bad_messages));
+    tcase_add_test(tc, a_record_is_taken_only_once_it_is_whole);
+    tcase_add_test(tc, a_field_over_its_maximum_adds_nothing);
+    tcase_add_test(tc, the_routes_of_the_largest_job_fit_a_frame);
+    tcase_add_test(tc, unknown_numbers_in_a_report_become_unknown);
+}
