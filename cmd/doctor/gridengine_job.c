@@ -112,7 +112,13 @@ static bool take_account(struct trial *trial, const char *details, const char *l
 
     if (!found)
         return false;
-    strv_split(&words, found + strlen(label), " \t\n");
+    found = strchrnul(found, ':');
+    found += *found != '\0';
+    const char *next = strstr(found, "\nscheduling info:");
+    char *part = xstrndup(found, next ? (size_t)(next - found) : strlen(found));
+
+    strv_split(&words, part, " \t\n");
+    free(part);
     for (size_t i = 0; i < words.count; i++)
         buf_printf(&text, "%s%s", i ? " " : "", words.v[i]);
     snprintf(trial->account, sizeof trial->account, "%s", buf_str(&text));

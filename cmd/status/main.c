@@ -97,11 +97,13 @@ static int show(const char *name, bool json)
     if (status)
         (json ? json_print : view_print)(status);
     json_decref(status);
+    int result = finish_output(whole ? 0 : EXIT_QTETHER);
+
     if (!whole) {
         text_make_printable(err.text, strlen(err.text));
         error_print(&err);
     }
-    return finish_output(whole ? 0 : EXIT_QTETHER);
+    return result;
 }
 
 int status_main(int argc, char **argv)

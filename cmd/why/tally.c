@@ -126,10 +126,13 @@ static json_t *count_by(const struct history *h, const struct way *way)
     struct rows rows = {.index = xcheck(json_object())};
     json_t *list = xcheck(json_array());
 
-    for (const struct story *s = h->stories; s != h->stories + h->count; s++)
+    for (size_t i = 0; i < h->count; i++) {
+        const struct story *s = &h->stories[i];
+
         for (const struct event *e = s->events; e < s->events + s->count; e++)
             if (event_is_failure(e) || event_is_retry(e))
                 add(row_for(&rows, way, e->line), way, s, e);
+    }
     if (rows.count)
         qsort(rows.at, rows.count, sizeof *rows.at, worst_first);
     for (size_t i = 0; i < rows.count; i++)

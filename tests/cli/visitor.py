@@ -1,0 +1,74 @@
+"""Sends a job's leader a launch on local1, and prints the type of each record that comes back.
+
+visitor.py ticket TICKET MARK   with the key of the ticket, posing as an agent and as a client
+visitor.py socket NAME MARK     on the job's own socket, which shows that the launch is well formed
+
+The launch makes the file MARK.
+"""
+
+import json
+import socket
+import ssl
+import struct
+import subprocess
+import sys
+
+HELLO, SEGMENT = 1, 8
+ATTACH, END_JOB, STATUS, LAUNCH, EXITED = 1, 16, 21, 30, 36
+
+
+def words(*numbers: int) -> bytes:
+    return struct.pack(f">{len(numbers)}I", *numbers)
+
+
+def opaque(data: bytes) -> bytes:
+    return words(len(data)) + data + bytes(-len(data) % 4)
+
+
+def launch(node: int, mark: str) -> bytes:
+    argv = opaque(f"touch\0{mark}\0".encode())
+    return opaque(words(node, 1, 0, 0, LAUNCH, 0) + argv + words(0, 0, 0o22, 4096, 1, 0, 0, 0))
+
+
+def read_until(peer: socket.socket, last: int) -> None:
+    stream = peer.makefile("rb")
+    while head := stream.read(4):
+        record = stream.read(struct.unpack(">I", head)[0])
+        if len(record) < 20:
+            print("frame", record.hex())
+            continue
+        (kind,) = struct.unpack_from(">I", record, 16)
+        print("message", kind)
+        if kind == last:
+            return
+
+
+def by_ticket(path: str, mark: str) -> None:
+    with open(path, encoding="utf-8") as file:
+        ticket = json.load(file)
+    der = bytes.fromhex(ticket["key"].replace(":", ""))
+    subprocess.run("openssl pkey -inform DER -out key.pem".split(), input=der, check=True)
+    subprocess.run("openssl req -x509 -key key.pem -subj /CN=v -out cert.pem".split(), check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    context.load_cert_chain("cert.pem", "key.pem")
+    port = int(ticket["addresses"].split(",")[0])
+    with context.wrap_socket(socket.create_connection(("127.0.0.1", port), 60)) as peer:
+        as_agent = opaque(words(SEGMENT, 2, 1, 0, 0, 0, 0, 0) + opaque(launch(2, mark)))
+        as_client = opaque(words(0, 0, 0, 0, ATTACH, 1, 2)) + launch(1, mark)
+        end = opaque(words(0, 0, 0, 0, END_JOB))
+        peer.sendall(opaque(words(HELLO, 1, 2, 0)) + as_agent + as_client + end)
+        read_until(peer, STATUS)
+
+
+def by_socket(name: str, mark: str) -> None:
+    with socket.socket(socket.AF_UNIX) as peer:
+        peer.settimeout(60)
+        peer.connect("\0" + name)
+        peer.sendall(opaque(words(0, 0, 0, 0, ATTACH, 1, 2)) + launch(1, mark))
+        read_until(peer, EXITED)
+
+
+if __name__ == "__main__":
+    {"ticket": by_ticket, "socket": by_socket}[sys.argv[1]](sys.argv[2], sys.argv[3])
