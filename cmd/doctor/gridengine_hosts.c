@@ -80,10 +80,10 @@ static void judge_clock(struct exam *exam, const char *host, const char *answer,
                      SKEW_WARNING_S);
         return;
     }
-    json_t *finding = findings_add(
-        exam->findings, llabs(skew) < SKEW_FAILURE_S ? LEVEL_WARNING : LEVEL_FAILURE, "clock", host,
-        "is %lld s %s this host's; MUNGE refuses credentials at %d s", llabs(skew),
-        skew > 0 ? "ahead of" : "behind", SKEW_FAILURE_S);
+    json_t *finding =
+        findings_add(exam->findings, llabs(skew) < SKEW_FAILURE_S ? LEVEL_WARNING : LEVEL_FAILURE,
+                     "clock", host, "is %lld s %s this host's; MUNGE refuses credentials at %d s",
+                     llabs(skew), skew > 0 ? "ahead of" : "behind", SKEW_FAILURE_S);
 
     json_put_text(finding, "fix", "see that both hosts keep time by NTP");
 }
@@ -119,8 +119,6 @@ void gridengine_check_hosts(struct exam *exam)
     struct strv hosts = {0};
 
     strv_add_all(&hosts, exam->hosts.v);
-    doctor_probe(exam, &plan, &hosts, "daemon", NULL);
-    plan.depth = PROBE_NAME;
     doctor_probe(exam, &plan, &hosts, "daemon",
                  "execd answers, agrees on both names and gets full-sized packets");
     for (size_t i = 0; i < hosts.count; i += ASKS_AT_ONCE)

@@ -4,8 +4,11 @@
 #include <string.h>
 
 #include "cmd/table.h"
+#include "lib/base/text.h"
+#include "lib/sched/ask.h"
 
 enum {
+    LOOK_UP_MS = 15000,
     GENTLE_IN_FLIGHT = 128,
     BURST_IN_FLIGHT = 768, /* under the usual limit of 1024 descriptors */
     SLOW_MS = 1000         /* the time after which a dropped SYN is sent again */
@@ -83,6 +86,72 @@ static struct outcome *sweep(const struct probe_plan *plan, const struct strv *h
     return s.outcomes;
 }
 
+/* Adds to DOUBTED each address that two hosts share, or whose reverse look-up gives another name.
+ * getent does the looking up, so that there is a deadline. */
+static void doubt_addresses(const struct strv *hosts, const struct outcome *outcomes,
+                            json_t *doubted)
+{
+    json_t *owners = xcheck(json_object());
+    struct strv argv = {0};
+    struct buf answer = {0};
+    struct error ignored;
+
+    strv_split(&argv, "getent hosts", " ");
+    for (size_t i = 0; i < hosts->count; i++) {
+        if (outcomes[i].failed)
+            continue;
+        struct net_text address = net_address_text(&outcomes[i].result.address);
+
+        if (json_object_get(owners, address.s))
+            json_object_set_new(doubted, address.s, json_true());
+        json_put_text(owners, address.s, hosts->v[i]);
+        strv_add(&argv, address.s);
+    }
+    if (json_object_size(owners))
+        ask(argv.v, NULL, clock_ms() + LOOK_UP_MS, &answer, &ignored);
+    for (const char *line = text_take_line(&answer); line; line = text_take_line(&answer)) {
+        struct strv words = {0};
+
+        strv_split(&words, line, " \t");
+        if (words.count > 1 &&
+            !reach_same_short_name(words.v[1], json_get_text(owners, words.v[0])))
+            json_object_set_new(doubted, words.v[0], json_true());
+        strv_free(&words);
+    }
+    buf_free(&answer);
+    strv_free(&argv);
+    json_decref(owners);
+}
+
+/* An execd that is asked its name registers with qmaster again, and reports the end of every job
+ * late for half a minute. So it is asked only where there is a doubt. */
+static void check_names(const struct probe_plan *plan, const struct strv *hosts,
+                        struct outcome *outcomes)
+{
+    struct probe_plan asking = {plan->from, plan->daemon, plan->port, PROBE_NAME};
+    json_t *doubted = xcheck(json_object());
+    size_t *places = xcalloc(hosts->count + 1, sizeof *places);
+    struct strv asked = {0};
+
+    doubt_addresses(hosts, outcomes, doubted);
+    for (size_t i = 0; i < hosts->count; i++) {
+        if (!outcomes[i].failed &&
+            json_object_get(doubted, net_address_text(&outcomes[i].result.address).s)) {
+            places[asked.count] = i;
+            strv_add(&asked, hosts->v[i]);
+        }
+    }
+    struct outcome *answers = sweep(&asking, &asked, 1, GENTLE_IN_FLIGHT);
+
+    for (size_t i = 0; i < asked.count; i++)
+        if (answers[i].failed)
+            outcomes[places[i]] = answers[i];
+    free(answers);
+    strv_free(&asked);
+    free(places);
+    json_decref(doubted);
+}
+
 static void add_figures(json_t *finding, const struct outcome *o)
 {
     json_put_text(finding, "from", o->result.report.from);
@@ -99,6 +168,8 @@ void doctor_probe(struct exam *exam, const struct probe_plan *plan, struct strv 
     struct outcome *outcomes = sweep(plan, hosts, 1, GENTLE_IN_FLIGHT);
     struct strv well = {0};
 
+    if (plan->depth != PROBE_TCP)
+        check_names(plan, hosts, outcomes);
     for (size_t i = 0; i < hosts->count; i++) {
         const struct outcome *o = &outcomes[i];
 

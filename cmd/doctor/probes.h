@@ -12,7 +12,8 @@ struct probe_plan {
 };
 
 /* Probes each of HOSTS once, reports under CHECK those that fail, and takes them out of HOSTS.
- * With a PASSED text, the others get a finding too. */
+ * With a PASSED text, the others get a finding too. A plan that greets an execd also finds a name
+ * that leads to another host's. */
 void doctor_probe(struct exam *exam, const struct probe_plan *plan, struct strv *hosts,
                   const char *check, const char *passed);
 

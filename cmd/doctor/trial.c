@@ -58,8 +58,9 @@ static void take_file(const struct trial *trial, const char *name, struct buf *t
     free(path);
 }
 
-/* Where the start hook gave up, the job's command never ran, and only the log has the cause. */
-static void add_logged_failures(struct exam *exam, const struct trial *trial)
+/* In a run where the start hook gave up, the job's command never ran, and only the log has the
+ * cause. If the last run has REPORTED for itself, it is left out. */
+static void add_logged_failures(struct exam *exam, const struct trial *trial, bool reported)
 {
     char *directory = statedir_logs(&exam->settings);
     char *path = xasprintf("%s/%s" LOG_SUFFIX, directory, trial->id);
@@ -71,9 +72,12 @@ static void add_logged_failures(struct exam *exam, const struct trial *trial)
 
     io_read_file(path, FILE_MAX, &text, &ignored);
     history_add(&history, path, text.data, text.len, &notes);
-    for (size_t i = 0; history.count && i < history.stories->count; i++) {
-        if (event_is_failure(&history.stories->events[i])) {
-            json_get_report(history.stories->events[i].line, &r);
+    for (size_t i = 0, run = 0; history.count && i < history.stories->count; i++) {
+        const struct event *e = &history.stories->events[i];
+
+        run += e->kind == EVENT_JOB_START;
+        if (event_is_failure(e) && (!reported || run < history.stories->runs)) {
+            json_get_report(e->line, &r);
             findings_report(exam->findings, "job", &r);
         }
     }
@@ -97,8 +101,7 @@ static void judge(struct exam *exam, const struct trial *trial, enum trial_state
     const char *json = strstr(buf_str(&out), "{\n  \"version\":");
     bool reported = json && findings_merge(f, json, NULL);
 
-    if (!reported)
-        add_logged_failures(exam, trial);
+    add_logged_failures(exam, trial, reported);
     if (state == TRIAL_HELD)
         findings_add(f, LEVEL_FAILURE, "job", NULL, "job %s went into error, and was deleted: %s",
                      trial->id, trial->account);

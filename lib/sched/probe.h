@@ -9,7 +9,7 @@ enum probe_depth {
     PROBE_HANDSHAKE, /* ... and greet an execd, which checks both ends' names */
     PROBE_FULL_SIZE, /* ... and send it a full-sized packet */
     PROBE_NAME       /* ask the execd at the host's address what that address is called; it logs
-                      * the question as an error */
+                      * the question as an error, and reports its jobs' ends late for 30 s */
 };
 
 struct probe_result {

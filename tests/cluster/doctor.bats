@@ -37,7 +37,7 @@ set_global() {
         set_conf global
 }
 
-@test "a healthy cluster passes, hosts share lines, and no task is started" {
+@test "a healthy cluster passes, hosts share lines, and no execd is disturbed" {
     run -0 lab_on head -u alice qtether doctor
     assert_matches "$output" 'ok +daemon +n\[1-8\]: execd answers'
     assert_matches "$output" 'ok +clock +n\[1-8\]'
@@ -46,6 +46,8 @@ set_global() {
     assert_matches "$output" 'warning +spool +n\[1-8\]: .* other hosts see'
     assert_contains "$output" "Failures: 0."
     assert_equal "$(find "$LAB_DIR"/spool/execd/*/active_jobs -mindepth 1)" ""
+    # An execd that logs a commlib error then holds back its jobs' reports.
+    run -1 grep -E 'commlib error|Reconnected' "$LAB_DIR"/spool/execd/*/messages
 }
 
 @test "a burst is counted for each named host, and goes to execution hosts only" {

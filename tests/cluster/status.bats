@@ -109,6 +109,19 @@ hang_filesystem() {
     refute_contains "$(<"$LAB_DIR/syslog")" event=retry
 }
 
+@test "doctor --job gives the cause of a requeue, even if the next run goes well" {
+    settings 'launch = { timeout = "5s"; };'
+    for host in n1 n2 n3; do lab_fault $host output tcp dport 6445 reject with tcp reset; done
+    rm -f "$ALICE"/.local/state/qtether/*.qtlog
+    {
+        await 120 grep -r host-failed "$ALICE/.local/state/qtether"
+        lab_heal
+    } 3>&- &
+    run -1 alice doctor --job
+    wait $!
+    assert_matches "$output" 'qtether: n[][0-9,-]+: connect-refused: '
+}
+
 @test "a hung state directory holds up neither a launch nor the job's end" {
     for host in n1 n2 n3; do hang_filesystem $host "$ALICE/.local/state"; done
     ge_job -pe tether 3 <<<'qtether run -n 3 hostname | sort | xargs'
