@@ -15,7 +15,7 @@ const char *doctor_network_filesystem(const char *path)
     static const struct {
         uint32_t magic;
         const char *name;
-    } kinds[] = {{0x6969, "NFS"},     {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"},
+    } kinds[] = {{0x6969, "NFS"},      {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"},
                  {0x00c36400, "Ceph"}, {0x19830326, "BeeGFS"}, {0xff534d42, "CIFS"},
                  {0xfe534d42, "SMB"},  {0x65735546, "FUSE"}};
     struct statfs fs;

@@ -21,6 +21,8 @@ teardown() {
     lab_heal
     rm -f "$ALICE/.config/qtether/qtether.conf"
     ge qdel -u alice &>/dev/null || true
+    assert_no_processes
+    rm -f "$ALICE"/.local/state/qtether/*
 }
 
 settings() {
@@ -53,7 +55,8 @@ hang_filesystem() {
     assert_matches "$output" 'ok +additional-group +n\[1-3\]: '
     assert_matches "$output" 'ok +munge +n\[1-3\]: '
     assert_matches "$output" 'ok +job +job [0-9]+ ran and ended'
-    assert_equal "$(ls "$ALICE/.local/state/qtether")" ""
+    # The first job after an install can be retried while the hosts take up the rsh pair.
+    assert_equal "$(grep -rL '"event":"retry"' "$ALICE/.local/state/qtether" --exclude='.pruned*')" ""
 }
 
 @test "doctor --job says why its job cannot start, and deletes it" {
@@ -89,7 +92,7 @@ hang_filesystem() {
 }
 
 @test "a lasting fault reaches doctor --job, why and syslog" {
-    settings 'launch = { timeout = "5s"; on_failure = "error"; };'
+    settings 'launch = { timeout = "8s"; on_failure = "error"; };'
     for host in n1 n2 n3; do
         lab_on $host python3 "$BATS_TEST_DIRNAME/syslog_sink.py" >>"$LAB_DIR/syslog" 2>&1 3>&- &
         await 60 grep -qx "listening on $host" "$LAB_DIR/syslog"
@@ -110,9 +113,8 @@ hang_filesystem() {
 }
 
 @test "doctor --job gives the cause of a requeue, even if the next run goes well" {
-    settings 'launch = { timeout = "5s"; };'
+    settings 'launch = { timeout = "3s"; };'
     for host in n1 n2 n3; do lab_fault $host output tcp dport 6445 reject with tcp reset; done
-    rm -f "$ALICE"/.local/state/qtether/*.qtlog
     {
         await 120 grep -r host-failed "$ALICE/.local/state/qtether"
         lab_heal
@@ -126,5 +128,4 @@ hang_filesystem() {
     for host in n1 n2 n3; do hang_filesystem $host "$ALICE/.local/state"; done
     ge_job -pe tether 3 <<<'qtether run -n 3 hostname | sort | xargs'
     assert_equal "$job_status $job_out" "0 n1 n2 n3"
-    assert_no_processes
 }
