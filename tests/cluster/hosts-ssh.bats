@@ -1,0 +1,1 @@
+hosts-builtin.bats

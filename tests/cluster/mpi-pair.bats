@@ -1,0 +1,1 @@
+mpi-builtin.bats
