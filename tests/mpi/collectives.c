@@ -13,19 +13,29 @@ enum {
     RANKS_MAX = 256,
     TEXT_SIZE = 64,
     NAP_US = 2000,
+    REST_US = 300000,
 };
 
 /* MPI's own waits spin, and the ranks are many more than the cores. */
 static void await(MPI_Request *request)
 {
-    MPI_Status status;
+    int done = 0;
 
-    for (int done = 0; MPI_Test(request, &done, &status) == MPI_SUCCESS && !done;)
+    while (MPI_Request_get_status(*request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done)
         usleep(NAP_US);
+    MPI_Wait(request, MPI_STATUS_IGNORE);
 }
 
-static void misbehave(const char *action)
+/* The others are first let come to rest, so that none fails over the culprit before it is seen. */
+static void misbehave(const char *action, int culprit)
 {
+    MPI_Request request;
+
+    MPI_Ibarrier(MPI_COMM_WORLD, &request);
+    await(&request);
+    while (!culprit)
+        pause();
+    usleep(REST_US);
     if (!strcmp(action, "abort"))
         MPI_Abort(MPI_COMM_WORLD, 17);
     if (!strcmp(action, "crash"))
@@ -80,11 +90,8 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (size > RANKS_MAX)
         MPI_Abort(MPI_COMM_WORLD, 2);
-    if (argc == 3 && strtol(argv[2], NULL, 10) == rank)
-        misbehave(argv[1]);
     if (argc == 3)
-        for (;;)
-            pause();
+        misbehave(argv[1], strtol(argv[2], NULL, 10) == rank);
 
     int terms[2] = {rank + 1, all_to_all_errors(rank, size)};
     MPI_Iallreduce(terms, sums, 2, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);

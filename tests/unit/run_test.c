@@ -26,7 +26,7 @@ struct placed {
 
 static unsigned pick(unsigned *seed, unsigned below)
 {
-    return (unsigned)rand_r(seed) % below;
+    return (unsigned)rand_r(seed) % MAX(below, 1);
 }
 
 static struct allocation *allocate(const unsigned *slots, unsigned hosts)
