@@ -205,6 +205,19 @@ static void *start(struct server *s, const struct server_setup *setup, struct er
     return &pmix;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/* PMIx_server_finalize() leaves some of the library's own memory behind. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libpmix.so\n";
+}
+
+const char *__lsan_default_options(void)
+{
+    return "print_suppressions=0";
+}
+#endif
+
 int main(int argc, char **argv)
 {
     return server_main(argc, argv, &(struct server_ops){start, release, NULL, stop});

@@ -79,6 +79,7 @@ static int mirror(int status)
     if (!WIFSIGNALED(status))
         return WEXITSTATUS(status);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* the rank's core is the one to keep */
+    signal(WTERMSIG(status), SIG_DFL);
     sigemptyset(&only);
     sigaddset(&only, WTERMSIG(status));
     sigprocmask(SIG_UNBLOCK, &only, NULL);
