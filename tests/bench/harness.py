@@ -78,7 +78,7 @@ class Lab:
             self.gelab(
                 "on", "head", "-u", "alice", "qsub", "-sync", "y", "-cwd", "-N", "bench",
                 "-o", out.name, "-e", err.name, *qsub,
-                text="set -e -o pipefail\n" + script, timeout=timeout,
+                text="#!/bin/bash\nset -e -o pipefail\n" + script, timeout=timeout,
             )
         except Failure as failure:
             said = "".join(f.read_text()[-2000:] for f in (out, err) if f.exists())
