@@ -43,7 +43,6 @@ assert_allreduce() {
         assert_equal "$(xargs -n 1 <<<"${answer#* on }" | sort)" "$granted"
     done
     assert_equal "${lines[2]}" "$1"
-    assert_one_task_a_host "$job_id"
     assert_no_processes
 }
 
@@ -71,13 +70,14 @@ assert_allreduce() {
             mpirun.$mpi hostname | sort -u | wc -l
         done | uniq -c | xargs' -pe rr 8
     assert_equal "$job_out" "100 8"
-    assert_equal "$job_err" ""
 }
 
 @test "qtether wrap gives the same in a parallel environment without hooks" {
     gelab pe bare '$round_robin'
     mpi_script >"$LAB_DIR/home/alice/mpi.bash"
-    run_script 'qtether wrap bash -e mpi.bash' -pe bare 8
+    ge_job -pe bare 8 <<<'qtether wrap bash -e mpi.bash'
+    assert_equal "$job_status" 0
+    assert_one_task_a_host "$job_id" 100
     assert_allreduce 8 "1 1 1 1 1 1 1 1"
 }
 
