@@ -24,6 +24,11 @@ struct hop {
     uint64_t heard_at, sent_at, busy_at;
 };
 
+struct claim {
+    struct hop *last; /* of the children that can reach a node, the last to say so */
+    unsigned count;
+};
+
 struct mesh {
     struct mesh_config config;
     const struct mesh_ops *ops;
@@ -31,6 +36,7 @@ struct mesh {
     LIST_HEAD(, hop) hops;
     uint64_t hops_due; /* no beat or silence is due before this */
     struct hop *parent;
+    struct claim *claims; /* by node; NULL until we have a child */
     struct redial redial;
     bool accepted; /* by the leader, as this host's agent */
     bool cut_off;
@@ -62,6 +68,7 @@ void mesh_free(struct mesh *m)
         free(h);
     }
     peers_free(&m->peers);
+    free(m->claims);
     buf_free(&m->to_self);
     buf_free(&m->from_self);
     free(m);
@@ -80,7 +87,8 @@ struct buf *mesh_stream(struct mesh *m, unsigned node)
 
 void mesh_forget(struct mesh *m, unsigned node)
 {
-    peers_wake(&m->peers, node)->forgotten = true; /* deliver() may be using its buffer */
+    if (node < m->config.nodes)
+        peers_wake(&m->peers, node)->forgotten = true; /* deliver() may be using its buffer */
 }
 
 size_t mesh_backlog(const struct mesh *m, unsigned node)
@@ -92,16 +100,20 @@ size_t mesh_backlog(const struct mesh *m, unsigned node)
 
 /* Routes. */
 
-/* Two children claim a node only while the older claim's link has yet to time out. */
 static struct hop *route_down(const struct mesh *m, unsigned node)
 {
-    struct hop *best = NULL;
+    return m->claims ? m->claims[node].last : NULL;
+}
+
+/* Two children claim a node only while a link on its former path has yet to time out. */
+static struct hop *other_claimant(const struct mesh *m, unsigned node)
+{
     struct hop *h;
 
     LIST_FOREACH (h, &m->hops, entry)
-        if (h->below && nodeset_has(h->below, node) && (!best || h->heard_at > best->heard_at))
-            best = h;
-    return best;
+        if (h->below && nodeset_has(h->below, node))
+            return h;
+    return NULL;
 }
 
 static struct hop *route(const struct mesh *m, unsigned node)
@@ -151,6 +163,8 @@ static void gain(struct mesh *m, struct hop *h, u_int node, struct buf *news)
 {
     bool known = route_down(m, node);
 
+    m->claims[node].count += !nodeset_has(h->below, node);
+    m->claims[node].last = h;
     nodeset_add(h->below, node);
     peers_replay(&m->peers, node);
     if (!known) {
@@ -164,6 +178,9 @@ static void lose(struct mesh *m, struct hop *h, u_int node, struct buf *news)
     if (!nodeset_has(h->below, node))
         return;
     nodeset_remove(h->below, node);
+    m->claims[node].count--;
+    if (m->claims[node].last == h)
+        m->claims[node].last = m->claims[node].count ? other_claimant(m, node) : NULL;
     if (!route_down(m, node)) {
         buf_add(news, &node, sizeof node);
         m->ops->reach(m->arg, node, false);
@@ -285,6 +302,8 @@ void mesh_add_child(struct mesh *m, unsigned node, void *link, uint64_t now)
     if (h)
         drop_hop(m, h, MESH_REPLACED, now);
     h = add_hop(m, link, now);
+    if (!m->claims)
+        m->claims = xcalloc(m->config.nodes, sizeof *m->claims);
     h->node = node;
     h->below = nodeset_new(m->config.nodes);
 }
@@ -437,7 +456,7 @@ static void drop_useless_links(struct mesh *m, uint64_t now)
     }
 }
 
-/* An idle link's beat may go early, so that a node with many wakes once for all of them. */
+/* A beat may go early, so that a node with many links wakes once for all of them. */
 static uint64_t run_beats(struct mesh *m, uint64_t now)
 {
     struct hop *h;
@@ -448,7 +467,7 @@ static uint64_t run_beats(struct mesh *m, uint64_t now)
     LIST_FOREACH (h, &m->hops, entry) {
         uint64_t interval = beat_interval(m, h);
 
-        if (now >= h->sent_at + (interval < m->config.heartbeat_ms ? interval : interval / 2 + 1))
+        if (now + interval / (interval < m->config.heartbeat_ms ? 4 : 2) >= h->sent_at + interval)
             send_frame(m, h, &(qt_frame){.type = QT_PING}, now);
 
         uint64_t beat = h->sent_at + beat_interval(m, h);

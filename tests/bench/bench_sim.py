@@ -22,7 +22,9 @@ def run(bench: Bench) -> None:
     capture(["make", "-C", str(BUILD), "tests/sim/sim"])
     before = cpu_seconds()
     output = capture(
-        [str(BUILD / "tests/sim/sim"), "--agents", str(agents), "--seeds", str(seeds)], timeout=7200
+        [str(BUILD / "tests/sim/sim"), "--agents", str(agents), "--seeds", str(seeds)],
+        timeout=7200,
+        env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"},  # it waits mostly for memory
     )
     table.add("simulation", [cpu_seconds() - before])
 

@@ -156,7 +156,7 @@ void leader_take(const qt_msg *msg);
 uint64_t leader_run(void);
 
 /* traffic.c */
-void traffic_begin(unsigned flows, uint64_t within_ms, bool heavy);
+void traffic_begin(unsigned count, uint64_t within_ms, bool heavy);
 void traffic_news(struct agent *a, const qt_host_news *news);
 void traffic_take(struct agent *a, const qt_msg *msg);
 bool traffic_is_done(struct buf *why_not);
