@@ -49,5 +49,5 @@ static inline unsigned nodeset_next(const struct nodeset *set, unsigned node)
 }
 
 #define NODESET_FOREACH(node, set)                                                                 \
-    for (unsigned node = nodeset_next(set, 0); (node) < (set)->size;                               \
+    for (unsigned(node) = nodeset_next(set, 0); (node) < (set)->size;                              \
          (node) = nodeset_next(set, (node) + 1))

@@ -67,6 +67,7 @@ void leader_begin(void)
         .fanout = world.fanout,
         .launch_timeout_ms = world.launch_timeout_ms,
         .link_timeout_ms = world.timeout_ms,
+        .link_silence_ms = world.silence_ms,
     };
 
     world.roster = roster_new(&config, &ops, NULL);
