@@ -12,6 +12,8 @@
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
 
+#define END_MARK "end-of-the-file"
+
 enum {
     FILE_MAX = 1 << 20
 };
@@ -144,6 +146,14 @@ static int syntax_error(const struct reading *r, const config_t *config)
     const char *line = find_line(r->text, (unsigned)config_error_line(config));
 
     line += strspn(line, " \t");
+    if (!*line) {
+        unsigned last = 0;
+
+        for (const char *p = r->text; p + 2 < line; p++)
+            last += *p == '\n';
+        return error_set(r->err, "%s:%u: syntax error at the end; a brace or a quote is not closed",
+                         r->path, last + 1);
+    }
     return error_set(r->err, "%s:%d: %s at '%.*s'; expected GROUP = { KEY = \"VALUE\"; };", r->path,
                      config_error_line(config), config_error_text(config),
                      (int)MIN(strcspn(line, "\r\n"), 60), line);
@@ -160,22 +170,39 @@ static int refuse_includes(const struct reading *r)
     return 0;
 }
 
+static int unclosed(const struct reading *r)
+{
+    const char *opening = strrchr(r->text, '"');
+    unsigned line = 1;
+
+    for (const char *p = r->text; (p = strstr(p, "/*")); p++)
+        opening = p;
+    for (const char *p = r->text; opening && p < opening; p++)
+        line += *p == '\n';
+    return error_set(r->err, "%s:%u: a comment or a string is not closed", r->path, line);
+}
+
+/* libconfig lets an open comment swallow the rest of the file, so see that a last key arrives. */
 static int apply_text(const struct reading *r, const char *pe)
 {
+    char *marked = xasprintf("%s" END_MARK " = 1;\n", r->text);
     config_t config;
     int result;
 
     config_init(&config);
-    if (config_read_string(&config, r->text)) {
+    if (!config_read_string(&config, marked)) {
+        result = syntax_error(r, &config);
+    } else if (!config_setting_remove(config_root_setting(&config), END_MARK)) {
+        result = unclosed(r);
+    } else {
         const config_setting_t *overrides = config_lookup(&config, "overrides");
 
         result = apply_groups(r, config_root_setting(&config), "overrides");
         if (result == 0 && overrides)
             result = apply_overrides(r, overrides, pe);
-    } else {
-        result = syntax_error(r, &config);
     }
     config_destroy(&config);
+    free(marked);
     return result;
 }
 
@@ -187,6 +214,9 @@ int settings_apply_file(struct settings *s, const char *path, const char *pe, st
     int result = io_read_file(path, FILE_MAX, &file, err);
 
     buf_add(&file, "\n", 1); /* libconfig 1.5 needs one after a comment */
+    for (size_t i = 0; i + 1 < file.len; i++)
+        if (file.data[i] == '\r' && file.data[i + 1] != '\n')
+            file.data[i] = '\n'; /* or the first comment would never end */
 
     struct reading r = {path, text_skip_bom(buf_str(&file)), &changed, origins, err};
     if (result == 0 && strlen(file.data) != file.len)

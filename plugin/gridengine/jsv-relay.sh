@@ -79,7 +79,7 @@ start_job() {
 # Fails if nothing was added.
 add_variables() {
     local lines
-    if ! lines=$(printf '%s\n' "${variables[@]}" | timeout -s KILL 3 "$program" "$state" "$pe"); then
+    if ! lines=$(printf '%s\n' "${variables[@]}" | timeout -s KILL 5 "$program" "$state" "$pe"); then
         echo "LOG WARNING qtether: $program failed; the job goes without the MPI variables"
         return 1
     fi

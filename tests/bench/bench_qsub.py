@@ -1,0 +1,73 @@
+"""What the qsub shim and the JSV add to a submission."""
+
+import json
+import os
+import shlex
+
+from harness import Bench, Lab, require
+
+# Debian's /usr/bin/qsub is a script that adds time of its own; other sites have the binary.
+BINARY = "/usr/lib/gridengine"
+WRAPPER = "/usr/bin"
+SERIAL = "-h -terse job.sh"
+PARALLEL = "-h -terse -pe rr 4 -l h_rt=0:30:0,h_vmem=1G job.sh"
+ROUNDS = 5
+
+
+def submit(bench: Bench, lab: Lab, folder: str, *commands: str) -> list[list[float]]:
+    """Milliseconds for each command, with FOLDER's qsub as the real one. They take turns."""
+    samples: list[list[float]] = [[] for _ in commands]
+    for _ in range(bench.size(ROUNDS, 1)):
+        lab.on(
+            "head", f"PATH={folder}:/usr/bin:/bin", "hyperfine", "-N", "--warmup", "2",
+            "--runs", str(bench.size(30, 5)), "--export-json", "times.json", *commands,
+            user="alice",
+        )
+        results = json.loads((lab.home / "times.json").read_text())["results"]
+        for mine, result in zip(samples, results):
+            mine.extend(1000 * seconds for seconds in result["times"])
+        lab.on("head", f"{BINARY}/qdel", "-u", "alice")
+    return samples
+
+
+def compare(bench: Bench, lab: Lab, title: str, folder: str, job: str) -> tuple[float, float]:
+    """The time that the shim adds, and that of a plain qsub."""
+    shim = shlex.quote(os.environ["QTETHER_PREFIX"] + "/libexec/qtether/shims/qsub")
+    table = bench.table(title, "ms")
+    ours, plain = submit(bench, lab, folder, f"{shim} {job}", f"qsub {job}")
+    table.add("the shim", ours)
+    table.add("plain qsub", plain)
+    return table.rows[0].median - table.rows[1].median, table.rows[1].median
+
+
+def add_group(lab: Lab, name: str, hosts: str) -> None:
+    (lab.directory / "group").write_text(f"group_name {name}\nhostlist {hosts}\n")
+    lab.on("head", "qconf", "-Ahgrp", "group")
+
+
+def run(bench: Bench) -> None:
+    with bench.lab(2) as lab:
+        (lab.home / "job.sh").write_text("#!/bin/sh\n#$ -cwd -j y\nmpirun ./solver\n")
+        add_group(lab, "@allhosts", "n1 n2")
+        for number in range(4):
+            lab.gelab("queue", f"q{number}.q", "@allhosts", "h_rt", f"{number + 1}:00:00")
+        said = lab.on("head", "sh", "-c", "! qtether qsub -pe rr 999 job.sh 2>&1", user="alice")
+        require("refused" in said, f"the shim does not check: {said}")
+
+        added, _ = compare(bench, lab, "submitting a serial job", BINARY, SERIAL)
+        require(bench.quick or added < 5, f"the shim adds {added:.1f} ms to a serial job")
+        added, plain = compare(bench, lab, "submitting a parallel job", BINARY, PARALLEL)
+        require(bench.quick or added <= 2 * plain, f"it adds {added / plain:.1f} plain qsubs")
+
+        # Other groups than @allhosts cost a second qconf.
+        add_group(lab, "@big", "n2")
+        lab.gelab("queue", "big.q", "@big")
+        compare(bench, lab, "a parallel job, with more host groups", BINARY, PARALLEL)
+        added, plain = compare(bench, lab, "the same, with Debian's qsub script", WRAPPER, PARALLEL)
+        require(bench.quick or added <= 2 * plain, f"it adds {added / plain:.1f} plain qsubs")
+
+        table = bench.table("plain qsub of a parallel job", "ms")
+        [without] = submit(bench, lab, BINARY, f"qsub {PARALLEL}")
+        lab.on("head", "qtether", "install", "gridengine", "--pe", "rr")
+        table.add("with qtether's JSV", submit(bench, lab, BINARY, f"qsub {PARALLEL}")[0])
+        table.add("with no JSV", without)

@@ -1,0 +1,114 @@
+#!/usr/bin/env bats
+# qtether config, and the files that describe the product: they must agree with the programs.
+# shellcheck disable=SC2016
+
+load ../lab/common
+
+setup() {
+    top=$BATS_TEST_DIRNAME/../..
+    export HOME=$BATS_TEST_TMPDIR
+    unset PE QTETHER_CONFIG
+    cd "$HOME" || return
+}
+
+commands() {
+    qtether --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p'
+}
+
+values() {
+    qtether config | sed 's/ *# [^"]*$//'
+}
+
+@test "a later file overrides an earlier, and each value names its line" {
+    mkdir -p .config/qtether
+    printf '%s\n' 'link = { fanout = 4;' 'timeout = "1m"; };' >.config/qtether/qtether.conf
+    printf '%s\n' 'link = { fanout = 5; };' 'overrides = ({ pe = "m*"; link = { fanout = 6; }; });' >job.conf
+    QTETHER_CONFIG=job.conf run -0 qtether config
+    assert_matches "$output" 'link.fanout = 5 +# job.conf:1'
+    assert_matches "$output" "link.timeout = \"60s\" +# $HOME/.config/qtether/qtether.conf:2"
+    assert_matches "$output" 'launch.timeout = "120s" +# default'
+    QTETHER_CONFIG=job.conf run -0 qtether config --pe mpi
+    assert_matches "$output" 'link.fanout = 6 +# job.conf:2'
+    QTETHER_CONFIG=job.conf PE=mpi run -0 qtether config
+    assert_matches "$output" 'link.fanout = 6 '
+}
+
+@test "a mistake gives the file, the line and the nearest key" {
+    printf '\nlaunch = { timout = "9s"; };\n' >bad.conf
+    QTETHER_CONFIG=bad.conf run -125 qtether config
+    assert_equal "$output" 'qtether: bad.conf:2: unknown key launch.timout; the nearest is launch.timeout'
+    QTETHER_CONFIG=absent.conf run -125 qtether config
+    assert_equal "$output" 'qtether: absent.conf: No such file or directory'
+    iconv -t UTF-16 <<<'link = { fanout = 4; };' >wide.conf
+    QTETHER_CONFIG=wide.conf run -125 qtether config
+    assert_contains "$output" 'save it as UTF-8'
+    run -2 qtether config extra
+}
+
+@test "qtether.conf shows every key with its default" {
+    sed 's/^    #\([a-z_]* =\)/    \1/; s/^#\(overrides\|    {\|);\)/\1/' "$top/etc/qtether.conf" >all.conf
+    QTETHER_CONFIG=all.conf run -0 qtether config
+    refute_contains "$output" '# default'
+    assert_equal "$(QTETHER_CONFIG=all.conf values)" "$(values)"
+}
+
+@test "qtether.conf(5) describes every key with its default" {
+    sed -n 's/\\(dq/"/g; s/^\.It Ic \([a-z_.]*\) Li = \(.*\)/\1 = \2/p' \
+        "$top/docs/man/qtether.conf.5" | sort >listed
+    assert_equal "$(cut -d' ' -f1 listed)" "$(values | cut -d' ' -f1 | sort)"
+    awk -F. '$1 != group { printf "%s%s = {\n", (NR > 1 ? "};\n" : ""), group = $1 }
+        { print substr($0, length($1) + 2) ";" } END { print "};" }' listed >listed.conf
+    assert_equal "$(QTETHER_CONFIG=listed.conf values)" "$(values)"
+}
+
+@test "every command has an installed man page, a place in qtether(1) and examples in its help" {
+    local verb man=$QTETHER_PREFIX/share/man/man1
+    for verb in $(commands); do
+        [[ -f $man/qtether-${verb#un}.1 ]] || fail "no page for $verb"
+        grep -qx ".It Cm $verb" "$man/qtether.1" || fail "qtether(1) lacks $verb"
+        run -0 qtether "$verb" --help
+        assert_contains "$output" Example
+    done
+}
+
+@test "the packages carry the release's version" {
+    version=$(qtether --version)
+    assert_contains "$(head -n 1 "$top/etc/debian/changelog")" "qtether (${version#* })"
+    assert_equal "$(awk '$1 == "Version:" { print $2 }' "$top/etc/qtether.spec")" "${version#* }"
+}
+
+# complete_line WORD...: what bash offers for the last word.
+complete_line() {
+    COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+    _qtether "$1" "${*: -1}" "${*: -2:1}"
+    echo "${COMPREPLY[*]}"
+}
+
+@test "bash completes commands, options and values" {
+    # shellcheck source=etc/completion.bash
+    . "$QTETHER_PREFIX/share/bash-completion/completions/qtether"
+    mkdir bin
+    printf '#!/bin/sh\nprintf "%%s\\n" mpi make smp\n' >bin/qconf
+    chmod +x bin/qconf
+    PATH=$HOME/bin:$PATH
+    assert_equal "$(complete_line qtether uni)" uninstall
+    assert_equal "$(complete_line qtether install g)" gridengine
+    assert_equal "$(complete_line qtether install gridengine --d)" --dry-run
+    assert_equal "$(complete_line qtether install gridengine --pe m)" 'mpi make'
+}
+
+@test "the modulefile puts the commands and the qsub shim in PATH" {
+    need_commands modulecmd
+    MODULEPATH=$QTETHER_PREFIX/share/qtether/modulefiles PATH=/usr/bin:/bin run -0 bash -c \
+        'eval "$(modulecmd bash load qtether)" && command -v qtether qsub'
+    assert_equal "$output" "$QTETHER_PREFIX/bin/qtether"$'\n'"$SHIMS/qsub"
+}
+
+@test "install and uninstall explain a wrong command line" {
+    run -2 qtether install
+    assert_contains "$output" 'name one scheduler'
+    run -2 qtether install slurm
+    run -2 qtether install pbs --rsh
+    run -2 qtether uninstall gridengine --queue all.q
+    run -2 qtether install gridengine --pe
+}

@@ -1,0 +1,170 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cmd/install/guard.h"
+#include "cmd/install/record.h"
+#include "lib/base/clock.h"
+#include "lib/base/io.h"
+#include "lib/sched/ask.h"
+#include "plugin/gridengine/failures.h"
+#include "tests/unit/unit.h"
+
+#define HOOK "/opt/q/qtether-pe-hook"
+
+static void assert_string(char *actual, const char *expected)
+{
+    ck_assert_pstr_eq(actual, expected);
+    free(actual);
+}
+
+/* Splits VALUE at blanks and runs it, as Grid Engine does. */
+static void assert_runs(char *value, int status, const char *output)
+{
+    struct strv words = {0};
+    struct error err;
+
+    strv_split(&words, value, " ");
+
+    struct question q = {.argv = words.v};
+    ask_all(&q, 1, clock_ms() + 60000, &err);
+    ck_assert_int_eq(q.status, status);
+    ck_assert_str_eq(buf_str(&q.out), output);
+    question_free(&q);
+    strv_free(&words);
+    free(value);
+}
+
+START_TEST(procedure_runs_both_parts_and_passes_only_the_sites_failure)
+{
+    assert_runs(guard_procedure(GUARD_START, "/bin/echo", "/bin/echo a;`b` \"c *"), 0,
+                "a;`b` \"c *\nstart\n");
+    assert_runs(guard_procedure(GUARD_STOP, "/bin/echo", "/bin/echo site"), 0, "stop\nsite\n");
+    assert_runs(guard_procedure(GUARD_START, "/bin/echo", "/bin/false"), 1, "");
+    assert_runs(guard_procedure(GUARD_STOP, "/bin/echo", "/bin/false"), 1, "stop\n");
+    for (enum guard_stage stage = GUARD_START; stage <= GUARD_STOP; stage++) {
+        assert_runs(guard_procedure(stage, "/bin/false", "NONE"), 0, "");
+        assert_runs(guard_procedure(stage, "/no/such/hook", "/bin/echo site"), 0, "site\n");
+    }
+}
+END_TEST
+
+/* A function takes the place of the hook. */
+START_TEST(start_procedure_lets_only_99_and_100_through)
+{
+    static const int statuses[][2] = {{0, 0}, {1, 0}, {98, 0}, {99, 99}, {100, 100}, {139, 0}};
+
+    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
+        char *value = guard_procedure(GUARD_START, "hook", "NONE");
+        char *script = strchr(value, '{');
+
+        assert_runs(xasprintf("%.*shook()({exit,%d});%s", (int)(script - value), value,
+                              statuses[i][0], script),
+                    statuses[i][1], "");
+        free(value);
+    }
+}
+END_TEST
+
+START_TEST(rsh_falls_back_to_the_former_command)
+{
+    static const char *const cases[][3] = {
+        {"/bin/echo", "/usr/bin/printf [%s] -x", "-p 7 n1\n"},
+        {"/no/such", "/usr/bin/printf [%s] -x", "[-x][-p][7][n1]"},
+        {"/bin/echo", "builtin", "-p 7 n1\n"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *value = guard_rsh(cases[i][0], cases[i][1]);
+
+        assert_runs(xasprintf("%s -p 7 n1", value), 0, cases[i][2]);
+        free(value);
+    }
+}
+END_TEST
+
+START_TEST(the_sites_part_comes_back_out)
+{
+    static const char *const procedures[] = {"NONE", "/s.sh $pe_hostfile a@b", "root@/s.sh -x",
+                                             "sgeadmin@/s.sh $job_id"};
+
+    for (size_t i = 0; i < 2 * COUNT_OF(procedures); i++) {
+        char *value = guard_procedure(i % 2, HOOK, procedures[i / 2]);
+
+        assert_string(guard_procedure_site(value), procedures[i / 2]);
+        free(value);
+    }
+    assert_string(guard_procedure_site("/bin/bash -pc true " HOOK), NULL);
+    assert_string(guard_rsh_site("/usr/sbin/sshd -i"), NULL);
+    assert_string(guard_list_without("A=1 X=2,B=3", "X="), "A=1,B=3");
+    assert_string(guard_list_without("/opt/x-sensor,/mine", "x-sensor"), "/mine");
+    assert_string(guard_list_without("X=2", "X="), "none");
+    assert_string(guard_list_without("A=1", "X="), NULL);
+}
+END_TEST
+
+START_TEST(record_of_version_1_is_read_and_written_alike)
+{
+    struct buf file = {0};
+    struct changes saved = {0};
+    struct strv hooked = {0};
+    struct strv others = {0};
+    struct error err;
+
+    ck_assert_int_eq(io_read_file(SAMPLES "/gridengine-v1.json", 65536, &file, &err), 0);
+    ck_assert_int_eq(record_parse(buf_str(&file), &saved, &err), 0);
+    ck_assert_str_eq(changes_find(&saved, CHANGE_PE_KEY, "rr", "start_proc_args")->before,
+                     "root@/site/start.sh $pe_hostfile");
+    assert_string(guard_procedure_site(saved.v[0].after), saved.v[0].before);
+    strv_split(&hooked, "rr", " ");
+    strv_split(&others, "fill three", " ");
+    assert_string(record_format(&saved, &hooked, &others), buf_str(&file));
+    ck_assert_int_eq(record_parse("{\"version\": 2, \"changes\": []}", &saved, &err), -1);
+    ck_assert_ptr_nonnull(strstr(err.text, "expected version 1"));
+    strv_free(&hooked);
+    strv_free(&others);
+    changes_free(&saved);
+    buf_free(&file);
+}
+END_TEST
+
+static void note(struct failures *f, const char *host, const char *code, int job, uint64_t now)
+{
+    char line[200];
+
+    snprintf(line, sizeof line,
+             "Jan  5 10:00:00 n9 qtether[7]: host=%s code=%s event=host-failed from=n9 job=%d "
+             "uid=1 it said host=n1.example.org",
+             host, code, job);
+    failures_note(f, line, "n1.example.org", now);
+}
+
+START_TEST(sensor_counts_each_job_that_this_host_failed_once)
+{
+    static struct failures f;
+
+    note(&f, "n1", "daemon-stalled", 1, 1000);
+    note(&f, "N1.example.org", "connect-refused", 2, 2000);
+    note(&f, "n1", "link-lost", 2, 3000);
+    note(&f, "n10", "daemon-stalled", 3, 3000);
+    note(&f, "n1.other.org", "daemon-stalled", 4, 3000);
+    note(&f, "n1", "exec-failed", 5, 3000);
+    failures_note(&f, "sshd[1]: host=n1 code=unknown job=6", "n1", 3000);
+    ck_assert_uint_eq(failures_recent(&f, 5000, 3000), 2);
+    ck_assert_uint_eq(failures_recent(&f, 5000, 7500), 1);
+    ck_assert_uint_eq(failures_recent(&f, 5000, 8000), 0);
+    for (int job = 10; job < 3 * FAILURES_MAX; job++)
+        note(&f, "n1", "unknown", job, 9000);
+    ck_assert_uint_eq(failures_recent(&f, 5000, 9000), FAILURES_MAX);
+}
+END_TEST
+
+SUITE(install)
+{
+    tcase_add_test(tc, procedure_runs_both_parts_and_passes_only_the_sites_failure);
+    tcase_add_test(tc, start_procedure_lets_only_99_and_100_through);
+    tcase_add_test(tc, rsh_falls_back_to_the_former_command);
+    tcase_add_test(tc, the_sites_part_comes_back_out);
+    tcase_add_test(tc, record_of_version_1_is_read_and_written_alike);
+    tcase_add_test(tc, sensor_counts_each_job_that_this_host_failed_once);
+}
