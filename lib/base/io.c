@@ -108,6 +108,15 @@ void io_close_from(int first)
         close(fd);
 }
 
+void io_let_go_of_output(void)
+{
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    if (null < 0 || dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0)
+        _exit(EXIT_QTETHER);
+    close(null);
+}
+
 void io_reserve_stdio(void)
 {
     for (int fd = 0; fd < 3; fd++)

@@ -107,10 +107,8 @@ static void announce_death(const char *program, int status, int will)
 /* The client that summoned a leader is waiting for the end of these. */
 static void let_go_of_client(void)
 {
-    close(STDOUT_FILENO);
-    close(STDERR_FILENO);
+    io_let_go_of_output();
     close(KEPT_LISTENER_FD);
-    io_reserve_stdio();
 }
 
 /* ARGV[0] is free for the program's name. */

@@ -56,9 +56,7 @@ static void tell_client(char *line)
 {
     text_make_printable(line, strlen(line));
     dprintf(STDOUT_FILENO, "%s\n", line);
-    close(STDOUT_FILENO);
-    close(STDERR_FILENO);
-    io_reserve_stdio();
+    io_let_go_of_output();
 }
 
 static int lead(struct loop *loop, pid_t client, const char *local_hosts)

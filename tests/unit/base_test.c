@@ -1,9 +1,13 @@
 #include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/base/buf.h"
 #include "lib/base/error.h"
+#include "lib/base/io.h"
 #include "lib/base/report.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
@@ -94,8 +98,39 @@ START_TEST(durations_need_a_unit_and_do_not_wrap)
 }
 END_TEST
 
+static void *open_files(void *lowest)
+{
+    for (int i = 0; i < 20000; i++) {
+        int fd = open("/dev/null", O_RDONLY);
+
+        *(int *)lowest = MIN(*(int *)lowest, fd);
+        close(fd);
+    }
+    return NULL;
+}
+
+/* The leader does this while its event log's thread opens the log. */
+START_TEST(letting_go_of_output_gives_no_other_thread_its_descriptors)
+{
+    pthread_t thread;
+    int lowest = 3;
+    int ends[2];
+
+    io_reserve_stdio();
+    ck_assert(pipe(ends) == 0 && dup2(ends[1], STDOUT_FILENO) >= 0 && close(ends[1]) == 0);
+    ck_assert_int_eq(pthread_create(&thread, NULL, open_files, &lowest), 0);
+    do
+        io_let_go_of_output();
+    while (pthread_tryjoin_np(thread, NULL) != 0);
+    ck_assert_int_eq(lowest, 3);
+    ck_assert_int_eq(read(ends[0], &(char){0}, 1), 0);
+    close(ends[0]);
+}
+END_TEST
+
 SUITE(base)
 {
+    tcase_add_test(tc, letting_go_of_output_gives_no_other_thread_its_descriptors);
     tcase_add_test(tc, buffer_keeps_order_while_it_slides_and_grows);
     tcase_add_test(tc, errors_gain_context_and_keep_their_errno);
     tcase_add_test(tc, cause_names_read_back);
