@@ -12,12 +12,6 @@
 #include "lib/link/proto.h"
 #include "pe/placement.h"
 
-#ifdef HAVE_PMIX
-#define MPI_BUILT (QT_MPI_PMI | QT_MPI_PMIX)
-#else
-#define MPI_BUILT QT_MPI_PMI
-#endif
-
 enum {
     MPI_TIMEOUT_MS = 600000
 };
@@ -161,7 +155,7 @@ static int parse_bind(struct run_options *o, const char *text, struct error *err
 static int parse_mpi(struct run_options *o, const char *text, struct error *err)
 {
     if (!strcmp(text, "auto"))
-        o->mpi = MPI_BUILT;
+        o->mpi = QT_MPI_PMI | QT_MPI_PMIX;
     else if (!strcmp(text, "pmi"))
         o->mpi = QT_MPI_PMI;
     else if (!strcmp(text, "pmix"))
@@ -170,8 +164,10 @@ static int parse_mpi(struct run_options *o, const char *text, struct error *err)
         o->mpi = 0;
     else
         return error_set(err, "--mpi takes auto, pmi, pmix or none, not '%s'", text);
-    if (o->mpi & ~(unsigned)MPI_BUILT)
+#ifndef HAVE_PMIX
+    if (o->mpi == QT_MPI_PMIX)
         return error_set(err, "--mpi pmix: this qtether was built without libpmix");
+#endif
     return 0;
 }
 
@@ -372,7 +368,7 @@ int run_options_parse(struct run_options *o, int argc, char **argv, struct error
     *o = (struct run_options){
         .cpus_per_task = 1,
         .rule = RULE_OF_THE_JOB,
-        .mpi = MPI_BUILT,
+        .mpi = QT_MPI_PMI | QT_MPI_PMIX,
         .mpi_timeout_ms = MPI_TIMEOUT_MS,
     };
     if (parse_flags(o, argc, argv, err) < 0)

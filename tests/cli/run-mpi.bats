@@ -9,6 +9,14 @@ PMI='ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD reply; }
     init() { join; ask barrier_in; }
     '
 
+has_pmix() {
+    qtether run --mpi pmix --help &>/dev/null
+}
+
+need_pmix() {
+    has_pmix || skip_or_fail "built without libpmix"
+}
+
 @test "values pass between all hosts, down a deep tree, in one program after another" {
     echo 'link = { fanout = 2; };' >settings
     QTETHER_CONFIG=$HOME/settings run -0 on 7x2 --rule round_robin -o out.%r bash -c "$PMI"'
@@ -60,7 +68,7 @@ END
 
 @test "--mpi chooses what is offered" {
     local offered=(sh -c 'echo ${PMI_FD:+pmi} ${PMIX_NAMESPACE:+pmix} $(ls /proc/$$/fd | grep -x 99) .')
-    [[ -x $QTETHER_PREFIX/libexec/qtether/qtether-pmix ]] || skip_or_fail "built without libpmix"
+    need_pmix
     for kind in auto pmi pmix none; do
         on 1 --mpi $kind "${offered[@]}"
     done >out
@@ -68,7 +76,6 @@ END
 }
 
 @test "a stray call at the PMIx port does not make a step an MPI one" {
-    [[ -x $QTETHER_PREFIX/libexec/qtether/qtether-pmix ]] || skip_or_fail "built without libpmix"
     run -3 on 2 --mpi-timeout 1ms bash -c '((QTETHER_RANK)) && exit 3
         exec 5<>/dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}
         until pgrep -P $PPID qtether-pmix >/dev/null; do sleep 0.05; done
@@ -76,10 +83,15 @@ END
     assert_equal "$output" $'finished\nqtether: rank 1 on local2: exited with status 3'
 }
 
-@test "Open MPI runs on local hosts without a flag, and leaves no file" {
-    [[ -x $QTETHER_PREFIX/libexec/qtether/qtether-pmix ]] || skip_or_fail "built without libpmix"
+@test "Open MPI runs on local hosts without a flag, and leaves no file; without libpmix it is refused" {
     need_commands mpicc.openmpi
     mpicc.openmpi -o program "$BATS_TEST_DIRNAME/../mpi/collectives.c"
+    if ! has_pmix; then
+        run -125 on 2 ./program
+        assert_contains "$output" "built without libpmix; start it with mpirun"
+        refute_contains "$output" sum
+        return
+    fi
     mkdir tmp
     TMPDIR=$HOME/tmp run -0 --separate-stderr on 2x2 --rule round_robin ./program : -n 2 ./program
     assert_equal "${output//$(hostname):/}" "sum 6 errors 0 0/2:0 0/1:1 1/2:1"

@@ -26,7 +26,7 @@ static void await(MPI_Request *request)
     MPI_Wait(request, MPI_STATUS_IGNORE);
 }
 
-/* The others are first let come to rest, so that none fails over the culprit before it is seen. */
+/* The others first come to rest, so that none fails over the culprit before it is seen. */
 static void misbehave(const char *action, int culprit)
 {
     MPI_Request request;
