@@ -1,5 +1,5 @@
-/* qtether-pmix in a build without libpmix. With no server on offer, Open MPI would run each rank as a
- * job of its own and report no error. So the ranks may call, and the step is then ended. */
+/* qtether-pmix in a build without libpmix. With no server on offer, Open MPI would run each rank as
+ * a job of its own and report no error. So the ranks may call, and the step is then ended. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>

@@ -16,6 +16,9 @@ enum {
     REST_US = 300000,
 };
 
+/* The checker knows no MPI_Ibarrier, and loses sight of a request in await()'s loop.
+ * NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
+
 /* MPI's own waits spin, and the ranks are many more than the cores. */
 static void await(MPI_Request *request)
 {
@@ -33,8 +36,9 @@ static void misbehave(const char *action, int culprit)
 
     MPI_Ibarrier(MPI_COMM_WORLD, &request);
     await(&request);
-    while (!culprit)
-        pause();
+    if (!culprit)
+        for (;;)
+            pause();
     usleep(REST_US);
     if (!strcmp(action, "abort"))
         MPI_Abort(MPI_COMM_WORLD, 17);
@@ -108,3 +112,5 @@ int main(int argc, char **argv)
     }
     return MPI_Finalize();
 }
+
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
