@@ -80,8 +80,11 @@ while True: pass"; true' &>/dev/null &
 @test "a task whose caller does not read says so, and a hostile command stays one line" {
     start_job 2
     mkfifo unread
-    inside qtether-rsh -n local2 $'yes #\e[2J\n\xff' 1<>unread 2>/dev/null &
+    exec 8<>unread
+    inside qtether-rsh -n local2 $'yes #\e[2J\n\xff' >unread 2>/dev/null 8<&- &
     await 60 shows 'yes #\?\[2J\?.* +its caller to read its output' inside qtether status
+    exec 8<&-
+    wait $! || true
 }
 
 @test "a stopped agent is named while the others answer, before and after the leader knows" {
