@@ -9,8 +9,8 @@
 #include "lib/link/wire.h"
 
 enum {
-    FETCH_MS = 1900,
-    DIAL_MS = 1800
+    FETCH_MS = 1800,
+    DIAL_MS = 1700
 };
 
 struct fetch {
@@ -37,10 +37,11 @@ static void take(struct fetch *f, const qt_msg *msg)
         loop_stop(f->loop);
     } else if (msg->body.type == QT_ATTACHED) {
         snprintf(f->host, sizeof f->host, "%s", attached->host);
-        error_set(f->err, "%s: link-lost: the job's leader gave no answer in 2 s", f->host);
         ask(f, QT_LEADER);
-        if (msg->node != QT_LEADER)
+        if (msg->node != QT_LEADER) {
+            error_set(f->err, "%s: link-lost: the job's leader gave no answer in 2 s", f->host);
             ask(f, msg->node);
+        }
     } else if (msg->body.type == QT_STATUS && msg->node != QT_LEADER && !f->own_agent) {
         f->own_agent = json_loads(BODY(msg).json, 0, NULL);
     } else if (msg->body.type == QT_STATUS && msg->node == QT_LEADER && !f->status) {

@@ -1,15 +1,13 @@
 #include "plugin/agent/census.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
 #include "lib/base/text.h"
+#include "plugin/keeper/sweep.h"
 
 /* The fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
@@ -83,27 +81,21 @@ static int by_pid(const void *a, const void *b)
     return ((const struct process *)a)->pid - ((const struct process *)b)->pid;
 }
 
-/* Only our own: another user's process that is stuck must not hold up the reading. */
 static struct processes list_processes(struct buf *text)
 {
-    struct processes all = {xcalloc(1, sizeof *all.at), 0};
-    DIR *proc = opendir("/proc");
+    struct buf pids = {0};
 
-    if (!proc)
-        return all;
-    for (const struct dirent *e = readdir(proc); e; e = readdir(proc)) {
+    sweep_list(&pids);
+    struct processes all = {xcalloc(pids.len / sizeof(pid_t) + 1, sizeof *all.at), 0};
+
+    for (size_t at = 0; at < pids.len; at += sizeof(pid_t)) {
         struct process p = {0};
-        struct stat st;
-        uint64_t pid;
 
-        if (!text_uint(e->d_name, INT32_MAX, &pid) || fstatat(dirfd(proc), e->d_name, &st, 0) < 0 ||
-            st.st_uid != geteuid() || !parse_stat(read_proc(text, (pid_t)pid, "stat"), &p))
-            continue;
-        p.pid = (pid_t)pid;
-        all.at = xreallocarray(all.at, all.count + 1, sizeof *all.at);
-        all.at[all.count++] = p;
+        memcpy(&p.pid, pids.data + at, sizeof p.pid);
+        if (parse_stat(read_proc(text, p.pid, "stat"), &p))
+            all.at[all.count++] = p;
     }
-    closedir(proc);
+    buf_free(&pids);
     qsort(all.at, all.count, sizeof *all.at, by_pid);
     return all;
 }

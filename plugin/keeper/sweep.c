@@ -45,7 +45,7 @@ static void add_listed_children(pid_t pid, struct buf *found)
 /* For kernels that do not list a process's children. */
 static void read_all_families(struct buf *all)
 {
-    DIR *proc = opendir("/proc");
+    DIR *proc = access("/proc/thread-self/children", R_OK) < 0 ? opendir("/proc") : NULL;
 
     for (const struct dirent *entry; proc && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
@@ -69,14 +69,28 @@ static void add_children(pid_t pid, const struct buf *all, struct buf *found)
             buf_add(found, &families[i].child, sizeof(pid_t));
 }
 
+void sweep_list(struct buf *pids)
+{
+    struct buf all = {0};
+
+    read_all_families(&all);
+    add_children(getpid(), &all, pids);
+    for (size_t at = 0; at < pids->len; at += sizeof(pid_t)) {
+        pid_t pid;
+
+        memcpy(&pid, pids->data + at, sizeof pid);
+        add_children(pid, &all, pids);
+    }
+    buf_free(&all);
+}
+
 unsigned sweep(int sig, bool spare_holders)
 {
     struct buf all = {0};
     struct buf pending = {0};
     unsigned count = 0;
 
-    if (access("/proc/thread-self/children", R_OK) < 0)
-        read_all_families(&all);
+    read_all_families(&all);
     add_children(getpid(), &all, &pending);
     while (pending.len) {
         struct proc_state state;

@@ -72,7 +72,7 @@ while True: pass"; true' &>/dev/null &
 @test "the JSON keeps the keys of the sample" {
     start_job 1
     inside qtether-rsh -n local1 sleep 600 &>/dev/null &
-    await 60 look '.hosts[0].tasks[0].state == "sleeping"'
+    await 60 look '.hosts[0].memory and (.hosts[0].tasks[0] | .state == "sleeping" and .waits_for == null)'
     keys='[paths(type != "object" and type != "array") | join(".")] - ["hosts.0.memory.pressure_percent"] | sort'
     assert_equal "$(jq -c "$keys" status.json)" "$(jq -c "$keys" "$BATS_TEST_DIRNAME/../samples/status-v1.json")"
 }
