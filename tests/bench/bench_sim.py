@@ -30,7 +30,5 @@ def run(bench: Bench) -> None:
 
     totals = {name: int(count) for name, count in map(str.split, output.splitlines())}
     require(totals.pop("seeds") == seeds, "the simulation did not run every seed")
-    played = bench.table("what it played", "count")
-    for name, count in totals.items():
-        require(bench.quick or count > 0, f"the simulation had no {name}")
-        played.add(name, [count])
+    require(bench.quick or all(totals.values()), f"some things never happened: {totals}")
+    table.title += ": " + ", ".join(f"{count:,} {name}" for name, count in totals.items())
