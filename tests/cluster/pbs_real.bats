@@ -161,9 +161,10 @@ sleepers_are() {
         pbs_submit <<'JOB'
 echo 'link = { heartbeat = "500ms"; silence = "2s"; timeout = "3s"; };' >brief.conf
 export QTETHER_CONFIG=$HOME/brief.conf
-qtether-rsh n2 'setsid sleep 600 & sleep 600' &
+qtether-rsh n2 'setsid sleep 600 >/dev/null 2>&1 & exec sleep 600' &
 await_file resumed
-qtether-rsh n2 hostname && kill -0 $! && echo alive
+qtether-rsh n2 hostname && kill $! && echo alive
+wait
 JOB
     )
     await 60 sleepers_are 'S S'
