@@ -8,6 +8,8 @@ setup() {
     export PBS_EXEC=$BATS_TEST_DIRNAME/../lab/pbs-standin PBS_HOME=$BATS_TEST_TMPDIR
     export HOME=$BATS_TEST_TMPDIR PATH=$SHIMS:$PBS_EXEC/bin:$PATH
     cp "$BATS_TEST_DIRNAME"/../samples/pbs/*.json "$PBS_HOME"
+    export QTETHER_CONFIG=$HOME/patient.conf
+    echo 'qsub = { timeout = "60s"; };' >"$QTETHER_CONFIG"
     rsh=$QTETHER_PREFIX/bin/qtether-rsh
 }
 
@@ -63,6 +65,9 @@ passes() {
     warned "ncpus=1 over all chunks is less than queue short allows (resources_min.ncpus=2)" -q short -l select=1:ncpus=1
     warned "walltime=7200 is more than queue short allows" -q route -l select=2,walltime=7200
     passes -q route -l select=2,walltime=3600
+    echo 'qsub = { timeout = "60s"; site_rewrites = false; };' >"$QTETHER_CONFIG"
+    run -1 qsub -l select=2,walltime=1:00:01 <<<true
+    assert_contains "$output" "qtether: refused: walltime=1:00:01"
     run -1 qsub -l select=24:ncpus=1:mem=3gb <<<true
     assert_contains "$output" "ncpus=24 over all chunks is more than the server allows (resources_max.ncpus=20)"
     assert_contains "$output" "mem=73728mb over all chunks is more than queue workq allows (resources_max.mem=64gb)"

@@ -21,11 +21,12 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
-from typing import Dict, List, Tuple
+from typing import Dict, List, Set, Tuple
 
 HOME = Path(sys.argv[1])
 HOST = sys.argv[2]
 tasks: Dict[Tuple[str, str], "subprocess.Popen[bytes]"] = {}
+ended: Set[str] = set()
 
 
 def put(path: Path, text: object) -> None:
@@ -66,11 +67,14 @@ def spawn(job: str, number: str, node: str, argv: List[str]) -> None:
 def serve(verb: str, job: str, *words: str) -> None:
     error = HOME / f"error.{HOST}"
     if verb == "end":
+        ended.add(job)
         for key, task in tasks.items():
             if key[0] == job:
                 kill_session(task.pid)
         return
     answer = error.read_text() if verb == "spawn" and error.exists() else "0"
+    if job in ended:
+        answer = "15001"
     if verb == "spawn" and answer == "0":
         spawn(job, words[0], words[1], list(words[2:]))
     put(HOME / "jobs" / job / f"{words[0]}.answer", answer)
