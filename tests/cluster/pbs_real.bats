@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Jobs on a real OpenPBS with four MoMs, none of which can run ssh. Needs PBS_EXEC.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load ../lab/pbs
 load ../lab/pbs_cases
