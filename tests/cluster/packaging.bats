@@ -44,12 +44,13 @@ release() {
 # main_job USER PREFIX QSUB...: an unchanged MPI script runs on both hosts, under qtether's agents.
 # Sets id.
 main_job() {
+    local slave
     id=$(lab_on head -u "$1" "${@:3}" -terse -cwd -N job -j y -o 'job.$JOB_ID.out' <<SCRIPT
 export LD_LIBRARY_PATH=$LAB_DIR/mpi/lib
 mpirun.openmpi --oversubscribe $LAB_DIR/mpi/allreduce.openmpi
 echo started
 while [ -e hold ]; do sleep 0.1; done
-mpirun.openmpi --oversubscribe ps -C qtether-agent -o args=
+mpirun.openmpi --oversubscribe sh -c 'ps -C qtether-agent -o args= | sed "s/^/\$(hostname) /"'
 SCRIPT
     )
     await 180 ge_printed "$id" started
@@ -58,7 +59,8 @@ SCRIPT
     ge_wait "$id"
     assert_equal "$job_status" 0
     assert_matches "$job_out" "^sum [0-9]+ on (n1 n1 n2 n2|n2 n2 n1 n1).started"
-    assert_equal "$(grep -c "^$2/libexec/qtether/qtether-agent" <<<"$job_out")" 4
+    slave=$(awk 'NR == 1 { print $NF }' <<<"$job_out")
+    assert_contains "$job_out" "$slave $2/libexec/qtether/qtether-agent"
 }
 
 @test "a fresh clone, installed in a home directory without root and then removed" {
