@@ -8,11 +8,11 @@ PRINTF_LIKE(3, 0)
 static void compose(struct error *err, const char *tail, const char *fmt, va_list ap)
 {
     char head[sizeof err->text];
-    char whole[sizeof err->text];
+    char rest[sizeof err->text]; /* TAIL may be the text itself */
 
     vsnprintf(head, sizeof head, fmt, ap);
-    snprintf(whole, sizeof whole, "%s%s%s", head, tail ? ": " : "", tail ? tail : "");
-    memcpy(err->text, whole, sizeof whole);
+    snprintf(rest, sizeof rest, "%s", tail);
+    snprintf(err->text, sizeof err->text, "%s%s%s", head, *rest ? ": " : "", rest);
 }
 
 int error_set(struct error *err, const char *fmt, ...)
@@ -20,7 +20,7 @@ int error_set(struct error *err, const char *fmt, ...)
     va_list ap;
 
     va_start(ap, fmt);
-    compose(err, NULL, fmt, ap);
+    compose(err, "", fmt, ap);
     va_end(ap);
     err->errnum = 0;
     return -1;

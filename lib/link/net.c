@@ -100,12 +100,17 @@ bool net_is_loopback(const struct endpoint *e)
     return is_v4(e) ? address_bytes(e)[0] == 127 : IN6_IS_ADDR_LOOPBACK(&e->v6.sin6_addr);
 }
 
-static void add(struct endpoints *list, const struct endpoint *e, unsigned port)
+static bool has_address(const struct endpoints *list, const struct endpoint *e)
 {
     for (unsigned i = 0; i < list->count; i++)
         if (net_same_address(&list->at[i], e))
-            return;
-    if (list->count == NET_ENDPOINTS_MAX)
+            return true;
+    return false;
+}
+
+static void add(struct endpoints *list, const struct endpoint *e, unsigned port)
+{
+    if (has_address(list, e) || list->count == NET_ENDPOINTS_MAX)
         return;
     list->at[list->count] = *e;
     set_port(&list->at[list->count++], port);
@@ -140,6 +145,17 @@ bool net_endpoints_parse(struct endpoints *list, const char *text)
         add(list, &e, (unsigned)port);
     free(copy);
     return ok;
+}
+
+void net_endpoints_drop_shared(struct endpoints *list, const struct endpoints *own)
+{
+    struct endpoints rest = {0};
+
+    for (unsigned i = 0; i < list->count; i++)
+        if (!has_address(own, &list->at[i]))
+            rest.at[rest.count++] = list->at[i];
+    if (rest.count)
+        *list = rest;
 }
 
 static void add_own(struct endpoints *list, const struct ifaddrs *all, unsigned port,

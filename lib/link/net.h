@@ -46,6 +46,10 @@ bool net_endpoints_parse(struct endpoints *list, const char *text);
  * where there is nothing else. */
 void net_own_endpoints(struct endpoints *list, unsigned port, const char *subnets);
 
+/* Removes from LIST the addresses that OWN has too, unless that leaves none. One that every host
+ * has, such as a container bridge's, would lead back to ourselves. */
+void net_endpoints_drop_shared(struct endpoints *list, const struct endpoints *own);
+
 /* Asks the resolver, so it can block for a long time: not for the event loop. */
 int net_resolve(struct endpoints *list, const char *host, unsigned port, struct error *err);
 

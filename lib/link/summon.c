@@ -56,7 +56,8 @@ int summon_leader(const struct job *job, const char *local_hosts, struct error *
     }
 
     char *pid = xasprintf("%d", (int)getpid());
-    char *argv[] = {PATH_KEEPER, "leader", pid, (char *)local_hosts, NULL};
+    char keeper[] = PATH_KEEPER;
+    char *argv[] = {keeper, "leader", pid, (char *)local_hosts, NULL};
     struct spawn s = {.argv = argv, .fds = {-1, ends[1], ends[1], listener}, .fd_count = 4};
     int rc = spawn_detached(&s, err);
 

@@ -85,6 +85,8 @@ static void lose_link(struct link *l, const struct report *r)
     unsigned child = l->child;
 
     mesh_link_lost(t->mesh, l, !r, loop_now(t->loop));
+    if (r) /* an end of file would say that this process is gone */
+        net_reset_on_close(conn_fd(l->conn));
     link_free(l);
     timer_soon(t->run);
     if (child)

@@ -162,8 +162,10 @@ static bool take(struct client *c, qt_msg *msg)
     msg->client = c->id;
     msg->answer = false;
     nodeset_add(c->used, msg->node);
-    requests_send(c->relay->requests, msg);
-    return true;
+    if (requests_send(c->relay->requests, msg))
+        return true;
+    hang_up(c);
+    return false;
 }
 
 static void on_input(void *arg, struct conn *conn)

@@ -5,6 +5,7 @@
 
 enum {
     BACKLOG_MAX = 64 * 1024 * 1024, /* of launches for one host; more are refused */
+    OVERRUN = 8 * BACKLOG_MAX,      /* of any messages */
     SLACK_MS = 3000,                /* so that the leader's report comes before our deadline */
 };
 
@@ -126,7 +127,7 @@ static bool is_request(qt_msg_type type)
     return type == QT_LAUNCH || type == QT_RESOLVE || type == QT_ASK_HOSTS || type == QT_ASK_STATUS;
 }
 
-void requests_send(struct requests *q, const qt_msg *msg)
+bool requests_send(struct requests *q, const qt_msg *msg)
 {
     struct target *t = target_of(q, msg->node);
     bool launch = msg->body.type == QT_LAUNCH;
@@ -142,11 +143,14 @@ void requests_send(struct requests *q, const qt_msg *msg)
         tell(t, msg->client, msg->tag, QT_FAILED, &report, TASK_NOT_STARTED);
     } else if (launch && t->state != QT_HOST_UP) {
         hold(t, msg);
+    } else if (tree_backlog(q->node->tree, t->node) > OVERRUN) {
+        return false;
     } else {
         if (is_request(msg->body.type))
             request_new(t, msg);
         tree_send(q->node->tree, msg);
     }
+    return true;
 }
 
 void requests_answered(struct requests *q, const qt_msg *answer)

@@ -15,8 +15,9 @@ struct requests_ops {
 struct requests *requests_new(struct node *n, const struct requests_ops *ops, void *arg);
 void requests_free(struct requests *q);
 
-/* Any message from a client. */
-void requests_send(struct requests *q, const qt_msg *msg);
+/* Any message from a client. Returns false, and drops it, if far more is already waiting for that
+ * node than credit allows: the client must then be hung up on. */
+bool requests_send(struct requests *q, const qt_msg *msg);
 
 void requests_answered(struct requests *q, const qt_msg *answer);
 void requests_news(struct requests *q, const qt_host_news *news);

@@ -16,7 +16,7 @@ struct task_spec {
     bool wants_input;
 
     /* For a step of qtether run; otherwise zero. The caller closes EXTRA_FD. */
-    int extra_fd; /* becomes descriptor 3 */
+    int extra_fd;              /* becomes descriptor 3 */
     int (*prepare)(void *arg); /* as in struct spawn */
     void *prepare_arg;
 };

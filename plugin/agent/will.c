@@ -21,6 +21,9 @@ void will_write(unsigned node, const struct buf *welcome)
 
 static int take_ancestors(const qt_briefing *briefing, struct node *n, struct error *err)
 {
+    struct endpoints own;
+
+    net_own_endpoints(&own, 0, "");
     n->ancestor_count = briefing->ancestors.ancestors_len;
     n->ancestors = xcalloc(n->ancestor_count, sizeof *n->ancestors);
     for (unsigned i = 0; i < n->ancestor_count; i++) {
@@ -30,6 +33,7 @@ static int take_ancestors(const qt_briefing *briefing, struct node *n, struct er
         snprintf(n->ancestors[i].host, sizeof n->ancestors[i].host, "%s", a->host);
         if (!net_endpoints_parse(&n->ancestors[i].at, a->addresses))
             return error_set(err, "the briefing has bad addresses for %s", a->host);
+        net_endpoints_drop_shared(&n->ancestors[i].at, &own);
     }
     return 0;
 }

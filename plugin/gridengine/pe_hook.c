@@ -132,7 +132,8 @@ static int verdict(const struct settings *settings)
     }
     if (settings->launch_on_failure == ON_FAILURE_REQUEUE && !(restarted && *restarted != '0')) {
         fputs("qtether: the job script has not run; the job is requeued\n"
-"qtether: it may need other hosts than these; if the cluster has none, use qresub\n", stderr);
+              "qtether: it may need other hosts than these; if the cluster has none, use qresub\n",
+              stderr);
         return REQUEUE;
     }
     fputs("qtether: the job script has not run; the job is put in error (qmod -cj frees it)\n",

@@ -20,7 +20,7 @@ if not any(ipaddress.ip_address(address) in ipaddress.ip_network(net)
 HELD, MOST = 600, 50000
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 dice = random.Random(1)
-held = collections.deque()
+held: collections.deque[socket.socket] = collections.deque()
 made = tries = 0
 end = time.monotonic() + seconds
 while time.monotonic() < end and tries < MOST:

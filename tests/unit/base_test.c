@@ -11,6 +11,7 @@
 #include "lib/base/report.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/link/net.h"
 #include "tests/unit/unit.h"
 
 START_TEST(buffer_keeps_order_while_it_slides_and_grows)
@@ -85,6 +86,21 @@ START_TEST(words_survive_packing)
 }
 END_TEST
 
+START_TEST(an_address_that_both_hosts_have_is_not_called)
+{
+    struct endpoints theirs;
+    struct endpoints own;
+
+    ck_assert(net_endpoints_parse(&theirs, "7000,192.168.122.1,10.77.0.1"));
+    ck_assert(net_endpoints_parse(&own, "0,10.77.0.2,192.168.122.1"));
+    net_endpoints_drop_shared(&theirs, &own);
+    ck_assert_uint_eq(theirs.count, 1);
+    ck_assert(!strcmp(net_text(&theirs.at[0]).s, "10.77.0.1:7000"));
+    net_endpoints_drop_shared(&own, &own); /* the leader, seen from its own host */
+    ck_assert_uint_eq(own.count, 2);
+}
+END_TEST
+
 START_TEST(durations_need_a_unit_and_do_not_wrap)
 {
     uint64_t ms;
@@ -136,5 +152,6 @@ SUITE(base)
     tcase_add_test(tc, cause_names_read_back);
     tcase_add_test(tc, a_report_cannot_be_split_by_a_peers_words);
     tcase_add_test(tc, words_survive_packing);
+    tcase_add_test(tc, an_address_that_both_hosts_have_is_not_called);
     tcase_add_test(tc, durations_need_a_unit_and_do_not_wrap);
 }
