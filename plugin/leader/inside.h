@@ -2,7 +2,8 @@
  * leader that the PE hook started is outside the job's accounting, and so would be its children.
  *
  * execd only samples such an agent's tasks, once a second, and misses the short ones. So the
- * scheduler's own starter is tried first wherever the host has a task slot to spare. */
+ * scheduler's own starter is tried first wherever the host has a task slot to spare. That needs
+ * the stop hook: without it execd kills the task the moment that the script ends, as failed. */
 #pragma once
 
 #include "plugin/leader/leader.h"
