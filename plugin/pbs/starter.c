@@ -31,8 +31,10 @@ struct attempt {
     enum phase phase;
     struct timer *silence;
     struct inquiry *inquiry;
-    unsigned inquiries;
-    bool troubled;
+
+    /* Since the last progress. */
+    unsigned answers; /* to our probes */
+    bool was_dead, troubled;
     enum cause trouble;
 };
 
@@ -66,30 +68,38 @@ static void fail(struct attempt *a, struct report *r, bool retry)
     a->events->failed(a->arg, r, retry);
 }
 
-/* The probe cannot prove that the request is lost: a firewall may close a port that PBS does not
- * need. So the attempt goes on, unless the MoM has come back and so has forgotten it. */
+/* A MoM that was dead has forgotten the request, and PBS drops one that it cannot route. Since it
+ * may only be slow, each attempt waits longer than the one before. */
+static bool request_is_lost(const struct attempt *a)
+{
+    return a->answers > (a->was_dead ? 0 : a->request->attempt);
+}
+
+/* A probe that fails does not end the attempt: a firewall may close a port that PBS does not need,
+ * and a stopped MoM carries out the request when it continues. */
 static void on_findings(void *arg, const struct report *found, bool answers)
 {
     struct attempt *a = arg;
     struct report r = *found;
-    bool restarted = answers && a->troubled && a->trouble == CAUSE_CONNECT_REFUSED;
 
     stop_inquiring(a);
+    a->answers += answers;
+    a->was_dead |= r.cause == CAUSE_CONNECT_REFUSED;
     if (a->phase == CONNECTING && strcmp(a->request->from, a->request->host) != 0)
         REPORT_SET(r.observed, "the sender's own MoM, on %s, is silent: %s", a->request->from,
                    found->observed);
     describe(a, &r);
-    if (restarted) {
-        r.cause = CAUSE_CONNECTION_RESET;
-        REPORT_SET(r.observed, "pbs_mom was restarted and has not answered the request");
-        *r.likely = '\0';
+    if (request_is_lost(a)) {
+        if (a->was_dead) {
+            r.cause = CAUSE_CONNECTION_RESET;
+            REPORT_SET(r.observed, "pbs_mom was restarted and has not answered the request");
+            *r.likely = '\0';
+        }
         fail(a, &r, true);
         return;
     }
     timer_in(a->silence, INQUIRE_AGAIN_MS);
-
-    /* A MoM that runs may only be busy. */
-    if ((answers && a->inquiries == 1) || (a->troubled && a->trouble == r.cause))
+    if (answers || (a->troubled && a->trouble == r.cause))
         return;
     a->troubled = true;
     a->trouble = r.cause;
@@ -102,7 +112,6 @@ static void on_silence(void *arg)
     const struct start_request *request = a->request;
     const char *silent = a->phase == CONNECTING ? request->from : request->host;
 
-    a->inquiries++;
     a->inquiry = inquiry_start(request->loop, request->from, silent, on_findings, a);
 }
 
@@ -112,8 +121,8 @@ static void progress(struct attempt *a, enum phase phase)
         return;
     stop_inquiring(a);
     a->phase = phase;
-    a->inquiries = 0;
-    a->troubled = false;
+    a->answers = 0;
+    a->was_dead = a->troubled = false;
     timer_in(a->silence, SILENCE_MS);
 }
 

@@ -82,6 +82,13 @@ mend() {
     assert_contains "$job_err" "qtether: n5: agent-missing: pbs_mom could not run"
 }
 
+@test "a request that PBS loses is sent again" {
+    touch "$STANDIN/lose.n2"
+    pbs_job <<<'qtether-rsh n2 hostname'
+    assert_equal "$job_out" n2
+    assert_matches "$job_err" "^qtether: n2: daemon-stalled: pbs_mom answers on .* but not to the request"
+}
+
 @test "a killed, a stopped and a cut-off MoM are named, and launches go through once they are back" {
     case_launches_go_through_once_the_faults_pass
     # pbsnodes has a short deadline, which a loaded machine can miss.

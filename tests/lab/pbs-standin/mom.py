@@ -8,6 +8,7 @@ Requests are files in PBS_HOME/queue/HOST, of words that each end with a NUL:
 
     init JOB NUMBER                  writes 0 to jobs/JOB/NUMBER.answer
     spawn JOB NUMBER NODE ARGV...    the same, or the error in PBS_HOME/error.HOST; later .status
+                                     (the file PBS_HOME/lose.HOST makes it lose one request)
     end JOB
 
 Task 1 is the job script, whose output is jobs/JOB/out. All tasks share its stderr, jobs/JOB/err.
@@ -71,6 +72,9 @@ def serve(verb: str, job: str, *words: str) -> None:
         for key, task in tasks.items():
             if key[0] == job:
                 kill_session(task.pid)
+        return
+    if verb == "spawn" and (HOME / f"lose.{HOST}").exists():
+        (HOME / f"lose.{HOST}").unlink()
         return
     answer = error.read_text() if verb == "spawn" and error.exists() else "0"
     if job in ended:
