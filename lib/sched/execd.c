@@ -14,6 +14,7 @@ enum {
     MESSAGES_MAX = 16,  /* an execd sends four */
     PADDING_MAX = 9000, /* a jumbo frame */
     TIMEOUTS_LOST = 3,  /* in a row, before a segment counts as one that cannot pass */
+    GOODBYE_MS = 3000,
     LOOK_AGAIN_MS = 1000,
     QUOTE_MAX = 60
 };
@@ -24,6 +25,7 @@ enum step {
     READY,
     REQUEST,
     CLOSING,
+    REFUSED,  /* the owner hears of it after the goodbye, since it will then free us */
     ANSWERED, /* the owner has had its last event, and the goodbye is on its way */
 };
 
@@ -202,6 +204,15 @@ static void report_stall(struct execd *x)
     x->ops->slow(x->arg, &r);
 }
 
+/* An execd whose client leaves in mid-message registers with qmaster again, and then reports all
+ * its jobs late. So its last message is waited for. */
+static void end_goodbye(struct execd *x)
+{
+    hang_up(x);
+    if (x->step == REFUSED)
+        x->ops->answered(x->arg, NULL);
+}
+
 /* The peer's kernel acknowledges bytes whatever execd does, which tells the two silences apart. */
 static void lose_patience(void *arg)
 {
@@ -210,7 +221,9 @@ static void lose_patience(void *arg)
     struct report r;
 
     net_facts(conn_fd(x->conn), &facts);
-    if (!facts.unacked) {
+    if (x->step >= REFUSED) {
+        end_goodbye(x);
+    } else if (!facts.unacked) {
         report_stall(x);
     } else if (x->padding) {
         x->control = execd_open(x->loop, &x->target, 0, &control_ops, x);
@@ -241,10 +254,12 @@ static void take_connect_answer(struct execd *x, const struct commlib_message *m
 
 static void take_task_answer(struct execd *x, const struct commlib_message *m)
 {
-    x->step = ANSWERED;
+    x->step = m->kind == COMMLIB_ACCEPTED ? ANSWERED : REFUSED;
     stop_waiting(x);
     commlib_put_close(conn_out(x->conn), 2, 0);
-    x->ops->answered(x->arg, m->kind == COMMLIB_ACCEPTED ? m->text : NULL);
+    timer_in(x->patience, GOODBYE_MS);
+    if (x->step == ANSWERED)
+        x->ops->answered(x->arg, m->text);
 }
 
 static bool expects(const struct execd *x, enum commlib_kind kind)
@@ -263,9 +278,10 @@ static void take_input(void *arg)
     struct buf *in = conn_in(x->conn);
     struct commlib_message m;
 
-    if (x->step == ANSWERED) {
-        if (in->len)
-            hang_up(x);
+    if (x->step >= REFUSED) {
+        commlib_decode(in->data, in->len, &m);
+        if (m.kind != COMMLIB_INCOMPLETE)
+            end_goodbye(x);
         return;
     }
     do {
@@ -302,8 +318,8 @@ static void on_closed(void *arg, struct conn *c, int errnum)
     struct execd *x = arg;
     struct report r;
 
-    if (x->step == ANSWERED) {
-        hang_up(x);
+    if (x->step >= REFUSED) {
+        end_goodbye(x);
         return;
     }
     reach_explain_end(&r, &x->target, step_name(x), conn_fd(c), errnum);

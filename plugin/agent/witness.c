@@ -1,6 +1,7 @@
 #include "plugin/agent/witness.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
 
 #include "lib/sched/probe.h"
@@ -9,6 +10,7 @@ struct look {
     LIST_ENTRY(look) entry;
     struct node *node;
     unsigned about;
+    bool full_size;
     struct probe *probe;
 };
 
@@ -23,12 +25,16 @@ static void look_free(struct look *look)
     free(look);
 }
 
+/* The greeting is only there because execd takes a silent connection for an error. */
 static void on_result(void *arg, const struct probe_result *result)
 {
     struct look *look = arg;
+    bool connected =
+        *result->report.from_address && strcmp(result->report.step, "TCP connect") != 0;
+    bool ok = result->ok || (connected && !look->full_size);
 
-    node_tell_news(look->node, QT_LEADER, QT_VIEW, look->about,
-                   result->ok ? QT_HOST_UP : QT_HOST_FAILED, &result->report);
+    node_tell_news(look->node, QT_LEADER, QT_VIEW, look->about, ok ? QT_HOST_UP : QT_HOST_FAILED,
+                   &result->report);
     LIST_REMOVE(look, entry);
     look_free(look);
 }
@@ -36,11 +42,14 @@ static void on_result(void *arg, const struct probe_result *result)
 void witness_look(struct witness *w, const qt_ask_view *question)
 {
     struct look *look = xcalloc(1, sizeof *look);
-    struct probe_request request = {
-        .depth = question->full_size ? PROBE_FULL_SIZE : PROBE_TCP, .done = on_result, .arg = look};
+    struct probe_request request = {.depth =
+                                        question->full_size ? PROBE_FULL_SIZE : PROBE_HANDSHAKE,
+                                    .done = on_result,
+                                    .arg = look};
 
     reach_target_init(&request.target, w->node->host, question->host, "execd", question->port);
     look->node = w->node;
+    look->full_size = question->full_size;
     look->about = question->about;
     look->probe = probe_start(w->node->loop, &request);
     LIST_INSERT_HEAD(&w->looks, look, entry);

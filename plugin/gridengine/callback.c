@@ -43,6 +43,7 @@ struct callback {
     int fd;
     unsigned port;
     unsigned next_caller;
+    bool needed; /* after its release: a call may yet come, or a task is being dismissed */
     struct watch *watch;
     struct timer *resume, *linger;
     struct caller callers[CALLERS_MAX];
@@ -120,6 +121,7 @@ void callback_dismiss(struct callback *c, unsigned port)
     d->deadline = loop_now(c->loop) + SHEPHERD_WAIT_MS;
     timer_at(d->again, NEVER);
     timer_soon(d->again);
+    c->needed = true;
     if (!c->called)
         timer_in(c->linger, LINGER_MS);
 }
@@ -199,10 +201,10 @@ static void destroy(void *arg)
     free(c);
 }
 
-static struct callback *create(struct loop *loop, struct error *err)
+static struct callback *create(struct loop *loop, struct port_range range, struct error *err)
 {
     unsigned port;
-    int fd = net_listen((struct port_range){0}, false, &port, err);
+    int fd = net_listen(range, false, &port, err);
 
     if (fd < 0)
         return NULL;
@@ -224,6 +226,7 @@ static struct callback *create(struct loop *loop, struct error *err)
 }
 
 struct callback *callback_open(struct loop *loop, const struct reach_target *target,
+                               struct port_range range,
                                void (*called)(void *arg, const struct commlib_call *call),
                                void *arg, struct error *err)
 {
@@ -232,7 +235,7 @@ struct callback *callback_open(struct loop *loop, const struct reach_target *tar
     LIST_FOREACH (c, &ports, entry)
         if (!c->called && strcmp(c->target.host, target->host) == 0)
             break;
-    if (!c && !(c = create(loop, err)))
+    if (!c && !(c = create(loop, range, err)))
         return NULL;
     c->target = *target;
     c->called = called;
@@ -246,10 +249,11 @@ unsigned callback_port(const struct callback *c)
     return c->port;
 }
 
-void callback_release(struct callback *c)
+void callback_release(struct callback *c, bool may_call)
 {
     if (!c)
         return;
     c->called = NULL;
-    timer_in(c->linger, LINGER_MS);
+    c->needed |= may_call;
+    timer_in(c->linger, c->needed ? LINGER_MS : 0);
 }

@@ -11,10 +11,12 @@
 
 struct callback;
 
-/* Opens the port for TARGET, whose address is known, or takes over the one left by an earlier
- * attempt. CALLED gets each call that is READY, FAILED or BUILTIN, and may release the port. It
- * must connect to or dismiss one that is READY. Returns NULL with ERR if no port can be opened. */
+/* Opens a port of RANGE for TARGET, whose address is known, or takes over the one left by an
+ * earlier attempt. CALLED gets each call that is READY, FAILED or BUILTIN, and may release the
+ * port. It must connect to or dismiss one that is READY. Returns NULL with ERR if no port can be
+ * opened. */
 struct callback *callback_open(struct loop *loop, const struct reach_target *target,
+                               struct port_range range,
                                void (*called)(void *arg, const struct commlib_call *call),
                                void *arg, struct error *err);
 
@@ -23,5 +25,5 @@ unsigned callback_port(const struct callback *c);
 /* Ends the task of the shepherd that waits on PORT without running it. Goes on by itself. */
 void callback_dismiss(struct callback *c, unsigned port);
 
-/* The owner hears nothing more. Accepts NULL. */
-void callback_release(struct callback *c);
+/* The owner hears nothing more. MAY_CALL: its request may still lead to a call. Accepts NULL. */
+void callback_release(struct callback *c, bool may_call);

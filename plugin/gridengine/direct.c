@@ -9,9 +9,8 @@
 #include "plugin/gridengine/rsh/client.h"
 
 enum {
-    CALL_PATIENCE_MS = 5000,    /* execd looks for new tasks once a second */
     LOST_ANSWER_WAIT_MS = 2500, /* for the call of a task that may have started all the same */
-    SILENCE_WAIT_MS = 15000, /* an execd that is just starting drops requests unanswered */
+    SILENCE_WAIT_MS = 15000,    /* an execd that is just starting drops requests unanswered */
     REFUSAL_MS = 1000           /* then another task is quicker than waiting for this one */
 };
 
@@ -29,6 +28,7 @@ struct direct {
     char task[COMMLIB_NAME_MAX];
     unsigned shepherd_port;
     int status;
+    bool may_call;    /* our request is out, and was not refused or followed by its call */
     bool other_calls; /* the call that we follow was not the only one, so it may be a stranger's */
 };
 
@@ -39,7 +39,7 @@ static void let_go(struct direct *d)
     timer_at(d->timer, NEVER);
     rsh_free(d->client);
     execd_free(d->execd);
-    callback_release(d->callback);
+    callback_release(d->callback, d->may_call);
     d->execd = NULL;
     d->client = NULL;
     d->callback = NULL;
@@ -64,6 +64,16 @@ static void on_output(void *arg, unsigned stream, const char *data, size_t len)
 
     (void)stream;
     d->events->output(d->arg, data, len);
+}
+
+/* link.ports may have few ports, so ours is given back. One that an earlier attempt left stays. */
+static void on_started(void *arg, size_t credit)
+{
+    struct direct *d = arg;
+
+    (void)credit;
+    callback_release(d->callback, false);
+    d->callback = NULL;
 }
 
 static void on_exited(void *arg, int status)
@@ -100,6 +110,7 @@ static void describe(const struct direct *d, struct report *r, const char *step)
 static void follow_call(struct direct *d, const struct commlib_call *call)
 {
     static const struct rsh_ops ops = {.output = on_output,
+                                       .credit = on_started,
                                        .trouble = on_trouble,
                                        .exited = on_exited,
                                        .finished = on_finished,
@@ -193,9 +204,10 @@ static void on_answered(void *arg, const char *task)
     if (task) {
         REPORT_SET(d->task, "%s", task);
         d->lost = (struct report){0};
-        timer_in(d->timer, CALL_PATIENCE_MS);
+        timer_in(d->timer, execd_target(d->execd)->patience_ms);
         return;
     }
+    d->may_call = false;
     report_init(&r, CAUSE_TASK_REFUSED, d->request->host, "execd refused the task");
     describe(d, &r, "task request");
     fail(d, &r, true);
@@ -241,6 +253,7 @@ static void submit(struct direct *d)
 
     task.array_task = *rest ? (uint32_t)strtoul(rest + 1, NULL, 10) : 1;
     execd_submit(d->execd, &task);
+    d->may_call = true;
     free(callback);
 }
 
@@ -251,7 +264,8 @@ static void on_ready(void *arg)
     struct report r;
 
     net_local_endpoint(execd_fd(d->execd), &d->own);
-    d->callback = callback_open(d->request->loop, execd_target(d->execd), on_call, d, &err);
+    d->callback = callback_open(d->request->loop, execd_target(d->execd),
+                                d->request->settings->link_ports, on_call, d, &err);
     if (d->callback) {
         submit(d);
         return;
@@ -274,7 +288,7 @@ struct direct *direct_start(const struct start_request *request, const struct ho
 
     *d = (struct direct){.request = request, .facts = facts, .events = events, .arg = arg};
     d->timer = timer_new(request->loop, on_no_call, d);
-    reach_target_init(&target, request->from, request->host, "execd", facts->execd_port);
+    hopfacts_target(facts, request, &target);
     d->execd = execd_open(request->loop, &target, EXECD_TAKE_TURNS, &ops, d);
     return d;
 }

@@ -236,6 +236,14 @@ struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
     return q;
 }
 
+/* A short launch.timeout must still leave time to find the cause. */
+void hopfacts_target(const struct hopfacts *facts, const struct start_request *request,
+                     struct reach_target *target)
+{
+    reach_target_init(target, request->from, request->host, "execd", facts->execd_port);
+    target->patience_ms = (unsigned)MIN(target->patience_ms, request->settings->launch_timeout / 2);
+}
+
 void hopfacts_cancel(struct hopfacts_query *q)
 {
     if (q)

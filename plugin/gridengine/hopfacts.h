@@ -2,7 +2,8 @@
  * Hosts that are asked about together share one call of qconf. */
 #pragma once
 
-#include "lib/base/loop.h"
+#include "lib/sched/reach.h"
+#include "plugin/agent/starter.h"
 
 enum transport {
     TRANSPORT_UNKNOWN, /* qmaster did not answer in time, or does not answer this host */
@@ -22,6 +23,10 @@ struct hopfacts {
     unsigned settles_s;     /* for this much longer, the execd may have the former rsh_daemon */
     bool no_tasks;          /* the job's parallel environment has control_slaves FALSE */
 };
+
+/* The execd to which REQUEST goes. */
+void hopfacts_target(const struct hopfacts *facts, const struct start_request *request,
+                     struct reach_target *target);
 
 struct hopfacts_query;
 

@@ -43,8 +43,7 @@ static void start_probe(struct attempt *a, enum probe_depth depth,
                                     .slow = slow,
                                     .arg = a};
 
-    reach_target_init(&request.target, a->request.from, a->request.host, "execd",
-                      a->facts.execd_port);
+    hopfacts_target(&a->facts, &a->request, &request.target);
     probe_free(a->probe);
     a->probe = probe_start(a->request.loop, &request);
 }
@@ -94,8 +93,9 @@ static void on_second_look(void *arg, const struct probe_result *result)
     a->events->failed(a->arg, &a->failure, a->may_pass);
 }
 
-/* A refusal can come from another host's execd, and qrsh's words fit many causes. execd logs the
- * question about its name, so that is asked only once. */
+/* A refusal can come from another host's execd, and qrsh's words fit many causes. The
+ * question about its name makes an execd report to qmaster late for a while, so it is asked only
+ * once. */
 static void on_failed(void *arg, const struct report *r, bool may_pass)
 {
     struct attempt *a = arg;
@@ -105,7 +105,7 @@ static void on_failed(void *arg, const struct report *r, bool may_pass)
     a->may_pass = may_pass;
     if (a->linked || (!refused && !a->qrsh))
         a->events->failed(a->arg, r, may_pass);
-    else if (refused && a->request.attempt == 1)
+    else if (refused && a->request.attempt == 1 && !a->facts.no_tasks)
         start_probe(a, PROBE_NAME, on_second_look, NULL);
     else if (a->qrsh)
         start_probe(a, PROBE_FULL_SIZE, on_second_look, NULL);

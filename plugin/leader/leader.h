@@ -21,7 +21,6 @@ struct leader {
     struct slots *slots;
     uint64_t suspended_at, suspended_ms; /* since when, and for how long before that */
     struct views *views;
-    bool suspended;
 };
 
 /* SCRIPT is the process whose end is the job's, or 0 for the scheduler's job script. */

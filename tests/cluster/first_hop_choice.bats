@@ -57,6 +57,10 @@ assert_starters() {
     assert_matches "$job_out" "/$job_id.7/1.n2$"
 }
 
+@test "neither starter leaves an error in execd's log" {
+    run -1 grep -r 'commlib error' "$LAB_DIR"/spool/execd/*/messages
+}
+
 @test "strangers on the call-back port cost the launch nothing" {
     local job port
     job=$(launcher strangers '' n2)

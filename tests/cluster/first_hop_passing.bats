@@ -27,7 +27,7 @@ setup_file() {
     for host in n2 n3 n5 n7; do await 60 test -s "$ALICE/direct.$host"; done
     sleep 5
     lab_heal n2 n3 n7
-    lab_on n5 /usr/lib/gridengine/sge_execd </dev/null &>/dev/null 3>&-
+    gelab execd n5
 }
 
 teardown_file() {
@@ -103,6 +103,7 @@ rode_out() {
 }
 
 @test "a restart of execd is ridden out" {
+    grep -v '|using ' "$LAB_DIR/spool/execd/n5/messages"
     rode_out direct n5 connect-refused
     rode_out qrsh n5 connect-refused
 }
