@@ -4,6 +4,7 @@
  *   facts -> [wait for a change of rsh_daemon to settle] -> direct --------+-> [probe] -> failed
  *                                                        -> probe -> qrsh -+ */
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/sched/commlib.h"
 #include "lib/sched/probe.h"
@@ -15,7 +16,8 @@
 
 enum {
     WORDS_KEPT = 4096,
-    QUIET_WAIT_S = 3 /* a longer wait for execd's configuration is announced */
+    START_UP_MS = 5000, /* for an execd that has just begun to listen */
+    QUIET_WAIT_S = 3    /* a longer wait for execd's configuration is announced */
 };
 
 struct attempt {
@@ -32,6 +34,19 @@ struct attempt {
     struct report failure; /* while a probe looks for a better one */
     bool may_pass, linked;
 };
+
+/* Hosts whose execd was down at the last look. One that is starting listens before it has
+ * registered with qmaster, and a request that waits for it then makes the registration fail, each
+ * time. */
+static struct strv were_down;
+
+static void fail(struct attempt *a, const struct report *r, bool may_pass)
+{
+    if (r->cause == CAUSE_CONNECT_REFUSED && strstr(r->observed, " execd on ") &&
+        !strv_has(&were_down, a->request.host))
+        strv_add(&were_down, a->request.host);
+    a->events->failed(a->arg, r, may_pass);
+}
 
 static void start_probe(struct attempt *a, enum probe_depth depth,
                         void (*done)(void *arg, const struct probe_result *result),
@@ -90,7 +105,7 @@ static void on_second_look(void *arg, const struct probe_result *result)
     } else if (a->failure.cause == CAUSE_TASK_REFUSED) {
         explain_refusal(a);
     }
-    a->events->failed(a->arg, &a->failure, a->may_pass);
+    fail(a, &a->failure, a->may_pass);
 }
 
 /* A refusal can come from another host's execd, and qrsh's words fit many causes. The
@@ -104,7 +119,7 @@ static void on_failed(void *arg, const struct report *r, bool may_pass)
     a->failure = *r;
     a->may_pass = may_pass;
     if (a->linked || (!refused && !a->qrsh))
-        a->events->failed(a->arg, r, may_pass);
+        fail(a, r, may_pass);
     else if (refused && a->request.attempt == 1 && !a->facts.no_tasks)
         start_probe(a, PROBE_NAME, on_second_look, NULL);
     else if (a->qrsh)
@@ -158,7 +173,7 @@ static void on_first_look(void *arg, const struct probe_result *result)
     struct attempt *a = arg;
 
     if (convincing(a, result))
-        a->events->failed(a->arg, &result->report, result->may_pass);
+        fail(a, &result->report, result->may_pass);
     else
         start_qrsh(a);
 }
@@ -188,7 +203,7 @@ static void choose(struct attempt *a)
         report_init(&r, CAUSE_VERSION_MISMATCH, a->request.host,
                     "launch.starter is \"direct\", but %s", obstacle);
         REPORT_SET(r.step, "choosing the starter");
-        a->events->failed(a->arg, &r, false);
+        fail(a, &r, false);
     } else if (choice == STARTER_DIRECT || (choice == STARTER_AUTO && known && !obstacle)) {
         a->direct = direct_start(&a->request, &a->facts, &inner_events, a);
     } else if (a->facts.plain) {
@@ -199,6 +214,20 @@ static void choose(struct attempt *a)
     }
 }
 
+static void on_look_after_outage(void *arg, const struct probe_result *result)
+{
+    struct attempt *a = arg;
+
+    if (convincing(a, result)) {
+        fail(a, &result->report, result->may_pass);
+        return;
+    }
+    for (size_t i = were_down.count; i-- > 0;)
+        if (strcmp(were_down.v[i], a->request.host) == 0)
+            strv_remove(&were_down, i);
+    timer_in(a->settled, START_UP_MS);
+}
+
 /* A client that meets the wrong kind of rsh_daemon gets the job killed. */
 static void on_facts(void *arg, const struct hopfacts *facts)
 {
@@ -207,6 +236,10 @@ static void on_facts(void *arg, const struct hopfacts *facts)
 
     a->query = NULL;
     a->facts = *facts;
+    if (strv_has(&were_down, a->request.host)) {
+        start_probe(a, PROBE_HANDSHAKE, on_look_after_outage, on_trouble);
+        return;
+    }
     if (!facts->settles_s) {
         choose(a);
         return;

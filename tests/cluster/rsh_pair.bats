@@ -152,16 +152,20 @@ SCRIPT
     [[ -e $ALICE/outlived ]]
 }
 
-@test "the root part believes no config that names two owners" {
+@test "the root part believes no config that names two owners, or that a user can change" {
     cd "$BATS_TEST_TMPDIR"
-    chmod 777 .
-    printf '%s\n' add_grp_id=0 job_owner=nobody qrsh_tmpdir=. >config
+    chmod 755 .
+    mkdir -m 777 tmp
+    printf '%s\n' add_grp_id=0 job_owner=nobody qrsh_tmpdir=tmp >config
     run -0 "$LIBEXEC/qtether-rsh-daemon" < <(:)
-    assert_equal "$(stat -c %U qrsh_exit_code)" nobody
-    rm qrsh_exit_code
+    assert_equal "$(stat -c %U tmp/qrsh_exit_code)" nobody
+    rm tmp/qrsh_exit_code
+    chown nobody config
+    run -1 "$LIBEXEC/qtether-rsh-daemon" < <(:)
+    chown root config
     echo job_owner=root >>config
     run -1 "$LIBEXEC/qtether-rsh-daemon" < <(:)
-    [[ ! -e qrsh_exit_code ]]
+    [[ ! -e tmp/qrsh_exit_code ]]
 }
 
 @test "a minute after the refusals nothing has run and the job is alive" {

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <syslog.h>
 #include <unistd.h>
 
@@ -29,6 +30,18 @@ static _Noreturn void fail(const char *what)
 {
     syslog(LOG_DAEMON | LOG_ERR, "%s%s%s", what, errno ? ": " : "", errno ? strerror(errno) : "");
     _exit(EXIT_FAILURE);
+}
+
+/* PATH must be root's or the spool's owner's, as Grid Engine makes it, and never a user's. */
+static void check_owner(const char *path)
+{
+    struct stat spool;
+    struct stat st;
+    if (stat("../..", &spool) < 0 || lstat(path, &st) < 0)
+        fail("examine the task's spool directory");
+    errno = 0;
+    if ((st.st_uid != 0 && st.st_uid != spool.st_uid) || (st.st_mode & S_IWOTH))
+        fail("a user can change the task's config");
 }
 
 /* The file also holds text that the user chose, such as paths. A key with two values can only come
@@ -116,6 +129,8 @@ int main(int argc, char **argv)
         fputs("qtether-rsh-daemon: Grid Engine runs this, as root and with no arguments\n", stderr);
         return 2;
     }
+    check_owner(".");
+    check_owner("config");
     read_config(values);
     become(values[OWNER], values[GROUP]);
     char *status_file = write_refusal(values[TMPDIR], values[PE_TASK]);
