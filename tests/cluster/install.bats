@@ -299,13 +299,14 @@ at_second_change() {
     assert_contains "$output" "host n2 overrides rsh_daemon with 'builtin'"
 }
 
-# assert_ports_within REGEX: each port that qtether listens on.
+# assert_ports_within REGEX: each port that qtether listens on, or gave a shepherd to call back.
 assert_ports_within() {
     local host port ports=''
     for host in n1 n2; do
         ports+=$(lab_on "$host" ss -ltnpH | awk '/"qtether/ { sub(/.*:/, " ", $4); printf "%s", $4 }')
     done
-    assert_matches "$ports" '^( [0-9]+){2,}$'
+    assert_matches "$ports" '^( [0-9]+)+$'
+    ports+=" $(sed -n 's/^QRSH_PORT=.*://p' "$LAB_DIR"/spool/execd/*/active_jobs/*/*/environment | grep .)"
     for port in $ports; do assert_matches "$port" "^$1\$"; done
 }
 
