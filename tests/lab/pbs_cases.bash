@@ -85,6 +85,8 @@ start_faulty_job() {
     job_id=$(
         pbs_submit <<'JOB'
 export QTETHER_CONFIG=$HOME/faults.conf
+# Until a real MoM has started a task, it may not have saved what it needs after a restart.
+! command -v pbs_tmrsh >/dev/null || pbs_tmrsh n2 /bin/true
 qtether-rsh n1 echo begun
 await_file broken
 for host in n2 n3 n4; do
