@@ -51,7 +51,7 @@ setup() { need_pbs; }
     assert_equal "$job_out" $'begun\nn2\nn3'
 }
 
-@test "launches go through once a killed, a stopped and a cut-off MoM are back" {
+@test "launches go through once a stopped and a cut-off MoM are back, and a restarted one is asked again" {
     case_launches_go_through_once_the_faults_pass
 }
 

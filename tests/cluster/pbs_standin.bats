@@ -91,6 +91,7 @@ mend() {
 
 @test "a killed, a stopped and a cut-off MoM are named, and launches go through once they are back" {
     case_launches_go_through_once_the_faults_pass
+    assert_contains "$job_out" "n2 ended 0"
     # pbsnodes has a short deadline, which a loaded machine can miss.
     assert_matches "$(pbs_output "$job_id" n3)" "; pbsnodes (says free|did not answer|-F: no answer in time)"
 }
