@@ -257,7 +257,7 @@ static void take_task_answer(struct execd *x, const struct commlib_message *m)
     x->step = m->kind == COMMLIB_ACCEPTED ? ANSWERED : REFUSED;
     stop_waiting(x);
     commlib_put_close(conn_out(x->conn), 2, 0);
-    timer_in(x->patience, GOODBYE_MS);
+    timer_in(x->patience, x->step == REFUSED ? GOODBYE_MS : 10 * GOODBYE_MS);
     if (x->step == ANSWERED)
         x->ops->answered(x->arg, m->text);
 }

@@ -204,7 +204,8 @@ static void on_answered(void *arg, const char *task)
     if (task) {
         REPORT_SET(d->task, "%s", task);
         d->lost = (struct report){0};
-        timer_in(d->timer, execd_target(d->execd)->patience_ms);
+        /* Starting a shepherd takes a busy host longer than answering does. */
+        timer_in(d->timer, execd_target(d->execd)->patience_ms * 7 / 5);
         return;
     }
     d->may_call = false;

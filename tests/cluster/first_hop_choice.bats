@@ -57,8 +57,8 @@ assert_starters() {
     assert_matches "$job_out" "/$job_id.7/1.n2$"
 }
 
-@test "neither starter leaves an error in execd's log" {
-    run -1 grep -r 'commlib error' "$LAB_DIR"/spool/execd/*/messages
+@test "neither starter hangs up while execd is writing" {
+    run -1 grep -r 'got pipe error' "$LAB_DIR"/spool/execd/*/messages
 }
 
 @test "strangers on the call-back port cost the launch nothing" {

@@ -1,5 +1,6 @@
 # Lasting faults on the first hop, each on a host of its own. Two jobs meet them all at once, one
 # with each starter; the tests read what those jobs said.
+# Runs alone: on a starved machine healthy hosts do stall, and are reported.
 # shellcheck disable=SC2154
 
 load first_hop
