@@ -40,12 +40,22 @@ assert_starters() {
     assert_one_task_a_host "$job_id"
 }
 
+@test "no task is asked for until a change of rsh_daemon has settled" {
+    local job
+    gelab set execd_params "QTETHER_RSH_SETTLES=$(($(date +%s) + 900))"
+    job=$(ge_submit "${HOOKED[@]}" <<<'echo ran')
+    await 120 grep -q 'rsh_daemon has just been changed; waiting' "$ALICE/job.$job.err"
+    assert_equal "$(lab_processes n2 n3)" ""
+    ge qdel "$job"
+    await 90 gone "$job"
+    gelab set execd_params none
+}
+
 @test "in the seconds after the pair is installed, starts wait until every execd has it" {
     assert_starters "n2 qrsh n3 qrsh"
     gelab set load_report_time 0:0:4
     lab_on head qtether install gridengine --rsh
     assert_starters "n2 direct n3 direct"
-    assert_contains "$job_err" "rsh_daemon has just been changed"
 }
 
 @test "the setting forces the real qrsh" {
@@ -121,7 +131,8 @@ gone() {
     assert_no_processes
 
     lab_heal
-    ge qmod -cj "$job"
+    run ge qmod -cj "$job" # exits 1 also when it works
+    assert_contains "$output" "cleared error state"
     await 120 gone "$job"
     assert_equal "$(ge_output "$job")" ran
 }
@@ -165,6 +176,5 @@ gone() {
     lab_on head qtether uninstall gridengine --rsh 3>&- &
     await 60 eval "ge qconf -sconf | grep -E '^rsh_daemon +builtin'"
     assert_starters "n2 qrsh n3 qrsh"
-    assert_contains "$job_err" "rsh_daemon has just been changed"
     wait $!
 }
