@@ -31,7 +31,8 @@ AS_IF([test "$with_pmix" != no],
     [PKG_CHECK_MODULES([PMIX], [pmix >= 4.2], [have_pmix=yes],
         [AS_IF([test "$with_pmix" = yes], [AC_MSG_ERROR([libpmix 4.2 or later is missing])])])])
 AS_IF([test "$have_pmix" = yes], [AC_DEFINE([HAVE_PMIX], [1], [qtether-pmix uses libpmix.])])
-AC_DEFINE_UNQUOTED([PMIX_BUILT_VERSION], ["$($PKG_CONFIG --modversion "pmix >= 4.2" 2>/dev/null || echo 4.2.0)"],
+pmix_version=$($PKG_CONFIG --modversion "pmix >= 4.2" 2>/dev/null || echo 4.2.0)
+AC_DEFINE_UNQUOTED([PMIX_BUILT_VERSION], ["$pmix_version"],
     [The release of libpmix that ranks are told of.])
 AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])
 

@@ -196,28 +196,29 @@ leave_processes='for host in ${hosts[@]}; do
     assert_equal "$job_status" 137
 }
 
+# twenty_first_calls LAST_COMMAND
 twenty_first_calls() {
     job_id=$(ge_submit -pe bare 8 < <(script '
         for i in {0..19}; do qtether wrap qrsh -inherit ${hosts[i % 8]} echo ran & done | wc -l
         qtether wrap qrsh -inherit $slave true
-        echo up; await 120 test -e counted.$JOB_ID'))
+        echo up; await 120 test -e counted.$JOB_ID
+        '"$1"))
     await 120 ge_printed "$job_id" '^up'
     assert_equal "$(lab_processes | grep -c qtether-leader)" 1
     touch "$LAB_DIR/home/alice/counted.$job_id"
     ge_wait "$job_id"
     assert_equal "$job_status $job_out" $'0 20\nup'
-    assert_one_task_a_host "$job_id" 100
     assert_no_processes
 }
 
-# Only the race at the job's end, which assert_one_task_a_host describes, earns another try.
+# The first job closes its agents itself, and so may have no failed task at all. The second leaves
+# that to the race that assert_one_task_a_host describes, whose losses bench_wrap.py counts.
 @test "twenty first calls at once under qtether wrap make one leader, and no failed task" {
     end_shared_job >/dev/null
-    for _ in {1..4}; do
-        twenty_first_calls
-        ! assert_one_task_a_host "$job_id" || return 0
-    done
-    false
+    twenty_first_calls "$QTETHER_PREFIX/libexec/qtether/qtether-pe-hook stop"
+    assert_one_task_a_host "$job_id"
+    twenty_first_calls true
+    assert_one_task_a_host "$job_id" 100
 }
 
 @test "array tasks on the same hosts each find their own leader" {

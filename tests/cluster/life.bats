@@ -61,11 +61,12 @@ in_job() {
     echo "$1: $status: $output"
 }
 
+# finish_job [CODE], with CODE as for assert_one_task_a_host
 finish_job() {
     touch end
     ge_wait "$job"
     assert_equal "$job_status" 0
-    assert_one_task_a_host "$job"
+    assert_one_task_a_host "$job" "$@"
     assert_no_processes
 }
 
@@ -102,15 +103,16 @@ suspend_and_continue() {
     ge qmod -usj "$job"
     for host in "${hosts[@]}"; do await 60 grep -qx 0 "done.$host"; done
     assert_equal "$(cat log.*)" ""
-    finish_job
 }
 
 @test "qmod -sj stops the tasks on all hosts, past every time-out, and -usj continues them" {
     suspend_and_continue
+    finish_job
 }
 
 @test "so it does without the hooks, where the leader is stopped too" {
     PE=rr suspend_and_continue
+    finish_job 100
 }
 
 @test "the warnings of -notify end no agent" {
