@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # MoMs that die, hang or are cut off, on a real OpenPBS. Needs PBS_EXEC.
+# After a MoM is restarted, PBS can take over a minute to start the next job.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load ../lab/pbs
@@ -23,7 +24,7 @@ setup() { need_pbs; }
 
 @test "a host that cannot reach the first host is named" {
     job_id=$(pbs_submit <<<'echo begun; await_file broken; qtether-rsh n2 hostname & qtether-rsh n3 hostname; wait')
-    await 60 pbs_printed "$job_id" begun
+    await 300 pbs_printed "$job_id" begun
     lab_fault n2 output 'ip daddr 10.77.0.1 tcp flags & (syn | ack) == syn drop'
     lab_fault n3 output 'ip daddr 10.77.0.1 tcp flags & (syn | ack) == syn reject with tcp reset'
     touch "$JOB_HOME/$job_id.broken"
@@ -36,7 +37,7 @@ setup() { need_pbs; }
 
 @test "a stopped MoM on the sender, and a stopped pbs_comm, are told from a fault of the host" {
     job_id=$(pbs_submit <<<'qtether-rsh n1 echo begun; await_file mom; qtether-rsh n2 hostname; await_file comm; qtether-rsh n3 hostname')
-    await 60 pbs_printed "$job_id" begun
+    await 300 pbs_printed "$job_id" begun
     kill -STOP "$(mom_pid n1)"
     touch "$JOB_HOME/$job_id.mom"
     await 30 pbs_printed "$job_id" "^qtether: n2: daemon-stalled: the sender's own MoM, on n1, is silent" err

@@ -95,7 +95,7 @@ qtether run -w n1,n5 --per-host 1 hostname | sort | paste -sd' '
 wait
 JOB
     )
-    await 60 pbs_printed "$job_id" begun
+    await 300 pbs_printed "$job_id" begun
     kill -KILL "$(mom_pid n2)"
     kill -STOP "$(mom_pid n3)"
     cut_off n4
