@@ -93,7 +93,7 @@ ge_job() {
 }
 
 # assert_one_task_a_host JOB [CODE]: the scheduler saw at most one task on each host, and no failure
-# but CODE. Without a stop hook, the agents end only when the script has, and on a busy machine Grid
+# but CODE. Without a stop hook, the agents end only when the script has, and Grid
 # Engine may get there first; it then records 100.
 assert_one_task_a_host() {
     local records
