@@ -1,54 +1,69 @@
 """One remote command on a linked host, and the speed of its output."""
 
-from harness import Bench, Lab, require
+import slurm
+from harness import Bench, Lab
 
-OURS = ("-pe", "tether", "2")
-PLAIN = ("-pe", "rr", "2")
+SPEED = True
+SLOTS = 4
 
-# The binary, since Debian's /usr/bin/qrsh is a script that adds time of its own.
-REAL_QRSH = "/usr/lib/gridengine/qrsh -inherit -nostdin $slave"
-SHIM = "$TMPDIR/qrsh -inherit -nostdin $slave"
-SSH = "/usr/bin/ssh -n -S $TMPDIR/control $slave"
+OURS = "qtether"
+SSH = "ssh with a control master"
+QRSH = "qrsh -inherit, builtin"
+LOCAL = "bash -c, on the same host"
+STARTS = {
+    OURS: "$TMPDIR/qrsh -inherit -nostdin $slave",
+    SSH: "/usr/bin/ssh -n -S $TMPDIR/control $slave",
+    # The binary, since Debian's /usr/bin/qrsh is a script that adds time of its own.
+    QRSH: "/usr/lib/gridengine/qrsh -inherit -nostdin $slave",
+}
 CONTROL_MASTER = (
     "/usr/bin/ssh -f -N -M -S $TMPDIR/control $slave\n"
-    "trap '/usr/bin/ssh -S $TMPDIR/control -O exit $slave' EXIT"
+    "trap '/usr/bin/ssh -S $TMPDIR/control -O exit $slave' EXIT\n"
 )
 
 
-def latency(bench: Bench, lab: Lab) -> None:
+def latency(bench: Bench, lab: Lab, pe: tuple[str, ...], srun: str | None) -> None:
     table = bench.table("true on a linked host", "ms")
+    starts = {**STARTS, **({slurm.SRUN: f"{srun} -N 1 -n 1 -w $slave"} if srun else {})}
+    checks = "".join(f'[[ $({start} hostname) == "$slave" ]]\n' for start in starts.values())
+    commands = {variant: f"{start} /bin/true" for variant, start in starts.items()}
+    commands[LOCAL] = "bash -c /bin/true"
+    runs = dict.fromkeys(commands, bench.size(500, 20))
+    runs |= {QRSH: bench.size(15, 2), slurm.SRUN: bench.size(100, 5)}
+    before = f"{slurm.conf(lab)}\n{CONTROL_MASTER}{checks}"
+    table.add_all(lab.take_turns(commands, runs, *pe, before=before))
+    if not srun:
+        table.not_run(slurm.SRUN, slurm.ABSENT)
+    bench.at_most("true: times a local bash -c", table.quotient(OURS, LOCAL), 2.5)
+    bench.at_least("true: times as fast as qrsh with builtin", table.ratio(QRSH), 250)
+    bench.at_least("true: times as fast as srun", table.ratio(slurm.SRUN), 8)
+    bench.at_least("true: times as fast as ssh", table.ratio(SSH), 2)
 
-    def add(variant: str, start: str, runs: int, pe: tuple[str, ...], before: str = "") -> None:
-        check = f'{before}\n[[ $({start} hostname) == "$slave" ]]'
-        table.add(variant, lab.time_in_job(f"{start} true", runs, *pe, before=check))
 
-    many, few = bench.size(300, 20), bench.size(15, 2)
-    add("qtether", SHIM, many, OURS)
-    add("ssh with a control master", SSH, many, PLAIN, CONTROL_MASTER)
-    add("qrsh -inherit, builtin", REAL_QRSH, few, PLAIN)
-    table.add("bash -c, on the same host", lab.time_in_job("bash -c true", many, *PLAIN))
-    ratio = table.ratio("qrsh -inherit, builtin") or 0
-    require(bench.quick or ratio >= 100, f"only {ratio:.0f} times as fast as qrsh, not 100")
-
-
-def throughput(bench: Bench, lab: Lab) -> None:
+def throughput(bench: Bench, lab: Lab, pe: tuple[str, ...]) -> None:
+    """The timed runs count their bytes. Before them, random data is compared byte for byte."""
     mib = bench.size(1024, 32)
     table = bench.table(f"{mib} MiB through stdout", "MiB/s")
-    for variant, start, pe, before in (
-        ("qtether", SHIM, OURS, ""),
-        ("ssh with a control master", SSH, PLAIN, CONTROL_MASTER),
-    ):
-        script = f"[[ $({start} head -c {mib}M /dev/zero | wc -c) == {mib << 20} ]]"
-        (lab.home / "read.bash").write_text(script + "\n")
-        times = lab.time_in_job(
-            "bash read.bash", bench.size(7, 2), *pe, before=f"export slave\n{before}"
+    starts = {OURS: STARTS[OURS], SSH: STARTS[SSH], "a pipe, on the same host": ""}
+    before = f"export slave\n{CONTROL_MASTER}head -c {mib // 8}M /dev/urandom >random\n"
+    before += "".join(f"{start} cat $PWD/random | cmp - random\n" for start in starts.values())
+    commands = {
+        variant: lab.script(
+            f"read{i}", f"count=$({start} head -c {mib}M /dev/zero | wc -c)\n"
+            f"((count == {mib << 20}))"
         )
+        for i, (variant, start) in enumerate(starts.items())
+    }
+    for variant, times in lab.take_turns(commands, bench.size(5, 2), *pe, before=before).items():
         table.add(variant, [mib / ms * 1000 for ms in times])
+    bench.at_least("stdout: times as fast as ssh", table.quotient(OURS, SSH), 2)
 
 
 def run(bench: Bench) -> None:
-    with bench.lab(2) as lab:
+    hosts = bench.size(8, 2)
+    pe = ("-pe", "tether", str(hosts * SLOTS))
+    with bench.lab(hosts, slots=SLOTS) as lab:
         lab.add_qtether_pe("tether")
-        lab.gelab("sshd", "n1", "n2")
-        latency(bench, lab)
-        throughput(bench, lab)
+        lab.gelab("sshd", *(f"n{i + 1}" for i in range(hosts)))
+        throughput(bench, lab, pe)
+        latency(bench, lab, pe, slurm.start_slurm(lab, hosts, SLOTS))

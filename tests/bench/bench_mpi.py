@@ -1,46 +1,38 @@
-"""mpirun of a hello program, one rank a host, and a whole job around it."""
+"""mpirun of a hello program, one rank a host, beside the same ranks on one host."""
 
-import shutil
-import time
+from harness import Bench, Lab
+from hello import MPIS, build_hello, checked
 
-from harness import Bench, Lab, Table, require
+SPEED = True
 
-MPIS = {"openmpi": "Open MPI", "mpich": "MPICH"}
+OURS = "qtether"
+ONE_HOST = "the same ranks on one host"
 
-
-def hello(mpi: str, hosts: int) -> str:
-    """A script that fails unless every host answers."""
-    answers = f"mpirun.{mpi} -n {hosts} mpi/hello.{mpi} | cut -d' ' -f6 | sort -u | wc -l"
-    return f"set -o pipefail\ncount=$({answers}) && ((count == {hosts}))\n"
+# Without the job's variables, an MPI knows of no other host.
+ALONE = "env -i PATH=/usr/bin:/bin HOME=$HOME TMPDIR=$TMPDIR OMPI_MCA_rmaps_base_oversubscribe=1"
 
 
-def whole_job(lab: Lab, pe: str, hosts: int) -> float:
-    """Milliseconds from qsub to the job's end, so with the start and stop hooks."""
-    start = time.monotonic()
-    lab.job(hello("openmpi", hosts) * 10, "-pe", pe, str(hosts))
-    return 1000 * (time.monotonic() - start)
-
-
-def measure(
-    bench: Bench, lab: Lab, tables: dict[str, Table], variant: str, pe: str, hosts: int
-) -> None:
-    for mpi in MPIS:
-        (lab.home / "hello.bash").write_text(hello(mpi, hosts))
-        runs = bench.size(10, 2)
-        tables[mpi].add(variant, lab.time_in_job("bash hello.bash", runs, "-pe", pe, str(hosts)))
-    tables["job"].add(variant, [whole_job(lab, pe, hosts) for _ in range(bench.size(3, 1))])
+def mpirun(lab: Lab, mpi: str, ranks: int, alone: bool = False) -> str:
+    command = f"mpirun.{mpi} -n {ranks} mpi/hello.{mpi}"
+    if alone:
+        return lab.script("alone", checked(f"{ALONE} {command}", 1, ranks))
+    return lab.script("spread", checked(command, ranks, ranks))
 
 
 def run(bench: Bench) -> None:
     hosts = bench.size(8, 2)
-    for mpi in MPIS:
-        require(shutil.which(f"mpicc.{mpi}"), f"{MPIS[mpi]} is not installed")
     tables = {mpi: bench.table(f"{MPIS[mpi]} hello on {hosts} hosts", "ms") for mpi in MPIS}
-    tables["job"] = bench.table("a job of ten such Open MPI runs, from qsub to its end", "ms")
     with bench.lab(hosts) as lab:
-        lab.build_mpi()
+        build_hello(lab)
         lab.add_qtether_pe("tether")
-        measure(bench, lab, tables, "qtether", "tether", hosts)
-        measure(bench, lab, tables, "qrsh -inherit, builtin", "rr", hosts)
-        lab.gelab("transport", "ssh")
-        measure(bench, lab, tables, "qrsh -inherit, ssh", "rr", hosts)
+        for mpi, table in tables.items():
+            commands = {OURS: mpirun(lab, mpi, hosts), ONE_HOST: mpirun(lab, mpi, hosts, True)}
+            table.add_all(lab.take_turns(commands, bench.size(15, 2), "-pe", "tether", str(hosts)))
+            what = f"mpirun, {MPIS[mpi]}: times the same ranks on one host"
+            bench.at_most(what, table.quotient(OURS, ONE_HOST), 1.5)
+        for transport in ("builtin", "ssh"):
+            lab.gelab("transport", transport)
+            for mpi, table in tables.items():
+                command, runs = mpirun(lab, mpi, hosts), bench.size(5, 1)
+                times = lab.time_in_job(command, runs, "-pe", "rr", str(hosts))
+                table.add(f"qrsh -inherit, {transport}", times)

@@ -3,7 +3,7 @@
 import json
 import os
 
-from harness import TESTS, Bench, Lab, capture, require
+from harness import TESTS, Bench, Lab, Table, capture, require
 
 REAL = "pbs_tmrsh"
 
@@ -27,12 +27,7 @@ def time_in_job(lab: Lab, start: str, runs: int) -> list[float]:
     return [1000 * seconds for seconds in results[0]["times"]]
 
 
-def run(bench: Bench) -> None:
-    table = bench.table("true on a linked host, on PBS", "ms")
-    if not os.environ.get("PBS_EXEC"):
-        for variant in ("qtether", REAL):
-            table.not_run(variant, "PBS_EXEC does not name an installed OpenPBS")
-        return
+def measure(bench: Bench, table: Table) -> None:
     lab = Lab(f"qt-bench-{os.getpid()}", 4)
     shim = f"{os.environ['QTETHER_PREFIX']}/libexec/qtether/shims/pbs_tmrsh"
     try:
@@ -42,5 +37,13 @@ def run(bench: Bench) -> None:
         table.add(REAL, time_in_job(lab, real, bench.size(100, 5)))
     finally:
         pbslab(lab, "down")
-    ratio = table.ratio(REAL) or 0
-    require(bench.quick or ratio >= 15, f"only {ratio:.0f} times as fast as pbs_tmrsh, not 15")
+
+
+def run(bench: Bench) -> None:
+    table = bench.table("true on a linked host, on PBS", "ms")
+    if os.environ.get("PBS_EXEC"):
+        measure(bench, table)
+    else:
+        for variant in ("qtether", REAL):
+            table.not_run(variant, "PBS_EXEC does not name an installed OpenPBS")
+    bench.at_least("true: times as fast as pbs_tmrsh", table.ratio(REAL), 15)

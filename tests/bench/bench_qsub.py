@@ -55,16 +55,17 @@ def run(bench: Bench) -> None:
         require("refused" in said, f"the shim does not check: {said}")
 
         added, _ = compare(bench, lab, "submitting a serial job", BINARY, SERIAL)
-        require(bench.quick or added < 5, f"the shim adds {added:.1f} ms to a serial job")
+        bench.at_most("a serial job: ms added", added, 5)
         added, plain = compare(bench, lab, "submitting a parallel job", BINARY, PARALLEL)
-        require(bench.quick or added <= 2 * plain, f"it adds {added / plain:.1f} plain qsubs")
+        bench.at_most("a parallel job: plain qsubs added", added / plain, 2)
 
-        # Other groups than @allhosts cost a second qconf.
         add_group(lab, "@big", "n2")
         lab.gelab("queue", "big.q", "@big")
-        compare(bench, lab, "a parallel job, with more host groups", BINARY, PARALLEL)
+        title = "a parallel job, with more host groups"
+        added, plain = compare(bench, lab, title, BINARY, PARALLEL)
+        bench.at_most("the same with more host groups", added / plain, 2)
         added, plain = compare(bench, lab, "the same, with Debian's qsub script", WRAPPER, PARALLEL)
-        require(bench.quick or added <= 2 * plain, f"it adds {added / plain:.1f} plain qsubs")
+        bench.at_most("the same with Debian's script", added / plain, 2)
 
         table = bench.table("plain qsub of a parallel job", "ms")
         [without] = submit(bench, lab, BINARY, f"qsub {PARALLEL}")

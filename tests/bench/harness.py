@@ -2,7 +2,9 @@
 
 A benchmark is a file bench_NAME.py in this folder with a docstring and a function
 run(bench: Bench) -> None. It checks what it measures with require(), so that a fast
-wrong answer is a failure and not a figure.
+wrong answer is a failure and not a figure. It states its targets with at_least() and
+at_most(); a miss fails the run but does not stop it. With SPEED = True it belongs to the group
+"speed".
 """
 
 import json
@@ -85,22 +87,46 @@ class Lab:
             raise Failure(f"{failure}\n{said}") from failure
         return out.read_text()
 
-    def time_in_job(
-        self, command: str, runs: int, *qsub: str, before: str = "", warmup: int = 1
-    ) -> list[float]:
-        """Milliseconds for each of RUNS runs of COMMAND, in one job and without a shell.
+    def take_turns(
+        self, commands: Mapping[str, str], runs: int | Mapping[str, int], *qsub: str,
+        before: str = "", rounds: int = 5,
+    ) -> dict[str, list[float]]:
+        """Milliseconds for RUNS runs of each of COMMANDS, in one job and without a shell.
 
-        Every run must exit 0. BEFORE is a script that runs first; COMMAND may use its
-        variables. $slave names a host of the job other than the master.
+        The commands take turns in ROUNDS rounds, so that a change in the machine's speed meets
+        them all. Each runs once more at first, and every run must exit 0. BEFORE is a script
+        that runs first; a command may use its variables. $slave names a host of the job other
+        than the master.
         """
+        counts = dict.fromkeys(commands, runs) if isinstance(runs, int) else runs
+        turns = [
+            (name, share, int(turn == 0))
+            for turn in range(rounds) for name in commands
+            if (share := len(range(turn, counts[name], rounds)))
+        ]
         output = self.job(
             'slave=$(awk "NR == 2 { print \\$1 }" "$PE_HOSTFILE")\n'
-            f"{{ {before or ':'}\n}} >&2\n"
-            f'hyperfine -N --warmup {warmup} --runs {runs} --export-json times.json "{command}" >&2'
-            "\ncat times.json\n",
+            f"{{ {before or ':'}\n}} >&2\n" + "".join(
+                f"hyperfine -N --style none --warmup {warmup} --runs {share}"
+                f' --export-json times.json "{commands[name]}" >&2\n'
+                "jq -c '.results[0].times' times.json\n"
+                for name, share, warmup in turns
+            ),
             *qsub,
         )
-        return [1000 * seconds for seconds in json.loads(output)["results"][0]["times"]]
+        times: dict[str, list[float]] = {name: [] for name in commands}
+        for (name, _, _), line in zip(turns, output.splitlines(), strict=True):
+            times[name].extend(1000 * seconds for seconds in json.loads(line))
+        return times
+
+    def time_in_job(self, command: str, runs: int, *qsub: str, before: str = "") -> list[float]:
+        """take_turns() for one command."""
+        return self.take_turns({"": command}, runs, *qsub, before=before, rounds=1)[""]
+
+    def script(self, name: str, text: str) -> str:
+        """A command that runs TEXT under bash -e."""
+        (self.home / f"{name}.bash").write_text(text + "\n")
+        return f"bash -e -o pipefail {name}.bash"
 
 
 @dataclass
@@ -112,6 +138,13 @@ class Row:
     @property
     def median(self) -> float:
         return statistics.median(self.samples)
+
+    @property
+    def quartiles(self) -> tuple[float, float]:
+        if len(self.samples) == 1:
+            return self.median, self.median
+        lower, _, upper = statistics.quantiles(self.samples, method="inclusive")
+        return lower, upper
 
 
 @dataclass
@@ -129,18 +162,42 @@ class Table:
     def not_run(self, variant: str, reason: str) -> None:
         self.rows.append(Row(variant, [], reason))
 
-    def ratio(self, variant: str) -> float | None:
-        first = self.rows[0]
-        row = next(row for row in self.rows if row.variant == variant)
-        if not row.samples or not first.samples or first.median == 0:
+    def add_all(self, samples: Mapping[str, Sequence[float]]) -> None:
+        for variant, its in samples.items():
+            self.add(variant, its)
+
+    def quotient(self, above: str, below: str) -> float | None:
+        """One variant's median over another's, or None if either was not run."""
+        rows = {row.variant: row for row in self.rows}
+        if not rows[above].samples or not rows[below].samples or rows[below].median == 0:
             return None
-        return row.median / first.median
+        return rows[above].median / rows[below].median
+
+    def ratio(self, variant: str) -> float | None:
+        return self.quotient(variant, self.rows[0].variant)
+
+
+@dataclass
+class Target:
+    what: str
+    measured: float | None  # None if a peer was not run
+    relation: str
+    bound: float
+
+    @property
+    def met(self) -> bool | None:
+        if self.measured is None:
+            return None
+        if self.relation == "at least":
+            return self.measured >= self.bound
+        return self.measured <= self.bound
 
 
 class Bench:
     def __init__(self, quick: bool) -> None:
         self.quick = quick
         self.tables: list[Table] = []
+        self.targets: list[Target] = []
 
     def size(self, full: int, quick: int) -> int:
         """FULL, or QUICK under --quick, which only shows that a benchmark works."""
@@ -149,6 +206,12 @@ class Bench:
     def table(self, title: str, unit: str) -> Table:
         self.tables.append(Table(title, unit))
         return self.tables[-1]
+
+    def at_least(self, what: str, measured: float | None, bound: float) -> None:
+        self.targets.append(Target(what, measured, "at least", bound))
+
+    def at_most(self, what: str, measured: float | None, bound: float) -> None:
+        self.targets.append(Target(what, measured, "at most", bound))
 
     @contextmanager
     def lab(self, hosts: int, transport: str = "builtin", slots: int = 4) -> Iterator[Lab]:
