@@ -4,8 +4,7 @@
 #include "cmd/doctor/doctor.h"
 #include "lib/base/clock.h"
 #include "lib/sched/gecell.h"
-
-#define HOOK_MARK "/qtether-pe-hook"
+#include "lib/sched/gesite.h"
 
 enum {
     ASK_TIME_MS = 15000,

@@ -22,7 +22,7 @@ static int fitness(const char *name)
                    &ignored) == 0 &&
         queues.len)
         score = 1 + !strcmp(rule, "$round_robin") +
-                (strstr(geobject_get_or(&pe, "start_proc_args", ""), HOOK_MARK) ? 2 : 0);
+                (strstr(geobject_get_or(&pe, "start_proc_args", ""), GESITE_HOOK_MARK) ? 2 : 0);
     geobject_free(&pe);
     buf_free(&queues);
     return score;

@@ -22,7 +22,7 @@ static void warn(struct exam *exam, const char *check, const char *subject, cons
 /* Returns whether the PE has the hooks. */
 static bool check_pe(struct exam *exam, const char *name, const struct geobject *pe)
 {
-    bool hooked = strstr(geobject_get_or(pe, "start_proc_args", ""), HOOK_MARK);
+    bool hooked = strstr(geobject_get_or(pe, "start_proc_args", ""), GESITE_HOOK_MARK);
     const char *forks = geobject_get(pe, "daemon_forks_slaves");
 
     if (!strcmp(geobject_get_or(pe, "allocation_rule", ""), "$pe_slots"))
@@ -72,19 +72,6 @@ static void check_pes(struct exam *exam)
     strv_free(&names);
 }
 
-enum transport {
-    TRANSPORT_BUILTIN,
-    TRANSPORT_PAIR,
-    TRANSPORT_OTHER
-};
-
-static enum transport transport_of(const char *value)
-{
-    if (strstr(value, "/qtether-rsh-"))
-        return TRANSPORT_PAIR;
-    return strcasecmp(value, "builtin") ? TRANSPORT_OTHER : TRANSPORT_BUILTIN;
-}
-
 /* Grid Engine's own PAM module is the usual way to give sshd the additional group. */
 static bool sshd_gets_the_group(void)
 {
@@ -105,7 +92,9 @@ static bool sshd_gets_the_group(void)
 static void check_transport(struct exam *exam, const char *host, const char *command,
                             const char *daemon, const struct geobject *global)
 {
-    static const char *const names[] = {"builtin", "qtether's", "another program"};
+    static const char *const names[] = {[TRANSPORT_BUILTIN] = "builtin",
+                                        [TRANSPORT_PAIR] = "qtether's",
+                                        [TRANSPORT_OTHER] = "another program"};
     enum transport ours = transport_of(daemon);
     enum transport site = transport_of(geobject_get_or(global, "rsh_command", "builtin"));
 
@@ -222,5 +211,5 @@ void gridengine_check_here(struct exam *exam)
         json_put_text(findings_add(exam->findings, LEVEL_WARNING, "spool", NULL,
                                    "execd's spool is on %s; execd stalls when that does", kind),
                       "fix", SPOOL_FIX);
-    check_munge(exam, command && transport_of(command) == TRANSPORT_PAIR);
+    check_munge(exam, transport_of(command) == TRANSPORT_PAIR);
 }

@@ -103,6 +103,15 @@ void changes_print(const struct changes *list)
     }
 }
 
+void changes_sum_up(size_t count, bool dry_run)
+{
+    if (!count)
+        puts("Nothing to change.");
+    else
+        printf("%zu change%s %s.\n", count, count == 1 ? "" : "s",
+               dry_run ? "planned and none made" : "made");
+}
+
 void changes_free(struct changes *list)
 {
     for (size_t i = 0; i < list->count; i++)

@@ -46,6 +46,8 @@ struct change *changes_find(const struct changes *list, enum change_kind kind, c
 
 void changes_remove(struct changes *list, enum change_kind kind, const char *name, const char *key);
 void changes_print(const struct changes *list);
+/* Prints the last line of an install or an uninstall. */
+void changes_sum_up(size_t count, bool dry_run);
 void changes_free(struct changes *list);
 
 /* Makes the changes in order; neighbours that alter keys of one object go in one step. If one

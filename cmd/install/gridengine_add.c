@@ -86,7 +86,7 @@ static int hook_procedure(struct site *site, const char *pe, enum guard_stage st
     const char *now = geobject_get_or(site_pe(site, pe), key, "NONE");
     char *own = guard_procedure_site(now);
 
-    if (!own && strstr(now, "/qtether-pe-hook")) {
+    if (!own && strstr(now, GESITE_HOOK_MARK)) {
         strv_addf(&site->notes, "%s of PE %s already calls the hook, and is left as it is.", key,
                   pe);
         return 0;
@@ -265,7 +265,7 @@ static int plan_complex(struct site *site, struct error *err)
 static void plan_sensor(struct site *site)
 {
     const char *now = geobject_get_or(&site->global, "load_sensor", "none");
-    char *own = guard_list_without(now, SITE_SENSOR_MARK);
+    char *own = guard_list_without(now, GESITE_SENSOR_MARK);
 
     if (site->options->load_sensor || own) {
         char *value = guard_list_with(own ? own : now, PATH_SENSOR);

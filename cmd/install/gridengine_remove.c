@@ -181,7 +181,7 @@ static void remove_sensor(struct site *site)
     restore_if_unchanged(site, "load_sensor");
 
     char *own =
-        guard_list_without(geobject_get_or(&site->global, "load_sensor", ""), SITE_SENSOR_MARK);
+        guard_list_without(geobject_get_or(&site->global, "load_sensor", ""), GESITE_SENSOR_MARK);
     if (own)
         site_set_conf(site, "load_sensor", own);
     free(own);

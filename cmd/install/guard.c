@@ -8,6 +8,7 @@
 
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/sched/gesite.h"
 #include "lib/sched/gevalue.h"
 
 /* -p ignores BASH_ENV and exported functions, which a job can set. Without --norc, a bash whose
@@ -108,7 +109,7 @@ char *guard_procedure_site(const char *value)
 {
     size_t prefix = user_prefix(value);
     char *script = NULL;
-    const char *site = split(value + prefix, PROCEDURE_SHELL, "/qtether-pe-hook,", &script);
+    const char *site = split(value + prefix, PROCEDURE_SHELL, GESITE_HOOK_MARK ",", &script);
 
     if (!site)
         return NULL;
@@ -138,7 +139,7 @@ char *guard_rsh(const char *program, const char *site)
 
 char *guard_rsh_site(const char *value)
 {
-    const char *site = split(value, RSH_SHELL, "/qtether-rsh-", NULL);
+    const char *site = split(value, RSH_SHELL, GESITE_PAIR_MARK, NULL);
 
     return site ? xstrdup(*site ? site : "builtin") : NULL;
 }

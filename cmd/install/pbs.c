@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cmd/install/change.h"
 #include "cmd/install/install.h"
 #include "lib/base/clock.h"
 #include "lib/base/io.h"
@@ -168,11 +169,6 @@ static int set_attribute(const char *name, const char *value, struct error *err)
     return result;
 }
 
-static bool differ(const char *a, const char *b)
-{
-    return a && b ? strcmp(a, b) != 0 : a != b;
-}
-
 /* A new hook stays disabled until it is whole, and the mark never stands without it. */
 static int apply(const struct state *now, const struct state *goal, struct error *err)
 {
@@ -182,9 +178,10 @@ static int apply(const struct state *now, const struct state *goal, struct error
         return -1;
     if (goal->script &&
         ((!now->script && qmgr("create " HOOK " enabled=false", NULL, err) < 0) ||
-         (differ(now->script, goal->script) && import_script(goal->script, err) < 0) ||
-         (differ(now->event, goal->event) && set_attribute("event", goal->event, err) < 0) ||
-         (differ(now->enabled, goal->enabled) && set_attribute("enabled", goal->enabled, err) < 0)))
+         (!change_same(now->script, goal->script) && import_script(goal->script, err) < 0) ||
+         (!change_same(now->event, goal->event) && set_attribute("event", goal->event, err) < 0) ||
+         (!change_same(now->enabled, goal->enabled) &&
+          set_attribute("enabled", goal->enabled, err) < 0)))
         return -1;
     if (goal->marked && !now->marked)
         return qmgr("create " MARK " type=boolean", NULL, err);
@@ -207,7 +204,7 @@ static void undo(const struct state *before, struct error *err)
 
 static unsigned print_change(const char *what, const char *before, const char *after)
 {
-    if (!differ(before, after))
+    if (change_same(before, after))
         return 0;
     printf("%s\n  before: %s\n  after:  %s\n", what, before ? before : "(absent)",
            after ? after : "(absent)");
@@ -216,8 +213,9 @@ static unsigned print_change(const char *what, const char *before, const char *a
 
 static unsigned print_changes(const struct state *now, const struct state *goal)
 {
-    const char *another =
-        differ(now->script, goal->script) && goal->script ? "(another version of it)" : TEMPLATE;
+    const char *another = !change_same(now->script, goal->script) && goal->script
+                              ? "(another version of it)"
+                              : TEMPLATE;
     unsigned count =
         print_change(HOOK ": script", now->script ? another : NULL, goal->script ? TEMPLATE : NULL);
 
@@ -252,11 +250,8 @@ static int reach(const struct state *goal, bool dry_run, struct error *err)
 
     if (count && !dry_run)
         result = apply_or_undo(&now, goal, err);
-    if (result == 0 && !count)
-        puts("Nothing to change.");
-    else if (result == 0)
-        printf("%u change%s %s.\n", count, count == 1 ? "" : "s",
-               dry_run ? "planned and none made" : "made");
+    if (result == 0)
+        changes_sum_up(count, dry_run);
     state_free(&now);
     return result;
 }

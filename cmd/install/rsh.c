@@ -18,11 +18,7 @@ enum {
 };
 
 static const char *const keys[] = {"rsh_command", "rsh_daemon"};
-static const char *const programs[] = {
-    PKGLIBEXECDIR "/qtether-rsh-command",
-    PKGLIBEXECDIR "/qtether-rsh-daemon",
-    PKGLIBEXECDIR "/qtether-rsh-session",
-};
+static const char *const programs[] = {PATH_RSH_COMMAND, PATH_RSH_DAEMON, PATH_RSH_SESSION};
 
 static int check_programs(struct site *site, struct error *err)
 {

@@ -224,7 +224,7 @@ void site_sort_pes(const struct site *site, struct strv *hooked, struct strv *ot
     for (size_t i = 0; i < site->pe_names.count; i++) {
         const char *start = geobject_get_or(&site->pes[i], "start_proc_args", "");
 
-        strv_add(strstr(start, "/qtether-pe-hook") ? hooked : others, site->pe_names.v[i]);
+        strv_add(strstr(start, GESITE_HOOK_MARK) ? hooked : others, site->pe_names.v[i]);
     }
     strv_sort(hooked);
     strv_sort(others);
@@ -286,9 +286,5 @@ void site_sum_up(const struct site *site)
 {
     for (size_t i = 0; i < site->notes.count; i++)
         printf("Note: %s\n", site->notes.v[i]);
-    if (!site->committed)
-        puts("Nothing to change.");
-    else
-        printf("%zu change%s %s.\n", site->committed, site->committed == 1 ? "" : "s",
-               site->options->dry_run ? "planned and none made" : "made");
+    changes_sum_up(site->committed, site->options->dry_run);
 }

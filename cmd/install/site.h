@@ -5,8 +5,6 @@
 #include "cmd/install/change.h"
 #include "cmd/install/install.h"
 
-#define SITE_SENSOR_MARK "/qtether-load-sensor"
-
 enum {
     SITE_REPORT_TIME_MAX = 3600
 };

@@ -94,10 +94,7 @@ void reportset_add(struct reportset *set, const struct report *r)
 
 static bool is_cleared(const struct reportset *set, const char *from)
 {
-    for (size_t i = 0; i < set->cleared.count; i++)
-        if (!strcmp(set->cleared.v[i], from))
-            return true;
-    return set->all_cleared;
+    return set->all_cleared || strv_has(&set->cleared, from);
 }
 
 void reportset_reached(struct reportset *set, const char *from)

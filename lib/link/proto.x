@@ -12,7 +12,6 @@ const QT_LEADER = 0;
 const QT_MASTER = 1;
 const QT_NODES_MAX = 65536;
 const QT_DEPTH_MAX = 32;
-const QT_ADDRESSES_MAX = 16;
 const QT_TASKS_MAX = 8192;      /* on one host */
 const QT_DATA_MAX = 131072;     /* in one segment, input or output message */
 const QT_WINDOW_MAX = 2097152;  /* a task's output that may be on its way */

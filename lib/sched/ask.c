@@ -87,7 +87,7 @@ static void finish(struct question *q, pid_t pid, bool drained, uint64_t deadlin
         kill(-pid, SIGKILL);
         reap_by(pid, &status, clock_ms() + KILL_WAIT_MS);
     } else if (got > 0 && q->out.len <= ASK_OUTPUT_MAX) {
-        q->status = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+        q->status = spawn_shell_status(status);
     }
 }
 

@@ -1,6 +1,14 @@
 /* The names by which qtether's parts recognise an installation in a Grid Engine cell. */
 #pragma once
 
+#include <string.h>
+#include <strings.h>
+
+/* What a setting holds if it runs a program of ours, under whatever prefix. */
+#define GESITE_HOOK_MARK "/qtether-pe-hook"
+#define GESITE_PAIR_MARK "/qtether-rsh-"
+#define GESITE_SENSOR_MARK "/qtether-load-sensor"
+
 /* Files in the state directory. jsv_url names the second where the site has a JSV of its own. */
 #define GESITE_RELAY "qtether-relay"
 #define GESITE_RELAY_CHAINED "qtether-relay-chained"
@@ -12,3 +20,20 @@
 
 /* The load sensor's complex. */
 #define GESITE_COMPLEX "qtether_failures"
+
+enum transport {
+    TRANSPORT_UNKNOWN, /* qmaster did not answer in time, or does not answer this host */
+    TRANSPORT_BUILTIN,
+    TRANSPORT_PAIR,
+    TRANSPORT_OTHER
+};
+
+/* VALUE is that of rsh_command or rsh_daemon, or NULL. */
+static inline enum transport transport_of(const char *value)
+{
+    if (!value)
+        return TRANSPORT_UNKNOWN;
+    if (strcasecmp(value, "builtin") == 0)
+        return TRANSPORT_BUILTIN;
+    return strstr(value, GESITE_PAIR_MARK) ? TRANSPORT_PAIR : TRANSPORT_OTHER;
+}

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "lib/base/io.h"
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
 #include "lib/sched/execd.h"
 #include "lib/sched/gecell.h"
-#include "lib/sched/gesite.h"
 
 enum {
     QMASTER_WAIT_MS = 3000,
@@ -44,15 +44,6 @@ struct batch {
 
 /* The batch that new queries join, until the end of this turn of the loop. */
 static struct batch *gathering;
-
-static enum transport transport_of(const char *value)
-{
-    if (!value)
-        return TRANSPORT_UNKNOWN;
-    if (strcasecmp(value, "builtin") == 0)
-        return TRANSPORT_BUILTIN;
-    return strstr(value, "/qtether-rsh-") ? TRANSPORT_PAIR : TRANSPORT_OTHER;
-}
 
 static bool has_no_security_mode(void)
 {
@@ -120,7 +111,7 @@ static const char *matching_command(const char *daemon, const char *configured)
         return configured;
     if (wanted == TRANSPORT_OTHER)
         return strstr(daemon, "sshd") ? "ssh" : "";
-    return wanted == TRANSPORT_BUILTIN ? "builtin" : PKGLIBEXECDIR "/qtether-rsh-command";
+    return wanted == TRANSPORT_BUILTIN ? "builtin" : PATH_RSH_COMMAND;
 }
 
 static void read_transport(struct hopfacts_query *q, const char *text)

@@ -2,15 +2,9 @@
  * Hosts that are asked about together share one call of qconf. */
 #pragma once
 
+#include "lib/sched/gesite.h"
 #include "lib/sched/reach.h"
 #include "plugin/agent/starter.h"
-
-enum transport {
-    TRANSPORT_UNKNOWN, /* qmaster did not answer in time, or does not answer this host */
-    TRANSPORT_BUILTIN,
-    TRANSPORT_PAIR,
-    TRANSPORT_OTHER
-};
 
 struct hopfacts {
     bool plain;  /* the cell has no security mode, so its execds take our handshake */

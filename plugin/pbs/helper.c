@@ -71,7 +71,7 @@ static void on_reaped(void *arg, int status)
     struct helper *h = arg;
 
     h->pid = 0;
-    h->status = WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+    h->status = spawn_shell_status(status);
     timer_soon(h->next);
 }
 
