@@ -168,7 +168,7 @@ void doctor_probe(struct exam *exam, const struct probe_plan *plan, struct strv 
     struct outcome *outcomes = sweep(plan, hosts, 1, GENTLE_IN_FLIGHT);
     struct strv well = {0};
 
-    if (plan->depth != PROBE_TCP)
+    if (plan->depth == PROBE_HANDSHAKE || plan->depth == PROBE_FULL_SIZE)
         check_names(plan, hosts, outcomes);
     for (size_t i = 0; i < hosts->count; i++) {
         const struct outcome *o = &outcomes[i];

@@ -62,6 +62,15 @@ mend() {
     done
 }
 
+@test "doctor takes a MoM whose address has another name first for a MoM" {
+    local hosts=$LAB_DIR/host/n1/hosts before
+    before=$(<"$hosts")
+    printf '%s\n' '10.77.0.2 n2-eth0' "$before" >"$hosts"
+    run lab_on n1 PBS_CONF_FILE="$STANDIN/conf.n1" PBS_SERVER=n1 qtether doctor n2
+    echo "$before" >"$hosts"
+    assert_matches "$output" 'ok +daemon +n2: pbs_mom answers'
+}
+
 @test "what goes wrong on the other host is named" {
     standin_conf n2 /nowhere
     echo 15010 >"$STANDIN/error.n3"
