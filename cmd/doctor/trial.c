@@ -127,8 +127,10 @@ static void submit_and_judge(struct exam *exam, const struct doctor_scheduler *s
     struct error err;
 
     if (statedir_make(trial->directory, &err) < 0 || scheduler->submit(exam, trial, &err) < 0) {
-        findings_add(exam->findings, LEVEL_FAILURE, "job", NULL, "no job was submitted: %s",
-                     err.text);
+        json_t *finding = findings_add(exam->findings, LEVEL_FAILURE, "job", NULL,
+                                       "no job was submitted: %s", err.text);
+        if (geteuid() == 0)
+            json_put_text(finding, "fix", "run this as a user; most sites take no jobs from root");
         return;
     }
     fprintf(stderr, "qtether: waiting for job %s\n", trial->id);

@@ -62,6 +62,8 @@ hang_filesystem() {
 @test "doctor --job says why its job cannot start, and deletes it" {
     run -1 alice doctor --job --pe absent
     assert_matches "$output" 'failure +job +no job was submitted: .*absent'
+    run -1 lab_on head qtether doctor --job
+    assert_matches "$output" 'no job was submitted: .*minimum user id.*fix: run this as a user'
     ge qmod -d all.q
     run alice doctor --job --wait 3s
     ge qmod -e all.q
