@@ -13,6 +13,24 @@ const char *text_skip_bom(const char *text)
     return text_starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
 }
 
+char *text_assigned(const char *text, const char *name)
+{
+    const char *value = "";
+
+    for (const char *line = text_skip_bom(text); *line; line += strcspn(line, "\r\n")) {
+        line += strspn(line, " \t\r\n");
+        if (text_starts_with(line, "export "))
+            line += strlen("export") + strspn(line + strlen("export"), " ");
+        if (text_starts_with(line, name) && line[strlen(name)] == '=')
+            value = line + strlen(name) + 1;
+    }
+    value += strspn(value, " \t");
+    bool quoted = *value == '"' || *value == '\'';
+    size_t len =
+        quoted ? strcspn(value + 1, (char[]){*value, '\r', '\n', '\0'}) : strcspn(value, " \t\r\n");
+    return len ? xstrndup(value + quoted, len) : NULL;
+}
+
 /* Returns the end of the digits at TEXT, or NULL if there are none or they pass MAX. */
 static const char *scan_digits(const char *text, uint64_t max, uint64_t *value)
 {

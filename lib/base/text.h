@@ -11,6 +11,10 @@ bool text_starts_with(const char *text, const char *prefix);
 /* TEXT without a leading UTF-8 byte-order mark. */
 const char *text_skip_bom(const char *text);
 
+/* The value that TEXT, lines of NAME=VALUE as a shell script has them, gives NAME last. It may be
+ * quoted, and is not expanded. NULL if there is none or it is empty. The caller frees it. */
+char *text_assigned(const char *text, const char *name);
+
 /* All of TEXT as a decimal number of at most MAX. */
 bool text_uint(const char *text, uint64_t max, uint64_t *value);
 

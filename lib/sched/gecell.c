@@ -22,26 +22,15 @@
 static char *cell_variable(const char *name, const char *preset)
 {
     const char *value = getenv(name);
-    size_t len = strlen(name);
     struct buf file = {0};
     struct error ignored;
 
     if (value && *value)
         return xstrdup(value);
     io_read_file("/etc/default/gridengine", 65536, &file, &ignored);
-    buf_add(&file, "\n", 1);
-    for (char *line; (line = text_take_line(&file));) {
-        if (text_starts_with(line, name) && line[len] == '=') {
-            char *rest = NULL;
-            const char *word = strtok_r(line + len + 1, "\"' \t", &rest);
-
-            preset = word ? word : preset;
-        }
-    }
-
-    char *copy = xstrdup(preset);
+    char *assigned = text_assigned(buf_str(&file), name);
     buf_free(&file);
-    return copy;
+    return assigned ? assigned : xstrdup(preset);
 }
 
 static char *cell_root(void)

@@ -1,7 +1,6 @@
 #include "lib/sched/pbsconf.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "lib/base/io.h"
 #include "lib/base/text.h"
@@ -9,24 +8,6 @@
 enum {
     CONF_BYTES_MAX = 1 << 20
 };
-
-char *pbs_conf_value(const char *text, const char *name)
-{
-    size_t name_len = strlen(name);
-    const char *value = NULL;
-
-    for (const char *line = text_skip_bom(text); *line; line += strcspn(line, "\r\n")) {
-        line += strspn(line, " \t\r\n");
-        if (!strncmp(line, name, name_len) && line[name_len] == '=')
-            value = line + name_len + 1;
-    }
-    if (!value)
-        return NULL;
-    value += strspn(value, " \t");
-
-    size_t len = strcspn(value, " \t\r\n");
-    return len ? xstrndup(value, len) : NULL;
-}
 
 char *pbs_setting(const char *name)
 {
@@ -39,7 +20,7 @@ char *pbs_setting(const char *name)
     if (given && *given)
         return xstrdup(given);
     if (io_read_file(path ? path : "/etc/pbs.conf", CONF_BYTES_MAX, &text, &err) == 0)
-        value = pbs_conf_value(buf_str(&text), name);
+        value = text_assigned(buf_str(&text), name);
     buf_free(&text);
     return value;
 }

@@ -9,8 +9,5 @@ enum {
  * $PBS_CONF_FILE or /etc/pbs.conf. NULL if it is in neither. The caller frees it. */
 char *pbs_setting(const char *name);
 
-/* The same from the TEXT of a pbs.conf. */
-char *pbs_conf_value(const char *text, const char *name);
-
 /* The port on which MoMs listen, unless a node has its own. */
 unsigned pbs_mom_port(void);

@@ -1,16 +1,16 @@
 /* The two files that PBS leaves on a host: a job's node file, and pbs.conf. */
 #include <string.h>
 
-#include "lib/sched/pbsconf.h"
+#include "lib/base/text.h"
 #include "pe/nodefile.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_as_conf(const char *data, size_t size)
 {
     char *text = xstrndup(data, size);
-    char *value = pbs_conf_value(text, "PBS_EXEC");
+    char *value = text_assigned(text, "PBS_EXEC");
 
-    FUZZ_REQUIRE(!value || (*value && !strpbrk(value, " \t\r\n") && strstr(text, value)));
+    FUZZ_REQUIRE(!value || (*value && !strpbrk(value, "\r\n") && strstr(text, value)));
     free(value);
     free(text);
 }

@@ -144,8 +144,28 @@ START_TEST(letting_go_of_output_gives_no_other_thread_its_descriptors)
 }
 END_TEST
 
+START_TEST(assignments_read_as_a_shell_reads_them)
+{
+    static const struct {
+        const char *text, *value;
+    } cases[] = {
+        {"\357\273\277ROOT=/a", "/a"}, {"ROOT=/a\r\n#ROOT=/b\r\n\tROOT=/c \r\nROOT_X=/d", "/c"},
+        {"ROOT=/a # here\n", "/a"},    {"ROOT=\"/a b\"\r\n", "/a b"},
+        {"export  ROOT='/a'\n", "/a"}, {"ROOT=/a\nROOT=\nHOME=/h\n", NULL},
+        {"ROOT=\"\"", NULL},           {"export ", NULL},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *value = text_assigned(cases[i].text, "ROOT");
+        ck_assert_pstr_eq(value, cases[i].value);
+        free(value);
+    }
+}
+END_TEST
+
 SUITE(base)
 {
+    tcase_add_test(tc, assignments_read_as_a_shell_reads_them);
     tcase_add_test(tc, letting_go_of_output_gives_no_other_thread_its_descriptors);
     tcase_add_test(tc, buffer_keeps_order_while_it_slides_and_grows);
     tcase_add_test(tc, errors_gain_context_and_keep_their_errno);

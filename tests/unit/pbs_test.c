@@ -7,7 +7,6 @@
 #include "lib/base/paths.h"
 #include "lib/sched/job.h"
 #include "lib/sched/mpienv.h"
-#include "lib/sched/pbsconf.h"
 #include "pe/nodefile.h"
 #include "tests/unit/unit.h"
 
@@ -68,18 +67,6 @@ START_TEST(a_bad_node_file_gives_the_line_and_what_was_expected)
     ck_assert_str_eq(err.text, "nodes:3: expected a host name, which cannot hold '$'");
     ck_assert(!nodefile_parse("a\0b\n", 4, "nodes", &err));
     ck_assert_str_eq(err.text, "nodes:1: expected text, found a NUL byte");
-}
-END_TEST
-
-START_TEST(the_last_line_of_pbs_conf_holds)
-{
-    char *value = pbs_conf_value("\357\273\277PBS_EXEC=/a\r\n#PBS_EXEC=/b\r\n\tPBS_EXEC=/c \r\n"
-                                 "PBS_EXEC_X=/d",
-                                 "PBS_EXEC");
-
-    ck_assert_str_eq(value, "/c");
-    ck_assert(!pbs_conf_value("PBS_EXEC=\nPBS_HOME=/h\n", "PBS_EXEC"));
-    free(value);
 }
 END_TEST
 
@@ -181,7 +168,6 @@ SUITE(pbs)
     tcase_add_loop_test(tc, node_files_give_hosts_slots_and_node_ids, 0, COUNT_OF(node_files));
     tcase_add_test(tc, a_large_node_file_keeps_its_ids);
     tcase_add_test(tc, a_bad_node_file_gives_the_line_and_what_was_expected);
-    tcase_add_test(tc, the_last_line_of_pbs_conf_holds);
     tcase_add_test(tc, only_the_first_host_of_a_pbs_job_may_lead);
     tcase_add_test(tc, variables_from_the_other_scheduler_are_seen_through);
     tcase_add_test(tc, open_mpi_gets_this_jobs_node_file_unless_the_user_has_chosen);
