@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cmd/table.h"
 #include "cmd/verbs.h"
 #include "lib/base/settings.h"
 #include "lib/base/text.h"
@@ -58,5 +59,5 @@ int config_main(int argc, char **argv)
     else
         print_settings(&settings, &origins);
     strv_free(&origins);
-    return result < 0 ? EXIT_QTETHER : 0;
+    return finish_output(result < 0 ? EXIT_QTETHER : 0);
 }

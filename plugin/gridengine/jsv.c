@@ -8,8 +8,14 @@
 #include <string.h>
 
 #include "lib/base/error.h"
+#include "lib/base/io.h"
+#include "lib/base/text.h"
 #include "lib/sched/gesite.h"
 #include "lib/sched/mpienv.h"
+
+enum {
+    RECORD_MAX = 16 << 20
+};
 
 static bool matches_any(const char *request, const json_t *names)
 {
@@ -41,19 +47,34 @@ static void print_additions(void)
     strv_free(&added);
 }
 
+static json_t *read_record(const char *path, struct error *err)
+{
+    struct buf text = {0};
+    json_error_t problem;
+    json_t *record = NULL;
+
+    if (io_read_file(path, RECORD_MAX, &text, err) == 0 &&
+        !(record = json_loads(text_skip_bom(buf_str(&text)), 0, &problem)))
+        error_set(err, "%s: %s", path, problem.text);
+    buf_free(&text);
+    return record;
+}
+
 int main(int argc, char **argv)
 {
-    json_error_t problem;
+    struct error err;
 
     if (argc != 3) {
         fputs("Usage: qtether-jsv RECORD PE\n'qtether install gridengine' sets it up.\n", stderr);
         return EXIT_USAGE;
     }
 
-    json_t *record = json_load_file(argv[1], 0, &problem);
+    json_t *record = read_record(argv[1], &err);
     int status = 0;
     if (json_integer_value(json_object_get(record, "version")) != GESITE_RECORD_VERSION) {
-        fprintf(stderr, "qtether: %s: %s\n", argv[1], record ? "unknown version" : problem.text);
+        if (record)
+            error_set(&err, "%s: unknown version", argv[1]);
+        error_print(&err);
         status = EXIT_QTETHER;
     } else if (matches_any(argv[2], json_object_get(record, "hooked_pes")) &&
                !matches_any(argv[2], json_object_get(record, "other_pes"))) {

@@ -43,6 +43,7 @@ values() {
     QTETHER_CONFIG=wide.conf run -125 qtether config
     assert_contains "$output" 'save it as UTF-8'
     run -2 qtether config extra
+    run -125 sh -c 'qtether config >/dev/full'
 }
 
 @test "qtether.conf shows every key with its default" {
@@ -68,6 +69,7 @@ values() {
         grep -qx ".It Cm $verb" "$man/qtether.1" || fail "qtether(1) lacks $verb"
         run -0 qtether "$verb" --help
         assert_contains "$output" Example
+        assert_equal "$(qtether help "$verb")" "$output"
     done
 }
 
@@ -111,4 +113,12 @@ complete_line() {
     run -2 qtether install pbs --rsh
     run -2 qtether uninstall gridengine --queue all.q
     run -2 qtether install gridengine --pe
+}
+
+@test "the JSV reads a record that was saved with a BOM and CRLF" {
+    local jsv=$QTETHER_PREFIX/libexec/qtether/qtether-jsv sample=$top/tests/samples/gridengine-v1.json
+    { printf '\xef\xbb\xbf' && sed 's/$/\r/' "$sample"; } >edited.json
+    run -0 "$jsv" edited.json rr </dev/null
+    assert_contains "$output" 'ENV ADD HYDRA_LAUNCHER rsh'
+    assert_equal "$output" "$("$jsv" "$sample" rr </dev/null)"
 }
