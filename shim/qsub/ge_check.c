@@ -412,7 +412,8 @@ static void list_instances(struct trial *t, struct strv *hosts)
     for (size_t q = 0; q < t->cluster->queues.count; q++) {
         const struct geobject *queue = &t->cluster->queues.v[q];
 
-        ge_cluster_queue_hosts(t->cluster, queue, &hosts[q]);
+        if (ge_cluster_knows_queue(t->cluster, queue))
+            ge_cluster_queue_hosts(t->cluster, queue, &hosts[q]);
         t->instances =
             xreallocarray(t->instances, t->count + hosts[q].count + 1, sizeof *t->instances);
         for (size_t i = 0; i < hosts[q].count; i++)
@@ -459,4 +460,5 @@ void ge_verdict_free(struct ge_verdict *verdict)
 {
     strv_free(&verdict->obstacles);
     strv_free(&verdict->warnings);
+    *verdict = (struct ge_verdict){0};
 }

@@ -15,7 +15,9 @@ struct ge_verdict {
     bool kernel_execs; /* every queue that it can get runs the script by its #! line */
 };
 
+/* A queue whose host groups have not been read is left out. */
 void ge_check(const struct ge_cluster *cluster, const struct ge_request *request,
               struct ge_verdict *verdict);
 
+/* Leaves VERDICT empty. */
 void ge_verdict_free(struct ge_verdict *verdict);

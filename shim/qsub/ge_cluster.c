@@ -150,6 +150,35 @@ static void add_groups_requested(const struct strv *queues, struct strv *groups)
     }
 }
 
+/* Frees GROUPS. */
+static bool knows_all(const struct ge_cluster *c, struct strv *groups)
+{
+    bool all = true;
+
+    for (size_t i = 0; i < groups->count; i++)
+        all = all && ge_cluster_group(c, groups->v[i]);
+    strv_free(groups);
+    return all;
+}
+
+bool ge_cluster_knows_queue(const struct ge_cluster *c, const struct geobject *queue)
+{
+    struct strv groups = {0};
+
+    for (size_t i = 0; i < queue->values.count; i++)
+        add_groups_named(queue->values.v[i], &groups);
+    return knows_all(c, &groups);
+}
+
+bool ge_cluster_knows_request(const struct ge_cluster *c, const struct ge_request *request)
+{
+    struct strv groups = {0};
+
+    add_groups_requested(&request->queues, &groups);
+    add_groups_requested(&request->master_queues, &groups);
+    return knows_all(c, &groups);
+}
+
 /* -shgrp_resolved prints nothing for an empty group, so -shgrp marks where each answer starts. */
 static void add_group_question(struct strv *words, char *group)
 {
@@ -189,8 +218,10 @@ static int fetch(struct ge_cluster *c, const struct strv *words, uint64_t deadli
 }
 
 /* Starting qconf costs far more than one more option, and most sites have only the stock group. */
-static int fetch_first(struct ge_cluster *c, char *pe, uint64_t deadline, struct error *err)
+int ge_cluster_fetch(struct ge_cluster *c, const struct ge_request *request, uint64_t deadline,
+                     struct error *err)
 {
+    char *pe = request->pe;
     struct strv words = {0};
     bool exact = !strpbrk(pe, WILDCARDS);
 
@@ -207,13 +238,11 @@ static int fetch_first(struct ge_cluster *c, char *pe, uint64_t deadline, struct
     return strstr(err->text, "\"" STOCK_GROUP "\" does not exist") ? 0 : -1;
 }
 
-int ge_cluster_fetch(struct ge_cluster *c, const struct ge_request *request, uint64_t deadline,
-                     struct error *err)
+int ge_cluster_fetch_rest(struct ge_cluster *c, const struct ge_request *request, uint64_t deadline,
+                          struct error *err)
 {
     struct strv words = {0};
 
-    if (fetch_first(c, request->pe, deadline, err) < 0)
-        return -1;
     plan_second_question(c, request, &words);
 
     int result = words.count > 1 ? fetch(c, &words, deadline, err) : 0;

@@ -27,10 +27,17 @@ struct ge_cluster {
     size_t group_count;
 };
 
-/* Reads what REQUEST needs: with one qconf, and a second for PE patterns and for host groups
- * other than @allhosts. */
+/* Reads, with one qconf, all that REQUEST needs but the PEs of a pattern and host groups other
+ * than @allhosts. */
 int ge_cluster_fetch(struct ge_cluster *c, const struct ge_request *request, uint64_t deadline,
                      struct error *err);
+/* Reads those, with a second qconf if there are any. */
+int ge_cluster_fetch_rest(struct ge_cluster *c, const struct ge_request *request, uint64_t deadline,
+                          struct error *err);
+
+/* Whether every host group that it names has been read. */
+bool ge_cluster_knows_queue(const struct ge_cluster *c, const struct geobject *queue);
+bool ge_cluster_knows_request(const struct ge_cluster *c, const struct ge_request *request);
 
 /* Adds TEXT, the joined output of qconf's -spl, -sc, -sq, -sp, and -shgrp with -shgrp_resolved. */
 void ge_cluster_parse(struct ge_cluster *c, const char *text);

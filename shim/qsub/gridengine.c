@@ -123,19 +123,35 @@ static bool site_may_rewrite(const struct settings *settings, uint64_t deadline)
     return may;
 }
 
+/* A job that the first answer's queues can run needs no second: more queues can only add room.
+ * Whether CRLF is fatal depends on all of them. */
+static int judge(const struct ge_request *r, bool crlf, uint64_t deadline,
+                 struct ge_verdict *verdict, struct error *err)
+{
+    struct ge_cluster cluster = {0};
+    int result = ge_cluster_fetch(&cluster, r, deadline, err);
+
+    if (result == 0)
+        ge_check(&cluster, r, verdict);
+    if (result == 0 &&
+        (verdict->obstacles.count || crlf || !ge_cluster_knows_request(&cluster, r))) {
+        ge_verdict_free(verdict);
+        result = ge_cluster_fetch_rest(&cluster, r, deadline, err);
+        if (result == 0)
+            ge_check(&cluster, r, verdict);
+    }
+    ge_cluster_free(&cluster);
+    return result;
+}
+
 static int check(void *request, struct submission *s, const struct settings *settings,
                  uint64_t deadline, struct error *err)
 {
     struct reading *reading = request;
-    struct ge_cluster cluster = {0};
     struct ge_verdict verdict = {0};
-    int result = ge_cluster_fetch(&cluster, &reading->request, deadline, err);
-
-    if (result == 0)
-        ge_check(&cluster, &reading->request, &verdict);
-
-    bool grave =
-        verdict.obstacles.count || (verdict.kernel_execs && strstr(buf_str(&s->script), "\r\n"));
+    bool crlf = strstr(buf_str(&s->script), "\r\n");
+    int result = judge(&reading->request, crlf, deadline, &verdict, err);
+    bool grave = verdict.obstacles.count || (verdict.kernel_execs && crlf);
     bool certain = grave && !verdict.doubtful && !reading->request.open_to_change &&
                    !site_may_rewrite(settings, deadline);
     strv_add_all(&s->warnings, verdict.warnings.v);
@@ -143,7 +159,6 @@ static int check(void *request, struct submission *s, const struct settings *set
     s->crlf_is_fatal = certain && verdict.kernel_execs;
     reading->loose = verdict.loose;
     ge_verdict_free(&verdict);
-    ge_cluster_free(&cluster);
     return result;
 }
 

@@ -62,7 +62,7 @@ static bool examine(const struct qsub_dialect *dialect, void *request, struct su
     struct settings settings;
     struct error err;
 
-    if (!s->parallel && !strstr(buf_str(&s->script), "\r\n"))
+    if (!s->parallel && !submission_text_is_foreign(s))
         return true;
     load_settings(&settings, s->pe);
     if (settings.qsub_check == QSUB_CHECK_OFF)
@@ -73,7 +73,7 @@ static bool examine(const struct qsub_dialect *dialect, void *request, struct su
         s->crlf_is_fatal = false;
         strv_addf(&s->warnings, "the request was not checked: %s", err.text);
     }
-    submission_check_line_ends(s);
+    submission_check_text(s);
 
     bool refused = s->refusals.count && settings.qsub_check == QSUB_CHECK_REFUSE;
     for (size_t i = 0; i < s->warnings.count; i++)

@@ -149,14 +149,14 @@ static void merge(struct pbs_request *r, struct pbs_request *directives)
     r->all_variables |= directives->all_variables;
 }
 
-/* Directives count until the first line that is a command. */
+/* Directives count until the first line that is a command, as one with a byte-order mark is. */
 bool pbs_request_read_script(struct pbs_request *r, const char *script, const char *prefix)
 {
     struct pbs_request directives = {0};
     struct buf line = {0};
     bool understood = true;
 
-    for (script = text_skip_bom(script); understood && *script;) {
+    while (understood && *script) {
         const char *start = script + strspn(script, BLANKS);
         bool directive = *prefix && !strchr(prefix, '\n') && text_starts_with(start, prefix);
 

@@ -55,5 +55,7 @@ bool submission_read_script(struct submission *s, const char *path);
  */
 bool submission_read_file(const char *path, struct buf *text);
 
-/* Adds a warning or a refusal if the script has CRLF line ends. */
-void submission_check_line_ends(struct submission *s);
+/* Whether the script has a byte-order mark, or another system's line ends. */
+bool submission_text_is_foreign(struct submission *s);
+/* Adds a warning or a refusal for each of those. */
+void submission_check_text(struct submission *s);

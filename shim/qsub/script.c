@@ -93,9 +93,8 @@ static bool interpreter_ends_in_cr(const char *script)
     return text_starts_with(script + strcspn(script, " \t\r\n"), "\r\n");
 }
 
-void submission_check_line_ends(struct submission *s)
+static void check_crlf(struct submission *s, const char *script)
 {
-    const char *script = buf_str(&s->script);
     const char *crlf = strstr(script, "\r\n");
     size_t line = 1;
 
@@ -103,10 +102,43 @@ void submission_check_line_ends(struct submission *s)
         return;
     for (const char *p = script; p < crlf; p++)
         line += *p == '\n';
-
     bool fatal = s->crlf_is_fatal && interpreter_ends_in_cr(script);
     strv_addf(fatal ? &s->refusals : &s->warnings,
               "line %zu of %s ends in CRLF, as on Windows, so %s; convert it with dos2unix", line,
               s->script_name,
               fatal ? "its interpreter will not be found" : "the shell will misread its last word");
+}
+
+static bool has_bom(const char *script)
+{
+    return text_skip_bom(script) != script;
+}
+
+static bool has_only_cr(const char *script)
+{
+    return strchr(script, '\r') && !strchr(script, '\n');
+}
+
+bool submission_text_is_foreign(struct submission *s)
+{
+    const char *script = buf_str(&s->script);
+
+    return strstr(script, "\r\n") || has_bom(script) || has_only_cr(script);
+}
+
+void submission_check_text(struct submission *s)
+{
+    const char *script = buf_str(&s->script);
+
+    check_crlf(s, script);
+    if (has_bom(script))
+        strv_addf(&s->warnings,
+                  "%s begins with a byte-order mark, so its first line will be taken for a "
+                  "command; convert it with dos2unix",
+                  s->script_name);
+    if (has_only_cr(script))
+        strv_addf(&s->warnings,
+                  "the lines of %s end in CR alone, so it will be read as one line; convert it "
+                  "with mac2unix",
+                  s->script_name);
 }

@@ -84,6 +84,8 @@ passes() {
     run -1 qsub <<<$'#PBS -l select=1:ncpus=5\r\ntrue\r'
     assert_contains "$output" "line 1 of the script on standard input ends in CRLF"
     assert_contains "$output" "the chunk 1:ncpus=5;"
+    run -0 qsub <<<$'\xef\xbb\xbf#!/bin/sh\n#PBS -l select=1:ncpus=5\ntrue'
+    assert_contains "$output" "begins with a byte-order mark"
 }
 
 @test "without the hook the variables join the user's -v, and Open MPI gets a warning" {

@@ -106,6 +106,31 @@ setup() {
     assert_matches "$output" 'warning: line 3 of job.sh ends in CRLF.*dos2unix.\[job.sh\]$'
 }
 
+@test "so are a byte-order mark and lines that end in CR alone" {
+    printf '\xef\xbb\xbf#!/bin/sh\ntrue\n' >job.sh
+    run -0 qsub job.sh </dev/null
+    assert_matches "$output" '^qtether: warning: job.sh begins with a byte-order mark.*\[job.sh\]$'
+    printf '#!/bin/sh\r#$ -pe mpi 2\rtrue\r' >job.sh
+    run -0 qsub job.sh </dev/null
+    assert_matches "$output" '^qtether: warning: the lines of job.sh end in CR alone.*\[job.sh\]$'
+}
+
+@test "other host groups are asked about only if the job may need them" {
+    printf '%s\n' 'qname big.q' 'hostlist @big' 'pe_list mpi' 'slots 4' >>cluster
+    printf '%s\n' '#!/bin/sh' 'echo "$1" >>asked; case $1 in -spl) cat cluster ;;' \
+        '-shgrp) printf "group_name @big\nhostlist n3\nn3\n" ;; esac' >bin/qconf
+    # asked STATUS QSUB_ARGS...: the first option of each qconf.
+    asked() {
+        rm -f asked
+        run "-$1" qsub "${@:2}" -b y x </dev/null || return
+        xargs <asked
+    }
+    assert_equal "$(asked 0 -pe mpi 8)" -spl
+    assert_equal "$(asked 0 -pe mpi 12)" '-spl -shgrp'
+    assert_equal "$(asked 1 -pe mpi 13)" '-spl -shgrp -sconf'
+    assert_equal "$(asked 1 -pe mpi 5 -q '*@@big')" '-spl -shgrp -sconf'
+}
+
 @test "without a real qsub the shim says so" {
     PATH=$SHIMS run -127 "$SHIMS/qsub" -b y x
     assert_contains "$output" 'real qsub'

@@ -25,8 +25,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     buf_add(&s.script, script, strlen(script));
     s.crlf_is_fatal = verdict.kernel_execs;
-    submission_check_line_ends(&s);
-    FUZZ_REQUIRE(s.refusals.count + s.warnings.count == (strstr(script, "\r\n") != NULL));
+    submission_check_text(&s);
+    FUZZ_REQUIRE((s.refusals.count + s.warnings.count > 0) == submission_text_is_foreign(&s));
 
     strv_free(&s.refusals);
     strv_free(&s.warnings);
