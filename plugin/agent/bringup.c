@@ -11,6 +11,7 @@
 #include "plugin/agent/announce.h"
 #include "plugin/agent/door.h"
 #include "plugin/agent/scheduler.h"
+#include "plugin/keeper/keeper.h"
 
 enum {
     KEYS_KEPT = 4,
@@ -208,6 +209,8 @@ static int make_command(struct start *s, struct error *err)
     strv_add(&s->argv, key_fingerprint(n->key)->hex);
     strv_add(&s->argv, addresses);
     strv_addf(&s->argv, "%" PRIu64, n->settings.launch_timeout);
+    if (n->leader_in_job)
+        strv_add(&s->argv, FUSE_ARGUMENT);
     s->request.argv = s->argv.v;
     return 0;
 }

@@ -13,7 +13,6 @@
 #include "plugin/agent/status.h"
 #include "plugin/agent/tasks.h"
 #include "plugin/agent/witness.h"
-#include "plugin/keeper/keeper.h"
 #include "plugin/keeper/sweep.h"
 
 enum {
@@ -199,23 +198,10 @@ static void on_links_closed(void *arg)
     timer_soon(n->ending->timer);
 }
 
-/* With no stop hook to hold it back, the scheduler is already on its way to kill this task and
- * account it as failed. An agent that has nothing to end does not wait to say goodbye. */
-static void exit_if_idle(const struct node *n)
-{
-    struct tree_link_facts links;
-
-    tree_describe(n->tree, &links);
-    if (!links.children && !bringup_busy(n->bringup) && !sweep(0, false))
-        _exit(KEPT_JOB_OVER);
-}
-
 void node_end(struct node *n, bool job_over)
 {
     if (n->ending)
         return;
-    if (job_over && n->leader_in_job && n->id != QT_LEADER)
-        exit_if_idle(n);
     n->job_over = job_over;
     n->ending = xcalloc(1, sizeof *n->ending);
     n->ending->began = loop_now(n->loop);

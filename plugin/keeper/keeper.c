@@ -1,7 +1,8 @@
 /* qtether-keeper agent|leader ARGS...
  *     Keeps an agent or the leader. This is the process that the scheduler sees as its task, and
  *     Grid Engine kills the whole job if a task dies by a signal: so it blocks them all, and
- *     always exits. Whatever becomes of its child, it ends what that child started.
+ *     always exits. Whatever becomes of its child, it ends what that child started. An agent's
+ *     last argument may be --fuse, which is for the keeper: see fuse.h.
  *
  * qtether-keeper hold COMMAND...
  *     Holds the local end of another agent's first hop, such as the real qrsh, whose death would
@@ -19,6 +20,7 @@
 #include "lib/base/io.h"
 #include "lib/base/paths.h"
 #include "lib/base/spawn.h"
+#include "plugin/keeper/fuse.h"
 #include "plugin/keeper/keeper.h"
 #include "plugin/keeper/sweep.h"
 
@@ -111,8 +113,8 @@ static void let_go_of_client(void)
     close(KEPT_LISTENER_FD);
 }
 
-/* ARGV[0] is free for the program's name. */
-static int keep(char *program, char **argv, bool leader)
+/* ARGV[0] is free for the program's name. Frees FUSE, which may be NULL. */
+static int keep(char *program, char **argv, bool leader, struct fuse *fuse)
 {
     int will = memfd_create(WILL_NAME, MFD_CLOEXEC);
     struct spawn s = {
@@ -127,21 +129,35 @@ static int keep(char *program, char **argv, bool leader)
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
     pid_t pid = start(&s, &outcome);
-    if (pid < 0)
+    if (pid < 0) {
+        fuse_disarm(fuse, false);
         return EXIT_QTETHER;
+    }
     if (leader)
         let_go_of_client();
     if (chdir("/") < 0)
         perror("qtether: enter /");
 
+    bool blown = fuse_watch(fuse, pid);
     int status = finish(pid, outcome, program);
-    int code = spawn_shell_status(status);
+    int code = blown ? KEPT_JOB_OVER : spawn_shell_status(status);
+    bool ran = code != EXIT_NOT_FOUND && code != EXIT_CANNOT_RUN;
+    fuse_disarm(fuse, ran);
     end_descendants(code != KEPT_JOB_OVER);
     if (code != KEPT_JOB_OVER && code != KEPT_LEFT)
         announce_death(program, status, will);
     while (code != KEPT_JOB_OVER && wait(NULL) > 0)
         continue; /* for the holders, which the scheduler may end with this task */
-    return code == EXIT_NOT_FOUND || code == EXIT_CANNOT_RUN ? code : 0;
+    return ran ? 0 : code;
+}
+
+static int keep_agent(int argc, char **argv)
+{
+    bool fused = !strcmp(argv[argc - 1], FUSE_ARGUMENT);
+
+    if (fused)
+        argv[argc - 1] = NULL;
+    return keep(PATH_AGENT, argv + 1, false, fused ? fuse_arm() : NULL);
 }
 
 int main(int argc, char **argv)
@@ -155,9 +171,9 @@ int main(int argc, char **argv)
     if (argc > 2 && !strcmp(argv[1], "hold"))
         return hold(argv + 2);
     if (argc > 2 && !strcmp(argv[1], "agent"))
-        return keep(PATH_AGENT, argv + 1, false);
+        return keep_agent(argc, argv);
     if (argc > 2 && !strcmp(argv[1], "leader"))
-        return keep(PATH_LEADER, argv + 1, true);
+        return keep(PATH_LEADER, argv + 1, true, NULL);
     fputs("qtether-keeper is started by qtether, and not by hand; see qtether(1)\n", stderr);
     return EXIT_USAGE;
 }

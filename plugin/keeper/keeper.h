@@ -12,6 +12,7 @@ enum {
     KEPT_LEFT = 3,     /* the job may go on, so the first hops of other agents must too */
 };
 
+#define FUSE_ARGUMENT "--fuse"
 #define WILL_NAME "qtether-will"
 
 /* The process name of "qtether-keeper hold", which sweeps pass over with all that is below it. */

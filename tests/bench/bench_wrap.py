@@ -1,4 +1,4 @@
-"""Jobs without hooks: how often Grid Engine kills an agent before it has ended by itself."""
+"""Jobs without hooks: how many agents' tasks Grid Engine accounts as failed at the end."""
 
 import time
 

@@ -196,29 +196,37 @@ leave_processes='for host in ${hosts[@]}; do
     assert_equal "$job_status" 137
 }
 
-# twenty_first_calls LAST_COMMAND
-twenty_first_calls() {
+# The agents are stopped before the script ends, so none can exit ahead of Grid Engine's kill.
+@test "twenty first calls at once under qtether wrap make one leader, and no failed task" {
+    end_shared_job >/dev/null
+    gelab set execd_params ENABLE_ADDGRP_KILL=true # the default, which kills the leader and each qrsh
     job_id=$(ge_submit -pe bare 8 < <(script '
         for i in {0..19}; do qtether wrap qrsh -inherit ${hosts[i % 8]} echo ran & done | wc -l
         qtether wrap qrsh -inherit $slave true
-        echo up; await 120 test -e counted.$JOB_ID
-        '"$1"))
+        echo up; await 120 test -e counted.$JOB_ID'))
     await 120 ge_printed "$job_id" '^up'
     assert_equal "$(lab_processes | grep -c qtether-leader)" 1
+    mapfile -t agents < <(lab_processes | awk '$4 ~ /qtether-agent$/ { print $3 }')
+    kill -STOP "${agents[@]}"
     touch "$LAB_DIR/home/alice/counted.$job_id"
     ge_wait "$job_id"
     assert_equal "$job_status $job_out" $'0 20\nup'
+    assert_equal "$(ge_acct "$job_id" | cut -d' ' -f3,4 | uniq -c | xargs)" '8 0 0'
+    assert_one_task_a_host "$job_id"
     assert_no_processes
 }
 
-# The first job closes its agents itself, and so may have no failed task at all. The second leaves
-# that to the race that assert_one_task_a_host describes, whose losses bench_wrap.py counts.
-@test "twenty first calls at once under qtether wrap make one leader, and no failed task" {
-    end_shared_job >/dev/null
-    twenty_first_calls "$QTETHER_PREFIX/libexec/qtether/qtether-pe-hook stop"
-    assert_one_task_a_host "$job_id"
-    twenty_first_calls true
-    assert_one_task_a_host "$job_id" 100
+# SIGTSTP is how execd tells a shepherd to kill its task, as for a limit.
+@test "without hooks, a kill of a host's running tasks still ends the job and is accounted" {
+    job_id=$(ge_submit -pe bare 2 < <(script '
+        qtether wrap ssh $slave "hostname; setsid sleep 600" || sleep 600'))
+    await 120 ge_printed "$job_id" '^n'
+    slave=$(ge_output "$job_id")
+    lab_on "$slave" sh -c 'kill -TSTP $(ps -C sge_shepherd -o pid=)'
+    ge_wait "$job_id"
+    assert_equal "$job_status" 137
+    assert_contains "$(ge_acct "$job_id")" "$slave 1.$slave 100 137 "
+    assert_no_processes
 }
 
 @test "array tasks on the same hosts each find their own leader" {

@@ -61,12 +61,11 @@ in_job() {
     echo "$1: $status: $output"
 }
 
-# finish_job [CODE], with CODE as for assert_one_task_a_host
 finish_job() {
     touch end
     ge_wait "$job"
     assert_equal "$job_status" 0
-    assert_one_task_a_host "$job" "$@"
+    assert_one_task_a_host "$job"
     assert_no_processes
 }
 
@@ -112,7 +111,7 @@ suspend_and_continue() {
 
 @test "so it does without the hooks, where the leader is stopped too" {
     PE=rr suspend_and_continue
-    finish_job 100
+    finish_job
 }
 
 @test "the warnings of -notify end no agent" {

@@ -77,7 +77,7 @@ assert_allreduce() {
     mpi_script >"$LAB_DIR/home/alice/mpi.bash"
     ge_job -pe bare 8 <<<'qtether wrap bash -e mpi.bash'
     assert_equal "$job_status" 0
-    assert_one_task_a_host "$job_id" 100
+    assert_one_task_a_host "$job_id"
     assert_allreduce 8 "1 1 1 1 1 1 1 1"
 }
 

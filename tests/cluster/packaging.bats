@@ -61,6 +61,7 @@ SCRIPT
     assert_matches "$job_out" "^sum [0-9]+ on (n1 n1 n2 n2|n2 n2 n1 n1).started"
     slave=$(awk 'NR == 1 { print $NF }' <<<"$job_out")
     assert_contains "$job_out" "$slave $2/libexec/qtether/qtether-agent"
+    assert_one_task_a_host "$id"
 }
 
 @test "a fresh clone, installed in a home directory without root and then removed" {
@@ -111,7 +112,6 @@ install_package() {
     lab_on head /usr/bin/qtether install gridengine --queue all.q
     touch "$LAB_DIR/home/carol/hold"
     meanwhile=install_package main_job carol /usr qsub -pe qtether-rr 4
-    assert_one_task_a_host "$id"
 
     dpkg_everywhere --purge qtether
     ge_job -pe qtether-rr 2 <<<'qrsh -inherit -nostdin n2 hostname'

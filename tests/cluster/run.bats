@@ -41,6 +41,7 @@ $hosts $hosts
     slaves='n\[[1-3][-,][1-3]\]'
     assert_equal "$(grep -cE "^qtether: $slaves: (exec-failed|cwd-missing): " <<<"$job_err")" 2
     assert_equal "$(grep -cE "exec-failed|cwd-missing" <<<"$job_err")" 2
+    assert_one_task_a_host "$job_id"
     assert_no_processes
 }
 

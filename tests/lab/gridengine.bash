@@ -92,14 +92,11 @@ ge_job() {
     job_id=$(ge_submit "$@") && ge_wait "$job_id"
 }
 
-# assert_one_task_a_host JOB [CODE]: the scheduler saw at most one task on each host, and no failure
-# but CODE. Without a stop hook, the agents end only when the script has, and Grid
-# Engine may get there first; it then records 100.
+# assert_one_task_a_host JOB: the scheduler saw at most one task on each host, and no failure.
 assert_one_task_a_host() {
     local records
     records=$(ge_acct "$1")
-    awk -v allowed="${2:-0}" '
-        $2 == "script" ? $3 != 0 : seen[$1]++ || ($3 != 0 && $3 != allowed) { bad = 1 }
+    awk '$3 != 0 || ($2 != "script" && seen[$1]++) { bad = 1 }
         END { exit bad || $0 == "" }' <<<"$records" ||
         fail "expected at most one task a host and none failed:" "$records"
 }

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "lib/base/io.h"
+#include "lib/base/spawn.h"
 #include "lib/link/wire.h"
 #include "lib/sched/reach.h"
 #include "plugin/gridengine/rsh/proof.h"
@@ -64,11 +65,6 @@ static void close_pipe(struct pipe_end *p)
     io_close(&p->fd);
 }
 
-static int shell_status(int status)
-{
-    return WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
-}
-
 static void advance(struct session *s)
 {
     bool has_room = !s->conn || conn_queued(s->conn) < RSH_BUFFER;
@@ -84,7 +80,7 @@ static void advance(struct session *s)
         loop_stop(s->loop);
     } else if (s->reaped && !s->told && s->pipes[1].fd < 0 && s->pipes[2].fd < 0) {
         s->told = true;
-        send_body(s, (qt_body){QT_EXITED, {.exited.status = (u_int)shell_status(s->status)}});
+        send_body(s, (qt_body){QT_EXITED, {.exited.status = (u_int)spawn_shell_status(s->status)}});
     }
 }
 
@@ -124,7 +120,7 @@ static void settle(struct session *s, int status)
     s->reaped = true;
     s->status = status;
     if (WIFSIGNALED(status) && s->parallel && s->provoked)
-        s->status = W_EXITCODE(shell_status(status), 0);
+        s->status = W_EXITCODE(spawn_shell_status(status), 0);
     rsh_task_record(s->status_file,
                     s->status || s->unattended ? s->status : W_EXITCODE(EXIT_SHIM, 0));
 }

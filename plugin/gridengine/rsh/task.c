@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -60,8 +61,10 @@ int rsh_task_status(const char *status_file, int starter_status)
     struct buf text = {0};
     struct error err;
     uint64_t status;
-    bool written = io_read_file(status_file, 16, &text, &err) == 0 &&
-                   text_uint(buf_str(&text), UINT16_MAX, &status);
+    bool found = io_read_file(status_file, 16, &text, &err) == 0;
+    char *lines = buf_str(&text);
+    /* As for the shepherd, the first counts: a keeper may have written ahead of qrsh_starter. */
+    bool written = found && text_uint(strsep(&lines, "\n"), UINT16_MAX, &status);
 
     buf_free(&text);
     if (written)
