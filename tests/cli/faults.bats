@@ -1,111 +1,8 @@
 #!/usr/bin/env bats
-# Killed and stopped processes, full buffers and limits, with real agents on local hosts.
-# shellcheck disable=SC2016
+# Killed processes, full buffers and limits, with real agents on local hosts.
+# shellcheck disable=SC2016,SC2154
 
-load ../lab/common
-
-setup() {
-    export HOME=$BATS_TEST_TMPDIR
-    cd "$HOME" || return
-    stopped=()
-}
-
-teardown() {
-    ((${#stopped[@]} == 0)) || kill -CONT "${stopped[@]}" 2>/dev/null || true
-    [[ -n ${job-} ]] || return 0
-    kill "$job" 2>/dev/null || true
-    await 60 gone "$keeper"
-}
-
-# start_job HOSTS [SETTINGS]: a job that the test's own commands then launch in.
-start_job() {
-    echo "${2-}" >settings
-    QTETHER_CONFIG=$PWD/settings qtether wrap --local-hosts "$1" \
-        sh -c 'echo "$QTETHER_LOCAL_JOB" >job.tmp; mv job.tmp job; exec sleep 600' 3>&- &
-    job=$!
-    await 60 test -e job
-    QTETHER_LOCAL_JOB=$(<job)
-    export QTETHER_LOCAL_JOB
-    leader=$(parent "$(agent local1)" 3)
-    keeper=$(parent "$leader")
-}
-
-on() {
-    timeout 120 qtether-rsh -n "$@" 3>&-
-}
-
-agent() {
-    on "$1" 'echo $PPID'
-}
-
-# parent PID [GENERATIONS]
-parent() {
-    local pid=$1 i
-    for ((i = 0; i < ${2:-1}; i++)); do pid=$(awk '$1 == "PPid:" { print $2 }' "/proc/$pid/status"); done
-    echo "$pid"
-}
-
-state() {
-    awk '$1 == "State:" { print $2 }' "/proc/$1/status" 2>/dev/null
-}
-
-in_state() {
-    [[ $(state "$1") == "$2" ]]
-}
-
-gone() {
-    local pid
-    for pid; do [[ $(state "$pid") == @(|Z) ]] || return; done
-}
-
-stop() {
-    stopped+=("$@")
-    kill -STOP "$@"
-}
-
-# stream HOST: in the background, a task that leaves a daemon and writes for ever. Sets shim, task
-# and daemon. Its stderr goes to the file err.
-stream() {
-    qtether-rsh -n "$1" 'setsid sleep 600 >/dev/null 2>&1 & echo $$ $! >pids.tmp; mv pids.tmp pids
-        while :; do head -c 100000 /dev/zero; sleep 0.02; done' >out 2>err 3>&- &
-    shim=$!
-    await 60 test -e pids -a -s out
-    read -r task daemon <pids
-}
-
-assert_shim_fails() {
-    local status=0
-    await 60 gone "$shim"
-    wait "$shim" || status=$?
-    assert_equal "$status" 255
-    assert_matches "$(<err)" "$1"
-}
-
-# numbers NAME FROM TO: in the background, the numbers to 300000 go from host to host, the second
-# half only once the file "go" exists.
-numbers() {
-    on "$2" qtether-rsh -n "$3" "'seq 150000; until [ -e go ]; do sleep 0.05; done; seq 150001 300000'" \
-        >"$1" 2>"$1.err" &
-    streams+=($!)
-    await 60 grep -qx 150000 "$1"
-}
-
-assert_numbers_arrive() {
-    local pid name
-    touch go
-    for pid in "${streams[@]}"; do wait "$pid" || fail "a stream failed:" "$(cat ./*.err)"; done
-    for name; do seq 300000 | cmp - "$name"; done
-}
-
-# With a fan-out of 2 and hosts linked in this order, the leader has local2 and local3, local2 has
-# local4 and local5, local3 has local6 and local7, and local4 has local8.
-start_tree() {
-    start_job 8 "link = { fanout = 2; $1 };"
-    for i in {2..8}; do agents[i]=$(agent "local$i"); done
-    assert_equal "$(parent "${agents[8]}" 3)" "${agents[4]}"
-    assert_equal "$(parent "${agents[4]}" 3)" "${agents[2]}"
-    assert_equal "$(parent "${agents[2]}" 3)" "$leader"
-}
+load faults
 
 @test "a killed agent is named, its tasks end, and other hosts go on" {
     start_job 3
@@ -144,7 +41,7 @@ start_tree() {
     kill -KILL "$leader"
     assert_shim_fails "qtether: local1: agent-died: the job's leader"
     await 60 gone "$task" "$daemon" "${agents[@]}" "$keeper"
-    run qtether why "${QTETHER_LOCAL_JOB%%/*}"
+    run qtether why "$id"
     assert_contains "$output" "the job's leader was killed by signal 9"
 }
 
@@ -188,77 +85,11 @@ start_tree() {
     assert_contains "$output" "local2: agent-died"
 }
 
-@test "streams go on whole when an agent above them is stopped" {
-    start_tree 'heartbeat = "200ms"; silence = "3s";'
-    numbers down local1 local8
-    numbers across local5 local7
-    stop "${agents[2]}"
-    assert_numbers_arrive down across
-    kill -CONT "${agents[2]}"
-    assert_equal "$(on local2 echo alive)" alive
-}
-
-@test "a stopped agent is told from a cut link, and its tasks outlast the stop" {
-    start_job 2 'link = { heartbeat = "200ms"; silence = "3s"; };'
-    pid=$(agent local2)
-    numbers all local1 local2
-    stop "$pid"
-    await 60 grep -q 'qtether: local2: agent-stalled: ' all.err
-    kill -CONT "$pid"
-    assert_numbers_arrive all
-}
-
-@test "a launch on a silent host fails at its deadline, and never starts" {
-    start_job 2 'link = { heartbeat = "200ms"; silence = "3s"; }; launch = { timeout = "6s"; };'
-    pid=$(agent local2)
-    numbers all local1 local2
-    stop "$pid"
-    await 60 grep -q agent-stalled all.err
-    run -255 on local2 touch ran
-    assert_matches "$output" 'local2: agent-stalled.*task: +not started'
-    kill -CONT "$pid"
-    assert_numbers_arrive all
-    [[ ! -e ran ]]
-}
-
-@test "a host is given up after link.timeout, and ends its tasks when it returns" {
-    start_job 2 'link = { heartbeat = "200ms"; silence = "3s"; timeout = "4s"; };'
-    stream local2
-    pid=$(agent local2)
-    stop "$pid"
-    assert_shim_fails 'local2: agent-stalled: .*waited [0-9]+ s for the link to resume'
-    kill -CONT "$pid"
-    await 60 gone "$pid" "$task" "$daemon"
-}
-
-@test "no deadline passes while all of a job's processes are stopped" {
-    start_job 2 'link = { heartbeat = "200ms"; silence = "4s"; timeout = "1s"; };'
-    pids=("$leader" "$(agent local1)" "$(agent local2)")
-    numbers all local1 local2
-    stop "${pids[@]}"
-    sleep 7
-    kill -CONT "${pids[@]}"
-    assert_numbers_arrive all
-    assert_equal "$(<all.err)" ""
-}
-
-@test "tasks stop and continue with the job's own process" {
-    start_job 2
-    stream local2
-    stop "$job"
-    await 30 in_state "$task" T
-    await 30 in_state "$daemon" T
-    kill -CONT "$job"
-    await 30 in_state "$daemon" S
-    await 30 in_state "$task" S
-    kill "$shim"
-}
-
 @test "a reader that never reads holds up no other task and no heartbeat" {
     start_job 2 'link = { heartbeat = "200ms"; silence = "4s"; timeout = "1s"; };'
     mkfifo pipe
     exec {unread}<>pipe
-    qtether-rsh -n local2 'echo $$ >pid; exec cat /dev/zero' >pipe 2>err 3>&- &
+    QTETHER_LOCAL_JOB=$(<job) qtether-rsh -n local2 'echo $$ >pid; exec cat /dev/zero' >pipe 2>err 3>&- &
     shim=$!
     await 60 test -s pid
     assert_equal "$(on local2 head -c 50M /dev/zero | wc -c)" $((50 << 20))

@@ -26,10 +26,6 @@ finish() {
     wait "$step" && status=0 || status=$?
 }
 
-gone() {
-    [[ $(ps -o stat= -p "$1") != [^Z]* ]]
-}
-
 # has_lines FILE COUNT
 has_lines() {
     (($(wc -l <"$1") >= $2))

@@ -1,42 +1,11 @@
 #!/usr/bin/env bats
 # qtether status, why and doctor on a job of real agents on local hosts.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2154
 
-load ../lab/common
+load job
 
-setup() {
-    export HOME=$BATS_TEST_TMPDIR
-    state=$HOME/.local/state/qtether
-    cd "$HOME" || return
-    stopped=()
-}
-
-teardown() {
-    ((${#stopped[@]} == 0)) || kill -CONT "${stopped[@]}" 2>/dev/null || true
-    [[ -z ${script-} ]] || end_job
-}
-
-# start_job HOSTS [SETTINGS]: sets id and leader. Commands run in it through "inside".
-start_job() {
-    echo "${2-}" >settings
-    QTETHER_CONFIG=$PWD/settings qtether wrap --local-hosts "$1" \
-        sh -c 'qtether-rsh -n local1 true; echo "$QTETHER_LOCAL_JOB" >job; exec sleep 600' 3>&- &
-    script=$!
-    await 60 test -s job
-    id=$(cut -d/ -f1 job)
-    await 60 look '.hosts[0].answered'
-    leader=$(jq .leader_pid status.json)
-}
-
-end_job() {
-    kill "$script" 2>/dev/null || true
-    script=
-    await 60 test ! -e "/proc/$leader"
-}
-
-inside() {
-    QTETHER_LOCAL_JOB=$(<job) timeout 120 "$@" 3>&-
-}
+# In each test's home directory.
+state=.local/state/qtether
 
 # look JQ_CONDITION: fetch the status into status.json and test it. A loaded machine can miss the
 # command's two seconds, so use it with await.
@@ -49,29 +18,24 @@ shows() {
     assert_matches "$("${@:2}" 2>&1)" "$1"
 }
 
-stop() {
-    stopped+=("$@")
-    kill -STOP "$@"
-}
-
 @test "each task's state, CPU and memory include the processes under it" {
     start_job 4 'link = { fanout = 2; };'
-    inside qtether-rsh -n local2 'setsid -w python3 -c "
+    on local2 'setsid -w python3 -c "
 block = b\"x\" * 50_000_000
 while True: pass"; true' &>/dev/null &
-    inside qtether-rsh -n local3 'kill -STOP $$' &>/dev/null &
+    on local3 'kill -STOP $$' &>/dev/null &
     await 60 look '(.hosts[1].tasks[0] | .state == "running" and .cpu_ms > 100 and .rss_bytes > 5e7 and
         .processes >= 2 and .age_ms > 0) and .hosts[2].tasks[0].state == "stopped"'
     jq -e '.hosts[1] | .link.rtt_us > 0 and .link.reconnects == 0 and .memory.available_bytes > 0' status.json
     jq -e '.hosts[3] | .state == "idle" and (.answered | not)' status.json
     await 60 shows 'local2 +up +local[0-9] +[0-9.]+ ms +0 .*local3 +[0-9]+ +stopped' inside qtether status
     # From a task on another host.
-    await 60 shows 'local3 +[0-9]+ +stopped' inside qtether-rsh -n local2 qtether status
+    await 60 shows 'local3 +[0-9]+ +stopped' on local2 qtether status
 }
 
 @test "the JSON keeps the keys of the sample" {
     start_job 1
-    inside qtether-rsh -n local1 sleep 600 &>/dev/null &
+    on local1 sleep 600 &>/dev/null &
     await 60 look '.hosts[0].memory and (.hosts[0].tasks[0] | .state == "sleeping" and .waits_for == null)'
     keys='[paths(type != "object" and type != "array") | join(".")] - ["hosts.0.memory.pressure_percent"] | sort'
     assert_equal "$(jq -c "$keys" status.json)" "$(jq -c "$keys" "$BATS_TEST_DIRNAME/../samples/status-v1.json")"
@@ -81,7 +45,7 @@ while True: pass"; true' &>/dev/null &
     start_job 2
     mkfifo unread
     exec 8<>unread
-    inside qtether-rsh -n local2 $'yes #\e[2J\n\xff' >unread 2>/dev/null 8<&- &
+    on local2 $'yes #\e[2J\n\xff' >unread 2>/dev/null 8<&- &
     await 60 shows 'yes #\?\[2J\?.* +its caller to read its output' inside qtether status
     exec 8<&-
     wait $! || true
@@ -103,7 +67,7 @@ while True: pass"; true' &>/dev/null &
 
 @test "with the leader stopped it gives up, and on another host still shows that host" {
     start_job 2
-    inside qtether-rsh -n local2 'echo "$QTETHER_LOCAL_JOB"' >slave
+    on local2 'echo "$QTETHER_LOCAL_JOB"' >slave
     stop "$leader"
     run -125 inside qtether status
     assert_contains "$output" "agent-stalled: "
@@ -158,7 +122,7 @@ while True: pass"; true' &>/dev/null &
 @test "a job works, and so does status in it, where the state directory cannot be made" {
     touch .local
     start_job 2
-    assert_equal "$(inside qtether-rsh -n local2 echo works)" works
+    assert_equal "$(on local2 echo works)" works
     await 60 shows "Job $id" qtether status "$id"
     run -0 inside qtether doctor --here
     assert_matches "$output" 'warning +log-directory'

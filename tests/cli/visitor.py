@@ -7,14 +7,16 @@ The launch makes the file MARK.
 """
 
 import json
+import re
 import socket
 import ssl
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
-HELLO, SEGMENT = 1, 8
-ATTACH, END_JOB, STATUS, LAUNCH, EXITED = 1, 16, 21, 30, 36
+PROTOCOL = (Path(__file__).parents[2] / "lib/link/proto.x").read_text()
+QT = {name: int(value) for name, value in re.findall(r"QT_(\w+) = (\d+)", PROTOCOL)}
 
 
 def words(*numbers: int) -> bytes:
@@ -27,7 +29,8 @@ def opaque(data: bytes) -> bytes:
 
 def launch(node: int, mark: str) -> bytes:
     argv = opaque(f"touch\0{mark}\0".encode())
-    return opaque(words(node, 1, 0, 0, LAUNCH, 0) + argv + words(0, 0, 0o22, 4096, 1, 0, 0, 0))
+    rest = words(0, 0, 0o22, 4096, 1, 0, 0, 0)
+    return opaque(words(node, 1, 0, 0, QT["LAUNCH"], 0) + argv + rest)
 
 
 def read_until(peer: socket.socket, last: int) -> None:
@@ -55,19 +58,19 @@ def by_ticket(path: str, mark: str) -> None:
     context.load_cert_chain("cert.pem", "key.pem")
     port = int(ticket["addresses"].split(",")[0])
     with context.wrap_socket(socket.create_connection(("127.0.0.1", port), 60)) as peer:
-        as_agent = opaque(words(SEGMENT, 2, 1, 0, 0, 0, 0, 0) + opaque(launch(2, mark)))
-        as_client = opaque(words(0, 0, 0, 0, ATTACH, 1, 2)) + launch(1, mark)
-        end = opaque(words(0, 0, 0, 0, END_JOB))
-        peer.sendall(opaque(words(HELLO, 1, 2, 0)) + as_agent + as_client + end)
-        read_until(peer, STATUS)
+        as_agent = opaque(words(QT["SEGMENT"], 2, 1, 1, 0, 0, 0, 0, 0) + opaque(launch(2, mark)))
+        as_client = opaque(words(0, 0, 0, 0, QT["ATTACH"], 1, 2)) + launch(1, mark)
+        end = opaque(words(0, 0, 0, 0, QT["END_JOB"]))
+        peer.sendall(opaque(words(QT["HELLO"], 1, 2, 0)) + as_agent + as_client + end)
+        read_until(peer, QT["STATUS"])
 
 
 def by_socket(name: str, mark: str) -> None:
     with socket.socket(socket.AF_UNIX) as peer:
         peer.settimeout(60)
         peer.connect("\0" + name)
-        peer.sendall(opaque(words(0, 0, 0, 0, ATTACH, 1, 2)) + launch(1, mark))
-        read_until(peer, EXITED)
+        peer.sendall(opaque(words(0, 0, 0, 0, QT["ATTACH"], 1, 2)) + launch(1, mark))
+        read_until(peer, QT["EXITED"])
 
 
 if __name__ == "__main__":

@@ -40,6 +40,12 @@ await() {
     done
 }
 
+# gone PID...: each has ended, though it may not have been reaped.
+gone() {
+    local pid
+    for pid; do [[ $(ps -o stat= -p "$pid") != [^Z]* ]] || return; done
+}
+
 # assert_equal ACTUAL EXPECTED
 assert_equal() {
     [[ $1 == "$2" ]] || fail "expected: $2" "     got: $1"
