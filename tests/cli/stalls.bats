@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Stopped processes, with real agents on local hosts.
+# Starts first, since it waits out timeouts.
 # shellcheck disable=SC2016,SC2154
 
 load faults

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2154
 
 load ../lab/gridengine
+load syslog
 
 make_site_files() {
     mkdir "$LAB_DIR/site"
@@ -346,19 +347,6 @@ assert_ports_within() {
     assert_contains "$output" 'running parallel jobs (1)'
     site install --pe mpi --rsh --force --dry-run
     assert_as_before
-}
-
-# start_syslog HOST: give HOST a /dev of its own, whose log socket writes to $LAB_DIR/syslog.
-start_syslog() {
-    lab_on "$1" sh -ec 'cp -ax /dev /run && rm -f /run/dev/log && mount --rbind /dev/shm /run/dev/shm
-        mount --rbind /run/dev /dev'
-    lab_on "$1" setsid -f python3 -c 'import os, socket
-log = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-os.umask(0)
-log.bind("/run/dev/log")
-while True:
-    print(log.recv(4096).decode(), flush=True)' >>"$LAB_DIR/syslog" 2>&1 </dev/null 3>&-
-    await 60 lab_on "$1" test -S /dev/log
 }
 
 in_alarm() { [[ $(ge qselect -qs a 2>/dev/null) == "$1" ]]; }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Running jobs under network faults, on a real Grid Engine with the rsh pair.
+# Starts first, since it waits out long faults.
 # shellcheck disable=SC2016,SC2154
 
 load ../lab/gridengine

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2154
 
 load ../lab/gridengine
+load syslog
 
 setup_file() {
     ge_start 3 || return 0
@@ -93,12 +94,15 @@ hang_filesystem() {
     await 120 look "$job" '.hosts[0].tasks[0].state == "sleeping"'
 }
 
+# Until then, a job logs its wait for the pair as a retry on every host.
+pair_has_settled() {
+    (($(ge qconf -sconf | grep -oP 'QTETHER_RSH_SETTLES=\K[0-9]+') < EPOCHSECONDS))
+}
+
 @test "a lasting fault reaches doctor --job, why and syslog" {
+    await 60 pair_has_settled
     settings 'launch = { timeout = "8s"; on_failure = "error"; };'
-    for host in n1 n2 n3; do
-        lab_on $host python3 "$BATS_TEST_DIRNAME/syslog_sink.py" >>"$LAB_DIR/syslog" 2>&1 3>&- &
-        await 60 grep -qx "listening on $host" "$LAB_DIR/syslog"
-    done
+    for host in n1 n2 n3; do start_syslog $host; done
     for host in n1 n2; do lab_fault $host output ip daddr 10.77.0.3 tcp dport 6445 reject with tcp reset; done
     for host in n1 n2; do ge_submit -pe tether 3 -masterq all.q@$host <<<true; done
     ge qconf -mattr queue seq_no '0,[n3=9]' all.q
