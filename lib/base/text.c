@@ -25,10 +25,11 @@ char *text_assigned(const char *text, const char *name)
             value = line + strlen(name) + 1;
     }
     value += strspn(value, " \t");
-    bool quoted = *value == '"' || *value == '\'';
-    size_t len =
-        quoted ? strcspn(value + 1, (char[]){*value, '\r', '\n', '\0'}) : strcspn(value, " \t\r\n");
-    return len ? xstrndup(value + quoted, len) : NULL;
+    const char *ends = " \t\r\n";
+    if (*value == '"' || *value == '\'')
+        ends = *value++ == '"' ? "\"\r\n" : "'\r\n";
+    size_t len = strcspn(value, ends);
+    return len ? xstrndup(value, len) : NULL;
 }
 
 /* Returns the end of the digits at TEXT, or NULL if there are none or they pass MAX. */

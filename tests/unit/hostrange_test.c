@@ -69,14 +69,6 @@ START_TEST(bad_ranges_are_named)
 }
 END_TEST
 
-static bool has(const struct strv *names, const char *name)
-{
-    for (size_t i = 0; i < names->count; i++)
-        if (!strcmp(names->v[i], name))
-            return true;
-    return false;
-}
-
 START_TEST(expanding_undoes_compressing)
 {
     unsigned seed = 11;
@@ -96,10 +88,10 @@ START_TEST(expanding_undoes_compressing)
         hostrange_compress((const char *const *)names.v, names.count, &range);
         ck_assert_int_eq(hostrange_expand(buf_str(&range), &again, &err), 0);
         for (size_t i = 0; i < names.count; i++)
-            if (!has(&again, names.v[i]))
+            if (!strv_has(&again, names.v[i]))
                 ck_abort_msg("%s lacks %s", range.data, names.v[i]);
         for (size_t i = 0; i < again.count; i++)
-            if (!has(&names, again.v[i]))
+            if (!strv_has(&names, again.v[i]))
                 ck_abort_msg("%s adds %s", range.data, again.v[i]);
         strv_free(&names);
         strv_free(&again);
