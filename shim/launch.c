@@ -17,6 +17,7 @@ enum {
     TASK_TAG = 1,
     OUTPUT_WINDOW = 1 << 20,
     CREDIT_STEP = OUTPUT_WINDOW / 4,
+    BULK = 32768, /* in one message: the task writes faster than we are woken */
 
     /* After a signal that asks us to end: how long we wait for a host or a reader that is stuck. */
     PATIENCE_MS = 3000
@@ -34,6 +35,7 @@ struct pump {
     bool started;
     bool host_in_trouble; /* a notice was the last that we heard */
     bool output_idle;
+    bool bulk;
     size_t credit_owed;
     size_t notice_bytes; /* queued, and not the task's */
 
@@ -139,12 +141,47 @@ static void on_started(struct pump *p, const qt_started *started)
         streams_allow_input(p->streams, started->credit);
 }
 
-static void on_output(struct pump *p, qt_output *output)
+/* Notices pass through the same queue as output, and earn the task no credit. */
+static void return_credit(struct pump *p, size_t written)
+{
+    size_t ours = MIN(written, p->notice_bytes);
+
+    p->notice_bytes -= ours;
+    p->credit_owed += written - ours;
+    if (p->credit_owed >= CREDIT_STEP) {
+        send_to_task(p, (qt_body){QT_CREDIT, {.credit = (unsigned)p->credit_owed}});
+        p->credit_owed = 0;
+    }
+    if (written > ours)
+        p->progress_ms = clock_ms();
+}
+
+static ssize_t divert_output(void *arg, int socket, size_t len)
+{
+    struct pump *p = arg;
+    bool queued;
+    ssize_t n = streams_splice(p->streams, socket, len, &queued);
+
+    if (n <= 0)
+        return n;
+    p->host_in_trouble = false;
+    if (queued)
+        p->output_idle = false;
+    else
+        return_credit(p, (size_t)n);
+    return n;
+}
+
+static void on_output(struct pump *p, const qt_output *output)
 {
     streams_write(p->streams, output->stream == 2 ? STDERR_FILENO : STDOUT_FILENO,
                   output->data.qt_data_val, output->data.qt_data_len);
-    output->data = (qt_data){0};
     p->output_idle = false;
+    if (!p->bulk && output->data.qt_data_len >= BULK) {
+        p->bulk = true;
+        if (streams_expect_bulk())
+            client_divert_stdout(p->client, divert_output, p);
+    }
 }
 
 static void on_exited(struct pump *p, const qt_exited *exited)
@@ -169,13 +206,13 @@ static void on_notice(struct pump *p, const struct report *r)
     struct buf line = {0};
 
     report_format_line(r, &line);
-    streams_write(p->streams, STDERR_FILENO, xstrndup(line.data, line.len), line.len);
+    streams_write(p->streams, STDERR_FILENO, line.data, line.len);
     p->notice_bytes += line.len;
     p->output_idle = false;
     buf_free(&line);
 }
 
-static void on_message(struct pump *p, qt_msg *msg)
+static void on_message(struct pump *p, const qt_msg *msg)
 {
     struct report r;
 
@@ -235,21 +272,6 @@ static void on_output_failure(struct pump *p, const struct streams_news *news)
         fail_with_errno(p, news->output_errno,
                         news->output_fd == STDOUT_FILENO ? "write to stdout" : "write to stderr");
     p->over = p->output_idle = true;
-}
-
-/* Notices pass through the same queue as output, and earn the task no credit. */
-static void return_credit(struct pump *p, size_t written)
-{
-    size_t ours = MIN(written, p->notice_bytes);
-
-    p->notice_bytes -= ours;
-    p->credit_owed += written - ours;
-    if (p->credit_owed >= CREDIT_STEP) {
-        send_to_task(p, (qt_body){QT_CREDIT, {.credit = (unsigned)p->credit_owed}});
-        p->credit_owed = 0;
-    }
-    if (written > ours)
-        p->progress_ms = clock_ms();
 }
 
 static void take_stream_news(struct pump *p)

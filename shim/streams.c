@@ -1,10 +1,13 @@
 #include "shim/streams.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 #include <unistd.h>
@@ -14,14 +17,16 @@
 
 enum {
     THREAD_STACK = 256 << 10, /* the default counts 8 MiB or more against h_vmem */
+    PIPE_BULK = 256 << 10,    /* 64 slots, which hold about 1 MiB of a socket's large pages */
+    HEAP_KEPT = 4 << 20,
     BACKGROUND_POLL_MS = 250
 };
 
 struct piece {
     STAILQ_ENTRY(piece) next;
     int fd;
-    char *data;
     size_t len;
+    char data[];
 };
 
 struct streams {
@@ -73,7 +78,6 @@ static void *write_pieces(void *arg)
         s->news.written += p->len;
         s->news.output_errno = errnum;
         s->news.output_fd = p->fd;
-        free(p->data);
         free(p);
         eventfd_write(s->wake, 1);
     }
@@ -160,11 +164,12 @@ static int start_thread(struct streams *s, void *(*run)(void *))
     return errnum;
 }
 
-void streams_write(struct streams *s, int fd, char *data, size_t len)
+void streams_write(struct streams *s, int fd, const char *data, size_t len)
 {
-    struct piece *p = xcalloc(1, sizeof *p);
+    struct piece *p = xcheck(malloc(sizeof *p + len));
 
-    *p = (struct piece){.fd = fd, .data = data, .len = len};
+    *p = (struct piece){.fd = fd, .len = len};
+    memcpy(p->data, data, len);
     pthread_mutex_lock(&s->lock);
     STAILQ_INSERT_TAIL(&s->queue, p, next);
     if (!s->has_writer) {
@@ -174,6 +179,37 @@ void streams_write(struct streams *s, int fd, char *data, size_t len)
     }
     pthread_mutex_unlock(&s->lock);
     pthread_cond_signal(&s->can_write);
+}
+
+bool streams_expect_bulk(void)
+{
+    int size = fcntl(STDOUT_FILENO, F_GETPIPE_SZ);
+
+    /* Or malloc() would fetch fresh pages from the kernel for nearly every piece. */
+    mallopt(M_MMAP_THRESHOLD, HEAP_KEPT);
+    mallopt(M_TRIM_THRESHOLD, HEAP_KEPT);
+    if (size < 0)
+        return false;
+    if (size < PIPE_BULK)
+        fcntl(STDOUT_FILENO, F_SETPIPE_SZ, PIPE_BULK);
+    signal(SIGPIPE, SIG_IGN);
+    return true;
+}
+
+/* If splice() fails, for whatever reason, the writing thread waits or finds the error again. */
+ssize_t streams_splice(struct streams *s, int socket, size_t len, bool *queued)
+{
+    static char data[QT_DATA_MAX];
+
+    pthread_mutex_lock(&s->lock);
+    bool idle = STAILQ_EMPTY(&s->queue) && !s->news.output_errno;
+    pthread_mutex_unlock(&s->lock);
+
+    ssize_t n = idle ? splice(socket, NULL, STDOUT_FILENO, NULL, len, SPLICE_F_NONBLOCK) : -1;
+    *queued = n < 0;
+    if (*queued && (n = read(socket, data, MIN(len, sizeof data))) > 0)
+        streams_write(s, STDOUT_FILENO, data, (size_t)n);
+    return n;
 }
 
 void streams_allow_input(struct streams *s, size_t len)

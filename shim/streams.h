@@ -4,7 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
+#include <sys/types.h>
 
 #include "lib/base/buf.h"
 
@@ -28,9 +28,15 @@ struct streams *streams_create(void);
 int streams_fd(const struct streams *s);
 void streams_take_news(struct streams *s, struct streams_news *news);
 
-/* Queues DATA, which came from malloc() and is freed here, for FD. Order is kept across
- * descriptors. The caller bounds the queue. */
-void streams_write(struct streams *s, int fd, char *data, size_t len);
+/* Queues a copy of DATA for FD. Order is kept across descriptors. The caller bounds the queue. */
+void streams_write(struct streams *s, int fd, const char *data, size_t len);
+
+/* Prepares for much output. Returns whether streams_splice() may be used: stdout must be a pipe. */
+bool streams_expect_bulk(void);
+
+/* Moves up to LEN bytes from SOCKET to stdout, and returns as read() does. If the pipe has room
+ * they go at once, with no copy and no news. Otherwise they are QUEUED as by streams_write(). */
+ssize_t streams_splice(struct streams *s, int socket, size_t len, bool *queued);
 
 /* Lets LEN more bytes be read from stdin. */
 void streams_allow_input(struct streams *s, size_t len);

@@ -23,7 +23,7 @@ void buf_drop(struct buf *b, size_t n);
 /* DATA as a C string. The NUL is not counted in LEN. */
 NEVER_NULL char *buf_str(struct buf *b);
 
-/* Gives back the memory of an empty buffer that once was large. */
+/* Gives back the memory of a buffer that is empty. */
 void buf_trim(struct buf *b);
 
 /* Leaves B empty and usable. */

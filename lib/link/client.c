@@ -14,6 +14,7 @@
 
 enum {
     READ_MAX = 256 * 1024,
+    DIVERT_LEAST = 8192,
     ATTACH_S = 60,
     END_S = 60,
     OPEN_TRIES = 50
@@ -26,6 +27,10 @@ struct client {
     bool over;
     unsigned host_node;
     char host[256];
+
+    ssize_t (*divert)(void *arg, int fd, size_t len);
+    void *divert_arg;
+    size_t to_divert, padding; /* what is left of a diverted record */
 };
 
 void client_close(struct client *c)
@@ -78,11 +83,40 @@ void client_flush(struct client *c)
         buf_drop(&c->out, c->out.len); /* the read that follows finds the end */
 }
 
+void client_divert_stdout(struct client *c, ssize_t (*take)(void *arg, int fd, size_t len),
+                          void *arg)
+{
+    c->divert = take;
+    c->divert_arg = arg;
+}
+
+/* Never reads past a record's head, so that the data behind it can stay on the socket. */
+static ssize_t read_diverting(struct client *c)
+{
+    if (!c->to_divert && (c->to_divert = wire_take_stdout_head(&c->in, DIVERT_LEAST)))
+        c->padding = RNDUP(c->to_divert) - c->to_divert;
+    while (c->to_divert) {
+        ssize_t taken = c->divert(c->divert_arg, c->fd, c->to_divert);
+
+        if (taken <= 0)
+            return taken;
+        c->to_divert -= (size_t)taken;
+    }
+
+    size_t wanted = c->padding + wire_until_next_head(&c->in);
+    ssize_t n = io_read_some(c->fd, &c->in, MIN(wanted, READ_MAX));
+    size_t skipped = MIN(c->padding, c->in.len);
+
+    buf_drop(&c->in, skipped);
+    c->padding -= skipped;
+    return n;
+}
+
 void client_pump(struct client *c)
 {
     client_flush(c);
 
-    ssize_t n = io_read_some(c->fd, &c->in, READ_MAX);
+    ssize_t n = c->divert ? read_diverting(c) : io_read_some(c->fd, &c->in, READ_MAX);
     c->over |= n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR);
 }
 

@@ -46,8 +46,13 @@ void client_flush(struct client *c);
 /* client_flush(), and reads what has come. */
 void client_pump(struct client *c);
 
+/* From now on, large OUTPUT on stdout is no message: client_pump() leaves its bytes on the socket
+ * for TAKE, which reads up to LEN of them and returns as read() does. For a client of one task. */
+void client_divert_stdout(struct client *c, ssize_t (*take)(void *arg, int fd, size_t len),
+                          void *arg);
+
 /* Returns 1 with a message for wire_free_msg(), 0 if there is none yet, or -1 once the connection
- * is over and all that came was taken. */
+ * is over and all that came was taken. The bytes of an OUTPUT last until the next read. */
 int client_next(struct client *c, qt_msg *msg);
 
 /* The same, waiting up to TIMEOUT_MS, or for ever if it is negative. A signal returns 0. */

@@ -12,6 +12,7 @@
 enum {
     HANDSHAKE_BYTES_MAX = 8192,
     RECORD = 16384,         /* TLS's largest */
+    READ_FIRST = 4096,      /* a stream that fills its reads gets larger ones */
     READ_MAX = 256 * 1024,  /* in one turn, so that other streams get theirs */
     SEAL_AHEAD = 256 * 1024 /* encrypted and waiting for the socket */
 };
@@ -28,7 +29,7 @@ struct conn {
     struct buf in, out, raw_in, raw_out;
     SSL *session;
     struct fingerprint peer;
-    size_t handshake_bytes;
+    size_t handshake_bytes, read_size;
     bool handshaking, reading, closing;
     bool fresh; /* the owner has not seen all that is in IN or RAW_IN */
     int ended;  /* -1 while open, then 0 or an errno */
@@ -97,11 +98,13 @@ static void check_tls(struct conn *c, int result)
 
 static void receive(struct conn *c)
 {
-    size_t max = c->handshaking ? HANDSHAKE_BYTES_MAX - c->handshake_bytes : READ_MAX;
+    size_t max = c->handshaking ? HANDSHAKE_BYTES_MAX - c->handshake_bytes : c->read_size;
     ssize_t n = io_read_some(c->fd, c->session ? &c->raw_in : &c->in, max);
 
     if (n > 0) {
         c->fresh = true;
+        if ((size_t)n == c->read_size)
+            c->read_size = MIN(4 * c->read_size, READ_MAX);
         c->handshake_bytes += c->handshaking ? (size_t)n : 0;
     } else if (n == 0) {
         end(c, 0);
@@ -252,7 +255,7 @@ static struct conn *conn_new(struct loop *loop, int fd, const struct conn_ops *o
 {
     struct conn *c = xcalloc(1, sizeof *c);
 
-    *c = (struct conn){.fd = fd, .ops = ops, .arg = arg, .ended = -1};
+    *c = (struct conn){.fd = fd, .ops = ops, .arg = arg, .read_size = READ_FIRST, .ended = -1};
     c->watch = watch_new(loop, fd, on_ready, c);
     c->turn = timer_new(loop, take_turn, c);
     c->deadline = timer_new(loop, finish_closing, c);
@@ -347,6 +350,7 @@ void conn_flush(struct conn *c)
 
 void conn_trim(struct conn *c)
 {
+    c->read_size = READ_FIRST;
     buf_trim(&c->in);
     buf_trim(&c->out);
     buf_trim(&c->raw_in);

@@ -20,8 +20,16 @@ const QT_MSG_MAX = 16777216;    /* the kernel allows 6 MiB of arguments and envi
 
 typedef string qt_name<255>;
 typedef string qt_text<1023>;
-typedef opaque qt_data<QT_DATA_MAX>;
 typedef opaque qt_words<QT_MSG_MAX>; /* strings, each followed by a NUL */
+
+/* On the wire, "opaque qt_data<QT_DATA_MAX>". Its routine, in wire.c, decodes without a copy. */
+#ifdef RPC_HDR
+%typedef struct {
+%    u_int qt_data_len;
+%    char *qt_data_val;
+%} qt_data;
+%bool_t xdr_qt_data(XDR *xdr, qt_data *data);
+#endif
 
 /* struct report in lib/base/report.h. */
 struct qt_report {

@@ -10,6 +10,21 @@ enum {
 /* Through void (*)(void), the one function type that converts without a warning. */
 #define CODEC(function) ((xdrproc_t)(void (*)(void))(function))
 
+/* A decoder's x_public is the start of its record. */
+bool_t xdr_qt_data(XDR *xdr, qt_data *data)
+{
+    if (xdr->x_op == XDR_FREE)
+        return true;
+    if (xdr->x_op == XDR_ENCODE)
+        return xdr_bytes(xdr, &data->qt_data_val, &data->qt_data_len, QT_DATA_MAX);
+    if (!xdr_u_int(xdr, &data->qt_data_len) || data->qt_data_len > QT_DATA_MAX)
+        return false;
+
+    u_int at = xdr_getpos(xdr);
+    data->qt_data_val = (char *)xdr->x_public + at;
+    return xdr_setpos(xdr, at + RNDUP(data->qt_data_len));
+}
+
 static bool put(struct buf *out, xdrproc_t codec, const void *record, size_t max)
 {
     size_t len = xdr_sizeof(codec, (void *)record);
@@ -28,22 +43,36 @@ static bool put(struct buf *out, xdrproc_t codec, const void *record, size_t max
     return true;
 }
 
-static enum wire_result take(struct buf *in, xdrproc_t codec, void *record, size_t size, size_t max)
+static size_t length_of_first(const struct buf *in)
 {
     uint32_t len;
+
+    memcpy(&len, in->data, HEADER);
+    return ntohl(len);
+}
+
+/* RECORD needs xdr_free() also after a failure. */
+static bool decode(char *bytes, size_t len, xdrproc_t codec, void *record)
+{
     XDR xdr;
 
+    xdrmem_create(&xdr, bytes, (u_int)len, XDR_DECODE);
+    xdr.x_public = bytes;
+    return codec(&xdr, record) && xdr_getpos(&xdr) == len;
+}
+
+static enum wire_result take(struct buf *in, xdrproc_t codec, void *record, size_t size, size_t max)
+{
     if (in->len < HEADER)
         return WIRE_MORE;
-    memcpy(&len, in->data, HEADER);
-    len = ntohl(len);
+
+    size_t len = length_of_first(in);
     if (len > max)
         return WIRE_BAD;
     if (in->len - HEADER < len)
         return WIRE_MORE;
     memset(record, 0, size);
-    xdrmem_create(&xdr, in->data + HEADER, len, XDR_DECODE);
-    if (!codec(&xdr, record) || xdr_getpos(&xdr) != len) {
+    if (!decode(in->data + HEADER, len, codec, record)) {
         xdr_free(codec, record);
         return WIRE_BAD;
     }
@@ -69,6 +98,31 @@ enum wire_result wire_take_frame(struct buf *in, qt_frame *frame)
 enum wire_result wire_take_msg(struct buf *in, qt_msg *msg)
 {
     return take(in, CODEC(xdr_qt_msg), msg, sizeof *msg, QT_MSG_MAX);
+}
+
+size_t wire_until_next_head(const struct buf *in)
+{
+    size_t first = in->len < WIRE_OUTPUT_HEAD ? 0 : HEADER + length_of_first(in);
+
+    return MAX(first + WIRE_OUTPUT_HEAD, in->len + 1) - in->len;
+}
+
+size_t wire_take_stdout_head(struct buf *in, size_t least)
+{
+    qt_msg msg = {0};
+    const qt_output *output = &BODY(&msg).output;
+
+    if (in->len != WIRE_OUTPUT_HEAD || length_of_first(in) < least)
+        return 0;
+    /* This fails for want of the data, with all that comes before it filled in. */
+    decode(in->data + HEADER, in->len - HEADER, CODEC(xdr_qt_msg), &msg);
+
+    size_t len = msg.body.type == QT_OUTPUT && output->stream == 1 ? output->data.qt_data_len : 0;
+    wire_free_msg(&msg);
+    if (!len || len > QT_DATA_MAX || HEADER + length_of_first(in) != in->len + RNDUP(len))
+        return 0;
+    buf_drop(in, in->len);
+    return len;
 }
 
 void wire_free_frame(qt_frame *frame)

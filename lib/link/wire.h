@@ -20,10 +20,24 @@ bool wire_put_msg(struct buf *out, const qt_msg *msg);
 bool wire_put_parcel(struct buf *out, const qt_parcel *parcel);
 
 /* Remove the first record from IN. After WIRE_OK the caller frees it. A record that is too long,
- * does not decode or has bytes left over is WIRE_BAD, and the stream is then of no more use. */
+ * does not decode or has bytes left over is WIRE_BAD, and the stream is then of no more use.
+ * The bytes of a qt_data are borrowed from IN, until it is next added to, trimmed or freed. */
 enum wire_result wire_take_frame(struct buf *in, qt_frame *frame);
 enum wire_result wire_take_msg(struct buf *in, qt_msg *msg);
 enum wire_result wire_take_parcel(struct buf *in, qt_parcel *parcel);
+
+/* For a reader that moves output from its socket without looking at it. An OUTPUT's record is a
+ * head of this size, the data, and padding to a multiple of four. */
+enum {
+    WIRE_OUTPUT_HEAD = 32
+};
+
+/* How much to add to IN, which holds no whole record, so as to stop after a record's head. */
+size_t wire_until_next_head(const struct buf *in);
+
+/* If IN holds just the head of an OUTPUT on stdout, in a record of LEAST bytes or more, removes it
+ * and returns the length of the data. Otherwise returns 0. */
+size_t wire_take_stdout_head(struct buf *in, size_t least);
 
 void wire_free_frame(qt_frame *frame);
 void wire_free_msg(qt_msg *msg);

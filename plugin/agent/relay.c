@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "lib/link/meet.h"
@@ -12,6 +13,7 @@
 enum {
     BUCKETS = 256,
     UNREAD_MAX = 512 * 1024 * 1024, /* only a client that grants credit and never reads gets here */
+    SEND_BUFFER = 512 * 1024,       /* so that bulk output seldom has to wait in our memory */
     NO_FDS_PAUSE_MS = 20,
 };
 
@@ -205,6 +207,8 @@ static void on_caller(void *arg, unsigned events)
         }
         return;
     }
+
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER}, sizeof(int));
 
     struct client *c = xcalloc(1, sizeof *c);
     r->last_id = r->last_id % UINT32_MAX + 1;

@@ -28,6 +28,23 @@ in_job() {
     cmp in out
 }
 
+@test "pieces of any length reach a pipe whole, between lines on stderr" {
+    head -c 12M /dev/urandom >in
+    echo 'for size in 65537 8193 7 131071 40002; do dd if=in bs=$size count=90 status=none; echo $size >&2; done' >task
+    bash task >expected 2>expected.err
+    in_job 'set -o pipefail; ssh local2 bash task 2>err | cat >out
+        ssh local2 bash task 2>/dev/null | dd bs=999 status=none >slowly'
+    cmp expected out
+    cmp expected slowly
+    cmp expected.err err
+}
+
+@test "a reader that leaves in the middle of bulk output ends the task" {
+    run -0 in_job 'ssh local2 "echo \$\$ >pid; exec cat /dev/zero" | head -c 20M | wc -c; echo "${PIPESTATUS[0]}"
+        await 60 test ! -e "/proc/$(<pid)/cwd"'
+    assert_equal "$(xargs <<<"$output")" "$((20 << 20)) 141"
+}
+
 @test "input flows while nobody reads the output" {
     head -c 8M /dev/urandom >in
     in_job 'ssh local2 "head -c 8M /dev/zero & cat >copy; touch done; wait" <in |

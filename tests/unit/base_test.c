@@ -35,6 +35,27 @@ START_TEST(buffer_keeps_order_while_it_slides_and_grows)
 }
 END_TEST
 
+START_TEST(a_large_buffer_keeps_its_bytes)
+{
+    static char source[1 << 20];
+    unsigned seed = 11;
+
+    for (size_t i = 0; i < sizeof source; i++)
+        source[i] = (char)rand_r(&seed);
+    for (int round = 0; round < 50; round++) {
+        struct buf b = {0};
+        size_t added = 0;
+
+        for (size_t n; added + (n = rand_r(&seed) % 70000) <= sizeof source; added += n) {
+            buf_add(&b, source + added, n);
+            ck_assert(!b.len || !memcmp(b.data, source + added + n - b.len, b.len));
+            buf_drop(&b, rand_r(&seed) % 4 ? rand_r(&seed) % (b.len + 1) : b.len);
+        }
+        buf_free(&b);
+    }
+}
+END_TEST
+
 START_TEST(errors_gain_context_and_keep_their_errno)
 {
     struct error err;
@@ -168,6 +189,7 @@ SUITE(base)
     tcase_add_test(tc, assignments_read_as_a_shell_reads_them);
     tcase_add_test(tc, letting_go_of_output_gives_no_other_thread_its_descriptors);
     tcase_add_test(tc, buffer_keeps_order_while_it_slides_and_grows);
+    tcase_add_test(tc, a_large_buffer_keeps_its_bytes);
     tcase_add_test(tc, errors_gain_context_and_keep_their_errno);
     tcase_add_test(tc, cause_names_read_back);
     tcase_add_test(tc, a_report_cannot_be_split_by_a_peers_words);

@@ -36,6 +36,8 @@ static const struct record bad_messages[] = {
     {6, {20, 0, 0, 0, 0, 9999}},
     {7, {24, 0, 0, 0, 0, QT_DONE, 0}},
     {7, {24, 0, 0, 0, 0, QT_INPUT, QT_DATA_MAX + 1}},
+    {8, {28, 0, 0, 0, 0, QT_INPUT, 5, 0}}, /* data that runs past its record */
+    {7, {24, 0, 0, 0, 0, QT_INPUT, UINT32_MAX}},
     {7, {24, 0, 0, 0, 0, QT_RESOLVE, UINT32_MAX}},
 };
 
@@ -78,6 +80,27 @@ START_TEST(a_record_is_taken_only_once_it_is_whole)
     ck_assert_uint_eq(in.len, 3);
     wire_free_msg(&msg);
     buf_free(&whole);
+    buf_free(&in);
+}
+END_TEST
+
+/* Only the first is the head of a well-formed OUTPUT on stdout that is large enough. */
+static const struct record heads[] = {
+    {8, {28 + 104, 0, 0, 0, 0, QT_OUTPUT, 1, 101}},
+    {8, {28 + 104, 0, 0, 0, 0, QT_OUTPUT, 2, 101}},
+    {8, {28 + 108, 0, 0, 0, 0, QT_OUTPUT, 1, 101}},
+    {8, {28 + 8, 0, 0, 0, 0, QT_OUTPUT, 1, 8}},
+    {8, {28 + QT_DATA_MAX + 4, 0, 0, 0, 0, QT_OUTPUT, 1, QT_DATA_MAX + 4}},
+    {8, {28 + 104, 0, 0, 0, 0, QT_RESOLVED, 1, 101}},
+};
+
+START_TEST(only_the_head_of_large_output_is_taken_alone)
+{
+    struct buf in = bytes_of(&heads[_i]);
+
+    ck_assert_uint_eq(wire_until_next_head(&in), 4 + heads[_i].words[0]);
+    ck_assert_uint_eq(wire_take_stdout_head(&in, 100), _i ? 0 : 101);
+    ck_assert_uint_eq(in.len, _i ? WIRE_OUTPUT_HEAD : 0);
     buf_free(&in);
 }
 END_TEST
@@ -126,6 +149,7 @@ SUITE(wire)
     tcase_add_loop_test(tc, a_malformed_frame_is_refused, 0, COUNT_OF(bad_frames));
     tcase_add_loop_test(tc, a_malformed_message_is_refused, 0, COUNT_OF(bad_messages));
     tcase_add_test(tc, a_record_is_taken_only_once_it_is_whole);
+    tcase_add_loop_test(tc, only_the_head_of_large_output_is_taken_alone, 0, COUNT_OF(heads));
     tcase_add_test(tc, a_field_over_its_maximum_adds_nothing);
     tcase_add_test(tc, the_routes_of_the_largest_job_fit_a_frame);
     tcase_add_test(tc, unknown_numbers_in_a_report_become_unknown);
