@@ -5,8 +5,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
@@ -109,9 +107,7 @@ static void send_launch(struct pump *p, const struct launch *l)
     qt_task task = {.wants_input = p->wants_input};
     struct buf words = {0};
     struct buf environment = {0};
-    mode_t mask = umask(0);
 
-    umask(mask);
     strv_pack(l->words, &words);
     if (l->environment)
         strv_pack(l->environment, &environment);
@@ -121,7 +117,7 @@ static void send_launch(struct pump *p, const struct launch *l)
         .argv = wire_words(&words),
         .environment = wire_words(&environment),
         .cwd = (char *)(l->cwd ? l->cwd : ""),
-        .umask = mask,
+        .umask = io_umask(),
         .window = OUTPUT_WINDOW,
         .tasks = {1, &task},
     };
@@ -369,13 +365,6 @@ static void pump_until_done(struct pump *p)
     }
 }
 
-static bool stdin_is_null(void)
-{
-    struct stat st;
-
-    return fstat(STDIN_FILENO, &st) == 0 && S_ISCHR(st.st_mode) && st.st_rdev == makedev(1, 3);
-}
-
 static int finish(struct pump *p)
 {
     sigset_t none;
@@ -399,7 +388,7 @@ int launch_run(struct client *c, unsigned node, const struct launch *l)
     struct pump p = {
         .client = c,
         .node = node,
-        .wants_input = !l->no_input && !stdin_is_null(),
+        .wants_input = !l->no_input && !io_stdin_is_null(),
         .output_idle = true,
     };
 

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,11 +12,11 @@
 #include <unistd.h>
 
 #include "lib/base/io.h"
+#include "lib/base/thread.h"
 #include "lib/link/proto.h"
 
 enum {
-    THREAD_STACK = 256 << 10, /* the default counts 8 MiB or more against h_vmem */
-    PIPE_BULK = 256 << 10,    /* 64 slots, which hold about 1 MiB of a socket's large pages */
+    PIPE_BULK = 256 << 10, /* 64 slots, which hold about 1 MiB of a socket's large pages */
     HEAP_KEPT = 4 << 20,
     BACKGROUND_POLL_MS = 250
 };
@@ -146,19 +145,8 @@ static void *read_pieces(void *arg)
 
 static int start_thread(struct streams *s, void *(*run)(void *))
 {
-    pthread_attr_t attr;
-    pthread_t thread;
-    sigset_t all;
-    sigset_t before;
+    int errnum = thread_start(NULL, run, s);
 
-    pthread_attr_init(&attr);
-    pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attr, THREAD_STACK);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int errnum = pthread_create(&thread, &attr, run, s);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attr);
     if (errnum)
         eventfd_write(s->wake, 1);
     return errnum;

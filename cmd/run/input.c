@@ -5,11 +5,10 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <termios.h>
 #include <unistd.h>
 
+#include "lib/base/io.h"
 #include "lib/link/wire.h"
 
 enum {
@@ -171,13 +170,6 @@ static void restore_terminal(struct input *in)
     in->raw = false;
 }
 
-static bool stdin_is_null(void)
-{
-    struct stat st;
-
-    return !fstat(STDIN_FILENO, &st) && S_ISCHR(st.st_mode) && st.st_rdev == makedev(1, 3);
-}
-
 struct input *input_create(struct loop *loop, const struct run_options *o,
                            const struct layout *layout,
                            void (*send)(void *arg, unsigned rank, const char *data, size_t len),
@@ -187,7 +179,7 @@ struct input *input_create(struct loop *loop, const struct run_options *o,
 
     *in = (struct input){.loop = loop, .send = send, .arg = arg, .terminal = o->pty};
     in->retry = timer_new(loop, read_more, in);
-    if (o->stdin_to == STDIN_NONE || (stdin_is_null() && !o->pty))
+    if (o->stdin_to == STDIN_NONE || (io_stdin_is_null() && !o->pty))
         return in;
     in->first = o->stdin_to == STDIN_ALL ? 0 : (unsigned)o->stdin_to;
     in->open = in->count = o->stdin_to == STDIN_ALL ? layout->size : 1;

@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cmd/run/filename.h"
 #include "cmd/run/output.h"
+#include "lib/base/io.h"
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
 
@@ -160,14 +160,12 @@ static int send_batch(const struct batch *b, const char *copies, qt_task *tasks,
     qt_step step = describe_step(b);
     struct buf argv = {0};
     struct buf environment = {0};
-    mode_t mask = umask(0);
     qt_msg msg = {
         .node = b->host->node,
         .tag = l->ranks[b->host->ranks[b->first]].tag,
         .body.type = QT_LAUNCH,
     };
 
-    umask(mask);
     pack_command(b, copies, &argv);
     pack_environment(&environment);
     if (step.mpi & QT_MPI_PMIX)
@@ -176,7 +174,7 @@ static int send_batch(const struct batch *b, const char *copies, qt_task *tasks,
         .argv = wire_words(&argv),
         .environment = wire_words(&environment),
         .cwd = (char *)b->spec->cwd,
-        .umask = mask,
+        .umask = io_umask(),
         .window = output_window(l),
         .tasks = {b->count, tasks},
         .step = &step,

@@ -8,6 +8,7 @@
 
 #include "cmd/run/filename.h"
 #include "cmd/run/step.h"
+#include "cmd/table.h"
 #include "cmd/verbs.h"
 #include "lib/base/clock.h"
 
@@ -170,13 +171,8 @@ static int run_step(struct run *r)
 
 static int print_map(const struct run *r)
 {
-    struct error err;
-
     layout_print(&r->layout, &r->options);
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return 0;
-    error_sys(&err, errno, "write the map");
-    return fail(&err, EXIT_QTETHER);
+    return finish_output(0);
 }
 
 static int run(struct run *r)

@@ -1,10 +1,11 @@
 #include "lib/base/courier.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+#include "lib/base/thread.h"
 
 struct courier {
     const struct courier_ops *ops;
@@ -68,8 +69,6 @@ struct courier *courier_start(const struct courier_ops *ops, void *arg)
 {
     struct courier *c = xcalloc(1, sizeof *c);
     pthread_condattr_t monotonic;
-    sigset_t all;
-    sigset_t before;
 
     c->ops = ops;
     c->arg = arg;
@@ -79,13 +78,7 @@ struct courier *courier_start(const struct courier_ops *ops, void *arg)
     pthread_cond_init(&c->changed, &monotonic);
     pthread_condattr_destroy(&monotonic);
 
-    /* A thread that is stuck in the kernel must not be the one that a signal is given to. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failed = pthread_create(&c->thread, NULL, run, c);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failed) {
+    if (thread_start(&c->thread, run, c) != 0) {
         destroy(c);
         return NULL;
     }

@@ -4,10 +4,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "lib/base/text.h"
@@ -62,6 +63,21 @@ int io_read_file(const char *path, size_t max, struct buf *out, struct error *er
 void io_set_nonblocking(int fd)
 {
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+}
+
+bool io_stdin_is_null(void)
+{
+    struct stat st;
+
+    return fstat(STDIN_FILENO, &st) == 0 && S_ISCHR(st.st_mode) && st.st_rdev == makedev(1, 3);
+}
+
+mode_t io_umask(void)
+{
+    mode_t mask = umask(0);
+
+    umask(mask);
+    return mask;
 }
 
 void io_close(int *fd)

@@ -1,6 +1,7 @@
 /* Plain descriptors and files. Everything here may block. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "lib/base/buf.h"
@@ -16,6 +17,11 @@ ssize_t io_read_some(int fd, struct buf *in, size_t max);
 int io_read_file(const char *path, size_t max, struct buf *out, struct error *err);
 
 void io_set_nonblocking(int fd);
+
+bool io_stdin_is_null(void);
+
+/* Ours. Not while another thread may create a file. */
+mode_t io_umask(void);
 
 /* Closes *FD unless it is -1, and sets it to -1. */
 void io_close(int *fd);

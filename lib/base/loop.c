@@ -2,7 +2,6 @@
 
 #include <event2/event.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -11,12 +10,12 @@
 
 #include "lib/base/io.h"
 #include "lib/base/mem.h"
+#include "lib/base/thread.h"
 
 enum {
     PULSE_MS = 1000, /* the clock is read at least this often ... */
     GAP_MS = 2500,   /* ... so a longer silence means that we were not running */
     CHILD_BUCKETS = 256,
-    WORK_STACK = 512 * 1024,
 };
 
 struct timer {
@@ -286,23 +285,10 @@ struct work *loop_offload(struct loop *loop, void (*run)(void *arg),
                           void (*done)(void *arg, bool wanted), void *arg)
 {
     struct work *work = xcalloc(1, sizeof *work);
-    pthread_attr_t attr;
-    pthread_t thread;
-    sigset_t all;
-    sigset_t saved;
 
     *work = (struct work){loop->work_pipe[1], true, run, done, arg};
     loop->working++;
-    pthread_attr_init(&attr);
-    pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attr, WORK_STACK);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-
-    int failed = pthread_create(&thread, &attr, run_work, work);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    pthread_attr_destroy(&attr);
-    if (failed)
+    if (thread_start(NULL, run_work, work) != 0)
         run_work(work);
     return work;
 }

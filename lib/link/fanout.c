@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/io.h"
 #include "lib/base/paths.h"
 
 enum {
@@ -79,15 +79,13 @@ static void launch(struct fanout *f, const struct member *head, const qt_branche
     qt_step step = {.id = branches->step, .mpi = branches->mpi};
     bool relay = head->size > 1;
     struct buf argv = {0};
-    mode_t mask = umask(0);
 
-    umask(mask);
     buf_printf(&argv, "%s%c%u%c%s%c", relay ? PATH_RELAY : branches->helper, 0, head->is.node, 0,
                head->is.host, 0);
     BODY(&msg).launch = (qt_launch){
         .argv = wire_words(&argv),
         .cwd = "/",
-        .umask = mask,
+        .umask = io_umask(),
         .window = WINDOW,
         .tasks = {1, &task},
         .step = step.mpi && !relay ? &step : NULL,

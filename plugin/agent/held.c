@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/base/fdlimit.h"
 #include "lib/base/io.h"
 #include "lib/base/paths.h"
 #include "lib/base/spawn.h"
-#include "plugin/agent/fdlimit.h"
 #include "plugin/agent/shortage.h"
 
 struct held {

@@ -5,10 +5,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "lib/base/fdlimit.h"
 #include "lib/base/io.h"
 #include "plugin/agent/bringup.h"
 #include "plugin/agent/door.h"
-#include "plugin/agent/fdlimit.h"
 #include "plugin/agent/relay.h"
 #include "plugin/agent/status.h"
 #include "plugin/agent/tasks.h"

@@ -10,9 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/base/fdlimit.h"
 #include "lib/base/io.h"
 #include "lib/base/spawn.h"
-#include "plugin/agent/fdlimit.h"
 #include "plugin/agent/shortage.h"
 
 enum {

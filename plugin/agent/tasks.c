@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "plugin/agent/fdlimit.h"
+#include "lib/base/fdlimit.h"
 #include "plugin/agent/shortage.h"
 #include "plugin/agent/steps.h"
 #include "plugin/keeper/sweep.h"

@@ -3,8 +3,9 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
+
+#include "lib/base/fdlimit.h"
 
 struct server {
     struct helper helper;
@@ -123,24 +124,13 @@ static void on_signal(void *loop, int sig)
     loop_stop(loop);
 }
 
-/* Each rank takes up to three descriptors. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 int server_main(int argc, char **argv, const struct server_ops *ops)
 {
     struct server s = {.ops = ops, .lock = PTHREAD_MUTEX_INITIALIZER};
 
     if (!helper_init(&s.helper, argc, argv))
         return EXIT_USAGE;
-    raise_descriptor_limit();
+    fdlimit_raise(); /* each rank takes up to three descriptors */
 
     struct contact_socket *sockets = contact_take(CONTACT_SPAWN_FD, &s.setup.socket_count);
     struct loop *loop = loop_new();

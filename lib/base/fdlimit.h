@@ -1,4 +1,4 @@
-/* A node takes all the descriptors that it may have, and its children get the limit back. */
+/* A process takes all the descriptors that it may have, and its children get the limit back. */
 #pragma once
 
 void fdlimit_raise(void);

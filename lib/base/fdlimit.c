@@ -1,4 +1,4 @@
-#include "plugin/agent/fdlimit.h"
+#include "lib/base/fdlimit.h"
 
 #include <sys/resource.h>
 
