@@ -1,3 +1,7 @@
+/* For EC_KEY, which holds and converts keys here. Its successors in OpenSSL 3 search every codec
+ * each time. Making a key, signing and the handshake stay with the system's providers. */
+#define OPENSSL_API_COMPAT 0x10101000L
+
 #include "lib/link/key.h"
 
 #include <openssl/ec.h>
@@ -11,43 +15,23 @@ enum {
     PEER_CERTIFICATE_MAX = 2048
 };
 
+#define ANY_DATE "700101000000Z"
+
 struct key {
     EVP_PKEY *pair;
-    SSL_CTX *context;
+    EC_KEY *plain;     /* the same key */
+    X509 *certificate; /* made on first use: most agents never show the job's key */
     struct fingerprint fingerprint;
+    bool for_anyone;
 };
+
+/* One serves every key of the process, and lasts as long. */
+static SSL_CTX *shared_context;
 
 static void *fail(struct error *err, const char *doing)
 {
-    const char *reason = ERR_reason_error_string(ERR_get_error());
-
-    error_set(err, "%s: %s", doing, reason ? reason : "OpenSSL gave no reason");
+    error_set(err, "%s: OpenSSL failed; \"openssl errstr %lx\" says why", doing, ERR_get_error());
     ERR_clear_error();
-    return NULL;
-}
-
-static bool fingerprint_of(const X509 *certificate, struct fingerprint *fp)
-{
-    unsigned char digest[EVP_MAX_MD_SIZE];
-    unsigned len;
-
-    if (!X509_pubkey_digest(certificate, EVP_sha256(), digest, &len))
-        return false;
-    for (size_t i = 0; i < len; i++)
-        snprintf(fp->hex + 2 * i, 3, "%02x", digest[i]);
-    return true;
-}
-
-/* TLS carries a public key inside a certificate. Nothing else in it is ever looked at. */
-static X509 *wrap_in_certificate(EVP_PKEY *pair)
-{
-    X509 *certificate = xcheck(X509_new());
-
-    if (X509_gmtime_adj(X509_getm_notBefore(certificate), 0) &&
-        X509_gmtime_adj(X509_getm_notAfter(certificate), 0) && X509_set_pubkey(certificate, pair) &&
-        X509_sign(certificate, pair, EVP_sha256()))
-        return certificate;
-    X509_free(certificate);
     return NULL;
 }
 
@@ -58,7 +42,8 @@ static int leave_to_caller(X509_STORE_CTX *store, void *arg)
     return 1;
 }
 
-static bool configure(SSL_CTX *context, X509 *certificate, EVP_PKEY *pair)
+/* The key exchange is as strong as the keys. A system may prefer a curve ten times as costly. */
+static bool configure(SSL_CTX *context)
 {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     SSL_CTX_set_cert_verify_callback(context, leave_to_caller, NULL);
@@ -70,43 +55,128 @@ static bool configure(SSL_CTX *context, X509 *certificate, EVP_PKEY *pair)
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN | SSL_MODE_ENABLE_PARTIAL_WRITE |
                                   SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     return SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) &&
-           SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384") &&
-           SSL_CTX_use_certificate(context, certificate) && SSL_CTX_use_PrivateKey(context, pair);
+           SSL_CTX_set1_groups_list(context, "P-256:P-384") &&
+           SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384");
 }
 
-static struct key *adopt(EVP_PKEY *pair, struct error *err)
+/* Without the tables of error texts and of every algorithm, which each host would pay for. The
+ * system's configuration is read, since it chooses the providers. */
+static bool start_openssl(struct error *err)
+{
+    if (shared_context)
+        return true;
+    OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_SSL_STRINGS | OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS |
+                         OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS |
+                         OPENSSL_INIT_NO_ATEXIT,
+                     NULL);
+
+    SSL_CTX *context = SSL_CTX_new(TLS_method());
+    if (!context || !configure(context)) {
+        fail(err, "set up TLS");
+        SSL_CTX_free(context);
+        return false;
+    }
+    shared_context = context;
+    return true;
+}
+
+static bool fingerprint_of(const unsigned char *point, size_t size, struct fingerprint *fp)
+{
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned len;
+
+    if (!size || !EVP_Digest(point, size, digest, &len, EVP_sha256(), NULL))
+        return false;
+    for (size_t i = 0; i < len; i++)
+        snprintf(fp->hex + 2 * i, 3, "%02x", digest[i]);
+    return true;
+}
+
+static EVP_PKEY *envelop(EC_KEY *plain)
+{
+    EVP_PKEY *pair = EVP_PKEY_new();
+
+    return xcheck(pair && EVP_PKEY_set1_EC_KEY(pair, plain) ? pair : NULL);
+}
+
+/* TLS carries a public key inside a certificate. Nothing else in it is ever looked at. */
+static X509 *wrap_in_certificate(const struct key *key)
+{
+    X509 *certificate = xcheck(X509_new());
+    EVP_PKEY *subject = envelop(key->plain);
+    bool made = ASN1_TIME_set_string(X509_getm_notBefore(certificate), ANY_DATE) &&
+                ASN1_TIME_set_string(X509_getm_notAfter(certificate), ANY_DATE) &&
+                X509_set_pubkey(certificate, subject) &&
+                X509_sign(certificate, key->pair, EVP_sha256());
+
+    EVP_PKEY_free(subject);
+    if (made)
+        return certificate;
+    X509_free(certificate);
+    return NULL;
+}
+
+static bool show_key(SSL *session, struct key *key)
+{
+    if (!key->certificate)
+        key->certificate = wrap_in_certificate(key);
+    return key->certificate && SSL_use_certificate(session, key->certificate) &&
+           SSL_use_PrivateKey(session, key->pair);
+}
+
+/* Takes over both forms of the key. */
+static struct key *adopt(EVP_PKEY *pair, EC_KEY *plain, struct error *err)
 {
     struct key *key = xcalloc(1, sizeof *key);
-    X509 *certificate = wrap_in_certificate(pair);
+    unsigned char *point = NULL;
+    size_t size = EC_KEY_key2buf(plain, POINT_CONVERSION_UNCOMPRESSED, &point, NULL);
 
-    key->pair = pair;
-    key->context = SSL_CTX_new(TLS_method());
-    if (!certificate || !key->context || !fingerprint_of(certificate, &key->fingerprint) ||
-        !configure(key->context, certificate, pair)) {
+    *key = (struct key){.pair = pair, .plain = plain};
+    if (!fingerprint_of(point, size, &key->fingerprint)) {
+        key_free(key);
+        key = fail(err, "take a key's fingerprint");
+    }
+    OPENSSL_free(point);
+    return key;
+}
+
+/* So that a system which forbids such keys says so now, and not as a broken handshake. */
+static struct key *try_out(struct key *key, struct error *err)
+{
+    SSL *session = xcheck(SSL_new(shared_context));
+
+    if (key && !show_key(session, key)) {
         key_free(key);
         key = fail(err, "set up TLS");
     }
-    X509_free(certificate);
+    SSL_free(session);
     return key;
 }
 
 /* P-256, because hosts in FIPS mode refuse Ed25519. */
 struct key *key_generate(struct error *err)
 {
+    if (!start_openssl(err))
+        return NULL;
+
     EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_id(EVP_PKEY_EC, NULL);
     EVP_PKEY *pair = NULL;
     bool made = maker && EVP_PKEY_keygen_init(maker) > 0 &&
                 EVP_PKEY_CTX_set_ec_paramgen_curve_nid(maker, NID_X9_62_prime256v1) > 0 &&
                 EVP_PKEY_keygen(maker, &pair) > 0;
+    EC_KEY *plain = made ? EVP_PKEY_get1_EC_KEY(pair) : NULL;
 
     EVP_PKEY_CTX_free(maker);
-    return made ? adopt(pair, err) : fail(err, "make a key");
+    if (plain)
+        return try_out(adopt(pair, plain, err), err);
+    EVP_PKEY_free(pair);
+    return fail(err, "make a key");
 }
 
 void key_export(const struct key *key, struct buf *out)
 {
     unsigned char *der = NULL;
-    int len = i2d_PrivateKey(key->pair, &der);
+    int len = i2d_ECPrivateKey(key->plain, &der);
 
     buf_add(out, xcheck(der), (size_t)len);
     OPENSSL_clear_free(der, (size_t)len);
@@ -114,17 +184,20 @@ void key_export(const struct key *key, struct buf *out)
 
 struct key *key_import(const void *data, size_t len, struct error *err)
 {
-    const unsigned char *der = data;
-    EVP_PKEY *pair = d2i_PrivateKey(EVP_PKEY_EC, NULL, &der, (long)len);
+    if (!start_openssl(err))
+        return NULL;
 
-    return pair ? adopt(pair, err) : fail(err, "read a key");
+    const unsigned char *der = data;
+    EC_KEY *plain = d2i_ECPrivateKey(NULL, &der, (long)len);
+    return plain ? adopt(envelop(plain), plain, err) : fail(err, "read a key");
 }
 
 void key_free(struct key *key)
 {
     if (!key)
         return;
-    SSL_CTX_free(key->context);
+    X509_free(key->certificate);
+    EC_KEY_free(key->plain);
     EVP_PKEY_free(key->pair);
     free(key);
 }
@@ -149,10 +222,19 @@ bool fingerprint_equal(const struct fingerprint *a, const struct fingerprint *b)
     return a->hex[0] && !strcmp(a->hex, b->hex);
 }
 
+void key_serve_anyone(struct key *key)
+{
+    key->for_anyone = true;
+}
+
 SSL *key_session(struct key *key, bool server)
 {
-    SSL *session = xcheck(SSL_new(key->context));
+    SSL *session = xcheck(SSL_new(shared_context));
 
+    if (!show_key(session, key))
+        ERR_clear_error(); /* and the handshake fails */
+    if (server && key->for_anyone)
+        SSL_set_verify(session, SSL_VERIFY_NONE, NULL);
     if (server)
         SSL_set_accept_state(session);
     else
@@ -162,8 +244,16 @@ SSL *key_session(struct key *key, bool server)
 
 bool key_of_peer(SSL *session, struct fingerprint *fp)
 {
-    X509 *certificate = SSL_is_init_finished(session) ? SSL_get_peer_certificate(session) : NULL;
-    bool found = certificate && fingerprint_of(certificate, fp);
+    *fp = (struct fingerprint){0};
+    if (!SSL_is_init_finished(session))
+        return false;
+    if (SSL_get_verify_mode(session) == SSL_VERIFY_NONE)
+        return true;
+
+    X509 *certificate = SSL_get_peer_certificate(session);
+    const ASN1_BIT_STRING *point = certificate ? X509_get0_pubkey_bitstr(certificate) : NULL;
+    bool found = point && fingerprint_of(ASN1_STRING_get0_data(point),
+                                         (size_t)ASN1_STRING_length(point), fp);
 
     X509_free(certificate);
     return found;

@@ -2,7 +2,7 @@
  *
  * There is no authority: a handshake proves only that the peer holds the key that it showed.
  * The caller must compare that key's fingerprint with one that it expects before it reads or
- * writes anything. */
+ * writes anything. Only one thread may make keys and sessions. */
 #pragma once
 
 #include <stdbool.h>
@@ -30,6 +30,10 @@ void key_free(struct key *key);
 const struct fingerprint *key_fingerprint(const struct key *key);
 bool fingerprint_parse(struct fingerprint *fp, const char *text);
 bool fingerprint_equal(const struct fingerprint *a, const struct fingerprint *b);
+
+/* KEY's server sessions ask for no key, and give their peers an empty fingerprint, which equals
+ * none. For a caller that proves its peer by other means, bound to the session. */
+void key_serve_anyone(struct key *key);
 
 /* A session that shows KEY and demands the peer's. The caller frees it with SSL_free(). */
 struct ssl_st *key_session(struct key *key, bool server);

@@ -1,18 +1,32 @@
-"""Linking 32 hosts, against the real qrsh running true on each of them."""
+"""Linking 32 hosts, and one, against the real qrsh running true on each of them."""
 
 import os
+import shutil
 
-from harness import Bench, Lab, require
+from harness import TESTS, Bench, Lab, Table, capture
 
-SLAVES = 'slaves=$(tail -n +2 "$PE_HOSTFILE" | cut -d " " -f 1)'
+SPEED = True
+
+BUILD = TESTS.parent / "build" / "plain"
+FIRST_HOP = "tests/bench/first_hop"
+
+DIRECT = "qtether links them, direct starter"
+THROUGH_QRSH = "qtether links them, qrsh starter with builtin"
+FLOOR = "the direct starter runs true, and no agent"
+REAL = "qrsh -inherit true, builtin"
 
 # The start hook, run from the script of a job that has no hooks, so that it can be timed. It starts
 # the leader too.
 LINK = """\
-{hook} start
+$QTETHER_PREFIX/libexec/qtether/qtether-pe-hook start
 ended=$EPOCHREALTIME
 up=$(qtether status --json | jq '[.hosts[1:][] | select(.state == "up")] | length')
 [[ $up == $(wc -w <<<"$slaves") ]]
+"""
+
+BARE = """\
+./first_hop $slaves
+ended=$EPOCHREALTIME
 """
 
 # The binary, since Debian's /usr/bin/qrsh is a script that adds time of its own.
@@ -23,30 +37,48 @@ ended=$EPOCHREALTIME
 """
 
 
-def time_jobs(lab: Lab, hosts: int, runs: int, work: str) -> list[float]:
-    script = lab.home / "work.bash"
-    script.write_text(f"{SLAVES}\nbegan=$EPOCHREALTIME\n{work}echo $began $ended\n")
-    times = []
-    for _ in range(runs):
-        output = lab.job(f"bash -e -o pipefail {script}\n", "-S", "/bin/bash", "-pe", "each",
-                         str(hosts + 1))
-        began, ended = map(float, output.split())
-        times.append(1000 * (ended - began))
-    return times
+def time_job(lab: Lab, hosts: int, work: str) -> float:
+    command = lab.script(
+        "work",
+        'slaves=$(tail -n +2 "$PE_HOSTFILE" | cut -d " " -f 1)\n'
+        f"began=$EPOCHREALTIME\n{work}echo $began $ended",
+    )
+    output = lab.job(command, "-v", "QTETHER_PREFIX", "-pe", "each", str(hosts + 1))
+    began, ended = map(float, output.split())
+    return 1000 * (ended - began)
+
+
+def take_turns(lab: Lab, hosts: int, runs: int, works: dict[str, str]) -> dict[str, list[float]]:
+    rounds = [{name: time_job(lab, hosts, work) for name, work in works.items()} for _ in range(runs)]
+    return {name: [times[name] for times in rounds] for name in works}
+
+
+def build_first_hop(lab: Lab) -> bool:
+    if not (BUILD / "Makefile").exists():
+        return False
+    capture(["make", "-C", str(BUILD), FIRST_HOP])
+    shutil.copy(BUILD / FIRST_HOP, lab.home)
+    return True
+
+
+def new_table(bench: Bench, hosts: int) -> Table:
+    return bench.table(f"a task on {hosts} host(s); every execd has ulimit -Sn 1024", "ms")
 
 
 def run(bench: Bench) -> None:
     hosts, runs = bench.size(32, 3), bench.size(5, 1)
     libexec = os.environ["QTETHER_PREFIX"] + "/libexec/qtether"
-    link = LINK.format(hook=f"{libexec}/qtether-pe-hook")
-    table = bench.table(f"a task on each of {hosts} hosts", "ms")
+    tables = {count: new_table(bench, count) for count in (hosts, 1)}
     with bench.lab(hosts + 1) as lab:
         lab.gelab("pe", "each", "1")
-        real = time_jobs(lab, hosts, runs, REAL_QRSH)
-        through_qrsh = time_jobs(lab, hosts, runs, link)
+        works = {THROUGH_QRSH: LINK, REAL: REAL_QRSH}
+        builtin = {count: take_turns(lab, count, runs, works) for count in tables}
         lab.gelab("transport", f"{libexec}/qtether-rsh-command", f"{libexec}/qtether-rsh-daemon")
-        table.add("qtether links them, direct starter", time_jobs(lab, hosts, runs, link))
-        table.add("qtether links them, qrsh starter with builtin", through_qrsh)
-        table.add("qrsh -inherit true, builtin", real)
-    ratio = table.ratio("qrsh -inherit true, builtin") or 0
-    require(bench.quick or ratio >= 2, f"only {ratio:.1f} times as fast as qrsh, not 2")
+        works = {DIRECT: LINK, FLOOR: BARE} if build_first_hop(lab) else {DIRECT: LINK}
+        for count, table in tables.items():
+            table.add_all(take_turns(lab, count, runs, works))
+            if FLOOR not in works:
+                table.not_run(FLOOR, "no build/plain: run scripts/bench without QTETHER_PREFIX")
+            table.add_all(builtin[count])
+    what = f"linking {hosts} hosts: times as fast as qrsh with builtin"
+    bench.at_least(what, tables[hosts].ratio(REAL), 3)

@@ -213,6 +213,32 @@ START_TEST(all_that_was_written_before_a_close_arrives_before_the_end)
 }
 END_TEST
 
+static void on_secured_by_anyone(void *arg, struct conn *c)
+{
+    (void)arg;
+    seen.secured = true;
+    ck_assert_str_eq(conn_peer(c)->hex, "");
+    conn_read(c, true);
+}
+
+START_TEST(a_key_that_serves_anyone_names_no_peer_and_is_still_shown)
+{
+    static const struct conn_ops ops = {on_secured_by_anyone, on_input, NULL, on_closed};
+    int fds[2];
+
+    key_serve_anyone(gate_key);
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
+    conn_tls(loop, fds[0], gate_key, true, &ops, NULL);
+
+    struct conn *c = conn_tls(loop, fds[1], caller_key, false, &conn_ops, gate_key);
+    buf_add(conn_out(c), &(char){0}, 1);
+    conn_close(c, LONG_MS, on_sent, NULL);
+    loop_run(loop);
+    ck_assert(seen.secured && seen.received == 1);
+    loop_run(loop);
+}
+END_TEST
+
 START_TEST(a_key_survives_export_and_a_damaged_one_is_refused)
 {
     struct buf der = {0};
@@ -238,6 +264,7 @@ SUITE(gate)
     tcase_add_test(tc, idle_callers_do_not_keep_a_known_one_out);
     tcase_add_test(tc, a_handshake_that_goes_on_is_cut_off_after_a_few_kilobytes);
     tcase_add_test(tc, all_that_was_written_before_a_close_arrives_before_the_end);
+    tcase_add_test(tc, a_key_that_serves_anyone_names_no_peer_and_is_still_shown);
     tcase_add_test(tc, a_key_survives_export_and_a_damaged_one_is_refused);
 }
 

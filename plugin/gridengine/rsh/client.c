@@ -22,12 +22,14 @@ struct rsh_client {
     uint64_t began;
     struct timer *redial, *patience, *more, *last;
     struct reach *reach;
-    struct key *key;
     struct proof *proof;
     struct conn *conn;
     int cancelled; /* the last signal */
     bool reached, started, exited, finishing;
 };
+
+/* MUNGE proves the user, so one throwaway key serves all of a process's clients. */
+static struct key *key;
 
 static void disconnect(struct rsh_client *c)
 {
@@ -221,7 +223,7 @@ static void on_connected(void *arg, int fd, const struct endpoint *address)
     struct rsh_client *c = arg;
 
     c->request.target.address = *address;
-    c->proof = proof_start(c->loop, fd, c->key, false, c->task, &proof_ops, c);
+    c->proof = proof_start(c->loop, fd, key, false, c->task, &proof_ops, c);
     timer_in(c->patience, c->request.target.patience_ms);
 }
 
@@ -252,7 +254,7 @@ static void dial(void *arg)
     struct error err;
     struct report r;
 
-    if (!c->key && !(c->key = key_generate(&err))) {
+    if (!key && !(key = key_generate(&err))) {
         report_init(&r, CAUSE_UNKNOWN, c->request.target.host, "%s", err.text);
         fail(c, &r, false);
         return;
@@ -331,7 +333,6 @@ void rsh_free(struct rsh_client *c)
     timer_free(c->patience);
     timer_free(c->more);
     timer_free(c->last);
-    key_free(c->key);
     free(c->task);
     free(c);
 }

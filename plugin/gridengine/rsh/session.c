@@ -288,6 +288,7 @@ static void serve(struct session *s, int fd, struct key *key)
 {
     static const struct proof_ops ops = {on_proved, on_unproved};
 
+    key_serve_anyone(key);
     s->loop = loop_new();
     for (unsigned i = 0; i < 3; i++)
         s->pipes[i] = (struct pipe_end){.session = s, .stream = i, .fd = -1};

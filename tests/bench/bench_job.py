@@ -1,0 +1,70 @@
+"""A whole job of one mpirun, with link-up and tear-down, and a job that launches nothing."""
+
+from harness import Bench, Lab, require
+from hello import MPIS, build_hello, checked
+
+SPEED = True
+
+PAIR = "qtether's hooks and rsh pair"
+HOOKS = "qtether's hooks over builtin"
+BUILTIN = "no qtether, builtin"
+SSH = "no qtether, ssh"
+NOTHING = "nothing"
+
+# A prolog runs before a parallel environment's start hook, and an epilog after its stop hook. What
+# lies outside them is the scheduler's interval, which would drown the rest.
+STAMP = '#!/bin/bash\necho $EPOCHREALTIME >>"$HOME/stamps"\n'
+
+
+def add_stamps(lab: Lab) -> None:
+    stamp = lab.home / "stamp"
+    stamp.write_text(STAMP)
+    stamp.chmod(0o755)
+    for key in ("prolog", "epilog"):
+        lab.on("head", "qconf", "-mattr", "queue", key, str(stamp), "all.q")
+
+
+def time_job(lab: Lab, script: str, pe: str, hosts: int) -> float:
+    stamps = lab.home / "stamps"
+    stamps.unlink(missing_ok=True)
+    lab.job(script, "-pe", pe, str(hosts))
+    times = [float(word) for word in stamps.read_text().split()]
+    require(len(times) == 2, f"{len(times)} time stamps of a job, not 2")
+    return 1000 * (times[1] - times[0])
+
+
+def use_pair(lab: Lab) -> None:
+    """Waits until qtether trusts every execd to have the new rsh_daemon."""
+    lab.on("head", "qtether", "install", "gridengine", "--pe", "tether", "--rsh")
+    lab.gelab("sync")
+    lab.job("true", "-pe", "tether", "2")
+
+
+def run(bench: Bench) -> None:
+    hosts, runs = bench.size(8, 2), bench.size(5, 1)
+    scripts = {
+        name: checked(f"mpirun.{mpi} -n {hosts} mpi/hello.{mpi}", hosts, hosts)
+        for mpi, name in MPIS.items()
+    } | {NOTHING: "true"}
+    times: dict[str, dict[str, list[float]]] = {work: {} for work in scripts}
+
+    def measure(lab: Lab, variant: str, pe: str) -> None:
+        for work, script in scripts.items():
+            times[work][variant] = [time_job(lab, script, pe, hosts) for _ in range(runs)]
+
+    with bench.lab(hosts, "ssh") as lab:
+        build_hello(lab)
+        add_stamps(lab)
+        measure(lab, SSH, "rr")
+        lab.gelab("transport", "builtin")
+        measure(lab, BUILTIN, "rr")
+        lab.add_qtether_pe("tether")
+        measure(lab, HOOKS, "tether")
+        use_pair(lab)
+        measure(lab, PAIR, "tether")
+    for work, samples in times.items():
+        table = bench.table(f"a job on {hosts} hosts that runs {work}, from prolog to epilog", "ms")
+        table.add_all({variant: samples[variant] for variant in (PAIR, HOOKS, BUILTIN, SSH)})
+        for peer in (BUILTIN, SSH) if work != NOTHING else ():
+            what = f"a whole job, {work}: times as fast as {peer.split()[-1]}"
+            bench.at_least(what, table.ratio(peer), 1)
