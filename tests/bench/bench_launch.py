@@ -7,9 +7,10 @@ SPEED = True
 SLOTS = 4
 
 OURS = "qtether"
+PROGRAM = "qtether, /bin/true"
 SSH = "ssh with a control master"
 QRSH = "qrsh -inherit, builtin"
-LOCAL = "bash -c, on the same host"
+LOCAL = "bash -c /bin/true, on the same host"
 STARTS = {
     OURS: "$TMPDIR/qrsh -inherit -nostdin $slave",
     SSH: "/usr/bin/ssh -n -S $TMPDIR/control $slave",
@@ -26,15 +27,16 @@ def latency(bench: Bench, lab: Lab, pe: tuple[str, ...], srun: str | None) -> No
     table = bench.table("true on a linked host", "ms")
     starts = {**STARTS, **({slurm.SRUN: f"{srun} -N 1 -n 1 -w $slave"} if srun else {})}
     checks = "".join(f'[[ $({start} hostname) == "$slave" ]]\n' for start in starts.values())
-    commands = {variant: f"{start} /bin/true" for variant, start in starts.items()}
-    commands[LOCAL] = "bash -c /bin/true"
+    commands = {variant: f"{start} true" for variant, start in starts.items()}
+    # The user's shell has true built in, so the local run is compared with the same program.
+    commands |= {PROGRAM: f"{STARTS[OURS]} /bin/true", LOCAL: "bash -c /bin/true"}
     runs = dict.fromkeys(commands, bench.size(500, 20))
     runs |= {QRSH: bench.size(15, 2), slurm.SRUN: bench.size(100, 5)}
     before = f"{slurm.conf(lab)}\n{CONTROL_MASTER}{checks}"
     table.add_all(lab.take_turns(commands, runs, *pe, before=before))
     if not srun:
         table.not_run(slurm.SRUN, slurm.ABSENT)
-    bench.at_most("true: times a local bash -c", table.quotient(OURS, LOCAL), 2.5)
+    bench.at_most("/bin/true: times a local bash -c", table.quotient(PROGRAM, LOCAL), 2.5)
     bench.at_least("true: times as fast as qrsh with builtin", table.ratio(QRSH), 250)
     bench.at_least("true: times as fast as srun", table.ratio(slurm.SRUN), 8)
     bench.at_least("true: times as fast as ssh", table.ratio(SSH), 2)
