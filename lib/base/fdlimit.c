@@ -1,13 +1,13 @@
 #include "lib/base/fdlimit.h"
 
-#include <sys/resource.h>
+#include <stddef.h>
 
-static struct rlimit original;
+static struct rlimit64 original;
 
 void fdlimit_raise(void)
 {
-    if (getrlimit(RLIMIT_NOFILE, &original) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){original.rlim_max, original.rlim_max});
+    if (getrlimit64(RLIMIT_NOFILE, &original) == 0)
+        setrlimit64(RLIMIT_NOFILE, &(struct rlimit64){original.rlim_max, original.rlim_max});
 }
 
 unsigned long fdlimit_now(void)
@@ -18,10 +18,15 @@ unsigned long fdlimit_now(void)
     return limit.rlim_cur;
 }
 
+const struct rlimit64 *fdlimit_original(void)
+{
+    return original.rlim_max ? &original : NULL;
+}
+
 int fdlimit_restore(void *unused)
 {
     (void)unused;
     if (original.rlim_max)
-        setrlimit(RLIMIT_NOFILE, &original);
+        setrlimit64(RLIMIT_NOFILE, &original);
     return 0;
 }

@@ -1,8 +1,13 @@
 /* A process takes all the descriptors that it may have, and its children get the limit back. */
 #pragma once
 
+#include <sys/resource.h>
+
 void fdlimit_raise(void);
 unsigned long fdlimit_now(void);
 
-/* A prepare() for struct spawn. */
+/* The limit before fdlimit_raise(), or NULL without one. spawn() restores it. */
+const struct rlimit64 *fdlimit_original(void);
+
+/* For a child that spawn() did not make. */
 int fdlimit_restore(void *unused);

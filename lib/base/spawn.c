@@ -4,72 +4,124 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/base/fdlimit.h"
 #include "lib/base/io.h"
+#include "lib/base/lean.h"
+
+/* The child's side, as far as become_leanly(), keeps to the rules of lean.h. */
+
+#define CALL(name, a, b, c, d) lean_call(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d))
 
 _Noreturn static void fail(int outcome, enum spawn_step step, int errnum)
 {
     struct spawn_failure failure = {step, errnum};
+    int status = step == SPAWN_EXEC && errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 
     if (outcome >= 0)
-        io_write_all(outcome, &failure, sizeof failure);
-    _exit(step == SPAWN_EXEC && errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+        CALL(write, outcome, &failure, sizeof failure, 0);
+    for (;;)
+        CALL(exit_group, status, 0, 0, 0);
 }
 
-/* Puts FDS[I] on descriptor I, whatever they overlap, and closes all others. */
+/* Puts FDS[I] on descriptor I, whatever they overlap, and closes all others. Returns 0 or an
+ * errno. */
 static int arrange_fds(int *fds, int count)
 {
     for (int i = 0; i < count; i++) {
         if (fds[i] < 0)
-            fds[i] = open("/dev/null", O_RDWR);
+            fds[i] = (int)CALL(openat, AT_FDCWD, "/dev/null", O_RDWR, 0);
         if (fds[i] >= 0 && fds[i] < count)
-            fds[i] = fcntl(fds[i], F_DUPFD, count);
+            fds[i] = (int)CALL(fcntl, fds[i], F_DUPFD, count, 0);
         if (fds[i] < 0)
-            return -1;
+            return -fds[i];
     }
-    for (int i = 0; i < count; i++)
-        if (dup2(fds[i], i) < 0)
-            return -1;
+    for (int i = 0; i < count; i++) {
+        long result = CALL(dup3, fds[i], i, 0, 0);
+
+        if (result < 0)
+            return (int)-result;
+    }
     io_close_from(count);
     return 0;
 }
 
 static void reset_signals(void)
 {
-    sigset_t none;
+    /* To the kernel, zeros are the default action and the empty set. */
+    static const struct sigaction zeros;
 
     for (int sig = 1; sig < 32; sig++)
-        signal(sig, SIG_DFL);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+        CALL(rt_sigaction, sig, &zeros, NULL, _NSIG / 8);
+    CALL(rt_sigprocmask, SIG_SETMASK, &zeros, NULL, _NSIG / 8);
 }
 
-_Noreturn static void become(const struct spawn *s, int outcome)
+/* Returns 0 or an errno. */
+static int enter_directory(const struct spawn *s)
+{
+    long result = s->cwd ? CALL(chdir, s->cwd, 0, 0, 0) : 0;
+
+    if (result < 0 && s->fallback_cwd && (result = CALL(chdir, s->fallback_cwd, 0, 0, 0)) < 0)
+        result = CALL(chdir, "/", 0, 0, 0);
+    return (int)-result;
+}
+
+/* Returns where OUTCOME is now. */
+static int set_up(const struct spawn *s, int outcome)
 {
     int fds[SPAWN_FDS_MAX + 1];
     int count = MAX(s->fd_count, 3);
 
     if (s->group == SPAWN_OWN_SESSION)
-        setsid();
+        CALL(setsid, 0, 0, 0, 0);
     else if (s->group == SPAWN_OWN_GROUP)
-        setpgid(0, 0);
+        CALL(setpgid, 0, 0, 0, 0);
     for (int i = 0; i < count; i++)
         fds[i] = i < s->fd_count ? s->fds[i] : -1;
     fds[count] = outcome;
+
     /* Before anything that can hang, so that a stuck child holds none of our sockets open. */
-    if (arrange_fds(fds, count + (outcome >= 0)) < 0)
-        fail(outcome, SPAWN_SETUP, errno);
-    if (outcome >= 0)
-        fcntl(outcome = count, F_SETFD, FD_CLOEXEC);
+    int errnum = arrange_fds(fds, count + (outcome >= 0));
+    if (errnum)
+        fail(outcome, SPAWN_SETUP, errnum);
+    if (outcome >= 0) {
+        outcome = count;
+        CALL(fcntl, outcome, F_SETFD, FD_CLOEXEC, 0);
+    }
     reset_signals();
-    if (s->cwd && chdir(s->cwd) < 0)
-        fail(outcome, SPAWN_CHDIR, errno);
+    if (s->sets_umask)
+        CALL(umask, s->umask, 0, 0, 0);
+    if ((errnum = enter_directory(s)))
+        fail(outcome, SPAWN_CHDIR, errnum);
+    return outcome;
+}
+
+static void restore_fd_limit(void)
+{
+    const struct rlimit64 *limit = fdlimit_original();
+
+    if (limit)
+        CALL(prlimit64, 0, RLIMIT_NOFILE, limit, NULL);
+}
+
+_Noreturn static void become_leanly(const struct spawn *s, int outcome)
+{
+    outcome = set_up(s, outcome);
+    restore_fd_limit();
+    fail(outcome, SPAWN_EXEC, (int)-CALL(execve, s->argv[0], s->argv, s->env, 0));
+}
+
+_Noreturn static void become(const struct spawn *s, int outcome)
+{
+    outcome = set_up(s, outcome);
 
     int errnum = s->prepare ? s->prepare(s->arg) : 0;
     if (errnum)
         fail(outcome, SPAWN_SETUP, errnum);
+    restore_fd_limit();
     if (s->env)
         environ = (char **)s->env;
     execvp(s->argv[0], s->argv);
@@ -87,7 +139,11 @@ static pid_t fork_program(const struct spawn *s, bool detach, int *outcome, stru
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
 
-    pid_t pid = fork();
+    bool lean = s->lean && s->env && *s->argv[0] == '/' && !s->prepare && !detach;
+    pid_t pid = lean ? lean_start(s, ends[1], become_leanly) : -1;
+    if (pid < 0)
+        pid = fork();
+
     int errnum = errno;
     if (pid == 0) {
         pid_t grandchild = detach ? fork() : 0;

@@ -1,5 +1,6 @@
 /* Starting a program without waiting for its chdir or exec, either of which can hang on a file
- * system. The child starts with default signal handling and only the descriptors named here. */
+ * system. The child starts with default signal handling, only the descriptors named here, and the
+ * limit on them that we had before fdlimit_raise(). */
 #pragma once
 
 #include <stdbool.h>
@@ -26,6 +27,16 @@ struct spawn {
     char *const *argv; /* argv[0] is looked up in the PATH of ENV */
     char *const *env;  /* NULL: our own */
     const char *cwd;   /* NULL: our own */
+
+    /* Entered if CWD cannot be, and failing that "/". NULL: it is an error. */
+    const char *fallback_cwd;
+
+    bool sets_umask;
+    mode_t umask;
+
+    /* Start it without a fork where that is possible (lean.h). Only the loop's thread may ask, and
+     * only for a program that the kernel can run by itself: no script without "#!". */
+    bool lean;
 
     /* The child's descriptor I is our FDS[I], or /dev/null for -1. At least 0 to 2 are set. */
     int fds[SPAWN_FDS_MAX];

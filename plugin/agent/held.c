@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/base/fdlimit.h"
 #include "lib/base/io.h"
 #include "lib/base/paths.h"
 #include "lib/base/spawn.h"
@@ -80,7 +79,6 @@ static pid_t run_holder(struct held *h, char *const *prefix)
         .fds = {-1, ends[1], ends[1]},
         .fd_count = 3,
         .group = SPAWN_OWN_GROUP,
-        .prepare = fdlimit_restore,
     };
     pid_t pid = spawn(&s, NULL, &h->err);
     strv_free(&argv);

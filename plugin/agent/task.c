@@ -6,11 +6,9 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/base/fdlimit.h"
 #include "lib/base/io.h"
 #include "lib/base/spawn.h"
 #include "plugin/agent/shortage.h"
@@ -280,31 +278,22 @@ void task_abandon(struct task *t)
     update(t);
 }
 
-static int prepare_child(void *arg)
-{
-    const struct task_spec *spec = arg;
-
-    umask(spec->umask & 0777);
-    if (spec->fallback_cwd && chdir(spec->cwd) < 0 && chdir(spec->fallback_cwd) < 0 &&
-        chdir("/") < 0)
-        return errno;
-
-    int errnum = spec->prepare ? spec->prepare(spec->prepare_arg) : 0;
-    return errnum ? errnum : fdlimit_restore(NULL);
-}
-
 /* Returns 0 or an errno. */
 static int start_process(struct task *t, const struct task_spec *spec)
 {
     struct spawn s = {
         .argv = spec->argv,
         .env = spec->env,
-        .cwd = spec->fallback_cwd ? NULL : spec->cwd,
+        .cwd = spec->cwd,
+        .fallback_cwd = spec->fallback_cwd,
+        .sets_umask = true,
+        .umask = spec->umask & 0777,
+        .lean = spec->is_shell,
         .fds = {-1, -1, -1, spec->extra_fd},
         .fd_count = spec->extra_fd ? 4 : 3,
         .group = SPAWN_OWN_GROUP,
-        .prepare = prepare_child,
-        .arg = (void *)spec,
+        .prepare = spec->prepare,
+        .arg = spec->prepare_arg,
     };
     struct error err = {0};
 

@@ -14,6 +14,7 @@ struct task_spec {
     const char *fallback_cwd; /* NULL: it is an error if CWD cannot be entered */
     unsigned umask, window;
     bool wants_input;
+    bool is_shell; /* ARGV[0] is the user's login shell */
 
     /* For a step of qtether run; otherwise zero. The caller closes EXTRA_FD. */
     int extra_fd;              /* becomes descriptor 3 */

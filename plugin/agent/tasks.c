@@ -165,6 +165,7 @@ static void start_next(struct tasks *all, struct batch *b)
         .umask = b->launch.umask,
         .window = b->launch.window,
         .wants_input = wanted->wants_input,
+        .is_shell = b->launch.flags & QT_LAUNCH_SHELL,
     };
     struct strv own = {0};
     struct step_task extras;

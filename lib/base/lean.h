@@ -1,0 +1,15 @@
+/* A child that shares our memory until its exec, which saves copying it and tearing the copy down.
+ * Unlike after vfork(), we run on at once. The child has a stack and a struct spawn of its own,
+ * but its errno is ours: it may call nothing of libc's that can fail. Only spawn.c uses this. */
+#pragma once
+
+#include "lib/base/spawn.h"
+
+/* A system call that leaves errno alone in a lean child. Returns its result, or -errno. */
+long lean_call(long number, long a, long b, long c, long d);
+
+/* Runs BECOME, which must not return, in a new child with a copy of S. Signals must be blocked.
+ * Returns the pid, or -1 if this system, S or the children that have yet to exec call for fork().
+ * For one thread only. */
+pid_t lean_start(const struct spawn *s, int outcome,
+                 void (*become)(const struct spawn *s, int outcome));

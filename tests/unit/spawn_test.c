@@ -1,0 +1,121 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/io.h"
+#include "lib/base/spawn.h"
+#include "tests/unit/unit.h"
+
+/* Each test runs with a fork (_i = 0) and with a lean child. */
+
+struct child {
+    pid_t pid;
+    int outcome, output;
+};
+
+static struct child start(struct spawn s)
+{
+    struct child c;
+    struct error err;
+    int ends[2];
+
+    ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
+    s.fds[0] = -1;
+    s.fds[1] = s.fds[2] = ends[1];
+    s.fd_count = 3;
+    c.pid = spawn(&s, &c.outcome, &err);
+    ck_assert_int_gt(c.pid, 0);
+    close(ends[1]);
+    c.output = ends[0];
+    return c;
+}
+
+/* Returns its status as a shell gives it. */
+static int finish(const struct child *c, const char *expected)
+{
+    struct buf said = {0};
+    int status;
+
+    while (io_read_some(c->output, &said, 4096) > 0)
+        continue;
+    ck_assert_str_eq(buf_str(&said), expected);
+    ck_assert_int_eq(waitpid(c->pid, &status, 0), c->pid);
+    buf_free(&said);
+    return spawn_shell_status(status);
+}
+
+START_TEST(a_child_starts_as_it_was_told_to)
+{
+    char *script = "pwd; umask; echo $A; test -e /dev/fd/9 || kill -USR1 $$";
+
+    dup2(STDERR_FILENO, 9);
+    signal(SIGUSR1, SIG_IGN);
+
+    struct child c = start((struct spawn){
+        .argv = (char *[]){"/bin/sh", "-c", script, NULL},
+        .env = (char *[]){"A=b c", NULL},
+        .cwd = "/no/such/directory",
+        .fallback_cwd = "/dev",
+        .sets_umask = true,
+        .umask = 027,
+        .lean = _i,
+    });
+    ck_assert_int_eq(finish(&c, "/dev\n0027\nb c\n"), EXIT_SIGNAL_BASE + SIGUSR1);
+}
+END_TEST
+
+START_TEST(a_failure_names_its_step_and_leaves_our_errno_alone)
+{
+    struct spawn s = {.argv = (char *[]){"/no/such/program", NULL}, .env = environ, .lean = _i};
+    struct spawn_failure failure;
+
+    for (enum spawn_step step = SPAWN_CHDIR; step <= SPAWN_EXEC; step++) {
+        int status;
+
+        s.cwd = step == SPAWN_CHDIR ? "/dev/null" : "/";
+
+        struct child c = start(s);
+        errno = 0;
+        waitpid(c.pid, &status, 0);
+        ck_assert_int_eq(errno, 0);
+        ck_assert(spawn_failed(c.outcome, &failure));
+        ck_assert_int_eq(failure.step, step);
+        ck_assert_int_eq(failure.errnum, step == SPAWN_CHDIR ? ENOTDIR : ENOENT);
+        ck_assert_int_eq(WEXITSTATUS(status), step == SPAWN_CHDIR ? 126 : 127);
+    }
+}
+END_TEST
+
+/* More children at once, and for some a larger environment, than lean.c has room for. */
+START_TEST(the_words_may_change_as_soon_as_spawn_returns)
+{
+    static char large[100000];
+    struct child children[40];
+    char word[16];
+
+    memset(stpcpy(large, "L="), 'x', sizeof large - 3);
+    for (size_t i = 0; i < COUNT_OF(children); i++) {
+        snprintf(word, sizeof word, "echo %zu", i);
+        children[i] = start((struct spawn){
+            .argv = (char *[]){"/bin/sh", "-c", word, NULL},
+            .env = (char *[]){large, i % 5 ? NULL : large, NULL},
+            .lean = _i,
+        });
+    }
+    for (size_t i = 0; i < COUNT_OF(children); i++) {
+        snprintf(word, sizeof word, "%zu\n", i);
+        ck_assert_int_eq(finish(&children[i], word), 0);
+    }
+}
+END_TEST
+
+SUITE(spawn)
+{
+    tcase_add_loop_test(tc, a_child_starts_as_it_was_told_to, 0, 2);
+    tcase_add_loop_test(tc, a_failure_names_its_step_and_leaves_our_errno_alone, 0, 2);
+    tcase_add_loop_test(tc, the_words_may_change_as_soon_as_spawn_returns, 0, 2);
+}
