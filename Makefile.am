@@ -27,11 +27,13 @@ include lib/local.am
 include pe/local.am
 include plugin/local.am
 include plugin/gridengine/rsh/local.am
+include plugin/farm/local.am
 include plugin/pmi/local.am
 include plugin/step/local.am
 include shim/local.am
 include shim/qsub/local.am
 include cmd/local.am
+include cmd/farm/local.am
 include cmd/run/local.am
 include etc/local.am
 include tests/local.am

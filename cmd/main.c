@@ -12,6 +12,7 @@ static const struct verb {
     const char *summary;
 } verbs[] = {
     {"run", run_main, "start ranks across the job, with or without MPI"},
+    {"farm", farm_main, "run many short commands on the job's slots, or on jobs that it submits"},
     {"wrap", wrap_main, "run a command so that its remote launches go through qtether"},
     {"status", status_main, "show a running job's hosts, links and tasks"},
     {"why", why_main, "tell what went wrong in a job, or in many"},

@@ -2,6 +2,7 @@
 #pragma once
 
 int wrap_main(int argc, char **argv);
+int farm_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int why_main(int argc, char **argv);

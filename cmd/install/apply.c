@@ -74,8 +74,7 @@ static int set_file(const char *path, const char *text, struct error *err)
 /* qconf OPTION FILE. For a configuration, the file's name says which one it is. */
 static int load(const char *option, const char *name, const char *text, struct error *err)
 {
-    const char *tmp = getenv("TMPDIR");
-    char *dir = xasprintf("%s/qtether.XXXXXX", tmp && *tmp ? tmp : "/tmp");
+    char *dir = xasprintf("%s/qtether.XXXXXX", io_temp_directory());
     int result = mkdtemp(dir) ? 0 : error_sys(err, errno, "make %s", dir);
     char *path = xasprintf("%s/%s", dir, name);
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cmd/run/filename.h"
+#include "cmd/filename.h"
 #include "cmd/run/output.h"
 #include "lib/base/io.h"
 #include "lib/base/paths.h"

@@ -6,7 +6,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "cmd/run/filename.h"
+#include "cmd/filename.h"
 #include "cmd/run/step.h"
 #include "cmd/table.h"
 #include "cmd/verbs.h"

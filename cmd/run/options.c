@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cmd/run/filename.h"
+#include "cmd/filename.h"
 #include "config.h"
 #include "lib/base/hostrange.h"
 #include "lib/base/text.h"
@@ -190,7 +190,7 @@ static int parse_pattern(const char *name, const char *text, const char **patter
                          struct error *err)
 {
     *pattern = text;
-    return filename_check(text, err) < 0 ? error_prefix(err, "%s", name) : 0;
+    return filename_check(text, 'r', err) < 0 ? error_prefix(err, "%s", name) : 0;
 }
 
 /* The leader knows how many it can make. */

@@ -1,6 +1,6 @@
 #include "cmd/run/spec.h"
 
-#include "cmd/run/filename.h"
+#include "cmd/filename.h"
 
 qt_member *step_members(const struct step_spec *spec, const qt_hosts *hosts)
 {

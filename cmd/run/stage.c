@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cmd/run/filename.h"
+#include "cmd/filename.h"
 #include "lib/base/io.h"
 #include "lib/base/lookup.h"
 #include "lib/base/paths.h"

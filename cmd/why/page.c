@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cmd/why/html.h"
+#include "cmd/why/plot.h"
 #include "cmd/why/story.h"
 #include "cmd/why/tally.h"
 
@@ -35,45 +37,14 @@ static const char head[] =
     ".trouble{background:repeating-linear-gradient(45deg,#e69f00 0 5px,#fc5 5px 10px)}\n"
     ".lane .mark{width:4px;background:CanvasText;top:25%;bottom:25%;z-index:1}\n"
     ".key .mark{width:4px;background:CanvasText}\n"
+    "svg{width:100%;height:auto;font-size:13px}svg text{fill:CanvasText}\n"
+    "svg line{stroke:#8884}.busy{fill:#009e73}.available{fill:#9ab}\n"
     "</style>\n</head>\n<body>\n<h1>qtether why</h1>\n";
 
 static const char key[] =
     "<p class=\"key\"><i class=\"starting\"></i>starting<i class=\"up\"></i>linked"
     "<i class=\"trouble\"></i>being retried<i class=\"failed\"></i>failed or lost"
     "<i class=\"mark\"></i>a report: point at it</p>\n";
-
-/* Safe in an element and in a quoted attribute. All text from a log goes through here. */
-static void add_text(struct buf *out, const char *text)
-{
-    json_t *valid = json_text(text); /* a report's fields may have been cut inside a character */
-
-    for (const char *p = json_string_value(valid); *p; p++) {
-        if (strchr("&<>\"'", *p))
-            buf_printf(out, "&#%d;", *p);
-        else
-            buf_add(out, (unsigned char)*p < ' ' && *p != '\n' ? "?" : p, 1);
-    }
-    json_decref(valid);
-}
-
-static void add_element(struct buf *out, const char *tag, const char *text)
-{
-    buf_printf(out, "<%s>", tag);
-    add_text(out, text);
-    buf_printf(out, "</%.*s>\n", (int)strcspn(tag, " "), tag);
-}
-
-static void add_table(struct buf *out, struct table *t)
-{
-    buf_printf(out, "<table>\n");
-    for (size_t i = 0; i < t->cells.count; i++) {
-        if (i % t->columns == 0)
-            buf_printf(out, "<tr>");
-        add_element(out, i < t->columns ? "th" : "td", t->cells.v[i]);
-    }
-    buf_printf(out, "</table>\n");
-    strv_free(&t->cells);
-}
 
 /* One host's row of the timeline. */
 struct lane {
@@ -94,7 +65,7 @@ static void add_bar(struct lane *lane, const struct story *s, const char *class,
 
     buf_printf(&lane->html, "<i class=\"%s\" style=\"left:%.2f%%;width:%.2f%%\" title=\"+%.3f s ",
                class, (double)at * scale, (double)(until_ms - e->ms) * scale, (double)at / 1000);
-    add_text(&lane->html, title);
+    html_text(&lane->html, title);
     buf_printf(&lane->html, "\"></i>");
     free(title);
 }
@@ -162,14 +133,14 @@ static void add_timeline(struct buf *out, const struct story *s)
     qsort(lanes, count, sizeof *lanes, by_host);
     buf_printf(out, "<div class=\"timeline\">\n");
     for (size_t i = 0; i < count; i++) {
-        add_element(out, "b", lanes[i].host);
+        html_element(out, "b", lanes[i].host);
         buf_printf(out, "<div class=\"lane\">%s</div>\n", buf_str(&lanes[i].html));
         buf_free(&lanes[i].html);
     }
     buf_printf(out, "<span></span><div class=\"axis\">");
     for (uint64_t step = 0; step <= AXIS_STEPS; step++)
-        add_element(out, "span",
-                    amount_of_us((uint64_t)story_length_ms(s) * 1000 * step / AXIS_STEPS).s);
+        html_element(out, "span",
+                     amount_of_us((uint64_t)story_length_ms(s) * 1000 * step / AXIS_STEPS).s);
     buf_printf(out, "</div></div>\n%s", key);
     free(lanes);
 }
@@ -180,35 +151,37 @@ static void add_story(struct buf *out, const struct story *s)
     struct table events;
 
     buf_printf(&text, "Job %s", s->job);
-    add_element(out, "h2", buf_str(&text));
+    html_element(out, "h2", buf_str(&text));
     buf_free(&text);
     story_summary(s, &text);
-    add_element(out, "p", buf_str(&text));
+    html_element(out, "p", buf_str(&text));
     buf_free(&text);
     add_timeline(out, s);
     story_reports(s, &text);
     if (text.len)
-        add_element(out, "pre", buf_str(&text));
+        html_element(out, "pre", buf_str(&text));
     buf_free(&text);
     buf_printf(out, "<details><summary>Events</summary>\n");
     story_table(s, &events);
-    add_table(out, &events);
+    html_table(out, &events);
     buf_printf(out, "</details>\n");
 }
 
-void page_write(const struct history *h, const json_t *tally, struct buf *out)
+void page_write(const struct history *h, const json_t *tally, const json_t *farms, struct buf *out)
 {
     buf_printf(out, "%s", head);
     if (*tally_pattern(tally))
-        add_element(out, "p class=\"pattern\"", tally_pattern(tally));
+        html_element(out, "p class=\"pattern\"", tally_pattern(tally));
     for (enum tally_by by = 0; by < TALLY_WAYS && h->count > 1; by++) {
         struct table t;
 
-        add_element(out, "h3", tally_title(by));
+        html_element(out, "h3", tally_title(by));
         tally_table(tally, by, SIZE_MAX, &t);
-        add_table(out, &t);
+        html_table(out, &t);
     }
     for (size_t i = 0; i < h->count; i++)
         add_story(out, &h->stories[i]);
+    for (size_t i = 0; i < json_array_size(farms); i++)
+        plot_farm(json_array_get(farms, i), out);
     buf_printf(out, "</body>\n</html>\n");
 }

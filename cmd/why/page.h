@@ -3,4 +3,4 @@
 
 #include "cmd/why/history.h"
 
-void page_write(const struct history *h, const json_t *tally, struct buf *out);
+void page_write(const struct history *h, const json_t *tally, const json_t *farms, struct buf *out);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cmd/verbs.h"
+#include "cmd/why/chronicle.h"
 #include "cmd/why/logs.h"
 #include "cmd/why/page.h"
 #include "cmd/why/story.h"
@@ -15,11 +16,12 @@ enum {
 };
 
 static const char usage[] =
-    "Usage: qtether why [--json | --html FILE] [JOB | LOG | DIRECTORY]...\n\n"
+    "Usage: qtether why [--json | --html FILE] [JOB | LOG | DIRECTORY | JOURNAL]...\n\n"
     "Tells what went wrong in a job, also after it has ended. Over several jobs it counts the\n"
-    "trouble by cause, host and pair of hosts. With no argument it reads all your logs.\n\n"
+    "trouble by cause, host and pair of hosts. With no argument it reads all your logs. Of a\n"
+    "farm's journal it tells what has run, and how busy the slots were.\n\n"
     "  --json       print everything as JSON\n"
-    "  --html FILE  write one page, with a timeline for each host\n\n"
+    "  --html FILE  write one page, with a timeline for each host and a plot of a farm's slots\n\n"
     "Examples:\n"
     "  qtether why 4217\n"
     "  qtether why --html week.html /home/*/.local/state/qtether\n";
@@ -62,8 +64,15 @@ static void print_tally(const struct history *h, const json_t *tally)
     }
 }
 
-static void print_text(const struct history *h, const json_t *tally)
+static void print_text(const struct history *h, const json_t *tally, const json_t *farms)
 {
+    for (size_t i = 0; i < json_array_size(farms); i++) {
+        chronicle_print(json_array_get(farms, i));
+        if (h->count || i + 1 < json_array_size(farms))
+            putchar('\n');
+    }
+    if (!h->count && json_array_size(farms))
+        return;
     if (h->count == 1)
         print_story(h->stories);
     else
@@ -74,7 +83,7 @@ static void print_text(const struct history *h, const json_t *tally)
     }
 }
 
-static void print_json(const struct history *h, json_t *tally)
+static void print_json(const struct history *h, json_t *tally, json_t *farms)
 {
     json_t *out = xcheck(json_object());
     json_t *jobs = xcheck(json_array());
@@ -84,16 +93,19 @@ static void print_json(const struct history *h, json_t *tally)
     json_put_count(out, "version", WHY_JSON_VERSION);
     json_object_update(out, tally);
     json_object_set_new(out, "jobs", jobs);
+    if (json_array_size(farms))
+        json_object_set(out, "farms", farms);
     json_print(out);
     json_decref(out);
 }
 
-static bool write_page(const struct history *h, const json_t *tally, const char *path)
+static bool write_page(const struct history *h, const json_t *tally, const json_t *farms,
+                       const char *path)
 {
     struct buf page = {0};
     struct error err;
 
-    page_write(h, tally, &page);
+    page_write(h, tally, farms, &page);
     FILE *file = fopen(path, "we");
     bool written = file && fwrite(page.data, 1, page.len, file) == page.len;
 
@@ -106,21 +118,45 @@ static bool write_page(const struct history *h, const json_t *tally, const char 
     return written;
 }
 
+static bool read_all(char *const *names, struct history *h, json_t *farms)
+{
+    struct strv logs = {0};
+    struct error err;
+    bool well = true;
+
+    for (char *const *name = names; *name; name++) {
+        if (!chronicle_is_journal(*name)) {
+            strv_add(&logs, *name);
+        } else if (chronicle_read(*name, farms, &err) < 0) {
+            error_print(&err);
+            well = false;
+        }
+    }
+    if (logs.count || !*names)
+        well &= logs_read(logs.count ? logs.v : names, h);
+    strv_free(&logs);
+    return well;
+}
+
 static int tell(char *const *names, bool json, const char *html)
 {
     struct history h = {0};
-    bool well = logs_read(names, &h);
+    json_t *farms = xcheck(json_array());
+    bool well = read_all(names, &h, farms);
 
-    if (!well && !h.count)
+    if (!well && !h.count && !json_array_size(farms)) {
+        json_decref(farms);
         return EXIT_QTETHER;
+    }
     json_t *tally = tally_create(&h);
 
     if (html)
-        well &= write_page(&h, tally, html);
+        well &= write_page(&h, tally, farms, html);
     else if (json)
-        print_json(&h, tally);
+        print_json(&h, tally, farms);
     else
-        print_text(&h, tally);
+        print_text(&h, tally, farms);
+    json_decref(farms);
     json_decref(tally);
     history_free(&h);
     return finish_output(well ? 0 : EXIT_QTETHER);
@@ -150,7 +186,8 @@ int why_main(int argc, char **argv)
         return EXIT_USAGE;
     }
     /* As in "why --html *.qtlog", where the page's name was forgotten. */
-    if (html && strrchr(html, '.') && !strcmp(strrchr(html, '.'), LOG_SUFFIX)) {
+    if (html && ((strrchr(html, '.') && !strcmp(strrchr(html, '.'), LOG_SUFFIX)) ||
+                 chronicle_is_journal(html))) {
         fprintf(stderr, "qtether: --html needs a name for the page, and %s is a log's\n", html);
         return EXIT_USAGE;
     }

@@ -60,6 +60,34 @@ int io_read_file(const char *path, size_t max, struct buf *out, struct error *er
     return n ? -1 : 0;
 }
 
+const char *io_temp_directory(void)
+{
+    const char *tmpdir = getenv("TMPDIR");
+
+    return tmpdir && *tmpdir == '/' ? tmpdir : "/tmp";
+}
+
+int io_scratch_file(struct error *err)
+{
+    char *path = xasprintf("%s/qtether.XXXXXX", io_temp_directory());
+    int fd = mkostemp(path, O_CLOEXEC);
+
+    if (fd < 0)
+        error_sys(err, errno, "make a file in %s", io_temp_directory());
+    else
+        unlink(path);
+    free(path);
+    return fd;
+}
+
+bool io_same_file(int a, int b)
+{
+    struct stat x;
+    struct stat y;
+
+    return fstat(a, &x) == 0 && fstat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
 void io_set_nonblocking(int fd)
 {
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);

@@ -16,6 +16,14 @@ ssize_t io_read_some(int fd, struct buf *in, size_t max);
 /* Appends the file at PATH to OUT. A file of more than MAX bytes is an error. */
 int io_read_file(const char *path, size_t max, struct buf *out, struct error *err);
 
+/* TMPDIR if that is an absolute path, else /tmp. */
+NEVER_NULL const char *io_temp_directory(void);
+
+/* A file there that has no name. */
+int io_scratch_file(struct error *err);
+
+bool io_same_file(int a, int b);
+
 void io_set_nonblocking(int fd);
 
 bool io_stdin_is_null(void);

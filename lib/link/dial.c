@@ -17,7 +17,7 @@ struct attempt {
     struct watch *watch;
     struct conn *conn;
     const char *outcome; /* so far */
-    bool over, wrong_key;
+    bool over, wrong_key, refused;
 };
 
 struct dial {
@@ -73,6 +73,7 @@ static void give_up(void *arg)
         buf_printf(&text, "%s%s (%s)", i ? ", " : "", net_text(&d->request.to.at[i]).s,
                    d->attempts[i].outcome);
         result.wrong_key &= d->attempts[i].wrong_key;
+        result.refused |= d->attempts[i].refused;
     }
     result.failure = buf_str(&text);
     finish(d, &result);
@@ -135,6 +136,7 @@ static void on_connected(void *arg, unsigned events)
 
     (void)events;
     if (errnum) {
+        a->refused = errnum == ECONNREFUSED;
         fail_attempt(a, strerror(errnum));
         return;
     }

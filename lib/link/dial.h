@@ -21,6 +21,7 @@ struct dial_result {
     const qt_frame *answer; /* WELCOME or BYE */
     const char *failure;    /* what happened at each address */
     bool wrong_key;         /* every address was answered by someone else */
+    bool refused;           /* at some address nothing listens */
 };
 
 /* DONE is called once, later, and the call is freed before it. */

@@ -150,6 +150,21 @@ void wire_free_parcel(qt_parcel *parcel)
     xdr_free(CODEC(xdr_qt_parcel), parcel);
 }
 
+bool wire_put_slip(struct buf *out, const qt_slip *slip)
+{
+    return put(out, CODEC(xdr_qt_slip), slip, QT_MSG_MAX);
+}
+
+enum wire_result wire_take_slip(struct buf *in, qt_slip *slip)
+{
+    return take(in, CODEC(xdr_qt_slip), slip, sizeof *slip, QT_MSG_MAX);
+}
+
+void wire_free_slip(qt_slip *slip)
+{
+    xdr_free(CODEC(xdr_qt_slip), slip);
+}
+
 qt_report wire_from_report(const struct report *r)
 {
     return (qt_report){

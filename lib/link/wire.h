@@ -1,10 +1,11 @@
-/* Records of proto.x, to and from bytes. */
+/* Records of proto.x and farm.x, to and from bytes. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "lib/base/buf.h"
 #include "lib/base/report.h"
+#include "lib/link/farm.h"
 #include "lib/link/proto.h"
 
 enum wire_result {
@@ -18,6 +19,7 @@ enum wire_result {
 bool wire_put_frame(struct buf *out, const qt_frame *frame);
 bool wire_put_msg(struct buf *out, const qt_msg *msg);
 bool wire_put_parcel(struct buf *out, const qt_parcel *parcel);
+bool wire_put_slip(struct buf *out, const qt_slip *slip);
 
 /* Remove the first record from IN. After WIRE_OK the caller frees it. A record that is too long,
  * does not decode or has bytes left over is WIRE_BAD, and the stream is then of no more use.
@@ -25,6 +27,7 @@ bool wire_put_parcel(struct buf *out, const qt_parcel *parcel);
 enum wire_result wire_take_frame(struct buf *in, qt_frame *frame);
 enum wire_result wire_take_msg(struct buf *in, qt_msg *msg);
 enum wire_result wire_take_parcel(struct buf *in, qt_parcel *parcel);
+enum wire_result wire_take_slip(struct buf *in, qt_slip *slip);
 
 /* For a reader that moves output from its socket without looking at it. An OUTPUT's record is a
  * head of this size, the data, and padding to a multiple of four. */
@@ -42,6 +45,7 @@ size_t wire_take_stdout_head(struct buf *in, size_t least);
 void wire_free_frame(qt_frame *frame);
 void wire_free_msg(qt_msg *msg);
 void wire_free_parcel(qt_parcel *parcel);
+void wire_free_slip(qt_slip *slip);
 
 /* The result borrows R's text. */
 qt_report wire_from_report(const struct report *r);

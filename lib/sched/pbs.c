@@ -36,6 +36,18 @@ json_t *pbs_json_member(const struct buf *text, const char *key)
     return member;
 }
 
+json_t *pbs_ask_json(const char *const *words, const char *key, uint64_t deadline,
+                     struct error *err)
+{
+    struct buf out = {0};
+    json_t *answer = NULL;
+
+    if (pbs_ask(words, deadline, &out, err) == 0 && !(answer = pbs_json_member(&out, key)))
+        error_set(err, "%s printed no list of %s in JSON", words[0], key);
+    buf_free(&out);
+    return answer;
+}
+
 int pbs_hook_marked(uint64_t deadline, bool *marked, struct error *err)
 {
     static const char *const words[] = {"qmgr", "-c", "list resource " PBS_HOOK_MARK, NULL};

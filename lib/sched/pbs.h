@@ -23,5 +23,9 @@ int pbs_ask(const char *const *words, uint64_t deadline, struct buf *out, struct
  * owns it. NULL if TEXT is not JSON or has no such object. */
 json_t *pbs_json_member(const struct buf *text, const char *key);
 
+/* Runs WORDS, and returns that member of its output. */
+json_t *pbs_ask_json(const char *const *words, const char *key, uint64_t deadline,
+                     struct error *err);
+
 /* Whether PBS_HOOK_MARK exists. Any user may ask. */
 int pbs_hook_marked(uint64_t deadline, bool *marked, struct error *err);

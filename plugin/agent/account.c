@@ -150,6 +150,11 @@ static bool is_listed(const char *entry, size_t name_len, const char *const *nam
     return false;
 }
 
+bool account_is_device_list(const char *entry)
+{
+    return is_listed(entry, strcspn(entry, "="), device_lists);
+}
+
 /* Orders NAME=VALUE entries by name. */
 static int compare_names(const void *a, const void *b)
 {
@@ -187,7 +192,7 @@ void account_environment(const struct account *a, const struct node *n, unsigned
 
         if (!is_listed(sent.v[i], len, host_variables) &&
             !is_listed(sent.v[i], len, scheduler_variables) &&
-            (same_host || !is_listed(sent.v[i], len, device_lists)))
+            (same_host || !account_is_device_list(sent.v[i])))
             strv_add(env, sent.v[i]);
     }
     strv_free(&sent);

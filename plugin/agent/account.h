@@ -26,3 +26,6 @@ void account_command(const struct account *a, const qt_launch *launch, struct st
 /* The environment of LAUNCH's tasks, which ORIGIN sent, without their own variables. */
 void account_environment(const struct account *a, const struct node *n, unsigned origin,
                          const qt_launch *launch, struct strv *env);
+
+/* Whether ENTRY, a NAME=VALUE, says which of one host's devices may be used. */
+bool account_is_device_list(const char *entry);

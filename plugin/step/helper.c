@@ -68,12 +68,9 @@ void helper_fail(struct helper *h, enum cause cause, const char *fmt, ...)
 
 char *helper_make_directory(struct error *err)
 {
-    const char *tmpdir = getenv("TMPDIR");
-
-    if (!tmpdir || *tmpdir != '/')
-        tmpdir = "/tmp";
-
+    const char *tmpdir = io_temp_directory();
     char *path = xasprintf("%s/qtether.XXXXXX", tmpdir);
+
     if (mkdtemp(path))
         return path;
     error_sys(err, errno, "make a directory in %s", tmpdir);

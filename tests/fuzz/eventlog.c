@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     history_add(&h, "log", (const char *)data, size, &notes);
     json_t *tally = tally_create(&h);
 
-    page_write(&h, tally, &page);
+    page_write(&h, tally, NULL, &page);
     FUZZ_REQUIRE(!strstr(buf_str(&page), "<script") && !strchr(page.data, '\033'));
     for (size_t i = 0; i < h.count; i++)
         json_decref(story_json(&h.stories[i]));

@@ -1,7 +1,7 @@
 /* Each line is one argument of qtether run, in a job of three uneven hosts. */
 #include <string.h>
 
-#include "cmd/run/filename.h"
+#include "cmd/filename.h"
 #include "cmd/run/layout.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cmd/run/filename.h"
+#include "cmd/filename.h"
 #include "cmd/run/layout.h"
 #include "lib/base/merge.h"
 #include "plugin/agent/binding.h"
@@ -372,12 +372,12 @@ START_TEST(file_names_expand_or_are_refused)
     struct buf name = {0};
     struct error err;
 
-    ck_assert_int_eq(filename_check("%j/%h.%3r.%04r.%%r", &err), 0);
+    ck_assert_int_eq(filename_check("%j/%h.%3r.%04r.%%r", 'r', &err), 0);
     filename_expand("%j/%h.%3r.%04r.%%r", &(struct filename_values){7, "n2", "42"}, &name);
     ck_assert_str_eq(buf_str(&name), "42/n2.007.0007.%r");
     ck_assert(!filename_has("%%r", 'r') && filename_has("%2r", 'r'));
-    ck_assert(filename_check("a%", &err) && filename_check("%t", &err) &&
-              filename_check("%2h", &err) && filename_check("", &err));
+    ck_assert(filename_check("a%", 'r', &err) && filename_check("%t", 'r', &err) &&
+              filename_check("%2h", 'r', &err) && filename_check("", 'r', &err));
     buf_free(&name);
 }
 END_TEST

@@ -1,5 +1,6 @@
-#include "cmd/run/filename.h"
+#include "cmd/filename.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* AT follows a '%'. Returns the letter's place. */
@@ -12,7 +13,7 @@ static const char *skip_width(const char *at, int *width)
     return at;
 }
 
-int filename_check(const char *pattern, struct error *err)
+int filename_check(const char *pattern, char letter, struct error *err)
 {
     int width;
 
@@ -20,8 +21,9 @@ int filename_check(const char *pattern, struct error *err)
         return error_set(err, "the file name is empty");
     for (const char *at = pattern; (at = strchr(at, '%')); at++) {
         at = skip_width(at + 1, &width);
-        if (!*at || !strchr(width ? "r" : "rhj%", *at))
-            return error_set(err, "'%s': only %%r, %%4r, %%h, %%j and %%%% are known", pattern);
+        if (!*at || (*at != letter && (width || !strchr("hj%", *at))))
+            return error_set(err, "'%s': only %%%c, %%4%c, %%h, %%j and %%%% are known", pattern,
+                             letter, letter);
     }
     return 0;
 }
@@ -48,11 +50,9 @@ void filename_expand(const char *pattern, const struct filename_values *values, 
             continue;
         }
         at = skip_width(at + 1, &width);
-        if (*at == 'r')
-            buf_printf(out, "%0*u", width, values->rank);
-        else if (*at == 'h')
-            buf_printf(out, "%s", values->host);
+        if (strchr("hj%", *at))
+            buf_printf(out, "%s", *at == 'h' ? values->host : *at == 'j' ? values->job : "%");
         else
-            buf_printf(out, "%s", *at == 'j' ? values->job : "%");
+            buf_printf(out, "%0*" PRIu64, width, values->number);
     }
 }

@@ -1,0 +1,33 @@
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cmd/farm/past.h"
+#include "cmd/why/chronicle.h"
+#include "cmd/why/plot.h"
+#include "lib/base/io.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    int fd = memfd_create("journal", 0);
+    json_t *farms = json_array();
+    struct past past = {0};
+    struct buf page = {0};
+    struct error err;
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    FUZZ_REQUIRE(io_write_all(fd, data, size) == 0);
+    if (past_open(&past, path, true, &err) == 0)
+        past_find(&past, 1, 0);
+    past_close(&past);
+    if (chronicle_read(path, farms, &err) == 0)
+        plot_farm(json_array_get(farms, 0), &page);
+    FUZZ_REQUIRE(!strstr(buf_str(&page), "<script") && !strchr(page.data, '\033'));
+    buf_free(&page);
+    json_decref(farms);
+    close(fd);
+    return 0;
+}
