@@ -1,7 +1,9 @@
 /* The first byte chooses: the rest is one frame, message or parcel without its length, or a script
  * of what happens to a mesh. In a script, each step is a byte for what happens and on which link,
- * and a byte for how much: a frame's length in words, a time or a node. */
+ * and a byte for how much: a frame's length in words, a time or a node. Every input is also tried
+ * as the head of an OUTPUT. */
 #include <arpa/inet.h>
+#include <string.h>
 
 #include "lib/link/mesh.h"
 #include "lib/link/wire.h"
@@ -28,6 +30,27 @@ static struct buf record_of(const uint8_t *data, size_t size)
     buf_add(&record, &(uint32_t){htonl((uint32_t)size)}, sizeof(uint32_t));
     buf_add(&record, data, size);
     return record;
+}
+
+/* A head that is taken alone belongs to a record that decodes whole, to the same length. */
+static void take_head(const uint8_t *data, size_t size)
+{
+    struct buf in = {0};
+    qt_msg msg;
+
+    buf_add(&in, data, MIN(size, WIRE_OUTPUT_HEAD));
+    FUZZ_REQUIRE(wire_until_next_head(&in) > 0);
+
+    size_t len = wire_take_stdout_head(&in, 0);
+    if (len) {
+        buf_add(&in, data, WIRE_OUTPUT_HEAD);
+        memset(buf_reserve(&in, RNDUP(len)), 0, RNDUP(len));
+        in.len += RNDUP(len);
+        FUZZ_REQUIRE(wire_take_msg(&in, &msg) == WIRE_OK && !in.len);
+        FUZZ_REQUIRE(msg.body.type == QT_OUTPUT && BODY(&msg).output.data.qt_data_len == len);
+        wire_free_msg(&msg);
+    }
+    buf_free(&in);
 }
 
 /* What decodes must encode again, and to no more bytes. */
@@ -221,6 +244,7 @@ static void play(unsigned self, const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    take_head(data, size);
     if (size && data[0] < 3)
         decode(data[0], data + 1, size - 1);
     else if (size)
