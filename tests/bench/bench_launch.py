@@ -10,6 +10,7 @@ OURS = "qtether"
 PROGRAM = "qtether, /bin/true"
 SSH = "ssh with a control master"
 QRSH = "qrsh -inherit, builtin"
+QRSH_AT_END = "the same, with stdin at its end"
 LOCAL = "bash -c /bin/true, on the same host"
 STARTS = {
     OURS: "$TMPDIR/qrsh -inherit -nostdin $slave",
@@ -25,13 +26,17 @@ CONTROL_MASTER = (
 
 def latency(bench: Bench, lab: Lab, pe: tuple[str, ...], srun: str | None) -> None:
     table = bench.table("true on a linked host", "ms")
-    starts = {**STARTS, **({slurm.SRUN: f"{srun} -N 1 -n 1 -w $slave"} if srun else {})}
+    # MPIs call qrsh with -nostdin, and it then sits out a poll of one second.
+    starts = {**STARTS, QRSH_AT_END: STARTS[QRSH].replace(" -nostdin", "")}
+    if srun:
+        starts[slurm.SRUN] = f"{srun} -N 1 -n 1 -w $slave"
     checks = "".join(f'[[ $({start} hostname) == "$slave" ]]\n' for start in starts.values())
     commands = {variant: f"{start} true" for variant, start in starts.items()}
     # The user's shell has true built in, so the local run is compared with the same program.
     commands |= {PROGRAM: f"{STARTS[OURS]} /bin/true", LOCAL: "bash -c /bin/true"}
     runs = dict.fromkeys(commands, bench.size(500, 20))
-    runs |= {QRSH: bench.size(15, 2), slurm.SRUN: bench.size(100, 5)}
+    runs |= dict.fromkeys((QRSH, QRSH_AT_END), bench.size(15, 2))
+    runs[slurm.SRUN] = bench.size(100, 5)
     before = f"{slurm.conf(lab)}\n{CONTROL_MASTER}{checks}"
     table.add_all(lab.take_turns(commands, runs, *pe, before=before))
     if not srun:
