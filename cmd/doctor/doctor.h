@@ -3,7 +3,7 @@
 
 #include "cmd/doctor/findings.h"
 #include "lib/base/settings.h"
-#include "lib/sched/job.h"
+#include "lib/sched/batch.h"
 
 struct exam {
     struct findings *findings;
@@ -21,21 +21,11 @@ struct trial {
     char *const *argv;     /* what it runs */
     const char *directory; /* where it runs */
     const char *out, *err; /* plain file names, in that directory */
-    char id[64];
-    char account[512]; /* the scheduler's last words on why it waits, or is held */
-};
-
-enum trial_state {
-    TRIAL_GOING,
-    TRIAL_HELD, /* in an error state that it will not leave */
-    TRIAL_OVER
+    struct batch_job job;
 };
 
 struct doctor_scheduler {
-    enum scheduler_kind kind;
-
-    /* Whether this host belongs to a cluster of this kind. */
-    bool (*present)(void);
+    const struct batch_system *system;
 
     /* The site's settings, and the way to each host short of starting a task. */
     void (*examine)(struct exam *exam);
@@ -43,10 +33,9 @@ struct doctor_scheduler {
     /* Optional: inside a task, what only its own host can see. Findings have no subject. */
     void (*examine_here)(struct exam *exam);
 
-    /* Optional, all or none. submit() sets the trial's id. */
-    int (*submit)(const struct exam *exam, struct trial *trial, struct error *err);
-    enum trial_state (*watch)(struct trial *trial);
-    void (*cancel)(const struct trial *trial);
+    /* Appends qsub's arguments for the trial job. */
+    int (*trial_arguments)(const struct exam *exam, const struct trial *trial, struct strv *args,
+                           struct error *err);
 };
 
 extern const struct doctor_scheduler doctor_gridengine;

@@ -1,21 +1,8 @@
 #include "cmd/doctor/gridengine.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/sched/reach.h"
-
-static bool present(void)
-{
-    char *common = gecell_common();
-    char *path = xasprintf("%s/act_qmaster", common);
-    bool found = access(path, F_OK) == 0;
-
-    free(path);
-    free(common);
-    return found;
-}
 
 static const char *find_host(const struct strv *known, const char *name)
 {
@@ -72,11 +59,8 @@ static void examine(struct exam *exam)
 }
 
 const struct doctor_scheduler doctor_gridengine = {
-    .kind = SCHEDULER_GRIDENGINE,
-    .present = present,
+    .system = &batch_gridengine,
     .examine = examine,
     .examine_here = gridengine_check_here,
-    .submit = gridengine_submit,
-    .watch = gridengine_watch,
-    .cancel = gridengine_cancel,
+    .trial_arguments = gridengine_trial_arguments,
 };

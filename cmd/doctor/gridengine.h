@@ -25,6 +25,5 @@ void gridengine_check_here(struct exam *exam);
 /* The way to each execd, and its clock. */
 void gridengine_check_hosts(struct exam *exam);
 
-int gridengine_submit(const struct exam *exam, struct trial *trial, struct error *err);
-enum trial_state gridengine_watch(struct trial *trial);
-void gridengine_cancel(const struct trial *trial);
+int gridengine_trial_arguments(const struct exam *exam, const struct trial *trial,
+                               struct strv *args, struct error *err);

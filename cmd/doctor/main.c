@@ -88,7 +88,7 @@ static int parse(int argc, char **argv, struct request *request, struct exam *ex
 static const struct doctor_scheduler *find_scheduler(const struct job *job)
 {
     for (size_t i = 0; i < COUNT_OF(schedulers); i++)
-        if (job ? schedulers[i]->kind == job->scheduler : schedulers[i]->present())
+        if (job ? schedulers[i]->system->kind == job->scheduler : schedulers[i]->system->present())
             return schedulers[i];
     return NULL;
 }
@@ -121,7 +121,7 @@ static void examine(struct exam *exam, const struct request *request)
     else if (!exam->job)
         findings_add(exam->findings, exam->hosts_named || exam->burst ? LEVEL_FAILURE : LEVEL_NOTE,
                      "scheduler", NULL, "none is set up on this host, so no other was checked");
-    if (request->trial && scheduler && scheduler->submit)
+    if (request->trial && scheduler)
         doctor_run_trial(exam, scheduler);
     else if (request->trial)
         findings_add(exam->findings, LEVEL_FAILURE, "job", NULL, "there is nowhere to submit one");

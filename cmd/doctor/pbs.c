@@ -1,13 +1,11 @@
 /* qtether doctor on PBS. */
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cmd/doctor/probes.h"
 #include "lib/base/clock.h"
 #include "lib/base/paths.h"
-#include "lib/base/text.h"
 #include "lib/sched/pbs.h"
 
 enum {
@@ -17,27 +15,6 @@ enum {
 static uint64_t deadline(void)
 {
     return clock_ms() + ASK_MS;
-}
-
-static bool present(void)
-{
-    char *server = pbs_setting("PBS_SERVER");
-    bool found = server != NULL;
-
-    free(server);
-    return found;
-}
-
-/* PBS does not always print JSON that is valid. The caller owns the result. */
-static json_t *ask_json(const char *const *words, const char *member, struct error *err)
-{
-    struct buf out = {0};
-    json_t *answer = NULL;
-
-    if (pbs_ask(words, deadline(), &out, err) == 0 && !(answer = pbs_json_member(&out, member)))
-        error_set(err, "%s printed no list of %s in JSON", words[0], member);
-    buf_free(&out);
-    return answer;
 }
 
 static void check_library(struct exam *exam)
@@ -152,7 +129,8 @@ static void check_moms(struct exam *exam)
 static void examine(struct exam *exam)
 {
     struct error err;
-    json_t *nodes = ask_json((const char *[]){"pbsnodes", "-a", "-F", "json", NULL}, "nodes", &err);
+    json_t *nodes = pbs_ask_json((const char *[]){"pbsnodes", "-a", "-F", "json", NULL}, "nodes",
+                                 deadline(), &err);
 
     if (nodes) {
         findings_add(exam->findings, LEVEL_OK, "scheduler", NULL,
@@ -182,65 +160,23 @@ static void add_select(const struct exam *exam, struct strv *words)
     buf_free(&select);
 }
 
-static int submit(const struct exam *exam, struct trial *trial, struct error *err)
+static int trial_arguments(const struct exam *exam, const struct trial *trial, struct strv *args,
+                           struct error *err)
 {
-    struct strv words = {0};
-    struct buf out = {0};
-
     if (exam->pe)
         return error_set(err, "--pe is for Grid Engine");
-    if (exam->hosts_named && !exam->hosts.count)
-        return error_set(err, "none of the hosts is an execution host");
-    strv_split(&words, "qsub -N qtether-doctor -j n -l walltime=0:10:00,place=scatter", " ");
-    add_select(exam, &words);
-    strv_addf(&words, "-o%s/%s", trial->directory, trial->out);
-    strv_addf(&words, "-e%s/%s", trial->directory, trial->err);
-    strv_add(&words, "--");
-    strv_add_all(&words, trial->argv);
-
-    int result = pbs_ask((const char *const *)words.v, deadline(), &out, err);
-    const char *id = text_take_line(&out);
-    if (result == 0 && (!id || !*id))
-        result = error_set(err, "qsub printed no job id");
-    if (result == 0)
-        snprintf(trial->id, sizeof trial->id, "%s", id);
-    strv_free(&words);
-    buf_free(&out);
-    return result;
-}
-
-static enum trial_state watch(struct trial *trial)
-{
-    struct error err;
-    json_t *jobs =
-        ask_json((const char *[]){"qstat", "-f", "-F", "json", trial->id, NULL}, "Jobs", &err);
-    const json_t *job = json_object_iter_value(json_object_iter(jobs));
-    const char *comment = json_get_text(job, "comment");
-    enum trial_state state = TRIAL_GOING;
-
-    snprintf(trial->account, sizeof trial->account, "%s", jobs ? comment : err.text);
-    if (!jobs && (strstr(err.text, "Job has finished") || strstr(err.text, "Unknown Job Id")))
-        state = TRIAL_OVER;
-    else if (!strcmp(json_get_text(job, "job_state"), "H") || strstr(comment, "Can Never Run"))
-        state = TRIAL_HELD;
-    json_decref(jobs);
-    return state;
-}
-
-static void cancel(const struct trial *trial)
-{
-    struct error err;
-
-    if (pbs_ask((const char *[]){"qdel", trial->id, NULL}, deadline(), NULL, &err) < 0)
-        error_print(&err);
+    strv_split(args, "-N qtether-doctor -j n -l walltime=0:10:00,place=scatter", " ");
+    add_select(exam, args);
+    strv_addf(args, "-o%s/%s", trial->directory, trial->out);
+    strv_addf(args, "-e%s/%s", trial->directory, trial->err);
+    strv_add(args, "--");
+    strv_add_all(args, trial->argv);
+    return 0;
 }
 
 const struct doctor_scheduler doctor_pbs = {
-    .kind = SCHEDULER_PBS,
-    .present = present,
+    .system = &batch_pbs,
     .examine = examine,
     .examine_here = check_library,
-    .submit = submit,
-    .watch = watch,
-    .cancel = cancel,
+    .trial_arguments = trial_arguments,
 };

@@ -32,19 +32,35 @@ static void catch_interrupts(void (*handler)(int))
     signal(SIGTERM, handler);
 }
 
-static enum trial_state await_end(const struct exam *exam, const struct doctor_scheduler *scheduler,
-                                  struct trial *trial)
+static void look(const struct batch_system *system, struct batch_job *job)
+{
+    struct error err;
+
+    if (system->look(job, 1, &err) < 0) {
+        job->state = BATCH_WAITING;
+        snprintf(job->words, sizeof job->words, "%.*s", (int)sizeof job->words - 1, err.text);
+    } else if (job->copies_output) {
+        job->state = BATCH_RUNNING;
+    }
+}
+
+static bool goes_on(const struct batch_job *job)
+{
+    return job->state == BATCH_WAITING || job->state == BATCH_RUNNING;
+}
+
+static void await_end(const struct exam *exam, const struct batch_system *system,
+                      struct batch_job *job)
 {
     uint64_t began = clock_ms();
-    enum trial_state state = TRIAL_GOING;
 
-    while (state == TRIAL_GOING && !interrupted && clock_ms() - began < exam->wait_ms) {
+    while (goes_on(job) && !job->wants_reason) {
         uint64_t pause = MIN(POLL_MIN_MS + (clock_ms() - began) / 20, POLL_MAX_MS);
 
         usleep((useconds_t)pause * 1000);
-        state = scheduler->watch(trial);
+        job->wants_reason = interrupted || clock_ms() - began >= exam->wait_ms;
+        look(system, job);
     }
-    return state;
 }
 
 /* Reads one of the job's files, and removes it. */
@@ -63,7 +79,7 @@ static void take_file(const struct trial *trial, const char *name, struct buf *t
 static void add_logged_failures(struct exam *exam, const struct trial *trial, bool reported)
 {
     char *directory = statedir_logs(&exam->settings);
-    char *path = xasprintf("%s/%s" LOG_SUFFIX, directory, trial->id);
+    char *path = xasprintf("%s/%s" LOG_SUFFIX, directory, trial->job.id);
     struct history history = {0};
     struct log_notes notes;
     struct buf text = {0};
@@ -87,9 +103,9 @@ static void add_logged_failures(struct exam *exam, const struct trial *trial, bo
     free(directory);
 }
 
-static void judge(struct exam *exam, const struct trial *trial, enum trial_state state,
-                  uint64_t elapsed_ms)
+static void judge(struct exam *exam, const struct trial *trial, uint64_t elapsed_ms)
 {
+    const struct batch_job *job = &trial->job;
     struct findings *f = exam->findings;
     struct amount elapsed = amount_of_us(elapsed_ms * 1000);
     struct buf out = {0};
@@ -102,22 +118,36 @@ static void judge(struct exam *exam, const struct trial *trial, enum trial_state
     bool reported = json && findings_merge(f, json, NULL);
 
     add_logged_failures(exam, trial, reported);
-    if (state == TRIAL_HELD)
+    if (job->state == BATCH_STUCK)
         findings_add(f, LEVEL_FAILURE, "job", NULL, "job %s went into error, and was deleted: %s",
-                     trial->id, trial->account);
-    else if (state == TRIAL_GOING)
+                     job->id, job->words);
+    else if (goes_on(job))
         findings_add(f, LEVEL_FAILURE, "job", NULL,
-                     "job %s had not ended after %s, and was deleted%s%s", trial->id, elapsed.s,
-                     *trial->account ? ": " : "", trial->account);
+                     "job %s had not ended after %s, and was deleted%s%s", job->id, elapsed.s,
+                     *job->words ? ": " : "", job->words);
     else if (reported)
         findings_add(f, LEVEL_OK, "job", NULL, "job %s ran and ended, %s after it was submitted",
-                     trial->id, elapsed.s);
+                     job->id, elapsed.s);
     else
         findings_add(f, LEVEL_FAILURE, "job", NULL, "job %s ended and left no findings in %s: %s",
-                     trial->id, trial->directory,
+                     job->id, trial->directory,
                      err.len ? buf_str(&err) : "is that directory shared with its hosts?");
     buf_free(&out);
     buf_free(&err);
+}
+
+static int submit(const struct exam *exam, const struct doctor_scheduler *scheduler,
+                  struct trial *trial, struct error *err)
+{
+    struct strv args = {0};
+
+    if (exam->hosts_named && !exam->hosts.count)
+        return error_set(err, "none of the hosts is an execution host");
+    int result = scheduler->trial_arguments(exam, trial, &args, err);
+    if (result == 0)
+        result = scheduler->system->submit(args.v, &trial->job, err);
+    strv_free(&args);
+    return result;
 }
 
 static void submit_and_judge(struct exam *exam, const struct doctor_scheduler *scheduler,
@@ -126,19 +156,19 @@ static void submit_and_judge(struct exam *exam, const struct doctor_scheduler *s
     uint64_t began = clock_ms();
     struct error err;
 
-    if (statedir_make(trial->directory, &err) < 0 || scheduler->submit(exam, trial, &err) < 0) {
+    if (statedir_make(trial->directory, &err) < 0 || submit(exam, scheduler, trial, &err) < 0) {
         json_t *finding = findings_add(exam->findings, LEVEL_FAILURE, "job", NULL,
                                        "no job was submitted: %s", err.text);
         if (geteuid() == 0)
             json_put_text(finding, "fix", "run this as a user; most sites take no jobs from root");
         return;
     }
-    fprintf(stderr, "qtether: waiting for job %s\n", trial->id);
-    enum trial_state state = await_end(exam, scheduler, trial);
-
-    if (state != TRIAL_OVER)
-        scheduler->cancel(trial);
-    judge(exam, trial, state, clock_ms() - began);
+    fprintf(stderr, "qtether: waiting for job %s\n", trial->job.id);
+    await_end(exam, scheduler->system, &trial->job);
+    if (trial->job.state != BATCH_GONE &&
+        scheduler->system->remove((char *[]){trial->job.id, NULL}, &err) < 0)
+        error_print(&err);
+    judge(exam, trial, clock_ms() - began);
 }
 
 void doctor_run_trial(struct exam *exam, const struct doctor_scheduler *scheduler)

@@ -25,7 +25,8 @@ struct batch_job {
     bool wants_end;    /* if it is gone */
 
     enum batch_state state;
-    char words[1024]; /* the scheduler's, on why it waits, is stuck or has ended; one line */
+    bool copies_output; /* it has ended, and its output files may not be there yet */
+    char words[1024];   /* the scheduler's, on why it waits, is stuck or has ended; one line */
     char tag[80];
 };
 

@@ -73,6 +73,7 @@ static void take_attribute(struct batch_job *job, const char *line)
     if (!value)
         return;
     value += strlen(" = ");
+    job->copies_output |= text_starts_with(line, "job_state ") && *value == 'E';
     if (text_starts_with(line, "job_state "))
         job->state = strchr("EFX", *value)   ? BATCH_GONE
                      : strchr("RSU", *value) ? BATCH_RUNNING
@@ -128,6 +129,7 @@ static int look(struct batch_job *jobs, size_t count, struct error *err)
     for (size_t i = 0; i < count; i++) {
         strv_add(&ids, jobs[i].id);
         jobs[i].state = BATCH_GONE;
+        jobs[i].copies_output = false;
         *jobs[i].words = *jobs[i].tag = '\0';
     }
     if (run("qstat -fw", ids.v, &q, err) == 0)

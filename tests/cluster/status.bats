@@ -69,7 +69,7 @@ hang_filesystem() {
     run alice doctor --job --wait 3s
     ge qmod -e all.q
     assert_equal "$status" 1
-    assert_matches "$output" 'failure +job +job [0-9]+ had not ended after'
+    assert_matches "$output" 'failure +job +job [0-9]+ had not ended after .*, and was deleted: .*(disabled|no suitable queues)'
     assert_equal "$(ge qstat -u alice)" ""
 }
 
