@@ -150,16 +150,20 @@ static enum batch_state state_of(const char *letters)
     return strchr(letters, 'q') ? BATCH_WAITING : BATCH_RUNNING;
 }
 
-/* A job's line begins: id, priority, name, user, state. */
+/* A job's line begins: id, priority, name, user, state. An sge_qstat file can add columns. */
 static void take_states(struct buf *listing, struct batch_job *jobs, size_t count)
 {
+    size_t state = 4;
+
     for (const char *line = text_take_line(listing); line; line = text_take_line(listing)) {
         struct strv columns = {0};
 
         strv_split(&columns, line, " \t");
-        for (size_t i = 0; columns.count >= 5 && i < count; i++)
+        for (size_t i = 0; i < columns.count && !strcmp(columns.v[0], "job-ID"); i++)
+            state = strcmp(columns.v[i], "state") ? state : i;
+        for (size_t i = 0; columns.count > state && i < count; i++)
             if (!strcmp(columns.v[0], jobs[i].id))
-                jobs[i].state = state_of(columns.v[4]);
+                jobs[i].state = state_of(columns.v[state]);
         strv_free(&columns);
     }
 }

@@ -66,7 +66,9 @@ hang_filesystem() {
     run -1 lab_on head qtether doctor --job
     assert_matches "$output" 'no job was submitted: .*minimum user id.*fix: run this as a user'
     ge qmod -d all.q
+    echo -ext >"$ALICE/.sge_qstat"
     run alice doctor --job --wait 3s
+    rm "$ALICE/.sge_qstat"
     ge qmod -e all.q
     assert_equal "$status" 1
     assert_matches "$output" 'failure +job +job [0-9]+ had not ended after .*, and was deleted: .*(disabled|no suitable queues)'
