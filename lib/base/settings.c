@@ -17,8 +17,7 @@ enum type {
     PORTS,
     SUBNETS,
     PATH,
-    USER_PATH,
-    TEXT
+    USER_PATH
 };
 
 #define FIELD(name) .offset = offsetof(struct settings, name)
@@ -164,7 +163,6 @@ static int parse(const struct key *key, const char *value, void *field, struct e
     case SUBNETS:
     case PATH:
     case USER_PATH:
-    case TEXT:
         return parse_text(key, value, field, err);
     }
     return 0;
@@ -267,7 +265,6 @@ static void export_key(const struct key *key, const void *field, struct strv *ou
     case SUBNETS:
     case PATH:
     case USER_PATH:
-    case TEXT:
         strv_addf(out, "%s=%s", key->name, (const char *)field);
     }
 }

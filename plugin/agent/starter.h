@@ -38,8 +38,6 @@ struct start_events {
 };
 
 struct starter {
-    const char *name;
-
     /* Returns the attempt. */
     void *(*start)(const struct start_request *request, const struct start_events *events,
                    void *arg);

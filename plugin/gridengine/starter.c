@@ -294,4 +294,4 @@ static void attempt_free(void *arg)
     free(a);
 }
 
-const struct starter gridengine_starter = {"gridengine", start, linked, attempt_free};
+const struct starter gridengine_starter = {start, linked, attempt_free};

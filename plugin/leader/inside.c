@@ -106,7 +106,7 @@ bool inside_is_needed(const struct leader *l)
 
 const struct starter *inside_starter_for(struct node *n, unsigned node, unsigned attempt)
 {
-    static const struct starter inside = {.name = "inside", .start = start, .free = free_attempt};
+    static const struct starter inside = {.start = start, .free = free_attempt};
 
     leader = n;
     if (node != QT_MASTER || !is_possible(n->owner) || !relay_client_in_job(n->relay))

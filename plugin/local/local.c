@@ -68,6 +68,6 @@ static void *start(const struct start_request *request, const struct start_event
     return held_start(request, NULL, events, arg);
 }
 
-static const struct starter local_starter = {.name = "local", .start = start, .free = held_free};
+static const struct starter local_starter = {.start = start, .free = held_free};
 
 const struct scheduler local_scheduler = {.find_script = find_script, .starter = &local_starter};

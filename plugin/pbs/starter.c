@@ -287,4 +287,4 @@ static void attempt_free(void *attempt)
     free(a);
 }
 
-const struct starter tm_starter = {"tm", start, linked, attempt_free};
+const struct starter tm_starter = {start, linked, attempt_free};

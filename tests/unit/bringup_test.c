@@ -24,7 +24,7 @@ static void let_go(void *arg)
 
 static const struct starter *starter_for(struct node *n, unsigned node, unsigned number)
 {
-    static const struct starter scripted = {.name = "scripted", .start = start, .free = let_go};
+    static const struct starter scripted = {.start = start, .free = let_go};
 
     (void)n, (void)node, (void)number;
     return &scripted;
