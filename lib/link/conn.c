@@ -158,6 +158,7 @@ static bool transmit(struct conn *c)
         } else {
             int errnum = errno;
 
+            c->read_size = READ_MAX;
             receive(c); /* the peer's last words may say why it left */
             c->ended = errnum;
             return false;
