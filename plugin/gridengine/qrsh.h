@@ -2,8 +2,8 @@
 #pragma once
 
 #include "plugin/agent/held.h"
+#include "plugin/gridengine/hopfacts.h"
 
-/* RSH_COMMAND, unless it is empty, takes the place of the job's. Free the attempt with
- * held_free(). */
-void *qrsh_start(const struct start_request *request, const char *rsh_command,
+/* Free the attempt with held_free(). */
+void *qrsh_start(const struct start_request *request, const struct hopfacts *facts,
                  const struct start_events *events, void *arg);

@@ -165,7 +165,7 @@ static const struct start_events inner_events = {on_output, on_trouble, on_faile
 
 static void start_qrsh(struct attempt *a)
 {
-    a->qrsh = qrsh_start(&a->request, a->facts.rsh_command, &inner_events, a);
+    a->qrsh = qrsh_start(&a->request, &a->facts, &inner_events, a);
 }
 
 static void on_first_look(void *arg, const struct probe_result *result)

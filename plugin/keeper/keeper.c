@@ -53,24 +53,30 @@ static int finish(pid_t pid, int outcome, const char *program)
     return status;
 }
 
+/* The command's input ends with its first output. With "builtin", qrsh lingers for up to a second
+ * after its task if its input is open or -nostdin is given, and at times if it ends too early. */
 static int hold(char **command)
 {
     char data[4096];
-    int ends[2];
+    int input[2];
+    int output[2];
     int outcome;
     ssize_t n;
 
     prctl(PR_SET_NAME, HOLDER_NAME);
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (pipe2(input, O_CLOEXEC) < 0 || pipe2(output, O_CLOEXEC) < 0)
         return EXIT_QTETHER;
 
-    struct spawn s = {.argv = command, .fds = {-1, ends[1], ends[1]}, .fd_count = 3};
+    struct spawn s = {.argv = command, .fds = {input[0], output[1], output[1]}, .fd_count = 3};
     pid_t pid = start(&s, &outcome);
     if (pid < 0)
         return EXIT_QTETHER;
-    close(ends[1]);
-    while ((n = read(ends[0], data, sizeof data)) > 0)
+    close(input[0]);
+    close(output[1]);
+    while ((n = read(output[0], data, sizeof data)) > 0) {
+        io_close(&input[1]);
         io_write_all(STDOUT_FILENO, data, (size_t)n);
+    }
     return spawn_shell_status(finish(pid, outcome, command[0]));
 }
 
