@@ -8,6 +8,7 @@
 
 #include "lib/link/dial.h"
 #include "lib/link/mesh.h"
+#include "lib/link/silence.h"
 #include "lib/link/wire.h"
 
 enum {
@@ -56,28 +57,6 @@ static void describe_break(const struct link *l, int errnum, struct report *r)
     net_annotate(conn_fd(l->conn), r);
 }
 
-/* A kernel acknowledges our heartbeats also for a process that does not run. */
-static void describe_silence(const struct link *l, struct report *r)
-{
-    const struct settings *s = l->tree->config.settings;
-    unsigned seconds = (unsigned)(MAX(s->link_silence, 3 * s->link_heartbeat) + 500) / 1000;
-    struct tcp_facts tcp;
-
-    net_facts(conn_fd(l->conn), &tcp);
-    if (tcp.timeouts == 0 && tcp.ms_since_acked < s->link_heartbeat * 2 + seconds * 500UL) {
-        report_init(r, CAUSE_AGENT_STALLED, "",
-                    "its agent sent nothing for %u s, while the host acknowledged our packets",
-                    seconds);
-        REPORT_SET(r->likely, "the agent is stopped, or the host is short of memory or CPU");
-    } else {
-        report_init(r, CAUSE_LINK_LOST, "",
-                    "its agent sent nothing for %u s, and the host acknowledged no packets",
-                    seconds);
-        REPORT_SET(r->likely, "the network is cut, or the host is down");
-    }
-    net_annotate(conn_fd(l->conn), r);
-}
-
 /* R is NULL if the peer said that it leaves. */
 static void lose_link(struct link *l, const struct report *r)
 {
@@ -122,16 +101,12 @@ static void set_paused(struct tree *t, bool paused)
 /* Keeps the link to a stopped leader alive, for as long as its host acknowledges our beats. */
 static void notice_stopped_leader(struct tree *t)
 {
-    const struct settings *s = t->config.settings;
     uint64_t now = loop_now(t->loop);
-    struct tcp_facts tcp;
     struct link *l;
 
     LIST_FOREACH (l, &t->links, entry) {
         if (is_to_leader_in_job(l) &&
-            now - l->heard_at >= MAX(s->link_silence / 2, 2 * s->link_heartbeat) &&
-            net_facts(conn_fd(l->conn), &tcp) && !tcp.timeouts &&
-            tcp.ms_since_acked + s->link_heartbeat / 2 < now - l->heard_at) {
+            silence_is_a_stop(conn_fd(l->conn), t->config.settings, now - l->heard_at)) {
             mesh_input(t->mesh, l, &(qt_frame){.type = QT_PING}, now);
             set_paused(t, true);
         }
@@ -286,7 +261,7 @@ static void mesh_drop(void *arg, void *link, enum mesh_drop why)
     struct report r;
 
     if (why == MESH_SILENT)
-        describe_silence(l, &r);
+        silence_describe(conn_fd(l->conn), t->config.settings, &r);
     else
         describe_break(l, ECONNRESET, &r); /* at the child's end, since it has called again */
     if (l->child && why != MESH_NO_WAY_UP)

@@ -7,11 +7,14 @@
 #include <string.h>
 
 #include "lib/base/io.h"
+#include "lib/base/text.h"
 
 enum {
     KEEP_ALIVE_S = 5,
     KEEP_ALIVE_PROBES = 5
 };
+
+#define CONNECT_STEP "TCP connect"
 
 struct reach {
     struct loop *loop;
@@ -151,13 +154,22 @@ void reach_explain_end(struct report *r, const struct reach_target *target, cons
 
 static void fail_to_connect(struct reach *d, struct report *r)
 {
-    reach_describe(r, &d->target, "TCP connect", d->fd);
+    reach_describe(r, &d->target, CONNECT_STEP, d->fd);
     advise(r, &d->target);
     timer_at(d->patience, NEVER);
     watch_free(d->watch);
     d->watch = NULL;
     io_close(&d->fd);
     d->ops->failed(d->arg, r, true);
+}
+
+/* Each such report says "DAEMON on ADDRESS". */
+bool reach_could_not_connect(const struct report *r, const char *daemon)
+{
+    const char *named = strstr(r->observed, daemon);
+
+    return !strcmp(r->step, CONNECT_STEP) && named &&
+           text_starts_with(named + strlen(daemon), " on ");
 }
 
 static void fail_with_errno(struct reach *d, int errnum)

@@ -52,6 +52,10 @@ void reach_describe(struct report *r, const struct reach_target *target, const c
 void reach_explain_end(struct report *r, const struct reach_target *target, const char *step,
                        int fd, int errnum);
 
+/* Whether R is this file's report of a failed connect to DAEMON. It may have come from another
+ * host. */
+bool reach_could_not_connect(const struct report *r, const char *daemon);
+
 /* Probes an idle connection every SECONDS, and ends it after five probes go unanswered. */
 void reach_keep_alive(int fd, int seconds);
 

@@ -1,7 +1,6 @@
 #include "plugin/agent/witness.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/queue.h>
 
 #include "lib/sched/probe.h"
@@ -30,7 +29,7 @@ static void on_result(void *arg, const struct probe_result *result)
 {
     struct look *look = arg;
     bool connected =
-        *result->report.from_address && strcmp(result->report.step, "TCP connect") != 0;
+        *result->report.from_address && !reach_could_not_connect(&result->report, "execd");
     bool ok = result->ok || (connected && !look->full_size);
 
     node_tell_news(look->node, QT_LEADER, QT_VIEW, look->about, ok ? QT_HOST_UP : QT_HOST_FAILED,

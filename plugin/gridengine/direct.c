@@ -11,6 +11,7 @@
 enum {
     LOST_ANSWER_WAIT_MS = 2500, /* for the call of a task that may have started all the same */
     SILENCE_WAIT_MS = 15000,    /* an execd that is just starting drops requests unanswered */
+    SHEPHERD_COST = 50,         /* in answers of execd, on a host that is starved of CPU */
     REFUSAL_MS = 1000           /* then another task is quicker than waiting for this one */
 };
 
@@ -26,6 +27,7 @@ struct direct {
     struct endpoint own; /* our end of the connection to execd */
     struct report lost;  /* why the answer did not come; else its host is empty */
     char task[COMMLIB_NAME_MAX];
+    uint64_t asked_at;
     unsigned shepherd_port;
     int status;
     bool may_call;    /* our request is out, and was not refused or followed by its call */
@@ -194,6 +196,15 @@ static void on_no_call(void *arg)
     on_trouble(d, &r);
 }
 
+/* A host that was slow to answer is busy, and is given longer before a firewall is suspected. */
+static uint64_t patience_for_call(const struct direct *d)
+{
+    uint64_t answer_ms = loop_now(d->request->loop) - d->asked_at;
+    uint64_t if_busy = MIN(answer_ms * SHEPHERD_COST, d->request->settings->launch_timeout / 2);
+
+    return MAX(if_busy, execd_target(d->execd)->patience_ms * UINT64_C(7) / 5);
+}
+
 static void on_answered(void *arg, const char *task)
 {
     struct direct *d = arg;
@@ -204,8 +215,7 @@ static void on_answered(void *arg, const char *task)
     if (task) {
         REPORT_SET(d->task, "%s", task);
         d->lost = (struct report){0};
-        /* Starting a shepherd takes a busy host longer than answering does. */
-        timer_in(d->timer, execd_target(d->execd)->patience_ms * 7 / 5);
+        timer_in(d->timer, patience_for_call(d));
         return;
     }
     d->may_call = false;
@@ -254,6 +264,7 @@ static void submit(struct direct *d)
 
     task.array_task = *rest ? (uint32_t)strtoul(rest + 1, NULL, 10) : 1;
     execd_submit(d->execd, &task);
+    d->asked_at = loop_now(d->request->loop);
     d->may_call = true;
     free(callback);
 }

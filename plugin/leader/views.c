@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/sched/reach.h"
+
 enum {
     ASK_EVERY_MS = 3000
 };
@@ -39,8 +41,7 @@ void views_free(struct views *v)
 /* What a probe repeats exactly. A stalled execd is left in peace, since its backlog is short. */
 static bool can_be_repeated(const struct report *r)
 {
-    return r->cause == CAUSE_LARGE_PACKETS_LOST ||
-           (strcmp(r->step, "TCP connect") == 0 && strstr(r->observed, " execd on "));
+    return r->cause == CAUSE_LARGE_PACKETS_LOST || reach_could_not_connect(r, "execd");
 }
 
 /* The leader and the master's agent are on one host, so neither is a second view of the other. */

@@ -92,6 +92,7 @@ static void on_ended(void *arg, int status)
 }
 
 struct inquiry *inquiry_start(struct loop *loop, const char *from, const char *host,
+                              uint64_t step_ms,
                               void (*done)(void *arg, const struct report *r, bool answers),
                               void *arg)
 {
@@ -100,10 +101,10 @@ struct inquiry *inquiry_start(struct loop *loop, const char *from, const char *h
 
     *q = (struct inquiry){loop, host, done, arg, .server_says = "pbsnodes did not answer"};
     reach_target_init(&q->target, from, host, "pbs_mom", PBS_MOM_PORT);
-    q->target.patience_ms = PROBE_STEP_MS;
+    q->target.patience_ms = (unsigned)MIN(step_ms, PROBE_STEP_MS);
     q->helper = helper_start(loop, (char *[]){"node", (char *)host, NULL}, &events, q);
     q->patience = timer_new(loop, probe, q);
-    timer_in(q->patience, SERVER_MS);
+    timer_in(q->patience, MIN(step_ms, SERVER_MS));
     return q;
 }
 

@@ -106,13 +106,20 @@ static void on_findings(void *arg, const struct report *found, bool answers)
     a->events->trouble(a->arg, &r);
 }
 
+/* For each of three waits, so that a short launch.timeout still leaves time to find the cause. */
+static uint64_t longest_wait(const struct attempt *a)
+{
+    return a->request->settings->launch_timeout / 4;
+}
+
 static void on_silence(void *arg)
 {
     struct attempt *a = arg;
     const struct start_request *request = a->request;
     const char *silent = a->phase == CONNECTING ? request->from : request->host;
 
-    a->inquiry = inquiry_start(request->loop, request->from, silent, on_findings, a);
+    a->inquiry =
+        inquiry_start(request->loop, request->from, silent, longest_wait(a), on_findings, a);
 }
 
 static void progress(struct attempt *a, enum phase phase)
@@ -123,7 +130,7 @@ static void progress(struct attempt *a, enum phase phase)
     a->phase = phase;
     a->answers = 0;
     a->was_dead = a->troubled = false;
-    timer_in(a->silence, SILENCE_MS);
+    timer_in(a->silence, MIN(SILENCE_MS, longest_wait(a)));
 }
 
 /* Returns whether the cause can pass. */
@@ -264,7 +271,7 @@ static void *start(const struct start_request *request, const struct start_event
     a->helper = helper_start(request->loop, words.v, &helper_events, a);
     strv_free(&words);
     a->silence = timer_new(request->loop, on_silence, a);
-    timer_in(a->silence, SILENCE_MS);
+    timer_in(a->silence, MIN(SILENCE_MS, longest_wait(a)));
     return a;
 }
 

@@ -14,6 +14,7 @@ DIRECT = "qtether links them, direct starter"
 THROUGH_QRSH = "qtether links them, qrsh starter with builtin"
 FLOOR = "the direct starter runs true, and no agent"
 REAL = "qrsh -inherit true, builtin"
+REAL_AT_EOF = "the same with /dev/null in place of -nostdin"
 
 # The start hook, run from the script of a job that has no hooks, so that it can be timed. It starts
 # the leader too.
@@ -29,7 +30,8 @@ BARE = """\
 ended=$EPOCHREALTIME
 """
 
-# The binary, since Debian's /usr/bin/qrsh is a script that adds time of its own.
+# The binary, since Debian's /usr/bin/qrsh is a script that adds time of its own. With -nostdin, as
+# MPIs call it, or with an open input, it sits out a poll of one second.
 REAL_QRSH = """\
 for slave in $slaves; do /usr/lib/gridengine/qrsh -inherit -nostdin $slave true & pids+=($!); done
 for pid in "${pids[@]}"; do wait $pid; done
@@ -49,7 +51,9 @@ def time_job(lab: Lab, hosts: int, work: str) -> float:
 
 
 def take_turns(lab: Lab, hosts: int, runs: int, works: dict[str, str]) -> dict[str, list[float]]:
-    rounds = [{name: time_job(lab, hosts, work) for name, work in works.items()} for _ in range(runs)]
+    rounds = [
+        {name: time_job(lab, hosts, work) for name, work in works.items()} for _ in range(runs)
+    ]
     return {name: [times[name] for times in rounds] for name in works}
 
 
@@ -68,10 +72,11 @@ def new_table(bench: Bench, hosts: int) -> Table:
 def run(bench: Bench) -> None:
     hosts, runs = bench.size(32, 3), bench.size(5, 1)
     libexec = os.environ["QTETHER_PREFIX"] + "/libexec/qtether"
+    at_eof = REAL_QRSH.replace("-nostdin", "</dev/null")
     tables = {count: new_table(bench, count) for count in (hosts, 1)}
     with bench.lab(hosts + 1) as lab:
         lab.gelab("pe", "each", "1")
-        works = {THROUGH_QRSH: LINK, REAL: REAL_QRSH}
+        works = {THROUGH_QRSH: LINK, REAL: REAL_QRSH, REAL_AT_EOF: at_eof}
         builtin = {count: take_turns(lab, count, runs, works) for count in tables}
         lab.gelab("transport", f"{libexec}/qtether-rsh-command", f"{libexec}/qtether-rsh-daemon")
         works = {DIRECT: LINK, FLOOR: BARE} if build_first_hop(lab) else {DIRECT: LINK}

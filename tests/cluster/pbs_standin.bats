@@ -98,6 +98,15 @@ mend() {
     assert_matches "$job_err" "^qtether: n2: daemon-stalled: pbs_mom answers on .* but not to the request"
 }
 
+@test "a short launch.timeout still names dropped SYNs" {
+    cut_off n2
+    pbs_job n1 n2 <<<'echo "launch = { timeout = \"5s\"; };" >short.conf
+        QTETHER_CONFIG=$PWD/short.conf qtether-rsh n2 true'
+    mend n2
+    assert_matches "$job_err" "qtether: n2: connect-timeout: [^:]*pbs_mom.*task: +not started"
+    [[ $job_err != *"n2: unknown"* ]]
+}
+
 @test "a killed, a stopped and a cut-off MoM are named, and launches go through once they are back" {
     case_launches_go_through_once_the_faults_pass
     assert_contains "$job_out" "n2 ended 0"
