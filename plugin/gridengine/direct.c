@@ -11,8 +11,9 @@
 enum {
     LOST_ANSWER_WAIT_MS = 2500, /* for the call of a task that may have started all the same */
     SILENCE_WAIT_MS = 15000,    /* an execd that is just starting drops requests unanswered */
-    SHEPHERD_COST = 50,         /* in answers of execd, on a host that is starved of CPU */
-    REFUSAL_MS = 1000           /* then another task is quicker than waiting for this one */
+    BUSY_MS = 100, /* for a handshake, which takes an execd with a core to itself about 2 ms */
+    LOOK_AGAIN_MS = 2000,
+    REFUSAL_MS = 1000 /* then another task is quicker than waiting for this one */
 };
 
 struct direct {
@@ -27,6 +28,7 @@ struct direct {
     struct endpoint own; /* our end of the connection to execd */
     struct report lost;  /* why the answer did not come; else its host is empty */
     char task[COMMLIB_NAME_MAX];
+    struct probe *probe;
     uint64_t asked_at;
     unsigned shepherd_port;
     int status;
@@ -34,11 +36,18 @@ struct direct {
     bool other_calls; /* the call that we follow was not the only one, so it may be a stranger's */
 };
 
+static void stop_probing(struct direct *d)
+{
+    probe_free(d->probe);
+    d->probe = NULL;
+}
+
 static void let_go(struct direct *d)
 {
     if (d->client && !rsh_reached(d->client))
         callback_dismiss(d->callback, d->shepherd_port);
     timer_at(d->timer, NEVER);
+    stop_probing(d);
     rsh_free(d->client);
     execd_free(d->execd);
     callback_release(d->callback, d->may_call);
@@ -148,6 +157,7 @@ static void report_bad_call(struct direct *d, const struct commlib_call *call)
     describe(d, &r, "shepherd's call back");
     REPORT_SET(r.likely, "Grid Engine will kill the job");
     timer_at(d->timer, NEVER);
+    stop_probing(d);
     on_trouble(d, &r);
 }
 
@@ -173,16 +183,10 @@ static void on_call(void *arg, const struct commlib_call *call)
     }
 }
 
-/* An accepted task is waited for to the end: another request would only add another shepherd. */
-static void on_no_call(void *arg)
+static void report_no_call(struct direct *d)
 {
-    struct direct *d = arg;
-    struct report r = d->lost;
+    struct report r;
 
-    if (*r.host) {
-        fail(d, &r, true);
-        return;
-    }
     report_init(&r, CAUSE_CALLBACK_BLOCKED, d->request->host,
                 "execd accepted task %s, but its shepherd has not reached %s:%u", d->task,
                 net_address_text(&d->own).s, callback_port(d->callback));
@@ -196,13 +200,38 @@ static void on_no_call(void *arg)
     on_trouble(d, &r);
 }
 
-/* A host that was slow to answer is busy, and is given longer before a firewall is suspected. */
-static uint64_t patience_for_call(const struct direct *d)
+static void on_probed(void *arg, const struct probe_result *result)
 {
-    uint64_t answer_ms = loop_now(d->request->loop) - d->asked_at;
-    uint64_t if_busy = MIN(answer_ms * SHEPHERD_COST, d->request->settings->launch_timeout / 2);
+    struct direct *d = arg;
+    bool stalled = !result->ok && result->report.cause == CAUSE_DAEMON_STALLED;
+    bool slow = result->ok && result->report.elapsed_ms >= BUSY_MS;
 
-    return MAX(if_busy, execd_target(d->execd)->patience_ms * UINT64_C(7) / 5);
+    stop_probing(d);
+    if (d->client)
+        return;
+    if (stalled || slow)
+        timer_in(d->timer, LOOK_AGAIN_MS);
+    if (stalled)
+        on_trouble(d, &result->report);
+    else if (!slow)
+        report_no_call(d);
+}
+
+/* An accepted task is waited for to the end: another request would only add another shepherd. On a
+ * host so busy that execd is slow too, a late call is no sign of a firewall. */
+static void on_no_call(void *arg)
+{
+    struct direct *d = arg;
+    struct report lost = d->lost;
+    struct probe_request request = {
+        .target = *execd_target(d->execd), .depth = PROBE_HANDSHAKE, .done = on_probed, .arg = d};
+
+    if (*lost.host)
+        fail(d, &lost, true);
+    else if (loop_now(d->request->loop) - d->asked_at >= d->request->settings->launch_timeout / 2)
+        report_no_call(d);
+    else
+        d->probe = probe_start(d->request->loop, &request);
 }
 
 static void on_answered(void *arg, const char *task)
@@ -215,7 +244,8 @@ static void on_answered(void *arg, const char *task)
     if (task) {
         REPORT_SET(d->task, "%s", task);
         d->lost = (struct report){0};
-        timer_in(d->timer, patience_for_call(d));
+        /* Starting a shepherd takes a busy host longer than answering does. */
+        timer_in(d->timer, execd_target(d->execd)->patience_ms * 7 / 5);
         return;
     }
     d->may_call = false;

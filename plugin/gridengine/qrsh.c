@@ -14,9 +14,10 @@ void *qrsh_start(const struct start_request *request, const struct hopfacts *fac
         strv_addf(&prefix, "SGE_RSH_COMMAND=%s", facts->rsh_command);
     }
     strv_addf(&prefix, "%s/qrsh", directory ? directory : "/usr/bin");
+    strv_add(&prefix, "-inherit");
     if (facts->daemon != TRANSPORT_BUILTIN) /* there, the holder ends qrsh's input */
         strv_add(&prefix, "-nostdin");
-    strv_add_all(&prefix, (char *[]){"-inherit", "-noshell", (char *)request->host, NULL});
+    strv_add_all(&prefix, (char *[]){"-noshell", (char *)request->host, NULL});
 
     void *attempt = held_start(request, prefix.v, events, arg);
     strv_free(&prefix);
