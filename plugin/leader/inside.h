@@ -3,7 +3,7 @@
  *
  * execd only samples such an agent's tasks, once a second, and misses the short ones. So the
  * scheduler's own starter is tried first wherever the host has a task slot to spare. That needs
- * the stop hook: without it execd kills the task the moment that the script ends, as failed. */
+ * the stop hook, which waits for the task's end. */
 #pragma once
 
 #include "plugin/leader/leader.h"
