@@ -9,10 +9,12 @@ struct block_facts block_facts(const struct block *k, uint64_t now)
         const struct host *h = &p->host;
         bool usable = h->state != HOST_DOWN && !standing_is_aside(h->standing);
         bool has_time = dispatch_has_time(s->yard->dispatch, h, now);
+        bool open = usable && has_time && !h->closed;
 
         f.lanes += h->lanes;
         f.lanes_down += h->state == HOST_DOWN ? h->lanes : 0;
-        f.lanes_open += usable && has_time && !h->closed ? h->lanes : 0;
+        f.lanes_open += open ? h->lanes : 0;
+        f.lanes_free += open && h->state != HOST_RESTING ? h->lanes - MIN(h->count, h->lanes) : 0;
         f.tasks += h->count;
         f.has_time |= has_time && (usable || !h->seasoned);
         f.has_worked |= h->seasoned && !standing_is_aside(h->standing);

@@ -30,6 +30,7 @@ struct block {
 struct block_facts {
     unsigned lanes, lanes_down;
     unsigned lanes_open; /* on hosts that can take a task, now or once they are ready */
+    unsigned lanes_free; /* of those: not busy, and not under memory pressure */
     unsigned tasks;
     bool has_time, has_worked;
 };

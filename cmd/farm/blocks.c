@@ -15,6 +15,7 @@ enum {
     BACK_OFF_MOST_MS = 60000,
     LOOK_FIRST_MS = 1000, /* after any change; the scheduler is then asked less and less often */
     LOOK_MOST_MS = 30000,
+    LOOK_FOR_TAGS_MS = 3000, /* anyone can call, so calls alone may not have us ask more often */
     LEAVE_MS = 10000,
     TELL_SILENCE_MS = 3000, /* by then the scheduler has usually said more */
     DELETIONS_MAX = 3,
@@ -43,7 +44,8 @@ struct blocks {
 /* What all blocks together can do. */
 struct capacity {
     uint64_t free_lanes;
-    unsigned coming, linked;
+    unsigned coming;
+    unsigned hopes; /* blocks that are linked, or have worked and not yet gone */
 };
 
 static uint64_t now_of(const struct blocks *b)
@@ -72,8 +74,13 @@ static void drop_depot(struct block *k)
     k->depot = NULL;
 }
 
+/* What was refused while a block worked, as under a limit on a user's jobs, may pass now. */
 static void forget(struct blocks *b, struct block *k)
 {
+    if (k->has_worked) {
+        b->failures = 0;
+        b->submit_at = 0;
+    }
     drop_depot(k);
     TAILQ_REMOVE(&b->all, k, entry);
     b->count--;
@@ -95,14 +102,17 @@ static void enter(struct blocks *b, struct block *k, enum block_phase phase)
 
 PRINTF_LIKE(2, 3) static void count_failure(struct blocks *b, const char *fmt, ...)
 {
+    struct error failure = {0};
     va_list ap;
 
     va_start(ap, fmt);
-    vsnprintf(b->last_failure.text, sizeof b->last_failure.text, fmt, ap);
+    vsnprintf(failure.text, sizeof failure.text, fmt, ap);
     va_end(ap);
-    if (b->closing)
+    if (b->closing || b->failed)
         return;
-    ledger_note(b->yard->ledger, "%s", b->last_failure.text);
+    if (strcmp(failure.text, b->last_failure.text) != 0)
+        ledger_note(b->yard->ledger, "%s", failure.text);
+    b->last_failure = failure;
     b->submit_at = now_of(b) + MIN(BACK_OFF_FIRST_MS << MIN(b->failures, 16), BACK_OFF_MOST_MS);
     b->failures++;
 }
@@ -130,6 +140,7 @@ static void on_called(void *arg, unsigned number, struct conn *c)
     }
     if (k->depot && !fingerprint_equal(&k->key, conn_peer(c))) {
         tell_loss(b, k, "was started again", "");
+        reception_forget(b->reception, &k->key);
         drop_depot(k);
     }
     if (!k->depot) {
@@ -150,7 +161,7 @@ static void on_stranger(void *arg)
     struct blocks *b = arg;
 
     b->wants_tags = true;
-    look_soon(b);
+    b->look_every = MIN(b->look_every, LOOK_FOR_TAGS_MS);
 }
 
 static void take_submission(struct blocks *b, const struct errand *e)
@@ -358,10 +369,9 @@ static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting, str
 
     enum block_verdict verdict = block_judge(k, &f, now);
     if (verdict == BLOCK_KEEP) {
-        c->linked++;
         c->free_lanes += !k->depot->introduced ? b->order->slots / b->yard->options->slots_each
                          : k->told_silent      ? 0
-                                               : f.lanes_open - MIN(f.tasks, f.lanes_open);
+                                               : f.lanes_free;
         return;
     }
     if (verdict == BLOCK_LOST)
@@ -398,7 +408,7 @@ static void tend_coming(struct blocks *b, struct block *k, uint64_t waiting, str
 static void run_next_errand(struct blocks *b, uint64_t waiting, const struct capacity *c)
 {
     uint64_t now = now_of(b);
-    bool hopeless = b->failures >= FAILURES_MAX && !c->linked;
+    bool hopeless = b->failures >= FAILURES_MAX && !c->hopes;
 
     if (hopeless && !c->coming && waiting && !b->failed) {
         b->failed = true;
@@ -426,6 +436,7 @@ void blocks_tend(struct blocks *b, bool wanted)
             tend_linked(b, k, waiting, &capacity);
         else if (k->phase == BLOCK_LEAVING && now_of(b) - k->since > LEAVE_MS)
             enter(b, k, BLOCK_DELETING);
+        capacity.hopes += k->phase == BLOCK_LINKED || k->has_worked;
     }
     if (!b->errand)
         run_next_errand(b, waiting, &capacity);

@@ -52,7 +52,7 @@ struct conduct {
     void *by_name;
     LIST_HEAD(, standing) all, suspects;
     unsigned names;
-    struct tasks again;
+    struct tasks again, alone;
     struct tally tally;
     uint64_t failures_seen, first_order;
     unsigned first_status;
@@ -79,8 +79,11 @@ static void retire(struct conduct *c, struct task *t)
 
 static void run_again(struct conduct *c, struct task *t)
 {
-    TAILQ_INSERT_TAIL(&c->again, t, entry);
+    struct tasks *queue = t->alone ? &c->alone : &c->again;
+
+    TAILQ_INSERT_TAIL(queue, t, entry);
     c->tally.again++;
+    c->tally.alone += t->alone;
 }
 
 static struct task *take_held(struct conduct *c, struct standing *s)
@@ -248,6 +251,7 @@ void conduct_ended(struct conduct *c, struct standing *s, struct task *t, struct
         note_success(c, s, t, now);
     c->tally.lost_attempts += e.outcome == OUTCOME_LOST;
     e.again = e.outcome == OUTCOME_LOST && ++t->losses < LOSSES_MAX;
+    t->alone = t->losses == LOSSES_MAX - 1 && !e.expired;
     announce(c, t, &e);
     if (!e.again)
         retire(c, t);
@@ -280,10 +284,18 @@ static struct task *find_probe(struct conduct *c, const struct standing *s, bool
     return NULL;
 }
 
-struct task *conduct_next(struct conduct *c, struct standing *s, bool new_ones_wait, uint64_t now)
+struct task *conduct_next(struct conduct *c, struct standing *s, bool is_idle, bool new_ones_wait,
+                          uint64_t now)
 {
-    struct task *t = TAILQ_FIRST(&c->again);
+    struct task *t = TAILQ_FIRST(&c->alone);
 
+    if (t && is_idle) {
+        TAILQ_REMOVE(&c->alone, t, entry);
+        c->tally.again--;
+        c->tally.alone--;
+        return t;
+    }
+    t = TAILQ_FIRST(&c->again);
     for (unsigned i = 0; t && i < SEARCH_MAX; i++, t = TAILQ_NEXT(t, entry)) {
         if (t->blames != s || now >= t->failed_at + AVOID_MS || c->names == 1) {
             TAILQ_REMOVE(&c->again, t, entry);
@@ -382,6 +394,7 @@ struct conduct *conduct_new(const struct farm_options *o, const struct conduct_o
 
     *c = (struct conduct){.options = o, .ops = ops, .arg = arg, .first_order = NEVER};
     TAILQ_INIT(&c->again);
+    TAILQ_INIT(&c->alone);
     return c;
 }
 
@@ -394,6 +407,7 @@ static void standing_free(void *arg)
 void conduct_free(struct conduct *c)
 {
     conduct_close(c);
+    TAILQ_CONCAT(&c->again, &c->alone, entry);
     for (struct task *t = TAILQ_FIRST(&c->again), *next; t; t = next) {
         next = TAILQ_NEXT(t, entry);
         free(t);

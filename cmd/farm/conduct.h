@@ -28,6 +28,7 @@ struct conduct_ops {
 struct tally {
     uint64_t ended[OUTCOMES]; /* tasks, by their last attempt */
     uint64_t again;           /* tasks that wait for another attempt */
+    uint64_t alone;           /* ... of those, for a host to themselves */
     uint64_t lost_attempts;
     uint64_t disputed; /* of the failed: those on suspects */
 };
@@ -57,7 +58,7 @@ void conduct_returned(struct conduct *c, struct standing *s, struct task *t,
                       const struct report *fault, uint64_t now);
 
 /* A task for this host that goes before any new one, or NULL. */
-struct task *conduct_next(struct conduct *c, struct standing *s, bool new_ones_wait, uint64_t now);
+struct task *conduct_next(struct conduct *c, struct standing *s, bool is_idle, bool new_ones_wait, uint64_t now);
 
 /* Clears the suspects that nobody is left to testify against. */
 void conduct_review(struct conduct *c);

@@ -39,12 +39,14 @@ static void take_off(struct dispatch *d, struct host *h, struct task *t)
 
 static void lose_tasks(struct dispatch *d, struct host *h, uint64_t now)
 {
+    const struct ending lost = {.outcome = OUTCOME_LOST, .expired = now >= h->ends_at};
+
     for (struct task *t = TAILQ_FIRST(&h->tasks), *next; t; t = next) {
         next = TAILQ_NEXT(t, entry);
-        if (now >= h->ends_at)
+        if (lost.expired)
             d->longest_ms = MAX(d->longest_ms, 2 * (now - t->sent_at));
         take_off(d, h, t);
-        conduct_ended(d->conduct, h->standing, t, (struct ending){.outcome = OUTCOME_LOST}, now);
+        conduct_ended(d->conduct, h->standing, t, lost, now);
     }
 }
 
@@ -128,16 +130,21 @@ void dispatch_returned(struct dispatch *d, struct host *h, uint64_t id, const st
 /* A guess must not keep a new block from its first tasks, or no block would ever do. */
 bool dispatch_has_time(const struct dispatch *d, const struct host *h, uint64_t now)
 {
-    uint64_t guess = d->options->timeout ? d->options->timeout : d->longest_ms;
+    uint64_t guess = MIN(d->longest_ms, d->options->timeout ? d->options->timeout : NEVER);
     uint64_t need = d->options->task_time ? d->options->task_time : h->seasoned ? guess : 0;
 
     return now + need <= h->ends_at;
 }
 
-/* With --halt, no task may start that the farm has not just approved. */
+/* With --halt, no task may start that the farm has not just approved. A task that is run again goes
+ * to a free lane, so that it is not lost once more without having started. */
 static unsigned depth_of(const struct dispatch *d, const struct host *h, uint64_t waiting)
 {
-    if (!h->seasoned || h->usual_us > SHORT_US || d->options->halt ||
+    const struct tally *tally = conduct_tally(d->conduct);
+
+    if (h->count && TAILQ_FIRST(&h->tasks)->alone)
+        return 1;
+    if (tally->again > tally->alone || !h->seasoned || h->usual_us > SHORT_US || d->options->halt ||
         standing_is_failing(h->standing))
         return h->lanes;
 
@@ -158,7 +165,7 @@ static bool give_one(struct dispatch *d, struct host *h, uint64_t now)
         !standing_admits(h->standing, h->count, now) || !dispatch_has_time(d, h, now))
         return false;
 
-    struct task *t = conduct_next(d->conduct, h->standing, waiting > 0, now);
+    struct task *t = conduct_next(d->conduct, h->standing, !h->count, waiting > 0, now);
     if (!t && !(t = d->ops->next(d->arg)))
         return false;
     standing_given(h->standing, now);

@@ -8,6 +8,7 @@
 #include "cmd/filename.h"
 #include "lib/base/text.h"
 #include "lib/sched/gevalue.h"
+#include "lib/sched/job.h"
 
 enum {
     COUNT_MAX = 1 << 20,
@@ -169,6 +170,8 @@ static int check(struct farm_options *o, const char *block_option, struct error 
         return error_set(err, "'%s' would be for qsub, which needs --submit", *o->qsub_args);
     if (o->submit && o->local_hosts)
         return error_set(err, "--submit and --local-hosts do not go together");
+    if (o->local_hosts && job_local_hosts(o->local_hosts, &(uint64_t){0}, &(uint64_t){0}, err) < 0)
+        return -1;
     if (o->scheduler && strcmp(o->scheduler, "gridengine") != 0 && strcmp(o->scheduler, "pbs") != 0)
         return error_set(err, "--scheduler takes gridengine or pbs, not '%s'", o->scheduler);
     if (o->max_blocks > BLOCKS_MAX)

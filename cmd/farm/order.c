@@ -48,6 +48,9 @@ int order_make(struct order *o, const struct farm_options *options, struct error
         if (order_names_resource(options->qsub_args, own[i]))
             return error_set(err, "the farm sets %s itself; give the time with --block-time",
                              own[i]);
+    for (char *const *arg = options->qsub_args; *arg; arg++)
+        if (!strcmp(*arg, "-t") || text_starts_with(*arg, "-J") || !strcmp(*arg, "-I"))
+            return error_set(err, "%s: a block cannot be an array or an interactive job", *arg);
     if ((o->system == &batch_pbs ? order_fit_pbs : order_fit_gridengine)(o, options, err) < 0)
         return -1;
 

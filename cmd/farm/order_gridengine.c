@@ -86,7 +86,7 @@ static int verify(const struct order *o, const struct limits *l, uint64_t second
 {
     struct strv words = {0};
 
-    strv_add(&words, "qsub");
+    strv_split(&words, "qsub -terse", " ");
     for (size_t i = 0; i < o->args.count; i++) {
         if (with_resources || strcmp(o->args.v[i], "-l") != 0)
             strv_add(&words, o->args.v[i]);
@@ -149,7 +149,7 @@ int order_fit_gridengine(struct order *o, const struct farm_options *options, st
 
     strv_split(&o->args, "-N qtether-farm -o /dev/null -j y -m n -r n", " ");
     strv_add_all(&o->args, options->qsub_args);
-    strv_split(&o->args, "-S /bin/sh -b n -sync n", " ");
+    strv_split(&o->args, "-S /bin/sh -sync n", " ");
     if (add_pe(o, options, err) < 0 || read_limits(&limits, err) < 0)
         return -1;
 
@@ -157,6 +157,7 @@ int order_fit_gridengine(struct order *o, const struct farm_options *options, st
     if (!seconds)
         return error_prefix(err, "no block of %u slots can run", o->slots);
     add_time(&o->args, &limits, seconds);
+    strv_split(&o->args, "-b n", " ");
     o->time_ms = seconds * 1000;
     o->can_avoid_hosts =
         !order_names_resource(o->args.v, "h") && !order_names_resource(o->args.v, "hostname");

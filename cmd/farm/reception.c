@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/io.h"
 #include "lib/base/paths.h"
 #include "lib/base/statedir.h"
 #include "lib/base/text.h"
@@ -47,13 +48,26 @@ void reception_vouch(struct reception *r, const char *tag)
     gate_recheck(r->gate);
 }
 
-/* By name, and only now: NFS would remember a listing, or an earlier miss. */
+void reception_forget(struct reception *r, const struct fingerprint *key)
+{
+    for (size_t i = r->known.count; i-- > 0;)
+        if (!strcmp(r->known.v[i], key->hex))
+            strv_remove(&r->known, i);
+}
+
+/* By name, and only now: NFS would remember a listing, or an earlier miss. The name alone proves
+ * nothing, since whoever can write in the directory can rename our files. */
 static void look_up(void *arg)
 {
     struct lookup *l = arg;
+    int fd = open(l->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    char text[sizeof l->key.hex + 1] = "";
     struct stat st;
 
-    l->found = lstat(l->path, &st) == 0 && S_ISREG(st.st_mode) && st.st_uid == getuid();
+    l->found = fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_uid == getuid() &&
+               !(st.st_mode & (S_IWGRP | S_IWOTH)) && read(fd, text, sizeof text - 1) > 0 &&
+               !strcmp(text, l->key.hex);
+    io_close(&fd);
     if (l->found)
         unlink(l->path);
 }

@@ -22,6 +22,7 @@ void reception_close(struct reception *r);
 
 /* TAG is on a job that the farm has submitted. */
 void reception_vouch(struct reception *r, const char *tag);
+void reception_forget(struct reception *r, const struct fingerprint *key);
 
 /* The job script of a block, and the file that it writes to if it shares our directory. The caller
  * frees each. */

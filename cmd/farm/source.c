@@ -34,7 +34,7 @@ struct source {
     int fd;
     struct taskfile file;
     struct tasks ready;
-    size_t ready_bytes;
+    size_t ready_count, ready_bytes;
     struct source_state state;
     struct error failure;
 
@@ -184,6 +184,7 @@ static void add_task(struct source *s, const char *command)
     t->hash = s->file.hash;
     memcpy(t->command, command, size - sizeof *t);
     TAILQ_INSERT_TAIL(&s->ready, t, entry);
+    s->ready_count++;
     s->ready_bytes += size;
     s->state.waiting += !s->is_file;
 }
@@ -203,6 +204,8 @@ static void refill(struct source *s)
         got = conclude(s, &s->failure);
     if (got < 0)
         s->state.failure = &s->failure;
+    if (s->state.failure)
+        s->state.waiting = s->ready_count;
     if (got == 0 && !s->file.at_end && !s->work) {
         struct chunk *c = xcalloc(1, sizeof *c);
 
@@ -262,6 +265,7 @@ struct task *source_next(struct source *s)
     if (!t)
         return NULL;
     TAILQ_REMOVE(&s->ready, t, entry);
+    s->ready_count--;
     s->ready_bytes -= size_of(t->command);
     s->state.waiting--;
     if (!s->work)

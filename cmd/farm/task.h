@@ -25,6 +25,7 @@ struct task {
     uint64_t failed_at, order;
     unsigned status;
     bool is_probe;
+    bool alone; /* it may be what kills its hosts, so it gets one to itself */
 
     char command[];
 };
@@ -35,6 +36,7 @@ TAILQ_HEAD(tasks, task);
 struct ending {
     enum outcome outcome;
     bool again; /* the task is tried once more */
+    bool expired; /* it was lost since its block's time was up */
     const char *host;
     unsigned status, signal;
     uint64_t began_ms, run_us; /* 0 if it was lost */

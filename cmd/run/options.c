@@ -10,6 +10,7 @@
 #include "lib/base/hostrange.h"
 #include "lib/base/text.h"
 #include "lib/link/proto.h"
+#include "lib/sched/job.h"
 #include "pe/placement.h"
 
 enum {
@@ -194,20 +195,6 @@ static int parse_pattern(const char *name, const char *text, const char **patter
 }
 
 /* The leader knows how many it can make. */
-static int parse_local_hosts(struct run_options *o, const char *text, struct error *err)
-{
-    char *hosts = xstrndup(text, strcspn(text, "x"));
-    const char *rest = text + strlen(hosts);
-    uint64_t count;
-    bool valid = text_uint(hosts, UINT32_MAX, &count) && count &&
-                 (!*rest || (text_uint(rest + 1, UINT32_MAX, &count) && count));
-
-    free(hosts);
-    o->local_hosts = text;
-    return valid ? 0
-                 : error_set(err, "--local-hosts takes HOSTS[xSLOTS], such as 4x2, not '%s'", text);
-}
-
 static int take_value(struct run_options *o, int option, const char *text, struct error *err)
 {
     switch (option) {
@@ -240,7 +227,8 @@ static int take_value(struct run_options *o, int option, const char *text, struc
     case OPT_TIMEOUT:
         return parse_time("--timeout", text, &o->timeout_ms, err);
     default:
-        return parse_local_hosts(o, text, err);
+        o->local_hosts = text;
+        return job_local_hosts(text, &(uint64_t){0}, &(uint64_t){0}, err);
     }
 }
 

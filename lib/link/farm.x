@@ -11,7 +11,8 @@
 %#include "lib/link/proto.h"
 
 %/* Of the files in the directory that a farm may share with its blocks. The farm's fingerprint names
-% * one that shows the directory to be shared, and a block's fingerprint one that vouches for it. */
+% * one that shows the directory to be shared, and a block's fingerprint is the name and the text of
+% * one that vouches for it. */
 %#define BLOCK_FILE_SUFFIX ".qtblock"
 
 const QT_FOREMAN = 0;

@@ -128,6 +128,18 @@ char *job_local_value(const struct job *job)
     return xasprintf("%s/%s/%s", job->id, job->local_host, outer.id);
 }
 
+int job_local_hosts(const char *spec, uint64_t *hosts, uint64_t *slots, struct error *err)
+{
+    char *copy = xstrdup(spec);
+    char *rest = copy;
+    bool valid = text_uint(strsep(&rest, "x"), UINT32_MAX, hosts) &&
+                 text_uint(rest ? rest : "1", UINT32_MAX, slots) && *hosts && *slots;
+
+    free(copy);
+    return valid ? 0
+                 : error_set(err, "--local-hosts takes HOSTS[xSLOTS], such as 4x2, not '%s'", spec);
+}
+
 static bool local_job(struct job *job, const char *value, const char *outer_id)
 {
     char *copy = xstrdup(value);

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
+#include "lib/base/error.h"
 #include "lib/base/strv.h"
 
 /* These numbers travel on the wire. */
@@ -34,6 +36,9 @@ bool job_from_environment(struct job *job);
 /* The variable, and its value, by which processes find the local JOB. The caller frees it. */
 #define JOB_LOCAL_VARIABLE "QTETHER_LOCAL_JOB"
 char *job_local_value(const struct job *job);
+
+/* Reads the value of --local-hosts. */
+int job_local_hosts(const char *spec, uint64_t *hosts, uint64_t *slots, struct error *err);
 
 /* "local", "gridengine" or "pbs". */
 const char *scheduler_name(enum scheduler_kind kind);

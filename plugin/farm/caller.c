@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/io.h"
 #include "lib/link/farm.h"
 #include "lib/sched/batch.h"
 
@@ -37,10 +39,11 @@ static bool leave_in_directory(const struct caller_plan *plan, const struct fing
     int fd = lstat(marker, &st) == 0 && st.st_uid == getuid()
                  ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
                  : -1;
+    bool written = fd >= 0 && io_write_all(fd, key->hex, strlen(key->hex)) == 0;
 
     free(marker);
     free(path);
-    return fd >= 0 && close(fd) == 0;
+    return fd >= 0 && close(fd) == 0 && written;
 }
 
 static int hand_in_key(const struct caller *c, struct error *err)

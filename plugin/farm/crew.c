@@ -10,8 +10,7 @@
 enum {
     WINDOW = 256 * 1024,
     COMPLAINT_MAX = 600,
-    RESTARTS_MAX = 3,     /* in a row, of workers that did not last ... */
-    LASTING_MS = 600000,  /* ... this long */
+    RESTARTS_MAX = 16, /* in a row, with no result in between */
     TRY_AGAIN_MS = 30000, /* for a host that did not come up */
 };
 
@@ -25,7 +24,6 @@ struct hand {
         HAND_RUNNING
     } state;
     bool input_ended;
-    uint64_t launched_at;
     size_t credit, owed;
     struct buf down, up, complaint;
     struct timer *feeder, *again;
@@ -70,7 +68,6 @@ static void launch(void *arg)
                MIN(h->host->slots / crew->slots_each, QT_TASKS_MAX), 0);
     h->life++;
     h->state = HAND_LAUNCHED;
-    h->launched_at = loop_now(crew->loop);
     buf_add(&h->down, crew->brief.data, crew->brief.len);
     send_to(h, (qt_body){QT_LAUNCH,
                          {.launch = {.argv = wire_words(&argv),
@@ -135,8 +132,6 @@ static void on_exited(struct hand *h, const qt_exited *exited)
 {
     struct report r;
 
-    if (loop_now(h->crew->loop) - h->launched_at > LASTING_MS)
-        h->restarts = 0;
     report_init(&r, CAUSE_AGENT_DIED, h->host->name, "the farm's worker %s %u%s%s",
                 exited->signal ? "was killed by signal" : "exited with status",
                 exited->signal ? exited->signal : exited->status, h->complaint.len ? ": " : "",
@@ -173,6 +168,7 @@ static void on_output(struct hand *h, const qt_output *output)
     while ((result = wire_take_slip(&h->up, &slip)) == WIRE_OK) {
         slip.node = h->node;
         slip.life = h->life;
+        h->restarts = slip.errand.type == QT_RESULT ? 0 : h->restarts;
         h->crew->ops->slip(h->crew->arg, &slip);
         wire_free_slip(&slip);
     }

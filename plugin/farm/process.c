@@ -38,14 +38,14 @@ struct child {
 };
 
 static const char enter[] = "enter";
-static const char execute[] = "run";
+static const char create[] = "write";
 
 _Noreturn static void give_up(struct child *c, const char *action, const char *object)
 {
     c->errnum = errno;
     c->failed_to = action;
     c->object = object;
-    _exit(EXIT_CANNOT_RUN);
+    _exit(action == create ? EXIT_FAILURE : EXIT_CANNOT_RUN);
 }
 
 static int create_file(const char *path)
@@ -68,7 +68,7 @@ static void redirect(struct child *c, const char *path, int to)
     int fd = *path ? create_file(path) : to;
 
     if (fd < 0 || (fd != to && dup2(fd, to) < 0))
-        give_up(c, "write", path);
+        give_up(c, create, path);
 }
 
 /* Unlike execvp(), it leaves a script without #! to the shell that the user chose. */
@@ -124,7 +124,7 @@ _Noreturn static void become(struct child *c)
     if (c->command.plain.count)
         try_program(c, c->command.plain.v);
     try_program(c, c->command.shelled.v);
-    give_up(c, execute, c->process->shell);
+    give_up(c, "run", c->process->shell);
 }
 
 /* A function of its own, so that the child tramples no frame that we return to. */
@@ -209,6 +209,16 @@ static void describe(const struct child *c, struct report *r)
     shortage_explain(c->errnum, r);
 }
 
+/* As a shell would, about a redirection or a command that is too long. */
+static void complain(const struct child *c)
+{
+    char *text = xasprintf("qtether: cannot %s %.4096s: %s\n", c->failed_to, c->object,
+                           strerror(c->errnum));
+
+    c->process->printed(c->process->arg, STDERR_FILENO, text, strlen(text));
+    free(text);
+}
+
 static char **make_environment(char *id, char *attempt)
 {
     size_t count = 0;
@@ -225,7 +235,6 @@ static char **make_environment(char *id, char *attempt)
 
 bool process_run(struct process *p, struct report *fault)
 {
-    static const char too_long[] = "qtether: the command is longer than the kernel allows\n";
     struct child c = {.process = p, .search_path = getenv("PATH"), .pipes = {{-1, -1}, {-1, -1}}};
     char id[48];
     char attempt[48];
@@ -239,9 +248,9 @@ bool process_run(struct process *p, struct report *fault)
     command_free(&c.command);
     free(c.env);
 
-    bool own_failure = c.failed_to == execute && c.errnum == E2BIG;
+    bool own_failure = c.failed_to == create || c.errnum == E2BIG;
     if (own_failure)
-        p->printed(p->arg, STDERR_FILENO, too_long, sizeof too_long - 1);
+        complain(&c);
     else if (c.errnum)
         describe(&c, fault);
     else

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/text.h"
 #include "lib/link/proto.h"
 #include "plugin/agent/held.h"
 
@@ -24,17 +23,6 @@ static int grant_this_machine(struct allocation *a, struct error *err)
     return allocation_add(a, name, (unsigned)CPU_COUNT(&cpus), err);
 }
 
-static bool parse_spec(const char *spec, uint64_t *hosts, uint64_t *slots)
-{
-    char *copy = xstrdup(spec);
-    char *rest = copy;
-    bool valid = text_uint(strsep(&rest, "x"), LOCAL_HOSTS_MAX, hosts) &&
-                 text_uint(rest ? rest : "1", QT_TASKS_MAX, slots) && *hosts && *slots;
-
-    free(copy);
-    return valid;
-}
-
 int local_grant(const char *spec, struct grant *grant, struct error *err)
 {
     uint64_t hosts;
@@ -44,7 +32,8 @@ int local_grant(const char *spec, struct grant *grant, struct error *err)
     grant->extra_tasks = 1;
     if (!spec)
         return grant_this_machine(grant->allocation, err);
-    if (!parse_spec(spec, &hosts, &slots))
+    if (job_local_hosts(spec, &hosts, &slots, err) < 0 || hosts > LOCAL_HOSTS_MAX ||
+        slots > QT_TASKS_MAX)
         return error_set(err, "--local-hosts %s: expected HOSTS[xSLOTS], at most %dx%d", spec,
                          LOCAL_HOSTS_MAX, QT_TASKS_MAX);
     for (unsigned i = 1; i <= hosts; i++) {

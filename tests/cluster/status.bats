@@ -43,13 +43,6 @@ shows() {
     assert_matches "$("${@:2}" 2>&1)" "$1"
 }
 
-# hang_filesystem HOST PATH: a FUSE mount whose server never answers, until the lab goes.
-hang_filesystem() {
-    lab_on "$1" bash -c 'mkdir -p "$0" && exec 9<>/dev/fuse &&
-        mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0,allow_other hung "$0" &&
-        { sleep infinity &>/dev/null & }' "$2" 3>&-
-}
-
 @test "doctor --job reports on a real job from end to end, and leaves nothing" {
     run -0 alice doctor --job
     assert_matches "$output" 'ok +task +n\[1-3\]: '

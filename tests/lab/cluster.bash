@@ -25,6 +25,14 @@ need_lab() {
     [[ -z ${LAB_OBSTACLE-} ]] || skip_or_fail "$LAB_OBSTACLE"
 }
 
+# hang_filesystem HOST PATH: a FUSE mount whose server never answers, until the lab goes.
+# shellcheck disable=SC2016
+hang_filesystem() {
+    lab_on "$1" bash -c 'mkdir -p "$0" && exec 9<>/dev/fuse &&
+        mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0,allow_other hung "$0" &&
+        { sleep infinity &>/dev/null & }' "$2" 3>&-
+}
+
 no_processes() {
     local left
     left=$(lab_processes "$@")

@@ -1,0 +1,106 @@
+#!/usr/bin/env bats
+# qtether farm: hosts that are lost, broken, silent or short of memory.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
+
+load farm
+
+# Writes the pids of the host's worker and agent, and waits.
+NOTE="echo \$PPID \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HOST.tmp \$QTETHER_HOST; $GATE"
+
+@test "the tasks of a lost host run elsewhere, and the summary does not blame them" {
+    repeat 6 "echo begun; $NOTE; echo \$QTETHER_TASK_ID >>ran" >tasks
+    start 3 --journal journal tasks
+    await 60 test -e local3
+    read -r _ agent <local3
+    kill -KILL "$agent"
+    await 60 grep -q 'qtether: local3: agent-died' err
+    touch go
+    finish
+    assert_equal "$status $(wc -l <out)" '0 6'
+    assert_each_once ran 6
+    assert_matches "$(<err)" ': 6 succeeded.qtether: lost hosts cut short 1 attempt,'
+    assert_equal "$(jq -c 'select(.outcome == "lost") | [.host, .again]' journal)" '["local3",true]'
+}
+
+@test "a worker that is killed is started again, and only the task that kills it each time is given up" {
+    { repeat 200 true && echo 'echo >>ran; kill -KILL $PPID; exec sleep 600' && repeat 200 true; } >tasks
+    run -125 on 1x4 tasks
+    assert_contains "$output" "agent-died: the farm's worker was killed by signal 9"
+    assert_contains "$output" 'task 201 (line 201) was lost with its host 4 times'
+    assert_contains "$output" '400 succeeded, 1 given up after lost hosts'
+    assert_equal "$(wc -l <ran)" 4
+}
+
+@test "the farm stops when its last host is lost" {
+    repeat 3 "$NOTE" >tasks
+    start 1 tasks
+    await 60 test -e local1
+    read -r _ agent <local1
+    kill -KILL "$agent"
+    finish
+    assert_equal "$status" 125
+    assert_matches "$(<err)" 'local1: agent-died.*no host is left to run tasks on.*0 succeeded, 3 not run'
+}
+
+@test "a host that fails every task at once is set aside and named, and its tasks succeed elsewhere" {
+    # The good hosts end nothing until the bad one has had its chance to swallow every task.
+    repeat 200 'if [ $QTETHER_HOST = local2 ]; then echo >>eaten; exit 1; fi
+        until [ -e eaten ] && [ "$(wc -l <eaten)" -ge 5 ]; do sleep 0.1; done; echo $QTETHER_TASK_ID' | paste -d';' - - >tasks
+    on 3x2 tasks >out 2>err
+    assert_each_once out 100
+    assert_matches "$(<err)" 'local2 is set aside: it failed [0-9]+ tasks in a row at once'
+    assert_matches "$(<err)" ': 100 succeeded.qtether: set aside: local2$'
+    (($(wc -l <eaten) < 30))
+}
+
+@test "tasks that fail everywhere cost no host" {
+    repeat 200 'echo $QTETHER_TASK_ID >>ran; exit 1' >tasks
+    run -1 on 3x2 tasks
+    refute_contains "$output" 'set aside'
+    assert_each_once ran 200
+
+    { repeat 50 true && repeat 100 false && repeat 50 true; } >tasks
+    run -1 on 3x2 tasks
+    refute_contains "$output" 'set aside'
+    assert_contains "$output" ': 100 succeeded, 100 failed'
+}
+
+@test "a host without enough free memory gets no task, and the farm says why it waits" {
+    echo 'touch ran' >tasks
+    start 2 --min-free 100000G --stall 1s tasks
+    await 60 grep -q '^  local2 takes no tasks: out-of-memory: .* are wanted' err
+    assert_contains "$(<err)" 'local1 gets no new tasks while it is short of memory'
+    [[ ! -e ran ]]
+}
+
+@test "a silent agent, a stopped task and tasks that are merely long are told apart" {
+    { repeat 3 "echo \$\$ >\$QTETHER_HOST.task; $NOTE" && echo true; } >tasks
+    start 3 --stall 1s tasks
+    await 60 test -e local1 -a -e local2 -a -e local3
+    await 60 grep -q '^  3 running and not blocked; task [1-3] on local[1-3] began' err
+    assert_contains "$(<err)" '; 1 waiting, 3 running'
+
+    kill -STOP "$(<local2.task)"
+    await 60 grep -q '^  local2: 1 of 1 tasks stopped by a signal; task [1-3] began .* ago: echo' err
+    kill -CONT "$(<local2.task)"
+    read -r _ stopped <local3
+    kill -STOP "$stopped"
+    await 60 grep -q '^  local3: the agent is silent' err
+    kill -CONT "$stopped"
+    touch go
+    finish
+    assert_equal "$status" 0
+    refute_contains "$(<err)" 'lost hosts'
+}
+
+@test "a reader that takes nothing holds up the tasks, is named, and does not hold up Ctrl-C" {
+    repeat 1000 'echo >>ran; head -c 1000000 /dev/zero' >tasks
+    mkfifo out
+    exec 8<>out
+    start 1x2 --stall 1s tasks
+    await 60 grep -q '^  the farm is stuck writing to stdout' err
+    (($(wc -l <ran) < 40))
+    kill -INT "$farm"
+    finish
+    assert_equal "$status" 130
+}

@@ -1,0 +1,73 @@
+#!/usr/bin/env bats
+# qtether farm --submit on a real OpenPBS. Needs PBS_EXEC.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
+
+load ../lab/pbs
+load farm
+
+setup_file() { LAB_SLOTS=2 pbs_start 4; }
+teardown_file() { pbs_stop; }
+
+setup() {
+    need_pbs
+    enter_directory
+}
+
+teardown() {
+    [[ -n ${BATS_TEST_COMPLETED-}${BATS_TEST_SKIPPED-} ]] || cat "$dir/err"
+}
+
+blocks() {
+    lab_on head qselect -u alice
+}
+
+no_blocks() {
+    [[ -z $(blocks) ]]
+}
+
+@test "blocks fit the queue, use every slot, and are replaced when one is deleted" {
+    queue=$(lab_on head qstat -Bf | sed -n 's/^ *default_queue = //p')
+    lab_on head qmgr -c "set queue $queue resources_max.walltime=00:10:00"
+    { repeat 8 "$GATE; echo \$QTETHER_TASK_ID" && repeat 1992 'printenv QTETHER_TASK_ID'; } >tasks
+    submit -- --scheduler pbs --max-blocks 2 --block-slots 4 tasks
+    await 120 has_slots 8 8
+    says 'blocks ask for 10m00s'
+    first=$(blocks | head -1)
+    assert_equal "$(pbs_attribute "$first" .Resource_List.walltime)" 00:10:00
+    pbs_delete "$first"
+    await 120 says "block $first has ended"
+    await 120 has_slots 8 8
+    touch go
+    finish
+    assert_equal "$status" 0
+    assert_each_once out 2000
+    assert_equal "$(journal 'select(.outcome == "succeeded") | .host' | sort -u | paste -sd' ')" 'n1 n2 n3 n4'
+    assert_equal "$(journal 'select(.outcome == "failed")')" ''
+    await 60 no_blocks
+    assert_no_processes
+}
+
+@test "a block links back without a shared directory, a queued one has PBS's reason, and Ctrl-C removes both" {
+    repeat 20 'sleep 600' >tasks
+    submit HOME=/tmp/alice -- --scheduler pbs --max-blocks 2 --block-slots 6 --stall 1s tasks
+    await 120 has_slots 6 6
+    await 60 says '^  block [0-9]+\.head is still queued: Not Running: Insufficient'
+    kill -INT "$(farm_pid)"
+    finish
+    assert_equal "$status" 130
+    await 60 no_blocks
+    assert_no_processes
+}
+
+@test "a block that PBS refuses, or can never run, stops the farm with PBS's words" {
+    echo true >tasks
+    submit -- --scheduler pbs tasks -- -q nowhere
+    finish
+    assert_equal "$status" 125
+    says '5 blocks in a row have failed; the last: submit a block: .*Unknown queue'
+    submit -- --scheduler pbs --resume --block-slots 100 tasks
+    finish
+    assert_equal "$status" 125
+    says '5 blocks in a row have failed; the last: block .* cannot start: Can Never Run'
+    no_blocks
+}
