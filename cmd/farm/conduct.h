@@ -58,7 +58,8 @@ void conduct_returned(struct conduct *c, struct standing *s, struct task *t,
                       const struct report *fault, uint64_t now);
 
 /* A task for this host that goes before any new one, or NULL. */
-struct task *conduct_next(struct conduct *c, struct standing *s, bool is_idle, bool new_ones_wait, uint64_t now);
+struct task *conduct_next(struct conduct *c, struct standing *s, bool is_idle, bool new_ones_wait,
+                          uint64_t now);
 
 /* Clears the suspects that nobody is left to testify against. */
 void conduct_review(struct conduct *c);

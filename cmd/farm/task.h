@@ -35,7 +35,7 @@ TAILQ_HEAD(tasks, task);
 /* How one attempt ended. */
 struct ending {
     enum outcome outcome;
-    bool again; /* the task is tried once more */
+    bool again;   /* the task is tried once more */
     bool expired; /* it was lost since its block's time was up */
     const char *host;
     unsigned status, signal;

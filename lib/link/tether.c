@@ -158,11 +158,6 @@ void tether_attach_socket(struct tether *t, int fd)
     tether_attach(t, conn_plain(t->loop, fd, &conn_ops, t));
 }
 
-bool tether_attached(const struct tether *t)
-{
-    return t->conn;
-}
-
 void tether_send(struct tether *t, const qt_slip *slip)
 {
     wire_put_slip(&t->channel.out, slip);

@@ -30,8 +30,6 @@ void tether_free(struct tether *t);
 void tether_attach(struct tether *t, struct conn *c);
 void tether_attach_socket(struct tether *t, int fd);
 
-bool tether_attached(const struct tether *t);
-
 /* The caller bounds the backlog: the bytes that the other end has not acknowledged. */
 void tether_send(struct tether *t, const qt_slip *slip);
 size_t tether_backlog(const struct tether *t);

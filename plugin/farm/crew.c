@@ -10,7 +10,7 @@
 enum {
     WINDOW = 256 * 1024,
     COMPLAINT_MAX = 600,
-    RESTARTS_MAX = 16, /* in a row, with no result in between */
+    RESTARTS_MAX = 16,    /* in a row, with no result in between */
     TRY_AGAIN_MS = 30000, /* for a host that did not come up */
 };
 

@@ -212,8 +212,8 @@ static void describe(const struct child *c, struct report *r)
 /* As a shell would, about a redirection or a command that is too long. */
 static void complain(const struct child *c)
 {
-    char *text = xasprintf("qtether: cannot %s %.4096s: %s\n", c->failed_to, c->object,
-                           strerror(c->errnum));
+    char *text =
+        xasprintf("qtether: cannot %s %.4096s: %s\n", c->failed_to, c->object, strerror(c->errnum));
 
     c->process->printed(c->process->arg, STDERR_FILENO, text, strlen(text));
     free(text);

@@ -12,9 +12,9 @@ teardown() {
     local pid
     [[ -z ${BATS_TEST_COMPLETED-}${BATS_TEST_SKIPPED-} ]] || return 0
     cat "$dir/err"
+    lab_heal
     ge qstat -u '*'
     for pid in $(farm_pid); do kill -KILL "$pid"; done
-    lab_heal
     ge qdel -u alice || true
 }
 

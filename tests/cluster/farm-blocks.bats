@@ -77,11 +77,13 @@ replaced() {
 @test "neither a reset link nor a qstat that fails costs a block or a task" {
     stand_in qstat 'if [ -e broken ]; then echo "error: failed receiving gdi request" >&2; exit 1; fi'
     repeat 2 "echo \$QTETHER_TASK_ID >>began; $GATE" >tasks
-    submit "${standing_in[@]}" -- --pe tether --block-slots 2 tasks
+    echo 'link = { ports = "7000-7000"; };' >settings
+    submit "${standing_in[@]}" QTETHER_CONFIG=settings -- --pe tether --block-slots 2 tasks
     await 90 has_slots 2 2
     block=$(blocks)
     touch broken
-    lab_fault head input 'tcp dport != 6444 tcp flags & (syn | ack) != syn tcp sport != 6444 reject with tcp reset'
+    lab_fault head input 'tcp dport 7000 tcp flags syn drop'
+    lab_fault head input 'tcp dport 7000 reject with tcp reset'
     await 60 says "block $block: link-lost"
     await 60 says 'the scheduler does not answer, so blocks are kept: qstat[^:]*: error: failed receiving'
     touch go

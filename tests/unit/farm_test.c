@@ -1,0 +1,310 @@
+/* The dispatcher and its verdicts on hosts, played from seeds on a fake clock; and the spool. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cmd/farm/dispatch.h"
+#include "cmd/farm/spool.h"
+#include "lib/base/clock.h"
+#include "tests/unit/unit.h"
+
+enum {
+    TASKS = 600,
+    HOSTS = 5,
+    SEEDS = 150,
+    STEP_MS = 20,
+    STEPS_MAX = 200000
+};
+
+struct world {
+    unsigned seed;
+    uint64_t now, next_id;
+    struct farm_options options;
+    struct host hosts[HOSTS];
+    struct conduct *conduct;
+    struct dispatch *dispatch;
+    const struct host *broken; /* fails every task at once */
+    unsigned set_aside;
+
+    struct fate {
+        bool bad;
+        uint64_t length_ms, ends_at;
+        const struct host *on;
+        unsigned runs, successes;
+    } tasks[TASKS + 1];
+};
+
+static unsigned draw(struct world *w, unsigned below)
+{
+    return (unsigned)rand_r(&w->seed) % below;
+}
+
+static struct task *next(void *arg)
+{
+    struct world *w = arg;
+    struct task *t = w->next_id < TASKS ? xcalloc(1, sizeof *t + 1) : NULL;
+
+    if (t)
+        t->id = ++w->next_id;
+    return t;
+}
+
+static uint64_t waiting(void *arg)
+{
+    return TASKS - ((struct world *)arg)->next_id;
+}
+
+static void give(void *arg, struct host *h, const struct task *t)
+{
+    struct world *w = arg;
+    struct fate *f = &w->tasks[t->id];
+
+    if (f->on || f->successes || h->state != HOST_READY)
+        ck_abort_msg("task %u is sent twice, or to a host that is not ready", (unsigned)t->id);
+    if (h->count > h->lanes && (w->options.halt || h->usual_us > 100000))
+        ck_abort_msg("task %u is sent ahead", (unsigned)t->id);
+    if (w->now + w->options.task_time > h->ends_at)
+        ck_abort_msg("task %u is started too late", (unsigned)t->id);
+    f->on = h;
+    f->ends_at = w->now + (h == w->broken ? 1 : f->length_ms);
+    f->runs++;
+}
+
+static void ended(void *arg, const struct task *t, const struct ending *e)
+{
+    struct fate *f = &((struct world *)arg)->tasks[t->id];
+
+    f->on = NULL;
+    f->successes += e->outcome == OUTCOME_SUCCEEDED;
+}
+
+static void set_aside(void *arg, const char *host, unsigned failures, const struct report *fault)
+{
+    struct world *w = arg;
+
+    (void)failures, (void)fault;
+    ck_assert_msg(w->broken && !strcmp(host, w->broken->name), "%s is set aside", host);
+    w->set_aside++;
+}
+
+static void taken_back(void *arg, const char *host)
+{
+    (void)arg;
+    ck_abort_msg("%s is taken back", host);
+}
+
+static struct world *world_new(unsigned seed)
+{
+    static const struct conduct_ops conduct_ops = {ended, set_aside, taken_back};
+    static const struct dispatch_ops dispatch_ops = {next, waiting, give};
+    static const char *const names[HOSTS] = {"a", "b", "c", "d", "e"};
+    struct world *w = xcalloc(1, sizeof *w);
+    unsigned longest = seed % 2 ? 50 : 5000;
+
+    w->seed = seed;
+    w->options.halt = draw(w, 2) ? TASKS : 0;
+    w->conduct = conduct_new(&w->options, &conduct_ops, w);
+    w->dispatch = dispatch_new(&w->options, w->conduct, &dispatch_ops, w);
+    for (unsigned i = 1; i <= TASKS; i++)
+        w->tasks[i].length_ms = 1 + draw(w, longest);
+    for (unsigned i = 0; i < HOSTS; i++) {
+        w->hosts[i] = (struct host){.name = names[i], .lanes = 1 + draw(w, 8), .ends_at = NEVER};
+        dispatch_add(w->dispatch, &w->hosts[i]);
+    }
+    return w;
+}
+
+static void world_free(struct world *w)
+{
+    for (unsigned i = 0; i < HOSTS; i++)
+        dispatch_remove(w->dispatch, &w->hosts[i], w->now);
+    dispatch_free(w->dispatch);
+    conduct_free(w->conduct);
+    free(w);
+}
+
+static void finish_tasks(struct world *w, struct host *h)
+{
+    for (struct task *t = TAILQ_FIRST(&h->tasks), *after; t; t = after) {
+        const struct fate *f = &w->tasks[t->id];
+        qt_result result = {.id = t->id, .status = f->bad || h == w->broken};
+
+        after = TAILQ_NEXT(t, entry);
+        result.run_us = h == w->broken ? 1000 : f->length_ms * 1000;
+        if (w->now >= f->ends_at)
+            dispatch_result(w->dispatch, h, &result, w->now);
+    }
+}
+
+/* Hosts come up at different times. LOSSES times, one starts again or hands back a task. */
+static void play(struct world *w, unsigned losses)
+{
+    for (unsigned step = 0; step == 0 || !dispatch_is_empty(w->dispatch); step++) {
+        struct host *h = &w->hosts[draw(w, HOSTS)];
+
+        if (step == STEPS_MAX)
+            ck_abort_msg("the farm does not end");
+        w->now += STEP_MS;
+        if (h->state == HOST_STARTING) {
+            dispatch_change(w->dispatch, h, HOST_READY, w->now);
+        } else if (losses && h->count && !draw(w, 10)) {
+            losses--;
+            dispatch_change(w->dispatch, h, HOST_STARTING, w->now);
+        } else if (losses && h->count && !draw(w, 10)) {
+            uint64_t id = TAILQ_LAST(&h->tasks, tasks)->id;
+
+            w->tasks[id].on = NULL;
+            dispatch_returned(w->dispatch, h, id, NULL, w->now);
+        }
+        for (unsigned i = 0; i < HOSTS; i++)
+            finish_tasks(w, &w->hosts[i]);
+        dispatch_assign(w->dispatch, true, w->now);
+    }
+}
+
+static unsigned count_successes(const struct world *w)
+{
+    unsigned count = 0;
+
+    for (unsigned i = 1; i <= TASKS; i++)
+        count += w->tasks[i].successes == 1;
+    return count;
+}
+
+START_TEST(each_task_succeeds_once_when_hosts_are_lost)
+{
+    for (unsigned seed = 0; seed < SEEDS; seed++) {
+        struct world *w = world_new(seed);
+
+        play(w, 3);
+        ck_assert_msg(count_successes(w) == TASKS && conduct_close(w->conduct) == 0 &&
+                          conduct_tally(w->conduct)->ended[OUTCOME_SUCCEEDED] == TASKS,
+                      "seed %u", seed);
+        world_free(w);
+    }
+}
+END_TEST
+
+START_TEST(a_broken_host_is_set_aside_and_costs_no_task)
+{
+    for (unsigned seed = 0; seed < SEEDS; seed++) {
+        struct world *w = world_new(seed);
+
+        w->broken = &w->hosts[seed % HOSTS];
+        w->options.retries = seed % 3;
+        play(w, 0);
+        ck_assert_msg(w->set_aside == 1 && count_successes(w) == TASKS, "seed %u: %u succeeded",
+                      seed, count_successes(w));
+        ck_assert_msg(conduct_close(w->conduct) == 0 &&
+                          !conduct_tally(w->conduct)->ended[OUTCOME_FAILED],
+                      "seed %u", seed);
+        world_free(w);
+    }
+}
+END_TEST
+
+START_TEST(bad_tasks_cost_no_host_and_few_are_run_twice)
+{
+    for (unsigned seed = 0; seed < SEEDS; seed++) {
+        struct world *w = world_new(seed);
+        unsigned first = draw(w, TASKS);
+        unsigned last = first + draw(w, TASKS);
+        unsigned bad = 0;
+        unsigned runs = 0;
+
+        for (unsigned i = 1; i <= TASKS; i++) {
+            w->tasks[i].bad = seed % 4 < 2 ? i >= first && i <= last : draw(w, TASKS) < first;
+            w->tasks[i].length_ms = w->tasks[i].bad ? 1 : w->tasks[i].length_ms;
+            bad += w->tasks[i].bad;
+        }
+        play(w, 0);
+        for (unsigned i = 1; i <= TASKS; i++)
+            runs += w->tasks[i].runs;
+        ck_assert_msg(count_successes(w) == TASKS - bad && conduct_close(w->conduct) == (bad > 0) &&
+                          conduct_tally(w->conduct)->ended[OUTCOME_FAILED] == bad,
+                      "seed %u", seed);
+        ck_assert_msg(runs <= TASKS + bad / 10, "seed %u: %u runs, %u bad", seed, runs, bad);
+        world_free(w);
+    }
+}
+END_TEST
+
+START_TEST(no_task_starts_in_a_block_that_would_end_first)
+{
+    struct world *w = world_new(2);
+
+    w->options.task_time = 5000;
+    for (unsigned i = 1; i < HOSTS; i++)
+        w->hosts[i].ends_at = 10000ULL * i;
+    play(w, 0);
+    ck_assert_uint_eq(count_successes(w), TASKS);
+    world_free(w);
+}
+END_TEST
+
+START_TEST(without_a_task_time_it_is_learnt_and_not_taken_from_the_timeout)
+{
+    struct world *w = world_new(2);
+    struct host *h = &w->hosts[0];
+
+    w->options.timeout = 3600000;
+    play(w, 0);
+    h->ends_at = w->now + 1000;
+    ck_assert(!dispatch_has_time(w->dispatch, h, w->now));
+    h->ends_at = w->now + 5000;
+    ck_assert(dispatch_has_time(w->dispatch, h, w->now));
+    world_free(w);
+}
+END_TEST
+
+static int collect(void *arg, unsigned stream, const char *data, size_t len)
+{
+    buf_add(&((struct buf *)arg)[stream - 1], data, len);
+    return 0;
+}
+
+START_TEST(the_spool_gives_back_what_it_got_and_bounds_its_memory)
+{
+    enum {
+        HELD = 40
+    };
+    struct buf sent[HELD][2] = {0};
+    struct spool spool = {0};
+    static char piece[65536];
+    unsigned seed = 1;
+    struct error err;
+
+    for (unsigned i = 0; i < 1500; i++) {
+        unsigned task = (unsigned)rand_r(&seed) % HELD;
+        unsigned stream = (unsigned)rand_r(&seed) % 8 == 0;
+        size_t len = 1 + (size_t)rand_r(&seed) % sizeof piece;
+
+        memset(piece, (int)i, len);
+        buf_add(&sent[task][stream], piece, len);
+        ck_assert_int_eq(spool_add(&spool, task, stream + 1, piece, len, &err), 0);
+        ck_assert_uint_le(spool.in_memory, 16 << 20);
+    }
+    for (unsigned task = 0; task < HELD; task++) {
+        struct buf got[2] = {0};
+
+        ck_assert_int_eq(spool_take(&spool, task, collect, got, &err), 0);
+        for (unsigned i = 0; i < 2; i++) {
+            ck_assert_uint_eq(got[i].len, sent[task][i].len);
+            ck_assert(!memcmp(buf_str(&got[i]), buf_str(&sent[task][i]), got[i].len));
+            buf_free(&got[i]);
+            buf_free(&sent[task][i]);
+        }
+    }
+    ck_assert(spool.has_file && !spool.end && !spool.in_memory);
+    spool_free(&spool);
+}
+END_TEST
+
+SUITE(farm)
+{
+    tcase_add_test(tc, each_task_succeeds_once_when_hosts_are_lost);
+    tcase_add_test(tc, a_broken_host_is_set_aside_and_costs_no_task);
+    tcase_add_test(tc, bad_tasks_cost_no_host_and_few_are_run_twice);
+    tcase_add_test(tc, no_task_starts_in_a_block_that_would_end_first);
+    tcase_add_test(tc, without_a_task_time_it_is_learnt_and_not_taken_from_the_timeout);
+    tcase_add_test(tc, the_spool_gives_back_what_it_got_and_bounds_its_memory);
+}
