@@ -1,15 +1,17 @@
 #include "lib/base/lean.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <paths.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "lib/base/mem.h"
+#include "lib/base/strv.h"
 
 #ifndef __has_feature
 #define __has_feature(feature) 0
@@ -20,7 +22,7 @@
     !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer)
 
 enum {
-    BERTHS = 4,
+    BERTHS = 16,
     WORDS_MAX = 2048,
     TEXT_MAX = 128 * 1024,
     STACK = 32 * 1024
@@ -29,11 +31,12 @@ enum {
 /* All that one child reads. */
 struct berth {
     _Atomic pid_t taken; /* the kernel clears it once the child has let go of our memory */
-    void (*become)(const struct spawn *s, int outcome);
     struct spawn spawn;
+    int (*set_up)(const struct spawn *s, int outcome);
+    const char *search_path;
     int outcome;
     size_t word_count, text_len;
-    char *words[WORDS_MAX];
+    char *words[WORDS_MAX]; /* one spare, the arguments, the environment */
     char text[TEXT_MAX];
     _Alignas(16) char stack[STACK];
 };
@@ -92,31 +95,94 @@ static bool keep_words(struct berth *b, char *const **words)
     return false;
 }
 
+/* Returns an errno. A file that the kernel cannot run is taken for a script. */
+static int try_file(struct berth *b, const char *path)
+{
+    int errnum = (int)-LEAN_CALL(execve, path, b->spawn.argv, b->spawn.env, 0);
+
+    if (errnum != ENOEXEC)
+        return errnum;
+    b->words[0] = _PATH_BSHELL;
+    b->words[1] = (char *)path;
+    return (int)-LEAN_CALL(execve, _PATH_BSHELL, b->words, b->spawn.env, 0);
+}
+
+/* What execvp() does, which would set our errno and search our PATH. Returns an errno. */
+static int execute(struct berth *b)
+{
+    const char *name = b->spawn.argv[0];
+    char path[PATH_MAX + NAME_MAX + 2];
+    bool denied = false;
+
+    if (!b->search_path)
+        return try_file(b, name);
+    for (const char *at = b->search_path;; at++) {
+        size_t len = 0;
+
+        for (; *at && *at != ':'; at++)
+            if (len < PATH_MAX)
+                path[len++] = *at;
+        if (len)
+            path[len++] = '/';
+        memcpy(path + len, name, strlen(name) + 1);
+
+        int errnum = len > PATH_MAX ? ENOENT : try_file(b, path);
+        denied |= errnum == EACCES;
+        if (errnum != EACCES && errnum != ENOENT && errnum != ENOTDIR && errnum != ESTALE &&
+            errnum != ENODEV && errnum != ETIMEDOUT)
+            return errnum;
+        if (!*at)
+            return denied ? EACCES : errnum;
+    }
+}
+
 static int run_child(void *arg)
 {
-    const struct berth *b = arg;
+    struct berth *b = arg;
+    int outcome = b->set_up(&b->spawn, b->outcome);
 
-    b->become(&b->spawn, b->outcome);
-    return EXIT_CANNOT_RUN;
+    lean_fail(outcome, SPAWN_EXEC, execute(b));
+}
+
+static struct berth *free_berth(void)
+{
+    static struct berth *berths[BERTHS];
+
+    for (size_t i = 0; i < BERTHS; i++) {
+        if (!berths[i]) {
+            berths[i] = xcheck(malloc(sizeof *berths[i])); /* most of it is never touched */
+            berths[i]->taken = 0;
+        }
+        if (!berths[i]->taken)
+            return berths[i];
+    }
+    return NULL;
+}
+
+static bool fill(struct berth *b, const struct spawn *s)
+{
+    b->spawn = *s;
+    b->word_count = 1;
+    b->text_len = 0;
+    b->search_path = NULL;
+    if (!keep_words(b, &b->spawn.argv) || !keep_words(b, &b->spawn.env) ||
+        !keep_text(b, &b->spawn.cwd) || !keep_text(b, &b->spawn.fallback_cwd))
+        return false;
+    if (strchr(s->argv[0], '/'))
+        return true;
+    b->search_path = strv_get(b->spawn.env, "PATH");
+    return b->search_path && *s->argv[0] && strlen(s->argv[0]) <= NAME_MAX;
 }
 
 pid_t lean_start(const struct spawn *s, int outcome,
-                 void (*become)(const struct spawn *s, int outcome))
+                 int (*set_up)(const struct spawn *s, int outcome))
 {
-    static struct berth berths[BERTHS];
-    struct berth *b = berths;
+    struct berth *b = s->env && !s->prepare && system_allows() ? free_berth() : NULL;
 
-    while (b < berths + BERTHS && b->taken)
-        b++;
-    if (b == berths + BERTHS || !system_allows())
+    if (!b || !fill(b, s))
         return -1;
-    b->become = become;
-    b->spawn = *s;
+    b->set_up = set_up;
     b->outcome = outcome;
-    b->word_count = b->text_len = 0;
-    if (!keep_words(b, &b->spawn.argv) || !keep_words(b, &b->spawn.env) ||
-        !keep_text(b, &b->spawn.cwd) || !keep_text(b, &b->spawn.fallback_cwd))
-        return -1;
     b->taken = 1;
 
     pid_t pid = clone(run_child, b->stack + STACK, CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD, b,
@@ -136,10 +202,21 @@ long lean_call(long number, long a, long b, long c, long d)
 }
 
 pid_t lean_start(const struct spawn *s, int outcome,
-                 void (*become)(const struct spawn *s, int outcome))
+                 int (*set_up)(const struct spawn *s, int outcome))
 {
-    (void)s, (void)outcome, (void)become;
+    (void)s, (void)outcome, (void)set_up;
     return -1;
 }
 
 #endif
+
+void lean_fail(int outcome, enum spawn_step step, int errnum)
+{
+    struct spawn_failure failure = {step, errnum};
+    int status = step == SPAWN_EXEC && errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+
+    if (outcome >= 0)
+        LEAN_CALL(write, outcome, &failure, sizeof failure, 0);
+    for (;;)
+        LEAN_CALL(exit_group, status, 0, 0, 0);
+}

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,20 +11,7 @@
 #include "lib/base/io.h"
 #include "lib/base/lean.h"
 
-/* The child's side, as far as become_leanly(), keeps to the rules of lean.h. */
-
-#define CALL(name, a, b, c, d) lean_call(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d))
-
-_Noreturn static void fail(int outcome, enum spawn_step step, int errnum)
-{
-    struct spawn_failure failure = {step, errnum};
-    int status = step == SPAWN_EXEC && errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-
-    if (outcome >= 0)
-        CALL(write, outcome, &failure, sizeof failure, 0);
-    for (;;)
-        CALL(exit_group, status, 0, 0, 0);
-}
+/* The child's side, as far as set_up(), keeps to the rules of lean.h. */
 
 /* Puts FDS[I] on descriptor I, whatever they overlap, and closes all others. Returns 0 or an
  * errno. */
@@ -33,14 +19,14 @@ static int arrange_fds(int *fds, int count)
 {
     for (int i = 0; i < count; i++) {
         if (fds[i] < 0)
-            fds[i] = (int)CALL(openat, AT_FDCWD, "/dev/null", O_RDWR, 0);
+            fds[i] = (int)LEAN_CALL(openat, AT_FDCWD, "/dev/null", O_RDWR, 0);
         if (fds[i] >= 0 && fds[i] < count)
-            fds[i] = (int)CALL(fcntl, fds[i], F_DUPFD, count, 0);
+            fds[i] = (int)LEAN_CALL(fcntl, fds[i], F_DUPFD, count, 0);
         if (fds[i] < 0)
             return -fds[i];
     }
     for (int i = 0; i < count; i++) {
-        long result = CALL(dup3, fds[i], i, 0, 0);
+        long result = LEAN_CALL(dup3, fds[i], i, 0, 0);
 
         if (result < 0)
             return (int)-result;
@@ -49,36 +35,46 @@ static int arrange_fds(int *fds, int count)
     return 0;
 }
 
+/* Returns 0 or an errno. */
+static int move_fd(int from, int to)
+{
+    long result = LEAN_CALL(dup3, from, to, 0, 0);
+
+    LEAN_CALL(close, from, 0, 0, 0);
+    return result < 0 ? (int)-result : 0;
+}
+
 static void reset_signals(void)
 {
     /* To the kernel, zeros are the default action and the empty set. */
     static const struct sigaction zeros;
 
     for (int sig = 1; sig < 32; sig++)
-        CALL(rt_sigaction, sig, &zeros, NULL, _NSIG / 8);
-    CALL(rt_sigprocmask, SIG_SETMASK, &zeros, NULL, _NSIG / 8);
+        LEAN_CALL(rt_sigaction, sig, &zeros, NULL, _NSIG / 8);
+    LEAN_CALL(rt_sigprocmask, SIG_SETMASK, &zeros, NULL, _NSIG / 8);
 }
 
 /* Returns 0 or an errno. */
 static int enter_directory(const struct spawn *s)
 {
-    long result = s->cwd ? CALL(chdir, s->cwd, 0, 0, 0) : 0;
+    long result = s->cwd ? LEAN_CALL(chdir, s->cwd, 0, 0, 0) : 0;
 
-    if (result < 0 && s->fallback_cwd && (result = CALL(chdir, s->fallback_cwd, 0, 0, 0)) < 0)
-        result = CALL(chdir, "/", 0, 0, 0);
+    if (result < 0 && s->fallback_cwd && (result = LEAN_CALL(chdir, s->fallback_cwd, 0, 0, 0)) < 0)
+        result = LEAN_CALL(chdir, "/", 0, 0, 0);
     return (int)-result;
 }
 
 /* Returns where OUTCOME is now. */
 static int set_up(const struct spawn *s, int outcome)
 {
+    const struct rlimit64 *fd_limit = fdlimit_original();
     int fds[SPAWN_FDS_MAX + 1];
     int count = MAX(s->fd_count, 3);
 
     if (s->group == SPAWN_OWN_SESSION)
-        CALL(setsid, 0, 0, 0, 0);
+        LEAN_CALL(setsid, 0, 0, 0, 0);
     else if (s->group == SPAWN_OWN_GROUP)
-        CALL(setpgid, 0, 0, 0, 0);
+        LEAN_CALL(setpgid, 0, 0, 0, 0);
     for (int i = 0; i < count; i++)
         fds[i] = i < s->fd_count ? s->fds[i] : -1;
     fds[count] = outcome;
@@ -86,32 +82,21 @@ static int set_up(const struct spawn *s, int outcome)
     /* Before anything that can hang, so that a stuck child holds none of our sockets open. */
     int errnum = arrange_fds(fds, count + (outcome >= 0));
     if (errnum)
-        fail(outcome, SPAWN_SETUP, errnum);
+        lean_fail(outcome, SPAWN_SETUP, errnum);
     if (outcome >= 0) {
         outcome = count;
-        CALL(fcntl, outcome, F_SETFD, FD_CLOEXEC, 0);
+        LEAN_CALL(fcntl, outcome, F_SETFD, FD_CLOEXEC, 0);
     }
+    if (s->last_fd_at && (errnum = move_fd(count - 1, s->last_fd_at)))
+        lean_fail(outcome, SPAWN_SETUP, errnum);
+    if (fd_limit)
+        LEAN_CALL(prlimit64, 0, RLIMIT_NOFILE, fd_limit, NULL);
     reset_signals();
     if (s->sets_umask)
-        CALL(umask, s->umask, 0, 0, 0);
+        LEAN_CALL(umask, s->umask, 0, 0, 0);
     if ((errnum = enter_directory(s)))
-        fail(outcome, SPAWN_CHDIR, errnum);
+        lean_fail(outcome, SPAWN_CHDIR, errnum);
     return outcome;
-}
-
-static void restore_fd_limit(void)
-{
-    const struct rlimit64 *limit = fdlimit_original();
-
-    if (limit)
-        CALL(prlimit64, 0, RLIMIT_NOFILE, limit, NULL);
-}
-
-_Noreturn static void become_leanly(const struct spawn *s, int outcome)
-{
-    outcome = set_up(s, outcome);
-    restore_fd_limit();
-    fail(outcome, SPAWN_EXEC, (int)-CALL(execve, s->argv[0], s->argv, s->env, 0));
 }
 
 _Noreturn static void become(const struct spawn *s, int outcome)
@@ -120,12 +105,11 @@ _Noreturn static void become(const struct spawn *s, int outcome)
 
     int errnum = s->prepare ? s->prepare(s->arg) : 0;
     if (errnum)
-        fail(outcome, SPAWN_SETUP, errnum);
-    restore_fd_limit();
+        lean_fail(outcome, SPAWN_SETUP, errnum);
     if (s->env)
         environ = (char **)s->env;
     execvp(s->argv[0], s->argv);
-    fail(outcome, SPAWN_EXEC, errno);
+    lean_fail(outcome, SPAWN_EXEC, errno);
 }
 
 static pid_t fork_program(const struct spawn *s, bool detach, int *outcome, struct error *err)
@@ -139,8 +123,7 @@ static pid_t fork_program(const struct spawn *s, bool detach, int *outcome, stru
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
 
-    bool lean = s->lean && s->env && *s->argv[0] == '/' && !s->prepare && !detach;
-    pid_t pid = lean ? lean_start(s, ends[1], become_leanly) : -1;
+    pid_t pid = s->lean && !detach ? lean_start(s, ends[1], set_up) : -1;
     if (pid < 0)
         pid = fork();
 
@@ -149,7 +132,7 @@ static pid_t fork_program(const struct spawn *s, bool detach, int *outcome, stru
         pid_t grandchild = detach ? fork() : 0;
 
         if (grandchild < 0)
-            fail(ends[1], SPAWN_SETUP, errno);
+            lean_fail(ends[1], SPAWN_SETUP, errno);
         if (grandchild > 0)
             _exit(0);
         become(s, ends[1]);

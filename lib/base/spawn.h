@@ -34,13 +34,13 @@ struct spawn {
     bool sets_umask;
     mode_t umask;
 
-    /* Start it without a fork where that is possible (lean.h). Only the loop's thread may ask, and
-     * only for a program that the kernel can run by itself: no script without "#!". */
+    /* Start it without a fork where that is possible (lean.h). Only one thread may ask. */
     bool lean;
 
     /* The child's descriptor I is our FDS[I], or /dev/null for -1. At least 0 to 2 are set. */
     int fds[SPAWN_FDS_MAX];
     int fd_count;
+    int last_fd_at; /* if not 0: the last of FDS gets this number, above SPAWN_FDS_MAX */
 
     enum {
         SPAWN_SAME_GROUP,

@@ -141,13 +141,10 @@ static int prepare_server(struct step *step, unsigned kind, struct task_spec *sp
     return errnum;
 }
 
-static int prepare_rank_process(void *arg)
+static int bind_rank(void *binding)
 {
-    const struct step_task *extras = arg;
-
-    if (extras->binding.slot_count)
-        binding_apply(&extras->binding);
-    return extras->has_pmi_socket ? contact_move_pmi_fd(NULL) : 0;
+    binding_apply(binding);
+    return 0;
 }
 
 static int open_lines(struct step *step, unsigned kinds, unsigned rank, struct task_spec *spec)
@@ -161,11 +158,12 @@ static int open_lines(struct step *step, unsigned kinds, unsigned rank, struct t
         return errno;
     add_line(step, QT_MPI_PMI, rank, ends[0]);
     spec->extra_fd = ends[1];
+    spec->extra_fd_at = CONTACT_PMI_FD;
     return 0;
 }
 
 static int prepare(struct steps *all, const qt_step *step, unsigned index, char *const *given,
-                   struct task_spec *spec, struct strv *variables, struct step_task *extras)
+                   struct task_spec *spec, struct strv *variables, struct binding *binding)
 {
     if (!step->ranks.ranks_len)
         return prepare_server(find_step(all, step->id), step->mpi, spec);
@@ -174,12 +172,12 @@ static int prepare(struct steps *all, const qt_step *step, unsigned index, char 
 
     unsigned rank = step->ranks.ranks_val[index];
     unsigned each = step->slots.slots_len / step->ranks.ranks_len;
-    *extras = (struct step_task){.has_pmi_socket = step->mpi & QT_MPI_PMI};
-    if (step->bind == QT_BIND_SLOTS && each)
-        extras->binding =
+    if (step->bind == QT_BIND_SLOTS && each) {
+        *binding =
             (struct binding){step->host_slots, step->slots.slots_val + (size_t)index * each, each};
-    spec->prepare = prepare_rank_process;
-    spec->prepare_arg = extras;
+        spec->prepare = bind_rank;
+        spec->prepare_arg = binding;
+    }
     if (!step->mpi)
         return 0;
 
@@ -193,9 +191,9 @@ static int prepare(struct steps *all, const qt_step *step, unsigned index, char 
 }
 
 bool steps_prepare(struct steps *all, const qt_step *step, unsigned index, char *const *given,
-                   struct task_spec *spec, struct strv *variables, struct step_task *extras)
+                   struct task_spec *spec, struct strv *variables, struct binding *binding)
 {
-    int errnum = prepare(all, step, index, given, spec, variables, extras);
+    int errnum = prepare(all, step, index, given, spec, variables, binding);
     struct report r;
 
     if (!errnum)

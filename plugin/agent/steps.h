@@ -8,16 +8,10 @@
 struct steps *steps_new(struct node *n);
 void steps_free(struct steps *all);
 
-/* What one task needs until it has been started. */
-struct step_task {
-    struct binding binding;
-    bool has_pmi_socket;
-};
-
 /* Adds to SPEC and VARIABLES for task number INDEX of STEP's launch, whose environment is GIVEN.
- * SPEC then borrows EXTRAS. Returns false once it has refused the task. */
+ * SPEC then borrows BINDING. Returns false once it has refused the task. */
 bool steps_prepare(struct steps *all, const qt_step *step, unsigned index, char *const *given,
-                   struct task_spec *spec, struct strv *variables, struct step_task *extras);
+                   struct task_spec *spec, struct strv *variables, struct binding *binding);
 
 /* Ends a client's steps. CLIENT 0 stands for all of that node's. */
 void steps_abandon(struct steps *all, unsigned node, unsigned client);

@@ -14,10 +14,10 @@ struct task_spec {
     const char *fallback_cwd; /* NULL: it is an error if CWD cannot be entered */
     unsigned umask, window;
     bool wants_input;
-    bool is_shell; /* ARGV[0] is the user's login shell */
 
     /* For a step of qtether run; otherwise zero. The caller closes EXTRA_FD. */
-    int extra_fd;              /* becomes descriptor 3 */
+    int extra_fd;              /* becomes descriptor 3 ... */
+    int extra_fd_at;           /* ... or this one, if it is not 0 */
     int (*prepare)(void *arg); /* as in struct spawn */
     void *prepare_arg;
 };

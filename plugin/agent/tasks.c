@@ -165,17 +165,16 @@ static void start_next(struct tasks *all, struct batch *b)
         .umask = b->launch.umask,
         .window = b->launch.window,
         .wants_input = wanted->wants_input,
-        .is_shell = b->launch.flags & QT_LAUNCH_SHELL,
     };
     struct strv own = {0};
-    struct step_task extras;
+    struct binding binding;
     unsigned index = b->next++;
 
     if (!has_room(all, &spec.owner))
         return;
     strv_unpack(&own, wanted->variables.variables_val, wanted->variables.variables_len);
     if (!b->launch.step ||
-        steps_prepare(all->steps, b->launch.step, index, b->env.v, &spec, &own, &extras)) {
+        steps_prepare(all->steps, b->launch.step, index, b->env.v, &spec, &own, &binding)) {
         char **env = task_environment(&own, &b->env);
 
         spec.env = env;

@@ -80,15 +80,6 @@ void contact_variables(const struct contact *c, unsigned rank, struct strv *env)
         set_default(c, env, "MPIR_CVAR_PMI_VERSION", "1");
 }
 
-int contact_move_pmi_fd(void *unused)
-{
-    (void)unused;
-    if (dup2(CONTACT_SPAWN_FD, CONTACT_PMI_FD) < 0)
-        return errno;
-    close(CONTACT_SPAWN_FD);
-    return 0;
-}
-
 static int send_batch(int to, const struct contact_socket *sockets, size_t count)
 {
     unsigned ranks[BATCH];

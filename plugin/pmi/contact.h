@@ -9,7 +9,7 @@
 #include "lib/base/strv.h"
 
 enum {
-    CONTACT_SPAWN_FD = 3, /* where spawn() puts a rank's socket, or a server's handover */
+    CONTACT_SPAWN_FD = 3, /* where spawn() puts a server's handover */
     CONTACT_PMI_FD = 99,  /* out of the way of a script's own descriptors */
     CONTACT_NAME_MAX = 40,
 };
@@ -30,9 +30,6 @@ void contact_name(uint64_t step, char name[CONTACT_NAME_MAX]);
 
 /* Sets RANK's variables in ENV. A user's own tuning of an MPI stays. */
 void contact_variables(const struct contact *c, unsigned rank, struct strv *env);
-
-/* For struct spawn's PREPARE: moves the socket from CONTACT_SPAWN_FD to CONTACT_PMI_FD. */
-int contact_move_pmi_fd(void *unused);
 
 struct contact_socket {
     unsigned rank;

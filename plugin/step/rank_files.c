@@ -145,7 +145,7 @@ int rank_with_files(char **argv)
     read_settings(streams);
     if (fcntl(CONTACT_PMI_FD, F_GETFD) >= 0) {
         s.fds[s.fd_count++] = CONTACT_PMI_FD;
-        s.prepare = contact_move_pmi_fd;
+        s.last_fd_at = CONTACT_PMI_FD;
     }
     if (open_stream(&streams[0], &s.fds[1], &err) < 0 ||
         open_stream(&streams[1], &s.fds[2], &err) < 0)

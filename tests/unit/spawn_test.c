@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -90,6 +91,48 @@ START_TEST(a_failure_names_its_step_and_leaves_our_errno_alone)
 }
 END_TEST
 
+static void make_file(const char *path, mode_t mode)
+{
+    static const char script[] = "echo \"$0\" \"$@\"\n";
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, mode);
+
+    ck_assert_int_eq(io_write_all(fd, script, strlen(script)), 0);
+    close(fd);
+}
+
+/* The fork's execvp() is the reference. "script" has no "#!". */
+START_TEST(a_program_is_looked_up_in_the_path_of_its_own_environment)
+{
+    static const struct {
+        char *name, *path, *says;
+        int status;
+    } cases[] = {
+        {"echo", "PATH=/nowhere:/dev/null:.:/usr/bin:/bin", "a b\n", 0},
+        {"echo", "PATH=.:/nowhere", "", 126},
+        {"script", "PATH=/nowhere:.", "./script a b\n", 0},
+        {"script", "PATH=/nowhere:", "script a b\n", 0},
+        {"./script", "PATH=/nowhere", "./script a b\n", 0},
+        {"missing", "PATH=.:/nowhere", "", 127},
+        {"", "PATH=/bin", "", 127},
+        {"echo", "NO_PATH=", "a b\n", 0},
+    };
+    char directory[] = "/var/tmp/qtether-spawn.XXXXXX";
+
+    ck_assert(mkdtemp(directory) && chdir(directory) == 0);
+    make_file("echo", 0600);
+    make_file("script", 0700);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct child c = start((struct spawn){
+            .argv = (char *[]){cases[i].name, "a", "b", NULL},
+            .env = (char *[]){cases[i].path, NULL},
+            .lean = _i,
+        });
+        ck_assert_int_eq(finish(&c, cases[i].says), cases[i].status);
+    }
+    ck_assert(unlink("echo") == 0 && unlink("script") == 0 && rmdir(directory) == 0);
+}
+END_TEST
+
 /* More children at once, and for some a larger environment, than lean.c has room for. */
 START_TEST(the_words_may_change_as_soon_as_spawn_returns)
 {
@@ -117,5 +160,6 @@ SUITE(spawn)
 {
     tcase_add_loop_test(tc, a_child_starts_as_it_was_told_to, 0, 2);
     tcase_add_loop_test(tc, a_failure_names_its_step_and_leaves_our_errno_alone, 0, 2);
+    tcase_add_loop_test(tc, a_program_is_looked_up_in_the_path_of_its_own_environment, 0, 2);
     tcase_add_loop_test(tc, the_words_may_change_as_soon_as_spawn_returns, 0, 2);
 }
