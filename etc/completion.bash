@@ -5,6 +5,7 @@ _qtether_values() {
     --pe) timeout 2 qconf -spl 2>/dev/null ;;
     --queue) timeout 2 qconf -sql 2>/dev/null ;;
     --rule) printf '%s\n' round_robin fill_up ;;
+    --scheduler) printf '%s\n' gridengine pbs ;;
     --mpi) printf '%s\n' auto pmi pmix none ;;
     *) return 1 ;;
     esac

@@ -122,21 +122,28 @@ void journal_put_end(struct buf *out, int status)
     finish(out, record);
 }
 
+/* A full disk may have cut the first record of each run so far. */
 bool journal_is_one(FILE *file)
 {
     static const char start[] = "{\"" VERSION_KEY "\"";
-    char head[64] = "";
+    char head[256] = "";
 
     rewind(file);
 
-    bool readable = fread(head, 1, sizeof head - 1, file) > 0;
+    size_t size = fread(head, 1, sizeof head - 1, file);
+    const char *line = text_skip_bom(head);
+    bool begun = false;
+
     rewind(file);
-
-    const char *text = text_skip_bom(head);
-    text += strspn(text, " \t\r\n");
-
-    size_t len = MIN(strcspn(text, "\r\n"), sizeof start - 1);
-    return readable && len && !strncmp(text, start, len) && (len > 2 || !text[len] || text == head);
+    for (size_t len; *(line += strspn(line, " \t\r\n")); line += len) {
+        len = strcspn(line, "\r\n");
+        if (strncmp(line, start, MIN(len, sizeof start - 1)) != 0)
+            return false;
+        if (len >= sizeof start - 1)
+            return true;
+        begun = true;
+    }
+    return begun && line == head + size;
 }
 
 int journal_read(FILE *file, void (*visit)(void *arg, const char *event, const json_t *record),

@@ -55,7 +55,20 @@ static void wind_up(struct foreman *f)
         crew_dismiss(f->crew);
 }
 
-/* The login host's devices are not those of any host here. */
+/* The farm's devices are not those of any host here, and it may itself run in another job. */
+static bool is_the_blocks_own(const char *entry)
+{
+    static const char *const prefixes[] = {"JOB_ID=", "JOB_NAME=", "JOB_SCRIPT=", "SGE_",    "PBS_",
+                                           "PE=",     "NSLOTS=",   "NHOSTS=",     "NQUEUES="};
+    char *name = xstrndup(entry, strcspn(entry, "="));
+    bool own = false;
+
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        own |= text_starts_with(entry, prefixes[i]) && getenv(name);
+    free(name);
+    return own || account_is_device_list(entry);
+}
+
 static void brief_block(struct foreman *f, const qt_slip *slip)
 {
     const qt_words *sent = &SLIP(slip).brief.environment;
@@ -65,7 +78,7 @@ static void brief_block(struct foreman *f, const qt_slip *slip)
 
     strv_unpack(&env, sent->qt_words_val, sent->qt_words_len);
     for (size_t i = 0; i < env.count; i++)
-        if (!account_is_device_list(env.v[i]))
+        if (!is_the_blocks_own(env.v[i]))
             buf_add(&kept, env.v[i], strlen(env.v[i]) + 1);
     SLIP(&own).brief.environment = wire_words(&kept);
     crew_send(f->crew, &own);

@@ -1,6 +1,7 @@
 """qtether farm beside xargs and TaskVine, its use of slots, and ten times the tasks."""
 
 import taskvine
+from bench_growth import FACTOR, NOISE
 from harness import Bench, Lab, require
 
 SPEED = True
@@ -50,7 +51,7 @@ def growth(bench: Bench, lab: Lab, hosts: int) -> None:
     usual = bench.size(10_000, 100)
     time = bench.table("ten times the tasks: time", "ms")
     memory = bench.table("ten times the tasks: the farm's peak memory", "MiB")
-    for count in (usual, 10 * usual):
+    for count in (usual, FACTOR * usual):
         said = lab.job(
             f"TIMEFORMAT=%R\n{{ time {farm(lab, 'grow', '/bin/true', count)}; }} 2>&1",
             "-pe", "tether", str(hosts * SLOTS),
@@ -58,8 +59,8 @@ def growth(bench: Bench, lab: Lab, hosts: int) -> None:
         require(len(said.split()) == 1, f"the farm said: {said}")
         time.add(f"{count:,} tasks", [1000 * float(said)])
         memory.add(f"{count:,} tasks", [int((lab.home / "grow.kib").read_text()) / 1024])
-    for what, table in (("time", time), ("memory", memory)):
-        bench.at_most(f"ten times the tasks: {what}", table.ratio(table.rows[1].variant), 10)
+    for what, table, bound in (("time", time, FACTOR * NOISE), ("memory", memory, FACTOR)):
+        bench.at_most(f"ten times the tasks: {what}", table.ratio(table.rows[1].variant), bound)
 
 
 def run(bench: Bench) -> None:

@@ -50,6 +50,7 @@ successes() {
         run -0 on 1 --journal journal --resume tasks
         assert_each_once ran 3
         assert_each_once <(successes journal) 3
+        run -0 qtether why journal
     done
     # A crash of the host can leave zeros.
     { grep -m1 -B9 '"id":1' whole && head -c 300 /dev/zero; } >journal
@@ -117,7 +118,9 @@ END
     echo true >tasks
     on 1 --journal journal tasks
     echo '{"qtether_journal":2,"event":"start"}' >later
-    before=$(cksum tasks journal later)
+    printf '{\n  "mine": 1\n}\n' >other.json
+    before=$(cksum tasks journal later other.json)
+    run -125 on 1 --journal other.json --resume tasks
     run -125 on 1 --journal journal tasks
     assert_contains "$output" 'journal holds an earlier run: add --resume'
     run -125 on 1 --journal tasks --resume journal
@@ -127,7 +130,7 @@ END
     run -125 on 1 --joblog tasks tasks
     run -125 on 1 --journal journal --resume --joblog journal tasks
     run -2 qtether why --html journal
-    assert_equal "$(cksum tasks journal later)" "$before"
+    assert_equal "$(cksum tasks journal later other.json)" "$before"
 }
 
 @test "the job log has GNU parallel's columns" {

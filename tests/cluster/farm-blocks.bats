@@ -55,23 +55,23 @@ replaced() {
 
 @test "blocks grow with the backlog, idle ones are released, and a busy one is not" {
     mkfifo -m 666 pipe
-    submit -- --pe tether --block-slots 2 --max-blocks 3 --idle-timeout 1s pipe
+    submit JOB_ID=999 -- --pe tether --block-slots 2 --max-blocks 3 --idle-timeout 1s pipe
     exec 8>pipe
     echo 'until [ -e last ]; do sleep 0.2; done; echo $JOB_ID' >&8
     await 90 has_slots 1 2
-    first=$(blocks)
+    kept=$(blocks)
     repeat 20 "$GATE" >&8
     await 90 has_slots 6 6
     assert_equal "$(blocks | wc -l)" 3
     touch go
-    await 90 has_blocks "$first"
+    await 90 has_blocks "$kept"
     touch last
     await 90 has_blocks ''
     echo 'echo again' >&8
     exec 8>&-
     finish
-    assert_equal "$status $(<out)" "0 $first"$'\nagain'
-    assert_equal "$(ge_acct "$first" | awk '$2 == "script" { print $3, $4 }')" '0 0'
+    assert_equal "$status $(<out)" "0 $kept"$'\nagain'
+    assert_equal "$(ge_acct "$kept" | awk '$2 == "script" { print $3, $4 }')" '0 0'
 }
 
 @test "neither a reset link nor a qstat that fails costs a block or a task" {

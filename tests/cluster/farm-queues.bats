@@ -84,9 +84,12 @@ END
 @test "refusals while another block works do not stop the farm" {
     # As under a limit of one job for each user. The first block is lost after five refusals.
     stand_in qsub 'case $* in *"-w v"*) ;; *) [ -z "$(qstat)" ] || { echo >>refusals; echo "only 1 job is allowed" >&2; exit 1; } ;; esac'
+    lab_on head -u alice touch "$dir/refusals"
     repeat 3 "$GATE" | sed '1s/.*/true/' >tasks
     submit "${standing_in[@]}" -- --block-slots 1 --timeout 1h tasks -- -q all.q
-    await 120 awk 'END { exit NR < 5 }' refusals
+    await 90 grep -q succeeded journal
+    before=$(wc -l <refusals)
+    await 120 awk -v wanted=$((before + 5)) 'END { exit NR < wanted }' refusals
     ge qdel "$(blocks)"
     await 60 says 'has ended; 1 tasks are run again'
     touch go
