@@ -1,6 +1,6 @@
 """A whole job of one mpirun, with link-up and tear-down, and a job that launches nothing."""
 
-from harness import Bench, Lab, require
+from harness import Bench, Failure, Lab, require
 from hello import MPIS, build_hello, checked
 
 SPEED = True
@@ -27,7 +27,12 @@ def add_stamps(lab: Lab) -> None:
 def time_job(lab: Lab, script: str, pe: str, hosts: int) -> float:
     stamps = lab.home / "stamps"
     stamps.unlink(missing_ok=True)
-    lab.job(script, "-pe", pe, str(hosts))
+    try:
+        lab.job(f"{script}\necho passed", "-pe", pe, str(hosts))
+    except Failure:
+        # Without hooks, an MPI's daemon can outlive the script, and qsub then reports an abort.
+        if pe != "rr" or (lab.home / "bench.out").read_text() != "passed\n":
+            raise
     times = [float(word) for word in stamps.read_text().split()]
     require(len(times) == 2, f"{len(times)} time stamps of a job, not 2")
     return 1000 * (times[1] - times[0])
