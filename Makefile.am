@@ -5,7 +5,8 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) \
 ARFLAGS = cr
 BASE_CFLAGS = -std=gnu11 -pthread -fstack-protector-strong
 AM_CFLAGS = $(BASE_CFLAGS) -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation $(WERROR)
-AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro
+# "now" also keeps the dynamic linker out of a child that shares our memory (lib/base/lean.h).
+AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro,-z,now
 
 # With --as-needed, a program loads only the libraries that it calls.
 LDADD = libpe.a libqtether.a libproto.a \

@@ -155,7 +155,7 @@ void progress_finish(struct progress *p, int status)
                 buf_str(&text));
     if (t->lost_attempts)
         ledger_note(yard->ledger,
-                    "lost hosts cut short %" PRIu64 " attempt%s, through no fault of the tasks",
+                    "lost hosts cut short %" PRIu64 " attempt%s, not counted as failures",
                     t->lost_attempts, t->lost_attempts == 1 ? "" : "s");
     name_hosts_set_aside(yard);
     if (status && yard->options->journal && (left || failures_of(t) || t->ended[OUTCOME_STOPPED]))

@@ -217,18 +217,27 @@ void chronicle_notes(const json_t *run, struct buf *out)
     }
 }
 
+static int by_name(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
 void chronicle_hosts(const json_t *farm, struct table *t)
 {
-    const char *host;
-    json_t *counts;
+    json_t *hosts = json_object_get(farm, "hosts");
+    struct strv names = {0};
 
+    for (void *at = json_object_iter(hosts); at; at = json_object_iter_next(hosts, at))
+        strv_add(&names, json_object_iter_key(at));
+    if (names.count)
+        qsort(names.v, names.count, sizeof *names.v, by_name);
     table_init(t, "HOST|SUCCEEDED|FAILED|TIMED OUT|LOST|STOPPED");
-    json_object_foreach(json_object_get(farm, "hosts"), host, counts)
-    {
-        table_text(t, host);
+    for (size_t i = 0; i < names.count; i++) {
+        table_text(t, names.v[i]);
         for (enum outcome o = 0; o < OUTCOMES; o++)
-            table_count(t, json_get_count(counts, outcome_name(o)));
+            table_count(t, json_get_count(json_object_get(hosts, names.v[i]), outcome_name(o)));
     }
+    strv_free(&names);
 }
 
 void chronicle_print(const json_t *farm)

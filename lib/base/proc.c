@@ -15,7 +15,10 @@ bool proc_read(pid_t pid, const char *file, struct buf *out)
     char path[384];
     struct error err;
 
-    snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, file);
+    if (pid)
+        snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, file);
+    else
+        snprintf(path, sizeof path, "/proc/%s", file);
     return io_read_file(path, PROC_FILE_MAX, out, &err) == 0;
 }
 

@@ -13,8 +13,8 @@ struct proc_state {
     unsigned threads;
 };
 
-/* Appends /proc/PID/FILE to OUT. Files that need the process's memory, such as environ, can block
- * while it is stuck on a file system. */
+/* Appends /proc/PID/FILE to OUT, or for 0 /proc/FILE. Files that need the process's memory, such as
+ * environ, can block while it is stuck on a file system. */
 bool proc_read(pid_t pid, const char *file, struct buf *out);
 
 /* From /proc/PID/status, which does not block. Returns false if there is no such process. */

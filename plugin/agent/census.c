@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
+#include "lib/base/proc.h"
 #include "lib/base/text.h"
 #include "plugin/keeper/sweep.h"
 
@@ -38,15 +38,8 @@ struct processes {
 /* Returns "" for a file that cannot be read. The text lasts until TEXT is next used. */
 static const char *read_proc(struct buf *text, pid_t pid, const char *name)
 {
-    char path[64];
-    struct error ignored;
-
-    if (pid)
-        snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, name);
-    else
-        snprintf(path, sizeof path, "/proc/%s", name);
     buf_drop(text, text->len);
-    io_read_file(path, 65536, text, &ignored);
+    proc_read(pid, name, text);
     return buf_str(text);
 }
 
