@@ -7,7 +7,6 @@
 
 #include "lib/base/io.h"
 #include "lib/base/paths.h"
-#include "lib/base/text.h"
 #include "lib/sched/execd.h"
 #include "lib/sched/gecell.h"
 
@@ -18,15 +17,8 @@ enum {
     BOOTSTRAP_MAX = 65536
 };
 
-enum {
-    ASK_RELEASE,
-    ASK_CONFIGURATION,
-    ASK_PE,
-    ASK_COUNT
-};
-
 /* First lines of qconf -help. */
-static const char *const proven_releases[] = {"SGE 8.1.9\n"};
+static const char *const proven_releases[] = {"\nSGE 8.1.9\n"};
 
 struct hopfacts_query {
     char *host;
@@ -133,29 +125,28 @@ static void read_transport(struct hopfacts_query *q, const char *text)
     geobject_free(&local);
 }
 
-/* The loop may reap these children first, so their output is all that is looked at. */
-static void ask_qconf(const struct batch *b, struct question q[ASK_COUNT])
+/* Starting qconf costs far more than one more option. It prints the hosts' configurations, the
+ * global one, the PE and its own release, and stops at the first that fails. The loop may reap it
+ * before we do, so its output is all that is looked at. */
+static void ask_qconf(const struct batch *b, struct question *q)
 {
-    static const char *const options[ASK_COUNT] = {"-help", "-sconf", "-sp"};
-    struct strv argv[ASK_COUNT] = {0};
+    struct strv argv = {0};
     struct strv env = {0};
     struct buf hosts = {0};
-    const char *pe = getenv("PE");
+    char *pe = getenv("PE");
     struct error err;
 
-    for (int i = 0; i < ASK_COUNT; i++) {
-        gecell_command("qconf", &argv[i], i ? NULL : &env);
-        strv_add(&argv[i], options[i]);
-    }
+    gecell_command("qconf", &argv, &env);
     for (size_t i = 0; i < b->count; i++)
         buf_printf(&hosts, "%s,", b->queries[i].host);
-    strv_addf(&argv[ASK_CONFIGURATION], "%sglobal", buf_str(&hosts)); /* last, to mark the end */
-    strv_add(&argv[ASK_PE], pe ? pe : "");
-    for (int i = 0; i < ASK_COUNT; i++)
-        q[i] = (struct question){.argv = argv[i].v, .env = env.v};
-    ask_all(q, pe ? ASK_COUNT : ASK_PE, clock_ms() + QMASTER_WAIT_MS, &err);
-    for (int i = 0; i < ASK_COUNT; i++)
-        strv_free(&argv[i]);
+    strv_add(&argv, "-sconf");
+    strv_addf(&argv, "%sglobal", buf_str(&hosts)); /* last, to mark the end */
+    if (pe)
+        strv_add_all(&argv, (char *[]){"-sp", pe, NULL});
+    strv_add(&argv, "-help");
+    *q = (struct question){.argv = argv.v, .env = env.v};
+    ask_all(q, 1, clock_ms() + QMASTER_WAIT_MS, &err);
+    strv_free(&argv);
     strv_free(&env);
     buf_free(&hosts);
 }
@@ -164,24 +155,28 @@ static void find_out(void *arg)
 {
     struct batch *b = arg;
     struct hopfacts common = {.plain = has_no_security_mode(), .execd_port = execd_port()};
-    struct question q[ASK_COUNT];
     struct geobject pe = {0};
+    struct question q;
 
     find_owner(&common);
-    ask_qconf(b, q);
+    ask_qconf(b, &q);
+
+    char *text = buf_str(&q.out);
+    char *after = strstr(text, "\npe_name ");
     for (size_t i = 0; i < COUNT_OF(proven_releases); i++)
-        common.proven |=
-            common.plain && text_starts_with(buf_str(&q[ASK_RELEASE].out), proven_releases[i]);
-    geobject_parse(&pe, buf_str(&q[ASK_PE].out));
+        common.proven |= common.plain && strstr(text, proven_releases[i]);
+    if (after) {
+        geobject_parse(&pe, after + 1);
+        after[1] = '\0';
+    }
     common.no_tasks = strcasecmp(geobject_get_or(&pe, "control_slaves", ""), "FALSE") == 0;
     for (size_t i = 0; i < b->count; i++) {
         b->queries[i].facts = common;
-        if (!q[ASK_CONFIGURATION].late)
-            read_transport(&b->queries[i], buf_str(&q[ASK_CONFIGURATION].out));
+        if (!q.late)
+            read_transport(&b->queries[i], text);
     }
     geobject_free(&pe);
-    for (int i = 0; i < ASK_COUNT; i++)
-        question_free(&q[i]);
+    question_free(&q);
 }
 
 static void answer(void *arg, bool wanted)

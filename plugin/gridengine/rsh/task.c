@@ -39,7 +39,8 @@ pid_t rsh_task_start(const char *spool, const char *status_file, bool shell, boo
 
     char *path = xasprintf("%s/utilbin/%s/qrsh_starter", root, arch);
     char *argv[] = {path, (char *)spool, shell ? NULL : "noshell", NULL};
-    struct spawn s = {.argv = argv, .fds = {-1, -1, -1}, .fd_count = 3};
+    struct spawn s = {
+        .argv = argv, .env = environ, .lean = true, .fds = {-1, -1, -1}, .fd_count = 3};
 
     if (access(path, X_OK) < 0) {
         error_sys(err, errno, "run %s", path);
