@@ -16,7 +16,7 @@ AS_IF([test -z "$RPCGEN"], [AC_MSG_ERROR([rpcgen is missing (Debian: rpcsvc-prot
 PKG_CHECK_MODULES([TIRPC], [libtirpc])
 PKG_CHECK_MODULES([LIBCONFIG], [libconfig >= 1.5])
 PKG_CHECK_MODULES([LIBEVENT], [libevent_core >= 2.1.8])
-PKG_CHECK_MODULES([OPENSSL], [openssl >= 1.1.1])
+PKG_CHECK_MODULES([OPENSSL], [openssl >= 1.1.1b])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([MUNGE], [munge], [have_munge=yes], [have_munge=no])
 AM_CONDITIONAL([HAVE_MUNGE], [test "$have_munge" = yes])

@@ -28,7 +28,6 @@ static void see_coming(struct blocks *b, struct block *k)
 {
     const char *words = k->job.words;
 
-    reception_vouch(b->reception, k->job.tag);
     k->since = k->job.state == BATCH_RUNNING ? MIN(k->since, pool_now(b)) : NEVER;
     if (k->job.state == BATCH_STUCK) {
         pool_count_failure(b, "block %s cannot start: %s", k->job.id, words);
@@ -42,6 +41,7 @@ static void see_coming(struct blocks *b, struct block *k)
 
 static void see(struct blocks *b, struct block *k, const struct batch_job *job)
 {
+    reception_vouch(b->reception, job->tag);
     if (k->phase == BLOCK_COMING) {
         k->job = *job;
         see_coming(b, k);
@@ -143,7 +143,7 @@ static bool send_errand(struct blocks *b, enum errand_kind kind, uint64_t now)
         e = e ? e : errand_new(kind, b->order->system, b->count);
         e->jobs[e->count] = k->job;
         e->jobs[e->count].wants_reason = coming && b->inquiring && !reason_asked;
-        e->jobs[e->count].wants_tag = coming && b->wants_tags;
+        e->jobs[e->count].wants_tag = k->phase <= BLOCK_LINKED && b->wants_tags;
         e->jobs[e->count].wants_end = coming;
         reason_asked |= coming && k->job.state == BATCH_WAITING;
         e->blocks[e->count++] = k->number;

@@ -117,16 +117,19 @@ static void admit(void *arg, struct conn *c, const qt_hello *hello)
     r->ops->called(r->arg, hello->node, c);
 }
 
-/* Without the marker, blocks use the scheduler for their keys. */
+/* Without the marker, blocks use the scheduler for their keys, and write no log. In a directory
+ * that others can write to, a log's name could be made to lead anywhere. */
 static void mark_directory(struct reception *r)
 {
     char *state = statedir_path();
     struct error ignored;
+    struct stat st;
 
     r->directory = xasprintf("%s/blocks", state);
     r->marker = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, r->directory, key_fingerprint(r->key)->hex);
     free(state);
-    if (statedir_make(r->directory, &ignored) < 0)
+    if (statedir_make(r->directory, &ignored) < 0 || stat(r->directory, &st) < 0 ||
+        st.st_uid != getuid() || (st.st_mode & (S_IWGRP | S_IWOTH)))
         return;
     statedir_prune(r->directory, BLOCK_FILE_SUFFIX, STALE_DAYS, UINT_MAX);
 

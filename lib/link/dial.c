@@ -73,7 +73,7 @@ static void give_up(void *arg)
         buf_printf(&text, "%s%s (%s)", i ? ", " : "", net_text(&d->request.to.at[i]).s,
                    d->attempts[i].outcome);
         result.wrong_key &= d->attempts[i].wrong_key;
-        result.refused |= d->attempts[i].refused;
+        result.refused |= (unsigned)(d->attempts[i].refused || d->attempts[i].wrong_key) << i;
     }
     result.failure = buf_str(&text);
     finish(d, &result);
@@ -114,7 +114,9 @@ static void on_input(void *arg, struct conn *c)
 
     if (result == WIRE_OK && (frame.type == QT_WELCOME || frame.type == QT_BYE)) {
         a->conn = NULL;
-        finish(a->dial, &(struct dial_result){.conn = c, .answer = &frame});
+        finish(a->dial, &(struct dial_result){.conn = c,
+                                              .answer = &frame,
+                                              .answered = 1U << (a - a->dial->attempts)});
     } else if (result != WIRE_MORE) {
         fail_attempt(a, "answered in another protocol");
     }

@@ -21,7 +21,10 @@ struct dial_result {
     const qt_frame *answer; /* WELCOME or BYE */
     const char *failure;    /* what happened at each address */
     bool wrong_key;         /* every address was answered by someone else */
-    bool refused;           /* at some address nothing listens */
+
+    /* Bit I stands for address I. */
+    unsigned answered; /* the one that CONN leads to */
+    unsigned refused;  /* nothing listens there, or someone else does */
 };
 
 /* DONE is called once, later, and the call is freed before it. */

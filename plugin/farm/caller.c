@@ -28,7 +28,7 @@ struct caller {
     struct dial *dial;
     struct timer *pause;
     uint64_t give_up_at, refused_since;
-    bool was_connected;
+    unsigned answered; /* the address that last led to the farm, as in dial.h */
 };
 
 static bool leave_in_directory(const struct caller_plan *plan, const struct fingerprint *key)
@@ -68,7 +68,7 @@ static void give_up(struct caller *c, enum cause cause, const char *what, const 
 
     gethostname(host, sizeof host - 1);
     report_init(&r, cause, host, "%s: %.800s", what, details);
-    r.task = c->was_connected ? TASK_UNKNOWN : TASK_NOT_STARTED;
+    r.task = c->answered ? TASK_UNKNOWN : TASK_NOT_STARTED;
     REPORT_SET(r.likely, "the farm has ended, or a firewall before its host needs link.ports");
     c->ops->failed(c->arg, &r);
 }
@@ -82,12 +82,15 @@ static void on_answer(void *arg, const struct dial_result *result)
 
     c->dial = NULL;
     if (result->conn && result->answer->type == QT_WELCOME) {
-        c->was_connected = true;
+        c->answered = result->answered;
         c->ops->connected(c->arg, result->conn);
         return;
     }
     conn_free(result->conn);
-    c->refused_since = result->refused || result->wrong_key ? MIN(c->refused_since, now) : NEVER;
+
+    /* Another of its addresses may always have been refused. */
+    bool refused = result->refused & (c->answered ? c->answered : ~0U);
+    c->refused_since = refused ? MIN(c->refused_since, now) : NEVER;
     if (unwanted)
         c->ops->failed(c->arg, NULL);
     else if (c->refused_since != NEVER && now - c->refused_since >= REFUSED_MS)
@@ -97,7 +100,7 @@ static void on_answer(void *arg, const struct dial_result *result)
     else if (result->conn)
         give_up(c, CAUSE_AUTH_FAILED, "the farm turned this block away", "it never got the key");
     else
-        give_up(c, c->was_connected ? CAUSE_LINK_LOST : CAUSE_LINK_BLOCKED,
+        give_up(c, c->answered ? CAUSE_LINK_LOST : CAUSE_LINK_BLOCKED,
                 "the block cannot reach its farm", result->failure);
 }
 
@@ -119,9 +122,9 @@ void caller_call(struct caller *c)
 {
     const struct settings *s = c->plan.settings;
 
-    c->give_up_at = loop_now(c->loop) + (c->was_connected ? s->link_timeout : s->launch_timeout);
+    c->give_up_at = loop_now(c->loop) + (c->answered ? s->link_timeout : s->launch_timeout);
     c->refused_since = NEVER;
-    timer_in(c->pause, c->was_connected ? PAUSE_MS / 5 : 0);
+    timer_in(c->pause, c->answered ? PAUSE_MS / 5 : 0);
 }
 
 struct caller *caller_new(struct loop *loop, const struct caller_plan *plan,

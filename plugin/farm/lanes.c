@@ -55,13 +55,19 @@ struct lanes {
     STAILQ_HEAD(, queued) queue;
     unsigned queued, low_water;
     struct buf out;
-    uint64_t due, tended_at, skipped;
+    uint64_t due, read_at, skipped;
     bool blocked, unheard, closing;
 };
 
-static uint64_t now_of(const struct lanes *l)
+/* Under the lock. It leaves out a suspension, whichever thread is the first to run after it. */
+static uint64_t now_of(struct lanes *l)
 {
-    return clock_ms() - l->skipped;
+    uint64_t real = clock_ms();
+
+    if (real - l->read_at > GAP_MS)
+        l->skipped += real - l->read_at - LANES_TICK_MS;
+    l->read_at = real;
+    return real - l->skipped;
 }
 
 static uint64_t clock_us(void)
@@ -244,8 +250,6 @@ void lanes_add(struct lanes *l, qt_run *run)
     q->run = *run;
     *run = (qt_run){0};
     pthread_mutex_lock(&l->lock);
-    if (!l->queued && !l->running)
-        l->tended_at = clock_ms();
     q->since = now_of(l);
     STAILQ_INSERT_TAIL(&l->queue, q, entry);
     l->low_water = ++l->queued / 2;
@@ -285,6 +289,7 @@ static void end_lane(struct lane *lane, qt_ending why, uint64_t now)
 void lanes_stop(struct lanes *l, bool unheard)
 {
     pthread_mutex_lock(&l->lock);
+    flush(l);
     l->unheard |= unheard;
     return_queued(l, NULL);
     for (struct lane *lane = l->lanes; lane < l->lanes + l->threads; lane++)
@@ -327,14 +332,10 @@ void lanes_describe(struct lanes *l)
 struct lanes_needs lanes_tend(struct lanes *l)
 {
     uint64_t timeout = l->brief->timeout_ms;
-    uint64_t real = clock_ms();
     eventfd_t ignored;
 
     eventfd_read(l->wake_fd, &ignored);
     pthread_mutex_lock(&l->lock);
-    if (real - l->tended_at > GAP_MS)
-        l->skipped += real - l->tended_at - LANES_TICK_MS;
-    l->tended_at = real;
 
     uint64_t now = now_of(l);
     for (struct lane *lane = l->lanes; lane < l->lanes + l->threads; lane++)
@@ -365,7 +366,7 @@ struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host)
         .lanes = xcalloc(count, sizeof *l->lanes),
         .count = count,
         .due = NEVER,
-        .tended_at = clock_ms(),
+        .read_at = clock_ms(),
     };
     STAILQ_INIT(&l->queue);
     io_set_nonblocking(STDOUT_FILENO);

@@ -89,7 +89,7 @@ static void try_program(const struct child *c, char *const *argv)
 
             memcpy(end, argv[0], name_len + 1);
             execve(path, argv, c->env);
-            if (errno == ENOEXEC)
+            if (errno == ENOEXEC || errno == E2BIG)
                 return;
         }
         at += len;

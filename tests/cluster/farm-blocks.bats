@@ -77,6 +77,9 @@ replaced() {
 @test "neither a reset link nor a qstat that fails costs a block or a task" {
     stand_in qstat 'if [ -e broken ]; then echo "error: failed receiving gdi request" >&2; exit 1; fi'
     repeat 2 "echo \$QTETHER_TASK_ID >>began; $GATE" >tasks
+    # The farm has a second address, which always refuses.
+    gelab network head n{1..8}
+    lab_fault head input 'ip daddr 10.78.0.254 tcp dport 7000 reject with tcp reset'
     echo 'link = { ports = "7000-7000"; };' >settings
     submit "${standing_in[@]}" QTETHER_CONFIG=settings -- --pe tether --block-slots 2 tasks
     await 90 has_slots 2 2
@@ -87,6 +90,7 @@ replaced() {
     await 60 says "block $block: link-lost"
     await 60 says 'the scheduler does not answer, so blocks are kept: qstat[^:]*: error: failed receiving'
     touch go
+    sleep 26 # two calls, after which a block would take refusals for a farm that has gone
     lab_heal head
     finish
     assert_equal "$status" 0

@@ -99,7 +99,9 @@ END
 
 @test "a block links back without a shared directory, and another user's cannot" {
     repeat 2 "echo \$WORD; $GATE" >tasks
-    submit HOME=/tmp/alice WORD=secret -- --pe rr --block-slots 2 tasks -- -q all.q -h
+    # A directory that others can write to is as good as none.
+    lab_on head -u alice mkdir -p -m 777 "$dir/.local/state/qtether/blocks"
+    submit HOME="$dir" WORD=secret -- --pe rr --block-slots 2 tasks -- -q all.q -h
     await 60 has_block_count 1
     block=$(blocks)
     call=$(find "$LAB_DIR" -path '*/job_scripts/*' -name "$block" -exec sed -n 's/^exec //p' {} + | head -1)
@@ -114,6 +116,7 @@ END
     ge qalter -h U "$block"
     await 90 has_slots 2 2
     refute_contains "$(ge qstat -j "$block")" secret
+    assert_equal "$(ls -A .local/state/qtether/blocks)" ''
     touch go
     finish
     assert_equal "$status $(paste -sd' ' out)" '0 secret secret'
