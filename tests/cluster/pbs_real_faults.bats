@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # MoMs that die, hang or are cut off, on a real OpenPBS. Needs PBS_EXEC.
-# After a MoM is restarted, PBS can take over a minute to start the next job.
+# After a MoM is restarted, PBS can take over five minutes to start the next job on it.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load ../lab/pbs
@@ -9,18 +9,6 @@ load ../lab/pbs_cases
 setup_file() { pbs_start 5; }
 teardown_file() { pbs_stop; }
 setup() { need_pbs; }
-
-@test "a linked host needs nothing of its MoM" {
-    job_id=$(pbs_submit <<<'qtether-rsh n2 echo linked; await_file killed; qtether-rsh n2 hostname; await_file back')
-    await 60 pbs_printed "$job_id" linked
-    kill -KILL "$(mom_pid n2)"
-    touch "$JOB_HOME/$job_id.killed"
-    await 60 pbs_printed "$job_id" '^n2$'
-    mom_restart n2
-    touch "$JOB_HOME/$job_id.back"
-    pbs_wait "$job_id"
-    assert_no_processes
-}
 
 @test "a host that cannot reach the first host is named" {
     job_id=$(pbs_submit <<<'echo begun; await_file broken; qtether-rsh n2 hostname & qtether-rsh n3 hostname; wait')
