@@ -98,12 +98,10 @@ static void on_signal(void *arg, int sig)
 static void catch_signals(struct farm *f)
 {
     static const int caught[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2};
-    struct sigaction hangup;
 
     for (size_t i = 0; i < COUNT_OF(caught); i++)
         loop_on_signal(f->yard.loop, caught[i], on_signal, f);
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup */
-        loop_on_signal(f->yard.loop, SIGHUP, on_signal, f);
+    loop_on_hangup(f->yard.loop, on_signal, f);
 }
 
 /* The tasks before a bad line in a pipe still run. */

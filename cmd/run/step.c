@@ -292,12 +292,10 @@ static void on_signal(void *arg, int sig)
 static void catch_signals(struct step *s)
 {
     static const int passed_on[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
-    struct sigaction hangup;
 
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         loop_on_signal(s->loop, passed_on[i], on_signal, s);
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup */
-        loop_on_signal(s->loop, SIGHUP, on_signal, s);
+    loop_on_hangup(s->loop, on_signal, s);
 }
 
 static void check_output(struct step *s)

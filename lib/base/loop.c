@@ -198,6 +198,14 @@ void loop_on_signal(struct loop *loop, int sig, void (*caught)(void *arg, int si
     pthread_sigmask(SIG_UNBLOCK, &set, NULL);
 }
 
+void loop_on_hangup(struct loop *loop, void (*caught)(void *arg, int sig), void *arg)
+{
+    struct sigaction present;
+
+    if (sigaction(SIGHUP, NULL, &present) == 0 && present.sa_handler != SIG_IGN)
+        loop_on_signal(loop, SIGHUP, caught, arg);
+}
+
 /* Removes the child's record. ENDED is NULL if there was none. */
 static struct child take_child(struct loop *loop, pid_t pid)
 {

@@ -49,6 +49,9 @@ void watch_free(struct watch *w);
 /* Calls CAUGHT on the loop for each SIG, until the loop is freed. */
 void loop_on_signal(struct loop *loop, int sig, void (*caught)(void *arg, int sig), void *arg);
 
+/* The same for SIGHUP, unless it is ignored, as under nohup. */
+void loop_on_hangup(struct loop *loop, void (*caught)(void *arg, int sig), void *arg);
+
 /* Calls ENDED once with the wait status of the child PID. From the first call on, the loop reaps
  * every child of the process, so no other code may wait for one. */
 void loop_on_exit(struct loop *loop, pid_t pid, void (*ended)(void *arg, int status), void *arg);

@@ -33,21 +33,6 @@ finish() {
     cat err
 }
 
-# repeat COUNT COMMAND: a task file.
-repeat() {
-    yes "$2" | head -n "$1"
-}
-
-# has_lines FILE COUNT
-has_lines() {
-    (($(wc -l <"$1") >= $2))
-}
-
-# assert_each_once FILE COUNT: it has the numbers from 1 to COUNT, in any order.
-assert_each_once() {
-    assert_equal "$(sort -n "$1" | cksum)" "$(seq "$2" | cksum)"
-}
-
 # none_runs PID_FILE: whether all those processes are gone.
 none_runs() {
     local pid

@@ -26,11 +26,6 @@ finish() {
     wait "$step" && status=0 || status=$?
 }
 
-# has_lines FILE COUNT
-has_lines() {
-    (($(wc -l <"$1") >= $2))
-}
-
 # in_job HOSTS SCRIPT: run SCRIPT under bash -e in one job of local hosts.
 in_job() {
     timeout -k 5 120 qtether wrap --local-hosts "$1" bash -ec "$2" 3>&-

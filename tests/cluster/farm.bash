@@ -11,16 +11,6 @@ enter_directory() {
     cd "$dir" || return
 }
 
-# repeat COUNT COMMAND: a task file.
-repeat() {
-    yes "$2" | head -n "$1"
-}
-
-# assert_each_once FILE COUNT: it has the numbers from 1 to COUNT, in any order.
-assert_each_once() {
-    assert_equal "$(sort -n "$1" | cksum)" "$(seq "$2" | cksum)"
-}
-
 # journal JQ_FILTER: over the records so far.
 journal() {
     jq -Rrc "fromjson? | $1" "$dir/journal"

@@ -46,6 +46,21 @@ gone() {
     for pid; do [[ $(ps -o stat= -p "$pid") != [^Z]* ]] || return; done
 }
 
+# repeat COUNT COMMAND: a task file.
+repeat() {
+    yes "$2" | head -n "$1"
+}
+
+# has_lines FILE COUNT
+has_lines() {
+    (($(wc -l <"$1") >= $2))
+}
+
+# assert_each_once FILE COUNT: it has the numbers from 1 to COUNT, in any order.
+assert_each_once() {
+    assert_equal "$(sort -n "$1" | cksum)" "$(seq "$2" | cksum)"
+}
+
 # assert_equal ACTUAL EXPECTED
 assert_equal() {
     [[ $1 == "$2" ]] || fail "expected: $2" "     got: $1"
