@@ -97,7 +97,7 @@ echo 'exec >inner 2>&1; mpirun.openmpi --hostfile $PBS_NODEFILE hostname | sort;
 qtether-rsh n2 hostname
 JOB
     assert_equal "$job_out" n2
-    assert_matches "$(<"$JOB_HOME/inner")" $'^n1\nn3\nn1\nn3\na,b "c"\nd\nqtether: n2: host-not-granted'
+    assert_matches "$(job_text "$JOB_HOME/inner")" $'^n1\nn3\nn1\nn3\na,b "c"\nd\nqtether: n2: host-not-granted'
 }
 
 @test "the subjobs of an array find their own hosts, also with Grid Engine's variables" {

@@ -25,6 +25,14 @@ need_lab() {
     [[ -z ${LAB_OBSTACLE-} ]] || skip_or_fail "$LAB_OBSTACLE"
 }
 
+# job_text FILE...: what a job has written so far, less one line of Open MPI's. mpirun and its child
+# both set the child's process group, and mpirun warns if the child got to its exec first. That
+# happens by chance, with any launcher.
+job_text() {
+    LC_ALL=C sed -E '/^\[[^ ]+\] plm:(rsh|ssh): Warning: setpgid\(.*\) failed in parent .*\(13\)$/d' \
+        "$@" 2>/dev/null || true
+}
+
 # hang_filesystem HOST PATH: a FUSE mount whose server never answers, until the lab goes.
 # shellcheck disable=SC2016
 hang_filesystem() {

@@ -51,7 +51,7 @@ ge_submit() {
 
 # ge_output JOB [out|err]: what the job has written so far.
 ge_output() {
-    cat "$LAB_DIR"/home/*/"job.$1.${2:-out}" 2>/dev/null || true
+    job_text "$LAB_DIR"/home/*/"job.$1.${2:-out}"
 }
 
 # ge_printed JOB EXTENDED_REGEX: whether a line of the job's output matches. Use it with await.

@@ -86,7 +86,7 @@ mom_restart() {
 
 # pbs_output JOB [out|err]: what the job has written so far.
 pbs_output() {
-    cat "$JOB_HOME/$1.${2:-out}" 2>/dev/null || true
+    job_text "$JOB_HOME/$1.${2:-out}"
 }
 
 # pbs_printed JOB EXTENDED_REGEX [out|err]: whether a line matches. Use it with await.
