@@ -13,7 +13,7 @@
 
 enum {
     TASK_TAG = 1,
-    OUTPUT_WINDOW = 1 << 20,
+    OUTPUT_WINDOW = QT_WINDOW_MAX,
     CREDIT_STEP = OUTPUT_WINDOW / 4,
     BULK = 32768, /* in one message: the task writes faster than we are woken */
 

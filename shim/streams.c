@@ -16,7 +16,7 @@
 #include "lib/link/proto.h"
 
 enum {
-    PIPE_BULK = 256 << 10, /* 64 slots, which hold about 1 MiB of a socket's large pages */
+    PIPE_BULK = 512 << 10, /* 128 slots, which hold about 2 MiB of a socket's large pages */
     HEAP_KEPT = 4 << 20,
     BACKGROUND_POLL_MS = 250
 };

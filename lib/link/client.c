@@ -15,6 +15,7 @@
 enum {
     READ_MAX = 256 * 1024,
     DIVERT_LEAST = 8192,
+    DIVERTS_AT_ONCE = 4,
     ATTACH_S = 60,
     END_S = 60,
     OPEN_TRIES = 50
@@ -90,12 +91,17 @@ void client_divert_stdout(struct client *c, ssize_t (*take)(void *arg, int fd, s
     c->divert_arg = arg;
 }
 
-/* Never reads past a record's head, so that the data behind it can stay on the socket. */
-static ssize_t read_diverting(struct client *c)
+static bool has_data_to_divert(struct client *c)
 {
     if (!c->to_divert && (c->to_divert = wire_take_stdout_head(&c->in, DIVERT_LEAST)))
         c->padding = RNDUP(c->to_divert) - c->to_divert;
-    while (c->to_divert) {
+    return c->to_divert;
+}
+
+/* Never reads past a record's head, so that the data behind it can stay on the socket. */
+static ssize_t read_to_next_head(struct client *c)
+{
+    while (has_data_to_divert(c)) {
         ssize_t taken = c->divert(c->divert_arg, c->fd, c->to_divert);
 
         if (taken <= 0)
@@ -109,6 +115,15 @@ static ssize_t read_diverting(struct client *c)
 
     buf_drop(&c->in, skipped);
     c->padding -= skipped;
+    return n;
+}
+
+static ssize_t read_diverting(struct client *c)
+{
+    ssize_t n = read_to_next_head(c);
+
+    for (int records = 0; records < DIVERTS_AT_ONCE && n > 0 && has_data_to_divert(c); records++)
+        n = read_to_next_head(c);
     return n;
 }
 
