@@ -13,6 +13,12 @@ struct buf {
     size_t size; /* private */
 };
 
+/* Someone else's bytes, for a reader that takes from a buf. Only buf_drop() may be used on it. */
+static inline struct buf buf_borrow(char *data, size_t len)
+{
+    return (struct buf){.data = data, .len = len};
+}
+
 /* Room for N more bytes at DATA + LEN. Add to LEN what was put there. */
 NEVER_NULL char *buf_reserve(struct buf *b, size_t n);
 

@@ -3,10 +3,15 @@
 #include "lib/base/clock.h"
 
 enum {
-    SEGMENT = 65536,
-    WINDOW_FIRST = 4 * SEGMENT,
-    WINDOW_MOST = 32 * SEGMENT,
-    ACK_DELAY_MS = 20, /* in the hope that data will carry it */
+    WINDOW_LEAST = 65536,
+    WINDOW_FIRST = 4 * WINDOW_LEAST,
+    WINDOW_MOST = 32 * WINDOW_LEAST,
+
+    /* An acknowledgement waits, in the hope that data will carry it: briefly if the peer may have
+     * used up its window, and not at all after ACK_AT_ONCE bytes. */
+    ACK_DELAY_MS = 20,
+    ACK_BRIEF_MS = 2,
+    ACK_AT_ONCE = WINDOW_MOST / 2,
 
     /* Each hop is TCP, so a loss nearly always comes with a broken link, whose repair triggers a
      * replay. This timer catches the rest, and must not fire on a path that is merely slow. */
@@ -27,14 +32,13 @@ void channel_init(struct channel *c)
 void channel_free(struct channel *c)
 {
     buf_free(&c->out);
-    buf_free(&c->in);
 }
 
 /* The window shrinks because an inner node with a full queue drops segments too. */
 static void rewind_output(struct channel *c)
 {
     if (c->sent > c->acked)
-        c->window = MAX(c->window / 2, SEGMENT);
+        c->window = MAX(c->window / 2, WINDOW_LEAST);
     c->sent = c->acked;
     c->resend_at = NEVER;
 }
@@ -51,7 +55,14 @@ static void take_ack(struct channel *c, uint64_t ack, uint64_t now)
     c->resend_at = c->sent > ack ? now + c->patience_ms : NEVER;
 }
 
-static void take_data(struct channel *c, const qt_segment *segment, uint64_t now)
+static unsigned ack_delay(uint64_t owed)
+{
+    if (owed >= ACK_AT_ONCE)
+        return 0;
+    return owed >= WINDOW_LEAST ? ACK_BRIEF_MS : ACK_DELAY_MS;
+}
+
+static void take_data(struct channel *c, const qt_segment *segment, struct buf *fresh, uint64_t now)
 {
     if (segment->offset > c->received) {
         c->ask_resend |= c->gap_reported != c->received + 1;
@@ -61,29 +72,31 @@ static void take_data(struct channel *c, const qt_segment *segment, uint64_t now
 
     uint64_t known = c->received - segment->offset;
     if (known < segment->data.qt_data_len) {
-        buf_add(&c->in, segment->data.qt_data_val + known, segment->data.qt_data_len - known);
+        *fresh = buf_borrow(segment->data.qt_data_val + known, segment->data.qt_data_len - known);
         c->received = segment->offset + segment->data.qt_data_len;
     }
-    c->ack_at = MIN(c->ack_at, c->received - c->told >= SEGMENT ? now : now + ACK_DELAY_MS);
+    c->ack_at = MIN(c->ack_at, now + ack_delay(c->received - c->told));
 }
 
-bool channel_receive(struct channel *c, const qt_segment *segment, uint64_t now)
+bool channel_receive(struct channel *c, const qt_segment *segment, struct buf *fresh, uint64_t now)
 {
+    *fresh = (struct buf){0};
     if (segment->ack > c->sent_most)
         return false;
     take_ack(c, segment->ack, now);
     if (segment->flags & QT_SEGMENT_RESEND)
         rewind_output(c);
     if (segment->data.qt_data_len)
-        take_data(c, segment, now);
+        take_data(c, segment, fresh, now);
     return true;
 }
 
 static size_t sendable(const struct channel *c)
 {
     size_t in_flight = c->sent - c->acked;
+    size_t most = MIN(c->window, QT_DATA_MAX);
 
-    return in_flight < c->window ? MIN(c->out.len - in_flight, SEGMENT) : 0;
+    return in_flight < c->window ? MIN(c->out.len - in_flight, most) : 0;
 }
 
 bool channel_next(struct channel *c, qt_segment *segment, bool crowded, uint64_t now)

@@ -10,7 +10,6 @@
 
 struct channel {
     struct buf out; /* the owner appends; bytes stay until they are acknowledged */
-    struct buf in;  /* the owner takes */
 
     /* The rest is private. */
     uint64_t acked, sent, sent_most; /* offsets in our stream; OUT starts at ACKED */
@@ -24,8 +23,9 @@ struct channel {
 void channel_init(struct channel *c);
 void channel_free(struct channel *c);
 
-/* Returns false, and changes nothing, if SEGMENT acknowledges what was never sent. */
-bool channel_receive(struct channel *c, const qt_segment *segment, uint64_t now);
+/* Sets FRESH to the next bytes of the peer's stream, if any, which it borrows from SEGMENT.
+ * Returns false, and changes nothing, if SEGMENT acknowledges what was never sent. */
+bool channel_receive(struct channel *c, const qt_segment *segment, struct buf *fresh, uint64_t now);
 
 /* Fills in the next segment to send, except its two nodes, if there is one. It borrows from OUT.
  * On a CROWDED path, only one segment with data is on its way at a time. */

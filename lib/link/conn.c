@@ -14,7 +14,7 @@ enum {
     RECORD = 16384,         /* TLS's largest */
     READ_FIRST = 4096,      /* a stream that fills its reads gets larger ones */
     READ_MAX = 256 * 1024,  /* in one turn, so that other streams get theirs */
-    SEAL_AHEAD = 256 * 1024 /* encrypted and waiting for the socket */
+    SEAL_AHEAD = 512 * 1024 /* encrypted and waiting for the socket */
 };
 
 /* TLS reads from RAW_IN and writes to RAW_OUT, and not to the socket, so that one system call
@@ -126,17 +126,51 @@ static void unseal(struct conn *c)
     }
 }
 
+/* Makes one record from the front of PLAIN. */
+static bool seal_record(struct conn *c, struct buf *plain)
+{
+    int n = SSL_write(c->session, plain->data, (int)MIN(plain->len, RECORD));
+
+    if (n > 0)
+        buf_drop(plain, (size_t)n);
+    else
+        check_tls(c, n);
+    return n > 0;
+}
+
+static bool may_seal(const struct conn *c)
+{
+    return !c->handshaking && c->raw_out.len < SEAL_AHEAD;
+}
+
 static void seal(struct conn *c)
 {
-    while (!c->handshaking && c->out.len && c->raw_out.len < SEAL_AHEAD) {
-        int n = SSL_write(c->session, c->out.data, (int)MIN(c->out.len, RECORD));
+    while (c->out.len && may_seal(c) && seal_record(c, &c->out))
+        continue;
+}
 
-        if (n <= 0) {
-            check_tls(c, n);
-            return;
-        }
-        buf_drop(&c->out, (size_t)n);
-    }
+/* Takes whole records from DATA, of which the first begins with what waits in OUT. */
+static void seal_in_passing(struct conn *c, struct buf *data)
+{
+    size_t fill = RECORD - c->out.len;
+
+    buf_add(&c->out, data->data, fill);
+    buf_drop(data, fill);
+    seal(c);
+    while (!c->out.len && data->len >= RECORD && may_seal(c) && seal_record(c, data))
+        continue;
+}
+
+/* Takes from OUT and then DATA what the socket has room for. transmit() meets any error again. */
+static void send_in_passing(struct conn *c, struct buf *data)
+{
+    struct iovec parts[] = {{c->out.data, c->out.len}, {data->data, data->len}};
+    ssize_t n = sendmsg(c->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+    size_t sent = (size_t)MAX(n, 0);
+    size_t ours = MIN(sent, c->out.len);
+
+    buf_drop(&c->out, ours);
+    buf_drop(data, sent - ours);
 }
 
 /* Returns whether the socket is full. */
@@ -337,6 +371,19 @@ struct buf *conn_out(struct conn *c)
 {
     timer_soon(c->turn);
     return &c->out;
+}
+
+void conn_write(struct conn *c, const char *data, size_t len)
+{
+    struct buf rest = buf_borrow((char *)data, len);
+
+    if (len >= RECORD && c->out.len < RECORD) {
+        if (c->session)
+            seal_in_passing(c, &rest);
+        else
+            send_in_passing(c, &rest);
+    }
+    buf_add(conn_out(c), rest.data, rest.len);
 }
 
 size_t conn_queued(const struct conn *c)

@@ -47,6 +47,10 @@ struct buf *conn_in(struct conn *c);
 struct buf *conn_out(struct conn *c);
 size_t conn_queued(const struct conn *c);
 
+/* As buf_add() to conn_out(), but bulk data is encrypted or sent from where it lies. What a plain
+ * stream sends at once causes no drained(). */
+void conn_write(struct conn *c, const char *data, size_t len);
+
 /* Writes now what the socket will take, for last words before conn_free(). */
 void conn_flush(struct conn *c);
 

@@ -380,6 +380,18 @@ static bool heed_agent(struct mesh *m, struct peer *p, unsigned life, uint64_t n
     return life == p->life;
 }
 
+/* Only a message that spans segments is copied. */
+static void deliver(struct mesh *m, struct peer *p, struct buf *fresh)
+{
+    if (p->in.len) {
+        buf_add(&p->in, fresh->data, fresh->len);
+        m->ops->deliver(m->arg, p->node, &p->in);
+    } else {
+        m->ops->deliver(m->arg, p->node, fresh);
+        buf_add(&p->in, fresh->data, fresh->len);
+    }
+}
+
 static bool take_segment(struct mesh *m, struct hop *h, const qt_frame *frame, uint64_t now)
 {
     const qt_segment *segment = &FRAME(frame).segment;
@@ -399,9 +411,9 @@ static bool take_segment(struct mesh *m, struct hop *h, const qt_frame *frame, u
         (m->config.self == QT_LEADER && !heed_agent(m, p, segment->life, now)))
         return true;
 
-    size_t had = p->channel.in.len;
-    if (channel_receive(&p->channel, segment, now) && p->channel.in.len > had)
-        m->ops->deliver(m->arg, p->node, &p->channel.in);
+    struct buf fresh;
+    if (channel_receive(&p->channel, segment, &fresh, now) && fresh.len)
+        deliver(m, p, &fresh);
     return true;
 }
 
@@ -500,6 +512,7 @@ static uint64_t run_forgotten(struct mesh *m, struct peer *p, uint64_t now)
 {
     channel_free(&p->channel);
     channel_init(&p->channel);
+    buf_free(&p->in);
     if (m->config.self != QT_LEADER || !route_down(m, p->node))
         return NEVER;
     if (now >= p->reset_at) {

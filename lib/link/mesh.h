@@ -38,7 +38,7 @@ struct mesh_ops {
     /* Call this ancestor, and later answer with mesh_set_parent() or mesh_dial_failed(). */
     void (*dial)(void *arg, unsigned ancestor);
 
-    /* IN, the stream from a node, has grown. Take from it what can be used. */
+    /* IN, the stream from a node, has grown. Drop from it what can be used. */
     void (*deliver)(void *arg, unsigned from, struct buf *in);
 
     /* NODE, which is below us, can now or can no longer be reached. */

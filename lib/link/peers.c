@@ -15,6 +15,7 @@ void peers_free(struct peers *all)
         for (struct peer *p = SLIST_FIRST(&all->buckets[i]), *next; p; p = next) {
             next = SLIST_NEXT(p, in_bucket);
             channel_free(&p->channel);
+            buf_free(&p->in);
             free(p);
         }
     }
@@ -75,7 +76,7 @@ void peers_trim(struct peers *all)
 
     for (unsigned i = 0; i < all->bucket_count; i++) {
         SLIST_FOREACH (p, &all->buckets[i], in_bucket) {
-            buf_trim(&p->channel.in);
+            buf_trim(&p->in);
             buf_trim(&p->channel.out);
         }
     }

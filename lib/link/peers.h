@@ -13,6 +13,7 @@ struct peer {
     bool active, forgotten;
     uint64_t reset_at;
     struct channel channel;
+    struct buf in; /* the start of a message whose end has yet to come */
 };
 
 struct peers {

@@ -15,6 +15,7 @@ struct tether {
     const struct tether_ops *ops;
     void *arg;
     struct channel channel;
+    struct buf in;
     struct conn *conn;
     struct timer *sender, *pulse;
     uint64_t heartbeat_ms, silence_ms, heard_at;
@@ -44,12 +45,16 @@ static void send_segments(void *arg)
     }
 }
 
-static bool deliver(struct tether *t)
+static bool take_segment(struct tether *t, const qt_segment *segment)
 {
     enum wire_result result;
+    struct buf fresh;
     qt_slip slip;
 
-    while ((result = wire_take_slip(&t->channel.in, &slip)) == WIRE_OK) {
+    if (!channel_receive(&t->channel, segment, &fresh, t->heard_at))
+        return false;
+    buf_add(&t->in, fresh.data, fresh.len);
+    while ((result = wire_take_slip(&t->in, &slip)) == WIRE_OK) {
         t->ops->slip(t->arg, &slip);
         wire_free_slip(&slip);
     }
@@ -67,7 +72,7 @@ static void on_input(void *arg, struct conn *c)
     t->heard_at = loop_now(t->loop);
     while (valid && !left && (result = wire_take_frame(conn_in(c), &frame)) == WIRE_OK) {
         if (frame.type == QT_SEGMENT)
-            valid = channel_receive(&t->channel, &FRAME(&frame).segment, t->heard_at) && deliver(t);
+            valid = take_segment(t, &FRAME(&frame).segment);
         left = frame.type == QT_BYE;
         wire_free_frame(&frame);
     }
@@ -135,6 +140,7 @@ void tether_free(struct tether *t)
     timer_free(t->sender);
     timer_free(t->pulse);
     channel_free(&t->channel);
+    buf_free(&t->in);
     free(t);
 }
 

@@ -244,8 +244,17 @@ static void mesh_dial(void *arg, unsigned ancestor)
 
 static void mesh_send(void *arg, void *link, const qt_frame *frame)
 {
+    struct conn *c = ((struct link *)link)->conn;
+    const qt_segment *segment = &FRAME(frame).segment;
+
     (void)arg;
-    wire_put_frame(conn_out(((struct link *)link)->conn), frame);
+    if (frame->type == QT_SEGMENT) {
+        wire_put_segment_head(conn_out(c), segment);
+        conn_write(c, segment->data.qt_data_val, segment->data.qt_data_len);
+        wire_put_padding(conn_out(c), segment->data.qt_data_len);
+    } else {
+        wire_put_frame(conn_out(c), frame);
+    }
 }
 
 static size_t mesh_queued(void *arg, void *link)
@@ -317,11 +326,16 @@ static void run(void *arg)
     timer_at(t->run, mesh_run(t->mesh, loop_now(t->loop)));
 }
 
+struct buf *tree_stream(struct tree *t, unsigned node)
+{
+    timer_soon(t->run);
+    return t->closed ? NULL : mesh_stream(t->mesh, node);
+}
+
 bool tree_send(struct tree *t, const qt_msg *msg)
 {
-    struct buf *stream = t->closed ? NULL : mesh_stream(t->mesh, msg->node);
+    struct buf *stream = tree_stream(t, msg->node);
 
-    timer_soon(t->run);
     return !stream || wire_put_msg(stream, msg);
 }
 

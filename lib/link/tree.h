@@ -66,6 +66,10 @@ bool tree_has_way_up(const struct tree *t);
 /* Queues MSG for MSG->node, which may be ourselves. It arrives once and in order, unless either
  * node is given up. Returns false if it is too large. */
 bool tree_send(struct tree *t, const qt_msg *msg);
+
+/* Where tree_send() puts whole messages for NODE, or NULL if it would drop them. */
+struct buf *tree_stream(struct tree *t, unsigned node);
+
 size_t tree_backlog(const struct tree *t, unsigned node);
 void tree_forget(struct tree *t, unsigned node);
 

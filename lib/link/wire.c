@@ -1,7 +1,9 @@
 #include "lib/link/wire.h"
 
 #include <arpa/inet.h>
+#include <assert.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     HEADER = 4
@@ -25,17 +27,21 @@ bool_t xdr_qt_data(XDR *xdr, qt_data *data)
     return xdr_setpos(xdr, at + RNDUP(data->qt_data_len));
 }
 
+static void store_length(char *at, size_t len)
+{
+    memcpy(at, &(uint32_t){htonl((uint32_t)len)}, HEADER);
+}
+
 static bool put(struct buf *out, xdrproc_t codec, const void *record, size_t max)
 {
     size_t len = xdr_sizeof(codec, (void *)record);
-    uint32_t header = htonl((uint32_t)len);
     XDR xdr;
 
     if (!len || len > max)
         return false;
 
     char *at = buf_reserve(out, HEADER + len);
-    memcpy(at, &header, HEADER);
+    store_length(at, len);
     xdrmem_create(&xdr, at + HEADER, (u_int)len, XDR_ENCODE);
     if (!codec(&xdr, record))
         return false;
@@ -88,6 +94,52 @@ bool wire_put_frame(struct buf *out, const qt_frame *frame)
 bool wire_put_msg(struct buf *out, const qt_msg *msg)
 {
     return put(out, CODEC(xdr_qt_msg), msg, QT_MSG_MAX);
+}
+
+/* RECORD ends in an empty qt_data. It is encoded so, and then its two lengths are raised. */
+static void put_head(struct buf *out, xdrproc_t codec, const void *record, size_t data_len)
+{
+    size_t start = out->len;
+
+    assert(data_len <= QT_DATA_MAX);
+    put(out, codec, record, QT_FRAME_MAX);
+    store_length(out->data + start, out->len - start - HEADER + RNDUP(data_len));
+    store_length(out->data + out->len - HEADER, data_len);
+}
+
+void wire_put_segment_head(struct buf *out, const qt_segment *segment)
+{
+    qt_frame head = {QT_SEGMENT, {.segment = *segment}};
+
+    FRAME(&head).segment.data.qt_data_len = 0;
+    put_head(out, CODEC(xdr_qt_frame), &head, segment->data.qt_data_len);
+}
+
+void wire_put_output_head(struct buf *out, const qt_msg *output)
+{
+    qt_msg head = *output;
+
+    BODY(&head).output.data.qt_data_len = 0;
+    put_head(out, CODEC(xdr_qt_msg), &head, BODY(output).output.data.qt_data_len);
+}
+
+void wire_put_padding(struct buf *out, size_t data_len)
+{
+    buf_add(out, "\0\0\0", RNDUP(data_len) - data_len);
+}
+
+ssize_t wire_read_output(struct buf *out, const qt_msg *output, int fd, size_t max)
+{
+    qt_msg msg = *output;
+    ssize_t n = read(fd, buf_reserve(out, WIRE_OUTPUT_HEAD + RNDUP(max)) + WIRE_OUTPUT_HEAD, max);
+
+    if (n > 0) {
+        BODY(&msg).output.data.qt_data_len = (u_int)n;
+        wire_put_output_head(out, &msg);
+        out->len += (size_t)n;
+        wire_put_padding(out, (size_t)n);
+    }
+    return n;
 }
 
 enum wire_result wire_take_frame(struct buf *in, qt_frame *frame)

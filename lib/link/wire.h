@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "lib/base/buf.h"
 #include "lib/base/report.h"
@@ -20,6 +21,16 @@ bool wire_put_frame(struct buf *out, const qt_frame *frame);
 bool wire_put_msg(struct buf *out, const qt_msg *msg);
 bool wire_put_parcel(struct buf *out, const qt_parcel *parcel);
 bool wire_put_slip(struct buf *out, const qt_slip *slip);
+
+/* For a writer that moves a record's data itself. These append all that comes before the data,
+ * which is within QT_DATA_MAX. The data must follow, and then wire_put_padding(). */
+void wire_put_segment_head(struct buf *out, const qt_segment *segment);
+void wire_put_output_head(struct buf *out, const qt_msg *output);
+void wire_put_padding(struct buf *out, size_t data_len);
+
+/* Appends OUTPUT with one read of FD, of at most MAX bytes, as its data. Returns as read() does,
+ * and adds nothing unless that is positive. */
+ssize_t wire_read_output(struct buf *out, const qt_msg *output, int fd, size_t max);
 
 /* Remove the first record from IN. After WIRE_OK the caller frees it. A record that is too long,
  * does not decode or has bytes left over is WIRE_BAD, and the stream is then of no more use.

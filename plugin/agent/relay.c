@@ -67,11 +67,22 @@ static void hang_up(struct client *c)
     conn_free(release(c));
 }
 
+static void put_output(struct conn *conn, const qt_msg *msg)
+{
+    const qt_data *data = &BODY(msg).output.data;
+
+    wire_put_output_head(conn_out(conn), msg);
+    conn_write(conn, data->qt_data_val, data->qt_data_len);
+    wire_put_padding(conn_out(conn), data->qt_data_len);
+}
+
 static void deliver(struct client *c, const qt_msg *msg)
 {
     c->overrun |= conn_queued(c->conn) > UNREAD_MAX;
     if (c->overrun)
         timer_soon(c->relay->cull);
+    else if (msg->body.type == QT_OUTPUT)
+        put_output(c->conn, msg);
     else
         wire_put_msg(conn_out(c->conn), msg);
 }

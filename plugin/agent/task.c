@@ -17,6 +17,8 @@ enum {
     INPUT_WINDOW = 512 * 1024,
     PIPE_FIRST = 65536, /* the kernel's default; grown for a task that fills it */
     PIPE_BULK = 512 * 1024,
+    READ_BULK = QT_DATA_MAX - WIRE_OUTPUT_HEAD, /* so that a message is one segment */
+    READS_AT_ONCE = 4,
     KILL_GRACE_MS = 3000,
 
     /* After the task is reaped, a child that it left may hold its output open for ever. We wait
@@ -179,26 +181,38 @@ static void on_timer(void *arg)
     update(t);
 }
 
-static void on_output(void *arg, unsigned events)
+/* Reads once from S, straight into the channel to the owner. Returns whether more may wait. */
+static bool pass_output(struct stream *s)
 {
-    static char data[QT_DATA_MAX];
-    struct stream *s = arg;
+    static char dropped[READ_BULK];
     struct task *t = s->task;
-    ssize_t n = read(s->fd, data, t->unwanted ? sizeof data : MIN(t->credit, sizeof data));
+    const struct asker *to = &t->owner;
+    qt_output output = {.stream = (unsigned)(s - t->streams)};
+    qt_msg msg = {to->node, to->client, true, to->tag, {QT_OUTPUT, {.output = output}}};
+    struct buf *channel = t->unwanted ? NULL : tree_stream(t->node->tree, to->node);
+    size_t max = MIN(t->unwanted ? SIZE_MAX : t->credit, s->grown ? READ_BULK : PIPE_FIRST);
+    ssize_t n = channel ? wire_read_output(channel, &msg, s->fd, max) : read(s->fd, dropped, max);
 
-    (void)events;
     if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR))
         close_stream(s);
-    if (n > 0 && !t->unwanted) {
-        qt_output output = {(unsigned)(s - t->streams), {(u_int)n, data}};
-
-        t->credit -= (size_t)n;
-        node_answer(t->node, &t->owner, (qt_body){QT_OUTPUT, {.output = output}});
-        if (n >= PIPE_FIRST && !s->grown) {
-            fcntl(s->fd, F_SETPIPE_SZ, PIPE_BULK);
-            s->grown = true;
-        }
+    if (n <= 0 || t->unwanted)
+        return false;
+    t->credit -= (size_t)n;
+    if (n == PIPE_FIRST && !s->grown) {
+        fcntl(s->fd, F_SETPIPE_SZ, PIPE_BULK);
+        s->grown = true;
     }
+    return (size_t)n == max && t->credit;
+}
+
+static void on_output(void *arg, unsigned events)
+{
+    struct stream *s = arg;
+    struct task *t = s->task;
+
+    (void)events;
+    for (int reads = 0; reads < READS_AT_ONCE && pass_output(s); reads++)
+        continue;
     /* Only the timer, which looks at the pipes first, uses up the last millisecond. */
     if (t->reaped && t->linger_left && t->waiting_since != NEVER)
         t->linger_left -= MIN(t->linger_left - 1, loop_now(t->node->loop) - t->waiting_since);

@@ -39,6 +39,18 @@ in_job() {
     cmp expected.err err
 }
 
+@test "bulk output reaches a file, the end of a file and a terminal" {
+    need_commands script
+    head -c 3M /dev/urandom >in
+    echo first | tee expected >appended
+    cat in >>expected
+    in_job 'set -e; ssh local2 cat in >file; ssh local2 cat in >>appended
+        script -qec "stty -opost; ssh -n local2 cat in" /dev/null </dev/null >terminal'
+    cmp in file
+    cmp expected appended
+    cmp in terminal
+}
+
 @test "a reader that leaves in the middle of bulk output ends the task" {
     run -0 in_job 'ssh local2 "echo \$\$ >pid; exec cat /dev/zero" | head -c 20M | wc -c; echo "${PIPESTATUS[0]}"
         await 60 test ! -e "/proc/$(<pid)/cwd"'
@@ -73,6 +85,8 @@ in_job() {
 
 @test "output that cannot be written is never exit 0" {
     run -255 in_job 'ssh local2 echo lost >/dev/full'
+    assert_equal "$output" "qtether: write to stdout: No space left on device"
+    run -255 in_job 'ssh local2 cat /dev/zero >/dev/full'
     assert_equal "$output" "qtether: write to stdout: No space left on device"
     run -0 in_job 'ssh local2 "echo \$\$ >pid; exec yes" | head -n 1; echo "${PIPESTATUS[0]}"
         await 60 test ! -e "/proc/$(<pid)/cwd"'

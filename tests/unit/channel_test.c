@@ -43,16 +43,15 @@ static void transmit(struct side *s, uint64_t now)
 static void carry(struct side *from, struct side *to, bool unruly, uint64_t now)
 {
     unsigned i = unruly && below(2) ? below(from->count) : 0;
-    struct buf *in = &to->channel.in;
+    struct buf in = {0};
 
     if (!unruly || below(5))
-        ck_assert(channel_receive(&to->channel, &from->flying[i], now));
+        ck_assert(channel_receive(&to->channel, &from->flying[i], &in, now));
     if (!unruly || below(5))
         memmove(&from->flying[i], &from->flying[i + 1], (--from->count - i) * sizeof(qt_segment));
-    ck_assert_uint_le(to->read + in->len, from->written);
-    ck_assert(!in->len || !memcmp(in->data, from->stream + to->read, in->len));
-    to->read += in->len;
-    buf_drop(in, in->len);
+    ck_assert_uint_le(to->read + in.len, from->written);
+    ck_assert(!in.len || !memcmp(in.data, from->stream + to->read, in.len));
+    to->read += in.len;
 }
 
 static void write_some(struct side *s)
@@ -105,14 +104,15 @@ END_TEST
 START_TEST(an_acknowledgement_of_what_was_never_sent_changes_nothing)
 {
     struct channel c;
+    struct buf in;
     qt_segment segment;
 
     channel_init(&c);
     buf_add(&c.out, "abc", 3);
     ck_assert(channel_next(&c, &segment, false, 0));
-    ck_assert(!channel_receive(&c, &(qt_segment){.ack = 4, .data = {1, "x"}}, 0));
+    ck_assert(!channel_receive(&c, &(qt_segment){.ack = 4, .data = {1, "x"}}, &in, 0));
     ck_assert_uint_eq(c.out.len, 3);
-    ck_assert_uint_eq(c.in.len, 0);
+    ck_assert_uint_eq(in.len, 0);
     channel_free(&c);
 }
 END_TEST
@@ -135,10 +135,52 @@ START_TEST(a_peer_that_never_acknowledges_is_sent_only_a_window)
 }
 END_TEST
 
+START_TEST(the_more_is_unacknowledged_the_sooner_it_is_acknowledged)
+{
+    static char data[65536];
+    qt_segment segment = {.data = {1, data}};
+    struct channel c;
+    struct buf in;
+
+    channel_init(&c);
+    ck_assert(channel_receive(&c, &segment, &in, 0));
+    ck_assert_uint_eq(channel_due(&c), 20);
+    segment.data.qt_data_len = sizeof data;
+    for (; segment.offset < 1 << 20; segment.offset += sizeof data) {
+        ck_assert_uint_gt(channel_due(&c), 0);
+        ck_assert(channel_receive(&c, &segment, &in, 0));
+        ck_assert_uint_le(channel_due(&c), 2);
+    }
+    ck_assert(channel_next(&c, &segment, false, 0));
+    ck_assert_uint_eq(segment.ack, 1 << 20);
+    channel_free(&c);
+}
+END_TEST
+
+START_TEST(after_losses_no_more_than_the_least_window_is_sent)
+{
+    struct channel c;
+    qt_segment segment;
+
+    channel_init(&c);
+    memset(buf_reserve(&c.out, QT_WINDOW_MAX), 0, QT_WINDOW_MAX);
+    c.out.len = QT_WINDOW_MAX;
+    for (int losses = 0; losses < 5; losses++) {
+        channel_replay(&c);
+        ck_assert(channel_next(&c, &segment, false, 0));
+    }
+    ck_assert_uint_eq(segment.data.qt_data_len, 65536);
+    ck_assert(!channel_next(&c, &segment, false, 0));
+    channel_free(&c);
+}
+END_TEST
+
 SUITE(channel)
 {
     tcase_add_loop_test(tc, both_streams_arrive_whole_over_a_path_that_loses_repeats_and_reorders,
                         0, 20);
     tcase_add_test(tc, an_acknowledgement_of_what_was_never_sent_changes_nothing);
     tcase_add_test(tc, a_peer_that_never_acknowledges_is_sent_only_a_window);
+    tcase_add_test(tc, the_more_is_unacknowledged_the_sooner_it_is_acknowledged);
+    tcase_add_test(tc, after_losses_no_more_than_the_least_window_is_sent);
 }

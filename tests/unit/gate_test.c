@@ -1,5 +1,6 @@
 /* Who gets in: conn over a socket pair, gate and dial over loopback, and the meeting place. */
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -213,6 +214,68 @@ START_TEST(all_that_was_written_before_a_close_arrives_before_the_end)
 }
 END_TEST
 
+struct writer {
+    struct conn *conn;
+    struct timer *timer;
+    unsigned seed;
+    size_t written;
+};
+
+/* Some turns write more than the socket holds. The first comes before any handshake is over. */
+static void write_pieces(void *arg)
+{
+    static const size_t sizes[] = {0, 1, 44, 16383, 16384, 16385, 40000, QT_DATA_MAX};
+    static char pattern[QT_DATA_MAX + 251];
+    struct writer *w = arg;
+
+    for (size_t i = 0; !w->written && i < sizeof pattern; i++)
+        pattern[i] = (char)(i % 251);
+    for (int pieces = rand_r(&w->seed) % 24; pieces > 0; pieces--) {
+        size_t len = sizes[(size_t)rand_r(&w->seed) % COUNT_OF(sizes)];
+
+        conn_write(w->conn, pattern + w->written % 251, len);
+        w->written += len;
+    }
+    if (w->written < 5000000)
+        timer_in(w->timer, 1);
+    else
+        conn_close(w->conn, LONG_MS, on_sent, NULL);
+}
+
+START_TEST(pieces_of_any_size_arrive_in_order_with_and_without_tls)
+{
+    struct writer w = {.timer = timer_new(loop, write_pieces, &w), .seed = (unsigned)_i};
+    int fds[2];
+
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
+    if (_i % 2) {
+        conn_tls(loop, fds[0], gate_key, true, &conn_ops, caller_key);
+        w.conn = conn_tls(loop, fds[1], caller_key, false, &conn_ops, gate_key);
+    } else {
+        conn_plain(loop, fds[0], &conn_ops, NULL);
+        w.conn = conn_plain(loop, fds[1], &conn_ops, NULL);
+    }
+    write_pieces(&w);
+    loop_run(loop);
+    ck_assert(seen.received == w.written && seen.closed == 0);
+    loop_run(loop);
+    timer_free(w.timer);
+}
+END_TEST
+
+START_TEST(bulk_data_for_a_peer_that_has_left_ends_the_stream)
+{
+    static const char data[QT_DATA_MAX];
+    int fds[2];
+
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
+    close(fds[0]);
+    conn_write(conn_plain(loop, fds[1], &conn_ops, NULL), data, sizeof data);
+    loop_run(loop);
+    ck_assert_int_eq(seen.closed, EPIPE);
+}
+END_TEST
+
 static void on_secured_by_anyone(void *arg, struct conn *c)
 {
     (void)arg;
@@ -264,6 +327,8 @@ SUITE(gate)
     tcase_add_test(tc, idle_callers_do_not_keep_a_known_one_out);
     tcase_add_test(tc, a_handshake_that_goes_on_is_cut_off_after_a_few_kilobytes);
     tcase_add_test(tc, all_that_was_written_before_a_close_arrives_before_the_end);
+    tcase_add_loop_test(tc, pieces_of_any_size_arrive_in_order_with_and_without_tls, 0, 6);
+    tcase_add_test(tc, bulk_data_for_a_peer_that_has_left_ends_the_stream);
     tcase_add_test(tc, a_key_that_serves_anyone_names_no_peer_and_is_still_shown);
     tcase_add_test(tc, a_key_survives_export_and_a_damaged_one_is_refused);
 }

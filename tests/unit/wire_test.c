@@ -1,5 +1,8 @@
 #include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/link/wire.h"
 #include "tests/unit/unit.h"
@@ -105,6 +108,55 @@ START_TEST(only_the_head_of_large_output_is_taken_alone)
 }
 END_TEST
 
+static void assert_same_and_free(struct buf *a, struct buf *b)
+{
+    ck_assert_uint_eq(a->len, b->len);
+    ck_assert_mem_eq(a->data, b->data, a->len);
+    buf_free(a);
+    buf_free(b);
+}
+
+START_TEST(a_head_with_data_and_padding_is_the_whole_record)
+{
+    qt_data data = {(u_int)_i, "abcdefgh"};
+    qt_frame frame = {QT_SEGMENT, {.segment = {1, 2, 3, 4, 5, 6, data}}};
+    qt_msg msg = {7, 8, true, 9, {QT_OUTPUT, {.output = {2, data}}}};
+    struct buf whole = {0};
+    struct buf parts = {0};
+
+    ck_assert(wire_put_frame(&whole, &frame) && wire_put_msg(&whole, &msg));
+    wire_put_segment_head(&parts, &FRAME(&frame).segment);
+    buf_add(&parts, data.qt_data_val, data.qt_data_len);
+    wire_put_padding(&parts, data.qt_data_len);
+    wire_put_output_head(&parts, &msg);
+    buf_add(&parts, data.qt_data_val, data.qt_data_len);
+    wire_put_padding(&parts, data.qt_data_len);
+    assert_same_and_free(&whole, &parts);
+}
+END_TEST
+
+START_TEST(output_is_read_into_its_record_and_an_empty_read_adds_none)
+{
+    qt_msg msg = {7, 8, true, 9, {QT_OUTPUT, {.output = {1, {5, "abcde"}}}}};
+    struct buf whole = {0};
+    struct buf out = {0};
+    int fds[2];
+
+    ck_assert_int_eq(pipe2(fds, O_NONBLOCK), 0);
+    ck_assert(wire_read_output(&out, &msg, fds[0], 5) < 0 && errno == EAGAIN);
+    ck_assert_int_eq(write(fds[1], "abcdefg", 7), 7);
+    close(fds[1]);
+    ck_assert_int_eq(wire_read_output(&out, &msg, fds[0], 5), 5);
+    ck_assert_int_eq(wire_read_output(&out, &msg, fds[0], QT_DATA_MAX), 2);
+    ck_assert_int_eq(wire_read_output(&out, &msg, fds[0], QT_DATA_MAX), 0);
+    close(fds[0]);
+    ck_assert(wire_put_msg(&whole, &msg));
+    BODY(&msg).output.data = (qt_data){2, "fg"};
+    ck_assert(wire_put_msg(&whole, &msg));
+    assert_same_and_free(&whole, &out);
+}
+END_TEST
+
 START_TEST(a_field_over_its_maximum_adds_nothing)
 {
     static char data[QT_DATA_MAX + 1];
@@ -150,6 +202,8 @@ SUITE(wire)
     tcase_add_loop_test(tc, a_malformed_message_is_refused, 0, COUNT_OF(bad_messages));
     tcase_add_test(tc, a_record_is_taken_only_once_it_is_whole);
     tcase_add_loop_test(tc, only_the_head_of_large_output_is_taken_alone, 0, COUNT_OF(heads));
+    tcase_add_loop_test(tc, a_head_with_data_and_padding_is_the_whole_record, 0, 6);
+    tcase_add_test(tc, output_is_read_into_its_record_and_an_empty_read_adds_none);
     tcase_add_test(tc, a_field_over_its_maximum_adds_nothing);
     tcase_add_test(tc, the_routes_of_the_largest_job_fit_a_frame);
     tcase_add_test(tc, unknown_numbers_in_a_report_become_unknown);
