@@ -7,7 +7,8 @@ struct block_facts block_facts(const struct block *k, uint64_t now)
 
     for (const struct post *p = s->posts; p < s->posts + s->count; p++) {
         const struct host *h = &p->host;
-        bool usable = h->state != HOST_DOWN && !standing_is_aside(h->standing);
+        bool barred = standing_is_aside(h->standing) && !standing_admits(h->standing, now);
+        bool usable = h->state != HOST_DOWN && !barred;
         bool has_time = dispatch_has_time(s->yard->dispatch, h, now);
         bool open = usable && has_time && !h->closed;
 

@@ -190,6 +190,7 @@ void blocks_close(struct blocks *b)
     struct block *k;
 
     b->closing = true;
+    reception_withdraw(b->reception);
     TAILQ_FOREACH (k, &b->all, entry)
         if (k->phase <= BLOCK_LINKED)
             pool_enter(b, k,
@@ -198,7 +199,7 @@ void blocks_close(struct blocks *b)
 
 bool blocks_closed(const struct blocks *b)
 {
-    return !b->count;
+    return !b->count && reception_withdrawn(b->reception);
 }
 
 void blocks_inquire(struct blocks *b)

@@ -21,6 +21,7 @@ enum {
     FAULT_TRIAL_MS = 10000,
     ASIDE_TRIAL_MS = 300000,
     TRIAL_MAX_MS = 3600000,
+    TRIAL_PASSED_MS = 10000, /* well over AT_ONCE_US, since a result takes time to arrive */
 };
 
 enum state {
@@ -37,6 +38,7 @@ struct standing {
     bool tried, has_succeeded, failing;
     unsigned doublings;
     uint64_t trial_at, trial_ms;
+    const struct task *trial; /* the one under way */
 
     /* The present run of failures. */
     unsigned streak, held_count, blamed_by;
@@ -113,6 +115,7 @@ static void change_state(struct conduct *c, struct standing *s, enum state state
         c->tally.disputed -= s->held_count;
     }
     s->state = state;
+    s->trial = NULL;
     if (state == SUSPECT) {
         LIST_INSERT_HEAD(&c->suspects, s, in_suspects);
         c->tally.disputed += s->held_count;
@@ -127,6 +130,18 @@ static void end_streak(struct conduct *c, struct standing *s)
     if (s->state == SUSPECT)
         change_state(c, s, GOOD);
     s->streak = 0;
+}
+
+static void acquit(struct conduct *c, struct standing *suspect)
+{
+    suspect->doublings = MIN(suspect->doublings + 1, DOUBLINGS_MAX);
+    end_streak(c, suspect);
+}
+
+static void take_back(struct conduct *c, struct standing *s)
+{
+    change_state(c, s, GOOD);
+    c->ops->taken_back(c->arg, s->name);
 }
 
 static void set_aside(struct conduct *c, struct standing *s, const struct report *fault,
@@ -151,6 +166,12 @@ static bool has_witness(const struct conduct *c)
     return false;
 }
 
+/* Whether its last task shows that it works. */
+static bool is_sound(const struct standing *s)
+{
+    return s->state == GOOD && s->tried && !s->failing;
+}
+
 static void note_success(struct conduct *c, struct standing *s, struct task *t, uint64_t now)
 {
     struct standing *suspect;
@@ -158,10 +179,8 @@ static void note_success(struct conduct *c, struct standing *s, struct task *t, 
     if (t->blames && t->blames != s && t->blames->state == SUSPECT &&
         (t->is_probe || t->blames->passed_over < t->blames->most))
         set_aside(c, t->blames, NULL, now);
-    if (s->state == ASIDE) {
-        change_state(c, s, GOOD);
-        c->ops->taken_back(c->arg, s->name);
-    }
+    if (s->state == ASIDE)
+        take_back(c, s);
     s->has_succeeded = true;
     LIST_FOREACH (suspect, &c->suspects, in_suspects) {
         if (t->id > suspect->least && t->id < suspect->passed_over) {
@@ -204,22 +223,23 @@ static void announce(struct conduct *c, struct task *t, const struct ending *e)
                                                   : 0;
 }
 
+/* A failure on a host that may be broken too says nothing for a suspect. */
 static void take_failure(struct conduct *c, struct standing *s, struct task *t, struct ending *e,
-                         uint64_t now)
+                         bool was_sound, uint64_t now)
 {
     struct standing *blamed = t->blames;
+    bool elsewhere = blamed && blamed != s && s->state == GOOD;
+    bool refuted = elsewhere && t->is_probe;
     uint64_t id = t->id;
 
-    if (blamed && blamed != s && blamed->state == SUSPECT && s->state == GOOD) {
-        blamed->doublings = MIN(blamed->doublings + 1, DOUBLINGS_MAX);
-        end_streak(c, blamed);
-    }
+    if (elsewhere && blamed->state == SUSPECT && (refuted || was_sound || !s->failing))
+        acquit(c, blamed);
     blame(t, s->failing ? s : NULL);
     t->failed_at = now;
     t->is_probe = false;
     e->again = (s->failing && s->state == ASIDE) || ++t->failures <= c->options->retries;
     announce(c, t, e);
-    if (!e->again && s->failing) {
+    if (!e->again && s->failing && !refuted) {
         TAILQ_INSERT_TAIL(&s->held, t, entry);
         s->held_count++;
         c->tally.disputed += s->state == SUSPECT;
@@ -234,7 +254,9 @@ void conduct_ended(struct conduct *c, struct standing *s, struct task *t, struct
                    uint64_t now)
 {
     bool says_nothing = e.outcome == OUTCOME_LOST || e.outcome == OUTCOME_STOPPED;
+    bool was_sound = is_sound(s);
 
+    s->trial = s->trial == t ? NULL : s->trial;
     t->attempts++;
     e.host = s->name;
     if (!says_nothing) {
@@ -244,7 +266,7 @@ void conduct_ended(struct conduct *c, struct standing *s, struct task *t, struct
             end_streak(c, s);
     }
     if (e.outcome == OUTCOME_FAILED || e.outcome == OUTCOME_TIMED_OUT) {
-        take_failure(c, s, t, &e, now);
+        take_failure(c, s, t, &e, was_sound, now);
         return;
     }
     if (e.outcome == OUTCOME_SUCCEEDED)
@@ -260,6 +282,7 @@ void conduct_ended(struct conduct *c, struct standing *s, struct task *t, struct
 void conduct_returned(struct conduct *c, struct standing *s, struct task *t,
                       const struct report *fault, uint64_t now)
 {
+    s->trial = s->trial == t ? NULL : s->trial;
     run_again(c, t);
     if (fault && s->state != ASIDE)
         set_aside(c, s, fault, now);
@@ -269,7 +292,7 @@ static struct task *find_probe(struct conduct *c, const struct standing *s, bool
 {
     struct standing *suspect;
 
-    if (s->state != GOOD || !s->tried || s->failing)
+    if (!is_sound(s))
         return NULL;
     LIST_FOREACH (suspect, &c->suspects, in_suspects) {
         bool none_under_way = suspect->held_count && suspect->blamed_by == suspect->held_count;
@@ -317,13 +340,27 @@ void conduct_review(struct conduct *c)
     }
 }
 
-bool standing_admits(const struct standing *s, unsigned busy, uint64_t now)
+void conduct_review_trial(struct conduct *c, struct standing *s, uint64_t now)
 {
-    return s->state == GOOD || (!busy && now >= s->trial_at);
+    if (!s->trial || now < s->trial->sent_at + TRIAL_PASSED_MS)
+        return;
+    s->failing = false;
+    if (s->state == ASIDE)
+        take_back(c, s);
+    else
+        acquit(c, s);
 }
 
-void standing_given(struct standing *s, uint64_t now)
+bool standing_admits(const struct standing *s, uint64_t now)
 {
+    return s->state == GOOD || (!s->trial && now >= s->trial_at);
+}
+
+void standing_given(struct standing *s, const struct task *t, uint64_t now)
+{
+    if (s->state == GOOD)
+        return;
+    s->trial = t;
     if (s->state == ASIDE)
         s->trial_ms = MIN(s->trial_ms * 2, TRIAL_MAX_MS);
     s->trial_at = now + s->trial_ms;

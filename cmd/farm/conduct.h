@@ -47,9 +47,10 @@ bool standing_is_aside(const struct standing *s);
 /* Whether the last task here failed at once. */
 bool standing_is_failing(const struct standing *s);
 
-/* Whether the host may have one more task, beside BUSY. If so and it gets one, say so. */
-bool standing_admits(const struct standing *s, unsigned busy, uint64_t now);
-void standing_given(struct standing *s, uint64_t now);
+/* Whether the host may have one more task: a paused one gets a trial now and then. If it gets one,
+ * say so. */
+bool standing_admits(const struct standing *s, uint64_t now);
+void standing_given(struct standing *s, const struct task *t, uint64_t now);
 
 /* These take the task. E's AGAIN is ignored. FAULT may be NULL. */
 void conduct_ended(struct conduct *c, struct standing *s, struct task *t, struct ending e,
@@ -63,6 +64,10 @@ struct task *conduct_next(struct conduct *c, struct standing *s, bool is_idle, b
 
 /* Clears the suspects that nobody is left to testify against. */
 void conduct_review(struct conduct *c);
+
+/* Ends the pause of a host whose trial has lasted, and so has not failed at once. Only for a host
+ * that can be heard. */
+void conduct_review_trial(struct conduct *c, struct standing *s, uint64_t now);
 
 const struct tally *conduct_tally(const struct conduct *c);
 

@@ -161,14 +161,14 @@ static bool give_one(struct dispatch *d, struct host *h, uint64_t now)
 {
     uint64_t waiting = d->ops->waiting(d->arg);
 
-    if (!is_open(h) || h->count >= depth_of(d, h, waiting) ||
-        !standing_admits(h->standing, h->count, now) || !dispatch_has_time(d, h, now))
+    if (!is_open(h) || h->count >= depth_of(d, h, waiting) || !standing_admits(h->standing, now) ||
+        !dispatch_has_time(d, h, now))
         return false;
 
     struct task *t = conduct_next(d->conduct, h->standing, !h->count, waiting > 0, now);
     if (!t && !(t = d->ops->next(d->arg)))
         return false;
-    standing_given(h->standing, now);
+    standing_given(h->standing, t, now);
     TAILQ_INSERT_TAIL(&h->tasks, t, entry);
     if (h->count++ < h->lanes)
         d->last_event = now;
@@ -185,9 +185,11 @@ void dispatch_assign(struct dispatch *d, bool all, uint64_t now)
     struct host *h;
 
     conduct_review(d->conduct);
-    if (all)
-        TAILQ_FOREACH (h, &d->all, in_all)
-            feed_soon(d, h);
+    for (h = all ? TAILQ_FIRST(&d->all) : NULL; h; h = TAILQ_NEXT(h, in_all)) {
+        if (is_open(h))
+            conduct_review_trial(d->conduct, h->standing, now);
+        feed_soon(d, h);
+    }
     while ((h = TAILQ_FIRST(&d->hungry))) {
         TAILQ_REMOVE(&d->hungry, h, in_hungry);
         h->hungry = false;

@@ -348,8 +348,8 @@ int farm_run(const struct farm_spec *spec)
     strv_pack(environ, &environment);
     console_open();
     assemble(&f, &environment);
-    catch_signals(&f);
     find_work_force(&f);
+    catch_signals(&f); /* only now, so that they end a wait on the home directory */
     loop_run(f.yard.loop);
 
     int status = final_status(&f);

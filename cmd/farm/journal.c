@@ -12,6 +12,10 @@
 
 #define VERSION_KEY "qtether_journal"
 
+enum {
+    HEAD_MAX = 16384
+};
+
 const char *outcome_name(enum outcome outcome)
 {
     static const char *const names[OUTCOMES] = {"succeeded", "failed", "timed-out", "lost",
@@ -122,28 +126,32 @@ void journal_put_end(struct buf *out, int status)
     finish(out, record);
 }
 
-/* A full disk may have cut the first record of each run so far. */
+/* A full disk may have cut the first record of each run so far, and a crash may have left zeros in
+ * its place. A file with more zeros than that is something else. */
 bool journal_is_one(FILE *file)
 {
     static const char start[] = "{\"" VERSION_KEY "\"";
-    char head[256] = "";
+    char head[HEAD_MAX + 1] = "";
 
     rewind(file);
 
-    size_t size = fread(head, 1, sizeof head - 1, file);
-    const char *line = text_skip_bom(head);
-    bool begun = false;
+    size_t size = fread(head, 1, HEAD_MAX, file);
+    bool begun = memchr(head, 0, size);
 
     rewind(file);
-    for (size_t len; *(line += strspn(line, " \t\r\n")); line += len) {
-        len = strcspn(line, "\r\n");
+    for (size_t i = 0; i < size; i++)
+        head[i] = head[i] ? head[i] : (char)'\n';
+    for (const char *line = text_skip_bom(head); *(line += strspn(line, " \t\r\n"));) {
+        size_t len = strcspn(line, "\r\n");
+
         if (strncmp(line, start, MIN(len, sizeof start - 1)) != 0)
             return false;
         if (len >= sizeof start - 1)
             return true;
         begun = true;
+        line += len;
     }
-    return begun && line == head + size;
+    return begun && size < HEAD_MAX;
 }
 
 int journal_read(FILE *file, void (*visit)(void *arg, const char *event, const json_t *record),

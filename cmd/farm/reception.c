@@ -36,6 +36,8 @@ struct reception {
     struct gate *gate;
     struct buf addresses;
     char *directory, *marker;
+    struct work *unmarking;
+    bool unmarked;
     struct strv known;
     struct lookup *lookups[LOOKUPS_MAX];
 };
@@ -138,6 +140,42 @@ static void mark_directory(struct reception *r)
         close(fd);
 }
 
+/* The thread's own, like a lookup. */
+struct unmarking {
+    struct reception *reception;
+    char *path;
+};
+
+static void unmark(void *arg)
+{
+    unlink(((struct unmarking *)arg)->path);
+}
+
+static void unmarked(void *arg, bool wanted)
+{
+    struct unmarking *u = arg;
+
+    if (wanted) {
+        u->reception->unmarking = NULL;
+        u->reception->unmarked = true;
+    }
+    free(u->path);
+    free(u);
+}
+
+void reception_withdraw(struct reception *r)
+{
+    struct unmarking *u = xcalloc(1, sizeof *u);
+
+    *u = (struct unmarking){r, xstrdup(r->marker)};
+    r->unmarking = loop_offload(r->loop, unmark, unmarked, u);
+}
+
+bool reception_withdrawn(const struct reception *r)
+{
+    return r->unmarked;
+}
+
 struct reception *reception_open(struct loop *loop, const struct settings *s,
                                  const struct reception_ops *ops, void *arg, struct error *err)
 {
@@ -164,8 +202,7 @@ void reception_close(struct reception *r)
     for (size_t i = 0; i < LOOKUPS_MAX; i++)
         if (r->lookups[i])
             work_abandon(r->lookups[i]->work);
-    if (r->marker)
-        unlink(r->marker);
+    work_abandon(r->unmarking);
     gate_close(r->gate);
     key_free(r->key);
     buf_free(&r->addresses);

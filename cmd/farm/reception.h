@@ -17,7 +17,11 @@ struct reception_ops {
 struct reception *reception_open(struct loop *loop, const struct settings *s,
                                  const struct reception_ops *ops, void *arg, struct error *err);
 
-/* Blocks. Accepts NULL. */
+/* Once, before closing: starts to remove the farm's file from the directory. */
+void reception_withdraw(struct reception *r);
+bool reception_withdrawn(const struct reception *r);
+
+/* Accepts NULL. */
 void reception_close(struct reception *r);
 
 /* TAG is on a job that the farm has submitted. */

@@ -47,7 +47,7 @@ struct desk {
     bool one_screen; /* stdout and stderr go to the same place */
     bool output_lost, unsynced, failed, holding;
     char last;
-    uint64_t synced_at;
+    uint64_t sync_at; /* 0 at first: no later record may reach the disk without the first */
     struct error failure;
 
     _Atomic(const char *) busy_with;
@@ -148,7 +148,7 @@ static void take_piece(struct desk *d, const struct piece *p, const char *text)
     if (p->kind == PIECE_PRINT || p->kind == PIECE_DROP) {
         release(d, p, text);
     } else if (p->kind == PIECE_SYNC) {
-        d->synced_at = 0;
+        d->sync_at = 0;
     } else if (d->output_lost && p->task) {
         return;
     } else if (p->kind == PIECE_JOURNAL || p->kind == PIECE_JOBLOG) {
@@ -161,25 +161,30 @@ static void take_piece(struct desk *d, const struct piece *p, const char *text)
     }
 }
 
+static void sync_journal(struct desk *d)
+{
+    struct error err;
+
+    if (fdatasync(d->journal.fd) < 0 && errno != EINVAL) {
+        error_sys(&err, errno, "write to %s", d->journal.name);
+        note_failure(d, &err);
+    }
+    d->sync_at = clock_ms() + SYNC_MS;
+    d->unsynced = false;
+}
+
 static void write_round(void *arg)
 {
     struct desk *d = arg;
     struct piece p;
-    struct error err;
 
     for (size_t at = 0; at < d->round.len; at += sizeof p + p.len) {
         memcpy(&p, d->round.data + at, sizeof p);
         take_piece(d, &p, d->round.data + at + sizeof p);
     }
     write_book(d, &d->journal);
-    if (d->unsynced && clock_ms() >= d->synced_at + SYNC_MS) {
-        if (fdatasync(d->journal.fd) < 0 && errno != EINVAL) {
-            error_sys(&err, errno, "write to %s", d->journal.name);
-            note_failure(d, &err);
-        }
-        d->synced_at = clock_ms();
-        d->unsynced = false;
-    }
+    if (d->unsynced && clock_ms() >= d->sync_at)
+        sync_journal(d);
     write_book(d, &d->joblog);
     d->busy_with = NULL;
 }
@@ -291,7 +296,6 @@ struct scribe *scribe_new(struct loop *loop, struct scribe_file journal, struct 
     d->journal = (struct book){.fd = journal.fd, .name = xasprintf("the journal %s", journal.name)};
     d->joblog = (struct book){.fd = joblog.fd, .name = xasprintf("the job log %s", joblog.name)};
     d->one_screen = io_same_file(STDOUT_FILENO, STDERR_FILENO);
-    d->synced_at = clock_ms();
     *s = (struct scribe){.loop = loop, .desk = d, .wrote = wrote, .arg = arg};
     s->starter = timer_new(loop, start_round, s);
     s->syncer = timer_new(loop, sync_now, s);

@@ -46,6 +46,7 @@ struct lane {
 struct lanes {
     const qt_brief *brief;
     const char *host, *shell;
+    uint64_t (*clock)(void);
     int wake_fd;
 
     pthread_mutex_t lock; /* guards all that follows */
@@ -62,7 +63,7 @@ struct lanes {
 /* Under the lock. It leaves out a suspension, whichever thread is the first to run after it. */
 static uint64_t now_of(struct lanes *l)
 {
-    uint64_t real = clock_ms();
+    uint64_t real = l->clock();
 
     if (real - l->read_at > GAP_MS)
         l->skipped += real - l->read_at - LANES_TICK_MS;
@@ -318,6 +319,9 @@ void lanes_describe(struct lanes *l)
             census.families[census.count++].pid = lane->process.pid;
         }
     }
+    for (const struct queued *q = STAILQ_FIRST(&l->queue); q && census.count < l->count;
+         q = STAILQ_NEXT(q, entry)) /* a free lane is about to take it */
+        doings[census.count++].id = q->run.id;
     pthread_mutex_unlock(&l->lock);
     census_take(&census);
     for (size_t i = 0; i < census.count; i++) {
@@ -351,7 +355,8 @@ struct lanes_needs lanes_tend(struct lanes *l)
     return needs;
 }
 
-struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host)
+struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host,
+                        uint64_t (*clock)(void))
 {
     struct lanes *l = xcalloc(1, sizeof *l);
 
@@ -359,6 +364,7 @@ struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host)
         .brief = brief,
         .host = host,
         .shell = *brief->shell ? brief->shell : command_default_shell(),
+        .clock = clock,
         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .work = PTHREAD_COND_INITIALIZER,
@@ -366,7 +372,7 @@ struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host)
         .lanes = xcalloc(count, sizeof *l->lanes),
         .count = count,
         .due = NEVER,
-        .read_at = clock_ms(),
+        .read_at = clock(),
     };
     STAILQ_INIT(&l->queue);
     io_set_nonblocking(STDOUT_FILENO);

@@ -82,7 +82,7 @@ static void take_brief(struct worker *w, qt_slip *slip)
     setenv("PWD", SLIP(&w->brief).brief.cwd, 1);
     unsetenv("QTETHER_TASK_ID");
     unsetenv("QTETHER_TASK_ATTEMPT");
-    w->lanes = lanes_new(w->count, &SLIP(&w->brief).brief, w->host);
+    w->lanes = lanes_new(w->count, &SLIP(&w->brief).brief, w->host, clock_ms);
     look_at_memory(w);
 }
 

@@ -4,15 +4,16 @@
 
 load farm
 
-# Writes the pids of the host's worker and agent, and waits.
-NOTE="echo \$PPID \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HOST.tmp \$QTETHER_HOST; $GATE"
+# Writes the pids of the host's task and agent, and waits.
+NOTE="echo \$\$ \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HOST.tmp \$QTETHER_HOST; $GATE"
 
 @test "the tasks of a lost host run elsewhere, and the summary does not blame them" {
     repeat 6 "echo begun; $NOTE; echo \$QTETHER_TASK_ID >>ran" >tasks
     start 3 --journal journal tasks
     await 60 test -e local3
-    read -r _ agent <local3
+    read -r task agent <local3
     kill -KILL "$agent"
+    await 60 gone "$task"
     await 60 grep -q 'qtether: local3: agent-died' err
     touch go
     finish
@@ -69,20 +70,21 @@ NOTE="echo \$PPID \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HO
     echo 'touch ran' >tasks
     start 2 --min-free 100000G --stall 1s tasks
     await 60 grep -q '^  local2 takes no tasks: out-of-memory: .* are wanted' err
-    assert_contains "$(<err)" 'local1 gets no new tasks while it is short of memory'
+    await 60 grep -q 'local1 gets no new tasks while it is short of memory' err
     [[ ! -e ran ]]
 }
 
 @test "a silent agent, a stopped task and tasks that are merely long are told apart" {
-    { repeat 3 "echo \$\$ >\$QTETHER_HOST.task; $NOTE" && echo true; } >tasks
+    { repeat 3 "$NOTE" && echo true; } >tasks
     start 3 --stall 1s tasks
     await 60 test -e local1 -a -e local2 -a -e local3
     await 60 grep -q '^  3 running and not blocked; task [1-3] on local[1-3] began' err
     assert_contains "$(<err)" '; 1 waiting, 3 running'
 
-    kill -STOP "$(<local2.task)"
+    read -r task _ <local2
+    kill -STOP "$task"
     await 60 grep -q '^  local2: 1 of 1 tasks stopped by a signal; task [1-3] began .* ago: echo' err
-    kill -CONT "$(<local2.task)"
+    kill -CONT "$task"
     read -r _ stopped <local3
     kill -STOP "$stopped"
     await 60 grep -q '^  local3: the agent is silent' err
@@ -100,7 +102,7 @@ NOTE="echo \$PPID \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HO
     start 1x2 --stall 1s tasks
     await 60 grep -q '^  the farm is stuck writing to stdout' err
     (($(wc -l <ran) < 40))
-    kill -INT "$farm"
+    kill -INT "$started"
     finish
     assert_equal "$status" 130
 }

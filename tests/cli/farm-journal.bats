@@ -27,8 +27,9 @@ successes() {
 @test "after kill -9 the tasks end by themselves, and a resume loses none" {
     { echo "echo \$\$ >pids; $GATE; echo 1" && repeat 999 'echo $QTETHER_TASK_ID >>ran; echo $QTETHER_TASK_ID'; } >tasks
     start 2x2 --journal journal tasks
+    await 60 test -s pids
     await 60 has_lines journal 300
-    kill -KILL "$farm"
+    kill -KILL "$started"
     finish
     await 60 none_runs pids
     successes journal | sort >"done"
@@ -56,13 +57,22 @@ successes() {
     { grep -m1 -B9 '"id":1' whole && head -c 300 /dev/zero; } >journal
     run -0 on 1 --journal journal --resume tasks
     assert_matches "$output" 'journal:[0-9]: a torn record is left out.*2 succeeded, 1 done before'
+    # ... also in place of the first record.
+    for size in 0 9; do
+        { head -c "$size" whole && head -c 300 /dev/zero; } >journal
+        run -0 on 1 --journal journal --resume tasks
+        assert_matches "$output" 'journal:1: a torn record is left out.*: 3 succeeded'
+        run -0 on 1 --journal journal --resume tasks
+        assert_contains "$output" '0 succeeded, 3 done before'
+    done
 }
 
 @test "a journal that cannot grow stops the farm, and a resume finishes it" {
-    repeat 1000 true >tasks
-    run -125 bash -c 'ulimit -f 8; exec timeout 120 qtether farm --local-hosts 2 --journal journal tasks' 3>&-
-    assert_contains "$output" 'write to the journal journal: File too large; no more tasks are started'
-    assert_contains "$output" 'not run'
+    # The last tasks keep the farm from ending before it has tried to write.
+    { repeat 990 true && repeat 10 'until grep -q "File too large" err; do sleep 0.1; done'; } >tasks
+    run -125 bash -c 'ulimit -f 8; exec timeout 120 qtether farm --local-hosts 2 --journal journal tasks 2>err' 3>&-
+    assert_contains "$(<err)" 'write to the journal journal: File too large; no more tasks are started'
+    assert_contains "$(<err)" 'not run'
     run -0 on 2 --journal journal --resume tasks
     assert_each_once <(successes journal) 1000
 }
@@ -107,7 +117,7 @@ END
     await 60 has_lines log 2
     for more in --resume --quiet; do
         run -125 on 1 --journal journal "$more" --joblog log tasks
-        assert_contains "$output" "another farm is running on this journal (pid $farm on "
+        assert_contains "$output" "another farm is running on this journal (pid $started on "
     done
     touch go
     finish
@@ -119,7 +129,9 @@ END
     on 1 --journal journal tasks
     echo '{"qtether_journal":2,"event":"start"}' >later
     printf '{\n  "mine": 1\n}\n' >other.json
-    before=$(cksum tasks journal later other.json)
+    head -c 100000 /dev/zero >image
+    before=$(cksum tasks journal later other.json image)
+    run -125 on 1 --journal image --resume tasks
     run -125 on 1 --journal other.json --resume tasks
     run -125 on 1 --journal journal tasks
     assert_contains "$output" 'journal holds an earlier run: add --resume'
@@ -130,17 +142,19 @@ END
     run -125 on 1 --joblog tasks tasks
     run -125 on 1 --journal journal --resume --joblog journal tasks
     run -2 qtether why --html journal
-    assert_equal "$(cksum tasks journal later other.json)" "$before"
+    assert_equal "$(cksum tasks journal later other.json image)" "$before"
 }
 
 @test "the job log has GNU parallel's columns" {
-    printf '%s\n' 'echo four' 'exit 3' 'kill -USR1 $$' 'sleep 600' >tasks
-    run -3 on 1 --timeout 3s --joblog log tasks
+    printf '%s\n' 'echo four' 'exit 3' 'kill -USR1 $$' >tasks
+    run -3 on 1 --joblog log tasks
+    run -143 on 1 --timeout 1s --joblog late - <<<'sleep 600'
+    tail -n +2 late >>log
     assert_equal "$(head -1 log)" $'Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand'
     assert_equal "$(tail -n +2 log | cut -f1,2,5- | tr '\t' '|')" '1|local1|0|5|0|0|echo four
 2|local1|0|0|3|0|exit 3
 3|local1|0|0|0|10|kill -USR1 $$
-4|local1|0|0|-1|15|sleep 600'
+1|local1|0|0|-1|15|sleep 600'
     assert_matches "$(tail -1 log | cut -f3,4)" $'^[0-9]{10}\\.[0-9]{3}\t +[0-9]+\\.[0-9]{3}$'
 }
 

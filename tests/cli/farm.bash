@@ -1,36 +1,14 @@
 # Helpers for the tests of qtether farm on local hosts.
 
-# shellcheck source=tests/lab/common.bash
-. "$(dirname "${BASH_SOURCE[0]}")/../lab/common.bash"
+# So that a machine that is slow, or short of memory, adds no line to the output.
+VERB=(farm --progress 1h --min-free 0)
 
-setup() {
-    export HOME=$BATS_TEST_TMPDIR
-    cd "$HOME" || return
-}
+# shellcheck source=tests/cli/verb.bash
+. "$(dirname "${BASH_SOURCE[0]}")/verb.bash"
 
 teardown() {
     [[ -z ${stopped-} ]] || kill -CONT "$stopped" 2>/dev/null || true
-    [[ -z ${farm-} ]] || { kill "$farm" && finish; } 2>/dev/null || true
-}
-
-# on HOSTS ARGS...: qtether farm on these local hosts.
-on() {
-    timeout -k 5 120 qtether farm --local-hosts "$@" 3>&-
-}
-
-# start HOSTS ARGS...: the same in the background, with its pid in $farm and its output in files.
-start() {
-    env --default-signal qtether farm --local-hosts "$@" >out 2>err 3>&- &
-    farm=$!
-}
-
-# finish: wait for that farm, and set status.
-# shellcheck disable=SC2034
-finish() {
-    await 90 gone "$farm"
-    wait "$farm" && status=0 || status=$?
-    farm=
-    cat err
+    [[ -z ${started-} ]] || { kill "$started" && finish; } 2>/dev/null || true
 }
 
 # none_runs PID_FILE: whether all those processes are gone.

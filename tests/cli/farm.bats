@@ -48,7 +48,7 @@ load farm
 }
 
 @test "outside a job it uses this machine, and says so" {
-    run -0 qtether farm - <<<'echo here' 3>&-
+    run -0 qtether farm --progress 1h - <<<'echo here' 3>&-
     assert_matches "$output" $'^qtether: not inside a job: running on this machine\nhere\n'
 }
 
@@ -122,6 +122,15 @@ load farm
     assert_contains "$output" 'tasks:1: the line has over 6291456 bytes'
 }
 
+@test "a command that the kernel finds too long fails alone, and costs no host" {
+    ulimit -Ss 4096 # a quarter of which is for arguments
+    words=$(repeat 15000 "$(printf '%099d' 0)" | paste -sd' ')
+    printf '%s\n' "true $words" "true $words;" 'echo next' >tasks
+    run -126 on 1 tasks
+    assert_equal "$(grep -c '^qtether: cannot run /bin/.*sh: Argument list too long$' <<<"$output")" 2
+    assert_matches "$output" $'\nnext\n.*: 1 succeeded, 2 failed$'
+}
+
 @test "an edit of the task file does not reach a running farm" {
     { echo "touch began; $GATE" && repeat 30000 "# $(printf '%0100d' 0)" && echo 'echo old'; } >tasks
     start 1 tasks
@@ -173,7 +182,7 @@ load farm
 
 @test "a reader that goes away ends the farm as it would any filter" {
     repeat 100000 'echo line' >tasks
-    run -0 bash -c 'timeout 120 qtether farm --local-hosts 2 tasks | head -1; echo "${PIPESTATUS[0]}"' 3>&-
+    run -0 bash -c 'timeout 120 qtether farm --progress 1h --local-hosts 2 tasks | head -1; echo "${PIPESTATUS[0]}"' 3>&-
     assert_equal "$output" $'line\n141'
 }
 
@@ -221,7 +230,7 @@ load farm
     repeat 5 'echo begun; sleep 600 & echo $! >>pids; wait' >tasks
     start 2 tasks
     await 60 has_lines pids 2
-    kill -INT "$farm"
+    kill -INT "$started"
     finish
     assert_equal "$status $(<out)" $'130 begun\nbegun'
     assert_contains "$(<err)" '0 succeeded, 2 interrupted, 3 not run'

@@ -92,9 +92,9 @@ odd"
     start 2 sh -c 'trap "touch told.$QTETHER_RANK" USR1; touch up.$QTETHER_RANK
         (trap "" USR1; exec yes) & while :; do wait; done'
     await 60 test -e up.0 -a -e up.1
-    kill -USR1 "$step"
+    kill -USR1 "$started"
     await 60 test -e told.0 -a -e told.1
-    kill -TERM "$step"
+    kill -TERM "$started"
     finish
     assert_equal "$status" 143
 }

@@ -117,17 +117,17 @@ qtether: ranks 0-1,3 on local[1-2]: ended by qtether"
     local count=4 signal
     for signal in USR1 USR2 INT HUP; do
         await 60 has_lines out $count
-        kill -$signal "$step"
+        kill -$signal "$started"
         count=$((count + 4))
     done
     await 60 has_lines out $count
     assert_equal "$(tail -n 16 out | uniq -c | xargs)" "4 USR1 4 USR2 4 INT 4 HUP"
-    stopped() { [[ $(ps -o stat= -p "$step,$(head -n 4 out | paste -sd,)" | grep -c ^T) == "$1" ]]; }
-    kill -TSTP "$step"
+    stopped() { [[ $(ps -o stat= -p "$started,$(head -n 4 out | paste -sd,)" | grep -c ^T) == "$1" ]]; }
+    kill -TSTP "$started"
     await 60 stopped 5
-    kill -CONT "$step"
+    kill -CONT "$started"
     await 60 stopped 0
-    kill -TERM "$step"
+    kill -TERM "$started"
     finish
     assert_equal "$status" 143
     assert_contains "$(<err)" "qtether: ranks 0-3 on local[1-2]: killed by signal 15"
@@ -136,7 +136,7 @@ qtether: ranks 0-1,3 on local[1-2]: ended by qtether"
 @test "ranks do not outlive a qtether run that is killed" {
     start 2 sh -c 'echo $$; exec sleep 600'
     await 60 has_lines out 2
-    kill -KILL "$step"
+    kill -KILL "$started"
     while read -r pid; do
         await 60 gone "$pid"
     done <out

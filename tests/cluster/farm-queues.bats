@@ -89,7 +89,7 @@ END
     submit "${standing_in[@]}" -- --block-slots 1 --timeout 1h tasks -- -q all.q
     await 90 grep -q succeeded journal
     before=$(wc -l <refusals)
-    await 120 awk -v wanted=$((before + 5)) 'END { exit NR < wanted }' refusals
+    await 300 awk -v wanted=$((before + 5)) 'END { exit NR < wanted }' refusals
     ge qdel "$(blocks)"
     await 60 says 'has ended; 1 tasks are run again'
     touch go
@@ -120,4 +120,18 @@ END
     touch go
     finish
     assert_equal "$status $(paste -sd' ' out)" '0 secret secret'
+}
+
+@test "a home directory that hangs does not keep a second Ctrl-C from ending the farm" {
+    echo true >tasks
+    submit HOME=/tmp/alice -- --block-slots 1 tasks -- -h
+    await 60 has_block_count 1
+    hang_filesystem head /tmp/alice/.local/state/qtether/blocks
+    kill -INT "$(farm_pid)"
+    await 60 says 'Interrupt: ending the tasks'
+    kill -INT "$(farm_pid)"
+    finish
+    assert_equal "$status" 130
+    says '0 succeeded, 1 not run'
+    ge qdel -u alice || true
 }

@@ -30,7 +30,11 @@ start() {
 }
 
 @test "10,000 tasks each succeed once, on every host, inside the job's accounting" {
-    repeat 10000 'printenv QTETHER_TASK_ID' >tasks
+    # No host runs ahead before the last is there.
+    {
+        repeat 16 'touch up.$QTETHER_HOST; until set -- up.*; [ $# = 8 ]; do sleep 0.2; done; echo $QTETHER_TASK_ID'
+        repeat 9984 'printenv QTETHER_TASK_ID'
+    } >tasks
     start tether 16 '*' <<<'qtether farm --journal journal tasks'
     ge_wait "$job" 300
     assert_equal "$job_status" 0
@@ -44,9 +48,10 @@ start() {
 
 @test "without hooks, a resume after kill -9 loses no task, also when a host is lost" {
     { repeat 100 'printenv QTETHER_TASK_ID' && repeat 100 "$GATE; echo \$QTETHER_TASK_ID"; } >tasks
+    # With --halt none is sent ahead, so no task that waits can take a slot before a quick one.
     start rr 6 'n1|n2|n3' <<'END'
 hostname >master
-qtether farm --journal journal tasks &
+qtether farm --halt 1 --journal journal tasks &
 until [[ -e kill ]]; do sleep 0.1; done
 kill -KILL $!
 wait
@@ -66,6 +71,22 @@ END
     says ': 100 succeeded, 100 done before'
     says 'lost hosts cut short 2 attempts'
     assert_no_processes
+}
+
+@test "a host that fails every task at once is set aside and named, and its tasks succeed elsewhere" {
+    # Only n2 lacks the program. The others end nothing until it has had its chance to swallow every task.
+    printf '%s\n' '#!/bin/sh' 'until [ "$(grep -c "status 127 on n2" err)" -ge 5 ]; do sleep 0.2; done' \
+        'echo $QTETHER_TASK_ID' >program
+    for host in n1 n3; do lab_on "$host" install -m 755 "$dir/program" /tmp/uneven; done
+    repeat 200 /tmp/uneven >tasks
+    start tether 6 'n1|n2|n3' <<<'qtether farm --journal journal tasks'
+    ge_wait "$job"
+    assert_equal "$job_status" 0
+    assert_each_once out 200
+    says '^qtether: n2 is set aside: it failed [0-9]+ tasks in a row at once'
+    assert_matches "$(<err)" ': 200 succeeded.qtether: set aside: n2$'
+    assert_equal "$(journal 'select(.outcome == "failed") | .host' | sort -u)" n2
+    (($(journal 'select(.outcome == "failed")' | wc -l) < 40))
 }
 
 @test "a hung file system is named, for a task's files, its program and its output" {
@@ -108,7 +129,11 @@ END
 @test "a host that lacks the directory is set aside, and a full disk loses no task" {
     lab_on n7 mount -t tmpfs -o size=8k,mode=1777 none /mnt
     lab_on n7 -u alice mkdir /mnt/work
-    { echo "until [ -e $dir/seen ]; do sleep 0.1; done; echo 1" && repeat 299 'printenv QTETHER_TASK_ID'; } >tasks
+    {
+        echo "until [ -e $dir/seen ]; do sleep 0.1; done; echo 1"
+        repeat 298 'printenv QTETHER_TASK_ID'
+        echo "until grep -q 'No space left' $dir/err; do sleep 0.1; done; echo 300"
+    } >tasks
     job=$(ge_submit -pe tether 2 -masterq all.q@n7 -l 'hostname=n7|n8' <<END
 #!/bin/bash
 cd /mnt/work

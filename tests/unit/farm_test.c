@@ -1,10 +1,17 @@
-/* The dispatcher and its verdicts on hosts, played from seeds on a fake clock; and the spool. */
+/* The dispatcher and its verdicts on hosts, played from seeds on a fake clock; the spool; and the
+ * source of tasks. */
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "cmd/farm/dispatch.h"
+#include "cmd/farm/source.h"
 #include "cmd/farm/spool.h"
 #include "lib/base/clock.h"
+#include "lib/base/io.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -22,8 +29,9 @@ struct world {
     struct host hosts[HOSTS];
     struct conduct *conduct;
     struct dispatch *dispatch;
-    const struct host *broken; /* fails every task at once */
-    unsigned set_aside;
+    bool broken[HOSTS]; /* it fails every task at once */
+    bool faulty;        /* hosts say that they cannot start tasks */
+    unsigned set_aside, taken_back;
 
     struct fate {
         bool bad;
@@ -36,6 +44,11 @@ struct world {
 static unsigned draw(struct world *w, unsigned below)
 {
     return (unsigned)rand_r(&w->seed) % below;
+}
+
+static bool is_broken(const struct world *w, const struct host *h)
+{
+    return w->broken[h - w->hosts];
 }
 
 static struct task *next(void *arg)
@@ -65,7 +78,7 @@ static void give(void *arg, struct host *h, const struct task *t)
     if (w->now + w->options.task_time > h->ends_at)
         ck_abort_msg("task %u is started too late", (unsigned)t->id);
     f->on = h;
-    f->ends_at = w->now + (h == w->broken ? 1 : f->length_ms);
+    f->ends_at = w->now + (is_broken(w, h) ? 1 : f->length_ms);
     f->runs++;
 }
 
@@ -82,14 +95,16 @@ static void set_aside(void *arg, const char *host, unsigned failures, const stru
     struct world *w = arg;
 
     (void)failures, (void)fault;
-    ck_assert_msg(w->broken && !strcmp(host, w->broken->name), "%s is set aside", host);
+    ck_assert_msg(w->faulty || w->broken[*host - 'a'], "%s is set aside", host);
     w->set_aside++;
 }
 
 static void taken_back(void *arg, const char *host)
 {
-    (void)arg;
-    ck_abort_msg("%s is taken back", host);
+    struct world *w = arg;
+
+    ck_assert_msg(w->faulty, "%s is taken back", host);
+    w->taken_back++;
 }
 
 static struct world *world_new(unsigned seed)
@@ -126,10 +141,10 @@ static void finish_tasks(struct world *w, struct host *h)
 {
     for (struct task *t = TAILQ_FIRST(&h->tasks), *after; t; t = after) {
         const struct fate *f = &w->tasks[t->id];
-        qt_result result = {.id = t->id, .status = f->bad || h == w->broken};
+        qt_result result = {.id = t->id, .status = f->bad || is_broken(w, h)};
 
         after = TAILQ_NEXT(t, entry);
-        result.run_us = h == w->broken ? 1000 : f->length_ms * 1000;
+        result.run_us = is_broken(w, h) ? 1000 : f->length_ms * 1000;
         if (w->now >= f->ends_at)
             dispatch_result(w->dispatch, h, &result, w->now);
     }
@@ -189,7 +204,7 @@ START_TEST(a_broken_host_is_set_aside_and_costs_no_task)
     for (unsigned seed = 0; seed < SEEDS; seed++) {
         struct world *w = world_new(seed);
 
-        w->broken = &w->hosts[seed % HOSTS];
+        w->broken[seed % HOSTS] = true;
         w->options.retries = seed % 3;
         play(w, 0);
         ck_assert_msg(w->set_aside == 1 && count_successes(w) == TASKS, "seed %u: %u succeeded",
@@ -199,6 +214,86 @@ START_TEST(a_broken_host_is_set_aside_and_costs_no_task)
                       "seed %u", seed);
         world_free(w);
     }
+}
+END_TEST
+
+START_TEST(one_broken_host_does_not_clear_another)
+{
+    for (unsigned seed = 0; seed < SEEDS; seed++) {
+        struct world *w = world_new(seed);
+
+        w->broken[seed % HOSTS] = w->broken[(seed + 1) % HOSTS] = true;
+        w->options.retries = seed % 3;
+        play(w, 0);
+        ck_assert_msg(count_successes(w) == TASKS && conduct_close(w->conduct) == 0,
+                      "seed %u: %u succeeded", seed, count_successes(w));
+        world_free(w);
+    }
+}
+END_TEST
+
+/* Tasks of an hour, on hosts of 32 lanes that are ready. */
+static struct world *world_of_long_tasks(unsigned seed)
+{
+    struct world *w = world_new(seed);
+
+    for (unsigned i = 1; i <= TASKS; i++)
+        w->tasks[i].length_ms = 3600000;
+    for (unsigned i = 0; i < HOSTS; i++) {
+        w->hosts[i].lanes = 32;
+        dispatch_change(w->dispatch, &w->hosts[i], HOST_READY, w->now);
+    }
+    return w;
+}
+
+static void pass_time(struct world *w, uint64_t ms)
+{
+    for (uint64_t end = w->now + ms; w->now < end; w->now += 10ULL * STEP_MS) {
+        for (unsigned i = 0; i < HOSTS; i++)
+            finish_tasks(w, &w->hosts[i]);
+        dispatch_assign(w->dispatch, true, w->now);
+    }
+}
+
+START_TEST(bad_tasks_among_long_ones_leave_no_lane_idle_for_long)
+{
+    for (unsigned seed = 0; seed < 20; seed++) {
+        struct world *w = world_of_long_tasks(seed);
+
+        w->hosts[0].lanes = 1; /* a witness, which is busy with task 1 */
+        for (unsigned i = HOSTS + 1; i <= TASKS; i++) {
+            w->tasks[i].bad = draw(w, 2);
+            w->tasks[i].length_ms = w->tasks[i].bad ? 1 : w->tasks[i].length_ms;
+        }
+        pass_time(w, 180000);
+        ck_assert_uint_eq(dispatch_load(w->dispatch).running, 1 + 32 * (HOSTS - 1));
+        world_free(w);
+    }
+}
+END_TEST
+
+START_TEST(a_host_whose_fault_has_passed_does_not_wait_for_a_long_task_to_end)
+{
+    struct world *w = world_of_long_tasks(0);
+    struct host *h = &w->hosts[0];
+    struct report fault = {0};
+
+    w->faulty = true;
+    pass_time(w, 1000);
+    while (h->count > (unsigned)_i) {
+        uint64_t id = TAILQ_FIRST(&h->tasks)->id;
+
+        w->tasks[id].on = NULL;
+        dispatch_returned(w->dispatch, h, id, &fault, w->now);
+    }
+    pass_time(w, 9000);
+    ck_assert_uint_eq(h->count, _i);
+    pass_time(w, 9000);
+    ck_assert_uint_eq(h->count, _i + 1);
+    pass_time(w, 9000);
+    ck_assert_uint_eq(h->count, h->lanes);
+    ck_assert(w->set_aside == 1 && w->taken_back == 1);
+    world_free(w);
 }
 END_TEST
 
@@ -217,8 +312,11 @@ START_TEST(bad_tasks_cost_no_host_and_few_are_run_twice)
             bad += w->tasks[i].bad;
         }
         play(w, 0);
-        for (unsigned i = 1; i <= TASKS; i++)
+        for (unsigned i = 1; i <= TASKS; i++) {
             runs += w->tasks[i].runs;
+            if (w->tasks[i].runs > 1U + w->tasks[i].bad)
+                ck_abort_msg("seed %u: task %u ran %u times", seed, i, w->tasks[i].runs);
+        }
         ck_assert_msg(count_successes(w) == TASKS - bad && conduct_close(w->conduct) == (bad > 0) &&
                           conduct_tally(w->conduct)->ended[OUTCOME_FAILED] == bad,
                       "seed %u", seed);
@@ -299,12 +397,64 @@ START_TEST(the_spool_gives_back_what_it_got_and_bounds_its_memory)
 }
 END_TEST
 
+static void stop_loop(void *arg)
+{
+    loop_stop(arg);
+}
+
+/* Tasks that were counted but cannot be read would keep the farm waiting for ever. */
+START_TEST(after_a_read_error_on_the_copy_only_the_tasks_that_were_read_wait)
+{
+    enum {
+        LINES = 400000
+    };
+    static const struct past past;
+    struct loop *loop = loop_new();
+    int unreadable = open("/", O_RDONLY | O_CLOEXEC);
+    int file = memfd_create("tasks", MFD_CLOEXEC);
+    int next_fds[] = {dup(file), dup(file)}; /* for the source's file, and its copy */
+    struct buf text = {0};
+    struct error err;
+    char path[32];
+
+    for (unsigned i = 0; i < LINES; i++)
+        buf_add(&text, "true x\n", 7);
+    ck_assert_int_eq(io_write_all(file, text.data, text.len), 0);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    close(next_fds[0]);
+    close(next_fds[1]);
+
+    struct source *s = source_open(path, &past, false, &err);
+    const struct source_state *state = source_state(s);
+    ck_assert_uint_eq(state->waiting, LINES);
+    source_start(s, loop, stop_loop, loop);
+    loop_run(loop);
+    dup2(unreadable, next_fds[1]);
+    while (!state->failure)
+        loop_run(loop);
+    ck_assert_int_eq(state->failure->errnum, EISDIR);
+    ck_assert(state->waiting > 0 && state->waiting < LINES);
+    for (struct task *t; (t = source_next(s)); free(t))
+        if (strcmp(t->command, "true x") != 0)
+            ck_abort_msg("a part of a line is a task: %s", t->command);
+    ck_assert_uint_eq(state->waiting, 0);
+    source_free(s);
+    loop_free(loop);
+    buf_free(&text);
+}
+END_TEST
+
 SUITE(farm)
 {
     tcase_add_test(tc, each_task_succeeds_once_when_hosts_are_lost);
     tcase_add_test(tc, a_broken_host_is_set_aside_and_costs_no_task);
+    tcase_add_test(tc, one_broken_host_does_not_clear_another);
+    tcase_add_test(tc, bad_tasks_among_long_ones_leave_no_lane_idle_for_long);
+    tcase_add_loop_test(tc, a_host_whose_fault_has_passed_does_not_wait_for_a_long_task_to_end, 0,
+                        2);
     tcase_add_test(tc, bad_tasks_cost_no_host_and_few_are_run_twice);
     tcase_add_test(tc, no_task_starts_in_a_block_that_would_end_first);
     tcase_add_test(tc, without_a_task_time_it_is_learnt_and_not_taken_from_the_timeout);
     tcase_add_test(tc, the_spool_gives_back_what_it_got_and_bounds_its_memory);
+    tcase_add_test(tc, after_a_read_error_on_the_copy_only_the_tasks_that_were_read_wait);
 }

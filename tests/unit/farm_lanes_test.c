@@ -1,0 +1,145 @@
+/* A worker's lanes with real tasks, on a clock that moves only when a test says so. */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/base/io.h"
+#include "plugin/farm/lanes.h"
+#include "tests/unit/unit.h"
+
+enum {
+    TIMEOUT_MS = 60000,
+    STEP_MS = 1000,
+    HOUR_MS = 3600000
+};
+
+static _Atomic uint64_t now = 1;
+static qt_brief brief = {.shell = "", .timeout_ms = TIMEOUT_MS};
+static struct lanes *lanes;
+static struct buf heard;
+static int slips;
+
+static uint64_t read_clock(void)
+{
+    return now;
+}
+
+static void add(uint64_t id, const char *command)
+{
+    lanes_add(lanes, &(qt_run){id, 1, xstrdup(command), xstrdup(""), xstrdup("")});
+}
+
+/* The suite's time limit is the deadline. */
+static void await_file(const char *name)
+{
+    while (unlink(name) < 0)
+        poll(NULL, 0, 5);
+}
+
+static qt_slip hear(qt_slip_type type)
+{
+    qt_slip slip;
+
+    while (wire_take_slip(&heard, &slip) == WIRE_MORE)
+        ck_assert_int_gt(io_read_some(slips, &heard, 4096), 0);
+    ck_assert_int_eq(slip.errand.type, type);
+    return slip;
+}
+
+static void hear_result(uint64_t id, qt_ending ending)
+{
+    qt_slip slip = hear(QT_RESULT);
+
+    ck_assert_uint_eq(SLIP(&slip).result.id, id);
+    ck_assert_int_eq(SLIP(&slip).result.ending, ending);
+}
+
+static bool is_silent(void)
+{
+    return !heard.len && !poll(&(struct pollfd){.fd = slips, .events = POLLIN}, 1, 0);
+}
+
+/* One lane, in which task 1 runs until start_second(). */
+static void begin(void)
+{
+    sigset_t all;
+    int ends[2];
+
+    brief.cwd = xasprintf("%s/qtether-lanes.XXXXXX", io_temp_directory());
+    ck_assert(mkdtemp(brief.cwd) && chdir(brief.cwd) == 0);
+    ck_assert(pipe2(ends, O_CLOEXEC) == 0 && dup2(ends[1], STDOUT_FILENO) == STDOUT_FILENO);
+    slips = ends[0];
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    lanes = lanes_new(1, &brief, "n1", read_clock);
+    add(1, ": >first; until [ -e go ]; do sleep 0.01; done; rm go");
+    await_file("first");
+    add(2, ": >second; exec sleep 600");
+}
+
+static void start_second(void)
+{
+    close(open("go", O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    await_file("second");
+}
+
+static void end(void)
+{
+    while (lanes_tend(lanes).busy)
+        poll(NULL, 0, 5);
+    lanes_free(lanes);
+    ck_assert(is_silent());
+    ck_assert_int_eq(rmdir(brief.cwd), 0);
+    free(brief.cwd);
+    buf_free(&heard);
+}
+
+/* The first to run after it is the main thread (_i = 0) or a lane's. */
+START_TEST(a_suspension_counts_against_no_time_limit)
+{
+    begin();
+    now += HOUR_MS;
+    if (_i == 0)
+        lanes_tend(lanes);
+    start_second();
+    for (unsigned ms = STEP_MS; ms < TIMEOUT_MS; ms += STEP_MS) {
+        now += STEP_MS;
+        lanes_tend(lanes);
+    }
+    hear_result(1, QT_BY_ITSELF);
+    lanes_describe(lanes);
+
+    qt_slip slip = hear(QT_DOINGS);
+    ck_assert_uint_eq(SLIP(&slip).doings.doings_len, 1);
+    ck_assert_uint_eq(SLIP(&slip).doings.doings_val->age_ms, TIMEOUT_MS - STEP_MS);
+    wire_free_slip(&slip);
+    now += STEP_MS;
+    lanes_tend(lanes);
+    hear_result(2, QT_BY_TIMEOUT);
+    end();
+}
+END_TEST
+
+/* What it cuts short is left unanswered, and so is lost and run again. */
+START_TEST(a_worker_that_must_end_first_sends_the_results_that_it_holds)
+{
+    begin();
+    for (uint64_t id = 3; id <= 6; id++)
+        add(id, "true");
+    start_second();
+    ck_assert(is_silent());
+    lanes_stop(lanes, true);
+    ck_assert(!is_silent());
+    hear_result(1, QT_BY_ITSELF);
+    end();
+}
+END_TEST
+
+SUITE(farm_lanes)
+{
+    tcase_add_loop_test(tc, a_suspension_counts_against_no_time_limit, 0, 2);
+    tcase_add_test(tc, a_worker_that_must_end_first_sends_the_results_that_it_holds);
+}
