@@ -10,6 +10,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "lib/base/lookup.h"
 #include "lib/base/mem.h"
 #include "lib/base/strv.h"
 
@@ -111,29 +112,20 @@ static int try_file(struct berth *b, const char *path)
 static int execute(struct berth *b)
 {
     const char *name = b->spawn.argv[0];
-    char path[PATH_MAX + NAME_MAX + 2];
+    char path[PATH_MAX];
+    int errnum = ENOENT;
     bool denied = false;
 
     if (!b->search_path)
         return try_file(b, name);
-    for (const char *at = b->search_path;; at++) {
-        size_t len = 0;
-
-        for (; *at && *at != ':'; at++)
-            if (len < PATH_MAX)
-                path[len++] = *at;
-        if (len)
-            path[len++] = '/';
-        memcpy(path + len, name, strlen(name) + 1);
-
-        int errnum = len > PATH_MAX ? ENOENT : try_file(b, path);
+    for (const char *rest = b->search_path; lookup_next(&rest, name, path);) {
+        errnum = try_file(b, path);
         denied |= errnum == EACCES;
         if (errnum != EACCES && errnum != ENOENT && errnum != ENOTDIR && errnum != ESTALE &&
             errnum != ENODEV && errnum != ETIMEDOUT)
             return errnum;
-        if (!*at)
-            return denied ? EACCES : errnum;
     }
+    return denied ? EACCES : errnum;
 }
 
 static int run_child(void *arg)

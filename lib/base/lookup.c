@@ -8,6 +8,23 @@
 
 #include "lib/base/mem.h"
 
+bool lookup_next(const char **rest, const char *name, char path[PATH_MAX])
+{
+    size_t name_size = strlen(name) + 1;
+
+    while (*rest) {
+        const char *directory = *rest;
+        size_t len = strcspn(directory, ":");
+
+        *rest = directory[len] ? directory + len + 1 : NULL;
+        if (len + 1 + name_size <= PATH_MAX) {
+            memcpy(mempcpy(mempcpy(path, directory, len), "/", len > 0), name, name_size);
+            return true;
+        }
+    }
+    return false;
+}
+
 static int obstacle(const char *path)
 {
     struct stat st;
@@ -19,25 +36,21 @@ static int obstacle(const char *path)
 
 char *lookup_program(const char *name, const char *search_path)
 {
+    const char *rest = search_path ? search_path : "/bin:/usr/bin";
+    char path[PATH_MAX];
     int errnum = ENOENT;
 
     if (strchr(name, '/')) {
         errno = obstacle(name);
         return errno ? NULL : xstrdup(name);
     }
-    for (const char *at = search_path ? search_path : "/bin:/usr/bin"; *name; at++) {
-        int len = (int)strcspn(at, ":");
-        char *path = xasprintf("%.*s%s%s", len, at, len ? "/" : "./", name);
+    while (*name && lookup_next(&rest, name, path)) {
         int found = obstacle(path);
 
         if (!found)
-            return path;
-        free(path);
+            return xasprintf("%s%s", strchr(path, '/') ? "" : "./", path);
         if (found == EACCES)
             errnum = EACCES;
-        at += len;
-        if (!*at)
-            break;
     }
     errno = errnum;
     return NULL;

@@ -1,6 +1,14 @@
-/* Finding a program as execvp() would. It may block. */
+/* Finding a program as execvp() would. */
 #pragma once
 
+#include <limits.h>
+#include <stdbool.h>
+
+/* Sets PATH to the next place for NAME in the search path *REST, and moves that on. An empty entry
+ * gives NAME itself, and a place that is too long is passed over. Returns false after the last.
+ * It neither blocks nor sets errno, so a child that shares our memory may call it. */
+bool lookup_next(const char **rest, const char *name, char path[PATH_MAX]);
+
 /* Looks for NAME in SEARCH_PATH, which may be NULL, unless it holds a '/'. Returns a path for the
- * caller to free, or NULL with errno. */
+ * caller to free, or NULL with errno. It may block. */
 char *lookup_program(const char *name, const char *search_path);

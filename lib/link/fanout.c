@@ -2,14 +2,13 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/base/io.h"
 #include "lib/base/paths.h"
+#include "lib/link/feed.h"
 
 enum {
-    WINDOW = 256 << 10,
-    COMPLAINT_MAX = 600
+    WINDOW = 256 << 10
 };
 
 struct member {
@@ -18,9 +17,8 @@ struct member {
 
     /* The rest is used in the head of a branch. */
     unsigned size;
-    bool started, ended, input_ended;
-    size_t credit;
-    struct buf down, up, complaint;
+    bool ended;
+    struct feed feed;
 };
 
 struct fanout {
@@ -63,12 +61,17 @@ static struct member *find_head(const struct fanout *f, struct member *m)
     return m;
 }
 
+static unsigned tag_of(const struct fanout *f, const struct member *head)
+{
+    return f->first_tag + (unsigned)(head - f->members);
+}
+
 static void send_to(struct fanout *f, const struct member *head, qt_msg *msg)
 {
     struct error err;
 
     msg->node = head->is.node;
-    msg->tag = f->first_tag + (unsigned)(head - f->members);
+    msg->tag = tag_of(f, head);
     client_send(f->client, msg, &err); /* a lost connection shows when the client next reads */
 }
 
@@ -106,7 +109,7 @@ static void brief_relay(struct fanout *f, struct member *head, const qt_branches
     CONTENT(&parcel).branches = *branches;
     CONTENT(&parcel).branches.members.members_len = count;
     CONTENT(&parcel).branches.members.members_val = below;
-    wire_put_parcel(&head->down, &parcel);
+    wire_put_parcel(&head->feed.down, &parcel);
     free(below);
 }
 
@@ -146,9 +149,7 @@ void fanout_destroy(struct fanout *f)
         return;
     for (unsigned i = 0; i < f->count; i++) {
         free(f->members[i].is.host);
-        buf_free(&f->members[i].down);
-        buf_free(&f->members[i].up);
-        buf_free(&f->members[i].complaint);
+        feed_free(&f->members[i].feed);
     }
     free(f->members);
     free(f->heads);
@@ -157,30 +158,15 @@ void fanout_destroy(struct fanout *f)
 
 static void feed(struct fanout *f, struct member *head)
 {
-    qt_msg msg = {.body.type = QT_INPUT};
-
-    if (!head->started || head->ended)
-        return;
-    while (head->down.len && head->credit) {
-        size_t len = MIN(MIN(head->down.len, head->credit), QT_DATA_MAX);
-
-        BODY(&msg).input = (qt_data){(u_int)len, head->down.data};
-        send_to(f, head, &msg);
-        buf_drop(&head->down, len);
-        head->credit -= len;
-    }
-    if (f->closed && !head->down.len && !head->input_ended) {
-        BODY(&msg).input = (qt_data){0};
-        send_to(f, head, &msg);
-        head->input_ended = true;
-    }
+    if (!head->ended)
+        feed_send(&head->feed, f->client, head->is.node, tag_of(f, head), f->closed);
 }
 
 static void queue(struct fanout *f, struct member *head, const qt_parcel *parcel)
 {
     if (head->ended || f->closed)
         return;
-    wire_put_parcel(&head->down, parcel);
+    wire_put_parcel(&head->feed.down, parcel);
     feed(f, head);
 }
 
@@ -199,7 +185,7 @@ size_t fanout_backlog(const struct fanout *f)
     size_t most = 0;
 
     for (unsigned i = 0; i < f->head_count; i++)
-        most = MAX(most, f->members[f->heads[i]].down.len);
+        most = MAX(most, f->members[f->heads[i]].feed.down.len);
     return most;
 }
 
@@ -224,7 +210,7 @@ static void end_branch(struct fanout *f, struct member *head, const qt_report *r
 
     head->ended = true;
     f->running--;
-    buf_free(&head->down);
+    buf_free(&head->feed.down);
     if (!report)
         return;
     CONTENT(&trouble).report = *report;
@@ -240,7 +226,7 @@ static void break_branch(struct fanout *f, struct member *head, const char *what
     struct report r;
 
     report_init(&r, CAUSE_UNKNOWN, head->is.host, "qtether's helper for this step %s%s%s", what,
-                head->complaint.len ? ": " : "", buf_str(&head->complaint));
+                head->feed.complaint.len ? ": " : "", buf_str(&head->feed.complaint));
     r.task = TASK_UNKNOWN;
 
     qt_report report = wire_from_report(&r);
@@ -268,13 +254,7 @@ static void on_output(struct fanout *f, struct member *head, const qt_output *ou
 
     BODY(&credit).credit = output->data.qt_data_len;
     send_to(f, head, &credit);
-    if (output->stream == STDERR_FILENO) {
-        buf_add(&head->complaint, output->data.qt_data_val, output->data.qt_data_len);
-        buf_drop(&head->complaint, head->complaint.len - MIN(head->complaint.len, COMPLAINT_MAX));
-        return;
-    }
-    buf_add(&head->up, output->data.qt_data_val, output->data.qt_data_len);
-    while ((result = wire_take_parcel(&head->up, &parcel)) == WIRE_OK) {
+    while ((result = wire_take_parcel(&head->feed.up, &parcel)) == WIRE_OK) {
         if (find_member(f, parcel.node))
             f->arrived(f->arg, &parcel);
         wire_free_parcel(&parcel);
@@ -290,13 +270,13 @@ void fanout_handle(struct fanout *f, const qt_msg *msg)
 
     if (!head || !head->size || head->ended)
         return;
-    if (type != QT_HOST_LOST && msg->tag != f->first_tag + (unsigned)(head - f->members))
+    if (type != QT_HOST_LOST && msg->tag != tag_of(f, head))
         return;
     if (type == QT_STARTED || type == QT_CREDIT) {
-        head->started = true;
-        head->credit += type == QT_STARTED ? BODY(msg).started.credit : BODY(msg).credit;
+        feed_take(&head->feed, msg);
         feed(f, head);
     } else if (type == QT_OUTPUT) {
+        feed_take(&head->feed, msg);
         on_output(f, head, &BODY(msg).output);
     } else if (type == QT_EXITED) {
         on_exited(f, head, &BODY(msg).exited);

@@ -7,11 +7,8 @@
 
 #include "lib/base/paths.h"
 #include "lib/base/proc.h"
+#include "lib/base/shell.h"
 #include "plugin/agent/scheduler.h"
-
-enum {
-    ARGUMENT_MAX = 131071
-}; /* the kernel's, for one argument */
 
 static const char *const host_variables[] = {
     "HOST",
@@ -104,18 +101,6 @@ void account_free(struct account *a)
     strv_free(&a->env);
 }
 
-/* Words that do not fit one argument are passed as they are, for the shell to join. */
-static void add_long_command(const char *shell, char *const *words, struct strv *argv)
-{
-    size_t len = strlen(shell);
-
-    if (len >= 3 && !strcmp(shell + len - 3, "csh"))
-        strv_add(argv, "eval $argv:q");
-    else
-        strv_add_all(argv, (char *[]){"eval 'set --;' \"$@\"", (char *)shell, NULL});
-    strv_add_all(argv, words);
-}
-
 void account_command(const struct account *a, const qt_launch *launch, struct strv *argv)
 {
     struct strv words = {0};
@@ -126,15 +111,12 @@ void account_command(const struct account *a, const qt_launch *launch, struct st
         return;
     }
     strv_unpack(&words, launch->argv.qt_words_val, launch->argv.qt_words_len);
-    strv_add(argv, a->shell);
     for (size_t i = 0; i < words.count; i++)
         buf_printf(&joined, "%s%s", i ? " " : "", words.v[i]);
-    if (words.count) /* otherwise the shell reads its input, as with ssh */
-        strv_add(argv, "-c");
-    if (joined.len > ARGUMENT_MAX)
-        add_long_command(a->shell, words.v, argv);
-    else if (words.count)
-        strv_add(argv, buf_str(&joined));
+    if (words.count)
+        shell_command(argv, a->shell, buf_str(&joined));
+    else /* it reads its input, as with ssh */
+        strv_add(argv, a->shell);
     strv_free(&words);
     buf_free(&joined);
 }

@@ -5,9 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    ARGUMENT_MAX = 131071 /* the kernel's, for one argument */
-};
+#include "lib/base/shell.h"
 
 const char *command_default_shell(void)
 {
@@ -38,37 +36,18 @@ static bool shell_has_its_own(const char *word)
     return strchr(word, '=') || getenv(function);
 }
 
-/* The pieces are passed as they are, for the shell to join. */
-static void add_long_line(struct strv *argv, const char *line, size_t len, const char *shell)
-{
-    struct buf script = {0};
-
-    buf_printf(&script, "eval \"set --;");
-    for (size_t i = 1; (i - 1) * ARGUMENT_MAX < len; i++)
-        buf_printf(&script, "${%zu}", i);
-    buf_printf(&script, "\"");
-    strv_add(argv, buf_str(&script));
-    strv_add(argv, shell);
-    for (size_t at = 0; at < len; at += ARGUMENT_MAX)
-        strv_addf(argv, "%.*s", ARGUMENT_MAX, line + at);
-    buf_free(&script);
-}
-
 void command_make(struct command *c, const char *line, const char *shell, bool always)
 {
-    size_t len = strlen(line);
+    /* The space keeps it from being taken for an option. */
+    char *spaced = *line == '-' || *line == '+' ? xasprintf(" %s", line) : NULL;
 
     *c = (struct command){0};
     if (!always && has_only_plain_characters(line))
         strv_split(&c->plain, line, " \t");
     if (c->plain.count && shell_has_its_own(c->plain.v[0]))
         strv_free(&c->plain);
-    strv_add(&c->shelled, shell);
-    strv_add(&c->shelled, "-c");
-    if (len > ARGUMENT_MAX)
-        add_long_line(&c->shelled, line, len, shell);
-    else /* the space keeps it from being taken for an option */
-        strv_addf(&c->shelled, "%s%s", *line == '-' || *line == '+' ? " " : "", line);
+    shell_command(&c->shelled, shell, spaced ? spaced : line);
+    free(spaced);
 }
 
 void command_free(struct command *c)

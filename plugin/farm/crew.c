@@ -3,13 +3,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "lib/base/paths.h"
+#include "lib/link/feed.h"
 
 enum {
     WINDOW = 256 * 1024,
-    COMPLAINT_MAX = 600,
     RESTARTS_MAX = 16,    /* in a row, with no result in between */
     TRY_AGAIN_MS = 30000, /* for a host that did not come up */
 };
@@ -18,14 +17,9 @@ struct hand {
     struct crew *crew;
     unsigned node, life, restarts;
     const qt_host *host;
-    enum {
-        HAND_OFF,
-        HAND_LAUNCHED,
-        HAND_RUNNING
-    } state;
-    bool input_ended;
-    size_t credit, owed;
-    struct buf down, up, complaint;
+    bool launched;
+    struct feed feed;
+    size_t owed;
     struct timer *feeder, *again;
 };
 
@@ -67,8 +61,8 @@ static void launch(void *arg)
     buf_printf(&argv, "%s%c%s%c%u%c", PATH_WORKER, 0, h->host->name, 0,
                MIN(h->host->slots / crew->slots_each, QT_TASKS_MAX), 0);
     h->life++;
-    h->state = HAND_LAUNCHED;
-    buf_add(&h->down, crew->brief.data, crew->brief.len);
+    h->launched = true;
+    buf_add(&h->feed.down, crew->brief.data, crew->brief.len);
     send_to(h, (qt_body){QT_LAUNCH,
                          {.launch = {.argv = wire_words(&argv),
                                      .environment = wire_words(&crew->environment),
@@ -83,18 +77,8 @@ static void feed(void *arg)
 {
     struct hand *h = arg;
 
-    if (h->state != HAND_RUNNING || h->input_ended)
-        return;
-    while (h->down.len && h->credit) {
-        size_t len = MIN(MIN(h->down.len, h->credit), QT_DATA_MAX);
-
-        send_to(h, (qt_body){QT_INPUT, {.input = {(u_int)len, h->down.data}}});
-        buf_drop(&h->down, len);
-        h->credit -= len;
-    }
-    h->input_ended = h->crew->dismissed;
-    if (h->input_ended)
-        send_to(h, (qt_body){.type = QT_INPUT});
+    feed_send(&h->feed, h->crew->client, h->node, h->life, h->crew->dismissed);
+    timer_soon(h->crew->flusher);
 }
 
 static void finish(struct crew *crew)
@@ -106,12 +90,10 @@ static void finish(struct crew *crew)
 
 static void clear(struct hand *h)
 {
-    h->crew->running -= h->state == HAND_RUNNING;
-    h->state = HAND_OFF;
-    h->credit = h->owed = 0;
-    buf_free(&h->down);
-    buf_free(&h->up);
-    buf_free(&h->complaint);
+    h->crew->running -= h->feed.started;
+    h->launched = false;
+    h->owed = 0;
+    feed_free(&h->feed);
 }
 
 /* AGAIN_MS is NEVER for a host that is given up. */
@@ -134,8 +116,8 @@ static void on_exited(struct hand *h, const qt_exited *exited)
 
     report_init(&r, CAUSE_AGENT_DIED, h->host->name, "the farm's worker %s %u%s%s",
                 exited->signal ? "was killed by signal" : "exited with status",
-                exited->signal ? exited->signal : exited->status, h->complaint.len ? ": " : "",
-                buf_str(&h->complaint));
+                exited->signal ? exited->signal : exited->status, h->feed.complaint.len ? ": " : "",
+                buf_str(&h->feed.complaint));
     r.task = TASK_UNKNOWN;
 
     qt_report report = exited->report ? *exited->report : wire_from_report(&r);
@@ -159,13 +141,10 @@ static void repay(struct hand *h)
 
 static void on_output(struct hand *h, const qt_output *output)
 {
-    struct buf *to = output->stream == STDERR_FILENO ? &h->complaint : &h->up;
     enum wire_result result;
     qt_slip slip;
 
-    buf_add(to, output->data.qt_data_val, output->data.qt_data_len);
-    buf_drop(&h->complaint, h->complaint.len - MIN(h->complaint.len, COMPLAINT_MAX));
-    while ((result = wire_take_slip(&h->up, &slip)) == WIRE_OK) {
+    while ((result = wire_take_slip(&h->feed.up, &slip)) == WIRE_OK) {
         slip.node = h->node;
         slip.life = h->life;
         h->restarts = slip.errand.type == QT_RESULT ? 0 : h->restarts;
@@ -173,8 +152,8 @@ static void on_output(struct hand *h, const qt_output *output)
         wire_free_slip(&slip);
     }
     if (result == WIRE_BAD) { /* such as a preloaded library's greeting */
-        buf_printf(&h->complaint, " (it wrote what is not our protocol)");
-        buf_free(&h->up);
+        buf_printf(&h->feed.complaint, " (it wrote what is not our protocol)");
+        buf_free(&h->feed.up);
         send_to(h, (qt_body){QT_SIGNAL, {.signal = SIGTERM}});
     }
     h->owed += output->data.qt_data_len;
@@ -189,14 +168,14 @@ static void take(struct hand *h, const qt_msg *msg)
         lose(h, &BODY(msg).report, NEVER);
     } else if (type == QT_NOTICE) {
         report_up(h, QT_WARNING, &BODY(msg).report);
-    } else if (h->state == HAND_OFF || msg->tag != h->life) {
+    } else if (!h->launched || msg->tag != h->life) {
         return;
     } else if (type == QT_STARTED || type == QT_CREDIT) {
-        h->crew->running += h->state != HAND_RUNNING;
-        h->state = HAND_RUNNING;
-        h->credit += type == QT_STARTED ? BODY(msg).started.credit : BODY(msg).credit;
+        h->crew->running += !h->feed.started;
+        feed_take(&h->feed, msg);
         feed(h);
     } else if (type == QT_OUTPUT) {
+        feed_take(&h->feed, msg);
         on_output(h, &BODY(msg).output);
     } else if (type == QT_EXITED) {
         on_exited(h, &BODY(msg).exited);
@@ -267,8 +246,8 @@ void crew_send(struct crew *crew, const qt_slip *slip)
         return;
     if (slip->errand.type == QT_BRIEF && !crew->brief.len) {
         take_brief(crew, slip);
-    } else if (h && h->state != HAND_OFF && h->life == slip->life) {
-        wire_put_slip(&h->down, slip);
+    } else if (h && h->launched && h->life == slip->life) {
+        wire_put_slip(&h->feed.down, slip);
         timer_soon(h->feeder);
     }
 }
@@ -288,7 +267,7 @@ void crew_dismiss(struct crew *crew)
     crew_resume(crew);
     for (struct hand *h = crew->hands; h < crew->hands + crew->count; h++) {
         timer_at(h->again, NEVER);
-        buf_free(&h->down);
+        buf_free(&h->feed.down);
         feed(h);
     }
     if (!crew->running)

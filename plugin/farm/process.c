@@ -17,6 +17,7 @@
 #include "lib/base/error.h"
 #include "lib/base/fdlimit.h"
 #include "lib/base/io.h"
+#include "lib/base/lookup.h"
 #include "plugin/agent/shortage.h"
 #include "plugin/farm/command.h"
 
@@ -74,26 +75,16 @@ static void redirect(struct child *c, const char *path, int to)
 /* Unlike execvp(), it leaves a script without #! to the shell that the user chose. */
 static void try_program(const struct child *c, char *const *argv)
 {
-    size_t name_len = strlen(argv[0]);
     char path[PATH_MAX];
 
     if (strchr(argv[0], '/')) {
         execve(argv[0], argv, c->env);
         return;
     }
-    for (const char *at = c->search_path;; at++) {
-        size_t len = strcspn(at, ":");
-
-        if (len + name_len + 2 <= sizeof path) {
-            char *end = mempcpy(mempcpy(path, at, len), "/", len > 0);
-
-            memcpy(end, argv[0], name_len + 1);
-            execve(path, argv, c->env);
-            if (errno == ENOEXEC || errno == E2BIG)
-                return;
-        }
-        at += len;
-        if (!*at)
+    errno = ENOENT;
+    for (const char *rest = c->search_path; lookup_next(&rest, argv[0], path);) {
+        execve(path, argv, c->env);
+        if (errno == ENOEXEC || errno == E2BIG)
             return;
     }
 }

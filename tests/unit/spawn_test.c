@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/base/io.h"
+#include "lib/base/shell.h"
 #include "lib/base/spawn.h"
 #include "tests/unit/unit.h"
 
@@ -156,8 +157,31 @@ START_TEST(the_words_may_change_as_soon_as_spawn_returns)
 }
 END_TEST
 
+/* Wherever the cut falls: in a run of spaces, in a character, and before what looks like an option.
+ */
+START_TEST(a_shell_gets_a_line_whole_that_is_too_long_for_one_argument)
+{
+    static const char *const shells[] = {"/bin/sh", "/bin/bash", "/bin/tcsh"};
+    static const char tail[] = "a  -\xc3\xa9*$b";
+
+    for (size_t cut = 0; access(shells[_i], X_OK) == 0 && cut < sizeof tail; cut++) {
+        char *line = xasprintf("%*s'%s'", 131070 - (int)cut, "/bin/echo -n ", tail);
+        struct strv argv = {0};
+
+        shell_command(&argv, shells[_i], line);
+
+        struct child c = start(
+            (struct spawn){.argv = argv.v, .env = (char *[]){"LANG=C.UTF-8", "HOME=/", NULL}});
+        ck_assert_int_eq(finish(&c, tail), 0);
+        strv_free(&argv);
+        free(line);
+    }
+}
+END_TEST
+
 SUITE(spawn)
 {
+    tcase_add_loop_test(tc, a_shell_gets_a_line_whole_that_is_too_long_for_one_argument, 0, 3);
     tcase_add_loop_test(tc, a_child_starts_as_it_was_told_to, 0, 2);
     tcase_add_loop_test(tc, a_failure_names_its_step_and_leaves_our_errno_alone, 0, 2);
     tcase_add_loop_test(tc, a_program_is_looked_up_in_the_path_of_its_own_environment, 0, 2);
