@@ -326,6 +326,31 @@ START_TEST(bad_tasks_cost_no_host_and_few_are_run_twice)
 }
 END_TEST
 
+static void end_at_once(struct world *w, unsigned host, struct task *t, enum outcome outcome)
+{
+    conduct_ended(w->conduct, w->hosts[host].standing, t, (struct ending){.outcome = outcome}, 0);
+}
+
+START_TEST(a_probe_that_has_failed_is_not_run_a_third_time)
+{
+    struct world *w = world_new(0);
+    struct standing *witness = w->hosts[1].standing;
+
+    for (unsigned i = 0; i < 5; i++)
+        end_at_once(w, 0, next(w), OUTCOME_FAILED);
+    end_at_once(w, 1, next(w), OUTCOME_SUCCEEDED);
+
+    struct task *probe = conduct_next(w->conduct, witness, true, false, 0);
+    ck_assert(probe && probe->id == 1);
+    end_at_once(w, 1, probe, OUTCOME_FAILED);
+    w->faulty = true;
+    conduct_returned(w->conduct, witness, next(w), &(struct report){0}, 0);
+    ck_assert_uint_eq(conduct_tally(w->conduct)->again, 1);
+    ck_assert_uint_eq(conduct_tally(w->conduct)->ended[OUTCOME_FAILED], 5);
+    world_free(w);
+}
+END_TEST
+
 START_TEST(no_task_starts_in_a_block_that_would_end_first)
 {
     struct world *w = world_new(2);
@@ -397,28 +422,38 @@ START_TEST(the_spool_gives_back_what_it_got_and_bounds_its_memory)
 }
 END_TEST
 
-static void stop_loop(void *arg)
+struct spoiler {
+    struct loop *loop;
+    int copy, unreadable;
+};
+
+/* After the first piece, long before the source has read as far ahead as it may. */
+static void spoil_copy(void *arg)
 {
-    loop_stop(arg);
+    const struct spoiler *s = arg;
+
+    dup2(s->unreadable, s->copy);
+    loop_stop(s->loop);
 }
 
 /* Tasks that were counted but cannot be read would keep the farm waiting for ever. */
 START_TEST(after_a_read_error_on_the_copy_only_the_tasks_that_were_read_wait)
 {
     enum {
-        LINES = 400000
+        LINES = 20000
     };
     static const struct past past;
     struct loop *loop = loop_new();
-    int unreadable = open("/", O_RDONLY | O_CLOEXEC);
     int file = memfd_create("tasks", MFD_CLOEXEC);
     int next_fds[] = {dup(file), dup(file)}; /* for the source's file, and its copy */
+    struct spoiler spoiler = {loop, next_fds[1], open("/", O_RDONLY | O_CLOEXEC)};
+    char *command = xasprintf("%0200d", 0);
     struct buf text = {0};
     struct error err;
     char path[32];
 
     for (unsigned i = 0; i < LINES; i++)
-        buf_add(&text, "true x\n", 7);
+        buf_printf(&text, "%s\n", command);
     ck_assert_int_eq(io_write_all(file, text.data, text.len), 0);
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     close(next_fds[0]);
@@ -427,19 +462,18 @@ START_TEST(after_a_read_error_on_the_copy_only_the_tasks_that_were_read_wait)
     struct source *s = source_open(path, &past, false, &err);
     const struct source_state *state = source_state(s);
     ck_assert_uint_eq(state->waiting, LINES);
-    source_start(s, loop, stop_loop, loop);
-    loop_run(loop);
-    dup2(unreadable, next_fds[1]);
+    source_start(s, loop, spoil_copy, &spoiler);
     while (!state->failure)
         loop_run(loop);
     ck_assert_int_eq(state->failure->errnum, EISDIR);
     ck_assert(state->waiting > 0 && state->waiting < LINES);
     for (struct task *t; (t = source_next(s)); free(t))
-        if (strcmp(t->command, "true x") != 0)
+        if (strcmp(t->command, command) != 0)
             ck_abort_msg("a part of a line is a task: %s", t->command);
     ck_assert_uint_eq(state->waiting, 0);
     source_free(s);
     loop_free(loop);
+    free(command);
     buf_free(&text);
 }
 END_TEST
@@ -453,6 +487,7 @@ SUITE(farm)
     tcase_add_loop_test(tc, a_host_whose_fault_has_passed_does_not_wait_for_a_long_task_to_end, 0,
                         2);
     tcase_add_test(tc, bad_tasks_cost_no_host_and_few_are_run_twice);
+    tcase_add_test(tc, a_probe_that_has_failed_is_not_run_a_third_time);
     tcase_add_test(tc, no_task_starts_in_a_block_that_would_end_first);
     tcase_add_test(tc, without_a_task_time_it_is_learnt_and_not_taken_from_the_timeout);
     tcase_add_test(tc, the_spool_gives_back_what_it_got_and_bounds_its_memory);
