@@ -11,74 +11,16 @@
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    PEER_CERTIFICATE_MAX = 2048
-};
+#include "lib/link/tls.h"
 
 #define ANY_DATE "700101000000Z"
 
 struct key {
-    EVP_PKEY *pair;
+    EVP_PKEY *pair;    /* NULL in an anonymous key */
     EC_KEY *plain;     /* the same key */
     X509 *certificate; /* made on first use: most agents never show the job's key */
     struct fingerprint fingerprint;
-    bool for_anyone;
 };
-
-/* One serves every key of the process, and lasts as long. */
-static SSL_CTX *shared_context;
-
-static void *fail(struct error *err, const char *doing)
-{
-    error_set(err, "%s: OpenSSL failed; \"openssl errstr %lx\" says why", doing, ERR_get_error());
-    ERR_clear_error();
-    return NULL;
-}
-
-/* Replaces the check of the chain. The handshake still checks the peer's signature. */
-static int leave_to_caller(X509_STORE_CTX *store, void *arg)
-{
-    (void)store, (void)arg;
-    return 1;
-}
-
-/* The key exchange is as strong as the keys. A system may prefer a curve ten times as costly. */
-static bool configure(SSL_CTX *context)
-{
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
-    SSL_CTX_set_cert_verify_callback(context, leave_to_caller, NULL);
-    SSL_CTX_set_max_cert_list(context, PEER_CERTIFICATE_MAX);
-    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_num_tickets(context, 0);
-    SSL_CTX_set_options(context, SSL_OP_NO_TICKET);
-    SSL_CTX_clear_options(context, SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
-    SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN | SSL_MODE_ENABLE_PARTIAL_WRITE |
-                                  SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-    return SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) &&
-           SSL_CTX_set1_groups_list(context, "P-256:P-384") &&
-           SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384");
-}
-
-/* Without the tables of error texts and of every algorithm, which each host would pay for. The
- * system's configuration is read, since it chooses the providers. */
-static bool start_openssl(struct error *err)
-{
-    if (shared_context)
-        return true;
-    OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_SSL_STRINGS | OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS |
-                         OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS |
-                         OPENSSL_INIT_NO_ATEXIT,
-                     NULL);
-
-    SSL_CTX *context = SSL_CTX_new(TLS_method());
-    if (!context || !configure(context)) {
-        fail(err, "set up TLS");
-        SSL_CTX_free(context);
-        return false;
-    }
-    shared_context = context;
-    return true;
-}
 
 static bool fingerprint_of(const unsigned char *point, size_t size, struct fingerprint *fp)
 {
@@ -134,7 +76,7 @@ static struct key *adopt(EVP_PKEY *pair, EC_KEY *plain, struct error *err)
     *key = (struct key){.pair = pair, .plain = plain};
     if (!fingerprint_of(point, size, &key->fingerprint)) {
         key_free(key);
-        key = fail(err, "take a key's fingerprint");
+        key = tls_fail(err, "take a key's fingerprint");
     }
     OPENSSL_free(point);
     return key;
@@ -143,11 +85,11 @@ static struct key *adopt(EVP_PKEY *pair, EC_KEY *plain, struct error *err)
 /* So that a system which forbids such keys says so now, and not as a broken handshake. */
 static struct key *try_out(struct key *key, struct error *err)
 {
-    SSL *session = xcheck(SSL_new(shared_context));
+    SSL *session = tls_session();
 
     if (key && !show_key(session, key)) {
         key_free(key);
-        key = fail(err, "set up TLS");
+        key = tls_fail(err, "set up TLS");
     }
     SSL_free(session);
     return key;
@@ -156,7 +98,7 @@ static struct key *try_out(struct key *key, struct error *err)
 /* P-256, because hosts in FIPS mode refuse Ed25519. */
 struct key *key_generate(struct error *err)
 {
-    if (!start_openssl(err))
+    if (!tls_start(err))
         return NULL;
 
     EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_id(EVP_PKEY_EC, NULL);
@@ -170,7 +112,7 @@ struct key *key_generate(struct error *err)
     if (plain)
         return try_out(adopt(pair, plain, err), err);
     EVP_PKEY_free(pair);
-    return fail(err, "make a key");
+    return tls_fail(err, "make a key");
 }
 
 void key_export(const struct key *key, struct buf *out)
@@ -184,12 +126,12 @@ void key_export(const struct key *key, struct buf *out)
 
 struct key *key_import(const void *data, size_t len, struct error *err)
 {
-    if (!start_openssl(err))
+    if (!tls_start(err))
         return NULL;
 
     const unsigned char *der = data;
     EC_KEY *plain = d2i_ECPrivateKey(NULL, &der, (long)len);
-    return plain ? adopt(envelop(plain), plain, err) : fail(err, "read a key");
+    return plain ? adopt(envelop(plain), plain, err) : tls_fail(err, "read a key");
 }
 
 void key_free(struct key *key)
@@ -222,19 +164,36 @@ bool fingerprint_equal(const struct fingerprint *a, const struct fingerprint *b)
     return a->hex[0] && !strcmp(a->hex, b->hex);
 }
 
-void key_serve_anyone(struct key *key)
+struct key *key_anonymous(struct error *err)
 {
-    key->for_anyone = true;
+    return tls_start(err) ? xcalloc(1, sizeof(struct key)) : NULL;
+}
+
+/* Release 0.1.0 of the rsh pair knows no anonymous sessions. It takes any key. */
+static int show_throwaway_key(SSL *session, void *arg)
+{
+    struct error ignored;
+
+    (void)arg;
+    if (SSL_session_reused(session))
+        return 1;
+
+    struct key *key = key_generate(&ignored);
+    bool shown = key && show_key(session, key);
+    key_free(key);
+    return shown;
 }
 
 SSL *key_session(struct key *key, bool server)
 {
-    SSL *session = xcheck(SSL_new(shared_context));
+    SSL *session = tls_session();
 
-    if (!show_key(session, key))
+    if (!key->pair) {
+        tls_make_anonymous(session);
+        SSL_set_cert_cb(session, show_throwaway_key, NULL);
+    } else if (!show_key(session, key)) {
         ERR_clear_error(); /* and the handshake fails */
-    if (server && key->for_anyone)
-        SSL_set_verify(session, SSL_VERIFY_NONE, NULL);
+    }
     if (server)
         SSL_set_accept_state(session);
     else

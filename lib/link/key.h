@@ -20,6 +20,11 @@ struct fingerprint {
 
 struct key *key_generate(struct error *err);
 
+/* Stands for no key, and cannot be exported. Its sessions ask for none, and give their peers an
+ * empty fingerprint, which equals none. For a caller that proves its peer by other means, bound to
+ * the session. */
+struct key *key_anonymous(struct error *err);
+
 /* The private key as at most 256 bytes, and back. */
 void key_export(const struct key *key, struct buf *out);
 struct key *key_import(const void *data, size_t len, struct error *err);
@@ -30,10 +35,6 @@ void key_free(struct key *key);
 const struct fingerprint *key_fingerprint(const struct key *key);
 bool fingerprint_parse(struct fingerprint *fp, const char *text);
 bool fingerprint_equal(const struct fingerprint *a, const struct fingerprint *b);
-
-/* KEY's server sessions ask for no key, and give their peers an empty fingerprint, which equals
- * none. For a caller that proves its peer by other means, bound to the session. */
-void key_serve_anyone(struct key *key);
 
 /* A session that shows KEY and demands the peer's. The caller frees it with SSL_free(). */
 struct ssl_st *key_session(struct key *key, bool server);

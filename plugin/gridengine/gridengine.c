@@ -10,6 +10,7 @@
 #include "lib/sched/execd.h"
 #include "lib/sched/gecell.h"
 #include "pe/hostfile.h"
+#include "plugin/gridengine/hopfacts.h"
 
 enum {
     QCONF_MS = 2000
@@ -63,20 +64,21 @@ static bool says(const struct geobject *pe, const char *key, const char *value)
     return found && !strcasecmp(found, value);
 }
 
-/* The job can do without it: qmaster may be busy, or may not answer this host. */
+/* The job can do without it: qmaster may be busy, or may not answer this host. The second question
+ * is for a qconf that stopped at one of the hosts. */
 static void ask_about_pe(const char *name, struct grant *grant)
 {
     struct geobject pe = {0};
     struct error err;
 
-    if (name && gecell_object("-sp", name, clock_ms() + QCONF_MS, &pe, &err) == 0) {
-        snprintf(grant->rule, sizeof grant->rule, "%s",
-                 says(&pe, "allocation_rule", "$round_robin") ? "round_robin"
-                 : says(&pe, "allocation_rule", "$fill_up")   ? "fill_up"
-                                                              : "");
-        grant->extra_tasks = says(&pe, "job_is_first_task", "FALSE");
-        grant->takes_no_tasks = says(&pe, "control_slaves", "FALSE");
-    }
+    if (hopfacts_ask_early(grant->allocation, &pe) && !pe.keys.count && name)
+        gecell_object("-sp", name, clock_ms() + QCONF_MS, &pe, &err);
+    snprintf(grant->rule, sizeof grant->rule, "%s",
+             says(&pe, "allocation_rule", "$round_robin") ? "round_robin"
+             : says(&pe, "allocation_rule", "$fill_up")   ? "fill_up"
+                                                          : "");
+    grant->extra_tasks = says(&pe, "job_is_first_task", "FALSE");
+    grant->takes_no_tasks = says(&pe, "control_slaves", "FALSE");
     geobject_free(&pe);
 }
 

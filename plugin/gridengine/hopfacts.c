@@ -13,6 +13,8 @@
 enum {
     QMASTER_WAIT_MS = 3000,
     BATCH_MAX = 64,
+    EARLY_MAX = 33,       /* the master, and the leader's children at the default fan-out */
+    FRESH_MS = 250,       /* for an early answer, since rsh_daemon can change */
     SETTLES_MAX_S = 3600, /* a later time is not believed */
     BOOTSTRAP_MAX = 65536
 };
@@ -32,10 +34,15 @@ struct batch {
     struct timer *start;
     struct hopfacts_query queries[BATCH_MAX];
     size_t count;
+    struct geobject pe;
+    uint64_t answered_at; /* 0 if qmaster was late */
 };
 
 /* The batch that new queries join, until the end of this turn of the loop. */
 static struct batch *gathering;
+
+/* What hopfacts_ask_early() found, for the next batch alone. */
+static struct batch *early;
 
 static bool has_no_security_mode(void)
 {
@@ -155,7 +162,6 @@ static void find_out(void *arg)
 {
     struct batch *b = arg;
     struct hopfacts common = {.plain = has_no_security_mode(), .execd_port = execd_port()};
-    struct geobject pe = {0};
     struct question q;
 
     find_owner(&common);
@@ -166,17 +172,27 @@ static void find_out(void *arg)
     for (size_t i = 0; i < COUNT_OF(proven_releases); i++)
         common.proven |= common.plain && strstr(text, proven_releases[i]);
     if (after) {
-        geobject_parse(&pe, after + 1);
+        geobject_parse(&b->pe, after + 1);
         after[1] = '\0';
     }
-    common.no_tasks = strcasecmp(geobject_get_or(&pe, "control_slaves", ""), "FALSE") == 0;
+    common.no_tasks = strcasecmp(geobject_get_or(&b->pe, "control_slaves", ""), "FALSE") == 0;
     for (size_t i = 0; i < b->count; i++) {
         b->queries[i].facts = common;
         if (!q.late)
             read_transport(&b->queries[i], text);
     }
-    geobject_free(&pe);
+    b->answered_at = q.late ? 0 : clock_ms();
     question_free(&q);
+}
+
+static void batch_free(struct batch *b)
+{
+    if (!b)
+        return;
+    for (size_t i = 0; i < b->count; i++)
+        free(b->queries[i].host);
+    geobject_free(&b->pe);
+    free(b);
 }
 
 static void answer(void *arg, bool wanted)
@@ -184,24 +200,39 @@ static void answer(void *arg, bool wanted)
     struct batch *b = arg;
 
     (void)wanted;
-    for (size_t i = 0; i < b->count; i++) {
-        struct hopfacts_query *q = &b->queries[i];
+    for (size_t i = 0; i < b->count; i++)
+        if (b->queries[i].done)
+            b->queries[i].done(b->queries[i].arg, &b->queries[i].facts);
+    batch_free(b);
+}
 
-        if (q->done)
-            q->done(q->arg, &q->facts);
-        free(q->host);
+static bool copy_early_facts(struct hopfacts_query *q)
+{
+    for (size_t i = 0; i < early->count; i++) {
+        if (strcmp(early->queries[i].host, q->host) == 0) {
+            q->facts = early->queries[i].facts;
+            return true;
+        }
     }
-    free(b);
+    return false;
 }
 
 static void start_batch(void *arg)
 {
     struct batch *b = arg;
+    bool known = early && early->answered_at && clock_ms() - early->answered_at <= FRESH_MS;
 
     if (gathering == b)
         gathering = NULL;
     timer_free(b->start);
-    loop_offload(b->loop, find_out, answer, b);
+    for (size_t i = 0; known && i < b->count; i++)
+        known = copy_early_facts(&b->queries[i]);
+    batch_free(early);
+    early = NULL;
+    if (known)
+        answer(b, true);
+    else
+        loop_offload(b->loop, find_out, answer, b);
 }
 
 struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
@@ -220,6 +251,18 @@ struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
     q->done = done;
     q->arg = arg;
     return q;
+}
+
+bool hopfacts_ask_early(const struct allocation *hosts, struct geobject *pe)
+{
+    batch_free(early);
+    early = xcalloc(1, sizeof *early);
+    for (; early->count < MIN(allocation_hosts(hosts), EARLY_MAX); early->count++)
+        early->queries[early->count].host = xstrdup(allocation_name(hosts, (unsigned)early->count));
+    find_out(early);
+    *pe = early->pe;
+    early->pe = (struct geobject){0};
+    return early->answered_at != 0;
 }
 
 /* A short launch.timeout must still leave time to find the cause. */

@@ -1,9 +1,11 @@
-/* What the cluster's configuration says about the first hop to one host. Nothing here blocks.
- * Hosts that are asked about together share one call of qconf. */
+/* What the cluster's configuration says about the first hop to one host. Hosts that are asked
+ * about together share one call of qconf. */
 #pragma once
 
+#include "lib/sched/geobject.h"
 #include "lib/sched/gesite.h"
 #include "lib/sched/reach.h"
+#include "pe/allocation.h"
 #include "plugin/agent/starter.h"
 
 struct hopfacts {
@@ -31,3 +33,8 @@ struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
 
 /* Accepts NULL. */
 void hopfacts_cancel(struct hopfacts_query *q);
+
+/* For a leader that is starting; it blocks. Fills PE with the job's parallel environment, and asks
+ * about the first HOSTS in the same call, for a hopfacts_ask() that follows at once. PE stays empty
+ * if qconf fails. Returns false if qmaster did not answer in time. */
+bool hopfacts_ask_early(const struct allocation *hosts, struct geobject *pe);

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import product
 
 from harness import TESTS, Bench, Lab, Table, capture
 
@@ -50,13 +51,6 @@ def time_job(lab: Lab, hosts: int, work: str) -> float:
     return 1000 * (ended - began)
 
 
-def take_turns(lab: Lab, hosts: int, runs: int, works: dict[str, str]) -> dict[str, list[float]]:
-    rounds = [
-        {name: time_job(lab, hosts, work) for name, work in works.items()} for _ in range(runs)
-    ]
-    return {name: [times[name] for times in rounds] for name in works}
-
-
 def build_first_hop(lab: Lab) -> bool:
     if not (BUILD / "Makefile").exists():
         return False
@@ -69,21 +63,34 @@ def new_table(bench: Bench, hosts: int) -> Table:
     return bench.table(f"a task on {hosts} host(s); every execd has ulimit -Sn 1024", "ms")
 
 
+def take_turns(
+    lab: Lab, counts: list[int], runs: int, works: dict[tuple[str, ...], dict[str, str]]
+) -> dict[int, dict[str, list[float]]]:
+    """WORKS, by the transport that they need. A change in the machine's speed meets all alike."""
+    times: dict[int, dict[str, list[float]]] = {count: {} for count in counts}
+    for _ in range(runs):
+        for transport, its_works in works.items():
+            lab.gelab("transport", *transport)
+            for count, (name, work) in product(counts, its_works.items()):
+                times[count].setdefault(name, []).append(time_job(lab, count, work))
+    return times
+
+
 def run(bench: Bench) -> None:
-    hosts, runs = bench.size(32, 3), bench.size(5, 1)
+    hosts, runs = bench.size(32, 3), bench.size(7, 1)
     libexec = os.environ["QTETHER_PREFIX"] + "/libexec/qtether"
+    pair = (f"{libexec}/qtether-rsh-command", f"{libexec}/qtether-rsh-daemon")
     at_eof = REAL_QRSH.replace("-nostdin", "</dev/null")
     tables = {count: new_table(bench, count) for count in (hosts, 1)}
     with bench.lab(hosts + 1) as lab:
         lab.gelab("pe", "each", "1")
-        works = {THROUGH_QRSH: LINK, REAL: REAL_QRSH, REAL_AT_EOF: at_eof}
-        builtin = {count: take_turns(lab, count, runs, works) for count in tables}
-        lab.gelab("transport", f"{libexec}/qtether-rsh-command", f"{libexec}/qtether-rsh-daemon")
-        works = {DIRECT: LINK, FLOOR: BARE} if build_first_hop(lab) else {DIRECT: LINK}
-        for count, table in tables.items():
-            table.add_all(take_turns(lab, count, runs, works))
-            if FLOOR not in works:
-                table.not_run(FLOOR, "no build/plain: run scripts/bench without QTETHER_PREFIX")
-            table.add_all(builtin[count])
+        direct = {DIRECT: LINK, FLOOR: BARE} if build_first_hop(lab) else {DIRECT: LINK}
+        builtin = {THROUGH_QRSH: LINK, REAL: REAL_QRSH, REAL_AT_EOF: at_eof}
+        times = take_turns(lab, list(tables), runs, {pair: direct, ("builtin",): builtin})
+    for count, table in tables.items():
+        table.add_all(times[count])
+        if FLOOR not in direct:
+            table.not_run(FLOOR, "no build/plain: run scripts/bench without QTETHER_PREFIX")
     what = f"linking {hosts} hosts: times as fast as qrsh with builtin"
     bench.at_least(what, tables[hosts].ratio(REAL), 3)
+    bench.at_least(f"{what}, the first hop's own aim", tables[hosts].ratio(REAL), 2)

@@ -107,6 +107,18 @@ START_TEST(a_stranger_is_not_admitted_unless_its_key_becomes_known)
 }
 END_TEST
 
+START_TEST(an_anonymous_caller_is_a_stranger)
+{
+    struct key *nobody = key_anonymous(&err);
+
+    call(nobody, gate_key);
+    ck_assert(seen.wrong_key && !seen.admitted); /* it cannot tell whom it has reached */
+    call(caller_key, gate_key);
+    ck_assert(seen.strangers == 1 && seen.admitted == 1);
+    key_free(nobody);
+}
+END_TEST
+
 START_TEST(a_gate_with_a_strangers_key_is_told_nothing)
 {
     call(caller_key, stranger_key);
@@ -276,32 +288,6 @@ START_TEST(bulk_data_for_a_peer_that_has_left_ends_the_stream)
 }
 END_TEST
 
-static void on_secured_by_anyone(void *arg, struct conn *c)
-{
-    (void)arg;
-    seen.secured = true;
-    ck_assert_str_eq(conn_peer(c)->hex, "");
-    conn_read(c, true);
-}
-
-START_TEST(a_key_that_serves_anyone_names_no_peer_and_is_still_shown)
-{
-    static const struct conn_ops ops = {on_secured_by_anyone, on_input, NULL, on_closed};
-    int fds[2];
-
-    key_serve_anyone(gate_key);
-    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
-    conn_tls(loop, fds[0], gate_key, true, &ops, NULL);
-
-    struct conn *c = conn_tls(loop, fds[1], caller_key, false, &conn_ops, gate_key);
-    buf_add(conn_out(c), &(char){0}, 1);
-    conn_close(c, LONG_MS, on_sent, NULL);
-    loop_run(loop);
-    ck_assert(seen.secured && seen.received == 1);
-    loop_run(loop);
-}
-END_TEST
-
 START_TEST(a_key_survives_export_and_a_damaged_one_is_refused)
 {
     struct buf der = {0};
@@ -329,7 +315,7 @@ SUITE(gate)
     tcase_add_test(tc, all_that_was_written_before_a_close_arrives_before_the_end);
     tcase_add_loop_test(tc, pieces_of_any_size_arrive_in_order_with_and_without_tls, 0, 6);
     tcase_add_test(tc, bulk_data_for_a_peer_that_has_left_ends_the_stream);
-    tcase_add_test(tc, a_key_that_serves_anyone_names_no_peer_and_is_still_shown);
+    tcase_add_test(tc, an_anonymous_caller_is_a_stranger);
     tcase_add_test(tc, a_key_survives_export_and_a_damaged_one_is_refused);
 }
 

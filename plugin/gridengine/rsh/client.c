@@ -28,7 +28,7 @@ struct rsh_client {
     bool reached, started, exited, finishing;
 };
 
-/* MUNGE proves the user, so one throwaway key serves all of a process's clients. */
+/* MUNGE proves the user, so the sessions are anonymous. */
 static struct key *key;
 
 static void disconnect(struct rsh_client *c)
@@ -254,7 +254,7 @@ static void dial(void *arg)
     struct error err;
     struct report r;
 
-    if (!key && !(key = key_generate(&err))) {
+    if (!key && !(key = key_anonymous(&err))) {
         report_init(&r, CAUSE_UNKNOWN, c->request.target.host, "%s", err.text);
         fail(c, &r, false);
         return;

@@ -1,6 +1,6 @@
 /* The start of a connection between rsh_command and rsh_daemon: each side proves its user.
  *
- * After a TLS handshake with a throwaway key, the command sends one line, its credential. The
+ * After an anonymous TLS handshake, the command sends one line, its credential. The
  * daemon answers with one line: its own credential, or "refused CODE again|never REASON". Nothing
  * else is decoded until then. What follows is messages of proto.x:
  *

@@ -288,7 +288,6 @@ static void serve(struct session *s, int fd, struct key *key)
 {
     static const struct proof_ops ops = {on_proved, on_unproved};
 
-    key_serve_anyone(key);
     s->loop = loop_new();
     for (unsigned i = 0; i < 3; i++)
         s->pipes[i] = (struct pipe_end){.session = s, .stream = i, .fd = -1};
@@ -322,7 +321,7 @@ int main(int argc, char **argv)
     s.parallel = strcmp(argv[2], "task") == 0;
 
     int fd = take_connection(&s);
-    struct key *key = key_generate(&err);
+    struct key *key = key_anonymous(&err);
     s.spool = getcwd(NULL, 0);
     if (key && s.spool)
         serve(&s, fd, key);
