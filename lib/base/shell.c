@@ -13,7 +13,7 @@ static void add_long_line(struct strv *argv, const char *shell, const char *line
     bool csh = shell_len >= 3 && !strcmp(shell + shell_len - 3, "csh");
     struct buf script = {0};
 
-    buf_printf(&script, "eval %s", csh ? "" : "'set --;'");
+    buf_printf(&script, "eval '%s;'", csh ? "set argv=()" : "set --");
     for (size_t i = 1; (i - 1) * ARGUMENT_MAX < len; i++)
         buf_printf(&script, csh ? "${%zu:q}" : "\"${%zu}\"", i);
     strv_add(argv, buf_str(&script));

@@ -158,14 +158,14 @@ START_TEST(the_words_may_change_as_soon_as_spawn_returns)
 END_TEST
 
 /* Wherever the cut falls: in a run of spaces, in a character, and before what looks like an option.
- */
+ * The line's own $* is empty, as a short line's is. */
 START_TEST(a_shell_gets_a_line_whole_that_is_too_long_for_one_argument)
 {
     static const char *const shells[] = {"/bin/sh", "/bin/bash", "/bin/tcsh"};
     static const char tail[] = "a  -\xc3\xa9*$b";
 
     for (size_t cut = 0; access(shells[_i], X_OK) == 0 && cut < sizeof tail; cut++) {
-        char *line = xasprintf("%*s'%s'", 131070 - (int)cut, "/bin/echo -n ", tail);
+        char *line = xasprintf("%*s'%s'", 131070 - (int)cut, "/bin/echo -n $* ", tail);
         struct strv argv = {0};
 
         shell_command(&argv, shells[_i], line);
