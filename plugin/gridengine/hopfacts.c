@@ -35,7 +35,8 @@ struct batch {
     struct hopfacts_query queries[BATCH_MAX];
     size_t count;
     struct geobject pe;
-    uint64_t answered_at; /* 0 if qmaster was late */
+    bool late;            /* qmaster was */
+    uint64_t answered_at; /* 0 unless qconf got through all the hosts */
 };
 
 /* The batch that new queries join, until the end of this turn of the loop. */
@@ -133,7 +134,7 @@ static void read_transport(struct hopfacts_query *q, const char *text)
 }
 
 /* Starting qconf costs far more than one more option. It prints the hosts' configurations, the
- * global one, the PE and its own release, and stops at the first that fails. The loop may reap it
+ * global one, the PE and its own release, and may stop at any that fails. The loop may reap it
  * before we do, so its output is all that is looked at. */
 static void ask_qconf(const struct batch *b, struct question *q)
 {
@@ -181,7 +182,8 @@ static void find_out(void *arg)
         if (!q.late)
             read_transport(&b->queries[i], text);
     }
-    b->answered_at = q.late ? 0 : clock_ms();
+    b->late = q.late;
+    b->answered_at = !q.late && strstr(text, "#global:\n") ? clock_ms() : 0;
     question_free(&q);
 }
 
@@ -262,7 +264,7 @@ bool hopfacts_ask_early(const struct allocation *hosts, struct geobject *pe)
     find_out(early);
     *pe = early->pe;
     early->pe = (struct geobject){0};
-    return early->answered_at != 0;
+    return !early->late;
 }
 
 /* A short launch.timeout must still leave time to find the cause. */

@@ -62,6 +62,18 @@ assert_starters() {
     assert_starters "n2 qrsh n3 qrsh" -v "$(settings qrsh 'launch = { starter = "qrsh"; };')"
 }
 
+@test "a qconf that stops at one host does not decide another's starter" {
+    local qconf=/usr/lib/gridengine/qconf
+    mkdir "$LAB_DIR/real"
+    cp "$qconf" "$LAB_DIR/real"
+    printf '#!/bin/bash\n[[ $* != *n3,* ]] && exec %q "$@"\n' "$LAB_DIR/real/qconf" >"$LAB_DIR/stops"
+    chmod 755 "$LAB_DIR/stops"
+    lab_on n1 mount --bind "$LAB_DIR/stops" "$LAB_DIR/sge/bin/lx-amd64/qconf"
+    ge_job -pe rr "${THREE[@]}" <<<"qtether wrap bash $LAB_DIR/starters"
+    lab_on n1 umount "$LAB_DIR/sge/bin/lx-amd64/qconf"
+    assert_equal "$job_out" "n2 direct n3 qrsh"
+}
+
 @test "an array task is started under its own number" {
     ge_job "${HOOKED[@]}" -t 7 <<<'qtether-rsh n2 "echo \$SGE_JOB_SPOOL_DIR"'
     assert_matches "$job_out" "/$job_id.7/1.n2$"
