@@ -19,10 +19,28 @@ static void warn(struct exam *exam, const char *check, const char *subject, cons
                   fix);
 }
 
-/* Returns whether the PE has the hooks. */
+/* Returns whether the procedure KEY calls the hook. */
+static bool check_procedure(struct exam *exam, const char *name, const struct geobject *pe,
+                            const char *key)
+{
+    const char *procedure = geobject_get_or(pe, key, "");
+    int prefix = (int)gesite_user_prefix(procedure);
+
+    if (!strstr(procedure, GESITE_HOOK_MARK))
+        return false;
+    if (prefix)
+        json_put_text(findings_add(exam->findings, LEVEL_FAILURE, "hooks", name,
+                                   "%s runs qtether's line as %.*s, and any job can steer that",
+                                   key, prefix - 1, procedure),
+                      "fix", "qtether install gridengine");
+    return true;
+}
+
+/* Returns whether the PE has a hook. */
 static bool check_pe(struct exam *exam, const char *name, const struct geobject *pe)
 {
-    bool hooked = strstr(geobject_get_or(pe, "start_proc_args", ""), GESITE_HOOK_MARK);
+    bool starts = check_procedure(exam, name, pe, "start_proc_args");
+    bool hooked = check_procedure(exam, name, pe, "stop_proc_args") || starts;
     const char *forks = geobject_get(pe, "daemon_forks_slaves");
 
     if (!strcmp(geobject_get_or(pe, "allocation_rule", ""), "$pe_slots"))

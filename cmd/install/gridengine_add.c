@@ -58,52 +58,34 @@ static int create_pe(struct site *site, const char *name, struct error *err)
     return result;
 }
 
-static int check_procedure_user(struct site *site, const char *pe, const char *key, const char *own,
-                                struct error *err)
-{
-    size_t len = strcspn(own, "@ ");
-
-    if (own[len] != '@')
-        return 0;
-
-    char *user = xstrndup(own, len);
-    int result = 0;
-    if (!guard_is_plain(user))
-        result = error_set(err, "PE %s: %s: cannot chain a procedure of user '%s'", pe, key, user);
-    else if (strcmp(user, "root") != 0)
-        strv_addf(&site->notes,
-                  "%s of PE %s now starts as root, to run your procedure as %s and the hook as the "
-                  "job's owner.",
-                  key, pe, user);
-    free(user);
-    return result;
-}
-
-static int hook_procedure(struct site *site, const char *pe, enum guard_stage stage,
-                          struct error *err)
+static void hook_procedure(struct site *site, const char *pe, enum guard_stage stage)
 {
     const char *key = site_procedure_keys[stage];
     const char *now = geobject_get_or(site_pe(site, pe), key, "NONE");
     char *own = guard_procedure_site(now);
 
     if (!own && strstr(now, GESITE_HOOK_MARK)) {
-        strv_addf(&site->notes, "%s of PE %s already calls the hook, and is left as it is.", key,
-                  pe);
-        return 0;
+        strv_addf(&site->notes, "%s of PE %s already calls the hook, and is left as it is.%s", key,
+                  pe, gesite_user_prefix(now) ? " Any job can steer it: take the hook out." : "");
+        return;
     }
     if (!own)
         own = xstrdup(now);
 
     char *value = guard_procedure(stage, PATH_PE_HOOK, own);
-    int result = 0;
-    if (strcmp(value, now) != 0) {
-        result = check_procedure_user(site, pe, key, own, err);
+    bool changes = strcmp(value, now) != 0;
+    bool known = changes_find(&site->saved, CHANGE_PE_KEY, pe, key);
+    if (gesite_user_prefix(own) && (changes || !known))
+        strv_addf(&site->notes, "%s of PE %s runs as %.*s, so it goes without the hook. %s", key,
+                  pe, (int)gesite_user_prefix(own) - 1, own,
+                  stage == GUARD_START ? "Hosts are linked at their first use."
+                                       : "Grid Engine ends the agents with the job script.");
+    if (changes || !known) {
         site_remember(site, CHANGE_PE_KEY, pe, key, own, value);
         site_set_pe_key(site, pe, key, value);
     }
     free(value);
     free(own);
-    return result;
 }
 
 static int hook_pe(struct site *site, const char *name, struct error *err)
@@ -120,9 +102,9 @@ static int hook_pe(struct site *site, const char *name, struct error *err)
         strv_addf(&site->notes,
                   "PE %s has daemon_forks_slaves FALSE, so a host's ranks share one slot's limits.",
                   name);
-    if (hook_procedure(site, name, GUARD_START, err) < 0)
-        return -1;
-    return hook_procedure(site, name, GUARD_STOP, err);
+    hook_procedure(site, name, GUARD_START);
+    hook_procedure(site, name, GUARD_STOP);
+    return 0;
 }
 
 static int offer_on_queue(struct site *site, const char *queue, const struct strv *pes,

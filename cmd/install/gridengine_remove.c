@@ -32,6 +32,7 @@ static void unhook_pe(struct site *site, const char *name)
 
         if (own)
             site_set_pe_key(site, name, key, own);
+        changes_remove(&site->saved, CHANGE_PE_KEY, name, key);
         free(own);
     }
 }

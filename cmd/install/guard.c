@@ -11,15 +11,19 @@
 #include "lib/sched/gesite.h"
 #include "lib/sched/gevalue.h"
 
-/* -p ignores BASH_ENV and exported functions, which a job can set. Without --norc, a bash whose
- * stdin is a socket reads ~/.bashrc. */
-#define PROCEDURE_SHELL "/bin/bash -pc "
-#define RSH_SHELL "/bin/bash --norc -pc "
+/* -p ignores BASH_ENV and exported functions, which a job can set. Without --norc, a bash reads
+ * ~/.bashrc if its stdin is a socket or SSH_CLIENT is set. */
+#define SHELL "/bin/bash --norc -pc "
 
-#define ARGUMENTS "`{printf,'\"\\x24@\"'}`"
-#define ARGUMENT_0 "`{printf,'\"\\x240\"'}`"
-#define AS_USER "/sbin/runuser,-u,"
-#define KEEP_ONLY_99_AND_100 ";((r=PIPESTATUS));((r==99))&&{exit,99};((r==100))&&{exit,100};:"
+#define SITE_COMMAND "{eval,`{printf,'\"\\x24@\"'}`}"
+
+/* Only 99 and 100 get through. A PIPESTATUS from the environment would hide bash's own. */
+#define START_HOOK                                                                                 \
+    "{unset,PIPESTATUS};{%s,start};((r=PIPESTATUS));((r==99))&&{exit,99};((r==100))&&{exit,100};:"
+
+/* How the lines that go with a record of 0.2.0 begin, and how they name the site's user. */
+#define STORED_SHELL "/bin/bash -pc "
+#define STORED_USER "/sbin/runuser,-u,"
 
 bool guard_is_plain(const char *text)
 {
@@ -29,55 +33,17 @@ bool guard_is_plain(const char *text)
     return *text && *text != '-' && !text[strspn(text, plain)];
 }
 
-/* The length of "USER@" at the start of a procedure, or 0. */
-static size_t user_prefix(const char *procedure)
-{
-    size_t len = strcspn(procedure, "@ ");
-
-    return procedure[len] == '@' ? len + 1 : 0;
-}
-
-/* The hook always runs as the job's owner. Only root can start commands as two users. */
-static void add_hook(struct buf *out, const char *hook, const char *stage, bool as_root)
-{
-    buf_printf(out, "{%s%s,%s}", as_root ? "eval," AS_USER ARGUMENT_0 ",--," : "", hook, stage);
-}
-
-static void add_site(struct buf *out, const char *site)
-{
-    size_t prefix = user_prefix(site);
-
-    if (prefix && !text_starts_with(site, "root@"))
-        buf_printf(out, "{eval," AS_USER "%.*s,--,%s}", (int)prefix - 1, site, ARGUMENTS);
-    else
-        buf_printf(out, "{eval,%s}", ARGUMENTS);
-}
-
 char *guard_procedure(enum guard_stage stage, const char *hook, const char *site)
 {
-    bool chained = !gevalue_is_none(site);
-    size_t prefix = chained ? user_prefix(site) : 0;
-    struct buf script = {0};
-
-    if (stage == GUARD_START) {
-        if (chained) {
-            add_site(&script, site);
-            buf_printf(&script, "||exit;");
-        }
-        add_hook(&script, hook, "start", prefix);
-        buf_printf(&script, KEEP_ONLY_99_AND_100);
-    } else {
-        add_hook(&script, hook, "stop", prefix);
-        buf_printf(&script, chained ? ";" : ";:");
-        if (chained)
-            add_site(&script, site);
-    }
-
-    char *value = xasprintf("%s" PROCEDURE_SHELL "%s %s%s%s", prefix ? "root@" : "",
-                            buf_str(&script), prefix ? "$job_owner" : "qtether", chained ? " " : "",
-                            chained ? site + prefix : "");
-    buf_free(&script);
-    return value;
+    if (gesite_user_prefix(site))
+        return xstrdup(site);
+    if (gevalue_is_none(site) && stage == GUARD_START)
+        return xasprintf(SHELL START_HOOK " qtether", hook);
+    if (gevalue_is_none(site))
+        return xasprintf(SHELL "{%s,stop};: qtether", hook);
+    if (stage == GUARD_START)
+        return xasprintf(SHELL SITE_COMMAND "||exit;" START_HOOK " qtether %s", hook, site);
+    return xasprintf(SHELL "{%s,stop};" SITE_COMMAND " qtether %s", hook, site);
 }
 
 /* If VALUE is SHELL, a script that holds MARK, and its $0: sets SCRIPT and returns what follows. */
@@ -99,17 +65,19 @@ static const char *split(const char *value, const char *shell, const char *mark,
 /* The user whom SCRIPT names outright, which is the site's. The job's owner is named by $0. */
 static const char *site_user(const char *script)
 {
-    for (const char *p = script; (p = strstr(p, AS_USER));)
-        if (*(p += strlen(AS_USER)) != '`')
+    for (const char *p = script; (p = strstr(p, STORED_USER));)
+        if (*(p += strlen(STORED_USER)) != '`')
             return p;
     return NULL;
 }
 
 char *guard_procedure_site(const char *value)
 {
-    size_t prefix = user_prefix(value);
+    size_t prefix = gesite_user_prefix(value);
+    const char *line = value + prefix;
     char *script = NULL;
-    const char *site = split(value + prefix, PROCEDURE_SHELL, GESITE_HOOK_MARK ",", &script);
+    const char *site = split(line, text_starts_with(line, SHELL) ? SHELL : STORED_SHELL,
+                             GESITE_HOOK_MARK ",", &script);
 
     if (!site)
         return NULL;
@@ -127,19 +95,18 @@ char *guard_rsh(const char *program, const char *site)
     struct strv words = {0};
 
     if (!site || *site != '/')
-        return xasprintf(RSH_SHELL "{exec,%s,\"$@\"} qtether", program);
+        return xasprintf(SHELL "{exec,%s,\"$@\"} qtether", program);
     strv_split(&words, site, " ");
 
-    char *value =
-        xasprintf(RSH_SHELL "{test,-x,%s}&&{exec,%s,\"${@:%zu}\"};{exec,\"$@\"} qtether %s",
-                  program, program, words.count + 1, site);
+    char *value = xasprintf(SHELL "{test,-x,%s}&&{exec,%s,\"${@:%zu}\"};{exec,\"$@\"} qtether %s",
+                            program, program, words.count + 1, site);
     strv_free(&words);
     return value;
 }
 
 char *guard_rsh_site(const char *value)
 {
-    const char *site = split(value, RSH_SHELL, GESITE_PAIR_MARK, NULL);
+    const char *site = split(value, SHELL, GESITE_PAIR_MARK, NULL);
 
     return site ? xstrdup(*site ? site : "builtin") : NULL;
 }

@@ -16,7 +16,9 @@ enum guard_stage {
     GUARD_STOP
 };
 
-/* start_proc_args or stop_proc_args that runs HOOK and the procedure SITE, which may be NONE. */
+/* start_proc_args or stop_proc_args that runs HOOK and the procedure SITE, which may be NONE.
+ * One that starts with USER@ comes back as it is: Grid Engine runs it in the job's environment, and
+ * nothing of ours may run there with other rights than the owner's. */
 NEVER_NULL char *guard_procedure(enum guard_stage stage, const char *hook, const char *site);
 
 /* The site's own procedure inside VALUE, "NONE" if it has none, or NULL if VALUE is not ours. */

@@ -219,13 +219,27 @@ double site_report_time(const struct geobject *conf)
     return MIN(seconds, SITE_REPORT_TIME_MAX);
 }
 
+/* Only the record can tell of a PE whose procedures both go without the hook. */
+static bool is_served(const struct site *site, size_t index)
+{
+    bool on_record = true;
+
+    for (size_t i = 0; i < COUNT_OF(site_procedure_keys); i++) {
+        const char *key = site_procedure_keys[i];
+        const char *procedure = geobject_get_or(&site->pes[index], key, "");
+
+        if (strstr(procedure, GESITE_HOOK_MARK))
+            return true;
+        on_record = on_record && gesite_user_prefix(procedure) &&
+                    changes_find(&site->saved, CHANGE_PE_KEY, site->pe_names.v[index], key);
+    }
+    return on_record;
+}
+
 void site_sort_pes(const struct site *site, struct strv *hooked, struct strv *others)
 {
-    for (size_t i = 0; i < site->pe_names.count; i++) {
-        const char *start = geobject_get_or(&site->pes[i], "start_proc_args", "");
-
-        strv_add(strstr(start, GESITE_HOOK_MARK) ? hooked : others, site->pe_names.v[i]);
-    }
+    for (size_t i = 0; i < site->pe_names.count; i++)
+        strv_add(is_served(site, i) ? hooked : others, site->pe_names.v[i]);
     strv_sort(hooked);
     strv_sort(others);
 }

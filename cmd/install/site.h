@@ -56,7 +56,7 @@ const char *site_jsv_path(const char *url);
 /* Whether jsv_url names our relay. */
 bool site_has_relay(const struct site *site);
 
-/* Appends the PEs that carry the hooks to HOOKED, and the rest to OTHERS. */
+/* Appends the PEs that qtether serves to HOOKED, and the rest to OTHERS. */
 void site_sort_pes(const struct site *site, struct strv *hooked, struct strv *others);
 
 /* Appends the PE that each job asks for, or only that of each running job. */

@@ -21,6 +21,14 @@
 /* The load sensor's complex. */
 #define GESITE_COMPLEX "qtether_failures"
 
+/* The length of the "USER@" with which a procedure asks for other rights than the owner's, or 0. */
+static inline size_t gesite_user_prefix(const char *procedure)
+{
+    size_t len = strcspn(procedure, "@ ");
+
+    return procedure[len] == '@' ? len + 1 : 0;
+}
+
 enum transport {
     TRANSPORT_UNKNOWN, /* qmaster did not answer in time, or does not answer this host */
     TRANSPORT_BUILTIN,

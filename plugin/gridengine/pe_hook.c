@@ -194,11 +194,8 @@ static int stop(const struct job *job)
 int main(int argc, char **argv)
 {
     struct job job;
-    const char *tmp = getenv("TMP");
 
     io_reserve_stdio();
-    if (tmp) /* a USER@ procedure is given the job's directory only under this name */
-        setenv("TMPDIR", tmp, 0);
     if (argc == 2 && job_from_environment(&job) && job.scheduler == SCHEDULER_GRIDENGINE) {
         if (!strcmp(argv[1], "start"))
             return start(&job);

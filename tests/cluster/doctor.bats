@@ -1,19 +1,13 @@
 #!/usr/bin/env bats
 # qtether doctor against real faults, and against each setting that it warns of.
+# shellcheck disable=SC2154
 
 load ../lab/gridengine
+load site
 
 setup_file() { ge_start 8 builtin || return 0; }
 teardown_file() { ge_stop; }
 setup() { need_lab; }
-
-# doctor ARGS...: run it on head as alice, and set found to "LEVEL CHECK SUBJECT: TEXT" lines.
-doctor() {
-    run --separate-stderr lab_on head -u alice qtether doctor --json "$@"
-    json=$output
-    found=$(jq -r '.findings[] | "\(.level) \(.check) \(.subject // "-"): \(.text)"' <<<"$json")
-    echo "$found"
-}
 
 execd_of() {
     local pid

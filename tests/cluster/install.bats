@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2154
 
 load ../lab/gridengine
+load site
 load syslog
 
 make_site_files() {
@@ -46,12 +47,6 @@ setup_file() {
     gelab pe loose '$fill_up' control_slaves FALSE
     gelab set jsv_url "script:bob@$LAB_DIR/site/jsv" load_sensor "$LAB_DIR/site/sensor" \
         execd_params 'KEEP_ACTIVE=false ENABLE_BINDING=false'
-    cat >"$LAB_DIR/dump" <<'SCRIPT'
-PATH=/usr/lib/gridengine:$PATH
-qconf -sconf && qconf -sc && qconf -sq '*' && qconf -spl
-for pe in $(qconf -spl); do qconf -sp "$pe"; done
-find "$SGE_ROOT/default/common" ! -name accounting | sort
-SCRIPT
     dump >"$LAB_DIR/before"
 }
 
@@ -69,19 +64,6 @@ teardown() {
     ge qdel -u '*' >/dev/null || true
     await 60 no_jobs
     site uninstall >/dev/null
-}
-
-# The lab keeps a mark of its own in xterm.
-dump() { lab_on head bash "$LAB_DIR/dump" | grep -v '^xterm'; }
-site() { lab_on head qtether "$1" gridengine "${@:2}"; }
-no_jobs() { [[ -z $(ge qstat -u '*') ]]; }
-
-assert_as_before() {
-    dump | diff "$LAB_DIR/before" -
-}
-
-assert_no_queue_in_error() {
-    assert_equal "$(ge qselect -qs E 2>/dev/null)" ''
 }
 
 # cover SOURCE PATH: on every host, and nowhere else, lay SOURCE over PATH.
@@ -136,7 +118,7 @@ submit_named() {
     gelab sync
     script='"$OMPI_MCA_plm_rsh_agent" n1 hostname && "$OMPI_MCA_plm_rsh_agent" n2 hostname'
     stock=$(ge_submit -pe qtether-rr 2 <<<"$script")
-    other=$(ge_submit -pe others 2 <<<"$script; ls \"\$TMPDIR/qrsh\" >/dev/null")
+    other=$(ge_submit -pe others 2 <<<"$script")
     id=$(submit_named 'a;`b`' mpi <<<"$script; echo \"\$SEEN_BY_SITE\"")
     ge_wait "$id"
     assert_equal "$job_out" $'site alice [start] [a;`b`] [2]\nn1\nn2\na;`b`\nsite alice [stop] '"[$id]"
@@ -199,19 +181,40 @@ submit_named() {
     assert_equal "$altered" 0
 }
 
-@test "procedures keep their users and their say, and the hook runs as the owner" {
+@test "a procedure of another user stays as it is, and a PE is served with one hook or none" {
+    gelab pe first '$round_robin' start_proc_args "root@$LAB_DIR/site/procedure start"
+    gelab pe last '$round_robin' stop_proc_args "root@$LAB_DIR/site/procedure stop"
+    run -0 site install --pe others --pe first --pe last
+    assert_contains "$output" 'stop_proc_args of PE others runs as bob, so it goes without the hook'
+    assert_equal "$(lab_on head SGE_SINGLE_LINE=1 qconf -sp others -sp first -sp last | grep -c '@.*qtether')" 0
+    run -0 site install
+    assert_equal "$output" 'Nothing to change.'
+    for pe in others first last; do
+        jobs+=("$(ge_submit -pe "$pe" 2 <<<'"$HYDRA_LAUNCHER_EXEC" n1 printenv QTETHER_HOST &&
+            "$HYDRA_LAUNCHER_EXEC" n2 printenv QTETHER_HOST')")
+    done
+    for id in "${jobs[@]}"; do
+        ge_wait "$id"
+        assert_equal "$job_status $(grep -v ^site <<<"$job_out")$job_err" $'0 n1\nn2'
+        assert_one_task_a_host "$id"
+    done
+    assert_no_processes n1 n2
+    site uninstall
+    for pe in first last; do ge qconf -dattr queue pe_list "$pe" all.q && ge qconf -dp "$pe"; done
+    assert_as_before
+}
+
+@test "the site's start procedure keeps its say, and the hook runs after it" {
     printf '%s\n' '#!/bin/sh' 'echo "hook $1 $(id -un)"' >"$LAB_DIR/site/hook"
     chmod 755 "$LAB_DIR/site/hook"
     cover "$LAB_DIR/site/hook" "$libexec/qtether-pe-hook"
-    site install --pe others
-    unfit=$(submit_named unfit others <<<'echo ran')
-    ge_job -pe others 2 <<<'echo ran'
-    assert_equal "$job_out" $'site root [start] [alice]\nhook start alice\nran\nhook stop alice\nsite bob [stop] [job]'
+    site install --pe mpi
+    unfit=$(submit_named unfit mpi <<<'echo ran')
+    ge_job -pe mpi 2 <<<'echo ran'
+    assert_equal "$job_out" $'site alice [start] [job] [2]\nhook start alice\nran\nhook stop alice\nsite alice [stop] '"[$job_id]"
     await 60 eval '[[ $(ge qstat -u alice) == *Eqw* ]]'
     refute_contains "$(ge_output "$unfit")" 'hook start'
     assert_no_queue_in_error
-    site uninstall
-    assert_as_before
 }
 
 @test "with the programs deleted, jobs run over ssh as before and no queue goes into error" {

@@ -66,6 +66,25 @@ START_TEST(start_procedure_lets_only_99_and_100_through)
 }
 END_TEST
 
+START_TEST(a_procedure_of_another_user_stays_as_it_is)
+{
+    static const char *const procedures[] = {"root@/s.sh -x", "sgeadmin@/s.sh $job_id",
+                                             "$job_owner@/s.sh"};
+
+    for (size_t i = 0; i < 2 * COUNT_OF(procedures); i++)
+        assert_string(guard_procedure(i % 2, HOOK, procedures[i / 2]), procedures[i / 2]);
+}
+END_TEST
+
+START_TEST(a_jobs_variables_do_not_steer_the_line)
+{
+    char *value = guard_procedure(GUARD_START, "/bin/true", "NONE");
+
+    assert_runs(xasprintf("/usr/bin/env PIPESTATUS=50+50 r=99 %s", value), 0, "");
+    free(value);
+}
+END_TEST
+
 START_TEST(rsh_falls_back_to_the_former_command)
 {
     static const char *const cases[][3] = {
@@ -85,8 +104,7 @@ END_TEST
 
 START_TEST(the_sites_part_comes_back_out)
 {
-    static const char *const procedures[] = {"NONE", "/s.sh $pe_hostfile a@b", "root@/s.sh -x",
-                                             "sgeadmin@/s.sh $job_id"};
+    static const char *const procedures[] = {"NONE", "/s.sh $pe_hostfile a@b"};
 
     for (size_t i = 0; i < 2 * COUNT_OF(procedures); i++) {
         char *value = guard_procedure(i % 2, HOOK, procedures[i / 2]);
@@ -163,6 +181,8 @@ SUITE(install)
 {
     tcase_add_test(tc, procedure_runs_both_parts_and_passes_only_the_sites_failure);
     tcase_add_test(tc, start_procedure_lets_only_99_and_100_through);
+    tcase_add_test(tc, a_procedure_of_another_user_stays_as_it_is);
+    tcase_add_test(tc, a_jobs_variables_do_not_steer_the_line);
     tcase_add_test(tc, rsh_falls_back_to_the_former_command);
     tcase_add_test(tc, the_sites_part_comes_back_out);
     tcase_add_test(tc, record_of_version_1_is_read_and_written_alike);

@@ -1,0 +1,32 @@
+# Helpers for the files that install qtether in a Grid Engine lab and look at what that changed.
+
+site() { lab_on head qtether "$1" gridengine "${@:2}"; }
+no_jobs() { [[ -z $(ge qstat -u '*') ]]; }
+
+# dump: all that an install may touch. The lab keeps a mark of its own in xterm.
+dump() {
+    lab_on head bash <<'SCRIPT' | grep -v '^xterm'
+PATH=/usr/lib/gridengine:$PATH
+qconf -sconf && qconf -sc && qconf -sq '*' && qconf -spl
+for pe in $(qconf -spl); do qconf -sp "$pe"; done
+find "$SGE_ROOT/default/common" ! -name accounting | sort
+SCRIPT
+}
+
+# assert_as_before: the site is as when "dump >$LAB_DIR/before" was run.
+assert_as_before() {
+    dump | diff "$LAB_DIR/before" -
+}
+
+assert_no_queue_in_error() {
+    assert_equal "$(ge qselect -qs E 2>/dev/null)" ''
+}
+
+# doctor ARGS...: run it on head as alice, and set found to "LEVEL CHECK SUBJECT: TEXT" lines.
+# shellcheck disable=SC2154
+doctor() {
+    run --separate-stderr lab_on head -u alice qtether doctor --json "$@"
+    json=$output
+    found=$(jq -r '.findings[] | "\(.level) \(.check) \(.subject // "-"): \(.text)"' <<<"$json")
+    echo "$found"
+}
