@@ -36,7 +36,7 @@ static const struct key {
     {"launch.retry_max", DURATION, "5s", FIELD(launch_retry_max), .min = 10, .max = WEEK},
     {"launch.starter", CHOICE, "auto", FIELD(launch_starter),
      .choices = {"auto", "direct", "qrsh"}},
-    {"launch.on_failure", CHOICE, "requeue", FIELD(launch_on_failure),
+    {"launch.on_failure", CHOICE, "continue", FIELD(launch_on_failure),
      .choices = {"requeue", "error", "continue"}},
     {"launch.ahead", BOOLEAN, "true", FIELD(launch_ahead)},
     {"link.timeout", DURATION, "300s", FIELD(link_timeout), .min = 1000, .max = WEEK},

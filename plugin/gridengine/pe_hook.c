@@ -120,25 +120,24 @@ static void ask_settings(struct client *c, struct settings *settings, struct rep
     wire_free_msg(&answer);
 }
 
-/* Grid Engine counts no requeues: so only once. It may grant the same master host again, but 8.1.9
- * keeps the job off its former slave hosts for good. */
+/* Grid Engine counts no requeues: so only once. After 99 or 100 it may grant the same master host
+ * again, but keeps the job off its former slave hosts for good. */
 static int verdict(const struct settings *settings)
 {
     const char *restarted = getenv("RESTARTED");
+    bool requeue =
+        settings->launch_on_failure == ON_FAILURE_REQUEUE && !(restarted && *restarted != '0');
 
     if (settings->launch_on_failure == ON_FAILURE_CONTINUE) {
         fputs("qtether: the job runs all the same, and a launch there tries again\n", stderr);
         return GO_ON;
     }
-    if (settings->launch_on_failure == ON_FAILURE_REQUEUE && !(restarted && *restarted != '0')) {
-        fputs("qtether: the job script has not run; the job is requeued\n"
-              "qtether: it may need other hosts than these; if the cluster has none, use qresub\n",
-              stderr);
-        return REQUEUE;
-    }
-    fputs("qtether: the job script has not run; the job is put in error (qmod -cj frees it)\n",
-          stderr);
-    return JOB_ERROR;
+    fprintf(stderr,
+            "qtether: the job script has not run; the job is %s\n"
+            "qtether: Grid Engine now bars it from these slave hosts, also after qmod -cj; if it\n"
+            "  needs them it waits for ever, so copy it with qresub and delete it\n",
+            requeue ? "requeued" : "put in error");
+    return requeue ? REQUEUE : JOB_ERROR;
 }
 
 static void end_job(struct client *c)

@@ -130,13 +130,13 @@ gone() {
 }
 
 # Grid Engine never gives a requeued job one of its former slave hosts, so each run uses up one.
-@test "a missing host requeues the job once, then puts it in error, and never the queue" {
+@test "on request a missing host requeues the job once, then puts it in error, and never the queue" {
     local job
     lab_fault n1 output 'tcp dport 6445 reject with tcp reset'
-    job=$(ge_submit -pe hooked 2 -masterq all.q@n1 -v "$(settings short 'launch = { timeout = "3s"; };')" <<<'echo ran')
+    job=$(ge_submit -pe hooked 2 -masterq all.q@n1 -v "$(settings short 'launch = { timeout = "3s"; on_failure = "requeue"; };')" <<<'echo ran')
     await 120 in_error "$job"
     run ge_output "$job" err
-    assert_matches "$output" "connect-refused: .*is requeued.*connect-refused: .*is put in error"
+    assert_matches "$output" "connect-refused: .*is requeued.*connect-refused: .*is put in error.*bars it from these slave hosts, also after qmod -cj"
     assert_equal "$(grep -c requeued <<<"$output")" 1
     assert_equal "$(ge_output "$job")" ""
     assert_equal "$(ge qselect -qs E 2>/dev/null)" ""
@@ -149,9 +149,9 @@ gone() {
     assert_equal "$(ge_output "$job")" ran
 }
 
-@test "a setting lets the job run without the missing host" {
+@test "by default the job runs without the missing host" {
     from_n1 n3 'tcp dport 6445 reject with tcp reset'
-    ge_job "${HOOKED[@]}" -v "$(settings go 'launch = { timeout = "3s"; on_failure = "continue"; };')" \
+    ge_job "${HOOKED[@]}" -v "$(settings go 'launch = { timeout = "3s"; };')" \
         <<<'qtether-rsh n2 hostname'
     assert_equal "$job_status $job_out" "0 n2"
     assert_contains "$job_err" "n3: connect-refused"

@@ -114,7 +114,7 @@ pair_has_settled() {
 }
 
 @test "doctor --job gives the cause of a requeue, even if the next run goes well" {
-    settings 'launch = { timeout = "3s"; };'
+    settings 'launch = { timeout = "3s"; on_failure = "requeue"; };'
     for host in n1 n2 n3; do lab_fault $host output tcp dport 6445 reject with tcp reset; done
     {
         await 120 grep -r host-failed "$ALICE/.local/state/qtether"
