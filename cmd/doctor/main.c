@@ -4,6 +4,7 @@
 #include "cmd/doctor/doctor.h"
 #include "cmd/table.h"
 #include "cmd/verbs.h"
+#include "lib/base/duration.h"
 #include "lib/base/hostrange.h"
 #include "lib/base/text.h"
 
@@ -44,7 +45,7 @@ static int take_option(int option, struct request *request, struct exam *exam, s
     request->help |= option == 'h';
     if (option == 'p')
         exam->pe = optarg;
-    if (option == 'w' && (!text_duration(optarg, &exam->wait_ms) || !exam->wait_ms))
+    if (option == 'w' && (!duration_parse(optarg, &exam->wait_ms) || !exam->wait_ms))
         return error_set(err, "--wait is '%s': expected a duration such as 10m", optarg);
     if (option == 'b') {
         if (!text_uint(optarg, BURST_MAX, &burst) || !burst)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cmd/filename.h"
+#include "lib/base/duration.h"
 #include "lib/base/text.h"
 #include "lib/sched/gevalue.h"
 #include "lib/sched/job.h"
@@ -105,13 +106,7 @@ void farm_options_help(void)
 
 static bool read_time(const char *text, uint64_t *ms)
 {
-    double seconds;
-
-    if (strchr(text, ':') && gevalue_number(text, &seconds) && seconds <= TIME_MAX_S)
-        *ms = (uint64_t)(seconds * 1000);
-    else if (!text_duration(text, ms))
-        return false;
-    return *ms && *ms / 1000 <= TIME_MAX_S;
+    return duration_parse(text, ms) && *ms && *ms / 1000 <= TIME_MAX_S;
 }
 
 static int set(struct farm_options *o, const struct row *row, const char *text, struct error *err)

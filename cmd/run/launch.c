@@ -171,6 +171,7 @@ static int send_batch(const struct batch *b, const char *copies, qt_task *tasks,
     if (step.mpi & QT_MPI_PMIX)
         pack_open_mpi_defaults(b->spec, &environment);
     BODY(&msg).launch = (qt_launch){
+        .flags = b->spec->options->timeout_ms ? QT_LAUNCH_MARKED : 0,
         .argv = wire_words(&argv),
         .environment = wire_words(&environment),
         .cwd = (char *)b->spec->cwd,

@@ -1,13 +1,14 @@
 #include "cmd/run/options.h"
 
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cmd/filename.h"
 #include "config.h"
+#include "lib/base/duration.h"
 #include "lib/base/hostrange.h"
+#include "lib/base/option.h"
 #include "lib/base/text.h"
 #include "lib/link/proto.h"
 #include "lib/sched/job.h"
@@ -108,15 +109,6 @@ static int parse_count(const char *name, const char *text, unsigned *count, stru
     if (!text_uint(text, QT_RANKS_MAX, &value) || !value)
         return error_set(err, "%s takes a number from 1 to %d, not '%s'", name, QT_RANKS_MAX, text);
     *count = (unsigned)value;
-    return 0;
-}
-
-static int parse_time(const char *name, const char *text, uint64_t *ms, struct error *err)
-{
-    if (text_uint(text, UINT32_MAX, ms))
-        *ms *= 1000;
-    else if (!text_duration(text, ms))
-        return error_set(err, "%s takes a time such as 90s, 5m or 2h, not '%s'", name, text);
     return 0;
 }
 
@@ -223,9 +215,9 @@ static int take_value(struct run_options *o, int option, const char *text, struc
     case OPT_MPI:
         return parse_mpi(o, text, err);
     case OPT_MPI_TIMEOUT:
-        return parse_time("--mpi-timeout", text, &o->mpi_timeout_ms, err);
+        return duration_option("--mpi-timeout", text, &o->mpi_timeout_ms, err);
     case OPT_TIMEOUT:
-        return parse_time("--timeout", text, &o->timeout_ms, err);
+        return duration_option("--timeout", text, &o->timeout_ms, err);
     default:
         o->local_hosts = text;
         return job_local_hosts(text, &(uint64_t){0}, &(uint64_t){0}, err);
@@ -252,15 +244,12 @@ static int parse_flags(struct run_options *o, int argc, char **argv, struct erro
 {
     optind = 0;
     for (;;) {
-        const char *word = argv[MAX(optind, 1)];
-        int option = getopt_long(argc, argv, "+:n:N:c:w:x:lo:e:i:h", long_options, NULL);
+        int option = option_next(argc, argv, "+n:N:c:w:x:lo:e:i:h", long_options, err);
 
-        if (option == -1)
+        if (option == OPTION_END)
             return 0;
-        if (option == '?')
-            return error_set(err, "no option '%s'", word);
-        if (option == ':')
-            return error_set(err, "%s needs a value", word);
+        if (option == OPTION_BAD)
+            return -1;
         if (!optarg)
             take_flag(o, option);
         else if (take_value(o, option, optarg, err) < 0)

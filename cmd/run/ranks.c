@@ -25,6 +25,7 @@ struct ranks {
     enum rank_state *states;
     unsigned counts[RANK_STATES];
     sigset_t missed; /* by the ranks that are still starting */
+    int ending_by;   /* a signal, or 0 */
 };
 
 static void set_state(struct ranks *r, unsigned rank, enum rank_state state)
@@ -56,9 +57,9 @@ static void send_input(void *arg, unsigned rank, const char *data, size_t len)
     r->events->queued(r->arg);
 }
 
-static void send_signal(struct ranks *r, unsigned rank, int sig)
+static void send_signal(struct ranks *r, unsigned rank, qt_msg_type type, int sig)
 {
-    qt_msg msg = {.body.type = QT_SIGNAL};
+    qt_msg msg = {.body.type = type};
 
     BODY(&msg).signal = (unsigned)sig;
     send_to(r, rank, &msg);
@@ -157,7 +158,9 @@ static void on_started(struct ranks *r, unsigned rank, const qt_started *started
     set_state(r, rank, RANK_RUNNING);
     for (int sig = 1; sig < SIGSYS; sig++)
         if (sigismember(&r->missed, sig))
-            send_signal(r, rank, sig);
+            send_signal(r, rank, QT_SIGNAL, sig);
+    if (r->ending_by)
+        send_signal(r, rank, QT_END_TASK, r->ending_by);
     input_credit(r->input, rank, started->credit);
     r->events->started(r->arg, rank);
 }
@@ -181,6 +184,8 @@ void ranks_handle(struct ranks *r, const qt_msg *msg)
         output_add(r->output, rank, o->stream, o->data.qt_data_val, o->data.qt_data_len);
     } else if (type == QT_CREDIT) {
         input_credit(r->input, rank, BODY(msg).credit);
+    } else if (type == QT_HELD) {
+        r->events->held(r->arg, rank, &BODY(msg).held);
     } else if (type == QT_EXITED) {
         if (BODY(msg).exited.report)
             tell(r, BODY(msg).exited.report);
@@ -197,7 +202,14 @@ void ranks_signal(struct ranks *r, int sig)
     else
         sigaddset(&r->missed, sig);
     for (unsigned rank = 0; rank < r->spec->layout->size; rank++)
-        send_signal(r, rank, sig);
+        send_signal(r, rank, QT_SIGNAL, sig);
+}
+
+void ranks_end(struct ranks *r, int sig)
+{
+    r->ending_by = sig;
+    for (unsigned rank = 0; rank < r->spec->layout->size; rank++)
+        send_signal(r, rank, QT_END_TASK, sig);
 }
 
 void ranks_abandon(struct ranks *r)

@@ -9,6 +9,9 @@ struct ranks;
 struct ranks_events {
     void (*started)(void *arg, unsigned rank);
 
+    /* Its first process has ended, and others hold its output. */
+    void (*held)(void *arg, unsigned rank, const qt_held *held);
+
     /* Once for each rank. EXITED is NULL if its launch failed or its host was lost. */
     void (*ended)(void *arg, unsigned rank, const qt_exited *exited, bool had_started);
 
@@ -33,6 +36,9 @@ void ranks_credit(struct ranks *r, unsigned rank, unsigned bytes);
 
 /* A rank that has not started yet gets SIG when it does. */
 void ranks_signal(struct ranks *r, int sig);
+
+/* SIG and soon SIGKILL for all descendants of each rank, also of one that has yet to start. */
+void ranks_end(struct ranks *r, int sig);
 
 /* Ends, without an answer, every rank that has not ended. */
 void ranks_abandon(struct ranks *r);

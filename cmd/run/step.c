@@ -16,6 +16,7 @@ enum {
     PATIENCE_MS = 10000, /* for an answer to SIGKILL, and for the helpers to exit */
     STALL_MS = 3000,     /* a reader of our output may rest so long once we are told to end */
     LATE_NOTICE_MS = 30000,
+    GATHER_MS = 1000, /* for the other ranks whose output is held */
 };
 
 /* A step goes down this list, and may skip any phase. */
@@ -28,7 +29,7 @@ enum phase {
 
 enum alarm {
     ALARM_TIMEOUT,
-    ALARM_KILL,
+    ALARM_HELD,
     ALARM_PATIENCE,
     ALARM_STALL,
     ALARM_LATE_NOTICE,
@@ -49,6 +50,10 @@ struct step {
     struct output *output;
     struct outcome *outcome;
     struct reports *reports;
+
+    bool *exited;    /* for each rank: its first process has, and MPI knows */
+    struct buf held; /* the numbers of ranks whose long wait is yet to be told */
+    char *holders;   /* of the first of them */
 
     enum phase phase;
     bool ending;     /* we are ending the ranks */
@@ -77,18 +82,8 @@ static void end_ranks(struct step *s, int sig)
     if (s->ending || s->phase > RUNNING)
         return;
     s->ending = true;
-    ranks_signal(s->ranks, sig);
-    ranks_signal(s->ranks, SIGCONT);
-    timer_in(s->alarms[ALARM_KILL], GRACE_MS);
-    wake(s);
-}
-
-static void kill_ranks(void *arg)
-{
-    struct step *s = arg;
-
-    ranks_signal(s->ranks, SIGKILL);
-    timer_in(s->alarms[ALARM_PATIENCE], PATIENCE_MS);
+    ranks_end(s->ranks, sig);
+    timer_in(s->alarms[ALARM_PATIENCE], GRACE_MS + PATIENCE_MS);
     wake(s);
 }
 
@@ -144,6 +139,52 @@ static void note_exit(struct step *s, unsigned rank, const qt_exited *exited)
         outcome_rank_failed(s->outcome, rank, status, "exited with status %d", status);
 }
 
+static void note_rank_gone(struct step *s, unsigned rank, bool failed)
+{
+    if (!s->exited[rank])
+        mpi_rank_ended(s->mpi, rank, failed || s->ending || s->interrupt);
+    s->exited[rank] = true;
+    end_if_failure_is_fatal(s);
+}
+
+static int by_number(const void *a, const void *b)
+{
+    return (int)*(const unsigned *)a - (int)*(const unsigned *)b;
+}
+
+static void name_holders(void *arg)
+{
+    struct step *s = arg;
+    unsigned count = (unsigned)(s->held.len / sizeof count);
+    struct buf ranks = {0};
+
+    qsort(s->held.data, count, sizeof count, by_number);
+    layout_describe(s->spec->layout, (const void *)s->held.data, count, &ranks);
+    if (s->phase == RUNNING)
+        output_sayf(s->output,
+                    "%s: exited, but the output is held open%s by %s; waiting for its end. "
+                    "A process that is to outlast the step needs its output redirected",
+                    buf_str(&ranks), count > 1 ? ", in one case" : "", s->holders);
+    buf_free(&ranks);
+    buf_free(&s->held);
+}
+
+static void on_rank_held(void *arg, unsigned rank, const qt_held *held)
+{
+    struct step *s = arg;
+
+    note_exit(s, rank, &(qt_exited){.status = held->status, .signal = held->signal});
+    note_rank_gone(s, rank, held->status);
+    if (!*held->holders)
+        return;
+    if (!s->held.len) {
+        free(s->holders);
+        s->holders = xstrdup(held->holders);
+        timer_in(s->alarms[ALARM_HELD], GATHER_MS);
+    }
+    buf_add(&s->held, &rank, sizeof rank);
+}
+
 static void on_rank_ended(void *arg, unsigned rank, const qt_exited *exited, bool had_started)
 {
     struct step *s = arg;
@@ -160,8 +201,7 @@ static void on_rank_ended(void *arg, unsigned rank, const qt_exited *exited, boo
         outcome_fail(s->outcome, ours ? EXIT_QTETHER : (int)exited->status);
     if (!had_started && !ranks_starting(s->ranks))
         reports_all_answered(s->reports);
-    mpi_rank_ended(s->mpi, rank, ours || exited->status || s->ending || s->interrupt);
-    end_if_failure_is_fatal(s);
+    note_rank_gone(s, rank, ours || exited->status);
 }
 
 static void on_mpi_failure(void *arg, unsigned rank, int status, const char *how)
@@ -341,7 +381,6 @@ static void start_closing(struct step *s)
     mpi_close(s->mpi);
     if (s->stage)
         stage_close(s->stage);
-    timer_at(s->alarms[ALARM_KILL], NEVER);
     timer_in(s->alarms[ALARM_PATIENCE], s->interrupt ? GRACE_MS : PATIENCE_MS);
 }
 
@@ -440,12 +479,12 @@ static void on_credit(void *arg, unsigned rank, unsigned bytes)
 static void assemble(struct step *s)
 {
     static const struct output_events output_events = {on_credit, wake};
-    static const struct ranks_events ranks_events = {on_rank_started, on_rank_ended, hold_report,
-                                                     wake};
+    static const struct ranks_events ranks_events = {on_rank_started, on_rank_held, on_rank_ended,
+                                                     hold_report, wake};
     static const struct mpi_events mpi_events = {on_mpi_failure, on_mpi_trouble, on_mpi_rank_left};
     static void (*const handlers[ALARMS])(void *arg) = {
         [ALARM_TIMEOUT] = time_out,
-        [ALARM_KILL] = kill_ranks,
+        [ALARM_HELD] = name_holders,
         [ALARM_PATIENCE] = lose_patience,
         [ALARM_STALL] = drop_stalled_output,
         [ALARM_LATE_NOTICE] = notice_late_ranks,
@@ -458,6 +497,7 @@ static void assemble(struct step *s)
     for (int i = 0; i < ALARMS; i++)
         s->alarms[i] = timer_new(s->loop, handlers[i], s);
     s->watch = watch_new(s->loop, client_fd(spec->client), on_ready, s);
+    s->exited = xcalloc(spec->layout->size, sizeof *s->exited);
     s->outcome = outcome_create(spec->layout);
     s->output = output_create(s->loop, spec->options, spec->layout, &output_events, s);
     s->reports = reports_create(s->loop, s->output);
@@ -475,6 +515,9 @@ static void take_apart(struct step *s)
     output_destroy(s->output);
     reports_destroy(s->reports);
     outcome_destroy(s->outcome);
+    free(s->exited);
+    free(s->holders);
+    buf_free(&s->held);
     watch_free(s->watch);
     for (int i = 0; i < ALARMS; i++)
         timer_free(s->alarms[i]);

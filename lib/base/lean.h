@@ -1,6 +1,6 @@
 /* A child that shares our memory until its exec, which saves copying it and tearing the copy down.
  * Unlike after vfork(), we run on at once. The child has a stack and a struct spawn of its own,
- * but its errno is ours: it may call nothing of libc's that can fail. Only spawn.c uses this. */
+ * but its errno is ours: it may call nothing of libc's that can fail. spawn.c starts them. */
 #pragma once
 
 #include <sys/syscall.h>

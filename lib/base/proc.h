@@ -19,3 +19,9 @@ bool proc_read(pid_t pid, const char *file, struct buf *out);
 
 /* From /proc/PID/status, which does not block. Returns false if there is no such process. */
 bool proc_state(pid_t pid, struct proc_state *state);
+
+/* A zombie's other threads may live. */
+static inline bool proc_alive(const struct proc_state *state)
+{
+    return state->code != 'Z' || state->threads > 1;
+}

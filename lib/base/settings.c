@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/duration.h"
 #include "lib/base/text.h"
 
 enum type {
@@ -138,7 +139,8 @@ static int parse(const struct key *key, const char *value, void *field, struct e
 
     switch (key->type) {
     case DURATION:
-        if (!text_duration(value, &n) || n < key->min || n > key->max)
+        if (text_uint(value, UINT64_MAX, &n) || !duration_parse(value, &n) || n < key->min ||
+            n > key->max)
             return error_set(err, "expected a duration such as \"30s\", from %" PRIu64 "ms to 7d",
                              key->min);
         *(uint64_t *)field = n;

@@ -91,6 +91,7 @@ static int set_up(const struct spawn *s, int outcome)
         lean_fail(outcome, SPAWN_SETUP, errnum);
     if (fd_limit)
         LEAN_CALL(prlimit64, 0, RLIMIT_NOFILE, fd_limit, NULL);
+    softlimits_apply(&s->limits);
     reset_signals();
     if (s->sets_umask)
         LEAN_CALL(umask, s->umask, 0, 0, 0);

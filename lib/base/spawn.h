@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "lib/base/error.h"
+#include "lib/base/softlimits.h"
 
 enum {
     SPAWN_FDS_MAX = 8
@@ -33,6 +34,7 @@ struct spawn {
 
     bool sets_umask;
     mode_t umask;
+    struct softlimits limits;
 
     /* Start it without a fork where that is possible (lean.h). Only one thread may ask. */
     bool lean;

@@ -51,31 +51,6 @@ bool text_uint(const char *text, uint64_t max, uint64_t *value)
     return end && !*end;
 }
 
-bool text_duration(const char *text, uint64_t *ms)
-{
-    static const struct {
-        const char *name;
-        uint64_t ms;
-    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", 86400000}};
-    uint64_t whole;
-    uint64_t thousandths = 0;
-    const char *p = scan_digits(text, UINT32_MAX, &whole);
-
-    if (!p)
-        return false;
-    if (*p == '.')
-        for (uint64_t scale = 100; *++p >= '0' && *p <= '9'; scale /= 10)
-            thousandths += scale * (uint64_t)(*p - '0');
-    p += *p == ' ';
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        if (!strcmp(p, units[i].name)) {
-            *ms = whole * units[i].ms + thousandths * units[i].ms / 1000;
-            return true;
-        }
-    }
-    return false;
-}
-
 size_t text_distance(const char *a, const char *b)
 {
     size_t row[64];

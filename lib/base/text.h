@@ -18,9 +18,6 @@ char *text_assigned(const char *text, const char *name);
 /* All of TEXT as a decimal number of at most MAX. */
 bool text_uint(const char *text, uint64_t max, uint64_t *value);
 
-/* All of TEXT as a number and a unit: "250ms", "1.5s", "2m", "1h", "7d". */
-bool text_duration(const char *text, uint64_t *ms);
-
 /* How many letters must be added, dropped or changed to make A into B, whatever their case.
  * Only the first 63 bytes of each count. */
 size_t text_distance(const char *a, const char *b);

@@ -188,6 +188,8 @@ enum qt_msg_type {
     QT_SIGNAL = 35,      /* for the task's process group */
     QT_EXITED = 36,
     QT_CLIENT_GONE = 37, /* from the relay: end this client's tasks */
+    QT_END_TASK = 38,    /* this signal for all its descendants, then SIGKILL; EXITED follows them */
+    QT_HELD = 39,        /* for a step: its first process has ended, and others hold its output */
 
     /* Steps of qtether run. */
     QT_TAKE_SLOTS = 40, /* to the leader; answered by SLOTS once enough are free, or FAILED */
@@ -293,6 +295,14 @@ struct qt_step {
 
 const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's shell */
 const QT_LAUNCH_CWD_MAYBE = 2; /* start in the home directory if CWD cannot be entered */
+const QT_LAUNCH_MARKED = 4;    /* orphans outside its group are found too: see descendants.h */
+const QT_LAUNCH_WHOLE = 8;     /* if its first process fails, the rest are killed before EXITED */
+
+/* What the task would inherit if it were the caller's child. */
+struct qt_caller {
+    unsigned limits_given; /* struct softlimits */
+    unsigned hyper limits[16];
+};
 
 struct qt_launch {
     unsigned flags;
@@ -303,6 +313,7 @@ struct qt_launch {
     unsigned window; /* each task's first output credit */
     qt_task tasks<QT_TASKS_MAX>;
     qt_step *step;
+    qt_caller *caller;
 };
 
 struct qt_started {
@@ -320,6 +331,13 @@ struct qt_exited {
     unsigned signal;   /* 0 if it exited */
     bool ours;         /* qtether could not start it, and STATUS says nothing */
     qt_report *report; /* why it could not start, or was killed */
+};
+
+/* Sent soon, so that a failure is known, and again with names if the wait is long. */
+struct qt_held {
+    unsigned status; /* as in qt_exited */
+    unsigned signal;
+    qt_text holders; /* empty the first time */
 };
 
 struct qt_here {
@@ -383,9 +401,12 @@ case QT_OUTPUT:
 case QT_CREDIT:
     unsigned credit;
 case QT_SIGNAL:
+case QT_END_TASK:
     unsigned signal;
 case QT_EXITED:
     qt_exited exited;
+case QT_HELD:
+    qt_held held;
 case QT_TAKE_SLOTS:
     qt_take_slots take;
 case QT_SLOTS:

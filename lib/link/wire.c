@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/softlimits.h"
+
 enum {
     HEADER = 4
 };
@@ -250,4 +252,15 @@ void wire_to_report(const qt_report *wire, struct report *r)
     r->elapsed_ms = wire->elapsed_ms;
     r->rtt_us = wire->rtt_us;
     r->retransmits = wire->retransmits;
+}
+
+qt_caller wire_from_caller(void)
+{
+    struct softlimits own;
+
+    softlimits_read(&own);
+
+    qt_caller caller = {.limits_given = own.given};
+    memcpy(caller.limits, own.value, sizeof caller.limits);
+    return caller;
 }

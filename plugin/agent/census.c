@@ -5,34 +5,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/proc.h"
+#include "lib/base/descendants.h"
 #include "lib/base/text.h"
-#include "plugin/keeper/sweep.h"
 
 /* The fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
-    STAT_PARENT = 4,
-    STAT_GROUP = 5,
+    STAT_STATE = 3,
     STAT_USER_TIME = 14,
     STAT_CHILDREN_SYSTEM_TIME = 17,
     STAT_RSS = 24,
-};
-
-enum {
-    ANCESTORS_MAX = 256
-};
-
-struct process {
-    pid_t pid, parent, group;
-    char state;
-    char name[16];
-    uint64_t ticks, pages;
-    struct family *family; /* set for a task's first process */
-};
-
-struct processes {
-    struct process *at; /* by pid */
-    size_t count;
 };
 
 /* Returns "" for a file that cannot be read. The text lasts until TEXT is next used. */
@@ -43,70 +24,22 @@ static const char *read_proc(struct buf *text, pid_t pid, const char *name)
     return buf_str(text);
 }
 
-static bool parse_stat(const char *line, struct process *p)
+static void add_usage(struct family *f, const char *line)
 {
-    const char *open = strchr(line, '(');
     const char *close = strrchr(line, ')'); /* the name may hold one too */
 
-    if (!open || !close || close < open || strlen(close) < 4)
-        return false;
-    snprintf(p->name, sizeof p->name, "%.*s", (int)(close - open - 1), open + 1);
-    p->state = close[2];
-    char *rest = (char *)close + 3;
+    if (!close || strlen(close) < 4)
+        return;
 
-    for (int field = STAT_PARENT; field <= STAT_RSS; field++) {
+    char *rest = (char *)close + 3;
+    for (int field = STAT_STATE + 1; field <= STAT_RSS; field++) {
         uint64_t value = strtoull(rest, &rest, 10);
 
-        if (field == STAT_PARENT)
-            p->parent = (pid_t)value;
-        else if (field == STAT_GROUP)
-            p->group = (pid_t)value;
-        else if (field >= STAT_USER_TIME && field <= STAT_CHILDREN_SYSTEM_TIME)
-            p->ticks += value;
+        if (field >= STAT_USER_TIME && field <= STAT_CHILDREN_SYSTEM_TIME)
+            f->cpu_ms += value * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
         else if (field == STAT_RSS)
-            p->pages = value;
+            f->rss_bytes += value * (uint64_t)sysconf(_SC_PAGESIZE);
     }
-    return true;
-}
-
-static int by_pid(const void *a, const void *b)
-{
-    return ((const struct process *)a)->pid - ((const struct process *)b)->pid;
-}
-
-static struct processes list_processes(struct buf *text)
-{
-    struct buf pids = {0};
-
-    sweep_list(&pids);
-    struct processes all = {xcalloc(pids.len / sizeof(pid_t) + 1, sizeof *all.at), 0};
-
-    for (size_t at = 0; at < pids.len; at += sizeof(pid_t)) {
-        struct process p = {0};
-
-        memcpy(&p.pid, pids.data + at, sizeof p.pid);
-        if (parse_stat(read_proc(text, p.pid, "stat"), &p))
-            all.at[all.count++] = p;
-    }
-    buf_free(&pids);
-    qsort(all.at, all.count, sizeof *all.at, by_pid);
-    return all;
-}
-
-static struct process *find(const struct processes *all, pid_t pid)
-{
-    return bsearch(&(struct process){.pid = pid}, all->at, all->count, sizeof *all->at, by_pid);
-}
-
-static struct family *family_of(const struct processes *all, const struct process *p)
-{
-    for (int depth = 0; p && depth < ANCESTORS_MAX; depth++, p = find(all, p->parent)) {
-        const struct process *head = p->family ? p : find(all, p->group);
-
-        if (head && head->family)
-            return head->family;
-    }
-    return NULL;
 }
 
 /* The file system that a kernel function belongs to. Some of them sleep in state S. */
@@ -132,21 +65,21 @@ static const char *filesystem_of(const char *function)
     return NULL;
 }
 
-static void note_activity(struct family *f, const struct process *p, struct buf *text)
+static void note_activity(struct family *f, const struct proc_entry *p, struct buf *text)
 {
-    const char *function =
-        p->state == 'S' || p->state == 'D' ? read_proc(text, p->pid, "wchan") : "";
+    char state = p->state.code;
+    const char *function = state == 'S' || state == 'D' ? read_proc(text, p->pid, "wchan") : "";
     const char *filesystem = filesystem_of(function);
-    enum activity activity = p->state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_SLEEPING;
+    enum activity activity = state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_SLEEPING;
 
-    if (p->state == 'T' || p->state == 't')
+    if (state == 'T' || state == 't')
         activity = ACTIVITY_STOPPED;
-    if (p->state == 'D' || filesystem)
+    if (state == 'D' || filesystem)
         activity = ACTIVITY_BLOCKED;
     /* A parent that waits in vfork() for a stuck child says less than the child. */
     if (activity == ACTIVITY_BLOCKED && (filesystem || !*f->waits_for))
         snprintf(f->waits_for, sizeof f->waits_for, "%s: %s (pid %d) is in %s",
-                 filesystem ? filesystem : "the kernel", p->name, (int)p->pid,
+                 filesystem ? filesystem : "the kernel", p->state.name, (int)p->pid,
                  strlen(function) > 1 ? function : "a function that the kernel does not name");
     f->activity = MAX(f->activity, activity);
 }
@@ -176,25 +109,18 @@ void census_take(struct census *c)
     struct buf text = {0};
 
     read_memory(c, &text);
-    struct processes all = c->count ? list_processes(&text) : (struct processes){0};
 
-    for (size_t i = 0; i < c->count; i++) {
-        struct process *head = find(&all, c->families[i].pid);
+    struct proc_table *all = c->count ? proc_table_take() : NULL;
+    for (struct family *f = c->families; f < c->families + c->count; f++) {
+        const struct lineage lineage = {.pid = f->pid};
+        const struct proc_entry *p;
 
-        if (head)
-            head->family = &c->families[i];
+        for (size_t at = 0; (p = descendants_next(all, &lineage, &at));) {
+            f->processes++;
+            add_usage(f, read_proc(&text, p->pid, "stat"));
+            note_activity(f, p, &text);
+        }
     }
-    for (size_t i = 0; i < all.count; i++) {
-        const struct process *p = &all.at[i];
-        struct family *f = family_of(&all, p);
-
-        if (!f)
-            continue;
-        f->processes++;
-        f->cpu_ms += p->ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
-        f->rss_bytes += p->pages * (uint64_t)sysconf(_SC_PAGESIZE);
-        note_activity(f, p, &text);
-    }
-    free(all.at);
+    proc_table_free(all);
     buf_free(&text);
 }

@@ -43,6 +43,8 @@ static void list_task(void *arg, const struct task *t)
         json_put_text(task, "waits_for", "its directory or its program");
     else if (facts.output_blocked)
         json_put_text(task, "waits_for", "its caller to read its output");
+    else if (*facts.holders)
+        json_put_text(task, "waits_for", facts.holders);
     json_array_append_new(e->tasks, task);
 }
 

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,10 +21,17 @@ enum {
     READ_BULK = QT_DATA_MAX - WIRE_OUTPUT_HEAD, /* so that a message is one segment */
     READS_AT_ONCE = 4,
     KILL_GRACE_MS = 3000,
+    KILL_PATIENCE_MS = 5000, /* for a process that is stuck in the kernel */
+    LOOK_MS = 50,
+    HELD_MS = 1000,
+    HELD_LONG_MS = 10000,
+};
 
-    /* After the task is reaped, a child that it left may hold its output open for ever. We wait
-     * this long in all with nothing to read; time spent on a slow reader does not count. */
-    LINGER_MS = 1000,
+/* A task goes down this list. Unless it is made to end, it stays in the first. */
+enum fate {
+    LEFT_ALONE,
+    ENDING, /* its processes are killed at KILL_AT */
+    ENDED   /* they are gone, so only what is already in the pipes is output */
 };
 
 struct stream {
@@ -31,6 +39,7 @@ struct stream {
     int fd; /* -1 once closed */
     struct watch *watch;
     bool grown;
+    size_t left; /* to read, once the task has ENDED */
 };
 
 struct task {
@@ -38,12 +47,18 @@ struct task {
     struct asker owner;
     const struct task_ops *ops;
     void *arg;
-    pid_t pid;
-    bool reaped, killed;
-    bool unwanted; /* EXITED was sent, or the owner is gone: output is read and dropped */
+    unsigned flags;
+    bool of_step;
+    struct lineage lineage;
+    bool killed;      /* by a SIGKILL of ours */
+    bool abandoned;   /* the owner is gone */
+    bool told_to_end; /* by a signal from the owner */
+    int cut_by;       /* a signal that went to the writers after the first process had ended */
+    enum fate fate;
+    uint64_t kill_at;
     int status;
     int outcome; /* from spawn() */
-    uint64_t started_at;
+    uint64_t started_at, reaped_at;
     char *program, *cwd;
     char command[128];
     struct stream streams[3];
@@ -51,7 +66,6 @@ struct task {
     struct buf input;
     bool input_ended;
     struct timer *timer;
-    uint64_t linger_left, waiting_since;
 };
 
 static void close_stream(struct stream *s)
@@ -104,14 +118,24 @@ static void describe_failure(const struct task *t, const struct spawn_failure *f
     }
 }
 
+/* Success needs all the output, so it does not outlast a signal to the last writers. */
+static qt_exited describe_status(const struct task *t)
+{
+    int status = t->status ? t->status : W_EXITCODE(0, t->cut_by);
+
+    return (qt_exited){
+        .status = (unsigned)spawn_shell_status(status),
+        .signal = WIFSIGNALED(status) ? (unsigned)WTERMSIG(status) : 0,
+    };
+}
+
 static void report_end(struct task *t)
 {
-    qt_exited exited = {.status = (unsigned)spawn_shell_status(t->status)};
+    qt_exited exited = describe_status(t);
     struct spawn_failure failure;
     struct report r;
     bool explained = false;
 
-    exited.signal = WIFSIGNALED(t->status) ? (unsigned)WTERMSIG(t->status) : 0;
     if (exited.status >= EXIT_CANNOT_RUN && spawn_failed(t->outcome, &failure)) {
         describe_failure(t, &failure, &r);
         exited.ours = r.cause != CAUSE_EXEC_FAILED;
@@ -127,58 +151,132 @@ static void report_end(struct task *t)
     send_exited(t->node, &t->owner, exited, explained ? &r : NULL);
 }
 
-static void let_go(struct task *t)
+static void close_streams(struct task *t)
 {
-    t->unwanted = true;
-    close_stream(&t->streams[0]);
+    for (int i = 0; i < 3; i++)
+        close_stream(&t->streams[i]);
     buf_free(&t->input);
-    io_close(&t->outcome);
 }
 
 /* Call it last: it may free T. */
 static void update(struct task *t)
 {
-    bool reading = t->credit > 0 || t->unwanted;
-
-    if (t->reaped && !t->unwanted) {
-        if (output_open(t) && t->linger_left) {
-            t->waiting_since = reading ? loop_now(t->node->loop) : NEVER;
-            timer_in(t->timer, t->linger_left);
-        } else {
+    if (t->lineage.reaped && !output_open(t) && t->fate != ENDING) {
+        if (!t->abandoned)
             report_end(t);
-            let_go(t);
-            reading = true;
-        }
-    }
-    if (t->reaped && t->unwanted && !output_open(t)) {
         t->ops->over(t->arg);
         return;
     }
     for (int i = 1; i < 3; i++)
         if (t->streams[i].watch)
-            watch_set(t->streams[i].watch, reading ? WATCH_READ : 0);
+            watch_set(t->streams[i].watch, t->credit ? WATCH_READ : 0);
 }
 
-static bool output_waiting(const struct task *t)
+/* Whether a process has the output open, as opposed to its waiting in the pipes for credit. */
+static bool output_held(const struct task *t)
 {
-    struct pollfd fds[] = {{.fd = t->streams[1].fd, .events = POLLIN},
-                           {.fd = t->streams[2].fd, .events = POLLIN}};
+    for (int i = 1; i < 3; i++)
+        if (t->streams[i].fd >= 0 && poll(&(struct pollfd){.fd = t->streams[i].fd}, 1, 0) == 0)
+            return true;
+    return false;
+}
 
-    return poll(fds, 2, 0) != 0 && (fds[0].revents | fds[1].revents) & POLLIN;
+static void name_holders(const struct task *t, struct buf *out)
+{
+    ino_t pipes[] = {pipe_identity(t->streams[1].fd), pipe_identity(t->streams[2].fd)};
+
+    if (!proc_table_name_writers(t->ops->processes(t->arg), pipes, COUNT_OF(pipes), out))
+        buf_printf(out, "a process that cannot be inspected");
+}
+
+static void report_held(struct task *t)
+{
+    uint64_t long_at = t->reaped_at + HELD_LONG_MS;
+    qt_exited exited = describe_status(t);
+    struct buf holders = {0};
+
+    if (!output_held(t))
+        return;
+    if (loop_now(t->node->loop) < long_at)
+        timer_at(t->timer, long_at);
+    else
+        name_holders(t, &holders);
+    node_answer(t->node, &t->owner,
+                (qt_body){QT_HELD, {.held = {exited.status, exited.signal, buf_str(&holders)}}});
+    buf_free(&holders);
+}
+
+/* A shim's command is its process group, as with ssh: a daemon that it started lives on. */
+static bool signal_all(struct task *t, int sig)
+{
+    if (!t->of_step && !(t->flags & QT_LAUNCH_MARKED))
+        return lineage_signal_group(&t->lineage, sig);
+    if (!t->lineage.mark)
+        t->lineage.mark = lineage_new_mark();
+    return descendants_signal(t->ops->processes(t->arg), &t->lineage, sig) > 0;
+}
+
+static void note_cut(struct task *t, int sig)
+{
+    if (t->lineage.reaped && !t->cut_by && output_held(t))
+        t->cut_by = sig;
+}
+
+/* SIG may be 0, for processes that have had their warning. */
+static void start_ending(struct task *t, int sig)
+{
+    if (t->fate != LEFT_ALONE)
+        return;
+    t->fate = ENDING;
+    t->kill_at = loop_now(t->node->loop) + (sig == SIGKILL ? 0 : KILL_GRACE_MS);
+    note_cut(t, sig);
+    if (sig && signal_all(t, sig))
+        signal_all(t, SIGCONT);
+    /* Tasks that end together look at the same moments, and so share a table. */
+    timer_at(t->timer, (loop_now(t->node->loop) / LOOK_MS + 1) * LOOK_MS);
+}
+
+/* A writer that is out of our reach must not hold up a task that was ended. */
+static void stop_at_what_is_written(struct task *t)
+{
+    note_cut(t, SIGKILL);
+    for (struct stream *s = t->streams + 1; s < t->streams + 3; s++) {
+        int waiting = 0;
+
+        ioctl(s->fd, FIONREAD, &waiting);
+        s->left = (size_t)waiting;
+        if (!s->left)
+            close_stream(s);
+    }
+}
+
+static void continue_ending(struct task *t)
+{
+    uint64_t now = loop_now(t->node->loop);
+    bool due = now >= t->kill_at;
+
+    if (due) {
+        note_cut(t, SIGKILL);
+        t->killed |= !t->lineage.reaped;
+    }
+    if ((signal_all(t, due ? SIGKILL : 0) || !t->lineage.reaped) &&
+        now < t->kill_at + KILL_PATIENCE_MS) {
+        timer_at(t->timer, (now / LOOK_MS + 1) * LOOK_MS);
+        return;
+    }
+    t->fate = ENDED;
+    stop_at_what_is_written(t);
+    update(t);
 }
 
 static void on_timer(void *arg)
 {
     struct task *t = arg;
 
-    if (t->unwanted) {
-        if (!t->reaped)
-            kill(-t->pid, SIGKILL);
-        return;
-    }
-    if (t->credit && !output_waiting(t))
-        t->linger_left = 0;
-    update(t);
+    if (t->fate == ENDING)
+        continue_ending(t);
+    else
+        report_held(t);
 }
 
 /* Reads once from S, straight into the channel to the owner. Returns whether more may wait. */
@@ -189,20 +287,24 @@ static bool pass_output(struct stream *s)
     const struct asker *to = &t->owner;
     qt_output output = {.stream = (unsigned)(s - t->streams)};
     qt_msg msg = {to->node, to->client, true, to->tag, {QT_OUTPUT, {.output = output}}};
-    struct buf *channel = t->unwanted ? NULL : tree_stream(t->node->tree, to->node);
-    size_t max = MIN(t->unwanted ? SIZE_MAX : t->credit, s->grown ? READ_BULK : PIPE_FIRST);
+    struct buf *channel = tree_stream(t->node->tree, to->node);
+    size_t max = MIN(MIN(t->credit, s->left), s->grown ? READ_BULK : PIPE_FIRST);
     ssize_t n = channel ? wire_read_output(channel, &msg, s->fd, max) : read(s->fd, dropped, max);
 
     if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR))
         close_stream(s);
-    if (n <= 0 || t->unwanted)
+    if (n <= 0)
         return false;
     t->credit -= (size_t)n;
+    if (t->fate == ENDED && !(s->left -= (size_t)n)) {
+        close_stream(s);
+        return false;
+    }
     if (n == PIPE_FIRST && !s->grown) {
         fcntl(s->fd, F_SETPIPE_SZ, PIPE_BULK);
         s->grown = true;
     }
-    return (size_t)n == max && t->credit;
+    return (size_t)n == max;
 }
 
 static void on_output(void *arg, unsigned events)
@@ -211,11 +313,8 @@ static void on_output(void *arg, unsigned events)
     struct task *t = s->task;
 
     (void)events;
-    for (int reads = 0; reads < READS_AT_ONCE && pass_output(s); reads++)
+    for (int reads = 0; reads < READS_AT_ONCE && t->credit && pass_output(s); reads++)
         continue;
-    /* Only the timer, which looks at the pipes first, uses up the last millisecond. */
-    if (t->reaped && t->linger_left && t->waiting_since != NEVER)
-        t->linger_left -= MIN(t->linger_left - 1, loop_now(t->node->loop) - t->waiting_since);
     update(t);
 }
 
@@ -223,10 +322,15 @@ static void on_task_exit(void *arg, int status)
 {
     struct task *t = arg;
 
-    t->reaped = true;
+    t->lineage.reaped = true;
+    t->reaped_at = loop_now(t->node->loop);
     t->status = status;
-    if (t->unwanted)
-        kill(-t->pid, SIGKILL); /* the rest of an abandoned task's group */
+    if (status && t->flags & QT_LAUNCH_WHOLE)
+        start_ending(t, SIGKILL);
+    else if (status && t->told_to_end && output_held(t))
+        start_ending(t, 0);
+    else if (t->fate == LEFT_ALONE && t->of_step && output_open(t))
+        timer_in(t->timer, HELD_MS);
     update(t);
 }
 
@@ -255,7 +359,7 @@ static void take_input(struct task *t, const qt_data *data)
     if (t->streams[0].fd < 0)
         return;
     if (t->input.len + data->qt_data_len > INPUT_WINDOW) {
-        kill(-t->pid, SIGKILL); /* rather than let it succeed on input with a hole in it */
+        start_ending(t, SIGKILL); /* rather than let it succeed on input with a hole in it */
         t->killed = true;
         return;
     }
@@ -264,15 +368,31 @@ static void take_input(struct task *t, const qt_data *data)
     write_input(&t->streams[0], WATCH_WRITE);
 }
 
+/* The first process decides what a signal means. Once it has ended, one that asks for the end is
+ * not left waiting for a writer that ignores it, or that is in another group. */
+static void take_signal(struct task *t, int sig)
+{
+    bool ends =
+        sig == SIGHUP || sig == SIGINT || sig == SIGQUIT || sig == SIGTERM || sig == SIGKILL;
+
+    t->killed |= sig == SIGKILL;
+    t->told_to_end |= ends;
+    if (ends && t->lineage.reaped && t->fate == LEFT_ALONE && output_held(t))
+        start_ending(t, sig);
+    else
+        lineage_signal_group(&t->lineage, sig);
+}
+
 void task_take(struct task *t, const qt_msg *msg)
 {
-    if (t->unwanted)
+    if (t->abandoned)
         return;
     if (msg->body.type == QT_INPUT) {
         take_input(t, &BODY(msg).input);
     } else if (msg->body.type == QT_SIGNAL) {
-        t->killed |= BODY(msg).signal == SIGKILL;
-        kill(-t->pid, (int)BODY(msg).signal);
+        take_signal(t, (int)BODY(msg).signal);
+    } else if (msg->body.type == QT_END_TASK) {
+        start_ending(t, (int)(BODY(msg).signal % SIGSYS));
     } else if (msg->body.type == QT_CREDIT) {
         t->credit = MIN(t->credit + BODY(msg).credit, QT_WINDOW_MAX);
         update(t);
@@ -281,14 +401,9 @@ void task_take(struct task *t, const qt_msg *msg)
 
 void task_abandon(struct task *t)
 {
-    if (t->unwanted)
-        return;
-    kill(-t->pid, SIGTERM);
-    kill(-t->pid, SIGCONT);
-    timer_in(t->timer, KILL_GRACE_MS);
-    let_go(t);
-    close_stream(&t->streams[1]);
-    close_stream(&t->streams[2]);
+    t->abandoned = true;
+    start_ending(t, SIGTERM);
+    close_streams(t);
     update(t);
 }
 
@@ -302,6 +417,7 @@ static int start_process(struct task *t, const struct task_spec *spec)
         .fallback_cwd = spec->fallback_cwd,
         .sets_umask = true,
         .umask = spec->umask & 0777,
+        .limits = spec->limits,
         .lean = true,
         .fds = {-1, -1, -1, spec->extra_fd},
         .fd_count = spec->extra_fd ? 4 : 3,
@@ -312,6 +428,8 @@ static int start_process(struct task *t, const struct task_spec *spec)
     };
     struct error err = {0};
 
+    if (spec->flags & QT_LAUNCH_MARKED && (t->lineage.mark = lineage_new_mark()))
+        softlimits_set(&s.limits, LINEAGE_RESOURCE, t->lineage.mark);
     for (int i = spec->wants_input ? 0 : 1; i < 3 && !err.errnum; i++) {
         int ends[2];
 
@@ -324,7 +442,7 @@ static int start_process(struct task *t, const struct task_spec *spec)
         }
     }
     if (!err.errnum)
-        t->pid = spawn(&s, &t->outcome, &err);
+        t->lineage.pid = spawn(&s, &t->outcome, &err);
     for (int i = 0; i < 3; i++)
         io_close(&s.fds[i]);
     return err.errnum;
@@ -346,7 +464,9 @@ struct task *task_start(struct node *n, const struct task_spec *spec, const stru
 
     *t = (struct task){.node = n, .owner = spec->owner, .ops = ops, .arg = arg, .outcome = -1};
     for (int i = 0; i < 3; i++)
-        t->streams[i] = (struct stream){.task = t, .fd = -1};
+        t->streams[i] = (struct stream){.task = t, .fd = -1, .left = SIZE_MAX};
+    t->flags = spec->flags;
+    t->of_step = spec->of_step;
 
     int errnum = start_process(t, spec);
     if (errnum) {
@@ -360,14 +480,13 @@ struct task *task_start(struct node *n, const struct task_spec *spec, const stru
     name_task(t, spec);
     t->started_at = loop_now(n->loop);
     t->credit = MIN(MAX(spec->window, 1U), (unsigned)QT_WINDOW_MAX);
-    t->linger_left = LINGER_MS;
     t->timer = timer_new(n->loop, on_timer, t);
     for (struct stream *s = t->streams; s < t->streams + 3; s++)
         if (s->fd >= 0)
             s->watch = watch_new(n->loop, s->fd, s == t->streams ? write_input : on_output, s);
-    loop_on_exit(n->loop, t->pid, on_task_exit, t);
+    loop_on_exit(n->loop, t->lineage.pid, on_task_exit, t);
 
-    qt_started started = {(unsigned)t->pid, spec->wants_input ? INPUT_WINDOW : 0};
+    qt_started started = {(unsigned)t->lineage.pid, spec->wants_input ? INPUT_WINDOW : 0};
     node_answer(n, &t->owner, (qt_body){QT_STARTED, {.started = started}});
     update(t);
     return t;
@@ -375,11 +494,10 @@ struct task *task_start(struct node *n, const struct task_spec *spec, const stru
 
 void task_free(struct task *t)
 {
-    if (t->pid > 0 && !t->reaped)
-        loop_forget_child(t->node->loop, t->pid);
-    let_go(t);
-    close_stream(&t->streams[1]);
-    close_stream(&t->streams[2]);
+    if (t->lineage.pid > 0 && !t->lineage.reaped)
+        loop_forget_child(t->node->loop, t->lineage.pid);
+    close_streams(t);
+    io_close(&t->outcome);
     timer_free(t->timer);
     free(t->program);
     free(t->cwd);
@@ -389,11 +507,19 @@ void task_free(struct task *t)
 void task_describe(const struct task *t, struct task_facts *facts)
 {
     *facts = (struct task_facts){
-        .pid = t->reaped ? 0 : t->pid,
+        .pid = t->lineage.reaped ? 0 : t->lineage.pid,
         .started_at = t->started_at,
         .command = t->command,
         .before_exec = t->outcome >= 0 &&
                        poll(&(struct pollfd){.fd = t->outcome, .events = POLLIN}, 1, 0) == 0,
-        .output_blocked = !t->credit && !t->unwanted,
+        .output_blocked = !t->credit && !t->abandoned,
     };
+    if (t->lineage.reaped && output_held(t)) {
+        struct buf holders = {0};
+
+        name_holders(t, &holders);
+        snprintf(facts->holders, sizeof facts->holders, "%s to close its output",
+                 buf_str(&holders));
+        buf_free(&holders);
+    }
 }

@@ -1,7 +1,10 @@
-/* One process that a client launched, with its three streams. It is over for the client when it
- * has been reaped and its output has been sent; what it left running is swept with the job. */
+/* One command that a client launched, with its three streams. It is over for the client when its
+ * first process has been reaped, the last writer has closed its output, and all of that has been
+ * sent. What it left running without its output is swept with the job. */
 #pragma once
 
+#include "lib/base/descendants.h"
+#include "lib/base/softlimits.h"
 #include "plugin/agent/node.h"
 
 struct task;
@@ -13,9 +16,12 @@ struct task_spec {
     const char *cwd;
     const char *fallback_cwd; /* NULL: it is an error if CWD cannot be entered */
     unsigned umask, window;
+    unsigned flags; /* of the launch */
     bool wants_input;
+    struct softlimits limits;
 
     /* For a step of qtether run; otherwise zero. The caller closes EXTRA_FD. */
+    bool of_step;
     int extra_fd;              /* becomes descriptor 3 ... */
     int extra_fd_at;           /* ... or this one, if it is not 0 */
     int (*prepare)(void *arg); /* as in struct spawn */
@@ -25,6 +31,9 @@ struct task_spec {
 struct task_ops {
     /* Whether the kernel has just killed something for memory. */
     bool (*memory_ran_out)(void *arg);
+
+    /* The host's processes, which the tasks share for this turn of the loop. */
+    struct proc_table *(*processes)(void *arg);
 
     /* Nothing is left to do for the task, and the owner frees it. */
     void (*over)(void *arg);
@@ -38,10 +47,11 @@ void task_free(struct task *t);
 /* Tells OWNER that its task was not started, as R says, and the leader too. */
 void task_refuse(struct node *n, const struct asker *owner, const struct report *r);
 
-/* INPUT, CREDIT or SIGNAL from the owner. */
+/* INPUT, CREDIT, SIGNAL or END_TASK from the owner. It may free T. */
 void task_take(struct task *t, const qt_msg *msg);
 
-/* The owner is gone: ends the task's process group, gently at first. */
+/* The owner is gone: ends the task's process group, gently at first. For a step or a marked task,
+ * it ends all descendants. */
 void task_abandon(struct task *t);
 
 struct task_facts {
@@ -50,6 +60,7 @@ struct task_facts {
     const char *command; /* the start of it */
     bool before_exec;    /* still entering its directory or loading its program */
     bool output_blocked; /* the owner is not reading */
+    char holders[160];   /* once it is reaped: "sort (pid 12) to close its output" */
 };
 
 void task_describe(const struct task *t, struct task_facts *facts);

@@ -44,6 +44,8 @@ struct tasks {
     TAILQ_HEAD(, batch) batches;
     struct timer *more;
     struct steps *steps;
+    struct proc_table *processes; /* NULL, or of this turn of the loop */
+    struct timer *turn_over;
 
     /* The kernel's count of kills for memory, at the last sample and at the one before. */
     struct timer *sampler;
@@ -80,6 +82,25 @@ static void sample_oom_kills(void *arg)
 static bool memory_ran_out(void *arg)
 {
     return shortage_oom_kills() > ((struct entry *)arg)->all->oom_kills[1];
+}
+
+static void forget_processes(void *arg)
+{
+    struct tasks *all = arg;
+
+    proc_table_free(all->processes);
+    all->processes = NULL;
+}
+
+static struct proc_table *processes(void *arg)
+{
+    struct tasks *all = ((struct entry *)arg)->all;
+
+    if (!all->processes) {
+        all->processes = proc_table_take();
+        timer_soon(all->turn_over);
+    }
+    return all->processes;
 }
 
 static void remove_entry(void *arg)
@@ -136,7 +157,7 @@ static char **task_environment(const struct strv *own, const struct strv *shared
 
 static void add_task(struct tasks *all, const struct task_spec *spec)
 {
-    static const struct task_ops ops = {memory_ran_out, remove_entry};
+    static const struct task_ops ops = {memory_ran_out, processes, remove_entry};
     struct entry *e = xcalloc(1, sizeof *e);
 
     if (!all->sampling)
@@ -164,7 +185,9 @@ static void start_next(struct tasks *all, struct batch *b)
         .fallback_cwd = anywhere ? home : NULL,
         .umask = b->launch.umask,
         .window = b->launch.window,
+        .flags = b->launch.flags,
         .wants_input = wanted->wants_input,
+        .of_step = b->launch.step,
     };
     struct strv own = {0};
     struct binding binding;
@@ -172,6 +195,10 @@ static void start_next(struct tasks *all, struct batch *b)
 
     if (!has_room(all, &spec.owner))
         return;
+    if (b->launch.caller) {
+        spec.limits.given = b->launch.caller->limits_given;
+        memcpy(spec.limits.value, b->launch.caller->limits, sizeof spec.limits.value);
+    }
     strv_unpack(&own, wanted->variables.variables_val, wanted->variables.variables_len);
     if (!b->launch.step ||
         steps_prepare(all->steps, b->launch.step, index, b->env.v, &spec, &own, &binding)) {
@@ -287,6 +314,7 @@ struct tasks *tasks_new(struct node *n, const struct account *account)
     TAILQ_INIT(&all->batches);
     all->steps = steps_new(n);
     all->more = timer_new(n->loop, start_batches, all);
+    all->turn_over = timer_new(n->loop, forget_processes, all);
     all->sampler = timer_new(n->loop, sample_oom_kills, all);
     return all;
 }
@@ -304,6 +332,8 @@ void tasks_free(struct tasks *all)
         remove_entry(e);
     }
     steps_free(all->steps);
+    forget_processes(all);
+    timer_free(all->turn_over);
     timer_free(all->more);
     timer_free(all->sampler);
     free(all);

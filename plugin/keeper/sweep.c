@@ -7,12 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/proc.h"
+#include "lib/base/descendants.h"
 #include "plugin/keeper/keeper.h"
-
-struct family {
-    pid_t child, parent;
-};
 
 static void add_listed_children(pid_t pid, struct buf *found)
 {
@@ -42,56 +38,25 @@ static void add_listed_children(pid_t pid, struct buf *found)
         closedir(threads);
 }
 
-/* For kernels that do not list a process's children. */
-static void read_all_families(struct buf *all)
+static void add_children(pid_t pid, const struct proc_table *all, struct buf *found)
 {
-    DIR *proc = access("/proc/thread-self/children", R_OK) < 0 ? opendir("/proc") : NULL;
+    const struct proc_entry *p;
 
-    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        struct proc_state state;
-
-        if (pid > 0 && proc_state(pid, &state))
-            buf_add(all, &(struct family){pid, state.parent}, sizeof(struct family));
-    }
-    if (proc)
-        closedir(proc);
-}
-
-static void add_children(pid_t pid, const struct buf *all, struct buf *found)
-{
-    const struct family *families = (const void *)all->data;
-
-    if (!all->len)
+    if (!all)
         add_listed_children(pid, found);
-    for (size_t i = 0; i < all->len / sizeof *families; i++)
-        if (families[i].parent == pid)
-            buf_add(found, &families[i].child, sizeof(pid_t));
-}
-
-void sweep_list(struct buf *pids)
-{
-    struct buf all = {0};
-
-    read_all_families(&all);
-    add_children(getpid(), &all, pids);
-    for (size_t at = 0; at < pids->len; at += sizeof(pid_t)) {
-        pid_t pid;
-
-        memcpy(&pid, pids->data + at, sizeof pid);
-        add_children(pid, &all, pids);
-    }
-    buf_free(&all);
+    for (size_t i = 0; all && (p = proc_table_at(all, i)); i++)
+        if (p->state.parent == pid)
+            buf_add(found, &p->pid, sizeof p->pid);
 }
 
 unsigned sweep(int sig, bool spare_holders)
 {
-    struct buf all = {0};
+    /* Some kernels do not list a process's children. */
+    struct proc_table *all = access("/proc/thread-self/children", R_OK) ? proc_table_take() : NULL;
     struct buf pending = {0};
     unsigned count = 0;
 
-    read_all_families(&all);
-    add_children(getpid(), &all, &pending);
+    add_children(getpid(), all, &pending);
     while (pending.len) {
         struct proc_state state;
         pid_t pid;
@@ -103,12 +68,12 @@ unsigned sweep(int sig, bool spare_holders)
         /* Children are listed before a signal that may orphan them, but after a stop, which a
          * fork may have just beaten. A zombie is signalled too: its other threads may live. */
         if (sig != SIGSTOP)
-            add_children(pid, &all, &pending);
-        count += kill(pid, sig) == 0 && (state.code != 'Z' || state.threads > 1);
+            add_children(pid, all, &pending);
+        count += kill(pid, sig) == 0 && proc_alive(&state);
         if (sig == SIGSTOP)
-            add_children(pid, &all, &pending);
+            add_children(pid, all, &pending);
     }
-    buf_free(&all);
+    proc_table_free(all);
     buf_free(&pending);
     return count;
 }

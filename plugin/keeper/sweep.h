@@ -4,11 +4,6 @@
 
 #include <stdbool.h>
 
-#include "lib/base/buf.h"
-
 /* Sends SIG, or nothing for 0, to each living descendant, and returns how many there were. One
  * that forks meanwhile can be missed, so repeat until none is left. */
 unsigned sweep(int sig, bool spare_holders);
-
-/* Fills PIDS, which is empty, with a pid_t for each descendant. */
-void sweep_list(struct buf *pids);

@@ -68,31 +68,32 @@ void child_take_signals(struct child *c)
             c->ended |= waitpid(c->pid, &c->status, WNOHANG) == c->pid;
         else if (c->pass_signals_on && !c->ended && sig != SIGPIPE)
             kill(-c->pid, sig);
+        else if (c->ended && (sig == SIGHUP || sig == SIGINT || sig == SIGQUIT || sig == SIGTERM))
+            c->told_to_end = sig;
     }
 }
 
-/* Ends as the rank did, so that the agent sees no difference. */
-static int mirror(int status)
+void rank_exit(int status)
 {
     sigset_t only;
 
     if (!WIFSIGNALED(status))
-        return WEXITSTATUS(status);
+        _exit(WEXITSTATUS(status));
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* the rank's core is the one to keep */
     signal(WTERMSIG(status), SIG_DFL);
     sigemptyset(&only);
     sigaddset(&only, WTERMSIG(status));
     sigprocmask(SIG_UNBLOCK, &only, NULL);
     raise(WTERMSIG(status));
-    return EXIT_SIGNAL_BASE + WTERMSIG(status);
+    _exit(EXIT_SIGNAL_BASE + WTERMSIG(status));
 }
 
 int main(int argc, char **argv)
 {
     if (argc > 2 && !strcmp(argv[1], "files"))
-        return mirror(rank_with_files(argv + 2));
+        rank_exit(rank_with_files(argv + 2));
     if (argc > 2 && !strcmp(argv[1], "terminal"))
-        return mirror(rank_on_terminal(argv + 2));
+        rank_exit(rank_on_terminal(argv + 2));
     fprintf(stderr, "%s: only qtether run starts this program\n", argv[0]);
     return EXIT_USAGE;
 }

@@ -10,7 +10,8 @@ struct child {
     int signals; /* a signalfd for every signal, all of which are blocked */
     bool pass_signals_on;
     bool ended;
-    int status; /* from waitpid() */
+    int told_to_end; /* by this signal, after it had ended */
+    int status;      /* from waitpid() */
 };
 
 /* Starts the program. Returns false after a message, with STATUS set. */
@@ -22,6 +23,9 @@ void child_take_signals(struct child *c);
 /* Each runs ARGV to its end and returns a wait status. */
 int rank_with_files(char **argv);
 int rank_on_terminal(char **argv);
+
+/* Ends as a process with that wait status did, so that the agent sees no difference. */
+_Noreturn void rank_exit(int status);
 
 /* Prints ERR under this host's name, and returns the wait status for qtether's own failure. */
 int rank_fail(const struct error *err);

@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/base/clock.h"
+#include "lib/base/descendants.h"
 #include "lib/base/io.h"
 #include "lib/base/merge.h"
 #include "plugin/pmi/contact.h"
@@ -15,7 +17,9 @@
 
 enum {
     STREAMS = 2,
-    PIECE = 65536
+    PIECE = 65536,
+    HELD_MS = 200,
+    HELD_LONG_MS = 10000
 };
 
 struct stream {
@@ -69,29 +73,21 @@ static void write_ready(struct stream *s)
     s->ready.len = 0;
 }
 
-static size_t copy_some(struct stream *s)
+static void copy_some(struct stream *s)
 {
     char piece[PIECE];
     ssize_t len = read(s->pipe, piece, sizeof piece);
 
     if (len <= 0) {
         io_close(&s->pipe);
-        return 0;
+        return;
     }
     merge_add(&s->lines, &s->writer, piece, (size_t)len);
     write_ready(s);
-    return (size_t)len;
 }
 
-/* Takes only what the rank has left in the pipe: a daemon of its may hold it open. */
 static void finish_stream(struct stream *s)
 {
-    int left = 0;
-
-    if (s->pipe >= 0)
-        ioctl(s->pipe, FIONREAD, &left);
-    while (left > 0 && s->pipe >= 0)
-        left -= (int)copy_some(s);
     merge_flush(&s->lines, &s->writer);
     if (s->lines.open && s->shared)
         buf_add(&s->ready, "\n", 1);
@@ -102,22 +98,71 @@ static void finish_stream(struct stream *s)
     buf_free(&s->ready);
 }
 
-static void copy_until_end(struct child *child, struct stream *streams)
+static void name_holders(const struct stream *streams)
 {
-    while (!child->ended) {
-        struct pollfd fds[] = {
-            {.fd = streams[0].pipe, .events = POLLIN},
-            {.fd = streams[1].pipe, .events = POLLIN},
-            {.fd = child->signals, .events = POLLIN},
-        };
+    ino_t pipes[] = {pipe_identity(streams[0].pipe), pipe_identity(streams[1].pipe)};
+    struct proc_table *all = proc_table_take();
+    struct buf holders = {0};
 
-        poll(fds, COUNT_OF(fds), -1);
-        for (int i = 0; i < STREAMS; i++)
-            if (fds[i].revents)
-                copy_some(&streams[i]);
-        if (fds[STREAMS].revents)
-            child_take_signals(child);
+    if (proc_table_name_writers(all, pipes, STREAMS, &holders))
+        fprintf(stderr,
+                "qtether: rank %s on %s: exited, but the output is held open by %s; waiting for "
+                "its end\n",
+                getenv("QTETHER_RANK"), getenv("QTETHER_HOST"), buf_str(&holders));
+    buf_free(&holders);
+    proc_table_free(all);
+}
+
+static bool is_open(const struct stream *streams)
+{
+    return streams[0].pipe >= 0 || streams[1].pipe >= 0;
+}
+
+static void copy_once(struct child *child, struct stream *streams, uint64_t deadline)
+{
+    struct pollfd fds[] = {
+        {.fd = streams[0].pipe, .events = POLLIN},
+        {.fd = streams[1].pipe, .events = POLLIN},
+        {.fd = child->signals, .events = POLLIN},
+    };
+    uint64_t now = clock_ms();
+
+    poll(fds, COUNT_OF(fds), deadline == NEVER ? -1 : (int)(MAX(deadline, now) - now));
+    for (int i = 0; i < STREAMS; i++)
+        if (fds[i].revents)
+            copy_some(&streams[i]);
+    if (fds[STREAMS].revents)
+        child_take_signals(child);
+}
+
+/* Returns false in a process that leaves the rest of the copying to its child, so that the agent
+ * hears of a failure without waiting for the last writer. */
+static bool copy_until_end(struct child *child, struct stream *streams)
+{
+    while (!child->ended)
+        copy_once(child, streams, NEVER);
+
+    uint64_t ended_at = clock_ms();
+    uint64_t name_at = ended_at + HELD_LONG_MS;
+    uint64_t hand_over_at = ended_at + HELD_MS;
+
+    while (is_open(streams)) {
+        if (!child->status)
+            child->status = W_EXITCODE(0, child->told_to_end);
+        if (child->status && clock_ms() >= hand_over_at) {
+            if (fork() > 0)
+                return false;
+            hand_over_at = NEVER;
+        }
+        if (clock_ms() >= name_at) {
+            name_holders(streams);
+            name_at = NEVER;
+        }
+        copy_once(child, streams, child->status ? MIN(name_at, hand_over_at) : name_at);
     }
+    if (!child->status)
+        child->status = W_EXITCODE(0, child->told_to_end);
+    return true;
 }
 
 static void read_settings(struct stream *streams)
@@ -147,11 +192,19 @@ int rank_with_files(char **argv)
         s.fds[s.fd_count++] = CONTACT_PMI_FD;
         s.last_fd_at = CONTACT_PMI_FD;
     }
-    if (open_stream(&streams[0], &s.fds[1], &err) < 0 ||
-        open_stream(&streams[1], &s.fds[2], &err) < 0)
+
+    bool opened = open_stream(&streams[0], &s.fds[1], &err) == 0 &&
+                  open_stream(&streams[1], &s.fds[2], &err) == 0;
+    if (!opened)
         child.status = rank_fail(&err);
-    else if (child_start(&child, &s))
-        copy_until_end(&child, streams);
+
+    bool started = opened && child_start(&child, &s);
+    /* Only the rank holds these now, so that its closing them is seen. */
+    for (int i = 0; i < s.fd_count; i++)
+        if (s.fds[i] != STDOUT_FILENO && s.fds[i] != STDERR_FILENO)
+            close(s.fds[i]);
+    if (started && !copy_until_end(&child, streams))
+        rank_exit(child.status);
     for (int i = 0; i < STREAMS; i++) {
         finish_stream(&streams[i]);
         if (streams[i].errnum) {

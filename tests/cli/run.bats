@@ -58,6 +58,7 @@ load run
 -n 0 true|-n takes a number from 1
 -n|-n needs a value
 --fast true|no option '--fast'
+--time=5 true|did you mean --timeout? There a bare number is seconds
 --rule best true|--rule takes round_robin or fill_up
 -w n[3-1 true|-w:
 -n 2 -N 3 true|-N 3 needs at least 3 ranks

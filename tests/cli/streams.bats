@@ -77,6 +77,20 @@ in_job() {
     assert_equal "$(xargs <<<"$output")" "y open closed"
 }
 
+@test "the shim waits in silence for the last writer, which qtether status names" {
+    run -0 in_job 'ssh -n local2 "(until test -e go; do sleep 0.1; done; sleep 1.5; echo late) &" &
+        named() { qtether status | grep "exited .*(pid [0-9]*).* to close its output"; }
+        await 60 named; touch go; wait $!'
+    assert_equal "$output" late
+}
+
+@test "a signal ends the wait for a writer in another session, and not with success" {
+    run -0 in_job 'ssh -n local2 "setsid sleep 600 &" &
+        named() { qtether status | grep "sleep (pid"; }
+        await 60 named; kill $!; wait $!; echo $?'
+    assert_equal "$output" 143
+}
+
 @test "a daemon that is left behind does not hold the shim, and ends with the job" {
     in_job 'set -e; ssh local2 "setsid -f sh -c \"echo \\\$\\\$ >pid; exec sleep 600\" >/dev/null 2>&1 </dev/null"
         await 60 test -s pid; ssh local2 true; kill -0 "$(<pid)"'

@@ -122,19 +122,6 @@ START_TEST(an_address_that_both_hosts_have_is_not_called)
 }
 END_TEST
 
-START_TEST(durations_need_a_unit_and_do_not_wrap)
-{
-    uint64_t ms;
-
-    ck_assert(text_duration("1.5s", &ms) && ms == 1500);
-    ck_assert(text_duration("2m", &ms) && ms == 120000);
-    ck_assert(text_duration("250ms", &ms) && ms == 250);
-    ck_assert(!text_duration("30", &ms));
-    ck_assert(!text_duration("-1s", &ms));
-    ck_assert(!text_duration("99999999999999999999999h", &ms));
-}
-END_TEST
-
 static void *open_files(void *lowest)
 {
     for (int i = 0; i < 20000; i++) {
@@ -195,5 +182,4 @@ SUITE(base)
     tcase_add_test(tc, a_report_cannot_be_split_by_a_peers_words);
     tcase_add_test(tc, words_survive_packing);
     tcase_add_test(tc, an_address_that_both_hosts_have_is_not_called);
-    tcase_add_test(tc, durations_need_a_unit_and_do_not_wrap);
 }
