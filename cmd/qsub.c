@@ -26,6 +26,7 @@ int qsub_main(int argc, char **argv)
         fputs(help, stdout);
         return 0;
     }
+    argv[0] = "qtether qsub";
     execv(PATH_SHIMS "/qsub", argv);
     error_sys(&err, errno, "run " PATH_SHIMS "/qsub");
     error_print(&err);

@@ -86,7 +86,10 @@ int wrap_main(int argc, char **argv)
     }
     if ((local_hosts || !job_from_environment(&job)) && make_local_job(local_hosts, &job) < 0)
         return EXIT_QTETHER;
-    set_variables(&job);
+    if (job.unsupported)
+        fprintf(stderr, "qtether: %s; the command runs without qtether\n", job.unsupported);
+    else
+        set_variables(&job);
     execvp(argv[optind], argv + optind);
 
     int errnum = errno;

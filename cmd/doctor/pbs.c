@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/paths.h"
 #include "lib/sched/pbs.h"
+#include "lib/sched/torque.h"
 
 enum {
     ASK_MS = 10000
@@ -126,9 +127,22 @@ static void check_moms(struct exam *exam)
     strv_free(&hosts);
 }
 
+static int check_supported(const struct exam *exam, struct error *err)
+{
+    if (exam->job)
+        return exam->job->unsupported ? error_set(err, "%s", exam->job->unsupported) : 0;
+    return torque_refuse(err);
+}
+
 static void examine(struct exam *exam)
 {
     struct error err;
+
+    if (check_supported(exam, &err) < 0) {
+        findings_add(exam->findings, LEVEL_FAILURE, "scheduler", NULL, "%s", err.text);
+        return;
+    }
+
     json_t *nodes = pbs_ask_json((const char *[]){"pbsnodes", "-a", "-F", "json", NULL}, "nodes",
                                  deadline(), &err);
 
@@ -163,6 +177,8 @@ static void add_select(const struct exam *exam, struct strv *words)
 static int trial_arguments(const struct exam *exam, const struct trial *trial, struct strv *args,
                            struct error *err)
 {
+    if (check_supported(exam, err) < 0)
+        return -1;
     if (exam->pe)
         return error_set(err, "--pe is for Grid Engine");
     strv_split(args, "-N qtether-doctor -j n -l walltime=0:10:00,place=scatter", " ");

@@ -94,7 +94,10 @@ static int start_foreman(struct start *s, struct error *err)
 static int prepare(struct start *s, struct error *err)
 {
     const struct farm_options *o = &s->options;
+    struct job job;
 
+    if (!o->local_hosts && job_from_environment(&job) && job.unsupported)
+        return error_set(err, "%s; nothing was started", job.unsupported);
     s->spec.cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
     if (!s->spec.cwd)
         return error_sys(err, errno, "find the current directory");

@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/sched/gevalue.h"
 #include "lib/sched/pbs.h"
+#include "lib/sched/torque.h"
 
 enum {
     ROUTES_MAX = 4 /* queues that a job passes through */
@@ -82,7 +83,7 @@ int order_fit_pbs(struct order *o, const struct farm_options *options, struct er
 
     if (options->pe)
         return error_set(err, "--pe is for Grid Engine");
-    if (fit_time(o, given, err) < 0)
+    if (torque_refuse(err) < 0 || fit_time(o, given, err) < 0)
         return -1;
     strv_split(&o->args, "-N qtether-farm -o /dev/null -j oe -m n -r n", " ");
     strv_add_all(&o->args, given);

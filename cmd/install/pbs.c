@@ -16,6 +16,7 @@
 #include "lib/base/text.h"
 #include "lib/sched/mpienv.h"
 #include "lib/sched/pbs.h"
+#include "lib/sched/torque.h"
 
 #define HOOK "hook " PBS_HOOK_NAME
 #define MARK "resource " PBS_HOOK_MARK
@@ -245,7 +246,7 @@ static int apply_or_undo(const struct state *now, const struct state *goal, stru
 static int reach(const struct state *goal, bool dry_run, struct error *err)
 {
     struct state now = {0};
-    int result = read_state(&now, err);
+    int result = torque_refuse(err) < 0 ? -1 : read_state(&now, err);
     unsigned count = result == 0 ? print_changes(&now, goal) : 0;
 
     if (count && !dry_run)

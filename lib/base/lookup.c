@@ -55,3 +55,14 @@ char *lookup_program(const char *name, const char *search_path)
     errno = errnum;
     return NULL;
 }
+
+bool lookup_beside(const char *path, const char *name)
+{
+    char *real = realpath(path, NULL);
+    char *sibling = real ? xasprintf("%.*s/%s", (int)(strrchr(real, '/') - real), real, name) : NULL;
+    bool found = sibling && !obstacle(sibling);
+
+    free(sibling);
+    free(real);
+    return found;
+}

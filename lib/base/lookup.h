@@ -12,3 +12,6 @@ bool lookup_next(const char **rest, const char *name, char path[PATH_MAX]);
 /* Looks for NAME in SEARCH_PATH, which may be NULL, unless it holds a '/'. Returns a path for the
  * caller to free, or NULL with errno. It may block. */
 char *lookup_program(const char *name, const char *search_path);
+
+/* Whether a program NAME is in the directory that PATH really is in, past any links. It may block. */
+bool lookup_beside(const char *path, const char *name);

@@ -262,6 +262,11 @@ struct client *client_open(const struct job *job, unsigned flags, struct error *
 {
     bool may_start = (flags & CLIENT_START) && job->may_lead;
 
+    if (job->unsupported) {
+        error_set(err, "%s; nothing was started", job->unsupported);
+        err->errnum = ENOENT;
+        return NULL;
+    }
     for (int tries = 0; tries < OPEN_TRIES; tries++) {
         struct client *c = open_once(job, flags, err);
 

@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/sched/batch.h"
 #include "lib/sched/pbs.h"
+#include "lib/sched/torque.h"
 
 /* Of a running job's attributes, its owner may alter little else than the name. */
 #define TAG_PREFIX "qtether-tag-"
@@ -27,10 +28,12 @@ static int run(const char *first, char *const *rest, struct question *q, struct 
     return result;
 }
 
+/* Torque counts, so that its users are told why nothing works there. */
 static bool present(void)
 {
+    struct error ignored;
     char *server = pbs_setting("PBS_SERVER");
-    bool found = server != NULL;
+    bool found = server || torque_refuse(&ignored) < 0;
 
     free(server);
     return found;

@@ -8,6 +8,7 @@
 
 #include "lib/base/io.h"
 #include "lib/base/text.h"
+#include "lib/sched/torque.h"
 
 const char *scheduler_name(enum scheduler_kind kind)
 {
@@ -58,7 +59,8 @@ static bool pbs_job(struct job *job)
     if (!id || !isdigit((unsigned char)*id) || strchr(id, '/') || !getenv("PBS_JOBCOOKIE"))
         return false;
     *job = (struct job){.scheduler = SCHEDULER_PBS,
-                        .may_lead = number_from("PBS_NODENUM", &node) && node == 0};
+                        .may_lead = number_from("PBS_NODENUM", &node) && node == 0,
+                        .unsupported = torque_runs_job() ? TORQUE_UNSUPPORTED : NULL};
     snprintf(job->id, sizeof job->id, "%s", id);
     return true;
 }

@@ -27,6 +27,9 @@ struct job {
 
     /* Whether a leader may be started from here: not from a task that the scheduler started. */
     bool may_lead;
+
+    /* Why nothing of ours may start in this job, as a sentence, or NULL. */
+    const char *unsupported;
 };
 
 /* Returns false outside a job. A local job counts only inside the scheduler's job that it was

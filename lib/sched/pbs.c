@@ -2,17 +2,14 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 void pbs_command(const char *const *words, struct strv *argv)
 {
-    char *exec = pbs_setting("PBS_EXEC");
-    char *path = exec ? xasprintf("%s/bin/%s", exec, words[0]) : NULL;
+    char *program = pbs_program(words[0]);
 
-    strv_add(argv, path && access(path, X_OK) == 0 ? path : words[0]);
+    strv_add(argv, program);
     strv_add_all(argv, (char *const *)words + 1);
-    free(path);
-    free(exec);
+    free(program);
 }
 
 int pbs_ask(const char *const *words, uint64_t deadline, struct buf *out, struct error *err)

@@ -12,8 +12,7 @@
 /* Only root may list hooks. This resource, which no job uses, tells others that ours is there. */
 #define PBS_HOOK_MARK "qtether_hook"
 
-/* Appends WORDS, such as {"qstat", "-Bf", NULL}, to ARGV. The command is taken from PBS_EXEC
- * where it is there, since Grid Engine has commands of the same names. */
+/* Appends WORDS, such as {"qstat", "-Bf", NULL}, to ARGV, the first as pbs_program() gives it. */
 void pbs_command(const char *const *words, struct strv *argv);
 
 /* Runs WORDS as ask() does. */

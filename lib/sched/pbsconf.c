@@ -1,6 +1,7 @@
 #include "lib/sched/pbsconf.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "lib/base/io.h"
 #include "lib/base/text.h"
@@ -23,6 +24,18 @@ char *pbs_setting(const char *name)
         value = text_assigned(buf_str(&text), name);
     buf_free(&text);
     return value;
+}
+
+char *pbs_program(const char *name)
+{
+    char *exec = pbs_setting("PBS_EXEC");
+    char *path = exec ? xasprintf("%s/bin/%s", exec, name) : NULL;
+
+    free(exec);
+    if (path && access(path, X_OK) == 0)
+        return path;
+    free(path);
+    return xstrdup(name);
 }
 
 unsigned pbs_mom_port(void)

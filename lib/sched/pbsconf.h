@@ -9,5 +9,9 @@ enum {
  * $PBS_CONF_FILE or /etc/pbs.conf. NULL if it is in neither. The caller frees it. */
 char *pbs_setting(const char *name);
 
+/* The path of the command NAME under PBS_EXEC, since Grid Engine has commands of the same names, or
+ * NAME itself if it is not there. The caller frees it. */
+char *pbs_program(const char *name);
+
 /* The port on which MoMs listen, unless a node has its own. */
 unsigned pbs_mom_port(void);

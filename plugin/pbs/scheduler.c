@@ -91,6 +91,8 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
 {
     const char *path = getenv("PBS_NODEFILE");
 
+    if (job->unsupported)
+        return error_set(err, "%s", job->unsupported);
     if (!path)
         return error_set(err, "PBS_NODEFILE is not set in job %s", job->id);
 

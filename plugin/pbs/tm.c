@@ -8,12 +8,13 @@
 
 #include "lib/base/strv.h"
 #include "lib/sched/pbs.h"
+#include "lib/sched/torque.h"
 
 enum {
     ERROR_NO_SUCH_INFO = 15009 /* a sister's word for TM_ERROR_NOT_FOUND */
 };
 
-/* The task manager's interface, which OpenPBS, PBS Professional and Torque share. */
+/* The task manager's interface, which OpenPBS and PBS Professional share. */
 struct calls {
     int (*init)(void *unused, void *roots);
     int (*finalize)(void);
@@ -37,16 +38,11 @@ static void list_candidates(struct strv *paths)
 {
     static const char *const pbs_names[] = {"lib/libpbs.so.0", "lib64/libpbs.so.0",
                                             "lib/libpbs.so"};
-    const char *version = getenv("PBS_VERSION");
-    bool torque = version && strcasestr(version, "torque");
-    char *exec = torque ? NULL : pbs_setting("PBS_EXEC");
+    char *exec = pbs_setting("PBS_EXEC");
 
     for (size_t i = 0; exec && i < COUNT_OF(pbs_names); i++)
         strv_addf(paths, "%s/%s", exec, pbs_names[i]);
-    if (!torque)
-        strv_add(paths, "libpbs.so.0");
-    strv_add(paths, "libtorque.so.2");
-    strv_add(paths, "/usr/local/lib/libtorque.so.2");
+    strv_add(paths, "libpbs.so.0");
     free(exec);
 }
 
@@ -62,11 +58,12 @@ static bool find_calls(void *library, struct calls *c)
 static bool try_library(const char *path, struct calls *calls, struct buf *tried)
 {
     void *library = dlopen(path, RTLD_LAZY);
+    bool torque = library && dlsym(library, "tm_adopt"); /* under whatever name it is installed */
 
-    if (library && find_calls(library, calls))
+    if (library && !torque && find_calls(library, calls))
         return true;
 
-    const char *why = dlerror();
+    const char *why = torque ? "it is Torque's, and " TORQUE_UNSUPPORTED : dlerror();
     bool present = library || (strchr(path, '/') && access(path, F_OK) == 0);
     buf_printf(tried, "%s%s", tried->len ? ", " : "", path);
     if (present && why)
@@ -80,6 +77,10 @@ struct tm *tm_load(struct error *err)
     struct strv paths = {0};
     struct buf tried = {0};
 
+    if (torque_runs_job()) {
+        error_set(err, TORQUE_UNSUPPORTED);
+        return NULL;
+    }
     list_candidates(&paths);
     for (size_t i = 0; i < paths.count && !*tm.path; i++)
         if (try_library(paths.v[i], &tm.call, &tried))

@@ -22,7 +22,8 @@ enum {
 
 struct tm;
 
-/* Loads the library. On failure ERR lists what was tried. It is never unloaded. */
+/* Loads the library. On failure ERR lists what was tried. It is never unloaded. In a job of
+ * Torque's it fails, and it never takes Torque's library. */
 struct tm *tm_load(struct error *err);
 const char *tm_library_path(const struct tm *tm);
 

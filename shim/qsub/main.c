@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/io.h"
 #include "lib/base/text.h"
+#include "lib/sched/torque.h"
 #include "shim/qsub/qsub.h"
 #include "shim/real.h"
 
@@ -16,24 +17,28 @@ enum {
     EXIT_REFUSED = 1
 }; /* as from a qsub whose scheduler says no */
 
-static const struct qsub_dialect *choose_dialect(void)
+static void say(const char *kind, char *text)
+{
+    text_make_printable(text, strlen(text));
+    fprintf(stderr, "qtether: %s: %s\n", kind, text);
+}
+
+/* NULL leaves the call as it is. Only a user who asked for us BY_NAME is told why. */
+static const struct qsub_dialect *choose_dialect(bool by_name)
 {
     /* Grid Engine's is last: it takes whatever the others do not know. */
     static const struct qsub_dialect *const dialects[] = {&pbs_dialect, &gridengine_dialect};
     const struct qsub_dialect *chosen = NULL;
     char *real = real_find("qsub");
+    bool torque = real && pbs_dialect.owns(real) && torque_owns_command(real);
 
-    for (size_t i = 0; real && !chosen && i < COUNT_OF(dialects); i++)
+    if (torque && by_name)
+        say("warning", (char[]){TORQUE_UNSUPPORTED "; the job is submitted as it is"});
+    for (size_t i = 0; real && !torque && !chosen && i < COUNT_OF(dialects); i++)
         if (dialects[i]->owns(real))
             chosen = dialects[i];
     free(real);
     return chosen;
-}
-
-static void say(const char *kind, char *text)
-{
-    text_make_printable(text, strlen(text));
-    fprintf(stderr, "qtether: %s: %s\n", kind, text);
 }
 
 /* A mistake here must not stop a job, and may hide that refusals were turned off. */
@@ -92,7 +97,7 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     io_reserve_stdio();
 
-    const struct qsub_dialect *dialect = choose_dialect();
+    const struct qsub_dialect *dialect = choose_dialect(!strcmp(argv[0], "qtether qsub"));
     struct submission s = {.argv = argv};
     struct strv amended = {0};
     void *request = dialect ? dialect->read(&s) : NULL;

@@ -1,10 +1,9 @@
 /* The qsub shim's dialect for PBS. */
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/base/json.h"
+#include "lib/base/lookup.h"
 #include "lib/base/paths.h"
 #include "lib/sched/mpienv.h"
 #include "lib/sched/pbs.h"
@@ -25,25 +24,10 @@ enum {
     ASKS
 };
 
-static bool has_sibling(char *path, const char *name)
-{
-    char *sibling = xasprintf("%s/%s", dirname(path), name);
-    bool found = access(sibling, X_OK) == 0;
-
-    free(sibling);
-    return found;
-}
-
-/* Links are followed, since both schedulers' commands may be linked into one directory. */
+/* Both schedulers' commands may be linked into one directory. */
 static bool owns(const char *real)
 {
-    char *path = realpath(real, NULL);
-    char *copy = path ? xstrdup(path) : NULL;
-    bool ours = path && has_sibling(path, "pbsnodes") && !has_sibling(copy, "qconf");
-
-    free(copy);
-    free(path);
-    return ours;
+    return lookup_beside(real, "pbsnodes") && !lookup_beside(real, "qconf");
 }
 
 static void destroy(void *request)

@@ -52,7 +52,7 @@ mend() {
 @test "a missing TM library gives the paths that were tried" {
     pbs_job <<<'PBS_EXEC=/nowhere qtether-rsh n2 true; echo $?'
     assert_equal "$job_out" 255
-    assert_matches "$job_err" "qtether: n2: unknown: .* tried /nowhere/lib/libpbs.so.0, .*libtorque.so.2"
+    assert_matches "$job_err" "qtether: n2: unknown: .* tried /nowhere/lib/libpbs.so.0, .* libpbs.so.0"
 }
 
 @test "doctor checks the library, the MoMs and a task on each host of the job" {
@@ -112,4 +112,29 @@ mend() {
     assert_contains "$job_out" "n2 ended 0"
     # pbsnodes has a short deadline, which a loaded machine can miss.
     assert_matches "$(pbs_output "$job_id" n3)" "; pbsnodes (says free|did not answer|-F: no answer in time)"
+}
+
+# torque_library NAME: a directory that has Torque's library under that name.
+torque_library() {
+    install -d "$STANDIN"/torque{,/lib}
+    (umask 022 && cc -shared -fPIC -DTORQUE -o "$STANDIN/torque/lib/$1" "$STANDIN/tm.c")
+}
+
+@test "Torque's library is never used, under its own name or OpenPBS's, on either host" {
+    torque_library libtorque.so.2
+    torque_library libpbs.so.0
+    standin_conf n2 "$STANDIN/torque"
+    pbs_job <<JOB
+export LD_LIBRARY_PATH=$STANDIN/torque/lib
+PBS_VERSION=TORQUE-6.1.3 qtether run hostname; echo "run \$?"
+PBS_VERSION=TORQUE-6.1.3 $QTETHER_PREFIX/libexec/qtether/qtether-tm task qtether agent; echo "task \$?"
+PBS_EXEC=/nowhere $QTETHER_PREFIX/libexec/qtether/qtether-tm library; echo "library \$?"
+qtether-rsh n2 hostname; echo "rsh \$?"
+JOB
+    standin_conf n2 "$STANDIN"
+    [[ ! -e $STANDIN/crash ]]
+    assert_equal "$job_out" $'run 125\ntask 253\nlibrary 125\nrsh 255'
+    assert_contains "$job_err" "libpbs.so.0 (it is Torque's"
+    assert_contains "$(<"$STANDIN/jobs/$job_id/err")" "$STANDIN/torque/lib/libpbs.so.0 (it is Torque's"
+    assert_no_processes
 }

@@ -1,6 +1,8 @@
 /* A stand-in for PBS's task manager library, which speaks to mom.py through files. It does what
  * OpenPBS 23.06 was seen to do: another host's error comes in tm_poll()'s last argument, a
- * subscription gives 15009 until the data is there, and nothing has a time limit. */
+ * subscription gives 15009 until the data is there, and nothing has a time limit.
+ *
+ * With -DTORQUE it is Torque 6.1's, where tm_publish() crashes the MoM. That leaves the file "crash". */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -161,6 +163,13 @@ int tm_obit(unsigned task, int *status, int *event)
     return 0;
 }
 
+#ifdef TORQUE
+int tm_adopt(void)
+{
+    return SYSTEM;
+}
+#endif
+
 int tm_publish(const char *name, const void *data, int len, int *event)
 {
     char from[PATH_MAX];
@@ -170,6 +179,10 @@ int tm_publish(const char *name, const void *data, int len, int *event)
 
     if (!file)
         return SYSTEM;
+#ifdef TORQUE
+    snprintf(to, sizeof to, "%s/crash", home);
+    close(creat(to, 0666));
+#endif
     fwrite(data, 1, (size_t)len, file);
     fclose(file);
     snprintf(to, sizeof to, "%s/jobs/%s/%s.info.%s", home, job, self, name);
