@@ -12,6 +12,7 @@
 #include "shim/call.h"
 #include "shim/launch.h"
 #include "shim/real.h"
+#include "shim/standing.h"
 
 enum {
     FOR_THE_REAL_COMMAND = -1
@@ -204,6 +205,8 @@ int main(int argc, char **argv)
     const struct guise *g = guise_named(basename(argv[0]));
     struct call call;
 
+    if (standing_of_caller() != STANDING_FREE)
+        return real_exec(g->real, argv);
     g->parse(argv + 1, &call);
 
     int status = g == by_our_name ? answer_for_ourselves(&call) : FOR_THE_REAL_COMMAND;

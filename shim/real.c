@@ -11,6 +11,7 @@
 
 #include "lib/base/error.h"
 #include "lib/sched/pbsconf.h"
+#include "shim/standing.h"
 
 #define MARK "qtether-shim-mark"
 
@@ -86,7 +87,7 @@ char *real_find(const char *name)
             return path;
         next += len;
     } while (*next++);
-    return among_binaries(name);
+    return standing_of_caller() == STANDING_STRANGER ? NULL : among_binaries(name);
 }
 
 int real_exec(const char *name, char **argv)

@@ -3,7 +3,7 @@
 #pragma once
 
 /* The first NAME in PATH that is not one of ours, or else NAME among a scheduler's binaries, or
- * NULL. The caller frees it. */
+ * NULL. Variables name those binaries, so another user's job has none. The caller frees it. */
 char *real_find(const char *name);
 
 /* Runs the real NAME with the arguments of ARGV, whose first word it replaces. Returns only on

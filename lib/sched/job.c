@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
 #include "lib/base/text.h"
+#include "lib/sched/gespool.h"
 #include "lib/sched/torque.h"
 
 const char *scheduler_name(enum scheduler_kind kind)
@@ -24,15 +24,6 @@ static bool number_from(const char *variable, uint64_t *value)
     return text && text_uint(text, UINT32_MAX, value);
 }
 
-/* A task of qrsh -inherit has its spool directory inside the job's: active_jobs/42.1/1.n2 */
-static bool is_parallel_task(const char *spool)
-{
-    const char *job_directory = spool ? strstr(spool, "/active_jobs/") : NULL;
-    const char *below = job_directory ? strchr(job_directory + strlen("/active_jobs/"), '/') : NULL;
-
-    return below && below[1];
-}
-
 static bool gridengine_job(struct job *job)
 {
     const char *spool = getenv("SGE_JOB_SPOOL_DIR");
@@ -42,7 +33,7 @@ static bool gridengine_job(struct job *job)
     /* JOB_ID alone is too common a name to go by. */
     if (!number_from("JOB_ID", &id) || (!spool && !getenv("PE_HOSTFILE")))
         return false;
-    *job = (struct job){.scheduler = SCHEDULER_GRIDENGINE, .may_lead = !is_parallel_task(spool)};
+    *job = (struct job){.scheduler = SCHEDULER_GRIDENGINE, .may_lead = !gespool_is_of_task()};
     if (number_from("SGE_TASK_ID", &task))
         snprintf(job->id, sizeof job->id, "%u.%u", (unsigned)id, (unsigned)task);
     else
@@ -65,31 +56,6 @@ static bool pbs_job(struct job *job)
     return true;
 }
 
-/* Grid Engine marks each process of a job with a group, which the job's spool directory names. */
-static bool has_gridengine_group(void)
-{
-    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
-    struct buf text = {0};
-    struct error err;
-    bool member = false;
-    uint64_t group;
-
-    if (!spool)
-        return false;
-
-    char *path = xasprintf("%s/addgrpid", spool);
-    if (io_read_file(path, 64, &text, &err) == 0) {
-        char *number = buf_str(&text);
-
-        number[strcspn(number, "\r\n")] = '\0';
-        member = text_uint(number, UINT32_MAX, &group) &&
-                 (group == getegid() || group_member((gid_t)group));
-    }
-    buf_free(&text);
-    free(path);
-    return member;
-}
-
 /* Grid Engine's TMPDIR is .../JOB.TASK.QUEUE. PBS would have replaced it. */
 static bool has_gridengine_tmpdir(void)
 {
@@ -105,7 +71,7 @@ static bool has_gridengine_tmpdir(void)
  * this host, so the files of one prove nothing. A PE hook has the TMPDIR but not the group. */
 static bool gridengine_is_ours(void)
 {
-    return has_gridengine_tmpdir() || has_gridengine_group();
+    return has_gridengine_tmpdir() || gespool_has_marked_us();
 }
 
 static bool scheduler_job(struct job *job)

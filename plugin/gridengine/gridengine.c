@@ -5,10 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "lib/base/text.h"
 #include "lib/sched/execd.h"
 #include "lib/sched/gecell.h"
+#include "lib/sched/gespool.h"
 #include "pe/hostfile.h"
 #include "plugin/gridengine/hopfacts.h"
 
@@ -103,21 +102,10 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
 static pid_t find_script(void)
 {
     const char *spool = getenv("SGE_JOB_SPOOL_DIR");
-    struct buf text = {0};
-    struct error err;
-    uint64_t pid = 0;
 
-    if (!spool)
-        return 0;
-    if (access(spool, F_OK) < 0)
-        return errno == ENOENT ? -1 : 0;
-
-    char *path = xasprintf("%s/job_pid", spool);
-    const char *line = io_read_file(path, 64, &text, &err) == 0 ? text_take_line(&text) : NULL;
-    bool found = line && text_uint(line, INT32_MAX, &pid);
-    buf_free(&text);
-    free(path);
-    return found ? (pid_t)pid : 0;
+    if (spool && access(spool, F_OK) < 0 && errno == ENOENT)
+        return -1;
+    return (pid_t)gespool_number("job_pid");
 }
 
 const struct scheduler gridengine_scheduler = {

@@ -10,6 +10,7 @@
 #include "lib/sched/torque.h"
 #include "shim/qsub/qsub.h"
 #include "shim/real.h"
+#include "shim/standing.h"
 
 #define CHECK_VARIABLE "QTETHER_QSUB_CHECK"
 
@@ -95,6 +96,8 @@ int main(int argc, char **argv)
 {
     if (argc < 1)
         return EXIT_USAGE;
+    if (standing_of_caller() != STANDING_FREE)
+        return real_exec("qsub", argv);
     io_reserve_stdio();
 
     const struct qsub_dialect *dialect = choose_dialect(!strcmp(argv[0], "qtether qsub"));

@@ -1,0 +1,114 @@
+#include "lib/sched/gespool.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/io.h"
+#include "lib/base/text.h"
+
+#define JOBS "/active_jobs/"
+
+enum {
+    SPOOL_FILE_MAX = 16 << 20
+};
+
+/* NULL outside a job. */
+static char *path_of(const char *file)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+
+    return spool ? xasprintf("%s/%s", spool, file) : NULL;
+}
+
+static bool read_text(const char *file, struct buf *text)
+{
+    char *path = path_of(file);
+    struct error err;
+    bool found = path && io_read_file(path, SPOOL_FILE_MAX, text, &err) == 0;
+
+    free(path);
+    return found;
+}
+
+bool gespool_has(const char *file)
+{
+    char *path = path_of(file);
+    bool found = path && access(path, F_OK) == 0;
+
+    free(path);
+    return found;
+}
+
+unsigned gespool_number(const char *file)
+{
+    struct buf text = {0};
+    uint64_t number = 0;
+    const char *line = read_text(file, &text) ? text_take_line(&text) : NULL;
+    bool found = line && text_uint(line, INT32_MAX, &number);
+
+    buf_free(&text);
+    return found ? (unsigned)number : 0;
+}
+
+/* execd writes a variable's newline as \n, and its backslash twice. */
+static void unescape(char *line)
+{
+    char *to = line;
+
+    for (const char *from = line; *from; from++) {
+        if (*from == '\\' && (from[1] == 'n' || from[1] == '\\'))
+            *to++ = *++from == 'n' ? '\n' : '\\';
+        else
+            *to++ = *from;
+    }
+    *to = '\0';
+}
+
+bool gespool_read(const char *file, struct strv *lines)
+{
+    struct buf text = {0};
+    bool found = read_text(file, &text);
+    bool escaped = !strcmp(file, "environment");
+
+    for (char *line; found && (line = text_take_line(&text));) {
+        if (escaped)
+            unescape(line);
+        strv_add(lines, line);
+    }
+    buf_free(&text);
+    return found;
+}
+
+bool gespool_has_marked_us(void)
+{
+    gid_t group = gespool_number("addgrpid");
+
+    return group && (group == getegid() || group_member(group));
+}
+
+/* A task's directory is inside the job's: active_jobs/42.1/1.n2 */
+bool gespool_is_of_task(void)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+    const char *jobs = spool ? strstr(spool, JOBS) : NULL;
+    const char *below = jobs ? strchr(jobs + strlen(JOBS), '/') : NULL;
+
+    return below && below[1];
+}
+
+bool gespool_is_gone(void)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+    const char *jobs = spool ? strstr(spool, JOBS) : NULL;
+
+    if (!jobs || access(spool, F_OK) == 0 || errno != ENOENT)
+        return false;
+
+    char *above = xstrndup(spool, (size_t)(jobs - spool) + strlen(JOBS));
+    bool in_sight = access(above, F_OK) == 0;
+
+    free(above);
+    return in_sight;
+}

@@ -1,0 +1,26 @@
+/* What Grid Engine's execd and shepherd have written about this job or task, in the directory that
+ * SGE_JOB_SPOOL_DIR names. A job can read these files and cannot change them. A container may not
+ * have them. Everything here may block. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "lib/base/strv.h"
+
+bool gespool_has(const char *file);
+
+/* The number that FILE holds, such as "job_pid", or 0. */
+unsigned gespool_number(const char *file);
+
+/* Appends the KEY=VALUE lines of "config" or "environment". Returns whether FILE could be read. */
+bool gespool_read(const char *file, struct strv *lines);
+
+/* Whether we carry the group by which the shepherd marks all that the script or task starts. */
+bool gespool_has_marked_us(void);
+
+/* Whether the directory is that of a task of qrsh -inherit. */
+bool gespool_is_of_task(void);
+
+/* Whether execd has removed the directory. */
+bool gespool_is_gone(void);
