@@ -29,16 +29,18 @@ prefix_of() {
     echo "$base/$1"
 }
 
-# configure_flavour FLAVOUR [CONFIGURE_ARGS...]: configure build/FLAVOUR, unless it already is so.
+# configure_flavour FLAVOUR [CONFIGURE_ARGS...]: configure build/FLAVOUR, unless it already is so,
+# with the libraries that are installed now.
 configure_flavour() {
-    local dir=$top/build/$1 prefix
+    local dir=$top/build/$1 prefix wanted
     prefix=$(prefix_of "$1") || return
     set -- "--prefix=$prefix" "${@:2}"
     [[ ! -f $top/config.status ]] || die "the checkout is configured in place; run 'make distclean'"
     [[ -x $top/configure ]] || logged "$top/build/autoreconf.log" autoreconf -i "$top" || return
-    [[ ! -f $dir/Makefile || $(cat "$dir/arguments" 2>/dev/null) != "$*" ]] || return 0
+    wanted="$* $(pkg-config --list-all 2>/dev/null | cut -d' ' -f1 | sort | cksum)"
+    [[ ! -f $dir/Makefile || $(cat "$dir/arguments" 2>/dev/null) != "$wanted" ]] || return 0
     rm -rf "$dir"
-    logged "$dir/configure.log" env -C "$dir" ../../configure "$@" && echo "$*" >"$dir/arguments"
+    logged "$dir/configure.log" env -C "$dir" ../../configure "$@" && echo "$wanted" >"$dir/arguments"
 }
 
 # build_flavour FLAVOUR [CONFIGURE_ARGS...]: build and install it afresh, and set QTETHER_PREFIX.
