@@ -10,6 +10,7 @@ struct exam {
     struct settings settings;
     struct strv hosts; /* those named; else the job's; else filled by the scheduler's examine() */
     bool hosts_named;
+    bool no_jobs;          /* submit none to try the rsh pair */
     const struct job *job; /* the one that we run in, or NULL */
     unsigned burst;        /* connections to each host at once, or 0 */
     const char *pe;        /* for the trial job, or NULL */
@@ -43,6 +44,9 @@ extern const struct doctor_scheduler doctor_pbs;
 
 /* This host's programs and the place of the logs. Findings have no subject. */
 void doctor_check_host(struct exam *exam);
+
+/* Inside a task: the resource limits that it has. Findings have no subject. */
+void doctor_check_limits(struct exam *exam);
 
 /* Inside a job: links every host, and runs `qtether doctor --here` there as a task. Fills the
  * exam's hosts if none were named. */

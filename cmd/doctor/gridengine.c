@@ -36,26 +36,45 @@ static void choose_hosts(struct exam *exam, const struct strv *known)
     exam->hosts = chosen;
 }
 
+/* Inside a job, the tasks have shown it already. */
+static void try_pair(struct exam *exam, struct strv *paired, const struct strv *reached)
+{
+    for (size_t i = paired->count; i-- > 0;)
+        if (!strv_has(reached, paired->v[i]))
+            strv_remove(paired, i);
+    for (size_t i = 0; exam->no_jobs && i < paired->count; i++)
+        findings_add(exam->findings, LEVEL_NOTE, "rsh-pair", paired->v[i],
+                     "was not tried, so its programs and its munged were not checked");
+    if (paired->count && !exam->no_jobs && !exam->job)
+        gridengine_try_pair(exam, paired);
+}
+
 static void examine(struct exam *exam)
 {
-    struct geobject global = {0};
+    static const struct install_options looking = {.dry_run = true};
+    struct site site = {.lock = -1};
     struct strv known = {0};
+    struct strv paired = {0};
+    struct strv reached = {0};
     struct error err;
 
-    if (gecell_object("-sconf", "global", ask_deadline(), &global, &err) == 0 &&
-        gecell_names("-sel", ask_deadline(), &known, &err) == 0) {
+    if (gecell_names("-sel", ask_deadline(), &known, &err) == 0 &&
+        site_open(&site, &looking, &err) == 0) {
         findings_add(exam->findings, LEVEL_OK, "scheduler", NULL,
                      "qmaster answers, and has %zu execution hosts", known.count);
         choose_hosts(exam, &known);
-        gridengine_check_site(exam, &global);
+        gridengine_check_site(exam, &site, &paired);
     } else {
         /* An execution host need not be allowed to ask, and a launch does not need qmaster. */
         findings_add(exam->findings, exam->job ? LEVEL_NOTE : LEVEL_FAILURE, "scheduler", NULL,
                      "the site's settings were not checked: %s", err.text);
     }
-    gridengine_check_hosts(exam);
-    geobject_free(&global);
+    gridengine_check_hosts(exam, &reached);
+    try_pair(exam, &paired, &reached);
+    site_close(&site);
     strv_free(&known);
+    strv_free(&paired);
+    strv_free(&reached);
 }
 
 const struct doctor_scheduler doctor_gridengine = {

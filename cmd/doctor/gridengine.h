@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cmd/doctor/doctor.h"
+#include "cmd/install/site.h"
 #include "lib/base/clock.h"
 #include "lib/sched/gecell.h"
 #include "lib/sched/gesite.h"
@@ -16,14 +17,21 @@ static inline uint64_t ask_deadline(void)
     return clock_ms() + ASK_TIME_MS;
 }
 
-/* The PEs, and each of the exam's hosts' rsh pair and spool. GLOBAL is qconf -sconf. */
-void gridengine_check_site(struct exam *exam, const struct geobject *global);
+/* The PEs, what was installed, and each of the exam's hosts' rsh pair and spool. Appends to PAIRED
+ * the hosts that the pair should reach from here. */
+void gridengine_check_site(struct exam *exam, struct site *site, struct strv *paired);
+
+/* Each thing that the installer set up. SERVED are the PEs that qtether serves now. */
+void gridengine_check_install(struct exam *exam, struct site *site, const struct strv *served);
+
+/* Runs a short job over the rsh pair on each of HOSTS, of which there is at least one. */
+void gridengine_try_pair(struct exam *exam, const struct strv *hosts);
 
 /* What a task can see: its group, its spool, and MUNGE. */
 void gridengine_check_here(struct exam *exam);
 
-/* The way to each execd, and its clock. */
-void gridengine_check_hosts(struct exam *exam);
+/* The way to each execd, and its clock. Appends to REACHED the hosts whose execd answers. */
+void gridengine_check_hosts(struct exam *exam, struct strv *reached);
 
 int gridengine_trial_arguments(const struct exam *exam, const struct trial *trial,
                                struct strv *args, struct error *err);

@@ -112,7 +112,7 @@ static void check_clocks(struct exam *exam, char *const *hosts, size_t count, un
     strv_free(&env);
 }
 
-void gridengine_check_hosts(struct exam *exam)
+void gridengine_check_hosts(struct exam *exam, struct strv *reached)
 {
     char *from = own_name();
     struct probe_plan plan = {from, "execd", execd_port(), PROBE_FULL_SIZE};
@@ -126,6 +126,7 @@ void gridengine_check_hosts(struct exam *exam)
     plan.depth = PROBE_HANDSHAKE;
     if (exam->burst)
         doctor_burst(exam, &plan, &hosts);
+    strv_add_all(reached, hosts.v);
     strv_free(&hosts);
     free(from);
 }

@@ -19,38 +19,18 @@ static void warn(struct exam *exam, const char *check, const char *subject, cons
                   fix);
 }
 
-/* Returns whether the procedure KEY calls the hook. */
-static bool check_procedure(struct exam *exam, const char *name, const struct geobject *pe,
-                            const char *key)
+static void check_pe(struct exam *exam, const char *name, const struct geobject *pe, bool hooked)
 {
-    const char *procedure = geobject_get_or(pe, key, "");
-    int prefix = (int)gesite_user_prefix(procedure);
-
-    if (!strstr(procedure, GESITE_HOOK_MARK))
-        return false;
-    if (prefix)
-        json_put_text(findings_add(exam->findings, LEVEL_FAILURE, "hooks", name,
-                                   "%s runs qtether's line as %.*s, and any job can steer that",
-                                   key, prefix - 1, procedure),
-                      "fix", "qtether install gridengine");
-    return true;
-}
-
-/* Returns whether the PE has a hook. */
-static bool check_pe(struct exam *exam, const char *name, const struct geobject *pe)
-{
-    bool starts = check_procedure(exam, name, pe, "start_proc_args");
-    bool hooked = check_procedure(exam, name, pe, "stop_proc_args") || starts;
     const char *forks = geobject_get(pe, "daemon_forks_slaves");
 
     if (!strcmp(geobject_get_or(pe, "allocation_rule", ""), "$pe_slots"))
-        return hooked; /* its jobs have one host */
+        return; /* its jobs have one host */
     if (!gevalue_is_true(geobject_get(pe, "control_slaves"))) {
         json_put_text(findings_add(exam->findings, hooked ? LEVEL_FAILURE : LEVEL_WARNING,
                                    "control-slaves", name,
                                    "control_slaves is FALSE, so execd refuses every task"),
                       "fix", "set it to TRUE with 'qconf -mp'");
-        return hooked;
+        return;
     }
     findings_add(exam->findings, LEVEL_OK, "control-slaves", name, "control_slaves is TRUE");
     if (gevalue_is_true(geobject_get(pe, "job_is_first_task")))
@@ -62,32 +42,19 @@ static bool check_pe(struct exam *exam, const char *name, const struct geobject 
         warn(exam, "daemon-forks", name,
              "daemon_forks_slaves is FALSE, so a host's tasks share the limits of one slot",
              "set it to TRUE with 'qconf -mp'");
-    return hooked;
 }
 
-static void check_pes(struct exam *exam)
+static void check_pes(struct exam *exam, struct site *site)
 {
-    struct strv names = {0};
-    struct error err;
-    bool any_hooked = false;
-    int result = gecell_names("-spl", ask_deadline(), &names, &err);
+    struct strv served = {0};
+    struct strv others = {0};
 
-    for (size_t i = 0; i < names.count && result == 0; i++) {
-        struct geobject pe = {0};
-
-        result = gecell_object("-sp", names.v[i], ask_deadline(), &pe, &err);
-        if (result == 0 && check_pe(exam, names.v[i], &pe)) {
-            findings_add(exam->findings, LEVEL_OK, "hooks", names.v[i], "runs qtether's hooks");
-            any_hooked = true;
-        }
-        geobject_free(&pe);
-    }
-    if (result < 0)
-        findings_add(exam->findings, LEVEL_FAILURE, "scheduler", NULL, "%s", err.text);
-    else if (!any_hooked)
-        findings_add(exam->findings, LEVEL_NOTE, "hooks", NULL,
-                     "no PE runs qtether's hooks, so jobs need 'qtether wrap' or 'qtether qsub'");
-    strv_free(&names);
+    site_sort_pes(site, &served, &others);
+    for (size_t i = 0; i < site->pe_names.count; i++)
+        check_pe(exam, site->pe_names.v[i], &site->pes[i], strv_has(&served, site->pe_names.v[i]));
+    gridengine_check_install(exam, site, &served);
+    strv_free(&served);
+    strv_free(&others);
 }
 
 /* Grid Engine's own PAM module is the usual way to give sshd the additional group. */
@@ -107,10 +74,12 @@ static bool sshd_gets_the_group(void)
     return found;
 }
 
-static void check_transport(struct exam *exam, const char *host, const char *command,
+/* Returns whether both ends are the rsh pair. */
+static bool check_transport(struct exam *exam, const char *host, const char *command,
                             const char *daemon, const struct geobject *global)
 {
-    static const char *const names[] = {[TRANSPORT_BUILTIN] = "builtin",
+    static const char *const names[] = {[TRANSPORT_UNKNOWN] = "unknown",
+                                        [TRANSPORT_BUILTIN] = "builtin",
                                         [TRANSPORT_PAIR] = "qtether's",
                                         [TRANSPORT_OTHER] = "another program"};
     enum transport ours = transport_of(daemon);
@@ -133,6 +102,7 @@ static void check_transport(struct exam *exam, const char *host, const char *com
              "sshd starts tasks without the job's additional group, so they escape accounting "
              "and limits",
              "qtether install gridengine --rsh");
+    return ours == TRANSPORT_PAIR && site == TRANSPORT_PAIR;
 }
 
 /* An execd's spool that can be seen from another host is on a shared file system, even where that
@@ -154,16 +124,19 @@ static void check_spool(struct exam *exam, const char *host, const char *spool)
     free(path);
 }
 
-static void check_munge(struct exam *exam, bool needed)
+static bool check_munge(struct exam *exam, bool needed)
 {
     struct error err;
+    bool answers =
+        ask((char *[]){"munge", "--no-input", NULL}, NULL, ask_deadline(), NULL, &err) == 0;
 
-    if (ask((char *[]){"munge", "--no-input", NULL}, NULL, ask_deadline(), NULL, &err) == 0)
-        findings_add(exam->findings, LEVEL_OK, "munge", NULL, "munged answers");
+    if (answers)
+        findings_add(exam->findings, LEVEL_OK, "munge", NULL, "munged answers on this host");
     else
         findings_add(exam->findings, needed ? LEVEL_FAILURE : LEVEL_NOTE, "munge", NULL,
                      "the rsh pair %s work from this host: %s", needed ? "cannot" : "would not",
                      err.text);
+    return answers;
 }
 
 static const char *setting(const struct geobject *own, const struct geobject *global,
@@ -172,13 +145,23 @@ static const char *setting(const struct geobject *own, const struct geobject *gl
     return geobject_get_or(own, key, geobject_get_or(global, key, otherwise));
 }
 
-void gridengine_check_site(struct exam *exam, const struct geobject *global)
+static void check_sensor_override(struct exam *exam, const char *host, const struct geobject *own,
+                                  const struct geobject *global)
 {
+    if (strstr(geobject_get_or(global, "load_sensor", ""), GESITE_SENSOR_MARK) &&
+        !strstr(setting(own, global, "load_sensor", ""), GESITE_SENSOR_MARK))
+        warn(exam, "load-sensor", host, "has a load_sensor of its own, which lacks qtether's",
+             "add it with 'qconf -mconf HOST'");
+}
+
+void gridengine_check_site(struct exam *exam, struct site *site, struct strv *paired)
+{
+    const struct geobject *global = &site->global;
     struct strv configured = {0};
     struct error err;
     int result = gecell_names("-sconfl", ask_deadline(), &configured, &err);
 
-    check_pes(exam);
+    check_pes(exam, site);
     for (size_t i = 0; i < exam->hosts.count && result == 0; i++) {
         const char *host = exam->hosts.v[i];
         struct geobject own = {0};
@@ -186,15 +169,19 @@ void gridengine_check_site(struct exam *exam, const struct geobject *global)
         if (strv_has(&configured, host))
             result = gecell_object("-sconf", host, ask_deadline(), &own, &err);
         if (result == 0) {
-            check_transport(exam, host, setting(&own, global, "rsh_command", "builtin"),
-                            setting(&own, global, "rsh_daemon", "builtin"), global);
+            if (check_transport(exam, host, setting(&own, global, "rsh_command", "builtin"),
+                                setting(&own, global, "rsh_daemon", "builtin"), global))
+                strv_add(paired, host);
+            check_sensor_override(exam, host, &own, global);
             check_spool(exam, host, setting(&own, global, "execd_spool_dir", "/nonexistent"));
         }
         geobject_free(&own);
     }
     if (result < 0)
         findings_add(exam->findings, LEVEL_FAILURE, "scheduler", NULL, "%s", err.text);
-    check_munge(exam, transport_of(geobject_get_or(global, "rsh_command", "")) == TRANSPORT_PAIR);
+    if (!check_munge(exam,
+                     transport_of(geobject_get_or(global, "rsh_command", "")) == TRANSPORT_PAIR))
+        strv_free(paired);
     strv_free(&configured);
 }
 

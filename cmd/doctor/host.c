@@ -1,11 +1,14 @@
 /* What any host can check of itself. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
 #include "cmd/doctor/doctor.h"
+#include "cmd/table.h"
 #include "config.h"
 #include "lib/base/paths.h"
 #include "lib/base/statedir.h"
@@ -30,7 +33,9 @@ const char *doctor_network_filesystem(const char *path)
 
 static void check_programs(struct exam *exam)
 {
-    static const char *const programs[] = {PATH_KEEPER, PATH_AGENT, PATH_RSH};
+    static const char *const programs[] = {PATH_KEEPER,        PATH_AGENT,       PATH_LEADER,
+                                           PATH_PE_HOOK,       PATH_JSV,         PATH_RSH,
+                                           PATH_SHIMS "/qrsh", PATH_SHIMS "/ssh"};
     bool complete = true;
 
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
@@ -60,6 +65,46 @@ static void check_log_directory(struct exam *exam)
                                    "%s, so jobs keep no event log", err.text),
                       "fix", "set log.directory in qtether.conf");
     free(directory);
+}
+
+static void add_limit(struct buf *out, rlim_t value, bool bytes)
+{
+    if (value == RLIM_INFINITY)
+        buf_printf(out, "unlimited");
+    else if (bytes)
+        buf_printf(out, "%s", amount_of_bytes(value).s);
+    else
+        buf_printf(out, "%" PRIu64, (uint64_t)value);
+}
+
+void doctor_check_limits(struct exam *exam)
+{
+    static const struct {
+        const char *name;
+        int resource;
+        bool bytes;
+    } kinds[] = {{"memlock", RLIMIT_MEMLOCK, true}, {"stack", RLIMIT_STACK, true},
+                 {"as", RLIMIT_AS, true},           {"cpu", RLIMIT_CPU, false},
+                 {"nofile", RLIMIT_NOFILE, false},  {"nproc", RLIMIT_NPROC, false}};
+    struct buf text = {0};
+    struct rlimit limit;
+
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        getrlimit(kinds[i].resource, &limit);
+        buf_printf(&text, "%s%s ", i ? ", " : "", kinds[i].name);
+        add_limit(&text, limit.rlim_cur, kinds[i].bytes);
+        if (limit.rlim_max != limit.rlim_cur) {
+            buf_printf(&text, " of ");
+            add_limit(&text, limit.rlim_max, kinds[i].bytes);
+        }
+    }
+    findings_add(exam->findings, LEVEL_NOTE, "limits", NULL, "a task gets %s", buf_str(&text));
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    if (limit.rlim_max != RLIM_INFINITY && access("/dev/infiniband", F_OK) == 0)
+        json_put_text(findings_add(exam->findings, LEVEL_WARNING, "limits", NULL,
+                                   "memlock is limited, which can stop MPI over InfiniBand"),
+                      "fix", "lift it for the scheduler's daemon and in limits.conf");
+    buf_free(&text);
 }
 
 void doctor_check_host(struct exam *exam)

@@ -1,4 +1,3 @@
-#include <getopt.h>
 #include <stdlib.h>
 
 #include "cmd/doctor/doctor.h"
@@ -6,6 +5,7 @@
 #include "cmd/verbs.h"
 #include "lib/base/duration.h"
 #include "lib/base/hostrange.h"
+#include "lib/base/option.h"
 #include "lib/base/text.h"
 
 enum {
@@ -17,11 +17,13 @@ enum {
 static const struct doctor_scheduler *const schedulers[] = {&doctor_gridengine, &doctor_pbs};
 
 static const char usage[] =
-    "Usage: qtether doctor [--json] [--burst N] [--job [--pe NAME] [--wait TIME]] [HOST...]\n\n"
+    "Usage: qtether doctor [--json] [--burst N] [--no-jobs | --job [--pe NAME] [--wait TIME]]\n"
+    "                      [HOST...]\n\n"
     "Tests each step of a launch to each host, and the site's settings. Inside a job it also\n"
     "starts a task on each host. A HOST may be a range; the default is every host.\n\n"
     "  --json       print the findings as JSON\n"
     "  --burst N    also open N connections (up to 256) to each host's daemon at once\n"
+    "  --no-jobs    do not try the rsh pair, which takes a short job on each host\n"
     "  --job        also submit a small job, and report on it from end to end\n"
     "  --pe NAME    the parallel environment of that job\n"
     "  --wait TIME  delete that job if it has not ended by then (5m)\n"
@@ -43,6 +45,7 @@ static int take_option(int option, struct request *request, struct exam *exam, s
     request->trial |= option == 'J';
     request->here |= option == 'H';
     request->help |= option == 'h';
+    exam->no_jobs |= option == 'N';
     if (option == 'p')
         exam->pe = optarg;
     if (option == 'w' && (!duration_parse(optarg, &exam->wait_ms) || !exam->wait_ms))
@@ -52,25 +55,31 @@ static int take_option(int option, struct request *request, struct exam *exam, s
             return error_set(err, "--burst is '%s': expected 1 to %d", optarg, BURST_MAX);
         exam->burst = (unsigned)burst;
     }
-    return option == '?' ? error_set(err, "'qtether doctor --help' lists the options") : 0;
+    return option == OPTION_BAD ? -1 : 0;
 }
 
 static int parse(int argc, char **argv, struct request *request, struct exam *exam,
                  struct error *err)
 {
-    static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},       {"burst", required_argument, NULL, 'b'},
-        {"job", no_argument, NULL, 'J'},        {"pe", required_argument, NULL, 'p'},
-        {"wait", required_argument, NULL, 'w'}, {"here", no_argument, NULL, 'H'},
-        {"help", no_argument, NULL, 'h'},       {0}};
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                            {"burst", required_argument, NULL, 'b'},
+                                            {"job", no_argument, NULL, 'J'},
+                                            {"pe", required_argument, NULL, 'p'},
+                                            {"wait", required_argument, NULL, 'w'},
+                                            {"here", no_argument, NULL, 'H'},
+                                            {"no-jobs", no_argument, NULL, 'N'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     struct strv named = {0};
     int result = 0;
 
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;)
+    for (int option; (option = option_next(argc, argv, "h", options, err)) != OPTION_END;)
         if (take_option(option, request, exam, err) < 0)
             return -1;
     if ((exam->pe || exam->wait_ms) && !request->trial)
         return error_set(err, "--pe and --wait go with --job");
+    if (exam->no_jobs && request->trial)
+        return error_set(err, "--job and --no-jobs exclude each other");
     if (request->here && (request->trial || exam->burst || optind < argc))
         return error_set(err, "--here goes with --json alone");
     exam->wait_ms = exam->wait_ms ? exam->wait_ms : WAIT_PRESET_MS;
@@ -111,6 +120,8 @@ static void examine(struct exam *exam, const struct request *request)
     check_settings(exam);
     doctor_check_host(exam);
     if (request->here) {
+        if (exam->job)
+            doctor_check_limits(exam);
         if (scheduler && scheduler->examine_here)
             scheduler->examine_here(exam);
         return;

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,27 +47,13 @@ static int write_file(const char *path, const char *text, struct error *err)
     return result;
 }
 
-/* The directory comes with its first file and goes with its last. */
 static int set_file(const char *path, const char *text, struct error *err)
 {
-    char *copy = xstrdup(path);
-    const char *dir = dirname(copy);
-    int result = 0;
-
-    if (text) {
-        if (mkdir(dir, 0755) == 0)
-            chmod(dir, 0755);
-        else if (errno != EEXIST)
-            result = error_sys(err, errno, "make %s (--state-dir names another place)", dir);
-        if (result == 0)
-            result = write_file(path, text, err);
-    } else if (unlink(path) < 0 && errno != ENOENT) {
-        result = error_sys(err, errno, "remove %s", path);
-    } else {
-        rmdir(dir);
-    }
-    free(copy);
-    return result;
+    if (text && write_file(path, text, err) < 0)
+        return error_prefix(err, "the state directory (--state-dir names another)");
+    if (!text && unlink(path) < 0 && errno != ENOENT)
+        return error_sys(err, errno, "remove %s", path);
+    return 0;
 }
 
 /* qconf OPTION FILE. For a configuration, the file's name says which one it is. */

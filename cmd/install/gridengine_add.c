@@ -6,19 +6,9 @@
 #include "cmd/install/site.h"
 #include "lib/base/io.h"
 #include "lib/base/paths.h"
-#include "lib/base/text.h"
 #include "lib/sched/gecell.h"
 #include "lib/sched/gesite.h"
 #include "lib/sched/gevalue.h"
-
-enum {
-    DATA_FILE_MAX = 65536
-};
-
-/* With any JSV, qalter may change only what jsv_allowed_mod lists. These are all its switches. */
-static const char every_switch[] =
-    "a,ac,ar,A,binding,c_interval,c_occasion,ckpt,cwd,dl,e,h,hold_jid,hold_jid_ad,i,j,js,l_hard,"
-    "l_soft,m,M,masterq,N,notify,o,p,P,pe_min,pe_name,q_hard,q_soft,r,R,S,t,v,w,CMDNAME";
 
 static const char *const stock_pes[] = {"qtether-rr", "qtether-fill"};
 
@@ -43,7 +33,7 @@ static int create_pe(struct site *site, const char *name, struct error *err)
     struct geobject template = {0};
     struct buf file = {0};
     struct buf text = {0};
-    int result = io_read_file(path, DATA_FILE_MAX, &file, err);
+    int result = io_read_file(path, SITE_DATA_FILE_MAX, &file, err);
 
     if (result == 0) {
         geobject_parse(&template, buf_str(&file));
@@ -173,58 +163,6 @@ static int plan_pes(struct site *site, struct error *err)
     return result;
 }
 
-static int plan_relay(struct site *site, const char *name, const char *own_jsv, struct error *err)
-{
-    struct buf text = {0};
-
-    buf_printf(&text, "#!/bin/bash -p\nprogram=%s\nstate=%s/" GESITE_RECORD "\nsite=", PATH_JSV,
-               site->dir);
-    text_shell_quote(&text, own_jsv);
-    buf_printf(&text, "\n");
-
-    int result = io_read_file(PKGDATADIR "/jsv-relay.sh", DATA_FILE_MAX, &text, err);
-    if (result == 0)
-        result = site_set_file(site, name, buf_str(&text), err);
-    buf_free(&text);
-    return result;
-}
-
-static void keep_qalter_working(struct site *site)
-{
-    site_remember(site, CHANGE_CONF_KEY, "global", "jsv_allowed_mod",
-                  geobject_get(&site->global, "jsv_allowed_mod"), every_switch);
-    site_set_conf(site, "jsv_allowed_mod", every_switch);
-}
-
-static int plan_jsv(struct site *site, struct error *err)
-{
-    const struct change *saved = changes_find(&site->saved, CHANGE_CONF_KEY, "global", "jsv_url");
-    const char *own = geobject_get_or(&site->global, "jsv_url", "none");
-    bool installed = site_has_relay(site);
-
-    if (installed && !saved)
-        return error_set(err, "%s/" GESITE_RECORD " is lost; set jsv_url back to your own value",
-                         site->dir);
-    if (installed)
-        own = saved->before ? saved->before : "none";
-
-    bool chained = !gevalue_is_none(own);
-    const char *name = chained ? GESITE_RELAY_CHAINED : GESITE_RELAY;
-    const char *path = chained ? site_jsv_path(own) : "";
-    if (plan_relay(site, name, path, err) < 0)
-        return -1;
-    if (installed)
-        return 0;
-
-    char *url = xasprintf("%.*s%s/%s", chained ? (int)(path - own) : 0, own, site->dir, name);
-    site_remember(site, CHANGE_CONF_KEY, "global", "jsv_url", own, url);
-    site_set_conf(site, "jsv_url", url);
-    if (!chained && !changes_find(&site->saved, CHANGE_CONF_KEY, "global", "jsv_allowed_mod"))
-        keep_qalter_working(site);
-    free(url);
-    return 0;
-}
-
 static int plan_complex(struct site *site, struct error *err)
 {
     static const char line[] = GESITE_COMPLEX " INT >= NO NO 0 0";
@@ -262,14 +200,43 @@ static void plan_sensor(struct site *site)
     free(own);
 }
 
+/* A PE that was deleted or taken off a queue is the administrator's decision. */
+static void forget_what_is_gone(struct site *site)
+{
+    for (size_t i = site->saved.count; i-- > 0;) {
+        const struct change *c = &site->saved.v[i];
+        struct error err;
+        char *member = NULL;
+        bool gone = (c->kind == CHANGE_PE || c->kind == CHANGE_PE_KEY) && !site_pe(site, c->name);
+
+        if (c->kind == CHANGE_QUEUE_PE) {
+            struct strv queues = {0};
+
+            gone = gecell_names("-sql", change_deadline(), &queues, &err) == 0 &&
+                   (!strv_has(&queues, c->name) ||
+                    (change_read(c->kind, c->name, c->key, &member, &err) == 0 && !member));
+            strv_free(&queues);
+        }
+        free(member);
+        if (gone)
+            changes_remove(&site->saved, c->kind, c->name, c->key);
+    }
+}
+
 /* The global configuration changes last and in one step, when all that it names is in place. */
 static int plan(struct site *site, struct error *err)
 {
+    if (*site->dir != '/' || !guard_is_plain(site->dir))
+        return error_set(err, "%s: expected an absolute path of letters, digits and _-+./",
+                         site->dir);
+    forget_what_is_gone(site);
     if (site_need_program(PATH_PE_HOOK, err) < 0 || site_need_program(PATH_JSV, err) < 0 ||
         plan_pes(site, err) < 0 || (site->options->load_sensor && plan_complex(site, err) < 0) ||
-        plan_jsv(site, err) < 0 || site_install_rsh(site, err) < 0)
+        site_install_jsv(site, err) < 0 || site_install_rsh(site, err) < 0)
         return -1;
     plan_sensor(site);
+    if (site_check_rights(site, err) < 0 && install_refuse_unsafe(site->options, err) < 0)
+        return -1;
     return site_plan_record(site, true, err);
 }
 

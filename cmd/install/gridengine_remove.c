@@ -160,23 +160,6 @@ static void restore_if_unchanged(struct site *site, const char *key)
     changes_remove(&site->saved, CHANGE_CONF_KEY, "global", key);
 }
 
-static int remove_jsv(struct site *site, struct error *err)
-{
-    const struct change *saved = changes_find(&site->saved, CHANGE_CONF_KEY, "global", "jsv_url");
-    const char *url = geobject_get_or(&site->global, "jsv_url", "");
-
-    if (site_has_relay(site) && !saved && strstr(url, GESITE_RELAY_CHAINED))
-        return error_set(err, "%s/" GESITE_RECORD " is lost; set jsv_url to the JSV that %s names",
-                         site->dir, site_jsv_path(url));
-    if (site_has_relay(site))
-        site_set_conf(site, "jsv_url", saved ? saved->before : "none");
-    else if (saved && !change_same(url, saved->before))
-        strv_add(&site->notes, "jsv_url stays as you have set it.");
-    changes_remove(&site->saved, CHANGE_CONF_KEY, "global", "jsv_url");
-    restore_if_unchanged(site, "jsv_allowed_mod");
-    return 0;
-}
-
 static void remove_sensor(struct site *site)
 {
     restore_if_unchanged(site, "load_sensor");
@@ -275,7 +258,7 @@ static int plan(struct site *site, const char *queues, struct error *err)
     const struct install_options *o = site->options;
     bool jsv = unhook_pes(site) || wants_all(o);
 
-    if ((jsv && remove_jsv(site, err) < 0) ||
+    if ((jsv && site_uninstall_jsv(site, err) < 0) ||
         ((wants_all(o) || o->rsh) && site_uninstall_rsh(site, err) < 0))
         return -1;
     if (wants_all(o) || o->load_sensor)

@@ -1,9 +1,9 @@
-#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cmd/install/install.h"
 #include "cmd/verbs.h"
+#include "lib/base/option.h"
 
 typedef int action(const struct install_options *options, struct error *err);
 
@@ -18,7 +18,7 @@ static const struct scheduler {
 static const char help[] =
     "Usage: qtether install gridengine [--pe NAME]... [--queue QUEUE]... [OPTIONS]\n"
     "       qtether uninstall gridengine [--pe NAME]... [OPTIONS]\n"
-    "       qtether install|uninstall pbs [--dry-run]\n\n"
+    "       qtether install|uninstall pbs [--force] [--dry-run]\n\n"
     "Sets up qtether's hooks in the scheduler, or takes them out. Run it as a manager.\n"
     "With none of --pe, --rsh and --load-sensor, uninstall removes everything.\n\n"
     "  --pe NAME        hook this parallel environment, keeping its own procedures;\n"
@@ -26,7 +26,8 @@ static const char help[] =
     "  --queue QUEUE    offer those parallel environments on this queue\n"
     "  --rsh            use qtether's rsh_command and rsh_daemon in place of ssh\n"
     "  --load-sensor    publish each host's launch failures as qtether_failures\n"
-    "  --force          change rsh_command although parallel jobs are running\n"
+    "  --force          accept programs that a user could replace or cannot reach, and\n"
+    "                   change rsh_command although parallel jobs are running\n"
     "  --state-dir DIR  keep the JSV and the record of changes here, not in the cell\n"
     "  -n, --dry-run    print each change, before and after, and make none\n\n"
     "Examples:\n"
@@ -40,10 +41,19 @@ enum outcome {
     MISUSED
 };
 
+int install_refuse_unsafe(const struct install_options *options, struct error *err)
+{
+    struct error cause = *err;
+
+    if (!options->force)
+        return error_set(err, "%s; correct that with chown or chmod, or give --force", cause.text);
+    printf("Note: %s.\n", cause.text);
+    return 0;
+}
+
 static enum outcome misused(const char *verb, const char *problem)
 {
-    if (problem)
-        fprintf(stderr, "qtether: %s: %s\n", verb, problem);
+    fprintf(stderr, "qtether: %s: %s\n", verb, problem);
     fprintf(stderr, "'qtether %s --help' describes the command.\n", verb);
     return MISUSED;
 }
@@ -67,8 +77,9 @@ static enum outcome parse_options(int argc, char **argv, struct install_options 
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
+    struct error err;
 
-    for (int c; (c = getopt_long(argc, argv, "nh", known, NULL)) != -1;) {
+    for (int c; (c = option_next(argc, argv, "nh", known, &err)) != OPTION_END;) {
         switch (c) {
         case 'p':
             add_once(&o->pes, optarg);
@@ -95,7 +106,7 @@ static enum outcome parse_options(int argc, char **argv, struct install_options 
             fputs(help, stdout);
             return HELPED;
         default:
-            return misused(argv[0], NULL);
+            return misused(argv[0], err.text);
         }
     }
     return PROCEED;
@@ -110,8 +121,8 @@ static enum outcome choose(int argc, char **argv, bool adding, const struct inst
     if (!*chosen)
         return misused(argv[0], "name one scheduler, gridengine or pbs");
     if (strcmp(argv[optind], "gridengine") != 0 &&
-        (o->pes.count || o->queues.count || o->rsh || o->load_sensor || o->force || o->state_dir))
-        return misused(argv[0], "only gridengine takes options other than --dry-run");
+        (o->pes.count || o->queues.count || o->rsh || o->load_sensor || o->state_dir))
+        return misused(argv[0], "only gridengine takes options other than --dry-run and --force");
     if (!adding && o->queues.count)
         return misused(argv[0], "--queue is for install; uninstall knows which queues it changed");
     return PROCEED;

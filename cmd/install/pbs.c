@@ -9,6 +9,7 @@
 
 #include "cmd/install/change.h"
 #include "cmd/install/install.h"
+#include "cmd/install/trust.h"
 #include "lib/base/clock.h"
 #include "lib/base/io.h"
 #include "lib/base/json.h"
@@ -259,6 +260,10 @@ static int reach(const struct state *goal, bool dry_run, struct error *err)
 
 int install_pbs(const struct install_options *options, struct error *err)
 {
+    /* PBS takes a hook from root alone, and says so itself to anyone else. */
+    if (trust_installation(geteuid(), err) < 0 && install_refuse_unsafe(options, err) < 0)
+        return -1;
+
     struct state goal = {make_script(err), xstrdup("execjob_begin"), xstrdup("true"), true};
     int result = goal.script ? reach(&goal, options->dry_run, err) : -1;
 

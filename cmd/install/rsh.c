@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,18 +19,13 @@ enum {
 static const char *const keys[] = {"rsh_command", "rsh_daemon"};
 static const char *const programs[] = {PATH_RSH_COMMAND, PATH_RSH_DAEMON, PATH_RSH_SESSION};
 
-static int check_programs(struct site *site, struct error *err)
+static int check_programs(struct error *err)
 {
-    struct stat daemon;
-
     for (size_t i = 0; i < COUNT_OF(programs); i++)
         if (site_need_program(programs[i], err) < 0)
             return error_prefix(err, "--rsh needs a qtether that was built with libmunge");
     if (ask((char *[]){"munge", "--no-input", NULL}, NULL, change_deadline(), NULL, err) < 0)
         return error_prefix(err, "--rsh needs a running munged on every host");
-    if (stat(programs[1], &daemon) == 0 && (daemon.st_uid != 0 || daemon.st_mode & 022))
-        strv_addf(&site->notes, "%s starts as root, and a user other than root can rewrite it.",
-                  programs[1]);
     return 0;
 }
 
@@ -122,7 +116,7 @@ int site_install_rsh(struct site *site, struct error *err)
 
     if (!site->options->rsh && !installed)
         return 0;
-    if ((site->options->rsh && check_programs(site, err) < 0) ||
+    if ((site->options->rsh && check_programs(err) < 0) ||
         survey_hosts(site, site->options->rsh, &report_seconds, err) < 0 ||
         (!installed && count_jobs_at_risk(site, &jobs, err) < 0))
         return -1;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cmd/install/guard.h"
@@ -15,6 +16,8 @@
 #include "lib/sched/gecell.h"
 #include "lib/sched/gesite.h"
 #include "lib/sched/gevalue.h"
+
+#define LOCK_FILE "lock"
 
 const char *const site_procedure_keys[2] = {"start_proc_args", "stop_proc_args"};
 
@@ -49,9 +52,6 @@ static int find_state_dir(struct site *site, const char *common, struct error *e
     }
     if (wanted && strcmp(wanted, site->dir) != 0)
         return error_set(err, "this cell's state directory is %s; uninstall to move it", site->dir);
-    if (*site->dir != '/' || !guard_is_plain(site->dir))
-        return error_set(err, "%s: expected an absolute path of letters, digits and _-+./",
-                         site->dir);
     return 0;
 }
 
@@ -63,7 +63,7 @@ static int read_record(struct site *site, struct error *err)
 
     if (text && record_parse(text, &site->saved, err) < 0)
         result = error_prefix(err, "%s", path);
-    free(text);
+    site->record = text;
     free(path);
     return result;
 }
@@ -82,22 +82,51 @@ static int read_pes(struct site *site, struct error *err)
     return result;
 }
 
+/* Only those who may install can open the file. Where it cannot be made or locked, each change
+ * still checks what it replaces. */
+static int take_lock(struct site *site, struct error *err)
+{
+    char *path = xasprintf("%s/" LOCK_FILE, site->dir);
+    struct stat held;
+    int result = 0;
+
+    if (mkdir(site->dir, 0755) == 0)
+        chmod(site->dir, 0755);
+    site->lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if ((flock(site->lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) ||
+        (fstat(site->lock, &held) == 0 && !held.st_nlink)) {
+        result = error_set(err, "another install or uninstall holds %s", path);
+        io_close(&site->lock);
+    }
+    free(path);
+    return result;
+}
+
+/* The directory goes with its last file. */
+static void drop_lock(struct site *site)
+{
+    if (site->lock < 0)
+        return;
+
+    char *path = xasprintf("%s/" LOCK_FILE, site->dir);
+    unlink(path);
+    rmdir(site->dir);
+    io_close(&site->lock);
+    free(path);
+}
+
 int site_open(struct site *site, const struct install_options *options, struct error *err)
 {
     char *common = gecell_common();
-    int result = 0;
 
-    *site = (struct site){.options = options, .lock = open(common, O_RDONLY | O_CLOEXEC)};
-    /* Where the file system has no such locks, each change still checks what it replaces. */
-    if (!options->dry_run && flock(site->lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        result = error_set(err, "another install or uninstall is running in %s", common);
-    if (result < 0 ||
-        gecell_object("-sconf", "global", change_deadline(), &site->global, err) < 0 ||
-        find_state_dir(site, common, err) < 0 || read_record(site, err) < 0 ||
-        read_pes(site, err) < 0)
-        result = -1;
+    *site = (struct site){.options = options, .lock = -1};
+
+    bool failed = gecell_object("-sconf", "global", change_deadline(), &site->global, err) < 0 ||
+                  find_state_dir(site, common, err) < 0 ||
+                  (!options->dry_run && take_lock(site, err) < 0) || read_record(site, err) < 0 ||
+                  read_pes(site, err) < 0;
     free(common);
-    return result;
+    return failed ? -1 : 0;
 }
 
 void site_close(struct site *site)
@@ -107,11 +136,12 @@ void site_close(struct site *site)
     free(site->pes);
     strv_free(&site->pe_names);
     geobject_free(&site->global);
+    drop_lock(site);
     free(site->dir);
+    free(site->record);
     changes_free(&site->saved);
     changes_free(&site->plan);
     strv_free(&site->notes);
-    io_close(&site->lock);
 }
 
 struct geobject *site_pe(const struct site *site, const char *name)
@@ -264,16 +294,35 @@ int site_pes_in_use(bool running, struct strv *pes, struct error *err)
     return result;
 }
 
-int site_plan_record(struct site *site, bool first, struct error *err)
+/* NULL where there is nothing to remember. */
+static char *format_record(const struct site *site)
 {
     struct strv hooked = {0};
     struct strv others = {0};
-    size_t count = site->plan.count;
 
     site_sort_pes(site, &hooked, &others);
 
     char *text = site->saved.count ? record_format(&site->saved, &hooked, &others) : NULL;
+    strv_free(&hooked);
+    strv_free(&others);
+    return text;
+}
+
+bool site_record_is_current(const struct site *site)
+{
+    char *text = format_record(site);
+    bool same = change_same(text, site->record);
+
+    free(text);
+    return same;
+}
+
+int site_plan_record(struct site *site, bool first, struct error *err)
+{
+    size_t count = site->plan.count;
+    char *text = format_record(site);
     int result = site_set_file(site, GESITE_RECORD, text, err);
+
     if (first && site->plan.count > count) {
         struct change record = site->plan.v[count];
 
@@ -281,8 +330,6 @@ int site_plan_record(struct site *site, bool first, struct error *err)
         site->plan.v[0] = record;
     }
     free(text);
-    strv_free(&hooked);
-    strv_free(&others);
     return result;
 }
 

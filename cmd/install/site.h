@@ -6,7 +6,8 @@
 #include "cmd/install/install.h"
 
 enum {
-    SITE_REPORT_TIME_MAX = 3600
+    SITE_REPORT_TIME_MAX = 3600,
+    SITE_DATA_FILE_MAX = 65536
 };
 
 struct site {
@@ -16,7 +17,8 @@ struct site {
     struct geobject *pes; /* one for each name */
 
     char *dir;            /* the state directory */
-    struct changes saved; /* the record */
+    char *record;         /* as it was read, or NULL */
+    struct changes saved; /* its entries */
     struct changes plan;
     size_t committed;
     struct strv notes; /* printed after the changes */
@@ -62,6 +64,9 @@ void site_sort_pes(const struct site *site, struct strv *hooked, struct strv *ot
 /* Appends the PE that each job asks for, or only that of each running job. */
 int site_pes_in_use(bool running, struct strv *pes, struct error *err);
 
+/* Whether the record that was read still names the right PEs. */
+bool site_record_is_current(const struct site *site);
+
 /* Plans the record: written before the other changes if FIRST, so that they can be undone even
  * after a crash, and otherwise after them. */
 int site_plan_record(struct site *site, bool first, struct error *err);
@@ -71,6 +76,18 @@ int site_commit(struct site *site, struct error *err);
 
 /* Prints the notes and the number of changes. */
 void site_sum_up(const struct site *site);
+
+/* Checks who could replace or could not reach the files that the settings name; in rights.c. */
+int site_check_rights(const struct site *site, struct error *err);
+
+/* The JSV, in jsv.c. Its relay is a script in the state directory, which an uninstall removes once
+ * jsv_url no longer names it. */
+int site_install_jsv(struct site *site, struct error *err);
+int site_uninstall_jsv(struct site *site, struct error *err);
+int site_plan_relay(struct site *site, struct error *err);
+
+/* Whether jsv_allowed_mod is the list with which we let qalter change everything. */
+bool site_qalter_is_open(const struct site *site);
 
 /* The rsh pair, in rsh.c. */
 int site_install_rsh(struct site *site, struct error *err);

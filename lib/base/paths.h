@@ -9,6 +9,7 @@
 #define PATH_LEADER PKGLIBEXECDIR "/qtether-leader"
 #define PATH_PE_HOOK PKGLIBEXECDIR "/qtether-pe-hook"
 #define PATH_JSV PKGLIBEXECDIR "/qtether-jsv"
+#define PATH_JSV_RELAY PKGDATADIR "/jsv-relay.sh"
 #define PATH_SENSOR PKGLIBEXECDIR "/qtether-load-sensor"
 #define PATH_RSH_COMMAND PKGLIBEXECDIR "/qtether-rsh-command"
 #define PATH_RSH_DAEMON PKGLIBEXECDIR "/qtether-rsh-daemon"

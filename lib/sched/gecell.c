@@ -54,6 +54,26 @@ char *gecell_common(void)
     return common;
 }
 
+char *gecell_bootstrap(const char *key)
+{
+    char *common = gecell_common();
+    char *path = xasprintf("%s/bootstrap", common);
+    struct geobject bootstrap = {0};
+    struct buf text = {0};
+    struct error ignored;
+
+    if (io_read_file(path, 65536, &text, &ignored) == 0)
+        for (const char *rest = buf_str(&text); *rest;)
+            rest = geobject_parse(&bootstrap, rest);
+
+    char *value = xstrdup(geobject_get_or(&bootstrap, key, ""));
+    geobject_free(&bootstrap);
+    buf_free(&text);
+    free(path);
+    free(common);
+    return value;
+}
+
 void gecell_command(const char *name, struct strv *argv, struct strv *env)
 {
     char *root = cell_root();

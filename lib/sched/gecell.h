@@ -8,6 +8,9 @@
 /* $SGE_ROOT/$SGE_CELL/common, with Debian's defaults where those are unset. The caller frees it. */
 NEVER_NULL char *gecell_common(void);
 
+/* The value of KEY in the cell's bootstrap file, or "". The caller frees it. */
+NEVER_NULL char *gecell_bootstrap(const char *key);
+
 /* What ask_all() needs for Grid Engine's command NAME, such as "qconf". ARGV gets its first word:
  * the binary itself where that can be found, since Debian's wrapper takes ten times as long. ENV,
  * which may be NULL, gets our own environment, the cell, and long lines left whole. */

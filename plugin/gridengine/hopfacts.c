@@ -16,7 +16,6 @@ enum {
     EARLY_MAX = 33,       /* the master, and the leader's children at the default fan-out */
     FRESH_MS = 250,       /* for an early answer, since rsh_daemon can change */
     SETTLES_MAX_S = 3600, /* a later time is not believed */
-    BOOTSTRAP_MAX = 65536
 };
 
 /* First lines of qconf -help. */
@@ -47,21 +46,10 @@ static struct batch *early;
 
 static bool has_no_security_mode(void)
 {
-    char *common = gecell_common();
-    char *path = xasprintf("%s/bootstrap", common);
-    struct geobject bootstrap = {0};
-    struct buf text = {0};
-    struct error err;
+    char *mode = gecell_bootstrap("security_mode");
+    bool plain = strcasecmp(mode, "none") == 0;
 
-    if (io_read_file(path, BOOTSTRAP_MAX, &text, &err) == 0)
-        for (const char *rest = buf_str(&text); *rest;)
-            rest = geobject_parse(&bootstrap, rest);
-
-    bool plain = strcasecmp(geobject_get_or(&bootstrap, "security_mode", ""), "none") == 0;
-    geobject_free(&bootstrap);
-    buf_free(&text);
-    free(path);
-    free(common);
+    free(mode);
     return plain;
 }
 

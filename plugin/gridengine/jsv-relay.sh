@@ -37,7 +37,7 @@ start_site() {
     exec {to_site}>&"${SITE[1]}" {from_site}<&"${SITE[0]}"
 }
 
-# Follow the job's PE and the names of its variables, as submitted and as the site's JSV edits them.
+# Follow the job's PE and its variables, as submitted and as the site's JSV edits them.
 note() {
     local name=${1#ENV ??? }
     name=${name%% *}
@@ -45,7 +45,7 @@ note() {
     'PARAM pe_name '*) pe=${1#PARAM pe_name } ;;
     'PARAM pe_name') pe='' ;;
     'PARAM N '*) named=1 ;;
-    'ENV ADD '* | 'ENV MOD '*) [[ ! $name =~ ^[A-Za-z0-9_]+$ ]] || variables[$name]=$name ;;
+    'ENV ADD '* | 'ENV MOD '*) [[ ! $name =~ ^[A-Za-z0-9_]+$ ]] || variables[$name]=$name=${1:${#name}+9} ;;
     'ENV DEL '*) [[ ! $name =~ ^[A-Za-z0-9_]+$ ]] || variables[$name]='' ;;
     esac
 }
@@ -100,10 +100,19 @@ finish_job() {
 }
 
 # qmaster sends a job's arguments with their newlines, so a line of one may read BEGIN. The real
-# command is followed by silence, and comes after the job's name, which follows the arguments.
+# command is followed by silence, and comes after the job's name, which follows the arguments. A
+# forged one that passes for it only cuts its own job short, as it would with the site's JSV alone.
 is_real_begin() {
+    ! read -rt 0 || return
     if [[ -z $named ]]; then sleep 0.2; fi
     ! read -rt 0
+}
+
+# The rest of such a job must never get an answer, which qmaster would take for the next job's.
+# qmaster reads our answer only when it has sent the whole job. So once it has, any line of that job
+# has the real BEGIN waiting behind it.
+is_real_command() {
+    ! read -rt 0 </proc/self/fd/1 && ! read -rt 0
 }
 
 read_job() {
@@ -125,8 +134,9 @@ read_job() {
     return 1
 }
 
-while IFS= read -r command && [[ $command != QUIT ]]; do
-    [[ $command == START ]] || continue
+while IFS= read -r command; do
+    if [[ $command == QUIT ]] && is_real_command; then break; fi
+    if [[ $command != START ]] || ! is_real_command; then continue; fi
     start_job
     read_job || break
     finish_job

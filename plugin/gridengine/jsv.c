@@ -1,6 +1,7 @@
 /* qtether-jsv RECORD PE: says what the JSV adds to a job that asks for PE, as lines of the JSV
- * protocol. The names of the job's own variables come on stdin, one to a line. jsv-relay.sh runs
- * it. It reads no settings and asks qmaster nothing, since qmaster is waiting for it. */
+ * protocol. The job's own variables come on stdin as lines of NAME=VALUE, in qmaster's escapes.
+ * jsv-relay.sh runs it. It reads no settings and asks qmaster nothing, since qmaster is waiting for
+ * it. */
 #include <fnmatch.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -36,7 +37,7 @@ static void print_additions(void)
     size_t size = 0;
 
     while (getline(&line, &size, stdin) > 0)
-        strv_addf(&present, "%.*s=", (int)strcspn(line, "\n"), line);
+        strv_addf(&present, "%.*s%s", (int)strcspn(line, "\n"), line, strchr(line, '=') ? "" : "=");
     mpienv_add(present.v, &added);
     for (size_t i = 0; i < added.count; i++) {
         *strchrnul(added.v[i], '=') = ' ';

@@ -55,7 +55,6 @@ teardown_file() { ge_stop; }
 setup() {
     need_lab
     libexec=$QTETHER_PREFIX/libexec/qtether
-    covered=()
 }
 
 teardown() {
@@ -64,21 +63,6 @@ teardown() {
     ge qdel -u '*' >/dev/null || true
     await 60 no_jobs
     site uninstall >/dev/null
-}
-
-# cover SOURCE PATH: on every host, and nowhere else, lay SOURCE over PATH.
-cover() {
-    local host
-    for host in head n1 n2; do lab_on "$host" mount --bind "$1" "$2"; done
-    covered+=("$2")
-}
-
-uncover() {
-    local host path
-    for path in "${covered[@]}"; do
-        for host in head n1 n2; do lab_on "$host" umount -l "$path"; done
-    done
-    covered=()
 }
 
 # variables QSUB_ARGS...: the variables of a held job.
@@ -166,19 +150,6 @@ submit_named() {
         run -1 variables -N forbidden echo "$text"
     done
     [[ ! -e $LAB_DIR/host/head/tmp/ran ]]
-}
-
-@test "a JSV where the site had none does not restrict qalter" {
-    gelab set jsv_url none
-    site install --pe mpi
-    id=$(ge -u alice qsub -h -terse -pe mpi 2 -b y true)
-    run ge -u alice qalter -l h_rt=60 -q all.q -pe mpi 4 -v A=1 -r y "$id"
-    altered=$status
-    site uninstall
-    assert_matches "$(ge qconf -sconf)" 'jsv_url +none.jsv_allowed_mod +ac,h,i,e,o,j,M,N,p,w'
-    gelab set jsv_url "script:bob@$LAB_DIR/site/jsv"
-    dump >"$LAB_DIR/before"
-    assert_equal "$altered" 0
 }
 
 @test "a procedure of another user stays as it is, and a PE is served with one hook or none" {

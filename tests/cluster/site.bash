@@ -30,3 +30,20 @@ doctor() {
     found=$(jq -r '.findings[] | "\(.level) \(.check) \(.subject // "-"): \(.text)"' <<<"$json")
     echo "$found"
 }
+
+covered=()
+
+# cover SOURCE PATH: on every host, and nowhere else, lay SOURCE over PATH until uncover.
+cover() {
+    local host
+    for host in $(lab_hosts); do lab_on "$host" mount --bind "$1" "$2"; done
+    covered=("$2" "${covered[@]}")
+}
+
+uncover() {
+    local host path
+    for path in "${covered[@]}"; do
+        for host in $(lab_hosts); do lab_on "$host" umount -l "$path"; done
+    done
+    covered=()
+}

@@ -5,6 +5,7 @@
 #include "cmd/install/guard.h"
 #include "cmd/install/record.h"
 #include "lib/sched/geobject.h"
+#include "lib/sched/gesite.h"
 #include "lib/sched/gevalue.h"
 #include "plugin/gridengine/failures.h"
 #include "tests/fuzz/fuzz.h"
@@ -12,20 +13,17 @@
 /* Whatever procedure the installer accepts, an uninstall gives back. */
 static void try_procedure(const char *site)
 {
-    char *user = xstrndup(site, strcspn(site, "@ "));
-    const char *command = site[strlen(user)] == '@' ? site + strlen(user) + 1 : site;
+    for (enum guard_stage stage = GUARD_START; stage <= GUARD_STOP; stage++) {
+        char *value = guard_procedure(stage, "/opt/qtether-pe-hook", site);
+        char *back = guard_procedure_site(value);
 
-    if (*command == '/' && (command == site || guard_is_plain(user))) {
-        for (enum guard_stage stage = GUARD_START; stage <= GUARD_STOP; stage++) {
-            char *value = guard_procedure(stage, "/opt/qtether-pe-hook", site);
-            char *back = guard_procedure_site(value);
-
+        if (gesite_user_prefix(site))
+            FUZZ_REQUIRE(!strcmp(value, site));
+        else if (*site == '/')
             FUZZ_REQUIRE(back && !strcmp(back, site));
-            free(back);
-            free(value);
-        }
+        free(back);
+        free(value);
     }
-    free(user);
 }
 
 static void try_value(const char *value)
