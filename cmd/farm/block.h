@@ -24,6 +24,7 @@ struct block {
     bool retired;       /* it has lost hosts, and makes way for a whole one */
     bool has_worked, told_silent;
     uint64_t silent_since; /* the depot's BROKEN_AT, once we have acted on it */
+    uint64_t gone_at;      /* when the scheduler first said so, or 0 */
     unsigned deletions;
 };
 
@@ -31,6 +32,7 @@ struct block_facts {
     unsigned lanes, lanes_down;
     unsigned lanes_open; /* on hosts that can take a task, now or once they are ready */
     unsigned lanes_free; /* of those: not busy, and not under memory pressure */
+    unsigned lanes_new;  /* of those: with all of the block's time before them */
     unsigned tasks;
     bool has_time, has_worked;
 };
@@ -44,6 +46,11 @@ enum block_verdict {
     BLOCK_USELESS, /* none of its hosts can take a task */
     BLOCK_LOST
 };
+
+/* Whether JOB, a linked block's, was ended at a limit other than that on time. *HOST is where it
+ * was passed, or NULL if that is not known. */
+bool block_find_limit(const struct block *k, const struct batch_job *job, struct block_limit *limit,
+                      const struct post **host);
 
 /* For a linked block. */
 enum block_verdict block_judge(const struct block *k, const struct block_facts *f, uint64_t now);

@@ -9,13 +9,15 @@ enum {
     FAILURES_MAX = 5,        /* in a row, while no block works */
     LOOK_FOR_TAGS_MS = 3000, /* anyone can call, so calls alone may not have us ask more often */
     LEAVE_MS = 10000,
-    TELL_SILENCE_MS = 3000, /* by then the scheduler has usually said more */
-    DOWN_SHARE = 20,        /* a block is replaced once it has lost this share of its slots */
+    TELL_SILENCE_MS = 3000,  /* by then the scheduler has usually said more */
+    TELL_LIMITED_MS = 15000, /* ... also of a block that it was killing for memory */
+    DOWN_SHARE = 20,         /* a block is replaced once it has lost this share of its slots */
 };
 
 /* What all blocks together can do. */
 struct capacity {
     uint64_t free_lanes;
+    uint64_t new_lanes; /* of those, for tasks that need all of a block's time */
     unsigned coming;
     unsigned hopes; /* blocks that are linked, or have worked and not yet gone */
 };
@@ -43,6 +45,7 @@ static void on_called(void *arg, unsigned number, struct conn *c)
         ledger_note(b->yard->ledger, "block %s is linked again", k->job.id);
     }
     k->told_silent = false;
+    k->gone_at = 0;
     wire_put_frame(conn_out(c), &(qt_frame){.type = QT_WELCOME});
     depot_attach(k->depot, c);
 }
@@ -84,19 +87,33 @@ static void notice_silence(struct blocks *b, struct block *k, uint64_t now)
     if (k->silent_since != k->depot->broken_at)
         pool_look_soon(b);
     k->silent_since = k->depot->broken_at;
-    if (k->told_silent || now - k->silent_since < TELL_SILENCE_MS)
+    if (k->told_silent || k->gone_at || depot_has_expired(k->depot) ||
+        now - k->silent_since < (k->depot->memory_a_slot ? TELL_LIMITED_MS : TELL_SILENCE_MS))
         return;
     ledger_note(b->yard->ledger, "block %s: link-lost: %s; it may call again", k->job.id,
                 k->depot->why_broken);
     k->told_silent = true;
 }
 
+static uint64_t waiting_for_new_blocks(const struct blocks *b, uint64_t waiting)
+{
+    return MIN(conduct_tally(b->yard->conduct)->waiting[NEED_NEW_BLOCK], waiting);
+}
+
+static void expect_whole_block(const struct blocks *b, struct capacity *c)
+{
+    c->free_lanes += b->order->slots / b->yard->options->slots_each;
+    c->new_lanes += b->order->slots / b->yard->options->slots_each;
+}
+
 static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting, struct capacity *c)
 {
     uint64_t now = pool_now(b);
-    struct block_facts f = block_facts(k, now);
 
-    if (f.tasks || waiting)
+    depot_tend(k->depot);
+
+    struct block_facts f = block_facts(k, now);
+    if (f.tasks || waiting > (f.lanes_new ? 0 : waiting_for_new_blocks(b, waiting)))
         k->needed_at = now;
     if (f.has_worked && !k->has_worked)
         b->failures = 0;
@@ -106,9 +123,12 @@ static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting, str
 
     enum block_verdict verdict = block_judge(k, &f, now);
     if (verdict == BLOCK_KEEP) {
-        c->free_lanes += !k->depot->introduced ? b->order->slots / b->yard->options->slots_each
-                         : k->told_silent      ? 0
-                                               : f.lanes_free;
+        if (!k->depot->introduced) {
+            expect_whole_block(b, c);
+        } else if (!k->told_silent && !k->gone_at) {
+            c->free_lanes += f.lanes_free;
+            c->new_lanes += f.lanes_new;
+        }
         return;
     }
     if (verdict == BLOCK_LOST)
@@ -139,7 +159,7 @@ static void tend_coming(struct blocks *b, struct block *k, uint64_t waiting, str
         pool_enter(b, k, BLOCK_DELETING);
     } else {
         c->coming++;
-        c->free_lanes += b->order->slots / b->yard->options->slots_each;
+        expect_whole_block(b, c);
     }
 }
 
@@ -147,6 +167,8 @@ static void run_next_errand(struct blocks *b, uint64_t waiting, const struct cap
 {
     uint64_t now = pool_now(b);
     bool hopeless = b->failures >= FAILURES_MAX && !c->hopes;
+    bool short_of_lanes =
+        waiting > c->free_lanes || waiting_for_new_blocks(b, waiting) > c->new_lanes;
 
     if (hopeless && !c->coming && waiting && !b->failed) {
         b->failed = true;
@@ -154,7 +176,7 @@ static void run_next_errand(struct blocks *b, uint64_t waiting, const struct cap
     }
     if (errands_remove(b, now))
         return;
-    if (waiting > c->free_lanes && b->count < b->yard->options->max_blocks && !hopeless &&
+    if (short_of_lanes && b->count < b->yard->options->max_blocks && !hopeless &&
         now >= b->submit_at)
         errands_submit(b);
     else if (b->inquiring || now >= b->looked_at + b->look_every)

@@ -1,14 +1,21 @@
 #include "cmd/farm/depot.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cmd/filename.h"
+#include "cmd/table.h"
 
 enum {
     MARGIN_LEAST_MS = 3000,
     MARGIN_MOST_MS = 60000,
-    MARGIN_SHARE = 20
+    MARGIN_SHARE = 20,
+    LINGERERS_TOLD = 10,
+    NEW_SHARE = 20, /* of its time, for which a block is as good as new */
+
+    /* Grid Engine ends a job within this time after it has killed a task of it for memory. */
+    DOOMED_MS = 10000,
 };
 
 uint64_t depot_margin_ms(uint64_t time_ms)
@@ -32,6 +39,7 @@ static void take_crew(struct depot *s, const qt_crew *crew)
     uint64_t unused = 0;
 
     s->introduced = true;
+    s->memory_a_slot = crew->memory_a_slot;
     snprintf(s->job, sizeof s->job, "%s", crew->job);
     s->posts = xcalloc(crew->hosts.hosts_len + 1, sizeof *s->posts);
     for (unsigned i = 0; i < crew->hosts.hosts_len; i++) {
@@ -42,10 +50,11 @@ static void take_crew(struct depot *s, const qt_crew *crew)
         unused += granted->slots % each;
         if (granted->slots < each)
             continue;
-        *p = (struct post){.depot = s, .node = i + 1};
+        *p = (struct post){.depot = s, .node = i + 1, .slots = granted->slots, .died_at = NEVER};
         p->host = (struct host){.name = xstrdup(granted->name),
                                 .lanes = MIN(granted->slots / each, QT_TASKS_MAX),
-                                .ends_at = ends_at(s, crew->age_ms)};
+                                .ends_at = ends_at(s, crew->age_ms),
+                                .new_until = NEVER};
         dispatch_add(s->yard->dispatch, &p->host);
         s->count++;
     }
@@ -66,6 +75,74 @@ static int compare_node(const void *key, const void *element)
     return node < p->node ? -1 : node > p->node;
 }
 
+static bool has_expired(const struct post *p)
+{
+    uint64_t heard_at = MIN(MIN(p->depot->broken_at, p->died_at), loop_now(p->depot->yard->loop));
+
+    return heard_at >= p->host.ends_at;
+}
+
+bool depot_has_expired(const struct depot *s)
+{
+    return s->count && MIN(s->broken_at, loop_now(s->yard->loop)) >= s->posts->host.ends_at;
+}
+
+static void cut_off_if_expired(struct post *p)
+{
+    struct block_limit limit = {.is_time = true};
+
+    if (!has_expired(p))
+        return;
+    REPORT_SET(limit.text, "its block's time limit of %s; give a longer --block-time%s",
+               amount_of_us(p->depot->time_ms * 1000).s,
+               p->depot->time_ms < p->depot->yard->options->block_time
+                   ? " in a queue that allows it"
+                   : "");
+    dispatch_cut_off(p->depot->yard->dispatch, &p->host, &limit, false,
+                     loop_now(p->depot->yard->loop));
+}
+
+void depot_cut_off(struct depot *s, const struct post *host, const struct block_limit *limit)
+{
+    unsigned busy = 0;
+
+    for (const struct post *p = s->posts; p < s->posts + s->count; p++)
+        busy += p->host.count > 0;
+    for (struct post *p = s->posts; p < s->posts + s->count; p++)
+        if (!host || p == host)
+            dispatch_cut_off(s->yard->dispatch, &p->host, limit, !host && busy > 1,
+                             loop_now(s->yard->loop));
+}
+
+static void change(struct post *p, enum host_state state)
+{
+    if (state == HOST_STARTING || state == HOST_DOWN)
+        cut_off_if_expired(p);
+    p->died_at = NEVER;
+    p->host.unreachable = p->depot->broken_at != NEVER;
+    dispatch_change(p->depot->yard->dispatch, &p->host, state, loop_now(p->depot->yard->loop));
+}
+
+/* The host may be the first sign that the scheduler is ending the block for memory. */
+static void take_death(struct post *p)
+{
+    if (!p->depot->memory_a_slot || !p->host.count || has_expired(p)) {
+        change(p, HOST_DOWN);
+        return;
+    }
+    p->died_at = MIN(p->died_at, loop_now(p->depot->yard->loop));
+    p->host.unreachable = true;
+}
+
+void depot_tend(struct depot *s)
+{
+    uint64_t now = loop_now(s->yard->loop);
+
+    for (struct post *p = s->posts; p < s->posts + s->count && s->broken_at == NEVER; p++)
+        if (p->died_at != NEVER && now - p->died_at >= DOOMED_MS)
+            change(p, HOST_DOWN);
+}
+
 /* The same trouble is told once, however often the host is tried. */
 static void take_trouble(struct post *p, qt_slip_type type, const qt_report *wire)
 {
@@ -79,24 +156,35 @@ static void take_trouble(struct post *p, qt_slip_type type, const qt_report *wir
                     r.observed);
     else if (type == QT_WARNING && state != HOST_DOWN)
         ledger_note(ledger, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
-    else if (state != HOST_DOWN)
+    else if (state != HOST_DOWN && !has_expired(p))
         ledger_report(ledger, &r);
     snprintf(p->trouble, sizeof p->trouble, "%s: %s", cause_name(r.cause), r.observed);
-    if (type != QT_WARNING)
-        state = type == QT_RESTING ? HOST_RESTING : type == QT_DOWN ? HOST_DOWN : HOST_STARTING;
-    if (type != QT_WARNING)
-        dispatch_change(p->depot->yard->dispatch, &p->host, state, loop_now(p->depot->yard->loop));
+    if (type == QT_DOWN)
+        take_death(p);
+    else if (type != QT_WARNING)
+        change(p, type == QT_RESTING ? HOST_RESTING : HOST_STARTING);
+}
+
+/* From the first host that is ready, so that a slow start cannot use it up. */
+static void begin_as_new(struct depot *s, uint64_t now)
+{
+    for (struct post *p = s->posts; p < s->posts + s->count; p++)
+        p->host.new_until = now + s->time_ms / NEW_SHARE;
 }
 
 static void take_ready(struct post *p, unsigned life)
 {
     struct yard *yard = p->depot->yard;
 
+    if (p->died_at != NEVER)
+        change(p, HOST_DOWN);
     if (p->host.state == HOST_RESTING || p->host.state == HOST_DOWN)
         ledger_note(yard->ledger, "%s takes tasks again", p->host.name);
+    if (p->host.new_until == NEVER && p->depot->time_ms != NEVER)
+        begin_as_new(p->depot, loop_now(yard->loop));
     p->life = life;
     *p->trouble = '\0';
-    dispatch_change(yard->dispatch, &p->host, HOST_READY, loop_now(yard->loop));
+    change(p, HOST_READY);
 }
 
 static void take_printed(struct post *p, const qt_printed *printed)
@@ -143,6 +231,21 @@ static void take_doings(struct post *p, const qt_doing *list, unsigned count)
     }
 }
 
+static void take_lingering(struct post *p, const qt_lingering *lingering)
+{
+    const struct task *t = dispatch_find(&p->host, lingering->id);
+    struct yard *yard = p->depot->yard;
+
+    if (!t || yard->lingerers++ >= LINGERERS_TOLD)
+        return;
+    ledger_note(yard->ledger,
+                "task %" PRIu64 " (line %" PRIu64 ") on %s waits for %s, which %s; a daemon leaves "
+                "by setsid, with its output redirected%s",
+                t->id, t->line, p->host.name, lingering->processes,
+                lingering->for_output ? "can still write to its output" : "it has left running",
+                yard->lingerers == LINGERERS_TOLD ? " (no more such tasks are named)" : "");
+}
+
 static void take_from_host(struct post *p, const qt_slip *slip)
 {
     qt_slip_type type = slip->errand.type;
@@ -156,6 +259,8 @@ static void take_from_host(struct post *p, const qt_slip *slip)
         take_returned(p, &SLIP(slip).returned);
     else if (type == QT_READY)
         take_ready(p, slip->life);
+    else if (type == QT_LINGERING)
+        take_lingering(p, &SLIP(slip).lingering);
     else if (type == QT_DOINGS)
         take_doings(p, SLIP(slip).doings.doings_val, SLIP(slip).doings.doings_len);
     else if (type == QT_STARTING || type == QT_DOWN || type == QT_WARNING || type == QT_RESTING)
@@ -197,7 +302,7 @@ static void mark_connected(struct depot *s)
 {
     s->broken_at = NEVER;
     for (unsigned i = 0; i < s->count; i++)
-        s->posts[i].host.unreachable = false;
+        s->posts[i].host.unreachable = s->posts[i].died_at != NEVER;
 }
 
 void depot_attach(struct depot *s, struct conn *c)
@@ -230,6 +335,7 @@ void depot_free(struct depot *s)
     if (!s)
         return;
     for (struct post *p = s->posts; p < s->posts + s->count; p++) {
+        cut_off_if_expired(p);
         dispatch_remove(s->yard->dispatch, &p->host, loop_now(s->yard->loop));
         free((char *)p->host.name);
     }

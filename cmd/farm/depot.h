@@ -15,7 +15,8 @@ struct yard {
     struct dispatch *dispatch;
     qt_brief brief;
     LIST_HEAD(, depot) depots;
-    bool paused; /* output waits, so the depots are not read */
+    uint64_t lingerers; /* tasks that have long waited for what they left behind */
+    bool paused;        /* output waits, so the depots are not read */
     struct timer
         *advance;       /* to be fired after anything that may let a task start or the farm end */
     struct timer *tick; /* looks at everything, several times a second */
@@ -33,7 +34,8 @@ struct doings {
 struct post {
     struct host host; /* first, for the dispatcher's callbacks */
     struct depot *depot;
-    unsigned node, life;
+    unsigned node, life, slots;
+    uint64_t died_at;  /* NEVER, unless its tasks wait for word on whether the block lives */
     char trouble[200]; /* why it is resting, down or silent, or empty */
     struct doings doings;
 };
@@ -47,7 +49,8 @@ struct depot {
 
     bool introduced; /* its foreman has told what follows */
     char job[64];
-    struct post *posts; /* the hosts that can hold a task */
+    uint64_t memory_a_slot; /* the scheduler's limit in bytes, or 0 */
+    struct post *posts;     /* the hosts that can hold a task */
     unsigned count;
 
     uint64_t broken_at; /* NEVER while it is connected */
@@ -63,6 +66,15 @@ void depot_free(struct depot *s);
 
 void depot_attach(struct depot *s, struct conn *c);
 void depot_attach_socket(struct depot *s, int fd);
+
+/* Whether its time was up when we last heard of it. */
+bool depot_has_expired(const struct depot *s);
+
+/* Loses the tasks on HOST, or for NULL on all hosts, to a limit other than that on time. */
+void depot_cut_off(struct depot *s, const struct post *host, const struct block_limit *limit);
+
+/* Several times a second. */
+void depot_tend(struct depot *s);
 
 /* Gives it no more tasks. */
 void depot_close(struct depot *s);

@@ -37,13 +37,20 @@ static void take_off(struct dispatch *d, struct host *h, struct task *t)
     feed_soon(d, h);
 }
 
-static void lose_tasks(struct dispatch *d, struct host *h, uint64_t now)
+void dispatch_cut_off(struct dispatch *d, struct host *h, const struct block_limit *limit,
+                      bool shared, uint64_t now)
 {
-    const struct ending lost = {.outcome = OUTCOME_LOST, .expired = now >= h->ends_at};
+    bool is_time = limit && limit->is_time;
+    bool alone = h->count == 1 && !shared;
 
     for (struct task *t = TAILQ_FIRST(&h->tasks), *next; t; t = next) {
+        struct ending lost = {.outcome = OUTCOME_LOST,
+                              .run_us = limit ? (now - t->sent_at) * 1000 : 0,
+                              .limit = limit,
+                              .had_all = is_time ? t->sent_at <= h->new_until : alone};
+
         next = TAILQ_NEXT(t, entry);
-        if (lost.expired)
+        if (is_time && !lost.had_all)
             d->longest_ms = MAX(d->longest_ms, 2 * (now - t->sent_at));
         take_off(d, h, t);
         conduct_ended(d->conduct, h->standing, t, lost, now);
@@ -55,14 +62,14 @@ void dispatch_change(struct dispatch *d, struct host *h, enum host_state state, 
     standing_count(h->standing, (state != HOST_DOWN) - (h->state != HOST_DOWN));
     h->state = state;
     if (state == HOST_STARTING || state == HOST_DOWN)
-        lose_tasks(d, h, now);
+        dispatch_cut_off(d, h, NULL, false, now);
     feed_soon(d, h);
 }
 
 void dispatch_add(struct dispatch *d, struct host *h)
 {
     h->state = HOST_STARTING;
-    h->standing = conduct_standing(d->conduct, h->name);
+    h->standing = health_standing(conduct_health(d->conduct), h->name);
     standing_count(h->standing, 1);
     TAILQ_INIT(&h->tasks);
     TAILQ_INSERT_TAIL(&d->all, h, in_all);
@@ -140,12 +147,12 @@ bool dispatch_has_time(const struct dispatch *d, const struct host *h, uint64_t 
  * to a free lane, so that it is not lost once more without having started. */
 static unsigned depth_of(const struct dispatch *d, const struct host *h, uint64_t waiting)
 {
-    const struct tally *tally = conduct_tally(d->conduct);
+    bool reruns_wait = conduct_tally(d->conduct)->waiting[NEED_NOTHING];
 
-    if (h->count && TAILQ_FIRST(&h->tasks)->alone)
+    if (h->count && TAILQ_FIRST(&h->tasks)->need == NEED_OWN_HOST)
         return 1;
-    if (tally->again > tally->alone || !h->seasoned || h->usual_us > SHORT_US || d->options->halt ||
-        standing_is_failing(h->standing))
+    if (reruns_wait || !h->seasoned || h->usual_us > SHORT_US || d->options->halt ||
+        standing_is_failing(h->standing) || health_wants_news(conduct_health(d->conduct)))
         return h->lanes;
 
     uint64_t ahead = h->lanes * MIN(AHEAD_US / MAX(h->usual_us, 1), AHEAD_A_LANE_MAX);
@@ -157,6 +164,17 @@ static bool is_open(const struct host *h)
     return h->state == HOST_READY && !h->closed && !h->unreachable;
 }
 
+static struct task *next_for(struct dispatch *d, const struct host *h, uint64_t now)
+{
+    struct task *t = h->count ? NULL : conduct_next(d->conduct, h->standing, NEED_OWN_HOST, now);
+
+    if (!t && now <= h->new_until && h->count < h->lanes)
+        t = conduct_next(d->conduct, h->standing, NEED_NEW_BLOCK, now);
+    if (!t)
+        t = conduct_next(d->conduct, h->standing, NEED_NOTHING, now);
+    return t ? t : d->ops->next(d->arg);
+}
+
 static bool give_one(struct dispatch *d, struct host *h, uint64_t now)
 {
     uint64_t waiting = d->ops->waiting(d->arg);
@@ -165,8 +183,8 @@ static bool give_one(struct dispatch *d, struct host *h, uint64_t now)
         !dispatch_has_time(d, h, now))
         return false;
 
-    struct task *t = conduct_next(d->conduct, h->standing, !h->count, waiting > 0, now);
-    if (!t && !(t = d->ops->next(d->arg)))
+    struct task *t = next_for(d, h, now);
+    if (!t)
         return false;
     standing_given(h->standing, t, now);
     TAILQ_INSERT_TAIL(&h->tasks, t, entry);
@@ -179,15 +197,22 @@ static bool give_one(struct dispatch *d, struct host *h, uint64_t now)
     return true;
 }
 
+static void review_running(const struct host *h, uint64_t now)
+{
+    for (const struct task *t = TAILQ_FIRST(&h->tasks); t && standing_is_failing(h->standing);
+         t = TAILQ_NEXT(t, entry))
+        standing_running(h->standing, t, now);
+}
+
 /* One task to each host in turn, so that a few tasks spread over all hosts. */
 void dispatch_assign(struct dispatch *d, bool all, uint64_t now)
 {
     struct host *h;
 
-    conduct_review(d->conduct);
+    health_review(conduct_health(d->conduct));
     for (h = all ? TAILQ_FIRST(&d->all) : NULL; h; h = TAILQ_NEXT(h, in_all)) {
         if (is_open(h))
-            conduct_review_trial(d->conduct, h->standing, now);
+            review_running(h, now);
         feed_soon(d, h);
     }
     while ((h = TAILQ_FIRST(&d->hungry))) {

@@ -18,6 +18,7 @@ struct host {
     const char *name;
     unsigned lanes;           /* the tasks that it runs at once; at least 1 */
     uint64_t ends_at;         /* when its block's time is up, or NEVER */
+    uint64_t new_until;       /* a task that starts by then has all of that time */
     bool closed, unreachable; /* either keeps new tasks away, and may change at any time */
 
     enum host_state state;
@@ -58,6 +59,11 @@ void dispatch_add(struct dispatch *d, struct host *h);
 void dispatch_remove(struct dispatch *d, struct host *h, uint64_t now);
 void dispatch_change(struct dispatch *d, struct host *h, enum host_state state, uint64_t now);
 
+/* The tasks on H are lost, since their block was ended at LIMIT. Unless it is on time, SHARED says
+ * that tasks on other hosts counted against it too. */
+void dispatch_cut_off(struct dispatch *d, struct host *h, const struct block_limit *limit,
+                      bool shared, uint64_t now);
+
 /* The task ID on this host, or NULL. */
 struct task *dispatch_find(const struct host *h, uint64_t id);
 
@@ -67,7 +73,7 @@ void dispatch_returned(struct dispatch *d, struct host *h, uint64_t id, const st
                        uint64_t now);
 
 /* Sends what can be sent to the hosts that something has happened to; with ALL, to every host. Call
- * that several times a second, and before concluding that nothing is left to do. */
+ * that several times a second. */
 void dispatch_assign(struct dispatch *d, bool all, uint64_t now);
 
 /* Whether a task that started now would end before the host's block does. */

@@ -9,6 +9,7 @@ enum {
     LOOK_MOST_MS = 30000,
     DELETE_AGAIN_MS = 1000,
     DELETIONS_MAX = 3,
+    ACCOUNTING_MS = 20000, /* Grid Engine flushes it every 15 s by default */
 };
 
 static void take_submission(struct blocks *b, const struct errand *e)
@@ -39,6 +40,36 @@ static void see_coming(struct blocks *b, struct block *k)
     }
 }
 
+/* Its tasks are not run again until it is known whether one of them was the cause. */
+static bool awaits_cause(const struct block *k, const struct batch_job *job, uint64_t now)
+{
+    bool to_come = job->copies_output || (k->depot->memory_a_slot && !job->accounted);
+
+    return to_come && now - k->gone_at < ACCOUNTING_MS && block_facts(k, now).tasks &&
+           !depot_has_expired(k->depot);
+}
+
+static void see_ended(struct blocks *b, struct block *k, const struct batch_job *job)
+{
+    struct block_limit limit;
+    const struct post *host;
+
+    k->gone_at = k->gone_at ? k->gone_at : pool_now(b);
+    if (job->state == BATCH_GONE && awaits_cause(k, job, pool_now(b)))
+        return;
+    if (block_find_limit(k, job, &limit, &host)) {
+        ledger_note(b->yard->ledger, "block %s was ended at a limit%s%s", k->job.id,
+                    host ? " on memory, on " : ": ", host ? host->host.name : job->words);
+        depot_cut_off(k->depot, host, &limit);
+    } else {
+        pool_tell_loss(b, k, "has ended", job->words);
+    }
+    if (job->state == BATCH_GONE)
+        pool_forget(b, k);
+    else
+        pool_enter(b, k, BLOCK_DELETING);
+}
+
 static void see(struct blocks *b, struct block *k, const struct batch_job *job)
 {
     reception_vouch(b->reception, job->tag);
@@ -49,11 +80,7 @@ static void see(struct blocks *b, struct block *k, const struct batch_job *job)
         pool_forget(b, k);
     } else if (k->phase == BLOCK_LINKED && k->depot->broken_at != NEVER &&
                job->state != BATCH_RUNNING) {
-        pool_tell_loss(b, k, "has ended", job->words);
-        if (job->state == BATCH_GONE)
-            pool_forget(b, k);
-        else
-            pool_enter(b, k, BLOCK_DELETING);
+        see_ended(b, k, job);
     }
 }
 
@@ -112,7 +139,7 @@ void errands_submit(struct blocks *b)
     *k = (struct block){.number = ++b->last_number, .since = NEVER, .needed_at = pool_now(b)};
     TAILQ_INSERT_TAIL(&b->all, k, entry);
     b->count++;
-    conduct_list_aside(b->yard->conduct, &avoid);
+    health_list_aside(conduct_health(b->yard->conduct), &avoid);
     order_arguments(b->order, &avoid, &e->args);
     strv_free(&avoid);
     e->blocks[0] = k->number;
@@ -144,7 +171,8 @@ static bool send_errand(struct blocks *b, enum errand_kind kind, uint64_t now)
         e->jobs[e->count] = k->job;
         e->jobs[e->count].wants_reason = coming && b->inquiring && !reason_asked;
         e->jobs[e->count].wants_tag = k->phase <= BLOCK_LINKED && b->wants_tags;
-        e->jobs[e->count].wants_end = coming;
+        e->jobs[e->count].wants_end =
+            coming || (k->phase == BLOCK_LINKED && block_facts(k, now).tasks);
         reason_asked |= coming && k->job.state == BATCH_WAITING;
         e->blocks[e->count++] = k->number;
         strv_add(&e->logs, log);

@@ -107,8 +107,12 @@ static void catch_signals(struct farm *f)
 /* The tasks before a bad line in a pipe still run. */
 static void check_input(struct farm *f)
 {
-    if (f->source->counted && !f->input_recorded)
+    if (f->source->counted && !f->input_recorded) {
         ledger_input(f->yard.ledger, f->source->tasks, f->source->digest);
+        if (!f->source->tasks)
+            ledger_note(f->yard.ledger, "%s has no task%s", f->source->name,
+                        f->source->lines ? ", only comments and blank lines" : ": it is empty");
+    }
     f->input_recorded = f->source->counted;
     if (f->source->failure && !f->input_failure_told) {
         ledger_note(f->yard.ledger, "%s", f->source->failure->text);
@@ -143,7 +147,7 @@ static void check_scribe(struct farm *f)
 static void check_failures(struct farm *f)
 {
     const struct tally *t = conduct_tally(f->yard.conduct);
-    uint64_t failed = t->ended[OUTCOME_FAILED] + t->ended[OUTCOME_TIMED_OUT] - t->disputed;
+    uint64_t failed = t->ended[OUTCOME_FAILED] + t->ended[OUTCOME_TIMED_OUT];
     unsigned most = f->yard.options->halt;
 
     if (!most || failed < most || f->phase != RUNNING)
@@ -189,10 +193,7 @@ static void assign(struct farm *f, bool all)
     if (f->yard.paused || scribe_stuck_on(ledger_scribe(f->yard.ledger), STUCK_MS))
         return;
     dispatch_assign(f->yard.dispatch, all, now);
-    if (!input_over || !dispatch_is_empty(f->yard.dispatch))
-        return;
-    dispatch_assign(f->yard.dispatch, true, now); /* a probe may be due */
-    if (dispatch_is_empty(f->yard.dispatch))
+    if (input_over && dispatch_is_empty(f->yard.dispatch))
         halt(f, 0);
 }
 
@@ -206,11 +207,9 @@ static void start_closing(struct farm *f)
         tether_leave(f->depot->tether);
 }
 
-static int final_status(struct farm *f)
+static int final_status(const struct farm *f)
 {
-    int first = conduct_close(f->yard.conduct);
-
-    return f->status ? f->status : first;
+    return f->status ? f->status : conduct_tally(f->yard.conduct)->status;
 }
 
 static void let_go(struct farm *f)
@@ -290,6 +289,11 @@ static void wake(void *arg)
     timer_soon(((struct farm *)arg)->yard.advance);
 }
 
+static void on_revoked(void *arg)
+{
+    conduct_revoke(((struct farm *)arg)->yard.conduct);
+}
+
 static struct task *next_task(void *arg)
 {
     return source_next(((struct farm *)arg)->spec->source);
@@ -303,17 +307,18 @@ static uint64_t tasks_waiting(void *arg)
 static void assemble(struct farm *f, const struct buf *environment)
 {
     static const struct dispatch_ops ops = {next_task, tasks_waiting, depot_send_task};
+    static const struct ledger_ops ledger_ops = {wake, on_revoked};
     const struct farm_spec *spec = f->spec;
     const struct farm_options *o = spec->options;
     struct yard *y = &f->yard;
 
     *y = (struct yard){.options = o, .settings = *spec->settings, .loop = loop_new()};
     y->brief = (qt_brief){
-        wire_words(environment), spec->cwd,  io_umask(), o->shell ? (char *)o->shell : "",
-        o->slots_each,           o->timeout, o->min_free};
+        wire_words(environment), spec->cwd,  io_umask(),  o->shell ? (char *)o->shell : "",
+        o->slots_each,           o->timeout, o->min_free, o->journal != NULL};
     y->advance = timer_new(y->loop, advance, f);
     y->tick = timer_new(y->loop, tick, f);
-    y->ledger = ledger_new(y->loop, o, spec->past, spec->joblog, wake, f);
+    y->ledger = ledger_new(y->loop, o, spec->past, spec->joblog, &ledger_ops, f);
     y->conduct = conduct_new(o, &ledger_conduct_ops, y->ledger);
     y->dispatch = dispatch_new(o, y->conduct, &ops, f);
     f->source = source_state(spec->source);

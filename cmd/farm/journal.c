@@ -58,7 +58,7 @@ static void put_hash(json_t *record, const char *key, uint64_t hash)
     json_put_text(record, key, hex);
 }
 
-void journal_put_start(struct buf *out, const char *taskfile)
+void journal_put_start(struct buf *out, const char *taskfile, const struct place *place)
 {
     json_t *record = xcheck(json_object());
     char host[HOST_NAME_MAX + 1] = "";
@@ -69,6 +69,7 @@ void journal_put_start(struct buf *out, const char *taskfile)
     json_put_text(record, "file", taskfile);
     json_put_text(record, "host", host);
     json_put_count(record, "pid", (uint64_t)getpid());
+    place_put(record, place);
     finish(out, record);
 }
 

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "cmd/farm/place.h"
 #include "cmd/farm/task.h"
 #include "lib/base/error.h"
 #include "lib/base/json.h"
@@ -14,7 +15,7 @@ enum {
 
 const char *outcome_name(enum outcome outcome);
 
-void journal_put_start(struct buf *out, const char *taskfile);
+void journal_put_start(struct buf *out, const char *taskfile, const struct place *place);
 void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest);
 void journal_put_task(struct buf *out, const struct task *t, const struct ending *e);
 void journal_put_slots(struct buf *out, unsigned busy, unsigned available, uint64_t waiting);

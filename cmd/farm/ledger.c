@@ -18,6 +18,8 @@ enum {
 
 struct ledger {
     const struct farm_options *options;
+    const struct ledger_ops *ops;
+    void *arg;
     struct scribe *scribe;
     struct scribe_entry entry;
     bool has_journal, has_joblog;
@@ -92,7 +94,10 @@ static void add_remark(const struct ledger *r, const struct task *t, const struc
                        struct buf *out)
 {
     buf_printf(out, "qtether: task %" PRIu64 " (line %" PRIu64 ") ", t->id, t->line);
-    if (e->outcome == OUTCOME_LOST)
+    if (e->limit)
+        buf_printf(out, "was ended on %s after %s by %s", e->host, amount_of_us(e->run_us).s,
+                   e->limit->text);
+    else if (e->outcome == OUTCOME_LOST)
         buf_printf(out, "was lost with its host %u times, last", t->losses);
     else if (e->outcome == OUTCOME_TIMED_OUT)
         buf_printf(out, "timed out after %s", amount_of_us(r->options->timeout * 1000).s);
@@ -100,8 +105,10 @@ static void add_remark(const struct ledger *r, const struct task *t, const struc
         buf_printf(out, "was killed by signal %u (%s)", e->signal, strsignal((int)e->signal));
     else
         buf_printf(out, "exited with status %u", e->status);
-    buf_printf(out, " on %s%s: %.*s%s", e->host, e->again ? ", and is tried again" : "",
-               COMMAND_SHOWN, t->command, strlen(t->command) > COMMAND_SHOWN ? "..." : "");
+    if (!e->limit)
+        buf_printf(out, " on %s", e->host);
+    buf_printf(out, "%s: %.*s%s", e->again ? ", and is tried again" : "", COMMAND_SHOWN, t->command,
+               strlen(t->command) > COMMAND_SHOWN ? "..." : "");
     text_make_printable(out->data, out->len);
     buf_add(out, "\n", 1);
 }
@@ -119,20 +126,55 @@ static void add_row(const struct task *t, const struct ending *e, struct buf *ou
                t->printed, exitval, e->signal, t->command);
 }
 
-static void on_ended(void *arg, const struct task *t, const struct ending *e)
+static void record(struct ledger *r, const struct task *t, const struct ending *e)
 {
-    struct ledger *r = arg;
-    bool is_lost = e->outcome == OUTCOME_LOST;
-
     r->entry.task = t->id;
-    r->entry.print = !e->again && !is_lost;
-    if (e->outcome == OUTCOME_FAILED || e->outcome == OUTCOME_TIMED_OUT || (is_lost && !e->again))
-        add_remark(r, t, e, &r->entry.remark);
     if (r->has_journal)
         journal_put_task(&r->entry.journal, t, e);
     if (r->has_joblog && !e->again)
         add_row(t, e, &r->entry.joblog);
     scribe_add(r->scribe, &r->entry);
+}
+
+static void on_ended(void *arg, const struct task *t, const struct ending *e)
+{
+    struct ledger *r = arg;
+    bool is_lost = e->outcome == OUTCOME_LOST;
+
+    r->entry.print = !e->again && !is_lost;
+    if (e->outcome == OUTCOME_FAILED || e->outcome == OUTCOME_TIMED_OUT || (is_lost && !e->again))
+        add_remark(r, t, e, &r->entry.remark);
+    if (e->outcome == OUTCOME_SUCCEEDED && t->printed) {
+        buf_add(&r->entry.receipt, e, sizeof *e);
+        buf_add(&r->entry.receipt, t, sizeof *t);
+        buf_add(&r->entry.receipt, t->command, strlen(t->command) + 1);
+    }
+    record(r, t, e);
+}
+
+static void on_unwritten(void *arg, const char *receipt)
+{
+    struct ledger *r = arg;
+    const char *command = receipt + sizeof(struct ending) + sizeof(struct task);
+    struct task *t = xcalloc(1, sizeof *t + strlen(command) + 1);
+    struct ending e;
+
+    memcpy(&e, receipt, sizeof e);
+    memcpy(t, receipt + sizeof e, sizeof *t);
+    memcpy(t->command, command, strlen(command) + 1);
+    e.outcome = OUTCOME_FAILED;
+    e.status = EXIT_QTETHER;
+    r->entry.print = false;
+    record(r, t, &e);
+    free(t);
+    r->ops->revoked(r->arg);
+}
+
+static void on_wrote(void *arg)
+{
+    const struct ledger *r = arg;
+
+    r->ops->wrote(r->arg);
 }
 
 static void on_set_aside(void *arg, const char *host, unsigned failures, const struct report *fault)
@@ -141,8 +183,8 @@ static void on_set_aside(void *arg, const char *host, unsigned failures, const s
 
     if (!fault) {
         ledger_note(arg,
-                    "%s is set aside: it failed %u tasks in a row at once, and they succeed on "
-                    "other hosts; its tasks are run again",
+                    "%s is set aside: it failed %u tasks in a row at once, while those between "
+                    "them succeeded on other hosts",
                     host, failures);
         return;
     }
@@ -156,7 +198,7 @@ static void on_taken_back(void *arg, const char *host)
     ledger_note(arg, "%s works again, and is taken back", host);
 }
 
-const struct conduct_ops ledger_conduct_ops = {on_ended, on_set_aside, on_taken_back};
+const struct conduct_ops ledger_conduct_ops = {on_ended, {on_set_aside, on_taken_back}};
 
 void ledger_input(struct ledger *r, uint64_t tasks, uint64_t digest)
 {
@@ -183,20 +225,22 @@ struct scribe *ledger_scribe(const struct ledger *r)
 }
 
 struct ledger *ledger_new(struct loop *loop, const struct farm_options *o, const struct past *past,
-                          int joblog, void (*wrote)(void *arg), void *arg)
+                          int joblog, const struct ledger_ops *ops, void *arg)
 {
+    static const struct scribe_ops scribe_ops = {on_unwritten, on_wrote};
     struct scribe_file journal = {past->file ? fileno(past->file) : -1,
                                   o->journal ? o->journal : ""};
     struct ledger *r = xcalloc(1, sizeof *r);
     struct stat st;
 
-    *r = (struct ledger){.options = o, .has_journal = past->file, .has_joblog = joblog >= 0};
+    *r = (struct ledger){
+        .options = o, .ops = ops, .arg = arg, .has_journal = past->file, .has_joblog = joblog >= 0};
     r->scribe = scribe_new(loop, journal, (struct scribe_file){joblog, o->joblog ? o->joblog : ""},
-                           wrote, arg);
+                           &scribe_ops, r);
     r->gatherer = timer_new(loop, on_gathered, r);
     if (past->damage.unfinished)
         buf_add(&r->entry.journal, "\n", 1);
-    journal_put_start(&r->entry.journal, o->taskfile);
+    journal_put_start(&r->entry.journal, o->taskfile, &past->place);
     if (r->has_joblog && (fstat(joblog, &st) < 0 || !st.st_size))
         buf_printf(&r->entry.joblog, "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\t"
                                      "Signal\tCommand\n");
@@ -209,6 +253,7 @@ void ledger_free(struct ledger *r)
     scribe_free(r->scribe);
     reportset_destroy(r->reports);
     timer_free(r->gatherer);
+    buf_free(&r->entry.receipt);
     buf_free(&r->entry.remark);
     buf_free(&r->entry.journal);
     buf_free(&r->entry.joblog);

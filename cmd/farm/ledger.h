@@ -8,9 +8,16 @@
 
 struct ledger;
 
-/* JOBLOG is a descriptor or -1. PAST must outlive the ledger. WROTE is the scribe's. */
+struct ledger_ops {
+    void (*wrote)(void *arg); /* as for the scribe */
+
+    /* A task that had succeeded is now on record as failed, since its output was lost. */
+    void (*revoked)(void *arg);
+};
+
+/* JOBLOG is a descriptor or -1. PAST must outlive the ledger. */
 struct ledger *ledger_new(struct loop *loop, const struct farm_options *o, const struct past *past,
-                          int joblog, void (*wrote)(void *arg), void *arg);
+                          int joblog, const struct ledger_ops *ops, void *arg);
 void ledger_free(struct ledger *r);
 
 struct scribe *ledger_scribe(const struct ledger *r);

@@ -29,8 +29,17 @@ static int open_journal(struct start *s, struct error *err)
 
     if (!path)
         return 0;
+    place_of_this_process(&s->past.place, s->spec.cwd);
     if (past_open(&s->past, path, s->options.resume, err) < 0)
         return -1;
+    if (!s->options.accept_move && place_check(&s->past.last_place, &s->past.place, err) < 0) {
+        struct error cause = *err;
+
+        return error_set(err,
+                         "%s is another farm's journal: %s, or add --accept-move if this is "
+                         "the same work",
+                         path, cause.text);
+    }
     journal_tell_damage(path, &s->past.damage);
     return 0;
 }
@@ -102,8 +111,7 @@ static int prepare(struct start *s, struct error *err)
     if (!s->spec.cwd)
         return error_sys(err, errno, "find the current directory");
     if (settings_load(&s->settings, o->submit ? o->pe : getenv("PE"), err) < 0 ||
-        open_journal(s, err) < 0 ||
-        !(s->spec.source = source_open(o->taskfile, &s->past, o->accept_changes, err)))
+        open_journal(s, err) < 0 || !(s->spec.source = source_open(o, &s->past, err)))
         return -1;
 
     const struct source_state *tasks = source_state(s->spec.source);

@@ -1,12 +1,12 @@
 #include "cmd/farm/options.h"
 
-#include <getopt.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cmd/filename.h"
 #include "lib/base/duration.h"
+#include "lib/base/option.h"
 #include "lib/base/text.h"
 #include "lib/sched/gevalue.h"
 #include "lib/sched/job.h"
@@ -49,6 +49,7 @@ static const struct row {
     {"journal", FIELD(journal), TEXT, 0, false},
     {"resume", FIELD(resume), FLAG, 0, false},
     {"accept-changes", FIELD(accept_changes), FLAG, 0, false},
+    {"accept-move", FIELD(accept_move), FLAG, 0, false},
     {"joblog", FIELD(joblog), TEXT, 0, false},
     {"stall", FIELD(stall), TIME, 0, false},
     {"progress", FIELD(progress), TIME, 0, false},
@@ -72,7 +73,7 @@ void farm_options_help(void)
           "on blocks, parallel jobs that it submits. A task gets its number in QTETHER_TASK_ID.\n\n"
           "Tasks:\n"
           "  -c, --cpus-per-task C    each task takes C slots\n"
-          "      --timeout TIME       end a task after TIME, such as 90s or 2h\n"
+          "      --timeout TIME       end a task after TIME, such as 90, 90s or 2h\n"
           "      --retries N          run a task that failed up to N more times\n"
           "      --halt N             start no more tasks once N have failed\n"
           "      --shell PROGRAM      give every line to this shell (bash, or sh)\n"
@@ -84,6 +85,7 @@ void farm_options_help(void)
           "      --journal FILE       record each task's end\n"
           "      --resume             run only what the journal has no success for\n"
           "      --accept-changes     ... also if the task file has changed\n"
+          "      --accept-move        ... also in another directory or array task\n"
           "      --joblog FILE        write a log with GNU parallel's columns\n"
           "      --stall TIME         say why, if nothing starts or ends for TIME (1m)\n"
           "      --progress TIME      how often a log gets a line of progress\n"
@@ -104,9 +106,17 @@ void farm_options_help(void)
           stdout);
 }
 
-static bool read_time(const char *text, uint64_t *ms)
+static int read_time(const char *name, const char *text, uint64_t *ms, struct error *err)
 {
-    return duration_parse(text, ms) && *ms && *ms / 1000 <= TIME_MAX_S;
+    char option[32];
+
+    snprintf(option, sizeof option, "--%s", name);
+    if (duration_option(option, text, ms, err) < 0)
+        return -1;
+    if (!*ms || *ms / 1000 > TIME_MAX_S)
+        return error_set(err, "%s takes a time above 0 and up to %d days, not '%s'", option,
+                         TIME_MAX_S / 86400, text);
+    return 0;
 }
 
 static int set(struct farm_options *o, const struct row *row, const char *text, struct error *err)
@@ -122,9 +132,7 @@ static int set(struct farm_options *o, const struct row *row, const char *text, 
             return error_set(err, "--%s takes from 1 to %d bytes", row->name, PATTERN_MAX);
         *(const char **)field = text;
     } else if (row->kind == TIME) {
-        if (!read_time(text, field))
-            return error_set(err, "--%s takes a time such as 90s, 2h or 1:30:00, not '%s'",
-                             row->name, text);
+        return read_time(row->name, text, field, err);
     } else if (row->kind == SIZE) {
         if (!gevalue_number(text, &size) || size < 0 || size > 0x1p60 || strchr(text, ':'))
             return error_set(err, "--%s takes a size such as 500M or 2G, not '%s'", row->name,
@@ -157,8 +165,8 @@ static int check(struct farm_options *o, const char *block_option, struct error 
         return error_set(err, "expected a task file, or - for stdin");
     if (o->resume && !o->journal)
         return error_set(err, "--resume needs --journal FILE");
-    if (o->accept_changes && !o->resume)
-        return error_set(err, "--accept-changes needs --resume");
+    if ((o->accept_changes || o->accept_move) && !o->resume)
+        return error_set(err, "--accept-%s needs --resume", o->accept_move ? "move" : "changes");
     if (!o->submit && block_option)
         return error_set(err, "--%s needs --submit", block_option);
     if (!o->submit && *o->qsub_args)
@@ -202,20 +210,16 @@ int farm_options_parse(struct farm_options *o, int argc, char **argv, struct err
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         longs[i] = (struct option){rows[i].name, rows[i].kind != FLAG, NULL, FIRST_CODE + (int)i};
     optind = 0;
-    for (int code; (code = getopt_long(argc, argv, "-:c:o:e:h", longs, NULL)) != -1;) {
+    for (int code; (code = option_next(argc, argv, "-c:o:e:h", longs, err)) != OPTION_END;) {
         const struct row *row = row_of(code);
 
+        if (code == OPTION_BAD && optopt)
+            return error_set(err, "no option -%c; arguments for qsub go after --", optopt);
         if (code == 1 && o->taskfile)
             return error_set(err, "one task file is enough; is '%s' for qsub, after --?", optarg);
         if (code == 1)
             o->taskfile = optarg;
-        else if (code == ':')
-            return error_set(err, "%s needs a value", argv[optind - 1]);
-        else if (!row && optopt && optopt < FIRST_CODE)
-            return error_set(err, "no option -%c; arguments for qsub go after --", optopt);
-        else if (!row)
-            return error_set(err, "no option %s", argv[optind - 1]);
-        else if (set(o, row, optarg, err) < 0)
+        else if (!row || set(o, row, optarg, err) < 0)
             return -1;
         block_option = row && row->for_blocks ? row->name : block_option;
     }

@@ -16,7 +16,7 @@ struct farm_options {
     int64_t min_free; /* bytes; negative for the default */
 
     const char *journal, *joblog;
-    bool resume, accept_changes, quiet;
+    bool resume, accept_changes, accept_move, quiet;
     uint64_t stall, progress; /* PROGRESS 0: at growing intervals */
 
     bool submit;

@@ -30,6 +30,7 @@ static void visit(void *arg, const char *event, const json_t *record)
         p->tasks = json_get_count(record, "tasks");
         p->digest = journal_get_hash(record, "digest");
     } else if (!strcmp(event, "start")) {
+        place_get(record, &p->last_place);
         snprintf(r->holder, sizeof r->holder, " (pid %" PRIu64 " on %.255s)",
                  json_get_count(record, "pid"), json_get_text(record, "host"));
     }

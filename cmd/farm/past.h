@@ -10,6 +10,9 @@ struct past {
     FILE *file; /* append to its descriptor */
     struct journal_damage damage;
 
+    struct place place; /* of this run: the caller sets it before opening */
+    struct place last_place;
+
     bool has_input; /* an earlier run read the task file to its end ... */
     uint64_t tasks, digest;
 

@@ -83,9 +83,14 @@ void pool_tell_loss(struct blocks *b, const struct block *k, const char *how, co
 {
     struct block_facts f = block_facts(k, pool_now(b));
 
-    if (f.has_worked)
-        ledger_note(b->yard->ledger, "block %s %s%s%s; %u tasks are run again", k->job.id, how,
-                    *why ? ": " : "", why, f.tasks);
+    if (depot_has_expired(k->depot) && f.has_worked)
+        ledger_note(b->yard->ledger, "block %s has reached its time limit", k->job.id);
+    else if (depot_has_expired(k->depot))
+        pool_count_failure(b, "block %s reached its time limit (--block-time) before a task ended",
+                           k->job.id);
+    else if (f.has_worked)
+        ledger_note(b->yard->ledger, "block %s %s; %u tasks are run again%s%s%s", k->job.id, how,
+                    f.tasks, *why ? " (" : "", why, *why ? ")" : "");
     else
         pool_count_failure(b, "block %s %s before a task had ended%s%s", k->job.id, how,
                            *why ? ": " : "", why);

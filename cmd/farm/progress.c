@@ -124,7 +124,7 @@ static void name_hosts_set_aside(struct yard *yard)
     struct strv names = {0};
     struct buf text = {0};
 
-    conduct_list_aside(yard->conduct, &names);
+    health_list_aside(conduct_health(yard->conduct), &names);
     if (names.count) {
         hostrange_compress((const char *const *)names.v, names.count, &text);
         ledger_note(yard->ledger, "set aside: %s", buf_str(&text));
@@ -137,6 +137,7 @@ void progress_finish(struct progress *p, int status)
 {
     struct yard *yard = p->yard;
     const struct tally *t = conduct_tally(yard->conduct);
+    uint64_t unwritten = scribe_receipts(ledger_scribe(yard->ledger));
     uint64_t left = dispatch_load(yard->dispatch).waiting;
     uint64_t now = loop_now(yard->loop);
     struct buf text = {0};
@@ -144,7 +145,8 @@ void progress_finish(struct progress *p, int status)
     sample(p, &(struct load){.waiting = left}, now);
     if (yard->options->quiet && !status)
         return;
-    buf_printf(&text, "%" PRIu64 " succeeded", t->ended[OUTCOME_SUCCEEDED]);
+    buf_printf(&text, "%" PRIu64 " succeeded", t->ended[OUTCOME_SUCCEEDED] - unwritten);
+    add_count(&text, unwritten, "ended with output that may not be written");
     add_count(&text, t->ended[OUTCOME_FAILED], "failed");
     add_count(&text, t->ended[OUTCOME_TIMED_OUT], "timed out");
     add_count(&text, t->ended[OUTCOME_LOST], "given up after lost hosts");

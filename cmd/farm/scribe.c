@@ -1,9 +1,11 @@
 #include "cmd/farm/scribe.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cmd/farm/console.h"
@@ -12,6 +14,8 @@
 
 enum {
     SYNC_MS = 1000,
+    GATHER_MS = 50, /* after a round that forced output to the disk, unless this much waits: */
+    GATHER_BYTES = 1 << 20,
     UNWRITTEN_MAX = 16 << 20
 };
 
@@ -20,6 +24,7 @@ enum piece_kind {
     PIECE_STDERR = STDERR_FILENO,
     PIECE_PRINT, /* its text is the remark */
     PIECE_DROP,
+    PIECE_RECEIPT, /* it concerns the records that follow, up to the next of the two above */
     PIECE_JOURNAL,
     PIECE_JOBLOG,
     PIECE_SYNC
@@ -36,6 +41,12 @@ struct book {
     int fd;
     char *name;
     struct buf unwritten;
+    bool unsynced;
+};
+
+/* Our stdout or stderr. */
+struct outlet {
+    bool is_file, unsynced;
 };
 
 /* What the writing thread works on. It may outlive the scribe. */
@@ -44,8 +55,12 @@ struct desk {
     struct buf round;
     struct spool spool;
     struct book journal, joblog;
+    struct outlet outlets[2];
     bool one_screen; /* stdout and stderr go to the same place */
-    bool output_lost, unsynced, failed, holding;
+    bool output_lost, failed, holding;
+    bool whole;          /* the output of the task in hand */
+    bool forced;         /* output, in this round */
+    struct buf verdicts; /* a bool for each receipt in the round: whether its output is out */
     char last;
     uint64_t sync_at; /* 0 at first: no later record may reach the disk without the first */
     struct error failure;
@@ -59,11 +74,12 @@ struct scribe {
     struct desk *desk;
     struct buf queue;
     size_t in_round;
+    uint64_t receipts, start_at;
     struct work *work;
     struct timer *starter, *syncer;
     struct error failure;
     bool failed;
-    void (*wrote)(void *arg);
+    const struct scribe_ops *ops;
     void *arg;
 };
 
@@ -87,12 +103,17 @@ static void turn_to(struct desk *d, const char *what)
     d->busy_with = what;
 }
 
+static const char *stream_name(unsigned stream)
+{
+    return stream == STDOUT_FILENO ? "stdout" : "stderr";
+}
+
 static int print(void *arg, unsigned stream, const char *data, size_t len)
 {
     struct desk *d = arg;
     struct error err;
 
-    turn_to(d, stream == STDOUT_FILENO ? "stdout" : "stderr");
+    turn_to(d, stream_name(stream));
     if (!d->holding)
         console_hold();
     d->holding = true;
@@ -101,103 +122,181 @@ static int print(void *arg, unsigned stream, const char *data, size_t len)
         lose_output(d, &err);
         return -1;
     }
+    d->outlets[stream - 1].unsynced = d->outlets[stream - 1].is_file;
     if (stream == STDERR_FILENO || d->one_screen)
         d->last = data[len - 1];
     return 0;
 }
 
-static void release(struct desk *d, const struct piece *p, const char *remark)
+/* Ends a turn at the console. */
+static void remark(struct desk *d, const char *text, size_t len)
 {
-    bool wanted = p->kind == PIECE_PRINT && !d->output_lost;
-    struct error err;
-
-    if (spool_take(&d->spool, p->task, wanted ? print : NULL, d, &err) < 0)
-        lose_output(d, &err);
-    if (p->len && d->last && d->last != '\n')
+    if (len && d->last && d->last != '\n')
         print(d, STDERR_FILENO, "\n", 1);
-    if (p->len)
-        print(d, STDERR_FILENO, remark, p->len);
+    if (len)
+        print(d, STDERR_FILENO, text, len);
     if (d->holding)
         console_release(d->last);
     d->holding = false;
 }
 
-static void write_book(struct desk *d, struct book *b)
+static void tell_loss(struct desk *d, uint64_t task, const struct error *err)
+{
+    char *text = xasprintf("qtether: task %" PRIu64 " fails, since its output is lost: %s; use -o, "
+                           "or a TMPDIR with more room\n",
+                           task, err->text);
+
+    remark(d, text, strlen(text));
+    free(text);
+}
+
+static void hold(struct desk *d, const struct piece *p, const char *text)
 {
     struct error err;
+
+    turn_to(d, "a file in TMPDIR");
+
+    uint64_t dropped = spool_add(&d->spool, p->task, p->kind, text, p->len, &err);
+    if (dropped)
+        tell_loss(d, dropped, &err);
+}
+
+static void release(struct desk *d, const struct piece *p, const char *text)
+{
+    bool wanted = p->kind == PIECE_PRINT && !d->output_lost;
+    struct error err;
+    enum spool_result result = spool_take(&d->spool, p->task, wanted ? print : NULL, d, &err);
+
+    d->whole = result == SPOOL_WHOLE && !d->output_lost;
+    if (result == SPOOL_UNREADABLE)
+        tell_loss(d, p->task, &err);
+    remark(d, text, p->len);
+}
+
+/* Returns the text of the piece at *AT and moves that on, or NULL after the last. */
+static const char *next_piece(const struct buf *round, size_t *at, struct piece *p)
+{
+    if (*at == round->len)
+        return NULL;
+    memcpy(p, round->data + *at, sizeof *p);
+    *at += sizeof *p + p->len;
+    return round->data + *at - p->len;
+}
+
+static void print_round(struct desk *d)
+{
+    const char *text;
+    struct piece p;
+
+    for (size_t at = 0; (text = next_piece(&d->round, &at, &p));) {
+        if (p.kind == PIECE_PRINT || p.kind == PIECE_DROP)
+            release(d, &p, text);
+        else if (p.kind == PIECE_RECEIPT)
+            buf_add(&d->verdicts, &(char){(char)d->whole}, 1);
+        else if (p.kind == PIECE_SYNC)
+            d->sync_at = 0;
+        else if ((p.kind == PIECE_STDOUT || p.kind == PIECE_STDERR) && !d->output_lost)
+            hold(d, &p, text);
+    }
+}
+
+/* Without a journal it need not reach the disk, but NFS tells of a full one only on a close. */
+static void force_output(struct desk *d, unsigned stream)
+{
+    struct error err;
+
+    if (!d->outlets[stream - 1].unsynced)
+        return;
+    d->outlets[stream - 1].unsynced = false;
+    d->forced = true;
+    turn_to(d, stream_name(stream));
+    if (io_settle((int)stream, d->journal.fd >= 0) < 0) {
+        error_sys(&err, errno, "write to %s", d->busy_with);
+        lose_output(d, &err);
+        memset(d->verdicts.data, 0, d->verdicts.len);
+    }
+}
+
+static void enter_records(struct desk *d)
+{
+    const char *verdict = d->verdicts.data;
+    const char *text;
+    bool valid = true;
+    struct piece p;
+
+    for (size_t at = 0; (text = next_piece(&d->round, &at, &p));) {
+        struct book *book = p.kind == PIECE_JOURNAL ? &d->journal : &d->joblog;
+
+        if (p.kind == PIECE_RECEIPT)
+            valid = *verdict++;
+        else if (p.kind != PIECE_JOURNAL && p.kind != PIECE_JOBLOG)
+            valid = true;
+        else if ((valid || !p.task) && book->unwritten.len < UNWRITTEN_MAX)
+            buf_add(&book->unwritten, text, p.len);
+    }
+}
+
+static void write_book(struct desk *d, struct book *b, bool sync)
+{
+    struct error err;
+    ssize_t n = 0;
 
     turn_to(d, b->name);
-    while (b->unwritten.len) {
-        ssize_t n = write(b->fd, b->unwritten.data, b->unwritten.len);
-
-        if (n < 0) {
-            error_sys(&err, errno, "write to %s", b->name);
-            note_failure(d, &err);
-            return;
-        }
+    while (b->unwritten.len && (n = write(b->fd, b->unwritten.data, b->unwritten.len)) >= 0) {
         buf_drop(&b->unwritten, (size_t)n);
-        d->unsynced |= b == &d->journal;
+        b->unsynced = d->journal.fd >= 0;
     }
-}
-
-static void take_piece(struct desk *d, const struct piece *p, const char *text)
-{
-    struct book *book = p->kind == PIECE_JOURNAL ? &d->journal : &d->joblog;
-    struct error err;
-
-    if (p->kind == PIECE_PRINT || p->kind == PIECE_DROP) {
-        release(d, p, text);
-    } else if (p->kind == PIECE_SYNC) {
-        d->sync_at = 0;
-    } else if (d->output_lost && p->task) {
-        return;
-    } else if (p->kind == PIECE_JOURNAL || p->kind == PIECE_JOBLOG) {
-        if (book->unwritten.len < UNWRITTEN_MAX)
-            buf_add(&book->unwritten, text, p->len);
-    } else {
-        turn_to(d, "a file in TMPDIR");
-        if (spool_add(&d->spool, p->task, p->kind, text, p->len, &err) < 0)
-            lose_output(d, &err);
-    }
-}
-
-static void sync_journal(struct desk *d)
-{
-    struct error err;
-
-    if (fdatasync(d->journal.fd) < 0 && errno != EINVAL) {
-        error_sys(&err, errno, "write to %s", d->journal.name);
+    if (n < 0) {
+        error_sys(&err, errno, "write to %s", b->name);
         note_failure(d, &err);
     }
-    d->sync_at = clock_ms() + SYNC_MS;
-    d->unsynced = false;
+    if (sync && b->unsynced && io_settle(b->fd, true) < 0) {
+        error_sys(&err, errno, "write to %s", b->name);
+        note_failure(d, &err);
+    }
+    b->unsynced &= !sync;
 }
 
 static void write_round(void *arg)
 {
     struct desk *d = arg;
-    struct piece p;
 
-    for (size_t at = 0; at < d->round.len; at += sizeof p + p.len) {
-        memcpy(&p, d->round.data + at, sizeof p);
-        take_piece(d, &p, d->round.data + at + sizeof p);
-    }
-    write_book(d, &d->journal);
-    if (d->unsynced && clock_ms() >= d->sync_at)
-        sync_journal(d);
-    write_book(d, &d->joblog);
+    d->forced = false;
+    print_round(d);
+    for (unsigned stream = STDOUT_FILENO; d->verdicts.len && stream <= STDERR_FILENO; stream++)
+        force_output(d, stream);
+    enter_records(d);
+
+    bool sync = clock_ms() >= d->sync_at;
+    write_book(d, &d->joblog, sync);
+    write_book(d, &d->journal, sync);
+    d->sync_at = sync ? clock_ms() + SYNC_MS : d->sync_at;
     d->busy_with = NULL;
 }
 
 static void desk_free(struct desk *d)
 {
     buf_free(&d->round);
+    buf_free(&d->verdicts);
     spool_free(&d->spool);
     buf_free(&d->journal.unwritten);
     buf_free(&d->joblog.unwritten);
     free(d->journal.name);
     free(d->joblog.name);
     free(d);
+}
+
+static void settle_receipts(struct scribe *s)
+{
+    const char *verdict = s->desk->verdicts.data;
+    const char *text;
+    struct piece p;
+
+    for (size_t at = 0; s->desk->verdicts.len && (text = next_piece(&s->desk->round, &at, &p));)
+        if (p.kind == PIECE_RECEIPT && !*verdict++)
+            s->ops->unwritten(s->arg, text);
+    s->receipts -= s->desk->verdicts.len;
+    buf_free(&s->desk->verdicts);
 }
 
 static void round_written(void *arg, bool wanted)
@@ -209,14 +308,16 @@ static void round_written(void *arg, bool wanted)
         desk_free(d);
         return;
     }
+    settle_receipts(s);
     buf_free(&d->round);
+    s->start_at = d->forced ? loop_now(s->loop) + GATHER_MS : 0;
     s->work = NULL;
     s->in_round = 0;
     s->failed = d->failed;
     s->failure = d->failure;
-    timer_at(s->syncer, d->unsynced ? loop_now(s->loop) + SYNC_MS : NEVER);
+    timer_at(s->syncer, d->journal.unsynced ? loop_now(s->loop) + SYNC_MS : NEVER);
     timer_soon(s->starter);
-    s->wrote(s->arg);
+    s->ops->wrote(s->arg);
 }
 
 static void start_round(void *arg)
@@ -225,6 +326,10 @@ static void start_round(void *arg)
 
     if (s->work || !s->queue.len)
         return;
+    if (s->queue.len < GATHER_BYTES && loop_now(s->loop) < s->start_at) {
+        timer_at(s->starter, s->start_at);
+        return;
+    }
     s->in_round = s->queue.len;
     s->desk->round = s->queue;
     s->queue = (struct buf){0};
@@ -234,7 +339,7 @@ static void start_round(void *arg)
 static void enqueue(struct scribe *s, enum piece_kind kind, uint64_t task, const char *text,
                     size_t len)
 {
-    if (!s->queue.len)
+    if (!s->queue.len || s->queue.len + len >= GATHER_BYTES)
         timer_soon(s->starter);
     buf_add(&s->queue, &(struct piece){kind, task, len}, sizeof(struct piece));
     buf_add(&s->queue, text, len);
@@ -249,10 +354,14 @@ void scribe_add(struct scribe *s, struct scribe_entry *e)
 {
     if (e->task)
         enqueue(s, e->print ? PIECE_PRINT : PIECE_DROP, e->task, e->remark.data, e->remark.len);
+    if (e->receipt.len)
+        enqueue(s, PIECE_RECEIPT, e->task, e->receipt.data, e->receipt.len);
+    s->receipts += e->receipt.len > 0;
     if (e->journal.len)
         enqueue(s, PIECE_JOURNAL, e->task, e->journal.data, e->journal.len);
     if (e->joblog.len)
         enqueue(s, PIECE_JOBLOG, e->task, e->joblog.data, e->joblog.len);
+    buf_drop(&e->receipt, e->receipt.len);
     buf_drop(&e->remark, e->remark.len);
     buf_drop(&e->journal, e->journal.len);
     buf_drop(&e->joblog, e->joblog.len);
@@ -261,6 +370,8 @@ void scribe_add(struct scribe *s, struct scribe_entry *e)
 void scribe_sync(struct scribe *s)
 {
     enqueue(s, PIECE_SYNC, 0, NULL, 0);
+    s->start_at = 0;
+    timer_soon(s->starter);
 }
 
 static void sync_now(void *arg)
@@ -271,6 +382,11 @@ static void sync_now(void *arg)
 size_t scribe_backlog(const struct scribe *s)
 {
     return s->queue.len + s->in_round;
+}
+
+uint64_t scribe_receipts(const struct scribe *s)
+{
+    return s->receipts;
 }
 
 const char *scribe_stuck_on(const struct scribe *s, uint64_t ms)
@@ -287,16 +403,19 @@ const struct error *scribe_failure(const struct scribe *s)
 }
 
 struct scribe *scribe_new(struct loop *loop, struct scribe_file journal, struct scribe_file joblog,
-                          void (*wrote)(void *arg), void *arg)
+                          const struct scribe_ops *ops, void *arg)
 {
     struct scribe *s = xcalloc(1, sizeof *s);
     struct desk *d = xcalloc(1, sizeof *d);
+    struct stat st;
 
     d->scribe = s;
     d->journal = (struct book){.fd = journal.fd, .name = xasprintf("the journal %s", journal.name)};
     d->joblog = (struct book){.fd = joblog.fd, .name = xasprintf("the job log %s", joblog.name)};
     d->one_screen = io_same_file(STDOUT_FILENO, STDERR_FILENO);
-    *s = (struct scribe){.loop = loop, .desk = d, .wrote = wrote, .arg = arg};
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        d->outlets[fd - 1].is_file = fstat(fd, &st) == 0 && S_ISREG(st.st_mode);
+    *s = (struct scribe){.loop = loop, .desk = d, .ops = ops, .arg = arg};
     s->starter = timer_new(loop, start_round, s);
     s->syncer = timer_new(loop, sync_now, s);
     return s;

@@ -91,6 +91,7 @@ static int conclude(struct source *s, struct error *err)
     }
     s->state.counted = true;
     s->state.tasks = s->file.count;
+    s->state.lines = s->file.line;
     s->state.digest = s->file.digest;
     return 0;
 }
@@ -133,7 +134,7 @@ static int survey(struct source *s, struct error *err)
     close(s->fd);
     s->fd = copy;
     buf_free(&s->file.raw);
-    s->file = (struct taskfile){.raw = kept, .at_end = copy < 0};
+    s->file = (struct taskfile){.raw = kept, .at_end = copy < 0, .foreign = s->file.foreign};
     return got;
 }
 
@@ -214,14 +215,17 @@ static void refill(struct source *s)
     }
 }
 
-struct source *source_open(const char *path, const struct past *past, bool accept_changes,
-                           struct error *err)
+struct source *source_open(const struct farm_options *o, const struct past *past, struct error *err)
 {
     struct source *s = xcalloc(1, sizeof *s);
+    const char *path = o->taskfile;
     bool is_stdin = !strcmp(path, "-");
+    size_t shell_len = o->shell ? strlen(o->shell) : 0;
 
     *s = (struct source){
-        .name = is_stdin ? "stdin" : path, .past = past, .accept_changes = accept_changes};
+        .name = is_stdin ? "stdin" : path, .past = past, .accept_changes = o->accept_changes};
+    s->state.name = s->name;
+    s->file.foreign = o->shell && (shell_len < 2 || strcmp(o->shell + shell_len - 2, "sh") != 0);
     TAILQ_INIT(&s->ready);
     s->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     if (s->fd < 0 || fstat(s->fd, &s->identity) < 0) {

@@ -1,23 +1,25 @@
 /* The tasks that have yet to be run, from a file or a pipe, with a bound on what is read ahead. */
 #pragma once
 
+#include "cmd/farm/options.h"
 #include "cmd/farm/past.h"
 #include "lib/base/loop.h"
 
 struct source;
 
 struct source_state {
+    const char *name;
     uint64_t waiting; /* of a pipe, only those that were read */
     uint64_t skipped; /* since an earlier run has done them */
-    bool counted;     /* the input's end was seen, and TASKS and DIGEST are set */
-    uint64_t tasks, digest;
+    bool counted;     /* the input's end was seen, and these are set: */
+    uint64_t tasks, lines, digest;
     const struct error *failure; /* nothing is read after it */
 };
 
 /* Blocks. A regular file is checked whole, and copied so that an edit cannot change a running
- * farm's commands; a pipe is checked as it is read. Unless ACCEPT_CHANGES, input other than that of
- * PAST, which must outlive the source, is a failure. */
-struct source *source_open(const char *path, const struct past *past, bool accept_changes,
+ * farm's commands; a pipe is checked as it is read. Without --accept-changes, input other than that
+ * of PAST, which must outlive the source, is a failure. */
+struct source *source_open(const struct farm_options *o, const struct past *past,
                            struct error *err);
 
 /* CHANGED is called whenever more was read. */

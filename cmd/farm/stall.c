@@ -83,6 +83,9 @@ static void look_at_host(struct reasons *r, const struct post *p)
         add(r, KIND_UNUSED, "%s takes no tasks: %s", name, p->trouble);
     else if (standing_is_aside(p->host.standing))
         add(r, KIND_UNUSED, "%s is set aside", name);
+    else if (standing_suspicion(p->host.standing))
+        add(r, KIND_UNUSED, "%s is paused, since its last %u tasks failed at once", name,
+            standing_suspicion(p->host.standing));
 }
 
 static void add_block_line(void *arg, const char *line)

@@ -14,30 +14,41 @@ enum outcome {
     OUTCOMES
 };
 
+/* What a task's next attempt must have. */
+enum need {
+    NEED_NOTHING,
+    NEED_OWN_HOST,  /* it may be what kills its hosts */
+    NEED_NEW_BLOCK, /* its last one's time ran out */
+    NEEDS
+};
+
 struct task {
     TAILQ_ENTRY(task) entry;
     uint64_t id, line, hash;
     unsigned failures, losses, attempts; /* of those that have ended */
     uint64_t sent_at, printed;           /* of this attempt */
-
-    /* For conduct.c. */
-    struct standing *blames; /* the host on which it last failed at once */
-    uint64_t failed_at, order;
-    unsigned status;
-    bool is_probe;
-    bool alone; /* it may be what kills its hosts, so it gets one to itself */
-
+    enum need need;
+    const struct standing *failed_on;
+    uint64_t failed_at;
     char command[];
 };
 
 TAILQ_HEAD(tasks, task);
 
+/* The limit at which the scheduler has ended a block. */
+struct block_limit {
+    bool is_time;
+    char text[400]; /* its name and value, and the option that raises it */
+};
+
 /* How one attempt ended. */
 struct ending {
     enum outcome outcome;
-    bool again;   /* the task is tried once more */
-    bool expired; /* it was lost since its block's time was up */
+    bool again; /* the task is tried once more */
     const char *host;
     unsigned status, signal;
-    uint64_t began_ms, run_us; /* 0 if it was lost */
+    uint64_t began_ms, run_us; /* the first is 0 if it was lost */
+
+    const struct block_limit *limit; /* if it was lost to one ... */
+    bool had_all; /* ... although no other task, and no late start, took from it */
 };

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cmd/farm/shellline.h"
 #include "lib/base/text.h"
 #include "lib/link/farm.h"
 
@@ -64,7 +65,33 @@ static char *take_line(struct taskfile *f, size_t len)
         len--;
     line[len] = '\0';
     line += text_skip_bom(line) - line;
-    return line + strspn(line, " \t\f\v");
+    return line + strspn(line, " \t\f\v\r");
+}
+
+/* To pass over it as a comment would run other commands than it means, or none. */
+static bool is_disbatch_directive(const char *line)
+{
+    static const char mark[] = "#DISBATCH";
+    static const char *const verbs[] = {"PREFIX", "SUFFIX", "REPEAT", "BARRIER", "PERENGINE"};
+
+    if (strncasecmp(line, mark, sizeof mark - 1) != 0)
+        return false;
+    line += sizeof mark - 1;
+    line += strspn(line, " \t");
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
+        if (!strncasecmp(line, verbs[i], strlen(verbs[i])))
+            return true;
+    return false;
+}
+
+static int check_line(const struct taskfile *f, const char *line, struct error *err)
+{
+    const char *fault = !f->foreign || *line == '#' ? shellline_fault(line) : NULL;
+
+    if (!fault && *line == '#' && is_disbatch_directive(line))
+        fault = "the farm has no #DISBATCH directives; write each command out in full, and run a "
+                "farm for each part between barriers";
+    return fault ? error_set(err, "%" PRIu64 ": %s", f->line, fault) : 0;
 }
 
 int taskfile_next(struct taskfile *f, const char **command, struct error *err)
@@ -79,6 +106,8 @@ int taskfile_next(struct taskfile *f, const char **command, struct error *err)
         if (!whole)
             return 0;
         *command = take_line(f, len);
+        if (check_line(f, *command, err) < 0)
+            return -1;
         if (!**command || **command == '#')
             continue;
         len = strlen(*command);

@@ -3,7 +3,7 @@
  *
  * A line ends with LF or CRLF; in a file that has no LF, with CR. White space and a byte-order mark
  * before a command are dropped, and so are empty lines and those that begin with #. All other
- * bytes but NUL pass unchanged. */
+ * bytes pass unchanged. A NUL is an error, and so is what shellline.h finds. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,6 +15,7 @@
 struct taskfile {
     struct buf raw; /* the owner appends */
     bool at_end;    /* ... and sets this after the last byte */
+    bool foreign;   /* the lines are for an interpreter that is no shell */
 
     uint64_t line;   /* of the last command */
     uint64_t count;  /* of commands so far, which is the last one's id */

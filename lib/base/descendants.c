@@ -92,6 +92,14 @@ static bool owns_group(const struct lineage *l)
     return l->pid > 0 && (!l->reaped || getpgid(l->pid) < 0);
 }
 
+bool lineage_has(const struct lineage *l, pid_t pid)
+{
+    struct rlimit64 limit;
+
+    return (getpgid(pid) == l->pid && owns_group(l)) ||
+           (prlimit64(pid, LINEAGE_RESOURCE, NULL, &limit) == 0 && bears(&limit, l->mark));
+}
+
 bool lineage_signal_group(const struct lineage *l, int sig)
 {
     return owns_group(l) && kill(-l->pid, sig) == 0;

@@ -27,6 +27,9 @@ uint64_t lineage_new_inner_mark(void);
 /* For the first process, before its exec. Makes system calls only. */
 void lineage_take_mark(uint64_t mark);
 
+/* Whether PID is in L's group or bears its mark. Its ancestors are not looked at. */
+bool lineage_has(const struct lineage *l, pid_t pid);
+
 /* kill() for the group, unless its number has passed to another. Returns whether it has members;
  * one that has ended counts until it is reaped. */
 bool lineage_signal_group(const struct lineage *l, int sig);

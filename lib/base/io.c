@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -60,6 +61,29 @@ int io_read_file(const char *path, size_t max, struct buf *out, struct error *er
     return n ? -1 : 0;
 }
 
+int io_create(const char *path, int flags, unsigned *made)
+{
+    int fd = open(path, flags | O_CREAT | O_CLOEXEC, 0666);
+    bool missing = fd < 0 && errno == ENOENT && *path;
+    unsigned count = 0;
+    int errnum = 0;
+
+    for (const char *slash = path; missing && !errnum && (slash = strchr(slash + 1, '/'));) {
+        char *parent = xstrndup(path, (size_t)(slash - path));
+
+        if (access(parent, F_OK) < 0) {
+            errnum = mkdir(parent, 0777) < 0 && errno != EEXIST ? errno : 0;
+            count++;
+        }
+        free(parent);
+    }
+    if (made)
+        *made = count;
+    if (errnum)
+        errno = errnum;
+    return missing && !errnum ? open(path, flags | O_CREAT | O_CLOEXEC, 0666) : fd;
+}
+
 const char *io_temp_directory(void)
 {
     const char *tmpdir = getenv("TMPDIR");
@@ -86,6 +110,15 @@ bool io_same_file(int a, int b)
     struct stat y;
 
     return fstat(a, &x) == 0 && fstat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+int io_settle(int fd, bool durable)
+{
+    if (durable)
+        return fdatasync(fd) < 0 && errno != EINVAL && errno != EROFS ? -1 : 0;
+
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return copy < 0 ? 0 : close(copy);
 }
 
 void io_set_nonblocking(int fd)

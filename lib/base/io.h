@@ -16,6 +16,10 @@ ssize_t io_read_some(int fd, struct buf *in, size_t max);
 /* Appends the file at PATH to OUT. A file of more than MAX bytes is an error. */
 int io_read_file(const char *path, size_t max, struct buf *out, struct error *err);
 
+/* open() with O_CREAT and O_CLOEXEC added, which makes the file's directory if that is missing.
+ * Sets *MADE, unless it is NULL, to the number of directories that were. */
+int io_create(const char *path, int flags, unsigned *made);
+
 /* TMPDIR if that is an absolute path, else /tmp. */
 NEVER_NULL const char *io_temp_directory(void);
 
@@ -23,6 +27,10 @@ NEVER_NULL const char *io_temp_directory(void);
 int io_scratch_file(struct error *err);
 
 bool io_same_file(int a, int b);
+
+/* Has what was written to FD passed on, as a close would, and with DURABLE forced to the disk. A
+ * failed write may show only here. Returns 0, or -1 with errno. */
+int io_settle(int fd, bool durable);
 
 void io_set_nonblocking(int fd);
 

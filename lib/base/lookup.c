@@ -34,32 +34,35 @@ static int obstacle(const char *path)
     return S_ISREG(st.st_mode) ? 0 : EACCES;
 }
 
-char *lookup_program(const char *name, const char *search_path)
+int lookup_find(const char *name, const char *search_path, char path[PATH_MAX])
 {
-    const char *rest = search_path ? search_path : "/bin:/usr/bin";
-    char path[PATH_MAX];
+    const char *rest = strchr(name, '/') ? "" : search_path ? search_path : "/bin:/usr/bin";
     int errnum = ENOENT;
 
-    if (strchr(name, '/')) {
-        errno = obstacle(name);
-        return errno ? NULL : xstrdup(name);
-    }
     while (*name && lookup_next(&rest, name, path)) {
         int found = obstacle(path);
 
-        if (!found)
-            return xasprintf("%s%s", strchr(path, '/') ? "" : "./", path);
+        if (!found || strchr(name, '/'))
+            return found;
         if (found == EACCES)
             errnum = EACCES;
     }
-    errno = errnum;
-    return NULL;
+    return errnum;
+}
+
+char *lookup_program(const char *name, const char *search_path)
+{
+    char path[PATH_MAX];
+
+    errno = lookup_find(name, search_path, path);
+    return errno ? NULL : xasprintf("%s%s", strchr(path, '/') ? "" : "./", path);
 }
 
 bool lookup_beside(const char *path, const char *name)
 {
     char *real = realpath(path, NULL);
-    char *sibling = real ? xasprintf("%.*s/%s", (int)(strrchr(real, '/') - real), real, name) : NULL;
+    char *sibling =
+        real ? xasprintf("%.*s/%s", (int)(strrchr(real, '/') - real), real, name) : NULL;
     bool found = sibling && !obstacle(sibling);
 
     free(sibling);

@@ -38,7 +38,8 @@ enum qt_slip_type {
     QT_PRINTED = 22,
     QT_RESULT = 23,
     QT_RETURNED = 24,
-    QT_DOINGS = 25
+    QT_DOINGS = 25,
+    QT_LINGERING = 26
 };
 
 struct qt_brief {
@@ -49,6 +50,7 @@ struct qt_brief {
     unsigned slots_each;
     unsigned hyper timeout_ms; /* 0: none */
     hyper min_free;            /* bytes; negative for the default */
+    bool durable;              /* a task's files are on the disk before its RESULT is sent */
 };
 
 struct qt_run {
@@ -68,6 +70,7 @@ struct qt_crew_host {
 struct qt_crew {
     qt_name job;
     unsigned hyper age_ms; /* of the job */
+    unsigned hyper memory_a_slot; /* of a block: the scheduler's limit in bytes, or 0 */
     qt_crew_host hosts<65536>;
 };
 
@@ -105,6 +108,13 @@ struct qt_doing {
     qt_text waits_for; /* if it is blocked in the kernel */
 };
 
+/* The task's first process has ended, and it has long waited for these. */
+struct qt_lingering {
+    unsigned hyper id;
+    bool for_output; /* they hold that open */
+    qt_text processes;
+};
+
 union qt_errand switch (qt_slip_type type) {
 case QT_BRIEF:
     qt_brief brief;
@@ -124,7 +134,9 @@ case QT_RESULT:
 case QT_RETURNED:
     qt_returned returned;
 case QT_DOINGS:
-    qt_doing doings<8192>;
+    qt_doing doings<16384>;
+case QT_LINGERING:
+    qt_lingering lingering;
 case QT_RECALL:
 case QT_STOP:
 case QT_INQUIRE:

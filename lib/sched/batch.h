@@ -28,6 +28,13 @@ struct batch_job {
     bool copies_output; /* it has ended, and its output files may not be there yet */
     char words[1024];   /* the scheduler's, on why it waits, is stuck or has ended; one line */
     char tag[80];
+
+    /* For WANTS_END. Accounting can lag behind the job's end. */
+    bool accounted;
+    bool over_limit; /* it was ended for a limit on a resource, which WORDS name */
+    char
+        peak_host[256]; /* where its processes were killed with the most memory, if that is known */
+    uint64_t peak_bytes;
 };
 
 struct batch_system {

@@ -14,7 +14,8 @@
 #define TAG_KEY "qtether_tag="
 
 enum {
-    ACCOUNTING_MS = 5000 /* qacct reads the whole file */
+    ACCOUNTING_MS = 5000, /* qacct reads the whole file */
+    FAILED_AT_LIMIT = 37, /* h_rt, h_cpu or h_vmem */
 };
 
 static uint64_t deadline(void)
@@ -103,19 +104,47 @@ static void ask_for_a_trial_run(struct batch_job *job)
     buf_free(&out);
 }
 
-static void explain_end(struct batch_job *job)
+/* The job's script and each of its parallel tasks have a record. */
+static void take_record(struct batch_job *job, const char *record)
 {
     struct batch_job failed = {0};
     struct batch_job status = {0};
+    struct batch_job host = {0};
+    struct batch_job peak = {0};
+    double bytes = 0;
+
+    if (!add_field(&failed, record, "\nfailed ") || !add_field(&status, record, "\nexit_status "))
+        return;
+
+    long code = strtol(failed.words, NULL, 10);
+    bool killed = strtol(status.words, NULL, 10) > EXIT_SIGNAL_BASE;
+    if (!job->accounted || (code && !job->over_limit))
+        snprintf(job->words, sizeof job->words, "qacct: failed %.400s, exit_status %.100s",
+                 failed.words, status.words);
+    job->accounted |= code || killed;
+    job->over_limit |= code == FAILED_AT_LIMIT;
+    add_field(&host, record, "\nhostname ");
+    add_field(&peak, record, "\nmaxvmem ");
+    peak.words[strcspn(peak.words, "B")] = '\0';
+    if (killed && gevalue_number(peak.words, &bytes) && bytes > (double)job->peak_bytes) {
+        job->peak_bytes = (uint64_t)bytes;
+        snprintf(job->peak_host, sizeof job->peak_host, "%.255s", host.words);
+    }
+}
+
+static void explain_end(struct batch_job *job)
+{
     struct buf out = {0};
     struct error ignored;
 
     gecell_ask((const char *[]){"qacct", "-j", job->id, NULL}, clock_ms() + ACCOUNTING_MS, &out,
                &ignored);
-    if (add_field(&failed, buf_str(&out), "\nfailed ") &&
-        add_field(&status, buf_str(&out), "\nexit_status "))
-        snprintf(job->words, sizeof job->words, "qacct: failed %.400s, exit_status %.100s",
-                 failed.words, status.words);
+    for (char *record = buf_str(&out), *end; record; record = end ? end + 1 : NULL) {
+        end = strstr(record, "\n=====");
+        if (end)
+            *end = '\0';
+        take_record(job, record);
+    }
     buf_free(&out);
 }
 

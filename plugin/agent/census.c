@@ -84,6 +84,16 @@ static void note_activity(struct family *f, const struct proc_entry *p, struct b
     f->activity = MAX(f->activity, activity);
 }
 
+void census_add_thread(struct family *f, pid_t thread)
+{
+    struct proc_entry p = {.pid = thread};
+    struct buf text = {0};
+
+    if (proc_state(thread, &p.state))
+        note_activity(f, &p, &text);
+    buf_free(&text);
+}
+
 static uint64_t meminfo_bytes(const char *meminfo, const char *label)
 {
     const char *line = strstr(meminfo, label);

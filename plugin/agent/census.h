@@ -34,3 +34,6 @@ struct census {
 };
 
 void census_take(struct census *c);
+
+/* Adds what one of our own threads is doing to the activity of F. */
+void census_add_thread(struct family *f, pid_t thread);

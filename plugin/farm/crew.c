@@ -34,7 +34,7 @@ struct crew {
     unsigned count, running;
     struct buf brief, environment; /* the slip without the environment, and that */
     unsigned slots_each, umask;
-    bool withholding, dismissed, over;
+    bool for_caller, withholding, dismissed, over;
 };
 
 static void send_to(struct hand *h, qt_body body)
@@ -56,6 +56,7 @@ static void launch(void *arg)
     struct hand *h = arg;
     struct crew *crew = h->crew;
     qt_task task = {.wants_input = true};
+    qt_caller caller = wire_from_caller();
     struct buf argv = {0};
 
     buf_printf(&argv, "%s%c%s%c%u%c", PATH_WORKER, 0, h->host->name, 0,
@@ -64,12 +65,14 @@ static void launch(void *arg)
     h->launched = true;
     buf_add(&h->feed.down, crew->brief.data, crew->brief.len);
     send_to(h, (qt_body){QT_LAUNCH,
-                         {.launch = {.argv = wire_words(&argv),
+                         {.launch = {.flags = QT_LAUNCH_MARKED | QT_LAUNCH_WHOLE,
+                                     .argv = wire_words(&argv),
                                      .environment = wire_words(&crew->environment),
                                      .cwd = "/",
                                      .umask = crew->umask,
                                      .window = WINDOW,
-                                     .tasks = {1, &task}}}});
+                                     .tasks = {1, &task},
+                                     .caller = crew->for_caller ? &caller : NULL}}});
     buf_free(&argv);
 }
 
@@ -274,12 +277,13 @@ void crew_dismiss(struct crew *crew)
         finish(crew);
 }
 
-struct crew *crew_new(struct loop *loop, struct client *c, const qt_hosts *hosts,
+struct crew *crew_new(struct loop *loop, struct client *c, const qt_hosts *hosts, bool for_caller,
                       const struct crew_ops *ops, void *arg)
 {
     struct crew *crew = xcalloc(1, sizeof *crew);
 
-    *crew = (struct crew){.loop = loop, .client = c, .ops = ops, .arg = arg};
+    *crew =
+        (struct crew){.loop = loop, .client = c, .ops = ops, .arg = arg, .for_caller = for_caller};
     crew->count = hosts->list.list_len;
     crew->hands = xcalloc(crew->count, sizeof *crew->hands);
     for (unsigned i = 0; i < crew->count; i++) {

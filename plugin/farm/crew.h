@@ -18,8 +18,9 @@ struct crew_ops {
     void (*over)(void *arg);
 };
 
-/* Keeps C and HOSTS, which stay the caller's. */
-struct crew *crew_new(struct loop *loop, struct client *c, const qt_hosts *hosts,
+/* Keeps C and HOSTS, which stay the caller's. With FOR_CALLER, the tasks inherit from us as ranks
+ * do from qtether run. */
+struct crew *crew_new(struct loop *loop, struct client *c, const qt_hosts *hosts, bool for_caller,
                       const struct crew_ops *ops, void *arg);
 
 /* Accepts NULL. */

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -58,8 +59,9 @@ static void wind_up(struct foreman *f)
 /* The farm's devices are not those of any host here, and it may itself run in another job. */
 static bool is_the_blocks_own(const char *entry)
 {
-    static const char *const prefixes[] = {"JOB_ID=", "JOB_NAME=", "JOB_SCRIPT=", "SGE_",    "PBS_",
-                                           "PE=",     "NSLOTS=",   "NHOSTS=",     "NQUEUES="};
+    static const char *const prefixes[] = {"JOB_ID=",  "JOB_NAME=", "JOB_SCRIPT=", "SGE_",
+                                           "PBS_",     "PE=",       "NSLOTS=",     "NHOSTS=",
+                                           "NQUEUES=", "TMPDIR=",   "TMP="};
     char *name = xstrndup(entry, strcspn(entry, "="));
     bool own = false;
 
@@ -166,12 +168,25 @@ static uint64_t job_age_ms(const struct job *job)
     return (uint64_t)MAX(age, 0) * 1000;
 }
 
+/* Grid Engine gives each process h_vmem times the host's slots, and kills a job whose processes on
+ * a host have more together. */
+static uint64_t memory_a_slot(const struct foreman *f)
+{
+    struct rlimit limit;
+
+    if (!f->is_block || f->job.scheduler != SCHEDULER_GRIDENGINE ||
+        getrlimit(RLIMIT_AS, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
+        return 0;
+    return limit.rlim_cur / MAX(BODY(&f->hosts).hosts.list.list_val[0].slots, 1);
+}
+
 static void introduce_crew(struct foreman *f)
 {
     const qt_hosts *hosts = &BODY(&f->hosts).hosts;
     unsigned count = hosts->list.list_len;
     qt_crew_host *list = xcalloc(count, sizeof *list);
-    qt_crew crew = {f->job.id, f->is_block ? job_age_ms(&f->job) : 0, {count, list}};
+    qt_crew crew = {
+        f->job.id, f->is_block ? job_age_ms(&f->job) : 0, memory_a_slot(f), {count, list}};
 
     for (unsigned i = 0; i < count; i++)
         list[i] = (qt_crew_host){hosts->list.list_val[i].name, hosts->list.list_val[i].slots};
@@ -188,7 +203,7 @@ static int work(struct foreman *f, struct error *err)
     f->loop = loop_new();
     f->deadline = timer_new(f->loop, stop, f);
     f->tether = tether_new(f->loop, f->is_block ? &f->settings : NULL, &tether_ops, f);
-    f->crew = crew_new(f->loop, f->client, &BODY(&f->hosts).hosts, &crew_ops, f);
+    f->crew = crew_new(f->loop, f->client, &BODY(&f->hosts).hosts, !f->is_block, &crew_ops, f);
     if (!f->is_block)
         tether_attach_socket(f->tether, STDIN_FILENO);
     else if ((f->caller = caller_new(f->loop, &f->plan, &caller_ops, f, err)))

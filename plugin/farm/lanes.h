@@ -14,7 +14,7 @@ struct lanes;
 struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host,
                         uint64_t (*clock)(void));
 
-/* Only once they are idle. */
+/* Only once they are idle. It ends the process if a thread was left stuck on a file. */
 void lanes_free(struct lanes *l);
 
 /* Takes the task out of RUN. */

@@ -149,7 +149,7 @@ static void serve(struct worker *w, int signals)
     }
 }
 
-/* A task that cannot be killed is left to the agent's sweep. */
+/* A task that cannot be killed is left to the agent, which ends what a failed worker has left. */
 static void wind_up(struct lanes *lanes)
 {
     uint64_t deadline = clock_ms() + LAST_WORDS_MS;
@@ -157,7 +157,7 @@ static void wind_up(struct lanes *lanes)
     lanes_stop(lanes, true);
     while (lanes_tend(lanes).busy) {
         if (clock_ms() > deadline)
-            _exit(0);
+            _exit(EXIT_FAILURE);
         poll(NULL, 0, 10);
     }
     lanes_free(lanes);

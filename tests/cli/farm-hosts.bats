@@ -43,15 +43,30 @@ NOTE="echo \$\$ \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HOST
     assert_matches "$(<err)" 'local1: agent-died.*no host is left to run tasks on.*0 succeeded, 3 not run'
 }
 
-@test "a host that fails every task at once is set aside and named, and its tasks succeed elsewhere" {
+@test "a host that fails every task at once is set aside and named; a retry saves its tasks" {
     # The good hosts end nothing until the bad one has had its chance to swallow every task.
-    repeat 200 'if [ $QTETHER_HOST = local2 ]; then echo >>eaten; exit 1; fi
+    repeat 600 'if [ $QTETHER_HOST = local2 ]; then echo $QTETHER_TASK_ID >>eaten; exit 1; fi
         until [ -e eaten ] && [ "$(wc -l <eaten)" -ge 5 ]; do sleep 0.1; done; echo $QTETHER_TASK_ID' | paste -d';' - - >tasks
-    on 3x2 tasks >out 2>err
-    assert_each_once out 100
-    assert_matches "$(<err)" 'local2 is set aside: it failed [0-9]+ tasks in a row at once'
-    assert_matches "$(<err)" ': 100 succeeded.qtether: set aside: local2$'
+    run --separate-stderr -1 on 3x2 tasks
+    assert_each_once <(cat - eaten <<<"$output") 300
+    assert_matches "$stderr" 'local2 is set aside: it failed [0-9]+ tasks in a row at once'
+    assert_matches "$stderr" " succeeded, $(wc -l <eaten) failed.qtether: set aside: local2\$"
     (($(wc -l <eaten) < 30))
+
+    rm eaten
+    run --separate-stderr -0 on 3x2 --retries 1 tasks
+    assert_each_once - 300 <<<"$output"
+}
+
+@test "tasks that fail once stay failed, and their host is not blamed" {
+    # One host is busy with the first task while the other meets the next five.
+    echo 'until [ -e out.6 ]; do sleep 0.1; done' >tasks
+    for n in {2..6}; do echo "[ -e out.$n ] || (echo $n >>ran; exit 3) >out.$n"; done >>tasks
+    repeat 93 'sleep 0.01' >>tasks
+    run -3 on 2x1 tasks
+    assert_contains "$output" ': 94 succeeded, 5 failed'
+    refute_contains "$output" 'set aside'
+    assert_equal "$(sort ran | paste -sd' ')" '2 3 4 5 6'
 }
 
 @test "tasks that fail everywhere cost no host" {

@@ -77,10 +77,43 @@ successes() {
     assert_each_once <(successes journal) 1000
 }
 
-@test "a task whose output could not be written is not on record as done" {
-    run -125 bash -c 'timeout 120 qtether farm --local-hosts 1 --journal journal - <<<"echo x" >/dev/full' 3>&-
-    assert_contains "$output" 'write to stdout: No space left on device'
-    assert_equal "$(successes journal)" ''
+@test "a journal is refused in another directory or array task, and resumes where it belongs" {
+    echo 'echo >>ran; [ -e mended ]' >tasks
+    mkdir a b $'\xe9' $'\xe8' && ln -s a current
+    resume() { (cd "$1" && on 1 --journal ../journal --resume "${@:2}" ../tasks); }
+    SGE_TASK_ID=1 run -1 resume current
+    cp journal before
+    SGE_TASK_ID=2 run -125 resume a
+    assert_contains "$output" 'it was written by array task 1, and this is array task 2; give each'
+    PBS_ARRAY_INDEX=2 run -125 resume a
+    SGE_TASK_ID=undefined run -125 resume a
+    assert_contains "$output" 'by array task 1, and this is no array task'
+    SGE_TASK_ID=1 run -125 resume b
+    assert_contains "$output" "in the directory $PWD/current, and this is $PWD/b; give each"
+    ln -sfn b current
+    SGE_TASK_ID=1 run -125 resume current
+    assert_contains "$output" '/a, and this is '
+    cmp before journal
+
+    SGE_TASK_ID=1 JOB_ID=8 RESTARTED=1 run -1 resume a
+    touch a/mended
+    mv a/* $'\xe9'
+    run -0 resume $'\xe9' --accept-move
+    run -0 resume $'\xe9'
+    assert_contains "$output" '0 succeeded, 1 done before'
+    run -125 resume $'\xe8'
+    assert_equal "$(cat ./*/ran | wc -l)" 3
+}
+
+@test "a journal that names its place is read in any spelling" {
+    for spelling in '' '1s/^/\xef\xbb\xbf/; s/$/\r/'; do
+        sed "$spelling" "$SAMPLES/journal-v1-placed.qtfarm" >journal
+        SGE_TASK_ID=7 run -125 on 1 --journal journal --resume "$SAMPLES/journal-v1.tasks"
+        assert_contains "$output" 'it was written in the directory /home/alice/café, and this is'
+        touch mended
+        run --separate-stderr -0 on 1 --journal journal --resume --accept-move "$SAMPLES/journal-v1.tasks"
+        assert_equal "$output" $'3\n5'
+    done
 }
 
 @test "a task file that has changed is noticed, and another spelling of it is not" {

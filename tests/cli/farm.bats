@@ -79,9 +79,61 @@ load farm
         assert_equal "$(on 1 --quiet tasks)" $'a1\nb2 #'
         assert_equal "$(printf '%b' "$text" | on 1 --quiet -)" $'a1\nb2 #'
     done
+}
+
+@test "a file with no task says so, also under --quiet" {
     printf '# nothing\n\n' >tasks
-    run -0 on 1 tasks
-    assert_contains "$output" ': 0 succeeded'
+    run -0 on 1 --quiet tasks
+    assert_equal "$output" 'qtether: tasks has no task, only comments and blank lines'
+    run -0 on 1 --quiet - < <(:)
+    assert_equal "$output" 'qtether: stdin has no task: it is empty'
+}
+
+@test "a line that would not do what it does in its own kind of file is refused before any task runs" {
+    while IFS='|' read -r line message; do
+        printf 'touch ran\n%b\ntouch ran\n' "$line" >tasks
+        run -125 on 1 tasks
+        assert_contains "$output" "qtether: tasks:2: $message"
+        [[ ! -e ran ]]
+    done <<'END'
+prog 1 &|the line ends in &, which hides whether it fails; remove the &
+prog >log 2>&1& \t\r|the line ends in &
+nohup prog "it's" '#' a#b $# ${x// #/} & # first|the line ends in &
+(a; b) & c "$(d "e #")" \\\\&|the line ends in &
+setsid daemon; prog &|the line ends in &
+wait|wait has nothing to wait for
+  wait $first # for it|wait has nothing to wait for
+prog --first \\|the line ends in \
+#DISBATCH REPEAT 5 echo x|the farm has no #DISBATCH directives
+#disbatch  prefix cd sub ;|the farm has no #DISBATCH directives
+# list\recho a\recho b\r|the line holds a CR outside quotes
+echo "a"\recho "b"|the line holds a CR outside quotes
+END
+    printf '# list\rtouch ran\rtouch ran\r\n' >tasks
+    run -125 on 1 tasks
+    assert_contains "$output" 'tasks:1: the line holds a CR outside quotes'
+    run -125 on 1 - < <(printf 'touch ran &\nwait\n')
+    assert_contains "$output" 'stdin:1: the line ends in &'
+    [[ ! -e ran ]]
+}
+
+@test "lines that only look so run as bash runs them" {
+    cat >tasks <<'END'
+echo a >one & echo b >two & wait; cat one two
+echo \&
+true && echo and
+echo 'c &' "d &" $'\'&'
+echo e # &
+echo "$(echo "f & #")"
+echo g \\
+echo h # \
+waiting=1; echo i
+# disBatch ran this list before
+setsid true >/dev/null 2>&1 &
+END
+    printf 'echo "j\rk" l\\\rm\n' >>tasks
+    assert_equal "$(on 1 --quiet tasks)" "$(bash tasks)"
+    assert_equal "$(on 1 --quiet --shell echo - <<<'wait &')" '-c wait &'
 }
 
 @test "bytes that are not UTF-8 pass through unchanged" {
@@ -159,6 +211,44 @@ load farm
     assert_equal "$output" '-c true x'
 }
 
+@test "skipping the shell changes no result" {
+    mkdir first second
+    for name in true false cd help exec; do printf '#!/bin/sh\necho imposter\n' >"first/$name"; done
+    printf '#!/no/such/shell\n' >first/twice
+    printf '#!/bin/sh\necho second\n' >second/twice
+    chmod +x first/* second/*
+    echo 'export FOO=from-the-file' >start
+    printf '%s\n' 'printenv FOO' 'printenv _ SHLVL PS1' true 'false --version' 'cd /' 'help :' exec twice >tasks
+    for setting in A=1 BASH_ENV=start SHELLOPTS=noexec 'PS1=$ ' "PATH=~/second:$PATH"; do
+        for shell in '' --shell=/bin/bash; do
+            env PATH="$PWD/first:$PWD/second:$PATH" "$setting" timeout 120 qtether "${VERB[@]}" --local-hosts 1 $shell tasks \
+                2>&1 3>&- | sed 's/ended after.*://' >"said${shell:+.shell}"
+        done
+        assert_contains "$(<said)" succeeded
+        assert_equal "$(<said)" "$(<said.shell)"
+    done
+    assert_equal "$(BASH_ENV=start on 1 --quiet - <<<'printenv FOO')" from-the-file
+}
+
+@test "the caller's soft limits reach every task, also where the job is older than they are" {
+    repeat 2 'echo $QTETHER_HOST $(ulimit -Ss) $(ulimit -Sn); touch $QTETHER_HOST; until [ -e local1 -a -e local2 ]; do sleep 0.1; done' >tasks
+    run -0 timeout 120 qtether wrap --local-hosts 2 bash -c \
+        'qtether run true; ulimit -Ss 5000 -Sn 200; qtether farm --quiet tasks | sort' 3>&-
+    assert_equal "$output" $'local1 5000 200\nlocal2 5000 200'
+}
+
+@test "too few descriptors are named as a limit, and cost no task" {
+    repeat 60 "$GATE; echo \$QTETHER_TASK_ID" >tasks
+    ulimit -n 64
+    start 1x60 -o 'out.%t' tasks
+    await 60 grep -q 'local1: limit-reached: .*Too many open files' err
+    touch go
+    finish
+    assert_equal "$status" 0
+    refute_contains "$(<err)" unknown
+    assert_each_once <(cat out.*) 60
+}
+
 @test "each task's output stays together, however large, and stdout apart from stderr" {
     repeat 6 'for i in 1 2 3; do yes $QTETHER_TASK_ID | head -c 3000000; echo e$QTETHER_TASK_ID >&2; done' >tasks
     on 3x2 --quiet tasks 2>err | { sleep 1 && uniq -c; } | awk '{ print $1, $2 }' | sort >counts
@@ -192,20 +282,6 @@ load farm
     assert_equal "${lines[0]}" 'qtether: task 2 (line 3) exited with status 7 on local1: exit 7 # ?[1m'
     assert_contains "${lines[1]}" 'task 3 (line 4) was killed by signal 11'
     assert_contains "${lines[2]}" ': 1 succeeded, 2 failed'
-}
-
-@test "a task is ended at its time limit with its children, also if it ignores SIGTERM" {
-    printf '%s\n' 'trap "" TERM; sleep 600 & echo $! >>pids; wait' 'sleep 600 & echo $! >>pids; wait' >tasks
-    run -143 on 1x2 --timeout 2s tasks
-    assert_contains "$output" 'task 1 (line 1) timed out after 2.0 s on local1'
-    assert_contains "$output" '0 succeeded, 2 timed out'
-    await 30 none_runs pids
-}
-
-@test "what a task leaves running does not hold it up" {
-    run -0 on 1 --quiet - <<<'sleep 600 & echo $! >pids; echo ended'
-    assert_equal "$output" ended
-    await 30 none_runs pids
 }
 
 @test "a failed task is tried again as often as asked, and only its last output counts" {
@@ -258,7 +334,11 @@ load farm
 |expected a task file
 a b|is 'b' for qsub
 --resume t|--resume needs --journal
---timeout 5 t|--timeout takes a time such as
+--timeout 5x t|--timeout takes
+--timeout 0 t|--timeout takes a time above 0
+--time=5 t|no option '--time'
+--res --journal j t|no option '--res'
+--accept-move t|--accept-move needs --resume
 --retries -1 t|--retries takes a number
 --halt 0 t|--halt takes a number from 1
 --min-free lots t|--min-free takes a size

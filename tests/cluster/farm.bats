@@ -73,13 +73,13 @@ END
     assert_no_processes
 }
 
-@test "a host that fails every task at once is set aside and named, and its tasks succeed elsewhere" {
+@test "a host that fails every task at once is set aside and named, and with a retry its tasks succeed elsewhere" {
     # Only n2 lacks the program. The others end nothing until it has had its chance to swallow every task.
     printf '%s\n' '#!/bin/sh' 'until [ "$(grep -c "status 127 on n2" err)" -ge 5 ]; do sleep 0.2; done' \
         'echo $QTETHER_TASK_ID' >program
     for host in n1 n3; do lab_on "$host" install -m 755 "$dir/program" /tmp/uneven; done
     repeat 200 /tmp/uneven >tasks
-    start tether 6 'n1|n2|n3' <<<'qtether farm --journal journal tasks'
+    start tether 6 'n1|n2|n3' <<<'qtether farm --retries 1 --journal journal tasks'
     ge_wait "$job"
     assert_equal "$job_status" 0
     assert_each_once out 200
@@ -87,6 +87,24 @@ END
     assert_matches "$(<err)" ': 200 succeeded.qtether: set aside: n2$'
     assert_equal "$(journal 'select(.outcome == "failed") | .host' | sort -u)" n2
     (($(journal 'select(.outcome == "failed")' | wc -l) < 40))
+}
+
+@test "the script's soft limits reach tasks on every host, and an array task keeps to its own journal" {
+    repeat 2 'echo $(ulimit -Ss); touch $QTETHER_HOST; until [ -e n1 -a -e n2 ]; do sleep 0.2; done' >tasks
+    start tether 2 'n1|n2' <<<'ulimit -Ss 5000; qtether farm tasks'
+    ge_wait "$job"
+    assert_equal "$job_status $(uniq -c out | xargs)" '0 2 5000'
+
+    job=$(ge_submit -t 1-2 -tc 1 <<END
+#!/bin/bash
+cd $dir
+qtether farm --journal journal --resume - <<<'echo \$SGE_TASK_ID >>ran' 2>>err
+echo \$? >>statuses
+END
+    )
+    await 120 has_lines statuses 2
+    assert_equal "$(xargs <statuses), $(<ran)" '0 125, 1'
+    says 'by array task 1, and this is array task 2'
 }
 
 @test "a hung file system is named, for a task's files, its program and its output" {

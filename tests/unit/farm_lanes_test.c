@@ -117,7 +117,8 @@ START_TEST(a_suspension_counts_against_no_time_limit)
     ck_assert_uint_eq(SLIP(&slip).doings.doings_val->age_ms, TIMEOUT_MS - STEP_MS);
     wire_free_slip(&slip);
     now += STEP_MS;
-    lanes_tend(lanes);
+    while (lanes_tend(lanes).busy)
+        poll(NULL, 0, 5);
     hear_result(2, QT_BY_TIMEOUT);
     end();
 }

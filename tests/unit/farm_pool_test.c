@@ -115,6 +115,7 @@ static void begin(void)
         .submit = submit, .look = look, .remove = remove_jobs};
     static const struct order order = {.system = &system, .time_ms = LONG_MS, .slots = SLOTS};
     static const struct dispatch_ops ops = {.waiting = waiting};
+    static const struct ledger_ops ledger_ops = {ignore, ignore};
     static const struct past past;
 
     setenv("HOME", "/dev/null", 1); /* so keys come as the jobs' tags */
@@ -124,7 +125,7 @@ static void begin(void)
     settings_defaults(&yard.settings);
     yard.advance = timer_new(yard.loop, ignore, NULL);
     yard.tick = timer_new(yard.loop, ignore, NULL);
-    yard.ledger = ledger_new(yard.loop, &options, &past, -1, ignore, NULL);
+    yard.ledger = ledger_new(yard.loop, &options, &past, -1, &ledger_ops, NULL);
     yard.conduct = conduct_new(&options, &ledger_conduct_ops, yard.ledger);
     yard.dispatch = dispatch_new(&options, yard.conduct, &ops, NULL);
     pause_timer = timer_new(yard.loop, stop, yard.loop);
@@ -177,7 +178,7 @@ static void call(struct foreman *f)
 /* Returns the block's one host. */
 static struct host *start_block(struct foreman *f)
 {
-    qt_crew crew = {"1", 0, {1, &(qt_crew_host){"n1", SLOTS}}};
+    qt_crew crew = {"1", 0, 0, {1, &(qt_crew_host){"n1", SLOTS}}};
     const struct block *k = pool_find(blocks, 1);
 
     f->key = key_generate(&err);

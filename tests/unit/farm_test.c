@@ -109,7 +109,7 @@ static void taken_back(void *arg, const char *host)
 
 static struct world *world_new(unsigned seed)
 {
-    static const struct conduct_ops conduct_ops = {ended, set_aside, taken_back};
+    static const struct conduct_ops conduct_ops = {ended, {set_aside, taken_back}};
     static const struct dispatch_ops dispatch_ops = {next, waiting, give};
     static const char *const names[HOSTS] = {"a", "b", "c", "d", "e"};
     struct world *w = xcalloc(1, sizeof *w);
@@ -122,7 +122,8 @@ static struct world *world_new(unsigned seed)
     for (unsigned i = 1; i <= TASKS; i++)
         w->tasks[i].length_ms = 1 + draw(w, longest);
     for (unsigned i = 0; i < HOSTS; i++) {
-        w->hosts[i] = (struct host){.name = names[i], .lanes = 1 + draw(w, 8), .ends_at = NEVER};
+        w->hosts[i] = (struct host){
+            .name = names[i], .lanes = 1 + draw(w, 8), .ends_at = NEVER, .new_until = NEVER};
         dispatch_add(w->dispatch, &w->hosts[i]);
     }
     return w;
@@ -191,7 +192,7 @@ START_TEST(each_task_succeeds_once_when_hosts_are_lost)
         struct world *w = world_new(seed);
 
         play(w, 3);
-        ck_assert_msg(count_successes(w) == TASKS && conduct_close(w->conduct) == 0 &&
+        ck_assert_msg(count_successes(w) == TASKS && !conduct_tally(w->conduct)->status &&
                           conduct_tally(w->conduct)->ended[OUTCOME_SUCCEEDED] == TASKS,
                       "seed %u", seed);
         world_free(w);
@@ -199,33 +200,48 @@ START_TEST(each_task_succeeds_once_when_hosts_are_lost)
 }
 END_TEST
 
-START_TEST(a_broken_host_is_set_aside_and_costs_no_task)
+static unsigned count_runs(const struct world *w)
+{
+    unsigned count = 0;
+
+    for (unsigned i = 1; i <= TASKS; i++)
+        count += w->tasks[i].runs;
+    return count;
+}
+
+/* One host is broken (_i = 0), or two are. Each has at most 8 lanes. */
+START_TEST(a_broken_host_is_set_aside_after_few_tasks_whose_failures_stand)
 {
     for (unsigned seed = 0; seed < SEEDS; seed++) {
         struct world *w = world_new(seed);
+        const struct tally *tally = conduct_tally(w->conduct);
+        unsigned broken = 1 + (unsigned)_i;
 
-        w->broken[seed % HOSTS] = true;
-        w->options.retries = seed % 3;
+        w->broken[seed % HOSTS] = w->broken[(seed + (unsigned)_i) % HOSTS] = true;
+        for (unsigned i = 0; i < HOSTS; i++) /* one that comes late may see too few tasks */
+            dispatch_change(w->dispatch, &w->hosts[i], HOST_READY, w->now);
         play(w, 0);
-        ck_assert_msg(w->set_aside == 1 && count_successes(w) == TASKS, "seed %u: %u succeeded",
-                      seed, count_successes(w));
-        ck_assert_msg(conduct_close(w->conduct) == 0 &&
-                          !conduct_tally(w->conduct)->ended[OUTCOME_FAILED],
+
+        unsigned failed = TASKS - count_successes(w);
+        ck_assert_msg(w->set_aside == broken && failed <= 25 * broken,
+                      "seed %u: %u set aside, %u failed", seed, w->set_aside, failed);
+        ck_assert_msg(count_runs(w) == TASKS && tally->ended[OUTCOME_FAILED] == failed &&
+                          tally->status == 1,
                       "seed %u", seed);
         world_free(w);
     }
 }
 END_TEST
 
-START_TEST(one_broken_host_does_not_clear_another)
+START_TEST(with_a_retry_for_each_broken_hosts_cost_no_task)
 {
     for (unsigned seed = 0; seed < SEEDS; seed++) {
         struct world *w = world_new(seed);
 
-        w->broken[seed % HOSTS] = w->broken[(seed + 1) % HOSTS] = true;
-        w->options.retries = seed % 3;
+        w->broken[seed % HOSTS] = w->broken[(seed + (unsigned)_i) % HOSTS] = true;
+        w->options.retries = 1 + (unsigned)_i;
         play(w, 0);
-        ck_assert_msg(count_successes(w) == TASKS && conduct_close(w->conduct) == 0,
+        ck_assert_msg(count_successes(w) == TASKS && !conduct_tally(w->conduct)->status,
                       "seed %u: %u succeeded", seed, count_successes(w));
         world_free(w);
     }
@@ -297,56 +313,87 @@ START_TEST(a_host_whose_fault_has_passed_does_not_wait_for_a_long_task_to_end)
 }
 END_TEST
 
-START_TEST(bad_tasks_cost_no_host_and_few_are_run_twice)
+/* They come in one run, at random, or in runs at a fixed distance. */
+START_TEST(bad_tasks_cost_no_host_and_none_is_run_twice)
 {
-    for (unsigned seed = 0; seed < SEEDS; seed++) {
+    for (unsigned seed = 0; seed < 3 * SEEDS; seed++) {
         struct world *w = world_new(seed);
+        const struct tally *tally = conduct_tally(w->conduct);
         unsigned first = draw(w, TASKS);
         unsigned last = first + draw(w, TASKS);
+        unsigned period = 2 + draw(w, 60);
         unsigned bad = 0;
-        unsigned runs = 0;
 
         for (unsigned i = 1; i <= TASKS; i++) {
-            w->tasks[i].bad = seed % 4 < 2 ? i >= first && i <= last : draw(w, TASKS) < first;
+            w->tasks[i].bad = seed % 3 == 0   ? i >= first && i <= last
+                              : seed % 3 == 1 ? draw(w, TASKS) < first
+                                              : i % period <= first % period;
             w->tasks[i].length_ms = w->tasks[i].bad ? 1 : w->tasks[i].length_ms;
             bad += w->tasks[i].bad;
         }
         play(w, 0);
-        for (unsigned i = 1; i <= TASKS; i++) {
-            runs += w->tasks[i].runs;
-            if (w->tasks[i].runs > 1U + w->tasks[i].bad)
-                ck_abort_msg("seed %u: task %u ran %u times", seed, i, w->tasks[i].runs);
-        }
-        ck_assert_msg(count_successes(w) == TASKS - bad && conduct_close(w->conduct) == (bad > 0) &&
-                          conduct_tally(w->conduct)->ended[OUTCOME_FAILED] == bad,
+        ck_assert_msg(count_runs(w) == TASKS && count_successes(w) == TASKS - bad &&
+                          tally->status == (bad > 0) && tally->ended[OUTCOME_FAILED] == bad,
                       "seed %u", seed);
-        ck_assert_msg(runs <= TASKS + bad / 10, "seed %u: %u runs, %u bad", seed, runs, bad);
         world_free(w);
     }
 }
 END_TEST
 
-static void end_at_once(struct world *w, unsigned host, struct task *t, enum outcome outcome)
-{
-    conduct_ended(w->conduct, w->hosts[host].standing, t, (struct ending){.outcome = outcome}, 0);
-}
-
-START_TEST(a_probe_that_has_failed_is_not_run_a_third_time)
+/* Host a alone is ready, with LANES, and has its tasks. */
+static struct world *world_of_one_block(unsigned lanes)
 {
     struct world *w = world_new(0);
-    struct standing *witness = w->hosts[1].standing;
 
-    for (unsigned i = 0; i < 5; i++)
-        end_at_once(w, 0, next(w), OUTCOME_FAILED);
-    end_at_once(w, 1, next(w), OUTCOME_SUCCEEDED);
+    w->next_id = TASKS - lanes;
+    for (unsigned i = 0; i < HOSTS; i++)
+        w->hosts[i].lanes = lanes;
+    w->options.retries = 3;
+    dispatch_change(w->dispatch, &w->hosts[0], HOST_READY, w->now);
+    w->now = 5000;
+    dispatch_assign(w->dispatch, true, w->now);
+    ck_assert_uint_eq(w->hosts[0].count, lanes);
+    return w;
+}
 
-    struct task *probe = conduct_next(w->conduct, witness, true, false, 0);
-    ck_assert(probe && probe->id == 1);
-    end_at_once(w, 1, probe, OUTCOME_FAILED);
-    w->faulty = true;
-    conduct_returned(w->conduct, witness, next(w), &(struct report){0}, 0);
-    ck_assert_uint_eq(conduct_tally(w->conduct)->again, 1);
-    ck_assert_uint_eq(conduct_tally(w->conduct)->ended[OUTCOME_FAILED], 5);
+static void replace_block(struct world *w, unsigned host, const struct block_limit *limit)
+{
+    dispatch_cut_off(w->dispatch, &w->hosts[host], limit, false, w->now);
+    dispatch_change(w->dispatch, &w->hosts[host], HOST_DOWN, w->now);
+    dispatch_change(w->dispatch, &w->hosts[host + 1], HOST_READY, w->now);
+    dispatch_assign(w->dispatch, true, w->now);
+}
+
+START_TEST(a_task_that_began_late_in_its_block_gets_a_new_one_and_no_third)
+{
+    static const struct block_limit limit = {.is_time = true};
+    struct world *w = world_of_one_block(1);
+
+    w->hosts[0].new_until = w->hosts[4].new_until = 1000;
+    dispatch_change(w->dispatch, &w->hosts[4], HOST_READY, w->now);
+    dispatch_cut_off(w->dispatch, &w->hosts[0], &limit, false, w->now);
+    dispatch_assign(w->dispatch, true, w->now);
+    ck_assert_uint_eq(dispatch_out(w->dispatch), 0);
+    replace_block(w, 0, &limit);
+    ck_assert_uint_eq(w->hosts[1].count, 1);
+    replace_block(w, 1, &limit);
+    ck_assert(dispatch_is_empty(w->dispatch) && count_runs(w) == 2);
+    ck_assert_uint_eq(conduct_tally(w->conduct)->ended[OUTCOME_TIMED_OUT], 1);
+    world_free(w);
+}
+END_TEST
+
+START_TEST(of_the_tasks_on_a_host_over_its_memory_each_gets_one_to_itself_and_no_third)
+{
+    static const struct block_limit limit;
+    struct world *w = world_of_one_block(2);
+
+    replace_block(w, 0, &limit);
+    ck_assert_uint_eq(w->hosts[1].count, 1);
+    replace_block(w, 1, &limit);
+    pass_time(w, 6000);
+    ck_assert(dispatch_is_empty(w->dispatch) && count_runs(w) == 4 && count_successes(w) == 1);
+    ck_assert_int_eq(conduct_tally(w->conduct)->status, 137);
     world_free(w);
 }
 END_TEST
@@ -403,13 +450,13 @@ START_TEST(the_spool_gives_back_what_it_got_and_bounds_its_memory)
 
         memset(piece, (int)i, len);
         buf_add(&sent[task][stream], piece, len);
-        ck_assert_int_eq(spool_add(&spool, task, stream + 1, piece, len, &err), 0);
+        ck_assert_uint_eq(spool_add(&spool, task + 1, stream + 1, piece, len, &err), 0);
         ck_assert_uint_le(spool.in_memory, 16 << 20);
     }
     for (unsigned task = 0; task < HELD; task++) {
         struct buf got[2] = {0};
 
-        ck_assert_int_eq(spool_take(&spool, task, collect, got, &err), 0);
+        ck_assert_int_eq(spool_take(&spool, task + 1, collect, got, &err), SPOOL_WHOLE);
         for (unsigned i = 0; i < 2; i++) {
             ck_assert_uint_eq(got[i].len, sent[task][i].len);
             ck_assert(!memcmp(buf_str(&got[i]), buf_str(&sent[task][i]), got[i].len));
@@ -417,7 +464,7 @@ START_TEST(the_spool_gives_back_what_it_got_and_bounds_its_memory)
             buf_free(&sent[task][i]);
         }
     }
-    ck_assert(spool.has_file && !spool.end && !spool.in_memory);
+    ck_assert(!spool.file && !spool.in_memory);
     spool_free(&spool);
 }
 END_TEST
@@ -459,7 +506,7 @@ START_TEST(after_a_read_error_on_the_copy_only_the_tasks_that_were_read_wait)
     close(next_fds[0]);
     close(next_fds[1]);
 
-    struct source *s = source_open(path, &past, false, &err);
+    struct source *s = source_open(&(struct farm_options){.taskfile = path}, &past, &err);
     const struct source_state *state = source_state(s);
     ck_assert_uint_eq(state->waiting, LINES);
     source_start(s, loop, spoil_copy, &spoiler);
@@ -481,13 +528,14 @@ END_TEST
 SUITE(farm)
 {
     tcase_add_test(tc, each_task_succeeds_once_when_hosts_are_lost);
-    tcase_add_test(tc, a_broken_host_is_set_aside_and_costs_no_task);
-    tcase_add_test(tc, one_broken_host_does_not_clear_another);
+    tcase_add_loop_test(tc, a_broken_host_is_set_aside_after_few_tasks_whose_failures_stand, 0, 2);
+    tcase_add_loop_test(tc, with_a_retry_for_each_broken_hosts_cost_no_task, 0, 2);
     tcase_add_test(tc, bad_tasks_among_long_ones_leave_no_lane_idle_for_long);
     tcase_add_loop_test(tc, a_host_whose_fault_has_passed_does_not_wait_for_a_long_task_to_end, 0,
                         2);
-    tcase_add_test(tc, bad_tasks_cost_no_host_and_few_are_run_twice);
-    tcase_add_test(tc, a_probe_that_has_failed_is_not_run_a_third_time);
+    tcase_add_test(tc, bad_tasks_cost_no_host_and_none_is_run_twice);
+    tcase_add_test(tc, a_task_that_began_late_in_its_block_gets_a_new_one_and_no_third);
+    tcase_add_test(tc, of_the_tasks_on_a_host_over_its_memory_each_gets_one_to_itself_and_no_third);
     tcase_add_test(tc, no_task_starts_in_a_block_that_would_end_first);
     tcase_add_test(tc, without_a_task_time_it_is_learnt_and_not_taken_from_the_timeout);
     tcase_add_test(tc, the_spool_gives_back_what_it_got_and_bounds_its_memory);
