@@ -3,10 +3,10 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) \
 	-DPKGDATADIR='"$(pkgdatadir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
 	$(TIRPC_CFLAGS) $(LIBCONFIG_CFLAGS) $(LIBEVENT_CFLAGS) $(OPENSSL_CFLAGS) $(JANSSON_CFLAGS)
 ARFLAGS = cr
-BASE_CFLAGS = -std=gnu11 -pthread -fstack-protector-strong
+BASE_CFLAGS = -std=gnu11 -pthread $(HARDEN_CFLAGS)
 AM_CFLAGS = $(BASE_CFLAGS) -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation $(WERROR)
 # "now" also keeps the dynamic linker out of a child that shares our memory (lib/base/lean.h).
-AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro,-z,now
+AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(HARDEN_LDFLAGS)
 
 # With --as-needed, a program loads only the libraries that it calls.
 LDADD = libpe.a libqtether.a libproto.a \

@@ -20,6 +20,8 @@ PKG_CHECK_MODULES([OPENSSL], [openssl >= 1.1.1b])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([MUNGE], [munge], [have_munge=yes], [have_munge=no])
 AM_CONDITIONAL([HAVE_MUNGE], [test "$have_munge" = yes])
+AS_IF([test "$have_munge" = yes], [AC_CHECK_LIB([pam], [pam_start], [:],
+    [AC_MSG_ERROR([the rsh pair needs libpam (Debian: libpam0g-dev; RHEL: pam-devel)])])])
 AS_IF([test "$have_munge" = yes], [AC_DEFINE([HAVE_MUNGE], [1], [Define if libmunge is there.])],
     [AC_MSG_WARN([libmunge is missing, so the rsh pair and the direct starter are left out])])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
@@ -36,18 +38,44 @@ AC_DEFINE_UNQUOTED([PMIX_BUILT_VERSION], ["$pmix_version"],
     [The release of libpmix that ranks are told of.])
 AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])
 
+dnl Hardening comes before the builder's own flags, which therefore win. Fortify is the exception:
+dnl a second level is a warning, it needs optimisation, and it hides calls from the sanitizers.
+AC_MSG_CHECKING([whether to add _FORTIFY_SOURCE])
+AS_CASE(["$CC $CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*|*-fsanitize=*], [fortify=no],
+    [AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#if defined _FORTIFY_SOURCE || !defined __OPTIMIZE__
+        #error
+        #endif]])], [fortify=yes HARDEN_CFLAGS=-D_FORTIFY_SOURCE=2], [fortify=no])])
+AC_MSG_RESULT([$fortify])
+
+dnl QT_HARDEN(COMPILER_FLAGS, LINKER_FLAGS): use them if they work beside the builder's.
+AC_DEFUN([QT_HARDEN], [
+    AC_MSG_CHECKING([whether $1 $2 works])
+    saved_CFLAGS=$CFLAGS saved_LDFLAGS=$LDFLAGS
+    CFLAGS="-Werror $1 $CFLAGS" LDFLAGS="$2 $LDFLAGS"
+    AC_LINK_IFELSE([AC_LANG_SOURCE([[#include <stdio.h>
+        int main(void) { return fputs("a", stderr); }]])],
+        [HARDEN_CFLAGS="$HARDEN_CFLAGS $1" HARDEN_LDFLAGS="$HARDEN_LDFLAGS $2"; AC_MSG_RESULT([yes])],
+        [AC_MSG_RESULT([no])])
+    CFLAGS=$saved_CFLAGS LDFLAGS=$saved_LDFLAGS])
+QT_HARDEN([-fstack-protector-strong])
+QT_HARDEN([-fstack-clash-protection])
+QT_HARDEN([-fPIE], [-pie])
+AC_SUBST([HARDEN_CFLAGS])
+AC_SUBST([HARDEN_LDFLAGS])
+
 dnl The shared libtirpc loads Kerberos, and on RHEL OpenSSL with it, at every start of a shim.
 dnl Only its XDR routines are used, so take them from the static library where there is one.
 dnl A sanitizer wraps those routines, and finds the real ones only in a shared library.
 AC_MSG_CHECKING([whether XDR can be linked statically])
-saved_CPPFLAGS=$CPPFLAGS saved_LIBS=$LIBS
+saved_CPPFLAGS=$CPPFLAGS saved_LDFLAGS=$LDFLAGS saved_LIBS=$LIBS
 static_tirpc="$($PKG_CONFIG --libs-only-L libtirpc) -l:libtirpc.a"
-CPPFLAGS="$CPPFLAGS $TIRPC_CFLAGS" LIBS="$static_tirpc $LIBS"
+CPPFLAGS="$HARDEN_CFLAGS $CPPFLAGS $TIRPC_CFLAGS" LDFLAGS="$HARDEN_LDFLAGS $LDFLAGS"
+LIBS="$static_tirpc $LIBS"
 AS_CASE(["$CC $CFLAGS"], [*-fsanitize=*], [AC_MSG_RESULT([no])], [AC_LINK_IFELSE(
     [AC_LANG_PROGRAM([[#include <rpc/rpc.h>]],
         [[XDR x; char *s = 0; xdrmem_create(&x, 0, 0, XDR_DECODE); return xdr_string(&x, &s, 1);]])],
     [TIRPC_LIBS=$static_tirpc; AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])])
-CPPFLAGS=$saved_CPPFLAGS LIBS=$saved_LIBS
+CPPFLAGS=$saved_CPPFLAGS LDFLAGS=$saved_LDFLAGS LIBS=$saved_LIBS
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
