@@ -10,7 +10,6 @@
 #include "lib/base/eventlog.h"
 #include "lib/base/io.h"
 #include "lib/base/statedir.h"
-#include "lib/base/text.h"
 
 enum {
     LOG_SIZE_MAX = 256 << 20
@@ -23,15 +22,9 @@ struct reader {
     bool failed;
 };
 
-static void complain(struct error *err)
-{
-    text_make_printable(err->text, strlen(err->text));
-    error_print(err);
-}
-
 static void fail(struct reader *r, struct error *err)
 {
-    complain(err);
+    error_print(err);
     r->failed = true;
 }
 
@@ -42,11 +35,11 @@ static void tell_notes(struct reader *r, const char *path, const struct log_note
     if (notes->version > EVENTLOG_VERSION) {
         error_set(&err, "%s: written in format %" PRIu64 "; only what format %d has is read", path,
                   notes->version, EVENTLOG_VERSION);
-        complain(&err);
+        error_print(&err);
     }
     if (notes->torn) {
         error_set(&err, "%s: the last line stops short, and is left out", path);
-        complain(&err);
+        error_print(&err);
     }
     if (!notes->events && notes->bad_lines) {
         error_set(&err, "%s: not an event log: line %zu is not an event in JSON, nor is any other",
@@ -55,10 +48,10 @@ static void tell_notes(struct reader *r, const char *path, const struct log_note
     } else if (notes->bad_lines) {
         error_set(&err, "%s:%zu: not an event; lines left out: %zu", path, notes->first_bad_line,
                   notes->bad_lines);
-        complain(&err);
+        error_print(&err);
     } else if (!notes->events) {
         error_set(&err, "%s: holds no events", path);
-        complain(&err);
+        error_print(&err);
     }
 }
 
@@ -158,7 +151,7 @@ bool logs_read(char *const *names, struct history *h)
 
     if (settings_load(&settings, getenv("PE"), &err) < 0) {
         error_prefix(&err, "looking in the default place");
-        complain(&err);
+        error_print(&err);
         settings_defaults(&settings);
     }
     struct reader r = {h, statedir_logs(&settings), xcheck(json_object()), false};

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <getopt.h>
 #include <string.h>
 
 #include "cmd/verbs.h"
@@ -8,6 +7,7 @@
 #include "cmd/why/page.h"
 #include "cmd/why/story.h"
 #include "cmd/why/tally.h"
+#include "lib/base/option.h"
 #include "lib/base/statedir.h"
 
 enum {
@@ -170,13 +170,16 @@ int why_main(int argc, char **argv)
                                             {0}};
     const char *html = NULL;
     bool json = false;
+    struct error err;
 
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+    for (int option; (option = option_next(argc, argv, "h", options, &err)) != OPTION_END;) {
         if (option == 'j') {
             json = true;
         } else if (option == 'H') {
             html = optarg;
         } else {
+            if (option == OPTION_BAD)
+                error_print(&err);
             fputs(usage, option == 'h' ? stdout : stderr);
             return option == 'h' ? 0 : EXIT_USAGE;
         }

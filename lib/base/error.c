@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/base/text.h"
+
 PRINTF_LIKE(3, 0)
 static void compose(struct error *err, const char *tail, const char *fmt, va_list ap)
 {
@@ -49,5 +51,8 @@ int error_prefix(struct error *err, const char *fmt, ...)
 
 void error_print(const struct error *err)
 {
-    fprintf(stderr, "qtether: %s\n", err->text);
+    struct error shown = *err;
+
+    text_make_printable(shown.text, strlen(shown.text));
+    fprintf(stderr, "qtether: %s\n", shown.text);
 }

@@ -143,7 +143,7 @@ static void post(struct eventlog *log, json_t *event, bool vital)
 
     if (log->dropped)
         json_put_count(event, "dropped_before", log->dropped);
-    char *json = xcheck(json_dumps(event, JSON_COMPACT));
+    char *json = xcheck(json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII));
     char *line = xasprintf("%s\n", json);
 
     if (log->posted < share * FILE_MAX && courier_post(log->to_file, line, share * QUEUE_MAX)) {

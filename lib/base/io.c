@@ -42,14 +42,35 @@ ssize_t io_read_some(int fd, struct buf *in, size_t max)
     return n;
 }
 
-int io_read_file(const char *path, size_t max, struct buf *out, struct error *err)
+static bool names_a_stream(const char *path)
 {
-    size_t start = out->len;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    ssize_t n;
+    return !strcmp(path, "/dev/null") || !strcmp(path, "/dev/stdin") ||
+           text_starts_with(path, "/dev/fd/") || text_starts_with(path, "/proc/self/fd/");
+}
+
+int io_open_to_read(const char *path, struct error *err)
+{
+    bool stream = names_a_stream(path);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | (stream ? 0 : O_NONBLOCK));
+    struct stat st;
 
     if (fd < 0)
         return error_sys(err, errno, "%s", path);
+    if (stream || fstat(fd, &st) < 0 || S_ISREG(st.st_mode))
+        return fd;
+    close(fd);
+    return S_ISDIR(st.st_mode) ? error_sys(err, EISDIR, "%s", path)
+                               : error_set(err, "%s: not a regular file", path);
+}
+
+int io_read_file(const char *path, size_t max, struct buf *out, struct error *err)
+{
+    size_t start = out->len;
+    int fd = io_open_to_read(path, err);
+    ssize_t n;
+
+    if (fd < 0)
+        return -1;
     do
         n = io_read_some(fd, out, 16384);
     while ((n > 0 && out->len - start <= max) || (n < 0 && errno == EINTR));

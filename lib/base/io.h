@@ -13,7 +13,11 @@ int io_write_all(int fd, const void *data, size_t len);
 /* One read of at most MAX bytes onto the end of IN. Returns as read() does. */
 ssize_t io_read_some(int fd, struct buf *in, size_t max);
 
-/* Appends the file at PATH to OUT. A file of more than MAX bytes is an error. */
+/* Refuses a FIFO or a device, which anybody can leave in a shared directory and which may never
+ * answer. /dev/null and our own descriptors, as in /dev/stdin and /dev/fd/63, are accepted. */
+int io_open_to_read(const char *path, struct error *err);
+
+/* Opens PATH in that way and appends it to OUT. A file of more than MAX bytes is an error. */
 int io_read_file(const char *path, size_t max, struct buf *out, struct error *err);
 
 /* open() with O_CREAT and O_CLOEXEC added, which makes the file's directory if that is missing.

@@ -3,34 +3,15 @@
 #include <limits.h>
 #include <string.h>
 
-/* The length of the well-formed character at P, or 0. */
-static size_t character_length(const unsigned char *p)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-
-    if (*p < 0x80)
-        return 1;
-    if (*p < 0xc0 || *p > 0xf4)
-        return 0;
-    size_t len = 2 + (*p >= 0xe0) + (*p >= 0xf0);
-    uint32_t code = *p & (0x7fU >> len);
-
-    for (size_t i = 1; i < len; i++) {
-        if ((p[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (p[i] & 0x3fU);
-    }
-    if (code < smallest[len] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-        return 0;
-    return len;
-}
+#include "lib/base/text.h"
 
 json_t *json_text(const char *text)
 {
     struct buf clean = {0};
 
     while (*text) {
-        size_t len = character_length((const unsigned char *)text);
+        uint32_t code;
+        size_t len = text_character(text, strnlen(text, 4), &code);
 
         if (len)
             buf_add(&clean, text, len);
@@ -112,8 +93,9 @@ void json_get_report(const json_t *object, struct report *r)
     r->retransmits = get_unsigned(object, "retransmits");
 }
 
+/* Of the control characters, jansson escapes only those below the space unless it escapes all. */
 void json_print(const json_t *value)
 {
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6) | JSON_ENSURE_ASCII);
     putchar('\n');
 }

@@ -73,11 +73,46 @@ size_t text_distance(const char *a, const char *b)
     return row[b_len];
 }
 
+size_t text_character(const char *text, size_t len, uint32_t *code)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *p = (const unsigned char *)text;
+    size_t width = 2 + (*p >= 0xe0) + (*p >= 0xf0);
+    uint32_t value = *p & (0x7fU >> width);
+
+    *code = *p;
+    if (*p < 0x80)
+        return 1;
+    if (*p < 0xc0 || *p > 0xf4 || width > len)
+        return 0;
+    for (size_t i = 1; i < width; i++) {
+        if ((p[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (p[i] & 0x3fU);
+    }
+    if (value < smallest[width] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+        return 0;
+    *code = value;
+    return width;
+}
+
+/* C0, DEL and C1; the line separators; and those that reorder the text after them. */
+static bool is_control(uint32_t code)
+{
+    return code < ' ' || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
 void text_make_printable(char *text, size_t len)
 {
-    for (size_t i = 0; i < len; i++)
-        if ((unsigned char)text[i] < ' ' || text[i] == 0x7f)
-            text[i] = '?';
+    for (size_t at = 0, width; at < len; at += width) {
+        uint32_t code;
+
+        width = text_character(text + at, len - at, &code);
+        width += !width;
+        if (is_control(code))
+            memset(text + at, '?', width);
+    }
 }
 
 void text_shell_quote(struct buf *out, const char *word)

@@ -22,7 +22,12 @@ bool text_uint(const char *text, uint64_t max, uint64_t *value);
  * Only the first 63 bytes of each count. */
 size_t text_distance(const char *a, const char *b);
 
-/* Replaces control characters by '?', so that a peer's words stay one line of plain text. */
+/* The length of the UTF-8 character that begins the LEN bytes of TEXT, and its CODE. If it is not
+ * well formed, returns 0 and CODE is the first byte. LEN is at least 1. */
+size_t text_character(const char *text, size_t len, uint32_t *code);
+
+/* Replaces each byte of a control character by '?', whether it is raw or in UTF-8, so that others'
+ * words stay one line of plain text on a terminal and in syslog. */
 void text_make_printable(char *text, size_t len);
 
 /* Appends WORD so that sh reads it back as one word. */

@@ -98,6 +98,32 @@ EOF
     assert_equal "$(qtether why --json joined | jq -c '[.jobs[].job]')" '["70","17"]'
 }
 
+@test "a FIFO in place of a log, a ticket or a settings file hangs nothing" {
+    event 1 0 job-start
+    mkdir -p .config/qtether
+    mkfifo "$logs"/{2.qtlog,3.qtrun} held.qtlog .config/qtether/qtether.conf
+    exec 8<>held.qtlog
+    run -125 timeout 60 qtether why "$logs"/*.qtlog held.qtlog
+    exec 8<&-
+    assert_contains "$output" '2.qtlog: not a regular file'
+    assert_contains "$output" 'held.qtlog: not a regular file'
+    assert_contains "$output" 'qtether.conf: not a regular file'
+    rm .config/qtether/qtether.conf
+    run -125 timeout 60 qtether status 3
+    assert_contains "$output" '3.qtrun: not a regular file'
+    assert_equal "$(qtether why --json <(cat "$logs/1.qtlog") | jq -c '[.jobs[].job]')" '["1"]'
+}
+
+@test "no control character in a log or its name reaches the terminal" {
+    event 1 0 host-failed 'n\u009b2J\u001b\u202e' n1 link-lost
+    echo junk >"$logs/"$'2\x9b.qtlog'
+    for form in '' --json; do
+        run -125 qtether why ${form:+"$form"}
+        assert_contains "$output" 2J
+        assert_equal "$(LC_ALL=C tr -d '\n -~' <<<"$output" | od -An -c)" ''
+    done
+}
+
 @test "trouble that passed is kept apart from failures, and hosts share a report" {
     for host in n2 n3 n4; do event 1 0 retry $host n1 connection-reset; done
     for host in n2 n3; do event 1 1 host-up $host n1; done

@@ -171,8 +171,32 @@ START_TEST(assignments_read_as_a_shell_reads_them)
 }
 END_TEST
 
+START_TEST(no_control_character_stays_in_printable_text)
+{
+    static const char *const cases[][2] = {
+        {"a\033[2J\n\x7f", "a?[2J??"},
+        {"raw \x9b\x85.", "raw ??."},
+        {"encoded \xc2\x9b\xc2\x80.", "encoded ????."},
+        {"overlong \xc0\x9b \xe0\x82\x9b", "overlong \xc0? \xe0??"},
+        {"cut \xe2\x9b", "cut \xe2?"},
+        {"turned \xe2\x80\xae\xe2\x80\xac \xe2\x80\xa8", "turned ?????? ???"},
+        {"\xc3\x9b \xe2\x82\xac \xf0\x9f\x98\x80 \xe9",
+         "\xc3\x9b \xe2\x82\xac \xf0\x9f\x98\x80 \xe9"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *text = xstrdup(cases[i][0]);
+
+        text_make_printable(text, strlen(text));
+        ck_assert_str_eq(text, cases[i][1]);
+        free(text);
+    }
+}
+END_TEST
+
 SUITE(base)
 {
+    tcase_add_test(tc, no_control_character_stays_in_printable_text);
     tcase_add_test(tc, assignments_read_as_a_shell_reads_them);
     tcase_add_test(tc, letting_go_of_output_gives_no_other_thread_its_descriptors);
     tcase_add_test(tc, buffer_keeps_order_while_it_slides_and_grows);
