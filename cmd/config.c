@@ -1,11 +1,11 @@
 /* qtether config: the settings in force, and where each came from. */
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cmd/table.h"
 #include "cmd/verbs.h"
+#include "lib/base/option.h"
 #include "lib/base/settings.h"
 #include "lib/base/text.h"
 
@@ -28,9 +28,18 @@ static void print_settings(const struct settings *settings, const struct strv *o
         const char *quote = settings_form(key) == SETTING_STRING ? "\"" : "";
         const char *origin = strv_get(origins->v, key);
         char *text = xasprintf("%s = %s%s%s", key, quote, strv_get(values.v, key), quote);
+        char *ignored_key = xasprintf("%s" SETTING_IGNORED, key);
+        const char *ignored = strv_get(origins->v, ignored_key);
+        struct buf line = {0};
 
-        text_make_printable(text, strlen(text));
-        printf("%-40s # %s\n", text, origin ? origin : "default");
+        buf_printf(&line, "%-40s # %s%s", text, origin ? origin : "default",
+                   settings_is_locked(settings, key) ? ", locked" : "");
+        if (ignored)
+            buf_printf(&line, "; %s is ignored", ignored);
+        text_make_printable(line.data, line.len);
+        puts(buf_str(&line));
+        buf_free(&line);
+        free(ignored_key);
         free(text);
     }
     strv_free(&values);
@@ -41,18 +50,20 @@ int config_main(int argc, char **argv)
     static const struct option known[] = {
         {"pe", required_argument, NULL, 'p'}, {"help", no_argument, NULL, 'h'}, {NULL, 0, NULL, 0}};
     const char *pe = getenv("PE");
+    struct error err;
     int c;
 
-    while ((c = getopt_long(argc, argv, "h", known, NULL)) == 'p')
+    while ((c = option_next(argc, argv, "h", known, &err)) == 'p')
         pe = optarg;
-    if (c != -1 || optind < argc) {
+    if (c == OPTION_BAD)
+        error_print(&err);
+    if (c != OPTION_END || optind < argc) {
         fputs(help, c == 'h' ? stdout : stderr);
         return c == 'h' ? 0 : EXIT_USAGE;
     }
 
     struct settings settings;
     struct strv origins = {0};
-    struct error err;
     int result = settings_load_traced(&settings, pe, &origins, &err);
     if (result < 0)
         error_print(&err);

@@ -181,15 +181,13 @@ struct reception *reception_open(struct loop *loop, const struct settings *s,
 {
     static const struct gate_ops gate_ops = {knows, admit};
     struct reception *r = xcalloc(1, sizeof *r);
-    struct endpoints own;
 
     *r = (struct reception){.loop = loop, .ops = ops, .arg = arg, .key = key_generate(err)};
-    if (!r->key || !(r->gate = gate_open(loop, r->key, s->link_ports, false, &gate_ops, r, err))) {
+    if (!r->key || !(r->gate = gate_open(loop, r->key, s, false, &gate_ops, r, err))) {
         reception_close(r);
         return NULL;
     }
-    net_own_endpoints(&own, gate_port(r->gate), s->link_subnets);
-    net_endpoints_format(&own, &r->addresses);
+    gate_format_addresses(r->gate, &r->addresses);
     buf_str(&r->addresses);
     mark_directory(r);
     return r;

@@ -46,6 +46,7 @@ static const struct key {
     {"link.fanout", NUMBER, "32", FIELD(link_fanout), .min = 2, .max = 1024},
     {"link.ports", PORTS, "any", FIELD(link_ports)},
     {"link.subnets", SUBNETS, "", FIELD(link_subnets)},
+    {"link.confine", BOOLEAN, "false", FIELD(link_confine)},
     {"log.directory", USER_PATH, "", FIELD(log_directory)},
     {"log.keep_days", NUMBER, "30", FIELD(log_keep_days), .min = 1, .max = 3650},
     {"log.keep_count", NUMBER, "1000", FIELD(log_keep_count), .min = 1, .max = 100000},
@@ -55,6 +56,8 @@ static const struct key {
     {"sensor.file", PATH, "", FIELD(sensor_file)},
     {"sensor.window", DURATION, "15m", FIELD(sensor_window), .min = 1000, .max = WEEK},
 };
+
+_Static_assert(COUNT_OF(keys) <= 64, "struct settings has 64 locks");
 
 static bool parse_ports(const char *value, struct port_range *range)
 {
@@ -213,15 +216,40 @@ static const char *nearest_key(const char *name)
     return nearest;
 }
 
+static int unknown_key(const char *key, struct error *err)
+{
+    return error_set(err, "unknown key %.100s; the nearest is %s", key, nearest_key(key));
+}
+
 int settings_set(struct settings *s, const char *key, const char *value, struct error *err)
+{
+    const struct key *found = find_key(key);
+    struct settings unused;
+
+    if (!found)
+        return unknown_key(key, err);
+    if (settings_is_locked(s, key))
+        s = &unused;
+    if (parse(found, value, (char *)s + found->offset, err) < 0)
+        return error_prefix(err, "%s is \"%.100s\"", key, value);
+    return 0;
+}
+
+int settings_lock(struct settings *s, const char *key, struct error *err)
 {
     const struct key *found = find_key(key);
 
     if (!found)
-        return error_set(err, "unknown key %.100s; the nearest is %s", key, nearest_key(key));
-    if (parse(found, value, (char *)s + found->offset, err) < 0)
-        return error_prefix(err, "%s is \"%.100s\"", key, value);
+        return unknown_key(key, err);
+    s->locked |= UINT64_C(1) << (found - keys);
     return 0;
+}
+
+bool settings_is_locked(const struct settings *s, const char *key)
+{
+    const struct key *found = find_key(key);
+
+    return found && (s->locked >> (found - keys) & 1);
 }
 
 void settings_defaults(struct settings *s)

@@ -47,6 +47,7 @@ struct settings {
     unsigned link_fanout;
     struct port_range link_ports;
     char link_subnets[SETTING_TEXT_MAX]; /* ADDRESS/BITS, separated by spaces or commas */
+    bool link_confine;
 
     char log_directory[SETTING_TEXT_MAX]; /* empty: the owner's state directory */
     unsigned log_keep_days;
@@ -58,6 +59,8 @@ struct settings {
 
     char sensor_file[SETTING_TEXT_MAX];
     uint64_t sensor_window;
+
+    uint64_t locked; /* a bit for each key that the site has locked */
 };
 
 void settings_defaults(struct settings *s);
@@ -67,7 +70,12 @@ void settings_defaults(struct settings *s);
  * ERR gives the file and line, and S is usable: it lacks only the bad file and those after it. */
 int settings_load(struct settings *s, const char *pe, struct error *err);
 
-/* The same, and sets KEY=FILE:LINE in ORIGINS for each key that a file gave. */
+/* The defaults and the site's file alone, for a program that runs with more rights than a user. */
+int settings_load_site(struct settings *s, struct error *err);
+
+/* As settings_load(), and sets KEY=FILE:LINE in ORIGINS for each key that a file gave. For a value
+ * that a lock set aside, it sets KEY SETTING_IGNORED=FILE:LINE. */
+#define SETTING_IGNORED "!"
 int settings_load_traced(struct settings *s, const char *pe, struct strv *origins,
                          struct error *err);
 
@@ -87,8 +95,11 @@ enum setting_form {
 };
 enum setting_form settings_form(const char *key);
 
-/* Sets KEY, such as "link.timeout", from its text form. */
+/* Sets KEY, such as "link.timeout", from its text form. A locked key's value is only checked. */
 int settings_set(struct settings *s, const char *key, const char *value, struct error *err);
+
+int settings_lock(struct settings *s, const char *key, struct error *err);
+bool settings_is_locked(const struct settings *s, const char *key);
 
 /* As KEY=VALUE words. Importing skips what this release does not understand. */
 void settings_export(const struct settings *s, struct strv *out);

@@ -92,20 +92,23 @@ static int apply_key(const struct reading *r, const char *group, const config_se
     if (r->origins) {
         char *where = xasprintf("%s:%u", r->path, config_setting_source_line(at));
 
+        if (settings_is_locked(r->into, key))
+            snprintf(key + strlen(key), sizeof key - strlen(key), SETTING_IGNORED);
         strv_set(r->origins, key, where);
         free(where);
     }
     return 0;
 }
 
-/* Applies each group of keys in PARENT, apart from its member EXCEPT. */
-static int apply_groups(const struct reading *r, const config_setting_t *parent, const char *except)
+/* Applies each group of keys in PARENT, apart from its members in EXCEPT. */
+static int apply_groups(const struct reading *r, const config_setting_t *parent,
+                        const config_setting_t *const except[2])
 {
     const config_setting_t *group;
     const config_setting_t *key;
 
     for (unsigned i = 0; (group = config_setting_get_elem(parent, i)); i++) {
-        if (!strcmp(config_setting_name(group), except))
+        if (group == except[0] || group == except[1])
             continue;
         if (!config_setting_is_group(group))
             return apply_key(r, "", group);
@@ -135,10 +138,30 @@ static int apply_overrides(const struct reading *r, const config_setting_t *list
             error_set(r->err, "%s", form);
             return blame(r, entry);
         }
-        if (apply_groups(pe && !fnmatch(pattern, pe, 0) ? r : &check, entry, "pe") < 0)
+
+        const config_setting_t *except[2] = {config_setting_get_member(entry, "pe")};
+        if (apply_groups(pe && !fnmatch(pattern, pe, 0) ? r : &check, entry, except) < 0)
             return -1;
     }
     return 0;
+}
+
+/* After the rest of its file, whose values are the ones to keep. */
+static int apply_locks(const struct reading *r, const config_setting_t *list)
+{
+    bool sound = config_setting_is_array(list) || config_setting_is_list(list);
+
+    for (int i = 0; sound && i < config_setting_length(list); i++) {
+        const char *key = config_setting_get_string_elem(list, i);
+
+        sound = key != NULL;
+        if (key && settings_lock(r->into, key, r->err) < 0)
+            return blame(r, list);
+    }
+    if (sound)
+        return 0;
+    error_set(r->err, "expected locked = [ \"GROUP.KEY\", ... ];");
+    return blame(r, list);
 }
 
 static int syntax_error(const struct reading *r, const config_t *config)
@@ -196,10 +219,14 @@ static int apply_text(const struct reading *r, const char *pe)
         result = unclosed(r);
     } else {
         const config_setting_t *overrides = config_lookup(&config, "overrides");
+        const config_setting_t *locks = config_lookup(&config, "locked");
+        const config_setting_t *except[2] = {overrides, locks};
 
-        result = apply_groups(r, config_root_setting(&config), "overrides");
+        result = apply_groups(r, config_root_setting(&config), except);
         if (result == 0 && overrides)
             result = apply_overrides(r, overrides, pe);
+        if (result == 0 && locks)
+            result = apply_locks(r, locks);
     }
     config_destroy(&config);
     free(marked);
@@ -225,6 +252,8 @@ int settings_apply_file(struct settings *s, const char *path, const char *pe, st
         result = -1;
     if (result == 0 && changed.link_heartbeat >= changed.link_silence)
         result = error_set(err, "%s: link.heartbeat must be shorter than link.silence", path);
+    if (result == 0 && changed.link_confine && !strchr(changed.link_subnets, '/'))
+        result = error_set(err, "%s: link.confine needs link.subnets", path);
     if (result == 0)
         *s = changed;
     else
@@ -239,6 +268,12 @@ static int apply_if_present(struct settings *s, const char *path, const char *pe
     if (settings_apply_file(s, path, pe, origins, err) == 0)
         return 0;
     return err->errnum == ENOENT || err->errnum == ENOTDIR ? 0 : -1;
+}
+
+int settings_load_site(struct settings *s, struct error *err)
+{
+    settings_defaults(s);
+    return apply_if_present(s, PATH_SITE_SETTINGS, NULL, NULL, err);
 }
 
 int settings_load_traced(struct settings *s, const char *pe, struct strv *origins,

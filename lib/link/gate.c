@@ -29,6 +29,7 @@ struct stranger {
 struct gate {
     struct loop *loop;
     struct key *key;
+    struct settings settings;
     const struct gate_ops *ops;
     void *arg;
     int fd;
@@ -158,7 +159,10 @@ static void on_caller(void *arg, unsigned events)
             }
             return;
         }
-        greet(g, fd, &from);
+        if (net_may_call(&g->settings, &from))
+            greet(g, fd, &from);
+        else
+            close(fd);
     }
 }
 
@@ -167,11 +171,11 @@ static void resume(void *arg)
     watch_set(((struct gate *)arg)->watch, WATCH_READ);
 }
 
-struct gate *gate_open(struct loop *loop, struct key *key, struct port_range ports, bool loopback,
+struct gate *gate_open(struct loop *loop, struct key *key, const struct settings *s, bool loopback,
                        const struct gate_ops *ops, void *arg, struct error *err)
 {
     unsigned port;
-    int fd = net_listen(ports, loopback, &port, err);
+    int fd = net_listen(s, loopback, &port, err);
 
     if (fd < 0)
         return NULL;
@@ -180,6 +184,7 @@ struct gate *gate_open(struct loop *loop, struct key *key, struct port_range por
 
     struct gate *g = xcalloc(1, sizeof *g);
     *g = (struct gate){.loop = loop, .key = key, .ops = ops, .arg = arg, .fd = fd, .port = port};
+    g->settings = *s;
     TAILQ_INIT(&g->strangers);
     g->watch = watch_new(loop, fd, on_caller, g);
     g->pause = timer_new(loop, resume, g);
@@ -204,6 +209,15 @@ void gate_close(struct gate *g)
 unsigned gate_port(const struct gate *g)
 {
     return g->port;
+}
+
+void gate_format_addresses(const struct gate *g, struct buf *out)
+{
+    struct endpoints own = {.count = 1};
+
+    if (!net_bound_address(g->fd, &own.at[0]))
+        net_own_endpoints(&own, g->port, g->settings.link_subnets);
+    net_endpoints_format(&own, out);
 }
 
 void gate_recheck(struct gate *g)

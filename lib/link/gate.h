@@ -15,14 +15,17 @@ struct gate_ops {
     void (*admit)(void *arg, struct conn *c, const qt_hello *hello);
 };
 
-/* KEY must outlive the gate. */
-struct gate *gate_open(struct loop *loop, struct key *key, struct port_range ports, bool loopback,
+/* KEY must outlive the gate. S and LOOPBACK are as for net_listen(). */
+struct gate *gate_open(struct loop *loop, struct key *key, const struct settings *s, bool loopback,
                        const struct gate_ops *ops, void *arg, struct error *err);
 
 /* Accepts NULL. Not from inside a callback. */
 void gate_close(struct gate *g);
 
 unsigned gate_port(const struct gate *g);
+
+/* Appends where it can be called, as net_endpoints_format() does. */
+void gate_format_addresses(const struct gate *g, struct buf *out);
 
 /* The owner has learnt a key. A new agent often calls before its key has come by the first hop. */
 void gate_recheck(struct gate *g);

@@ -158,36 +158,63 @@ void net_endpoints_drop_shared(struct endpoints *list, const struct endpoints *o
         *list = rest;
 }
 
-static void add_own(struct endpoints *list, const struct ifaddrs *all, unsigned port,
-                    const struct endpoint *subnet, unsigned bits)
+/* Takes the next subnet from the list at *REST, which it writes into. */
+static bool next_subnet(char **rest, struct endpoint *subnet, unsigned *bits)
 {
-    for (const struct ifaddrs *i = all; i; i = i->ifa_next) {
-        struct endpoint e;
+    for (char *word; (word = strsep(rest, " ,"));) {
+        uint64_t number = 128;
 
-        if (from_sockaddr(&e, i->ifa_addr) && (i->ifa_flags & IFF_UP) && !net_is_loopback(&e) &&
-            (is_v4(&e) || !IN6_IS_ADDR_LINKLOCAL(&e.v6.sin6_addr)) && same_prefix(&e, subnet, bits))
-            add(list, &e, port);
+        if (parse_address(subnet, strsep(&word, "/")) && (!word || text_uint(word, 128, &number))) {
+            *bits = (unsigned)number;
+            return true;
+        }
     }
+    return false;
+}
+
+/* This host's addresses in SUBNETS, in their order. */
+static void list_own(struct endpoints *list, unsigned port, const char *subnets)
+{
+    char *copy = xstrdup(subnets);
+    struct ifaddrs *all = NULL;
+    struct endpoint subnet;
+    struct endpoint e;
+    unsigned bits;
+
+    list->count = 0;
+    getifaddrs(&all);
+    for (char *rest = copy; next_subnet(&rest, &subnet, &bits);)
+        for (const struct ifaddrs *i = all; i; i = i->ifa_next)
+            if (from_sockaddr(&e, i->ifa_addr) && (i->ifa_flags & IFF_UP) && !net_is_loopback(&e) &&
+                (is_v4(&e) || !IN6_IS_ADDR_LINKLOCAL(&e.v6.sin6_addr)) &&
+                same_prefix(&e, &subnet, bits))
+                add(list, &e, port);
+    freeifaddrs(all);
+    free(copy);
 }
 
 void net_own_endpoints(struct endpoints *list, unsigned port, const char *subnets)
 {
     char *wanted = xasprintf("%s 0.0.0.0/0 ::/0", subnets);
-    struct ifaddrs *all = NULL;
     struct endpoint e;
 
-    list->count = 0;
-    getifaddrs(&all);
-    for (char *rest = wanted, *word; (word = strsep(&rest, " ,"));) {
-        uint64_t bits = 128;
-
-        if (parse_address(&e, strsep(&word, "/")) && (!word || text_uint(word, 128, &bits)))
-            add_own(list, all, port, &e, (unsigned)bits);
-    }
+    list_own(list, port, wanted);
     if (!list->count && parse_address(&e, "127.0.0.1"))
         add(list, &e, port);
-    freeifaddrs(all);
     free(wanted);
+}
+
+bool net_may_call(const struct settings *s, const struct endpoint *peer)
+{
+    char copy[sizeof s->link_subnets];
+    bool may = !s->link_confine || net_is_loopback(peer);
+    struct endpoint subnet;
+    unsigned bits;
+
+    memcpy(copy, s->link_subnets, sizeof copy);
+    for (char *rest = copy; !may && next_subnet(&rest, &subnet, &bits);)
+        may = same_prefix(peer, &subnet, bits);
+    return may;
 }
 
 /* The resolver would read a host named "28" as the address 0.0.0.28, so look through the host
@@ -259,18 +286,30 @@ static int listen_at(struct endpoint *e, unsigned port)
     return -1;
 }
 
-int net_listen(struct port_range range, bool loopback, unsigned *port, struct error *err)
+int net_listen(const struct settings *s, bool loopback, unsigned *port, struct error *err)
 {
+    struct port_range range = s->link_ports;
     unsigned count = range.high - range.low + 1;
     unsigned first = (unsigned)getpid() % count; /* so that jobs do not all try the same ports */
+    bool confined = s->link_confine && !loopback;
     struct endpoint e;
 
     parse_address(&e, loopback ? "127.0.0.1" : "::");
+    if (confined) {
+        struct endpoints own;
+
+        list_own(&own, 0, s->link_subnets);
+        if (!own.count)
+            return error_set(err, "listen: link.confine is set, and this host has no address in %s",
+                             s->link_subnets);
+        e = own.at[0];
+    }
     for (unsigned i = 0; i < count; i++) {
         unsigned wanted = range.low + (first + i) % count;
         int fd = listen_at(&e, wanted);
 
-        if (fd < 0 && errno != EADDRINUSE && !is_v4(&e) && parse_address(&e, "0.0.0.0"))
+        if (fd < 0 && errno != EADDRINUSE && !confined && !is_v4(&e) &&
+            parse_address(&e, "0.0.0.0"))
             fd = listen_at(&e, wanted);
         if (fd >= 0) {
             net_local_endpoint(fd, &e);
@@ -283,6 +322,18 @@ int net_listen(struct port_range range, bool loopback, unsigned *port, struct er
     if (range.low)
         return error_sys(err, errno, "listen on a port of link.ports %u-%u", range.low, range.high);
     return error_sys(err, errno, "listen");
+}
+
+bool net_bound_address(int listener, struct endpoint *e)
+{
+    static const unsigned char any[16];
+    struct endpoint bound;
+
+    if (!net_local_endpoint(listener, &bound) ||
+        !memcmp(address_bytes(&bound), any, is_v4(&bound) ? 4 : 16))
+        return false;
+    *e = bound;
+    return true;
 }
 
 int net_connect(const struct endpoint *to, struct error *err)

@@ -53,8 +53,15 @@ void net_endpoints_drop_shared(struct endpoints *list, const struct endpoints *o
 /* Asks the resolver, so it can block for a long time: not for the event loop. */
 int net_resolve(struct endpoints *list, const char *host, unsigned port, struct error *err);
 
-/* Listens on a port of RANGE, on loopback or on every address, and returns the socket. */
-int net_listen(struct port_range range, bool loopback, unsigned *port, struct error *err);
+/* Listens on a port of link.ports, and returns the socket. Unless on LOOPBACK, it is on every
+ * address, or with link.confine on this host's first in link.subnets. */
+int net_listen(const struct settings *s, bool loopback, unsigned *port, struct error *err);
+
+/* Sets E, and returns true, if LISTENER is on one address only. */
+bool net_bound_address(int listener, struct endpoint *e);
+
+/* Whether link.confine lets a listener serve PEER. */
+bool net_may_call(const struct settings *s, const struct endpoint *peer);
 
 /* Begins to connect. Once the socket is writable, net_connect_error() is 0 or an errno. */
 int net_connect(const struct endpoint *to, struct error *err);

@@ -132,19 +132,13 @@ const char *door_addresses(struct door *d, struct error *err)
     static const struct gate_ops ops = {knows, admit};
     struct node *n = d->node;
     bool loopback = n->job.scheduler == SCHEDULER_LOCAL;
-    struct endpoints own;
 
     if (d->gate)
         return buf_str(&d->addresses);
-    d->gate = gate_open(n->loop, n->key, n->settings.link_ports, loopback, &ops, d, err);
+    d->gate = gate_open(n->loop, n->key, &n->settings, loopback, &ops, d, err);
     if (!d->gate)
         return NULL;
-    if (loopback) {
-        buf_printf(&d->addresses, "%u,127.0.0.1", gate_port(d->gate));
-    } else {
-        net_own_endpoints(&own, gate_port(d->gate), n->settings.link_subnets);
-        net_endpoints_format(&own, &d->addresses);
-    }
+    gate_format_addresses(d->gate, &d->addresses);
     return buf_str(&d->addresses);
 }
 

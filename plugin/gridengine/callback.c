@@ -37,6 +37,7 @@ struct dismissal {
 struct callback {
     LIST_ENTRY(callback) entry;
     struct loop *loop;
+    struct settings settings;
     struct reach_target target;
     void (*called)(void *arg, const struct commlib_call *call); /* NULL: released */
     void *arg;
@@ -174,6 +175,11 @@ static void on_connection(void *arg, unsigned events)
         timer_in(c->resume, ACCEPT_AGAIN_MS);
         return;
     }
+    /* The target itself is heard from any network, or Grid Engine would kill the job. */
+    if (!net_may_call(&c->settings, &peer) && !net_same_address(&peer, &c->target.address)) {
+        close(fd);
+        return;
+    }
 
     struct caller *caller = &c->callers[c->next_caller++ % CALLERS_MAX];
     drop_caller(caller);
@@ -201,16 +207,17 @@ static void destroy(void *arg)
     free(c);
 }
 
-static struct callback *create(struct loop *loop, struct port_range range, struct error *err)
+static struct callback *create(struct loop *loop, const struct settings *settings,
+                               struct error *err)
 {
     unsigned port;
-    int fd = net_listen(range, false, &port, err);
+    int fd = net_listen(settings, false, &port, err);
 
     if (fd < 0)
         return NULL;
 
     struct callback *c = xcalloc(1, sizeof *c);
-    *c = (struct callback){.loop = loop, .fd = fd, .port = port};
+    *c = (struct callback){.loop = loop, .settings = *settings, .fd = fd, .port = port};
     c->watch = watch_new(loop, fd, on_connection, c);
     c->resume = timer_new(loop, resume_accepting, c);
     c->linger = timer_new(loop, destroy, c);
@@ -226,7 +233,7 @@ static struct callback *create(struct loop *loop, struct port_range range, struc
 }
 
 struct callback *callback_open(struct loop *loop, const struct reach_target *target,
-                               struct port_range range,
+                               const struct settings *settings,
                                void (*called)(void *arg, const struct commlib_call *call),
                                void *arg, struct error *err)
 {
@@ -235,7 +242,7 @@ struct callback *callback_open(struct loop *loop, const struct reach_target *tar
     LIST_FOREACH (c, &ports, entry)
         if (!c->called && strcmp(c->target.host, target->host) == 0)
             break;
-    if (!c && !(c = create(loop, range, err)))
+    if (!c && !(c = create(loop, settings, err)))
         return NULL;
     c->target = *target;
     c->called = called;
@@ -247,6 +254,12 @@ struct callback *callback_open(struct loop *loop, const struct reach_target *tar
 unsigned callback_port(const struct callback *c)
 {
     return c->port;
+}
+
+struct net_text callback_address(const struct callback *c, struct endpoint towards_execd)
+{
+    net_bound_address(c->fd, &towards_execd);
+    return net_address_text(&towards_execd);
 }
 
 void callback_release(struct callback *c, bool may_call)

@@ -11,16 +11,19 @@
 
 struct callback;
 
-/* Opens a port of RANGE for TARGET, whose address is known, or takes over the one left by an
- * earlier attempt. CALLED gets each call that is READY, FAILED or BUILTIN, and may release the
+/* Opens a port, as SETTINGS say, for TARGET, whose address is known, or takes over the one left by
+ * an earlier attempt. CALLED gets each call that is READY, FAILED or BUILTIN, and may release the
  * port. It must connect to or dismiss one that is READY. Returns NULL with ERR if no port can be
  * opened. */
 struct callback *callback_open(struct loop *loop, const struct reach_target *target,
-                               struct port_range range,
+                               const struct settings *settings,
                                void (*called)(void *arg, const struct commlib_call *call),
                                void *arg, struct error *err);
 
 unsigned callback_port(const struct callback *c);
+
+/* The address to call: the one that it is confined to, or else our end of the way to execd. */
+struct net_text callback_address(const struct callback *c, struct endpoint towards_execd);
 
 /* Ends the task of the shepherd that waits on PORT without running it. Goes on by itself. */
 void callback_dismiss(struct callback *c, unsigned port);

@@ -189,7 +189,7 @@ static void report_no_call(struct direct *d)
 
     report_init(&r, CAUSE_CALLBACK_BLOCKED, d->request->host,
                 "execd accepted task %s, but its shepherd has not reached %s:%u", d->task,
-                net_address_text(&d->own).s, callback_port(d->callback));
+                callback_address(d->callback, d->own).s, callback_port(d->callback));
     describe(d, &r, "shepherd's call back");
     REPORT_SET(r.likely,
                "a firewall drops connections to %s, or the shepherd hangs; Grid Engine "
@@ -284,7 +284,8 @@ static void on_execd_failed(void *arg, const struct report *r, bool may_pass)
 /* The job's id is "42" or "42.7". */
 static void submit(struct direct *d)
 {
-    char *callback = xasprintf("%s:%u", net_address_text(&d->own).s, callback_port(d->callback));
+    char *callback =
+        xasprintf("%s:%u", callback_address(d->callback, d->own).s, callback_port(d->callback));
     char *rest;
     struct commlib_task task = {.job = (uint32_t)strtoul(d->request->job->id, &rest, 10),
                                 .time = (uint32_t)time(NULL),
@@ -306,8 +307,8 @@ static void on_ready(void *arg)
     struct report r;
 
     net_local_endpoint(execd_fd(d->execd), &d->own);
-    d->callback = callback_open(d->request->loop, execd_target(d->execd),
-                                d->request->settings->link_ports, on_call, d, &err);
+    d->callback = callback_open(d->request->loop, execd_target(d->execd), d->request->settings,
+                                on_call, d, &err);
     if (d->callback) {
         submit(d);
         return;

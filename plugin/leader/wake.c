@@ -44,11 +44,13 @@ static void tell_agents(struct wake *w)
 {
     static const struct gate_ops ops = {knows, admit};
     const struct endpoint *own = &w->node.ancestors[0].at.at[0];
-    struct port_range port = {net_port(own), net_port(own)};
+    struct settings *settings = &w->node.settings;
     struct error err;
-    struct gate *gate =
-        gate_open(w->node.loop, w->node.key, port, net_is_loopback(own), &ops, w, &err);
 
+    settings->link_ports = (struct port_range){net_port(own), net_port(own)};
+
+    struct gate *gate =
+        gate_open(w->node.loop, w->node.key, settings, net_is_loopback(own), &ops, w, &err);
     if (!gate)
         return;
     w->end_at = loop_now(w->node.loop) + WAKE_MOST_MS;

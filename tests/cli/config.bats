@@ -33,6 +33,25 @@ values() {
     assert_matches "$output" 'link.fanout = 6 '
 }
 
+@test "a locked key keeps its value, and the line that is ignored is named" {
+    mkdir -p .config/qtether
+    printf '%s\n' 'locked = [ "link.ports", "link.fanout" ];' 'link = { ports = "4000-4009"; };' \
+        >.config/qtether/qtether.conf
+    printf '%s\n' 'link = { ports = "any"; timeout = "9s"; }; locked = [];' \
+        'overrides = ({ pe = "*"; link = { fanout = 6; }; });' >job.conf
+    QTETHER_CONFIG=job.conf run -0 qtether config --pe mpi
+    assert_matches "$output" 'link.ports = "4000-4009" +# [^ ]*/qtether.conf:2, locked; job.conf:1 is ignored'
+    assert_matches "$output" 'link.fanout = 32 +# default, locked; job.conf:2 is ignored'
+    assert_matches "$output" 'link.timeout = "9s" +# job.conf:1'$'\n'
+
+    for mistake in 'locked = [ "link.port" ];|the nearest is link.ports' 'locked = "link.ports";|expected locked' \
+        'locked = [ 1 ];|expected locked' 'link = { confine = true; };|needs link.subnets'; do
+        echo "${mistake%|*}" >job.conf
+        QTETHER_CONFIG=job.conf run -125 qtether config
+        assert_contains "$output" "${mistake#*|}"
+    done
+}
+
 @test "a mistake gives the file, the line and the nearest key" {
     printf '\nlaunch = { timout = "9s"; };\n' >bad.conf
     QTETHER_CONFIG=bad.conf run -125 qtether config

@@ -73,6 +73,31 @@ settings() {
     assert_equal "$job_out" $'10.77.0.1\n10.78.0.1'
 }
 
+@test "a site confines every listener to its subnet and ports, whatever the user sets" {
+    lab_on n1 ip link show eth1 || gelab network n1 n3
+    printf '%s\n' 'link = { ports = "40000-40099"; subnets = "10.78.0.0/24"; confine = true; };' \
+        'locked = [ "link.ports", "link.subnets", "link.confine" ];' >"$LAB_DIR/site.conf"
+    lab_on n1 mount --bind "$LAB_DIR/site.conf" "$QTETHER_PREFIX/etc/qtether.conf"
+    cat >"$LAB_DIR/call.py" <<'END'
+import socket, sys
+host, port = sys.argv[2].split(":")
+with socket.create_connection((host, int(port)), 60, (sys.argv[1], 0)) as call:
+    try:
+        call.sendall(b"\x16")
+        sys.exit(len(call.recv(1)))
+    except ConnectionError:
+        pass
+END
+    run_script 'qrsh -inherit n3 true
+        open=$(ss -Hltnp | awk "/\"qtether-/ { print \$4 }")
+        sed "s/400[0-9][0-9]$/PORT/" <<<"$open" | sort -u
+        for place in $open; do timeout 8 python3 '"$LAB_DIR"'/call.py 10.77.0.1 $place; done' \
+        -pe rr 2 -q all.q@n1,all.q@n3 -masterq all.q@n1 \
+        -v "$(settings 'link = { ports = "any"; subnets = "0.0.0.0/0"; confine = false; };')"
+    lab_on n1 umount "$QTETHER_PREFIX/etc/qtether.conf"
+    assert_equal "$job_out" 10.78.0.1:PORT
+}
+
 @test "control_slaves FALSE is named, without retries" {
     ge_job -pe loose 8 < <(script 'qtether wrap qrsh -inherit $slave true')
     assert_equal "$job_status" 255

@@ -60,7 +60,7 @@ static void begin(void)
     gate_key = key_generate(&err);
     caller_key = key_generate(&err);
     stranger_key = key_generate(&err);
-    gate = gate_open(loop, gate_key, (struct port_range){0}, true, &ops, NULL, &err);
+    gate = gate_open(loop, gate_key, &(struct settings){0}, true, &ops, NULL, &err);
     ck_assert_msg(gate, "%s", err.text);
     snprintf(text, sizeof text, "%u,127.0.0.1", gate_port(gate));
     ck_assert(net_endpoints_parse(&gate_at, text));

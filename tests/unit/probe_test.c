@@ -75,7 +75,7 @@ static struct probe_request listen_on_loopback(enum probe_depth depth)
     unsigned port;
 
     loop = loop_new();
-    listener = net_listen((struct port_range){0}, true, &port, &err);
+    listener = net_listen(&(struct settings){0}, true, &port, &err);
     ck_assert_int_ge(listener, 0);
     ck_assert_int_eq(net_resolve(&own, "127.0.0.1", port, &err), 0);
     reach_target_init(&request.target, "me", "n7", "execd", port);
