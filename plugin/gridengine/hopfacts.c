@@ -16,6 +16,7 @@ enum {
     EARLY_MAX = 33,       /* the master, and the leader's children at the default fan-out */
     FRESH_MS = 250,       /* for an early answer, since rsh_daemon can change */
     SETTLES_MAX_S = 3600, /* a later time is not believed */
+    CONFIG_MAX = 16 << 20
 };
 
 /* First lines of qconf -help. */
@@ -51,6 +52,20 @@ static bool has_no_security_mode(void)
 
     free(mode);
     return plain;
+}
+
+static bool job_has_terminal(void)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+    char *path = xasprintf("%s/config", spool ? spool : "/nonexistent");
+    struct buf text = {0};
+    struct error err;
+    bool has =
+        io_read_file(path, CONFIG_MAX, &text, &err) == 0 && strstr(buf_str(&text), "\npty=1\n");
+
+    buf_free(&text);
+    free(path);
+    return has;
 }
 
 static void find_owner(struct hopfacts *facts)
@@ -153,6 +168,7 @@ static void find_out(void *arg)
     struct hopfacts common = {.plain = has_no_security_mode(), .execd_port = execd_port()};
     struct question q;
 
+    common.terminal = job_has_terminal();
     find_owner(&common);
     ask_qconf(b, &q);
 

@@ -18,6 +18,7 @@ struct hopfacts {
     char rsh_command[1024]; /* what qrsh must run in place of the job's own; else empty */
     unsigned settles_s;     /* for this much longer, the execd may have the former rsh_daemon */
     bool no_tasks;          /* the job's parallel environment has control_slaves FALSE */
+    bool terminal;          /* the job has "-pty y", so "builtin" gives each of its tasks one */
 };
 
 /* The execd to which REQUEST goes. */

@@ -15,7 +15,10 @@ void *qrsh_start(const struct start_request *request, const struct hopfacts *fac
     }
     strv_addf(&prefix, "%s/qrsh", directory ? directory : "/usr/bin");
     strv_add(&prefix, "-inherit");
-    if (facts->daemon != TRANSPORT_BUILTIN) /* there, the holder ends qrsh's input */
+
+    /* With "builtin" the holder ends qrsh's input. That would hang up a terminal, and the task's
+     * death by SIGHUP would kill the job. */
+    if (facts->daemon != TRANSPORT_BUILTIN || facts->terminal)
         strv_add(&prefix, "-nostdin");
     strv_add_all(&prefix, (char *[]){"-noshell", (char *)request->host, NULL});
 

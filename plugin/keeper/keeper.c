@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -157,10 +158,22 @@ static int keep(char *program, char **argv, bool leader, struct fuse *fuse)
     return ran ? 0 : code;
 }
 
+/* In a job with "-pty y", the shepherd gives each task a terminal that nobody types on. A command
+ * that opened it as /dev/tty would be stopped, where under ssh it finds none. */
+static void give_up_terminal(void)
+{
+    int terminal = getsid(0) == getpid() ? -1 : open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    if (terminal >= 0)
+        ioctl(terminal, TIOCNOTTY);
+    io_close(&terminal);
+}
+
 static int keep_agent(int argc, char **argv)
 {
     bool fused = !strcmp(argv[argc - 1], FUSE_ARGUMENT);
 
+    give_up_terminal();
     if (fused)
         argv[argc - 1] = NULL;
     return keep(PATH_AGENT, argv + 1, false, fused ? fuse_arm() : NULL);
