@@ -29,6 +29,18 @@ static int check_programs(struct error *err)
     return 0;
 }
 
+/* An install that only brings the pair up to date must go on to its other changes. */
+static int check_release(struct site *site, bool installed, struct error *err)
+{
+    if (gecell_shields_rsh_daemon(change_deadline(), err) == 0)
+        return 0;
+    if (!installed && !site->options->force)
+        return error_prefix(err, "--rsh is refused without --force");
+    strv_addf(&site->notes, "%s. 'qtether uninstall gridengine --rsh' takes the pair out.",
+              err->text);
+    return 0;
+}
+
 /* Notes the hosts that override the pair if TELL, and finds the longest load_report_time. */
 static int survey_hosts(struct site *site, bool tell, double *longest, struct error *err)
 {
@@ -117,6 +129,7 @@ int site_install_rsh(struct site *site, struct error *err)
     if (!site->options->rsh && !installed)
         return 0;
     if ((site->options->rsh && check_programs(err) < 0) ||
+        check_release(site, installed, err) < 0 ||
         survey_hosts(site, site->options->rsh, &report_seconds, err) < 0 ||
         (!installed && count_jobs_at_risk(site, &jobs, err) < 0))
         return -1;
@@ -130,8 +143,9 @@ int site_install_rsh(struct site *site, struct error *err)
     if (installed)
         return 0;
     announce_switch(site, report_seconds);
-    strv_add(&site->notes, "without ssh, 'qrsh COMMAND' has no X11 forwarding and no PAM session. "
-                           "qlogin, and qrsh with no command, stay as they are.");
+    strv_add(&site->notes, "without ssh, 'qrsh COMMAND' has no X11 forwarding. Where sshd ran "
+                           "it, its account checks and PAM session are kept. qlogin, and qrsh with "
+                           "no command, stay as they are.");
     strv_add(&site->notes,
              "every submit and execution host needs qtether, and munged with the same "
              "key. Only this host was checked; 'qtether doctor' tests the rest.");

@@ -26,6 +26,7 @@ static const char *const names[CAUSE_COUNT] = {
     [CAUSE_CWD_MISSING] = "cwd-missing",
     [CAUSE_OUT_OF_MEMORY] = "out-of-memory",
     [CAUSE_LIMIT_REACHED] = "limit-reached",
+    [CAUSE_ACCOUNT_DENIED] = "account-denied",
 };
 
 const char *cause_name(enum cause cause)

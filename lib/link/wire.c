@@ -11,9 +11,6 @@ enum {
     HEADER = 4
 };
 
-/* Through void (*)(void), the one function type that converts without a warning. */
-#define CODEC(function) ((xdrproc_t)(void (*)(void))(function))
-
 /* A decoder's x_public is the start of its record. */
 bool_t xdr_qt_data(XDR *xdr, qt_data *data)
 {
@@ -34,7 +31,7 @@ static void store_length(char *at, size_t len)
     memcpy(at, &(uint32_t){htonl((uint32_t)len)}, HEADER);
 }
 
-static bool put(struct buf *out, xdrproc_t codec, const void *record, size_t max)
+bool wire_put(struct buf *out, xdrproc_t codec, const void *record, size_t max)
 {
     size_t len = xdr_sizeof(codec, (void *)record);
     XDR xdr;
@@ -69,7 +66,7 @@ static bool decode(char *bytes, size_t len, xdrproc_t codec, void *record)
     return codec(&xdr, record) && xdr_getpos(&xdr) == len;
 }
 
-static enum wire_result take(struct buf *in, xdrproc_t codec, void *record, size_t size, size_t max)
+enum wire_result wire_take(struct buf *in, xdrproc_t codec, void *record, size_t size, size_t max)
 {
     if (in->len < HEADER)
         return WIRE_MORE;
@@ -90,12 +87,12 @@ static enum wire_result take(struct buf *in, xdrproc_t codec, void *record, size
 
 bool wire_put_frame(struct buf *out, const qt_frame *frame)
 {
-    return put(out, CODEC(xdr_qt_frame), frame, QT_FRAME_MAX);
+    return wire_put(out, WIRE_CODEC(xdr_qt_frame), frame, QT_FRAME_MAX);
 }
 
 bool wire_put_msg(struct buf *out, const qt_msg *msg)
 {
-    return put(out, CODEC(xdr_qt_msg), msg, QT_MSG_MAX);
+    return wire_put(out, WIRE_CODEC(xdr_qt_msg), msg, QT_MSG_MAX);
 }
 
 /* RECORD ends in an empty qt_data. It is encoded so, and then its two lengths are raised. */
@@ -104,7 +101,7 @@ static void put_head(struct buf *out, xdrproc_t codec, const void *record, size_
     size_t start = out->len;
 
     assert(data_len <= QT_DATA_MAX);
-    put(out, codec, record, QT_FRAME_MAX);
+    wire_put(out, codec, record, QT_FRAME_MAX);
     store_length(out->data + start, out->len - start - HEADER + RNDUP(data_len));
     store_length(out->data + out->len - HEADER, data_len);
 }
@@ -114,7 +111,7 @@ void wire_put_segment_head(struct buf *out, const qt_segment *segment)
     qt_frame head = {QT_SEGMENT, {.segment = *segment}};
 
     FRAME(&head).segment.data.qt_data_len = 0;
-    put_head(out, CODEC(xdr_qt_frame), &head, segment->data.qt_data_len);
+    put_head(out, WIRE_CODEC(xdr_qt_frame), &head, segment->data.qt_data_len);
 }
 
 void wire_put_output_head(struct buf *out, const qt_msg *output)
@@ -122,7 +119,7 @@ void wire_put_output_head(struct buf *out, const qt_msg *output)
     qt_msg head = *output;
 
     BODY(&head).output.data.qt_data_len = 0;
-    put_head(out, CODEC(xdr_qt_msg), &head, BODY(output).output.data.qt_data_len);
+    put_head(out, WIRE_CODEC(xdr_qt_msg), &head, BODY(output).output.data.qt_data_len);
 }
 
 void wire_put_padding(struct buf *out, size_t data_len)
@@ -146,12 +143,12 @@ ssize_t wire_read_output(struct buf *out, const qt_msg *output, int fd, size_t m
 
 enum wire_result wire_take_frame(struct buf *in, qt_frame *frame)
 {
-    return take(in, CODEC(xdr_qt_frame), frame, sizeof *frame, QT_FRAME_MAX);
+    return wire_take(in, WIRE_CODEC(xdr_qt_frame), frame, sizeof *frame, QT_FRAME_MAX);
 }
 
 enum wire_result wire_take_msg(struct buf *in, qt_msg *msg)
 {
-    return take(in, CODEC(xdr_qt_msg), msg, sizeof *msg, QT_MSG_MAX);
+    return wire_take(in, WIRE_CODEC(xdr_qt_msg), msg, sizeof *msg, QT_MSG_MAX);
 }
 
 size_t wire_until_next_head(const struct buf *in)
@@ -169,7 +166,7 @@ size_t wire_take_stdout_head(struct buf *in, size_t least)
     if (in->len != WIRE_OUTPUT_HEAD || length_of_first(in) < least)
         return 0;
     /* This fails for want of the data, with all that comes before it filled in. */
-    decode(in->data + HEADER, in->len - HEADER, CODEC(xdr_qt_msg), &msg);
+    decode(in->data + HEADER, in->len - HEADER, WIRE_CODEC(xdr_qt_msg), &msg);
 
     size_t len = msg.body.type == QT_OUTPUT && output->stream == 1 ? output->data.qt_data_len : 0;
     wire_free_msg(&msg);
@@ -181,42 +178,42 @@ size_t wire_take_stdout_head(struct buf *in, size_t least)
 
 void wire_free_frame(qt_frame *frame)
 {
-    xdr_free(CODEC(xdr_qt_frame), frame);
+    xdr_free(WIRE_CODEC(xdr_qt_frame), frame);
 }
 
 void wire_free_msg(qt_msg *msg)
 {
-    xdr_free(CODEC(xdr_qt_msg), msg);
+    xdr_free(WIRE_CODEC(xdr_qt_msg), msg);
 }
 
 bool wire_put_parcel(struct buf *out, const qt_parcel *parcel)
 {
-    return put(out, CODEC(xdr_qt_parcel), parcel, QT_MSG_MAX);
+    return wire_put(out, WIRE_CODEC(xdr_qt_parcel), parcel, QT_MSG_MAX);
 }
 
 enum wire_result wire_take_parcel(struct buf *in, qt_parcel *parcel)
 {
-    return take(in, CODEC(xdr_qt_parcel), parcel, sizeof *parcel, QT_MSG_MAX);
+    return wire_take(in, WIRE_CODEC(xdr_qt_parcel), parcel, sizeof *parcel, QT_MSG_MAX);
 }
 
 void wire_free_parcel(qt_parcel *parcel)
 {
-    xdr_free(CODEC(xdr_qt_parcel), parcel);
+    xdr_free(WIRE_CODEC(xdr_qt_parcel), parcel);
 }
 
 bool wire_put_slip(struct buf *out, const qt_slip *slip)
 {
-    return put(out, CODEC(xdr_qt_slip), slip, QT_MSG_MAX);
+    return wire_put(out, WIRE_CODEC(xdr_qt_slip), slip, QT_MSG_MAX);
 }
 
 enum wire_result wire_take_slip(struct buf *in, qt_slip *slip)
 {
-    return take(in, CODEC(xdr_qt_slip), slip, sizeof *slip, QT_MSG_MAX);
+    return wire_take(in, WIRE_CODEC(xdr_qt_slip), slip, sizeof *slip, QT_MSG_MAX);
 }
 
 void wire_free_slip(qt_slip *slip)
 {
-    xdr_free(CODEC(xdr_qt_slip), slip);
+    xdr_free(WIRE_CODEC(xdr_qt_slip), slip);
 }
 
 qt_report wire_from_report(const struct report *r)

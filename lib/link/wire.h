@@ -22,6 +22,12 @@ bool wire_put_msg(struct buf *out, const qt_msg *msg);
 bool wire_put_parcel(struct buf *out, const qt_parcel *parcel);
 bool wire_put_slip(struct buf *out, const qt_slip *slip);
 
+/* The same two ways for a record of another .x file, of SIZE in memory and at most MAX bytes long.
+ * The cast is through void (*)(void), the one function type that converts without a warning. */
+#define WIRE_CODEC(function) ((xdrproc_t)(void (*)(void))(function))
+bool wire_put(struct buf *out, xdrproc_t codec, const void *record, size_t max);
+enum wire_result wire_take(struct buf *in, xdrproc_t codec, void *record, size_t size, size_t max);
+
 /* For a writer that moves a record's data itself. These append all that comes before the data,
  * which is within QT_DATA_MAX. The data must follow, and then wire_put_padding(). */
 void wire_put_segment_head(struct buf *out, const qt_segment *segment);

@@ -131,3 +131,20 @@ int gecell_names(const char *option, uint64_t deadline, struct strv *names, stru
     buf_free(&out);
     return result;
 }
+
+/* Son of Grid Engine passes on only the names that begin with SGE_. */
+int gecell_shields_rsh_daemon(uint64_t deadline, struct error *err)
+{
+    struct buf out = {0};
+    int result = gecell_ask((const char *[]){"qconf", "-help", NULL}, deadline, &out, err);
+    const char *release = buf_str(&out);
+
+    if (result == 0 && !text_starts_with(release, "SGE 8.1."))
+        result =
+            error_set(err,
+                      "%.*s is not known to keep a job's variables from rsh_daemon, which "
+                      "runs as root, so with any but builtin a user may be able to become root",
+                      (int)MIN(strcspn(release, "\n"), 60), release);
+    buf_free(&out);
+    return result;
+}

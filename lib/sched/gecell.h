@@ -26,3 +26,7 @@ int gecell_object(const char *option, const char *name, uint64_t deadline, struc
 
 /* Appends the names from qconf OPTION, such as "-spl" or "-sconfl". None is not a failure. */
 int gecell_names(const char *option, uint64_t deadline, struct strv *names, struct error *err);
+
+/* Fails unless this release is known to keep a job's variables from rsh_daemon, which it starts as
+ * root. Elsewhere LD_AUDIT, for one, steers any such program before its first line runs. */
+int gecell_shields_rsh_daemon(uint64_t deadline, struct error *err);

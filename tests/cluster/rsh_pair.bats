@@ -110,9 +110,11 @@ as_alice() {
     run -0 as_alice 'head -c 50000000 /dev/urandom >big; qrsh cat <big | { sleep 2; cmp - big; }'
 }
 
-@test "qrsh -pty y gives no terminal, as with ssh" {
-    run -1 as_alice 'script -qec "qrsh -pty y tty" /dev/null'
-    assert_equal "$output" $'not a tty\r'
+@test "a read error on stdin is a failure, and a stdin that nohup has closed for reading is not" {
+    run -255 as_alice 'qrsh cat </'
+    assert_contains "$output" "qtether: read the task's input: Is a directory"
+    run -0 as_alice 'qrsh "cat; echo ended" 0>/dev/null'
+    assert_equal "$output" ended
 }
 
 @test "a signal passes stalled input and output" {

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/link/wire.h"
 #include "plugin/gridengine/rsh/proof.h"
 
 enum {
@@ -50,10 +49,10 @@ static void fail(struct rsh_client *c, const struct report *r, bool may_pass)
     c->ops->failed(c->arg, r, may_pass);
 }
 
-static void send_body(struct rsh_client *c, qt_body body)
+static void send_body(struct rsh_client *c, rsh_body body)
 {
     if (c->conn && !c->finishing)
-        wire_put_msg(conn_out(c->conn), &(qt_msg){.body = body});
+        rsh_put(conn_out(c->conn), body);
 }
 
 static void on_closed(void *arg, struct conn *conn, int errnum)
@@ -71,20 +70,23 @@ static void on_closed(void *arg, struct conn *conn, int errnum)
     fail(c, &r, true);
 }
 
-static void take_message(struct rsh_client *c, const qt_msg *msg)
+static void take_message(struct rsh_client *c, const rsh_msg *msg)
 {
-    const qt_output *output = &BODY(msg).output;
-    qt_msg_type type = msg->body.type;
+    const rsh_output *output = &msg->body.rsh_body_u.output;
+    rsh_msg_type type = msg->body.type;
 
-    if (type == QT_STARTED || type == QT_CREDIT) {
+    if (type == RSH_STARTED || type == RSH_CREDIT) {
         c->started = true;
         if (c->ops->credit)
-            c->ops->credit(c->arg, type == QT_CREDIT ? BODY(msg).credit : BODY(msg).started.credit);
-    } else if (type == QT_OUTPUT && (output->stream == 1 || output->stream == 2)) {
+            c->ops->credit(c->arg, type == RSH_CREDIT ? msg->body.rsh_body_u.credit
+                                                      : msg->body.rsh_body_u.started.credit);
+    } else if (type == RSH_OUTPUT && (output->stream == 1 || output->stream == 2)) {
         c->ops->output(c->arg, output->stream, output->data.qt_data_val, output->data.qt_data_len);
-    } else if (type == QT_EXITED) {
+    } else if (type == RSH_TERMINAL && c->ops->terminal) {
+        c->ops->terminal(c->arg);
+    } else if (type == RSH_EXITED) {
         c->exited = true;
-        c->ops->exited(c->arg, (int)BODY(msg).exited.status);
+        c->ops->exited(c->arg, (int)msg->body.rsh_body_u.exited.status);
     } else {
         on_closed(c, c->conn, EPROTO);
     }
@@ -94,18 +96,18 @@ static void take_message(struct rsh_client *c, const qt_msg *msg)
 static void take_input(void *arg)
 {
     struct rsh_client *c = arg;
-    qt_msg msg;
+    rsh_msg msg;
 
     if (c->exited)
         return;
 
-    enum wire_result result = wire_take_msg(conn_in(c->conn), &msg);
+    enum wire_result result = rsh_take(conn_in(c->conn), &msg);
     if (result == WIRE_BAD) {
         on_closed(c, c->conn, EPROTO);
     } else if (result == WIRE_OK) {
         timer_soon(c->more);
         take_message(c, &msg);
-        wire_free_msg(&msg);
+        rsh_free_msg(&msg);
     }
 }
 
@@ -119,20 +121,24 @@ static void on_proved(void *arg, struct conn *conn)
 {
     static const struct conn_ops conn_ops = {.input = on_input, .closed = on_closed};
     struct rsh_client *c = arg;
-    qt_task task = {.wants_input = c->request.wants_input};
-    qt_launch launch = {.cwd = "", .tasks = {1, &task}};
+    const char *term = c->request.term;
+    rsh_launch launch = {.term = term && strlen(term) <= RSH_TERM_MAX ? (char *)term : "",
+                         .window = c->request.window,
+                         .one = 1,
+                         .wants_input = c->request.wants_input};
 
     disconnect(c);
     c->reached = true;
     c->conn = conn;
     conn_hand_over(conn, &conn_ops, c);
     reach_keep_alive(conn_fd(conn), KEEP_ALIVE_S);
-    launch.flags = (c->request.shell ? QT_LAUNCH_SHELL : 0) |
-                   (c->request.unattended ? RSH_LAUNCH_UNATTENDED : 0);
+    launch.flags = (c->request.shell ? RSH_LAUNCH_SHELL : 0) |
+                   (c->request.unattended ? RSH_LAUNCH_UNATTENDED : 0) |
+                   (c->ops->terminal ? RSH_LAUNCH_KNOWS_TERMINALS : 0);
     if (c->cancelled)
         rsh_send_signal(c, c->cancelled);
     else
-        send_body(c, (qt_body){QT_LAUNCH, {.launch = launch}});
+        send_body(c, (rsh_body){RSH_LAUNCH, {.launch = launch}});
 }
 
 /* The shepherd may still be waiting, also after a reset: our last ACK may not have reached it. */
@@ -176,6 +182,8 @@ static void explain_objection(const struct rsh_client *c, struct report *r,
         REPORT_SET(r->likely, "munged is down, or the hosts differ in MUNGE key, clock or uids");
         REPORT_SET(r->check, "munge -n on %s, and give its output to unmunge on %s", t->from,
                    t->host);
+    } else if (r->cause == CAUSE_ACCOUNT_DENIED) {
+        REPORT_SET(r->check, "for the administrator: the authentication log of %s", t->host);
     }
 }
 
@@ -288,18 +296,23 @@ struct rsh_client *rsh_start(struct loop *loop, const struct rsh_request *reques
 
 void rsh_send_input(struct rsh_client *c, const char *data, size_t len)
 {
-    send_body(c, (qt_body){QT_INPUT, {.input = {(u_int)len, (char *)data}}});
+    send_body(c, (rsh_body){RSH_INPUT, {.input = {(u_int)len, (char *)data}}});
 }
 
 void rsh_send_signal(struct rsh_client *c, int sig)
 {
-    send_body(c, (qt_body){QT_SIGNAL, {.signal = (u_int)sig}});
+    send_body(c, (rsh_body){RSH_SIGNAL, {.signal = (u_int)sig}});
     c->cancelled = sig;
+}
+
+void rsh_send_window(struct rsh_client *c, rsh_window window)
+{
+    send_body(c, (rsh_body){RSH_WINDOW, {.window = window}});
 }
 
 void rsh_close_stream(struct rsh_client *c, unsigned stream)
 {
-    send_body(c, (qt_body){QT_OUTPUT, {.output.stream = stream}});
+    send_body(c, (rsh_body){RSH_OUTPUT, {.output.stream = stream}});
 }
 
 void rsh_pause_output(struct rsh_client *c, bool paused)
@@ -311,7 +324,7 @@ void rsh_pause_output(struct rsh_client *c, bool paused)
 void rsh_finish(struct rsh_client *c, bool delivered)
 {
     if (delivered)
-        send_body(c, (qt_body){.type = QT_DONE});
+        send_body(c, (rsh_body){.type = RSH_DONE});
     c->finishing = true;
     if (c->conn)
         conn_close(c->conn, CLOSE_WAIT_MS, finished, c);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/sched/reach.h"
+#include "plugin/gridengine/rsh/message.h"
 
 enum {
     SHEPHERD_WAIT_MS = 60000 /* then it gives up, and Grid Engine kills the job */
@@ -14,6 +15,10 @@ struct rsh_request {
     bool shell, wants_input;
     bool unattended; /* the task does not need us: if we are cut off, its status stays its own */
     unsigned refusal_ms; /* for how long to try again a port that refuses or resets */
+
+    /* For a task that gets a terminal. TERM must outlive the client, and may be NULL. */
+    const char *term;
+    rsh_window window;
 };
 
 /* None is called from inside a call below. Any may free the client. */
@@ -34,6 +39,9 @@ struct rsh_ops {
 
     /* The last event otherwise. */
     void (*failed)(void *arg, const struct report *r, bool may_pass);
+
+    /* Optional, and without it no task gets one: the task has a terminal. */
+    void (*terminal)(void *arg);
 };
 
 struct rsh_client;
@@ -42,12 +50,15 @@ struct rsh_client;
 struct rsh_client *rsh_start(struct loop *loop, const struct rsh_request *request,
                              const struct rsh_ops *ops, void *arg);
 
-/* LEN is at most QT_DATA_MAX, and 0 for end of file. */
+/* LEN is at most RSH_DATA_MAX, and 0 for end of file. */
 void rsh_send_input(struct rsh_client *c, const char *data, size_t len);
 
 /* Before the daemon is reached, a signal cancels the task instead. The client still goes on until
  * it has used up the shepherd's connection, or Grid Engine would kill the job. */
 void rsh_send_signal(struct rsh_client *c, int sig);
+
+/* Only for a task that has a terminal. */
+void rsh_send_window(struct rsh_client *c, rsh_window window);
 
 /* Nobody reads STREAM any more: the task gets SIGPIPE if it writes there. */
 void rsh_close_stream(struct rsh_client *c, unsigned stream);

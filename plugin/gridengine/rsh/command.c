@@ -11,14 +11,14 @@
 
 #include "lib/base/io.h"
 #include "lib/base/text.h"
-#include "lib/link/proto.h"
 #include "plugin/gridengine/rsh/client.h"
-#include "plugin/gridengine/rsh/proof.h"
+#include "plugin/gridengine/rsh/terminal.h"
 
 #define USAGE "usage: qtether-rsh-command [-n] -p PORT HOST exec STARTER SPOOLDIR [noshell]\n"
 
 enum {
-    REFUSAL_MS = 10000
+    REFUSAL_MS = 10000,
+    BACKGROUND_POLL_MS = 200
 };
 
 struct command;
@@ -38,18 +38,44 @@ struct command {
     struct rsh_client *client;
     struct stream streams[3];
     size_t credit;
-    bool troubled, exited, failed, undelivered, finishing;
+    bool troubled, exited, failed, undelivered, finishing, terminal;
     int status;
 };
 
 static void advance(struct command *c);
 
+static bool in_background(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+    return foreground > 0 && foreground != getpgrp();
+}
+
+/* A stdin that is not open for reading, as under nohup, is an empty one. */
 static void read_input(void *arg)
 {
     struct stream *s = arg;
 
-    while (io_read_some(s->fd, &s->moving, s->room) < 0 && (errno == EAGAIN || errno == EINTR))
-        poll(&(struct pollfd){.fd = s->fd, .events = POLLIN}, 1, -1);
+    while (!s->errnum && io_read_some(s->fd, &s->moving, s->room) < 0 && errno != EBADF) {
+        int errnum = errno;
+
+        if (errnum == EAGAIN || errnum == EINTR)
+            poll(&(struct pollfd){.fd = s->fd, .events = POLLIN}, 1, -1);
+        else if (errnum == EIO && in_background())
+            poll(NULL, 0, BACKGROUND_POLL_MS);
+        else
+            s->errnum = errnum;
+    }
+}
+
+/* The task's status then stays its own only if that is a failure. */
+static void note_loss(struct command *c, int errnum, const char *what)
+{
+    struct error err;
+
+    c->undelivered = true;
+    error_sys(&err, errnum, "%s", what);
+    error_print(&err);
 }
 
 static void input_read(void *arg, bool wanted)
@@ -58,6 +84,8 @@ static void input_read(void *arg, bool wanted)
     struct command *c = s->command;
 
     (void)wanted;
+    if (s->errnum && !c->finishing)
+        note_loss(c, s->errnum, "read the task's input");
     rsh_send_input(c->client, s->moving.data, s->moving.len);
     c->credit -= s->moving.len;
     s->over = s->moving.len == 0;
@@ -77,7 +105,6 @@ static void output_written(void *arg, bool wanted)
 {
     struct stream *s = arg;
     struct command *c = s->command;
-    struct error err;
 
     (void)wanted;
     s->busy = false;
@@ -87,11 +114,8 @@ static void output_written(void *arg, bool wanted)
         buf_drop(&s->waiting, s->waiting.len);
         rsh_close_stream(c->client, (unsigned)s->fd);
     }
-    if (s->errnum && s->errnum != EPIPE) {
-        c->undelivered = true;
-        error_sys(&err, s->errnum, "write the task's output");
-        error_print(&err);
-    }
+    if (s->errnum && s->errnum != EPIPE)
+        note_loss(c, s->errnum, "write the task's output");
     advance(c);
 }
 
@@ -118,7 +142,7 @@ static void advance(struct command *c)
     rsh_pause_output(c->client, c->streams[1].waiting.len + c->streams[2].waiting.len > RSH_BUFFER);
     if (!in->busy && !in->over && c->credit) {
         in->busy = true;
-        in->room = MIN(c->credit, QT_DATA_MAX);
+        in->room = MIN(c->credit, RSH_DATA_MAX);
         loop_offload(c->loop, read_input, input_read, in);
     }
     if (!writing && c->failed) {
@@ -179,14 +203,33 @@ static void on_failed(void *arg, const struct report *r, bool may_pass)
     advance(c);
 }
 
+/* A shell on a terminal ignores SIGTERM, but not the hang-up that our leaving causes. */
 static void on_signal(void *arg, int sig)
 {
     struct command *c = arg;
 
-    if (c->exited || c->failed)
+    if (c->exited || c->failed || (c->terminal && sig != SIGINT && sig != SIGQUIT))
         loop_stop(c->loop);
     else
         rsh_send_signal(c->client, sig);
+}
+
+static void on_resize(void *arg, int sig)
+{
+    (void)sig;
+    rsh_send_window(((struct command *)arg)->client, terminal_window());
+}
+
+static void on_terminal(void *arg)
+{
+    struct command *c = arg;
+
+    c->terminal = true;
+    loop_on_hangup(c->loop, on_signal, c);
+    loop_on_signal(c->loop, SIGWINCH, on_resize, c);
+    on_resize(c, SIGWINCH);
+    if (!c->streams[STDIN_FILENO].over)
+        terminal_pass_keys();
 }
 
 /* qrsh puts quotes around the paths, for the shell that sshd would run. */
@@ -226,8 +269,8 @@ static bool parse_arguments(int argc, char **argv, struct rsh_request *request)
 
 int main(int argc, char **argv)
 {
-    static const struct rsh_ops ops = {on_output, on_credit,   on_trouble,
-                                       on_exited, on_finished, on_failed};
+    static const struct rsh_ops ops = {on_output,   on_credit, on_trouble, on_exited,
+                                       on_finished, on_failed, on_terminal};
     static const int forwarded[] = {SIGINT, SIGQUIT, SIGTERM};
     static struct command c; /* a thread may still be reading stdin into it when we exit */
     struct rsh_request request;
@@ -237,6 +280,8 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
     io_reserve_stdio();
+    request.term = getenv("TERM");
+    request.window = terminal_window();
     c.loop = loop_new();
     for (int fd = 0; fd < 3; fd++)
         c.streams[fd] = (struct stream){.command = &c, .fd = fd};

@@ -21,6 +21,7 @@ struct proof {
     struct timer *deadline;
     struct work *work;
     struct claim own;
+    struct objection denial;
     struct proof_failure failure;
 };
 
@@ -87,8 +88,8 @@ static void use_errand(struct proof *p, const struct errand *e)
     struct conn *c = p->conn;
 
     p->work = NULL;
-    if (!e->ok) {
-        object(p, &e->objection);
+    if (!e->ok || *p->denial.text) {
+        object(p, e->ok ? &p->denial : &e->objection);
         return;
     }
     if (*e->ours)
@@ -125,9 +126,10 @@ static void ask_munge(struct proof *p, const char *theirs)
 static void take_refusal(struct proof *p, char *words)
 {
     struct objection *no = &p->failure.objection;
-    bool version = cause_from_name(strsep(&words, " ")) == CAUSE_VERSION_MISMATCH;
 
-    no->cause = version ? CAUSE_VERSION_MISMATCH : CAUSE_AUTH_FAILED;
+    no->cause = cause_from_name(strsep(&words, " "));
+    if (no->cause != CAUSE_VERSION_MISMATCH && no->cause != CAUSE_ACCOUNT_DENIED)
+        no->cause = CAUSE_AUTH_FAILED;
     no->may_pass = words && strcmp(strsep(&words, " "), "again") == 0;
     REPORT_SET(no->text, "%s", words ? words : "no reason given");
     p->failure.kind = PROOF_REFUSED;
@@ -214,6 +216,13 @@ struct proof *proof_start(struct loop *loop, int fd, struct key *key, bool daemo
     /* The command waits longer, so that it hears why a slow daemon gave up. */
     timer_in(p->deadline, PROOF_DEADLINE_MS + (daemon ? 0 : REFUSAL_WAIT_MS));
     return p;
+}
+
+void proof_deny(struct proof *p, const char *why)
+{
+    p->denial.cause = CAUSE_ACCOUNT_DENIED;
+    REPORT_SET(p->denial.text, "%s", why);
+    text_make_printable(p->denial.text, strlen(p->denial.text));
 }
 
 void proof_free(struct proof *p)

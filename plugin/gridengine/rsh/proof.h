@@ -2,26 +2,14 @@
  *
  * After an anonymous TLS handshake, the command sends one line, its credential. The
  * daemon answers with one line: its own credential, or "refused CODE again|never REASON". Nothing
- * else is decoded until then. What follows is messages of proto.x:
- *
- *   command                                   daemon
- *   LAUNCH, or SIGNAL to cancel       ->
- *                                     <-      STARTED, or EXITED alone
- *   INPUT within credit, SIGNAL       <->     OUTPUT, CREDIT
- *   empty OUTPUT: its reader has left ->
- *                                     <-      EXITED
- *   DONE: all output was delivered    ->
- *
- * Output needs no credit, since the command stops reading when it has enough. */
+ * else is decoded until then. What follows is the messages of rsh.x. */
 #pragma once
 
 #include "lib/link/conn.h"
 #include "plugin/gridengine/rsh/credential.h"
 
 enum {
-    PROOF_DEADLINE_MS = 15000,
-    RSH_BUFFER = 256 * 1024,       /* that each side holds for a stream */
-    RSH_LAUNCH_UNATTENDED = 1 << 8 /* a LAUNCH flag: losing the connection is no failure */
+    PROOF_DEADLINE_MS = 15000
 };
 
 struct proof_failure {
@@ -49,6 +37,9 @@ struct proof;
 /* Owns FD. TASK is the task's spool directory. */
 struct proof *proof_start(struct loop *loop, int fd, struct key *key, bool daemon, const char *task,
                           const struct proof_ops *ops, void *arg);
+
+/* For a daemon: a command that proves its user is refused all the same, and told WHY. */
+void proof_deny(struct proof *p, const char *why);
 
 /* Accepts NULL. */
 void proof_free(struct proof *p);

@@ -10,18 +10,21 @@
 #include <string.h>
 #include <sys/wait.h>
 #include <syslog.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
 #include "lib/base/spawn.h"
-#include "lib/link/wire.h"
+#include "lib/base/text.h"
 #include "lib/sched/reach.h"
+#include "plugin/gridengine/rsh/message.h"
 #include "plugin/gridengine/rsh/proof.h"
 #include "plugin/gridengine/rsh/task.h"
 
 enum {
     KEEP_ALIVE_S = 60,
-    READ_SIZE = 65536
+    READ_SIZE = 65536,
+    HAND_OVER_MS = 20
 };
 
 struct session;
@@ -36,8 +39,11 @@ struct pipe_end {
 struct session {
     struct loop *loop;
     const char *status_file;
+    const char *owner, *denial; /* the latter is empty unless the account checks failed */
     char *spool;
     bool parallel; /* one of a job's tasks, and not the job itself */
+    bool terminal; /* the job asked for one; from the launch on, it has one */
+    struct timer *hand_over;
     struct net_text peer;
     struct conn *conn; /* NULL once it is lost */
     struct pipe_end pipes[3];
@@ -47,15 +53,15 @@ struct session {
     bool input_over, unattended, provoked, launched, reaped, told, delivered;
 };
 
-static void send_body(struct session *s, qt_body body)
+static void send_body(struct session *s, rsh_body body)
 {
     if (s->conn)
-        wire_put_msg(conn_out(s->conn), &(qt_msg){.body = body});
+        rsh_put(conn_out(s->conn), body);
 }
 
 static void send_output(struct session *s, unsigned stream, char *data, size_t len)
 {
-    send_body(s, (qt_body){QT_OUTPUT, {.output = {stream, {(u_int)len, data}}}});
+    send_body(s, (rsh_body){RSH_OUTPUT, {.output = {stream, {(u_int)len, data}}}});
 }
 
 static void close_pipe(struct pipe_end *p)
@@ -63,6 +69,14 @@ static void close_pipe(struct pipe_end *p)
     watch_free(p->watch);
     p->watch = NULL;
     io_close(&p->fd);
+}
+
+/* A terminal hangs up when both of our descriptors for it are closed. */
+static void close_output(struct session *s, unsigned stream)
+{
+    close_pipe(&s->pipes[stream]);
+    if (s->terminal && stream == STDOUT_FILENO)
+        close_pipe(&s->pipes[0]);
 }
 
 static void advance(struct session *s)
@@ -80,7 +94,8 @@ static void advance(struct session *s)
         loop_stop(s->loop);
     } else if (s->reaped && !s->told && s->pipes[1].fd < 0 && s->pipes[2].fd < 0) {
         s->told = true;
-        send_body(s, (qt_body){QT_EXITED, {.exited.status = (u_int)spawn_shell_status(s->status)}});
+        send_body(s,
+                  (rsh_body){RSH_EXITED, {.exited.status = (u_int)spawn_shell_status(s->status)}});
     }
 }
 
@@ -94,7 +109,7 @@ static void on_output(void *arg, unsigned events)
     if (n > 0)
         send_output(p->session, p->stream, data, (size_t)n);
     else if (n == 0 || (errno != EAGAIN && errno != EINTR))
-        close_pipe(p);
+        close_output(p->session, p->stream);
     advance(p->session);
 }
 
@@ -107,7 +122,7 @@ static void on_input_room(void *arg, unsigned events)
     (void)events;
     if (n > 0) {
         buf_drop(&s->input, (size_t)n);
-        send_body(s, (qt_body){QT_CREDIT, {.credit = (u_int)n}});
+        send_body(s, (rsh_body){RSH_CREDIT, {.credit = (u_int)n}});
     } else if (errno != EAGAIN && errno != EINTR) {
         close_pipe(p);
     }
@@ -133,16 +148,23 @@ static void on_reaped(void *arg, int status)
     advance(s);
 }
 
-static void launch(struct session *s, const qt_launch *request)
+static void watch_hand_over(void *arg)
 {
-    bool wants_input = request->tasks.tasks_len && request->tasks.tasks_val[0].wants_input;
+    struct session *s = arg;
+
+    if (!s->reaped && s->pipes[1].fd >= 0 && !rsh_task_took_terminal(s->pipes[1].fd, s->pid))
+        timer_in(s->hand_over, HAND_OVER_MS);
+}
+
+static void launch(struct session *s, const rsh_launch *request)
+{
     struct error err;
     int fds[3];
 
     s->launched = true;
     s->unattended = request->flags & RSH_LAUNCH_UNATTENDED;
-    s->pid = rsh_task_start(s->spool, s->status_file, request->flags & QT_LAUNCH_SHELL, wants_input,
-                            fds, &err);
+    s->terminal = s->terminal && (request->flags & RSH_LAUNCH_KNOWS_TERMINALS);
+    s->pid = rsh_task_start(s->spool, s->status_file, request, s->terminal, fds, &err);
     if (s->pid < 0) {
         char *line = xasprintf("qtether-rsh-daemon: %s\n", err.text);
 
@@ -152,13 +174,17 @@ static void launch(struct session *s, const qt_launch *request)
         return;
     }
     loop_on_exit(s->loop, s->pid, on_reaped, s);
-    for (int fd = wants_input ? 0 : 1; fd < 3; fd++) {
+    for (int fd = 0; fd < 3; fd++) {
         struct pipe_end *p = &s->pipes[fd];
 
-        p->fd = fds[fd];
-        p->watch = watch_new(s->loop, p->fd, fd ? on_output : on_input_room, p);
+        if ((p->fd = fds[fd]) >= 0)
+            p->watch = watch_new(s->loop, p->fd, fd ? on_output : on_input_room, p);
     }
-    send_body(s, (qt_body){QT_STARTED, {.started = {(u_int)s->pid, RSH_BUFFER}}});
+    if (s->terminal) {
+        timer_in(s->hand_over, HAND_OVER_MS);
+        send_body(s, (rsh_body){.type = RSH_TERMINAL});
+    }
+    send_body(s, (rsh_body){RSH_STARTED, {.started = {(u_int)s->pid, RSH_BUFFER}}});
 }
 
 /* These are the signals that qrsh_starter passes on to the task's process group. */
@@ -176,30 +202,37 @@ static bool forward_signal(struct session *s, unsigned sig)
 }
 
 /* Returns false for a message that is out of place. */
-static bool take_message(struct session *s, const qt_msg *msg)
+static bool take_message(struct session *s, const rsh_msg *msg)
 {
-    const qt_data *input = &BODY(msg).input;
-    unsigned stream = BODY(msg).output.stream;
+    const qt_data *input = &msg->body.rsh_body_u.input;
+    unsigned stream = msg->body.rsh_body_u.output.stream;
 
     switch (msg->body.type) {
-    case QT_LAUNCH:
+    case RSH_LAUNCH:
         if (s->launched)
             return false;
-        launch(s, &BODY(msg).launch);
+        launch(s, &msg->body.rsh_body_u.launch);
         return true;
-    case QT_INPUT:
+    case RSH_INPUT:
         s->input_over |= input->qt_data_len == 0;
         buf_add(&s->input, input->qt_data_val, input->qt_data_len);
-        return s->input.len <= RSH_BUFFER;
-    case QT_SIGNAL:
-        return forward_signal(s, BODY(msg).signal);
-    case QT_OUTPUT:
+        if (s->input.len > RSH_BUFFER)
+            return false;
+        if (s->terminal && !input->qt_data_len) /* the first may only end a line */
+            buf_add(&s->input, (char[]){CEOF, CEOF}, 2);
+        return true;
+    case RSH_WINDOW:
+        rsh_task_resize(s->pipes[1].fd, msg->body.rsh_body_u.window);
+        return s->terminal;
+    case RSH_SIGNAL:
+        return forward_signal(s, msg->body.rsh_body_u.signal);
+    case RSH_OUTPUT:
         if (stream != 1 && stream != 2)
             return false;
         s->provoked = true;
-        close_pipe(&s->pipes[stream]);
+        close_output(s, stream);
         return true;
-    case QT_DONE:
+    case RSH_DONE:
         s->delivered = s->told;
         return s->told;
     default:
@@ -217,8 +250,8 @@ static void on_closed(void *arg, struct conn *c, int errnum)
     s->conn = NULL;
     s->input_over = true;
     if (!s->parallel) {
-        close_pipe(&s->pipes[1]);
-        close_pipe(&s->pipes[2]);
+        close_output(s, STDOUT_FILENO);
+        close_output(s, STDERR_FILENO);
     }
     advance(s);
 }
@@ -226,12 +259,12 @@ static void on_closed(void *arg, struct conn *c, int errnum)
 static void on_input(void *arg, struct conn *c)
 {
     enum wire_result result;
-    qt_msg msg;
+    rsh_msg msg;
     bool ok = true;
 
-    while (ok && (result = wire_take_msg(conn_in(c), &msg)) == WIRE_OK) {
+    while (ok && (result = rsh_take(conn_in(c), &msg)) == WIRE_OK) {
         ok = take_message(arg, &msg);
-        wire_free_msg(&msg);
+        rsh_free_msg(&msg);
     }
     if (!ok || result == WIRE_BAD)
         on_closed(arg, c, EPROTO);
@@ -245,12 +278,23 @@ static void on_drained(void *arg, struct conn *c)
     advance(arg);
 }
 
+static void tell_syslog(const struct session *s, int level, const char *verdict, const char *why)
+{
+    char *line = xasprintf("%s %s from %s for %s%s%s", verdict, s->owner, s->peer.s, s->spool,
+                           *why ? ": " : "", why);
+
+    text_make_printable(line, strlen(line));
+    syslog(LOG_AUTH | level, "%s", line);
+    free(line);
+}
+
 static void on_proved(void *arg, struct conn *c)
 {
     static const struct conn_ops ops = {
         .input = on_input, .drained = on_drained, .closed = on_closed};
     struct session *s = arg;
 
+    tell_syslog(s, LOG_INFO, "accepted", "");
     s->conn = c;
     conn_hand_over(c, &ops, s);
 }
@@ -263,7 +307,7 @@ static void on_unproved(void *arg, const struct proof_failure *f)
                       : f->errnum == EPROTO     ? "it does not speak our TLS"
                                                 : "it left without a credential";
 
-    syslog(LOG_AUTH | LOG_WARNING, "refused %s for %s: %s", s->peer.s, s->spool, why);
+    tell_syslog(s, LOG_WARNING, "refused", why);
     loop_stop(s->loop);
 }
 
@@ -289,10 +333,17 @@ static void serve(struct session *s, int fd, struct key *key)
     static const struct proof_ops ops = {on_proved, on_unproved};
 
     s->loop = loop_new();
+    s->hand_over = timer_new(s->loop, watch_hand_over, s);
     for (unsigned i = 0; i < 3; i++)
         s->pipes[i] = (struct pipe_end){.session = s, .stream = i, .fd = -1};
 
     struct proof *proof = proof_start(s->loop, fd, key, true, s->spool, &ops, s);
+    if (*s->denial) {
+        char *why = xasprintf("%s may not run tasks on this host: %s", s->owner, s->denial);
+
+        proof_deny(proof, why);
+        free(why);
+    }
     loop_run(s->loop);
     if (s->delivered)
         rsh_task_record(s->status_file, s->status);
@@ -301,24 +352,26 @@ static void serve(struct session *s, int fd, struct key *key)
     for (int i = 0; i < 3; i++)
         close_pipe(&s->pipes[i]);
     buf_free(&s->input);
+    timer_free(s->hand_over);
     loop_free(s->loop);
 }
 
+/* qtether-rsh-session STATUS_FILE job|terminal|task OWNER DENIAL
+ * The signals that are meant for the task are already ignored. */
 int main(int argc, char **argv)
 {
-    /* Meant for the task: a hang-up, and the warnings of qsub -notify and of soft limits. */
-    static const int ignored[] = {SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU};
     struct session s = {0};
     struct error err;
 
-    if (argc != 3) {
+    if (argc != 5) {
         fputs("qtether-rsh-session: only qtether-rsh-daemon runs this\n", stderr);
         return EXIT_USAGE;
     }
-    for (size_t i = 0; i < COUNT_OF(ignored); i++)
-        signal(ignored[i], SIG_IGN);
     s.status_file = argv[1];
     s.parallel = strcmp(argv[2], "task") == 0;
+    s.terminal = strcmp(argv[2], "terminal") == 0;
+    s.owner = argv[3];
+    s.denial = argv[4];
 
     int fd = take_connection(&s);
     struct key *key = key_anonymous(&err);

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
@@ -26,8 +29,58 @@ static int make_pipes(int theirs[3], int ours[3], bool wants_input, struct error
     return 0;
 }
 
-pid_t rsh_task_start(const char *spool, const char *status_file, bool shell, bool wants_input,
-                     int fds[3], struct error *err)
+void rsh_task_resize(int terminal, rsh_window window)
+{
+    ioctl(terminal, TIOCSWINSZ,
+          &(struct winsize){.ws_row = (unsigned short)window.rows,
+                            .ws_col = (unsigned short)window.columns});
+}
+
+static int take_terminal(void *arg)
+{
+    (void)arg;
+    return ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0 ? errno : 0;
+}
+
+/* As with "builtin", it leaves line ends alone, so that redirected output is the command's own. */
+static int make_terminal(struct spawn *s, int ours[3], const rsh_launch *launch, struct error *err)
+{
+    int master = ours[1] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    struct termios modes;
+    char name[64];
+
+    if (master < 0 || unlockpt(master) < 0 || ptsname_r(master, name, sizeof name) != 0 ||
+        (launch->wants_input && (ours[0] = fcntl(master, F_DUPFD_CLOEXEC, 0)) < 0))
+        return error_sys(err, errno, "open a terminal");
+    for (int fd = 0; fd < 3; fd++)
+        if ((s->fds[fd] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+            return error_sys(err, errno, "open %s", name);
+    if (tcgetattr(s->fds[0], &modes) == 0) {
+        modes.c_oflag &= ~(tcflag_t)ONLCR;
+        tcsetattr(s->fds[0], TCSANOW, &modes);
+    }
+    rsh_task_resize(master, launch->window);
+    if (*launch->term)
+        setenv("TERM", launch->term, 1);
+    s->env = environ;
+    s->lean = false;
+    s->group = SPAWN_OWN_SESSION;
+    s->prepare = take_terminal;
+    return 0;
+}
+
+bool rsh_task_took_terminal(int terminal, pid_t starter)
+{
+    pid_t group = tcgetpgrp(terminal);
+
+    if (group <= 0 || group == starter)
+        return false;
+    killpg(group, SIGCONT);
+    return true;
+}
+
+pid_t rsh_task_start(const char *spool, const char *status_file, const rsh_launch *launch,
+                     bool terminal, int fds[3], struct error *err)
 {
     const char *root = getenv("SGE_ROOT");
     const char *arch = getenv("SGE_ARCH");
@@ -38,13 +91,14 @@ pid_t rsh_task_start(const char *spool, const char *status_file, bool shell, boo
         return error_set(err, "the shepherd did not set SGE_ROOT and SGE_ARCH");
 
     char *path = xasprintf("%s/utilbin/%s/qrsh_starter", root, arch);
-    char *argv[] = {path, (char *)spool, shell ? NULL : "noshell", NULL};
+    char *argv[] = {path, (char *)spool, launch->flags & RSH_LAUNCH_SHELL ? NULL : "noshell", NULL};
     struct spawn s = {
         .argv = argv, .env = environ, .lean = true, .fds = {-1, -1, -1}, .fd_count = 3};
 
     if (access(path, X_OK) < 0) {
         error_sys(err, errno, "run %s", path);
-    } else if (make_pipes(s.fds, fds, wants_input, err) == 0) {
+    } else if ((terminal ? make_terminal(&s, fds, launch, err)
+                         : make_pipes(s.fds, fds, launch->wants_input, err)) == 0) {
         unlink(status_file);
         pid = spawn(&s, NULL, err);
     }
