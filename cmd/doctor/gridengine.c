@@ -64,6 +64,8 @@ static void examine(struct exam *exam)
                      "qmaster answers, and has %zu execution hosts", known.count);
         choose_hosts(exam, &known);
         gridengine_check_site(exam, &site, &paired);
+        gridengine_check_pair(exam, &site.global);
+        gridengine_check_sensor(exam, &site.global);
     } else {
         /* An execution host need not be allowed to ask, and a launch does not need qmaster. */
         findings_add(exam->findings, exam->job ? LEVEL_NOTE : LEVEL_FAILURE, "scheduler", NULL,

@@ -98,3 +98,14 @@ void gridengine_try_pair(struct exam *exam, const struct strv *hosts)
         free_jobs(&b);
     }
 }
+
+void gridengine_check_pair(struct exam *exam, const struct geobject *global)
+{
+    struct error err;
+
+    if (transport_of(geobject_get(global, "rsh_daemon")) == TRANSPORT_PAIR &&
+        gecell_shields_rsh_daemon(ask_deadline(), &err) < 0)
+        json_put_text(
+            findings_add(exam->findings, LEVEL_FAILURE, "first-hop", NULL, "%s", err.text), "fix",
+            "qtether uninstall gridengine --rsh, and use builtin");
+}

@@ -174,9 +174,11 @@ static int plan_complex(struct site *site, struct error *err)
     if (!now) {
         changes_add(&site->plan, CHANGE_COMPLEX, GESITE_COMPLEX, "", NULL, line);
         site_remember(site, CHANGE_COMPLEX, GESITE_COMPLEX, "", NULL, line);
-        strv_add(&site->notes, "the sensor reads the file that sensor.file names in "
-                               "qtether.conf. Add " GESITE_COMPLEX "=3 to a queue's "
-                               "load_thresholds to keep jobs off a failing host.");
+        strv_add(&site->notes,
+                 "the sensor reads the file that sensor.file names in "
+                 "qtether.conf, which rsyslog must write as admin.md shows. Add " GESITE_COMPLEX
+                 "=3 to a queue's "
+                 "load_thresholds to keep jobs off a failing host.");
     }
     free(now);
     return 0;

@@ -1,14 +1,17 @@
 #include "plugin/gridengine/failures.h"
 
-#include <stdio.h>
 #include <string.h>
 
+#include "lib/base/cause.h"
+#include "lib/base/faillog.h"
 #include "lib/base/strv.h"
 
-/* These say something about the job, its PE or the sender, and nothing about the host. */
-static const char *const not_the_host[] = {
-    "host-not-granted", "name-unresolved", "task-refused",  "exec-failed",
-    "cwd-missing",      "out-of-memory",   "limit-reached",
+/* These say something about the job, its owner, its PE or the sender, and nothing about the host.
+ * An agent that can be reported dead was killed on a host that works. */
+static const enum cause not_the_host[] = {
+    CAUSE_HOST_NOT_GRANTED, CAUSE_NAME_UNRESOLVED, CAUSE_TASK_REFUSED,
+    CAUSE_ACCOUNT_DENIED,   CAUSE_AGENT_DIED,      CAUSE_EXEC_FAILED,
+    CAUSE_CWD_MISSING,      CAUSE_OUT_OF_MEMORY,   CAUSE_LIMIT_REACHED,
 };
 
 /* Equal, or one is the other without its domain. */
@@ -29,17 +32,17 @@ static bool blames(char *const *words, const char *host)
     if (!named || !code || !same_host(named, host))
         return false;
     for (size_t i = 0; i < COUNT_OF(not_the_host); i++)
-        if (!strcmp(code, not_the_host[i]))
+        if (cause_from_name(code) == not_the_host[i])
             return false;
     return true;
 }
 
-static size_t place_for(struct failures *f, const char *job)
+static size_t place_for(struct failures *f, uint32_t uid)
 {
     size_t oldest = 0;
 
     for (size_t i = 0; i < f->count; i++) {
-        if (!strncmp(f->v[i].job, job, FAILURES_JOB_MAX - 1))
+        if (f->v[i].uid == uid)
             return i;
         if (f->v[i].when_ms < f->v[oldest].when_ms)
             oldest = i;
@@ -49,17 +52,21 @@ static size_t place_for(struct failures *f, const char *job)
 
 void failures_note(struct failures *f, const char *line, const char *host, uint64_t now_ms)
 {
-    const char *tag = strstr(line, "qtether[");
+    uint32_t uid;
+    const char *message = faillog_message(line, &uid);
     struct strv words = {0};
 
-    if (tag)
-        strv_split(&words, tag, " ");
+    if (!message) {
+        f->count = 0;
+        f->unvouched = true;
+        f->unvouched_ms = now_ms;
+        return;
+    }
+    strv_split(&words, message, " ");
+    if (blames(words.v, host)) {
+        size_t at = place_for(f, uid);
 
-    const char *job = strv_get(words.v, "job");
-    if (job && blames(words.v, host)) {
-        size_t at = place_for(f, job);
-
-        snprintf(f->v[at].job, FAILURES_JOB_MAX, "%s", job);
+        f->v[at].uid = uid;
         f->v[at].when_ms = now_ms;
     }
     strv_free(&words);
@@ -69,7 +76,9 @@ size_t failures_recent(const struct failures *f, uint64_t window_ms, uint64_t no
 {
     size_t count = 0;
 
+    /* A line that follows one with no sender may be the forged rest of that. */
     for (size_t i = 0; i < f->count; i++)
-        count += now_ms - f->v[i].when_ms < window_ms;
-    return count;
+        count += now_ms - f->v[i].when_ms < window_ms &&
+                 !(f->unvouched && f->v[i].when_ms - f->unvouched_ms < window_ms);
+    return count > 1 ? count : 0;
 }

@@ -1,16 +1,18 @@
-/* qtether-load-sensor: tells execd how many jobs lately failed to launch on this host.
+/* qtether-load-sensor: tells execd how many users lately failed to launch on this host.
  *
  * A failure is seen by the job's leader, on another host, so it comes here by way of syslog: the
  * sensor follows the file that sensor.file names. A line counts from when it is read, which spares
- * us syslog's many forms of date. */
-#include <fcntl.h>
+ * us syslog's many forms of date.
+ *
+ * It runs as Grid Engine's admin user or as root, in whatever environment execd was started. So it
+ * reads no settings but the site's, and runs no program. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/faillog.h"
 #include "lib/base/io.h"
 #include "lib/base/settings.h"
 #include "lib/base/text.h"
@@ -41,18 +43,23 @@ static void find_place(struct follower *f, const struct stat *file)
 
 static void follow(struct follower *f, const char *path, const char *host)
 {
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct buf text = {0};
     struct stat file;
+    struct error ignored; /* doctor tells of it */
+    int fd = faillog_open(path, &file, &ignored);
+    char before = '\n';
 
-    if (fd >= 0 && fstat(fd, &file) == 0) {
+    if (fd >= 0) {
         find_place(f, &file);
-        if (lseek(fd, f->offset, SEEK_SET) >= 0 && file.st_size > f->offset)
+        if ((!f->offset || pread(fd, &before, 1, f->offset - 1) == 1) &&
+            lseek(fd, f->offset, SEEK_SET) >= 0 && file.st_size > f->offset)
             io_read_some(fd, &text, (size_t)(file.st_size - f->offset));
     }
     f->started = *path != '\0';
 
     size_t total = text.len;
+    if (before != '\n') /* the middle of a line is its sender's own text */
+        text_take_line(&text);
     for (const char *line; (line = text_take_line(&text));)
         failures_note(&f->failures, line, host, clock_ms());
     f->offset += (off_t)(total - text.len);
@@ -75,7 +82,7 @@ int main(void)
         struct settings settings;
         struct error ignored; /* the settings are usable even so */
 
-        settings_load(&settings, NULL, &ignored);
+        settings_load_site(&settings, &ignored);
         follow(&follower, settings.sensor_file, host);
         printf("begin\n%s:" GESITE_COMPLEX ":%zu\nend\n", host,
                failures_recent(&follower.failures, settings.sensor_window, clock_ms()));

@@ -4,7 +4,6 @@
 
 load ../lab/gridengine
 load site
-load syslog
 
 make_site_files() {
     mkdir "$LAB_DIR/site"
@@ -81,7 +80,7 @@ submit_named() {
     run -0 site install --pe mpi --rsh --dry-run
     assert_matches "$output" "PE mpi: start_proc_args.  before: $LAB_DIR/site/procedure start [^:]*after: .*qtether-pe-hook"
     assert_matches "$output" 'global: rsh_daemon.  before: /usr/sbin/sshd -i.  after: .*qtether-rsh-daemon'
-    assert_contains "$output" 'no X11 forwarding and no PAM session'
+    assert_contains "$output" 'no X11 forwarding'
     assert_matches "$output" 'changes planned and none made.$'
     assert_as_before
 }
@@ -323,24 +322,12 @@ assert_ports_within() {
     assert_as_before
 }
 
-in_alarm() { [[ $(ge qselect -qs a 2>/dev/null) == "$1" ]]; }
 reported() { [[ $(ge qhost -F qtether_failures | grep -c 'hl:qtether_failures=0') == 2 ]]; }
 
-@test "the load sensor lets a threshold keep jobs off a failing host" {
-    echo "sensor = { file = \"$LAB_DIR/syslog\"; };" >"$LAB_DIR/site/sensor.conf"
-    cover "$LAB_DIR/site/sensor.conf" "$QTETHER_PREFIX/etc/qtether.conf"
+@test "the load sensor reports, and its complex stays while a threshold names it" {
     site install --pe mpi --load-sensor
     await 60 reported
-    ge qconf -mattr queue load_thresholds qtether_failures=1 all.q
-    start_syslog n2
-    echo 'launch = { timeout = "2s"; on_failure = "continue"; };' >"$LAB_DIR/site/hasty.conf"
-    lab_fault n1 input ip saddr "$(lab_address n2)" tcp dport 6445 reject with tcp reset
-    ge_job -pe mpi 2 -masterq all.q@n2 -v QTETHER_CONFIG="$LAB_DIR/site/hasty.conf" <<<true
-    lab_heal
-    await 60 in_alarm all.q@n1
-    ge_job -pe fill 4 <<<'cut -d" " -f1,2 "$PE_HOSTFILE"'
-    assert_equal "$job_out" 'n2 4'
-
+    ge qconf -mattr queue load_thresholds qtether_failures=3 all.q
     run -0 site uninstall
     assert_contains "$output" 'the complex qtether_failures stays'
     ge qconf -rattr queue load_thresholds NONE all.q

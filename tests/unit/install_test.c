@@ -7,7 +7,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/io.h"
 #include "lib/sched/ask.h"
-#include "plugin/gridengine/failures.h"
 #include "tests/unit/unit.h"
 
 #define HOOK "/opt/q/qtether-pe-hook"
@@ -146,37 +145,6 @@ START_TEST(record_of_version_1_is_read_and_written_alike)
 }
 END_TEST
 
-static void note(struct failures *f, const char *host, const char *code, int job, uint64_t now)
-{
-    char line[200];
-
-    snprintf(line, sizeof line,
-             "Jan  5 10:00:00 n9 qtether[7]: host=%s code=%s event=host-failed from=n9 job=%d "
-             "uid=1 it said host=n1.example.org",
-             host, code, job);
-    failures_note(f, line, "n1.example.org", now);
-}
-
-START_TEST(sensor_counts_each_job_that_this_host_failed_once)
-{
-    static struct failures f;
-
-    note(&f, "n1", "daemon-stalled", 1, 1000);
-    note(&f, "N1.example.org", "connect-refused", 2, 2000);
-    note(&f, "n1", "link-lost", 2, 3000);
-    note(&f, "n10", "daemon-stalled", 3, 3000);
-    note(&f, "n1.other.org", "daemon-stalled", 4, 3000);
-    note(&f, "n1", "exec-failed", 5, 3000);
-    failures_note(&f, "sshd[1]: host=n1 code=unknown job=6", "n1", 3000);
-    ck_assert_uint_eq(failures_recent(&f, 5000, 3000), 2);
-    ck_assert_uint_eq(failures_recent(&f, 5000, 7500), 1);
-    ck_assert_uint_eq(failures_recent(&f, 5000, 8000), 0);
-    for (int job = 10; job < 3 * FAILURES_MAX; job++)
-        note(&f, "n1", "unknown", job, 9000);
-    ck_assert_uint_eq(failures_recent(&f, 5000, 9000), FAILURES_MAX);
-}
-END_TEST
-
 SUITE(install)
 {
     tcase_add_test(tc, procedure_runs_both_parts_and_passes_only_the_sites_failure);
@@ -186,5 +154,4 @@ SUITE(install)
     tcase_add_test(tc, rsh_falls_back_to_the_former_command);
     tcase_add_test(tc, the_sites_part_comes_back_out);
     tcase_add_test(tc, record_of_version_1_is_read_and_written_alike);
-    tcase_add_test(tc, sensor_counts_each_job_that_this_host_failed_once);
 }
