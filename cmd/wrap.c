@@ -36,14 +36,16 @@ static int make_local_job(const char *spec, struct job *job)
     return 0;
 }
 
-/* What is wrong with the node file is for the first launch to say. */
+/* What is wrong with the node file is for the first launch to say. An MPI on one host needs
+ * nothing, unless qsub -V brought another job's node file. */
 static void add_pbs_variables(struct strv *added)
 {
     const char *path = getenv("PBS_NODEFILE");
     struct error ignored;
     struct nodefile *nf = path ? nodefile_read(path, &ignored) : NULL;
 
-    mpienv_add_pbs(environ, path, nf && allocation_hosts(nodefile_hosts(nf)) > 1, added);
+    if (!nf || !nodefile_is_this_host_alone(nf) || getenv(MPIENV_OPEN_MPI_HOSTFILE))
+        mpienv_add_pbs(environ, path, nf && nodefile_has_lone_line(nf), added);
     nodefile_destroy(nf);
 }
 

@@ -1,7 +1,9 @@
 #include "pe/nodefile.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/base/io.h"
 #include "lib/base/text.h"
@@ -87,4 +89,24 @@ enum placement_rule nodefile_rule(const struct nodefile *nf)
     if (hosts < 2 || nf->node_ids[hosts - 1] != hosts - 1)
         return PLACE_FILL_UP;
     return allocation_slots(nf->hosts, 0) > 1 ? PLACE_ROUND_ROBIN : PLACE_FILL_UP;
+}
+
+bool nodefile_has_lone_line(const struct nodefile *nf)
+{
+    const struct allocation *hosts = nodefile_hosts(nf);
+    bool found = false;
+
+    for (unsigned i = 0; i < allocation_hosts(hosts); i++)
+        found |= allocation_slots(hosts, i) == 1;
+    return found && allocation_hosts(hosts) > 1;
+}
+
+bool nodefile_is_this_host_alone(const struct nodefile *nf)
+{
+    const struct allocation *hosts = nodefile_hosts(nf);
+    char name[HOST_NAME_MAX + 1] = "";
+    struct error ignored;
+
+    gethostname(name, sizeof name - 1);
+    return allocation_hosts(hosts) == 1 && allocation_find(hosts, name, &ignored) == 0;
 }

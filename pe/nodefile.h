@@ -2,6 +2,8 @@
  * mpiprocs=0 the job script's host is absent, or the file is empty. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "pe/allocation.h"
 #include "pe/placement.h"
 
@@ -22,3 +24,9 @@ unsigned nodefile_node_id(const struct nodefile *nf, unsigned host);
 
 /* The rule that comes closest to the order of the entries. */
 enum placement_rule nodefile_rule(const struct nodefile *nf);
+
+/* Whether it has several hosts, of which one or more has a single line. */
+bool nodefile_has_lone_line(const struct nodefile *nf);
+
+/* Whether its only host has this host's name. */
+bool nodefile_is_this_host_alone(const struct nodefile *nf);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cmd/doctor/pbs_hook.h"
 #include "cmd/doctor/probes.h"
 #include "lib/base/clock.h"
 #include "lib/base/paths.h"
@@ -31,32 +32,6 @@ static void check_library(struct exam *exam)
                                    "tm-library", NULL, "%s", err.text),
                       "fix", "install PBS's shared library on every execution host");
     buf_free(&path);
-}
-
-static void check_hook(struct exam *exam)
-{
-    struct buf listing = {0};
-    struct error err;
-    bool marked;
-
-    if (pbs_hook_marked(deadline(), &marked, &err) < 0) {
-        findings_add(exam->findings, LEVEL_NOTE, "hook", NULL, "was not checked: %s", err.text);
-        return;
-    }
-
-    /* Only root on the server's host gets an answer. */
-    int listed = pbs_ask((const char *[]){"qmgr", "-c", "list hook " PBS_HOOK_NAME, NULL},
-                         deadline(), &listing, &err);
-    bool gone = listed < 0 ? strstr(err.text, "hook not found") != NULL
-                           : !strstr(buf_str(&listing), "enabled = true");
-    if (marked && !gone)
-        findings_add(exam->findings, LEVEL_OK, "hook", NULL, "is installed");
-    else
-        json_put_text(findings_add(exam->findings, LEVEL_WARNING, "hook", NULL,
-                                   "is %s, so an MPI uses qtether only under 'qtether wrap'",
-                                   marked ? "disabled or deleted" : "not installed"),
-                      "fix", "as root on the server's host: qtether install pbs");
-    buf_free(&listing);
 }
 
 /* A node is listed under its vnode's name, which need not be its host's. */
@@ -151,7 +126,7 @@ static void examine(struct exam *exam)
                      "the PBS server answers, and has %zu execution hosts",
                      json_object_size(nodes));
         check_nodes(exam, nodes);
-        check_hook(exam);
+        doctor_check_pbs_hook(exam, deadline());
     } else {
         /* A launch does not need the server. */
         findings_add(exam->findings, exam->job ? LEVEL_NOTE : LEVEL_FAILURE, "scheduler", NULL,

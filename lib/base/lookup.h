@@ -17,6 +17,5 @@ int lookup_find(const char *name, const char *search_path, char path[PATH_MAX]);
  * caller to free, or NULL with errno. It may block. */
 char *lookup_program(const char *name, const char *search_path);
 
-/* Whether a program NAME is in the directory that PATH really is in, past any links. It may block.
- */
+/* Whether a program NAME is in the same directory as PATH, past any links. It may block. */
 bool lookup_beside(const char *path, const char *name);

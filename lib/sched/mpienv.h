@@ -12,9 +12,8 @@ void mpienv_add(char *const *current, struct strv *out);
 #define MPIENV_OPEN_MPI_HOSTFILE "OMPI_MCA_orte_default_hostfile"
 
 /* The same on PBS, where Open MPI must also be given NODEFILE, which is NULL before the job runs,
- * and be kept from a PBS launcher of its own. */
-void mpienv_add_pbs(char *const *current, const char *nodefile, bool several_hosts,
-                    struct strv *out);
+ * and be kept from a PBS launcher of its own. LONE_LINE is whether a host has one line there. */
+void mpienv_add_pbs(char *const *current, const char *nodefile, bool lone_line, struct strv *out);
 
 /* A caller's variables are set together or not at all. One without a value only shows that the
  * user has made a choice. */

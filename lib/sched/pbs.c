@@ -23,6 +23,11 @@ int pbs_ask(const char *const *words, uint64_t deadline, struct buf *out, struct
     return result;
 }
 
+int pbs_qmgr(const char *request, uint64_t deadline, struct buf *out, struct error *err)
+{
+    return pbs_ask((const char *[]){"qmgr", "-c", request, NULL}, deadline, out, err);
+}
+
 json_t *pbs_json_member(const struct buf *text, const char *key)
 {
     json_t *all = text->len ? json_loadb(text->data, text->len, 0, NULL) : NULL;
@@ -47,8 +52,6 @@ json_t *pbs_ask_json(const char *const *words, const char *key, uint64_t deadlin
 
 int pbs_hook_marked(uint64_t deadline, bool *marked, struct error *err)
 {
-    static const char *const words[] = {"qmgr", "-c", "list resource " PBS_HOOK_MARK, NULL};
-
-    *marked = pbs_ask(words, deadline, NULL, err) == 0;
+    *marked = pbs_qmgr("list resource " PBS_HOOK_MARK, deadline, NULL, err) == 0;
     return *marked || strstr(err->text, "Unknown resource") ? 0 : -1;
 }

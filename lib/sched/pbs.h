@@ -18,6 +18,9 @@ void pbs_command(const char *const *words, struct strv *argv);
 /* Runs WORDS as ask() does. */
 int pbs_ask(const char *const *words, uint64_t deadline, struct buf *out, struct error *err);
 
+/* Runs qmgr -c REQUEST in the same way. */
+int pbs_qmgr(const char *request, uint64_t deadline, struct buf *out, struct error *err);
+
 /* The member KEY, such as "nodes" or "Queue", of what a command printed for -F json. The caller
  * owns it. NULL if TEXT is not JSON or has no such object. */
 json_t *pbs_json_member(const struct buf *text, const char *key);

@@ -13,7 +13,7 @@ bool torque_runs_job(void)
     if (version && strcasestr(version, "torque"))
         return true;
 
-    /* A module may have changed PBS_VERSION. Torque alone sets the first two, and never the last. */
+    /* A module may change PBS_VERSION. Torque alone sets the first two, and never the last. */
     return getenv("PBS_NUM_NODES") && getenv("PBS_NUM_PPN") && !getenv("PBS_JOBDIR");
 }
 

@@ -1,86 +1,217 @@
 """qtether's PBS hook. "qtether install pbs" imports it; changes made here are lost at the next.
 
-It runs on each host as a job begins there, and adds to the job's variables those that make an
-MPI launch through qtether-rsh. Whatever goes wrong, the job is accepted as it was.
+It runs as root on each host as a job begins there, and adds to the variables of a job of several
+hosts those that make an MPI launch through qtether-rsh. It compares and copies what the job sets,
+and never runs, opens or logs any of it. Whatever goes wrong, the job is accepted as it was.
+
+Values are handled as PBS lists them, with a backslash before each comma, quote and backslash.
 """
 
-import json
-import os
-import threading
-from typing import Dict, List, Mapping, Optional
+try:
+    import contextlib
+    import json
+    import os
+    import re
+    import threading
+    from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional, Tuple
 
-import pbs
+    import pbs
+except BaseException:
+    raise SystemExit  # which accepts the job
 
-# For each MPI, the variables that choose its launcher. Those without a value are never set.
+# The variables that choose one MPI's launcher. Those without a value are never set.
 Caller = Mapping[str, Optional[str]]
+Variables = Dict[str, str]
 
 # The installer puts {"rsh": PATH, "callers": [CALLER, ...]} here.
 SITE = "@SITE@"
 
 OPEN_MPI_HOSTFILE = "OMPI_MCA_orte_default_hostfile"
 OPEN_MPI_SLOTS = "OMPI_MCA_orte_set_default_slots"
+OPEN_MPI_OVERSUBSCRIBE = "OMPI_MCA_rmaps_base_oversubscribe"
+
+# With our launcher, what keeps an Open MPI that was built for PBS from using TM itself.
+COMPANIONS = {
+    "OMPI_MCA_plm_rsh_agent": ("OMPI_MCA_plm", "rsh"),
+    "PRTE_MCA_plm_ssh_agent": ("PRTE_MCA_plm", "ssh"),
+}
+SEVERAL_LINES = re.compile(r":mpiprocs=([2-9]|[1-9][0-9])")
 FILE_SYSTEM_SECONDS = 5
 
-
-def launcher_variables(current: Mapping[str, str], callers: List[Caller]) -> Dict[str, str]:
-    """A caller's variables are set together, unless the user has chosen any of them."""
-    added: Dict[str, str] = {}
-    for caller in callers:
-        if not any(name in current for name in caller):
-            added.update({name: value for name, value in caller.items() if value is not None})
-    return added
+# In the files through which pbs_mom speaks with pbs_python.
+JOB = "pbs.event().job"
+QUOTES = '"""'
+ACCEPTED = "pbs.event().accept=True\npbs.event().reject=False\n"
 
 
-def open_mpi_variables(
-    current: Mapping[str, str], rsh: str, nodefile: str, several_hosts: bool
-) -> Dict[str, str]:
-    """Open MPI knows nothing of PBS unless it was built for it, and then prefers its own way."""
-    added: Dict[str, str] = {}
-    if current.get("OMPI_MCA_plm_rsh_agent") == rsh:
-        if "OMPI_MCA_plm" not in current:
-            added["OMPI_MCA_plm"] = "rsh"
-        hostfile = current.get(OPEN_MPI_HOSTFILE)
-        # qsub -V brings along the node file of the job that it ran in.
-        if hostfile is None or os.path.dirname(hostfile) == os.path.dirname(nodefile):
-            added[OPEN_MPI_HOSTFILE] = nodefile
-            # A host with one line would get a slot for each core, and with them the others' ranks.
-            if several_hosts and OPEN_MPI_SLOTS not in current:
-                added[OPEN_MPI_SLOTS] = "1"
-    if current.get("PRTE_MCA_plm_ssh_agent") == rsh and "PRTE_MCA_plm" not in current:
-        added["PRTE_MCA_plm"] = "ssh"
-    return added
+class Job(NamedTuple):
+    """But for the first, these are attributes of the job."""
+
+    mom_home: str
+    id: str
+    exec_host2: str
+    schedselect: str
+
+
+def escaped(value: str) -> str:
+    return re.sub(r"""([\\,'"])""", r"\\\1", value)
+
+
+def log(text: str) -> None:
+    with contextlib.suppress(BaseException):
+        pbs.logmsg(pbs.LOG_WARNING, f"qtether: {text}")
+
+
+@contextlib.contextmanager
+def faults_logged() -> Iterator[None]:
+    """An exception that got out would reject the job. Its repr() could hold the job's text."""
+    try:
+        yield
+    except BaseException as error:
+        log(f"job left as it is: {type(error).__name__}: {error}")
 
 
 def is_installed(program: str) -> bool:
     """PBS rejects the job if a hook overruns, so a hung file system counts as a no."""
     answers: List[bool] = []
-    asker = threading.Thread(
-        target=lambda: answers.append(os.access(program, os.X_OK)), daemon=True
-    )
+    asker = threading.Thread(target=lambda: answers.append(os.access(program, os.X_OK)))
+    asker.daemon = True
     asker.start()
     asker.join(FILE_SYSTEM_SECONDS)
-    return any(answers)
+    if any(answers):
+        return True
+    log(f"{program} is missing; the job runs without it")
+    return False
 
 
-def route_job() -> None:
+def launcher_of(caller: Caller) -> Variables:
+    return {name: escaped(value) for name, value in caller.items() if value is not None}
+
+
+def has_node_file(variables: Variables) -> bool:
+    """qsub -V, a requeue or the first host brings one along, perhaps from another MoM's home."""
+    return bool(re.search(r"/aux/[0-9][^/]*$", variables.get(OPEN_MPI_HOSTFILE, "")))
+
+
+def without_ours(given: Variables, callers: List[Caller]) -> Variables:
+    """What the job would have if qtether had never set anything."""
+    ours: Variables = {}
+    for launcher in map(launcher_of, callers):
+        if launcher.items() <= given.items():
+            ours.update(launcher)
+    ours.update([COMPANIONS[name] for name in COMPANIONS if name in ours])
+    if "OMPI_MCA_plm_rsh_agent" in ours and has_node_file(given):
+        ours[OPEN_MPI_HOSTFILE] = given[OPEN_MPI_HOSTFILE]
+        if given.get(OPEN_MPI_SLOTS) == "1":
+            ours.update({OPEN_MPI_SLOTS: "1", OPEN_MPI_OVERSUBSCRIBE: "1"})
+    return {name: value for name, value in given.items() if ours.get(name) != value}
+
+
+def open_mpi_hosts(given: Variables, job: Job) -> Variables:
+    """Unless it was built for PBS, Open MPI knows nothing of the job's hosts."""
+    if OPEN_MPI_HOSTFILE in given and not has_node_file(given):
+        return {}
+    variables = {OPEN_MPI_HOSTFILE: escaped(os.path.join(job.mom_home, "aux", job.id))}
+    # A host with one line would get a slot for each core, and with them the others' ranks. That
+    # default also holds for the job's own host file, whose ranks must still fit.
+    chunks = job.schedselect.split("+")
+    if OPEN_MPI_SLOTS not in given and not all(SEVERAL_LINES.search(chunk) for chunk in chunks):
+        variables[OPEN_MPI_SLOTS] = "1"
+        variables[OPEN_MPI_OVERSUBSCRIBE] = given.get(OPEN_MPI_OVERSUBSCRIBE, "1")
+    return variables
+
+
+def with_ours(given: Variables, callers: List[Caller], job: Job) -> Variables:
+    """A caller's variables are set together, unless the user has chosen any of them."""
+    variables = dict(given)
+    for caller in callers:
+        launcher = launcher_of(caller)
+        if not any(name in given for name in caller):
+            variables.update(launcher)
+        if not launcher.items() <= variables.items():
+            continue
+        for name in launcher.keys() & COMPANIONS.keys():
+            variables.setdefault(*COMPANIONS[name])
+        if "OMPI_MCA_plm_rsh_agent" in launcher:
+            variables.update(open_mpi_hosts(given, job))
+    return variables
+
+
+def route(given: Variables, job: Job) -> Variables:
     site = json.loads(SITE)
+    several_hosts = len({chunk.split("/")[0] for chunk in job.exec_host2.split("+")}) > 1
+    own = without_ours(given, site["callers"])
+    start = own if has_node_file(given) else given
+    if not several_hosts:
+        return start
+    return with_ours(start, site["callers"], job) if is_installed(site["rsh"]) else own
+
+
+def event_files() -> Optional[Tuple[str, str]]:
+    """From the command that pbs_mom ran: pbs_python --hook -i EVENT -o ANSWER ..."""
+    with open("/proc/self/cmdline", "rb") as file:
+        words = os.fsdecode(file.read()).split("\0")
+    after = dict(zip(words, words[1:]))
+    return (after["-i"], after["-o"]) if {"--hook", "-i", "-o"} <= after.keys() else None
+
+
+def attribute(event: str, name: str, quotes: str = "") -> str:
+    """Some attributes can hold a newline, and so pass for another. Such a job is left alone."""
+    _, value = f"\n{event}".split(f"\n{JOB}.{name}={quotes}")
+    return value[: value.index(f"{quotes}\n")]
+
+
+def routed_list(event_path: str) -> str:
+    """The line of the answer that sets the job's variables, if they change."""
+    mom_home = event_path[: event_path.rindex("/mom_priv/hooks/")]
+    with open(event_path, "rb") as file:
+        event = os.fsdecode(file.read())
+    text = attribute(event, "Variable_List", QUOTES)
+    entries = re.findall(r"(?:[^,\\]+|\\.)+", text, re.DOTALL)
+    names = [entry.partition("=")[0] for entry in entries]
+    given = {name: entry[len(name) + 1:] for name, entry in zip(names, entries)}
+    routed = route(given, Job(mom_home, *(attribute(event, name) for name in Job._fields[1:])))
+    if routed == given:
+        return ""
+    kept = [entry for name, entry in zip(names, entries) if routed.get(name) == given[name]]
+    added = [f"{name}={value}" for name, value in routed.items() if given.get(name) != value]
+    return f"{JOB}.Variable_List={QUOTES}{','.join(kept + added)}{QUOTES}\n"
+
+
+def answer_by_file(event_path: str, answer_path: str) -> None:
+    """The pbs module has no Variable_List if one byte of it is not UTF-8, and alters some values
+    even of a list that nobody changed. So this answers in its place, and does not return."""
+    line = ""
+    with faults_logged():
+        line = routed_list(event_path)
+    with open(answer_path, "wb") as file:
+        file.write(os.fsencode(ACCEPTED + line))
+    os._exit(0)
+
+
+def answer_by_module() -> None:
+    """For a PBS that runs its hooks in another way."""
     job = pbs.event().job
-    if not is_installed(site["rsh"]):
-        pbs.logmsg(pbs.LOG_WARNING, f"qtether: {site['rsh']} is missing; job left as it is")
+    conf = pbs.get_pbs_conf()
+    listed = job.Variable_List
+    given = dict(listed)
+    mom_home = conf.get("PBS_MOM_HOME") or conf["PBS_HOME"]
+    routed = route(given, Job(mom_home, job.id, str(job.exec_host2), str(job.schedselect)))
+    for name in given.keys() - routed.keys():
+        del listed[name]
+    for name, value in routed.items() - given.items():
+        listed[name] = value
+
+
+def main() -> None:
+    if pbs.event().type != pbs.EXECJOB_BEGIN:  # on some events, this process is the server
         return
-    current = {str(name): str(job.Variable_List[name]) for name in job.Variable_List}
-    nodefile = os.path.join(pbs.get_pbs_conf()["PBS_HOME"], "aux", job.id)
-    hosts = {chunk.split("/")[0] for chunk in str(job.exec_host2).split("+")}
-    added = launcher_variables(current, site["callers"])
-    added.update(open_mpi_variables({**current, **added}, site["rsh"], nodefile, len(hosts) > 1))
-    for name, value in added.items():
-        job.Variable_List[name] = value
+    files = event_files()
+    if files:
+        answer_by_file(*files)
+    else:
+        answer_by_module()
 
 
-try:
-    route_job()
-except Exception as error:  # an exception that got out would reject the job
-    try:
-        pbs.logmsg(pbs.LOG_WARNING, f"qtether: job left as it is: {error!r}")
-    except Exception:
-        pass
+with faults_logged():
+    main()

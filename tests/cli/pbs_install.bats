@@ -1,25 +1,22 @@
 #!/usr/bin/env bats
-# qtether install pbs against a stand-in qmgr, and the hook that it imports.
+# qtether install pbs against a stand-in qmgr, and what doctor says of its work.
+# shellcheck disable=SC2030,SC2031,SC2154
 
-load ../lab/common
+load ../lab/pbs_server
 
-setup() {
-    need_commands python3
-    standin=$BATS_TEST_DIRNAME/../lab/pbs-standin
-    export PBS_EXEC=$standin PBS_HOME=$BATS_TEST_TMPDIR
-    rsh=$QTETHER_PREFIX/bin/qtether-rsh
-    nodefile=$PBS_HOME/aux/7.head
-    mkdir "$PBS_HOME/aux"
-    printf '%s\n' n1 n2 >"$nodefile"
-}
+setup() { standin_server; }
 
 state() {
     (cd "$PBS_HOME" && grep -r '' hook 2>/dev/null | sort && ls -d resource 2>/dev/null) || true
 }
 
-# hook [NAME=VALUE]...: the variables of a job after the installed hook has seen it.
-hook() {
-    python3 "$standin/run_hook.py" "$PBS_HOME/hook/script" "$nodefile" "$@"
+set_hook() {
+    "$PBS_EXEC/bin/qmgr" -c "set hook qtether $1"
+}
+
+# hook_findings [NAME=VALUE]...: doctor's, as "LEVEL TEXT".
+hook_findings() {
+    env "$@" qtether doctor --json | jq -r '.findings[] | select(.check == "hook") | .level + " " + .text'
 }
 
 @test "a dry run shows the changes and makes none" {
@@ -63,7 +60,7 @@ hook() {
 }
 
 @test "another's hook of the same name is left alone" {
-    "$standin/bin/qmgr" -c "create hook qtether enabled=true"
+    "$PBS_EXEC/bin/qmgr" -c "create hook qtether enabled=true"
     echo 'import pbs' >"$PBS_HOME/hook/script"
     before=$(state)
     for verb in install uninstall; do
@@ -79,44 +76,77 @@ hook() {
     assert_contains "$output" "only root on the PBS server's host"
 }
 
-@test "the hook routes the MPIs and gives Open MPI the job's node file" {
-    qtether install pbs
-    run -0 hook KEPT=1 "OMPI_MCA_orte_default_hostfile=$PBS_HOME/aux/6.head"
-    for line in KEPT=1 OMPI_MCA_plm=rsh "OMPI_MCA_plm_rsh_agent=$rsh" HYDRA_LAUNCHER=rsh \
-        "HYDRA_LAUNCHER_EXEC=$rsh" "OMPI_MCA_orte_default_hostfile=$nodefile"; do
-        grep -qxF "$line" <<<"$output" || fail "no line $line in:" "$output"
-    done
+@test "the site's first hook on its MoMs is refused unless forced, and an upgrade warns" {
+    sed -i 's/enabled = true/enabled = false/' "$PBS_HOME/others"
+    printf '%s\n' 'Hook limits' '    enabled = true' '    event = queuejob' '' >>"$PBS_HOME/others"
+    run -125 qtether install pbs
+    assert_contains "$output" "ours would be this site's first"
+    assert_equal "$(state)" ""
+
+    qtether install pbs --force
+    installed=$(state)
+    assert_contains "$(hook_findings)" "warning is this site's only one"
+    printf '%s\n' '"""qtether'\''s PBS hook. An earlier version."""' >"$PBS_HOME/hook/script"
+    run -0 qtether install pbs
+    assert_contains "$output" "qtether: warning: with any hook"
+    assert_equal "$(state)" "$installed"
+
+    set_hook enabled=false
+    run -125 qtether install pbs
+    qtether uninstall pbs
+    assert_equal "$(state)" ""
 }
 
-@test "the hook never overrides a user's choice" {
+@test "doctor fails on each change to what was installed, and install mends it" {
+    assert_matches "$(hook_findings)" "^warning is not installed"
     qtether install pbs
-    run -0 hook OMPI_MCA_plm_rsh_agent=ssh HYDRA_BOOTSTRAP=pbs
-    assert_equal "$(grep -E '^(OMPI|HYDRA)' <<<"$output")" $'HYDRA_BOOTSTRAP=pbs\nOMPI_MCA_plm_rsh_agent=ssh'
-    run -0 hook OMPI_MCA_plm=tm OMPI_MCA_orte_default_hostfile=/home/u/hosts
-    assert_contains "$output" $'OMPI_MCA_orte_default_hostfile=/home/u/hosts\nOMPI_MCA_plm=tm\n'
+    installed=$(state)
+    while IFS='|' read -r damage words; do
+        (cd "$PBS_HOME" && eval "$damage")
+        run -1 qtether doctor
+        assert_contains "$(hook_findings)" "failure $words"
+        qtether install pbs
+        assert_equal "$(state)" "$installed"
+        assert_equal "$(hook_findings)" "ok is installed"
+    done <<'CASES'
+set_hook enabled=false|has enabled = false
+set_hook event=execjob_end|has event = execjob_end
+set_hook event=execjob_begin,queuejob|has event = execjob_begin,queuejob
+set_hook event=execjob_prologue; set_hook user=pbsuser|has user = pbsuser
+set_hook fail_action=offline_vnodes|has fail_action = offline_vnodes
+set_hook alarm=2|has alarm = 2
+echo pass >>hook/script|has a script that was changed
+: >hook/script|has a script that was changed
+rm -r hook|was deleted
+rm -r resource|has lost the resource qtether_hook
+CASES
+    echo 'import pbs' >"$PBS_HOME/hook/script"
+    assert_contains "$(hook_findings)" "failure was overwritten"
 }
 
-@test "the hook and wrap set the same variables" {
+@test "a site's order and longer alarm are kept, and a failed step brings back all of its values" {
     qtether install pbs
-    mpi_variables() { grep -E '^(OMPI|PRTE|HYDRA|I_MPI)_' | sort; }
-    for hosts in 'n1 n2' 'n1 n1'; do
-        tr ' ' '\n' <<<"$hosts" >"$nodefile"
-        for given in A=1 OMPI_MCA_plm=tm "OMPI_MCA_plm_rsh_agent=$rsh" PRTE_MCA_plm_ssh_agent=ssh \
-            OMPI_MCA_orte_set_default_slots=cores OMPI_MCA_orte_default_hostfile={"$PBS_HOME/aux/6.head",/h}; do
-            assert_equal "$(hook "$given" | mpi_variables)" "$(env -i "$given" PBS_JOBID=7.head PBS_JOBCOOKIE=1 \
-                PBS_NODEFILE="$nodefile" "$QTETHER_PREFIX/bin/qtether" wrap env | mpi_variables)"
-        done
-    done
-    refute_contains "$(hook)" default_slots
+    set_hook order=7
+    set_hook alarm=90
+    assert_equal "$(qtether install pbs)" "Nothing to change."
+    set_hook event=execjob_prologue
+    set_hook user=pbsuser
+    set_hook enabled=false
+    before=$(state)
+    echo 'set hook qtether enabled="true"' >"$PBS_HOME/refuse"
+    run -125 qtether install pbs
+    assert_contains "$output" "every change was undone"
+    assert_equal "$(state)" "$before"
 }
 
-@test "a fault in the hook, or a host without qtether, leaves the job as it was" {
+@test "a user's doctor claims only what it can see, which in a job is the hook's work" {
     qtether install pbs
-    for part in event get_pbs_conf "event logmsg"; do
-        BREAK=$part run -0 --separate-stderr hook KEPT=1
-        assert_equal "$output" KEPT=1
-    done
-    sed -i "s|$rsh|/nowhere/qtether-rsh|g" "$PBS_HOME/hook/script"
-    run -0 hook KEPT=1
-    assert_equal "$(sort <<<"$output")" $'KEPT=1\nqtether: /nowhere/qtether-rsh is missing; job left as it is'
+    mapfile -t routed < <(hook)
+    touch "$PBS_HOME/not-root"
+    assert_matches "$(hook_findings)" "^note was installed; only root"
+    job=(PBS_JOBID=7.head PBS_JOBCOOKIE=1 PBS_NODENUM=1 "PBS_NODEFILE=$nodefile")
+    assert_matches "$(hook_findings "${job[@]}")" "^failure was installed, but this job lacks"
+    assert_matches "$(hook_findings "${job[@]}" "${routed[@]}")" "^ok has set"
+    assert_matches "$(hook_findings "${job[@]}" "${routed[@]}" OMPI_MCA_orte_default_hostfile=/no/aux/7.head)" \
+        "^failure Open MPI will fail"
 }

@@ -102,7 +102,7 @@ passes() {
 }
 
 @test "with the hook the submission is left as it is" {
-    qtether install pbs
+    qtether install pbs --force
     run -0 qsub -l select=2 <<<'mpirun a.out'
     assert_equal "$output" $'submitted\n-l\nselect=2'
     run -0 qsub -l select=1:ncpus=4 <<<'mpirun a.out'

@@ -13,20 +13,6 @@ setup_file() {
 teardown_file() { pbs_stop; }
 setup() { need_pbs; }
 
-hook_copies() {
-    [[ $(find "$LAB_DIR"/host/n*/spool/pbs/mom_priv/hooks -name qtether.PY | wc -l) == "$1" ]]
-}
-
-with_hook() {
-    lab_on head qtether install pbs
-    await 60 hook_copies 4
-}
-
-without_hook() {
-    lab_on head qtether uninstall pbs
-    await 60 hook_copies 0
-}
-
 # allreduce PREFIX HOSTS QSUB_ARGS...: both MPIs give the sum on HOSTS, "COUNT..." in order of first
 # use. Debian's MPICH hangs in MPI_Finalize after an exchange, so it is judged by what it prints.
 allreduce() {
@@ -53,13 +39,63 @@ sum $((ranks * (ranks + 1) / 2)) on ${hosts[*]}"
 @test "install and uninstall leave the server as it was" {
     settings() { lab_on head qmgr -c 'print server' && lab_on head qmgr -c 'print hook'; }
     before=$(settings)
-    lab_on head qtether install pbs --dry-run
+    run -125 lab_on head qtether install pbs
+    assert_contains "$output" "this site's first"
+    lab_on head qtether install pbs --force --dry-run
     assert_equal "$(settings)" "$before"
     with_hook
     assert_equal "$(lab_on head qtether install pbs)" "Nothing to change."
     run -125 lab_on head -u alice qtether uninstall pbs
     without_hook
     assert_equal "$(settings)" "$before"
+}
+
+@test "beside another hook of the MoMs install needs no force, and with no hook at all it does" {
+    lab_on head qmgr -c 'delete hook pbs_cgroups'
+    run -125 lab_on head qtether install pbs
+    assert_contains "$output" "this site's first"
+    lab_on head qmgr -c 'create hook site event="exechost_startup,execjob_end"'
+    lab_on head qtether install pbs
+    lab_on head qmgr -c 'delete hook site'
+}
+
+@test "doctor fails on each change to the hook, the server outlives it, and install mends it" {
+    with_hook
+    before=$(lab_on head qmgr -c 'print hook')
+    for change in enabled=false 'event="queuejob,runjob"' 'event=execjob_prologue,user=pbsuser' \
+        fail_action=offline_vnodes,alarm=2; do
+        lab_on head qmgr -c "set hook qtether $change"
+        run -1 lab_on head qtether doctor
+        assert_matches "$output" "failure +hook +has ${change%%=*} = "
+        [[ $change != *queuejob* ]] || pbs_job -l select=1 <<<true
+        with_hook
+        assert_equal "$(lab_on head qmgr -c 'print hook')" "$before"
+    done
+    run -0 lab_on head qtether doctor
+    lab_on head qmgr -c 'set hook qtether enabled=false'
+    await 60 sh -c "! grep -L enabled=false $LAB_DIR/host/n*/spool/pbs/mom_priv/hooks/qtether.HK | grep -q ."
+    run -1 lab_on head -u alice qtether doctor --job
+    assert_contains "$output" "this job lacks"
+    without_hook
+}
+
+@test "odd variables, directories and attributes arrive as they do without the hook, and are routed" {
+    odd_job() {
+        job_id=$(job_script <<<'env -0 | grep -az ^ODD | sort -z | od -c; echo "hosts" $(mpirun.openmpi hostname | sort -u)' |
+            lab_on head -u alice ODD1=$'caf\xe9' ODD2=$'a\2\2b\3\3' ODD3=$'a\\b\\\\c\\' ODD4=$'"""\nx=1\n"""\n,' $'ODD\xff=' \
+                "ODD5=it's \$(touch /tmp/marker)" sh -c 'mkdir -p "$0" && cd "$0" && qsub "$@"' $'d\xe9 ,' \
+                -V -A $'"""\xe9\nx=' -o /dev/null -j oe -l select=1:host=n1+1:host=n2)
+        await 120 pbs_printed "$job_id" ^hosts
+        job_out=$(pbs_output "$job_id")
+    }
+    without_hook
+    odd_job
+    stock=$job_out
+    assert_matches "$stock" '351.*hosts'
+    with_hook
+    odd_job
+    assert_equal "$job_out" "${stock%hosts*}hosts n1 n2"
+    assert_equal "$(find "$LAB_DIR" -name marker)" ""
 }
 
 @test "without the hook, wrap routes both MPIs" {
@@ -72,9 +108,9 @@ sum $((ranks * (ranks + 1) / 2)) on ${hosts[*]}"
     allreduce '' '2 1 1 1' -l select=1:ncpus=2:mpiprocs=2+3:ncpus=2 -l place=scatter
 }
 
-@test "... under place=pack" {
+@test "... with two chunks on one host" {
     with_hook
-    allreduce '' 4 -l select=2:ncpus=2:mpiprocs=2 -l place=pack
+    allreduce '' '4 1' -l select=2:ncpus=2:mpiprocs=2:host=n1+1:host=n2
 }
 
 @test "... under place=free" {

@@ -138,3 +138,15 @@ JOB
     assert_contains "$(<"$STANDIN/jobs/$job_id/err")" "$STANDIN/torque/lib/libpbs.so.0 (it is Torque's"
     assert_no_processes
 }
+
+@test "doctor fails once a user could replace a program that the hook gives to jobs" {
+    as_admin() { lab_on n1 PBS_EXEC="$STANDIN" PBS_HOME="$STANDIN" PBS_SERVER=n1 qtether "$@"; }
+    as_admin install pbs --force
+    run -0 as_admin doctor n2
+    install -o 42001 "$QTETHER_PREFIX/bin/qtether-rsh" "$LAB_DIR/alices"
+    lab_on n1 mount --bind "$LAB_DIR/alices" "$QTETHER_PREFIX/bin/qtether-rsh"
+    run as_admin doctor n2
+    lab_on n1 umount "$QTETHER_PREFIX/bin/qtether-rsh"
+    as_admin uninstall pbs
+    assert_matches "$status $output" '^1 .*failure +hook +[^:]*qtether-rsh'
+}

@@ -113,3 +113,23 @@ pbs_wait() {
 pbs_job() {
     job_id=$(pbs_submit "$@") && pbs_wait "$job_id"
 }
+
+# hook_copies COUNT: that many MoMs have the server's script.
+hook_copies() {
+    local copy count=0
+    for copy in "$LAB_DIR"/host/n*/spool/pbs/mom_priv/hooks/qtether.PY; do
+        [[ ! -e $copy ]] || cmp -s "$copy" "$LAB_DIR/host/head/spool/pbs/server_priv/hooks/qtether.PY" || return
+        [[ ! -e $copy ]] || count=$((count + 1))
+    done
+    ((count == $1))
+}
+
+with_hook() {
+    lab_on head qtether install pbs --force
+    await 60 hook_copies "$(lab_hosts | grep -c '^n')"
+}
+
+without_hook() {
+    lab_on head qtether uninstall pbs
+    await 60 hook_copies 0
+}

@@ -1,0 +1,108 @@
+#!/usr/bin/env bats
+# The hook that qtether install pbs imports, under a stand-in for pbs_mom and pbs_python.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
+
+load ../lab/pbs_server
+
+setup() {
+    standin_server
+    qtether install pbs
+}
+
+@test "the hook routes the MPIs and gives Open MPI the job's node file" {
+    run -0 hook KEPT=1 "OMPI_MCA_orte_default_hostfile=$PBS_HOME/aux/6.head"
+    for line in KEPT=1 OMPI_MCA_plm=rsh "OMPI_MCA_plm_rsh_agent=$rsh" HYDRA_LAUNCHER=rsh \
+        "HYDRA_LAUNCHER_EXEC=$rsh" "OMPI_MCA_orte_default_hostfile=$nodefile"; do
+        grep -qxF "$line" <<<"$output" || fail "no line $line in:" "$output"
+    done
+}
+
+@test "the hook never overrides a user's choice" {
+    run -0 hook OMPI_MCA_plm_rsh_agent=ssh HYDRA_BOOTSTRAP=pbs
+    assert_equal "$(grep -E '^(OMPI|HYDRA)' <<<"$output")" $'HYDRA_BOOTSTRAP=pbs\nOMPI_MCA_plm_rsh_agent=ssh'
+    run -0 hook OMPI_MCA_plm=tm OMPI_MCA_orte_default_hostfile=/home/u/hosts
+    assert_contains "$output" $'OMPI_MCA_orte_default_hostfile=/home/u/hosts\nOMPI_MCA_plm=tm\n'
+}
+
+mpi_variables() {
+    sed -nE '/^(OMPI|PRTE|HYDRA|I_MPI)_/p' | sort
+}
+
+# wrap_agrees NAME=VALUE
+wrap_agrees() {
+    assert_equal "$(hook "$1" | mpi_variables)" "$(env -i "$1" PBS_JOBID=7.head PBS_JOBCOOKIE=1 \
+        PBS_NODEFILE="$nodefile" "$QTETHER_PREFIX/bin/qtether" wrap env | mpi_variables)"
+}
+
+@test "the hook and wrap set the same variables" {
+    for given in A=1 OMPI_MCA_plm=tm "$(hook | grep ^OMPI_MCA_plm_rsh_agent=)" PRTE_MCA_plm_ssh_agent=ssh \
+        OMPI_MCA_orte_set_default_slots=cores OMPI_MCA_rmaps_base_oversubscribe=0 \
+        OMPI_MCA_orte_default_hostfile={/other/aux/6.head,/h,/aux/hosts}; do
+        wrap_agrees "$given"
+    done
+    for hosts in "n1 n1 n2" "$HOSTNAME $HOSTNAME" "n1 n1 n2 n2"; do
+        tr ' ' '\n' <<<"$hosts" >"$nodefile"
+        wrap_agrees A=1
+    done
+}
+
+@test "Open MPI's count of slots is changed only for a host with one line, and then more ranks fit" {
+    mapfile -t earlier < <(hook)
+    assert_matches "${earlier[*]}" 'set_default_slots=1 .*oversubscribe=1'
+    printf '%s\n' n1 n1 n2 n2 >"$nodefile"
+    assert_equal "$(hook "${earlier[@]}")" "$(printf '%s\n' "${earlier[@]}" | grep -vE 'slots=|oversubscribe=')"
+}
+
+@test "the node file is under the MoM's own home, whatever its name and the job's earlier one" {
+    mapfile -t earlier < <(hook)
+    nodefile="$PBS_HOME/a mom's, \"own\"/aux/8[2].head"
+    mkdir -p "${nodefile%/*}"
+    printf '%s\n' n1 n2 >"$nodefile"
+    assert_equal "$(hook "${earlier[@]}" | grep hostfile)" "OMPI_MCA_orte_default_hostfile=$nodefile"
+    assert_equal "$(NO_FILES=1 PBS_MOM_HOME=${nodefile%/aux/*} hook "${earlier[@]}")" "$(hook)"
+}
+
+@test "a job of one host gets nothing, and loses what qsub -V brought from another job" {
+    mapfile -t earlier < <(hook KEPT=1)
+    printf '%s\n' n1 n1 >"$nodefile"
+    assert_equal "$(hook KEPT=1)" KEPT=1
+    assert_equal "$(hook "${earlier[@]}")" KEPT=1
+    assert_equal "$(NO_FILES=1 hook "${earlier[@]}")" KEPT=1
+    assert_equal "$(hook "HYDRA_LAUNCHER_EXEC=$rsh" HYDRA_LAUNCHER=rsh | wc -l)" 2
+}
+
+@test "any names and values stay as they are, byte for byte, and the job is routed" {
+    pieces=(a "\\" ',' '"' '"""' "'" '=' ' ' $'\n' $'\r' $'\xe9' $'\xff\xfe' $'\2\2' $'\3\3' é '%s' '{0}'
+        '$(touch marker)' $'\npbs.event().job.Variable_List="""' $'"""\n')
+    routed=$(hook)
+    cd "$HOME"
+    RANDOM=13
+    for round in {1..6}; do
+        given=()
+        for i in {10..49}; do
+            word=z$i${pieces[RANDOM % 6]}=
+            for _ in 1 2 3 4; do word+=${pieces[RANDOM % ${#pieces[@]}]}; done
+            given+=("$word")
+        done
+        echo "round $round"
+        cmp <(hook "${given[@]}") <(printf '%s\n' "$routed" "${given[@]}")
+    done
+    assert_equal "$(ACCOUNT=$'"""caf\xe9\nx=' hook)" "$routed"
+    [[ ! -e marker ]]
+}
+
+@test "a fault in the hook, another event or a forged attribute leaves the job as it was" {
+    for part in event "event logmsg" json threading; do
+        BREAK=$part run -0 --separate-stderr hook KEPT=1
+        assert_equal "$output" KEPT=1
+    done
+    assert_equal "$(BREAK=get_pbs_conf NO_FILES=1 hook KEPT=1)" KEPT=1
+    assert_equal "$(EVENT=1 hook KEPT=1)" KEPT=1
+    assert_equal "$(ACCOUNT=$'x\npbs.event().job.id=../8' hook KEPT=$'\2\2')" KEPT=$'\2\2'
+}
+
+@test "on a host without qtether, a job has none of its variables" {
+    sed -i "s|$QTETHER_PREFIX|/nowhere|g" "$PBS_HOME/hook/script"
+    run -0 hook KEPT=1 HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=/nowhere/bin/qtether-rsh
+    assert_equal "$(sort <<<"$output")" $'KEPT=1\nqtether: /nowhere/bin/qtether-rsh is missing; the job runs without it'
+}
