@@ -1,12 +1,12 @@
 /* qtether wrap: runs a command with the shims and the MPI variables in place. It starts nothing
  * in a scheduler's job: the first launch starts the leader. */
 #include <errno.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cmd/verbs.h"
+#include "lib/base/option.h"
 #include "lib/base/paths.h"
 #include "lib/link/client.h"
 #include "lib/sched/mpienv.h"
@@ -56,6 +56,8 @@ static void set_variables(const struct job *job)
 
     if (job->scheduler == SCHEDULER_PBS)
         add_pbs_variables(&added);
+    else if (job->scheduler == SCHEDULER_GRIDENGINE)
+        mpienv_add_gridengine(environ, &added);
     else
         mpienv_add(environ, &added);
     strv_addf(&added, "PATH=%s:%s", PATH_SHIMS, path ? path : "/usr/local/bin:/usr/bin:/bin");
@@ -73,12 +75,16 @@ int wrap_main(int argc, char **argv)
     static const struct option options[] = {
         {"local-hosts", required_argument, NULL, 'L'}, {"help", no_argument, NULL, 'h'}, {0}};
     const char *local_hosts = NULL;
+    struct error err;
     struct job job;
 
-    for (int option; (option = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
-        if (option != 'L') {
-            fputs(help, option == 'h' ? stdout : stderr);
-            return option == 'h' ? 0 : EXIT_USAGE;
+    for (int option; (option = option_next(argc, argv, "+h", options, &err)) != OPTION_END;) {
+        if (option == 'h')
+            return fputs(help, stdout) < 0;
+        if (option == OPTION_BAD) {
+            error_print(&err);
+            fputs(help, stderr);
+            return EXIT_USAGE;
         }
         local_hosts = optarg;
     }

@@ -7,6 +7,7 @@ struct parser {
     char *const *next;
     struct call *call;
     bool inherit;
+    bool host_ends_options;
 };
 
 /* Takes the option WORD, and its value from P. Returns false for one that we cannot honour. */
@@ -17,7 +18,7 @@ static const char *take_word(struct parser *p)
     return *p->next ? *p->next++ : NULL;
 }
 
-/* Options may stand on both sides of the host, until "--". */
+/* Options may stand on both sides of the host, until "--". An empty command asks for a login. */
 static void parse(struct parser *p, take_option *take)
 {
     struct call *call = p->call;
@@ -33,6 +34,7 @@ static void parse(struct parser *p, take_option *take)
         p->next++;
         if (!is_option) {
             call->host = word;
+            options_ended |= p->host_ends_options;
         } else if (!strcmp(word, "--")) {
             options_ended = true;
         } else if (!take(p, word)) {
@@ -41,28 +43,22 @@ static void parse(struct parser *p, take_option *take)
         }
     }
     call->words = p->next;
-    call->is_launch = call->host && *call->host && *call->words;
+    call->is_launch =
+        call->host && *call->host && *call->words && (**call->words || call->words[1]);
 }
 
 /* qrsh */
 
-/* "A=1,B,C='x,y'". Like qrsh, this takes quotes around a value as a guard for its commas. */
+/* "A=1,B". Releases of qrsh differ in what they make of quotes. */
 static bool take_variables(struct strv *variables, const char *list)
 {
-    while (*list) {
-        size_t name = strcspn(list, "=,");
-        const char *value = list + name + (list[name] == '=');
-        bool quoted = list[name] == '=' && (*value == '\'' || *value == '"');
-        const char *end = quoted ? strchr(value + 1, *value) : strchrnul(value, ',');
+    size_t first = variables->count;
 
-        if (!name || !end || (quoted && end[1] && end[1] != ','))
+    strv_split(variables, list, ",");
+    for (size_t i = first; i < variables->count; i++)
+        if (*variables->v[i] == '=')
             return false;
-        strv_addf(variables, "%.*s%.*s", (int)(value - list), list, (int)(end - value - quoted),
-                  value + quoted);
-        list = end + quoted;
-        list += *list == ',';
-    }
-    return true;
+    return variables->count > first && !strpbrk(list, "'\"");
 }
 
 static bool take_qrsh_option(struct parser *p, const char *word)
@@ -93,10 +89,18 @@ static bool take_qrsh_option(struct parser *p, const char *word)
 
 void call_parse_qrsh(char *const *args, struct call *call)
 {
-    struct parser p = {.next = args, .call = call};
+    struct parser p = {.next = args, .call = call, .host_ends_options = true};
 
     parse(&p, take_qrsh_option);
     call->is_launch = call->is_launch && p.inherit;
+}
+
+bool call_is_for_qrsh(char *const *args)
+{
+    for (; *args && **args == '-'; args++)
+        if (!strcmp(*args, "-inherit"))
+            return true;
+    return false;
 }
 
 /* ssh and rsh */
@@ -142,6 +146,9 @@ static bool take_ssh_setting(struct call *call, const char *setting)
         set_user(call, value, strlen(value));
     if (is_key(setting, len, "StdinNull") && !is_off(value))
         call->no_input = true;
+    if (is_key(setting, len, "LogLevel"))
+        call->quiet |= !strcasecmp(value, "quiet") || !strcasecmp(value, "fatal") ||
+                       !strcasecmp(value, "error");
     if (is_key(setting, len, "Port"))
         return !strcmp(value, "22");
     if (is_key(setting, len, "SessionType"))
@@ -163,7 +170,7 @@ static bool take_ssh_value(struct call *call, char letter, const char *value)
     case 'p':
         return !strcmp(value, "22");
     case 'F': /* a file of settings can give the host's name another meaning */
-        return !strcmp(value, "none") || !strcmp(value, "/dev/null");
+        return call->no_config = !strcmp(value, "none") || !strcmp(value, "/dev/null");
     default:
         return true;
     }
@@ -184,6 +191,7 @@ static bool take_letters(struct parser *p, const char *word, const char *flags, 
             return false;
         if (*letter == 'n')
             call->no_input = true;
+        call->quiet |= *letter == 'q';
         if (*letter == 't' || *letter == 'T')
             call->wants_terminal = *letter == 't';
     }
@@ -251,6 +259,7 @@ void call_parse_tmrsh(char *const *args, struct call *call)
 void call_free(struct call *call)
 {
     free(call->user);
+    free(call->own_host);
     strv_free(&call->variables);
     *call = (struct call){0};
 }

@@ -11,10 +11,13 @@ struct call {
 
     const char *host;
     char *const *words;
-    char *user; /* NULL: the caller */
+    char *own_host; /* what HOST points to, if that is not an argument */
+    char *user;     /* NULL: the caller */
 
     bool no_input;
     bool no_shell;
+    bool no_config; /* ssh is to read no ssh_config */
+    bool quiet;
     bool wants_terminal; /* ... if stdin is one */
     bool export_all;
     struct strv variables; /* NAME=VALUE, or NAME for the caller's value */
@@ -27,5 +30,8 @@ void call_parse_qrsh(char *const *args, struct call *call);
 void call_parse_ssh(char *const *args, struct call *call);
 void call_parse_rsh(char *const *args, struct call *call);
 void call_parse_tmrsh(char *const *args, struct call *call);
+
+/* Whether ARGS are those of qrsh -inherit, whatever program they were given to. */
+bool call_is_for_qrsh(char *const *args);
 
 void call_free(struct call *call);

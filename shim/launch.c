@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -18,7 +19,10 @@ enum {
     BULK = 32768, /* in one message: the task writes faster than we are woken */
 
     /* After a signal that asks us to end: how long we wait for a host or a reader that is stuck. */
-    PATIENCE_MS = 3000
+    PATIENCE_MS = 3000,
+
+    /* qrsh lets a command finish whose reader has left. One that writes for ever is stopped. */
+    QRSH_DROPS = 16 << 20
 };
 
 static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
@@ -26,6 +30,7 @@ static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR
 struct pump {
     struct client *client;
     struct streams *streams;
+    enum manner manner;
     unsigned node;
     int signal_fd;
     bool wants_input;
@@ -34,6 +39,7 @@ struct pump {
     bool host_in_trouble; /* a notice was the last that we heard */
     bool output_idle;
     bool bulk;
+    bool stdout_stopped;
     size_t credit_owed;
     size_t notice_bytes; /* queued, and not the task's */
 
@@ -47,8 +53,7 @@ struct pump {
     struct buf last_words; /* for stderr, after the task's output */
 };
 
-int launch_resolve(struct client *c, const char *name, unsigned *node, char granted[static 256],
-                   struct report *r)
+int launch_resolve(struct client *c, const char *name, struct launch_place *place, struct report *r)
 {
     qt_msg request = {.node = QT_LEADER, .body.type = QT_RESOLVE};
     qt_msg answer;
@@ -60,8 +65,11 @@ int launch_resolve(struct client *c, const char *name, unsigned *node, char gran
     BODY(&request).name = (char *)name;
     if (client_ask(c, &request, QT_RESOLVED, &answer, r) < 0)
         return -1;
-    *node = BODY(&answer).resolved.host_node;
-    snprintf(granted, 256, "%s", BODY(&answer).resolved.host);
+
+    const qt_resolved *found = &BODY(&answer).resolved;
+    *place = (struct launch_place){.node = found->host_node, .service = found->service};
+    snprintf(place->host, sizeof place->host, "%s", found->host);
+    snprintf(place->own_address, sizeof place->own_address, "%s", found->own_address);
     wire_free_msg(&answer);
     return 0;
 }
@@ -104,27 +112,24 @@ static void send_signal(struct pump *p, int signal)
 
 static void send_launch(struct pump *p, const struct launch *l)
 {
-    qt_task task = {.wants_input = p->wants_input};
+    qt_task task = {{(u_int)l->variables.len, l->variables.data}, p->wants_input};
     struct buf words = {0};
-    struct buf environment = {0};
 
     strv_pack(l->words, &words);
-    if (l->environment)
-        strv_pack(l->environment, &environment);
 
     qt_launch launch = {
         .flags = l->flags,
         .argv = wire_words(&words),
-        .environment = wire_words(&environment),
+        .environment = wire_words(&l->environment),
+        .unchanged = wire_words(&l->unchanged),
         .cwd = (char *)(l->cwd ? l->cwd : ""),
-        .umask = io_umask(),
+        .umask = l->umask,
         .window = OUTPUT_WINDOW,
         .tasks = {1, &task},
     };
 
     send_to_task(p, (qt_body){QT_LAUNCH, {.launch = launch}});
     buf_free(&words);
-    buf_free(&environment);
 }
 
 static void on_started(struct pump *p, const qt_started *started)
@@ -188,7 +193,10 @@ static void on_exited(struct pump *p, const qt_exited *exited)
         wire_to_report(exited->report, &r);
         report_format(&r, &p->last_words);
     }
-    p->status = exited->ours || exited->status > 255 ? EXIT_SHIM : (int)exited->status;
+
+    bool no_status =
+        exited->ours || exited->status > 255 || (exited->signal && p->manner == MANNER_SSH);
+    p->status = no_status ? EXIT_SHIM : (int)exited->status;
 
     /* A shell leaves a loop on ^C only if its child died of that signal. */
     if (exited->signal == SIGINT && p->ending_signal == SIGINT)
@@ -259,15 +267,24 @@ static void take_messages(struct pump *p)
     }
 }
 
-/* The task is ended with us, as a local one would be by SIGPIPE. */
 static void on_output_failure(struct pump *p, const struct streams_news *news)
 {
-    if (news->output_errno == EPIPE)
+    fail_with_errno(p, news->output_errno,
+                    news->output_fd == STDOUT_FILENO ? "write to stdout" : "write to stderr");
+    p->output_idle = true;
+}
+
+static void on_reader_gone(struct pump *p, const struct streams_news *news)
+{
+    size_t allowed = p->manner == MANNER_QRSH ? QRSH_DROPS : 0;
+
+    if (p->manner == MANNER_OWN) {
         p->status = EXIT_SIGNAL_BASE + SIGPIPE;
-    else
-        fail_with_errno(p, news->output_errno,
-                        news->output_fd == STDOUT_FILENO ? "write to stdout" : "write to stderr");
-    p->over = p->output_idle = true;
+        p->over = p->output_idle = true;
+    } else if (news->dropped[STDOUT_FILENO] > allowed && !p->stdout_stopped) {
+        p->stdout_stopped = true;
+        send_to_task(p, (qt_body){.type = QT_STOP_STDOUT});
+    }
 }
 
 static void take_stream_news(struct pump *p)
@@ -283,6 +300,8 @@ static void take_stream_news(struct pump *p)
         send_to_task(p, (qt_body){QT_INPUT, {.input = {(u_int)news.input.len, news.input.data}}});
     if (news.output_errno)
         on_output_failure(p, &news);
+    else if (news.dropped[STDOUT_FILENO] || news.dropped[STDERR_FILENO])
+        on_reader_gone(p, &news);
     buf_free(&news.input);
 }
 
@@ -293,6 +312,11 @@ static void take_signals(struct pump *p)
     while (read(p->signal_fd, &info, sizeof info) == sizeof info) {
         int signal = (int)info.ssi_signo;
 
+        if (p->manner == MANNER_SSH) {
+            p->status = EXIT_SHIM;
+            p->over = p->output_idle = true;
+            return;
+        }
         if (signal != SIGUSR1 && signal != SIGUSR2) {
             p->ending_signal = signal;
             p->progress_ms = clock_ms();
@@ -304,17 +328,36 @@ static void take_signals(struct pump *p)
     }
 }
 
+static bool notifies(const char *variable, int usual, int signal)
+{
+    static const char *const names[NSIG] = {
+        [SIGHUP] = "HUP",   [SIGINT] = "INT",   [SIGQUIT] = "QUIT",
+        [SIGTERM] = "TERM", [SIGUSR1] = "USR1", [SIGUSR2] = "USR2"};
+    const char *name = getenv(variable);
+
+    if (!name)
+        return signal == usual;
+    name += strncasecmp(name, "SIG", 3) ? 0 : 3;
+    return !strcasecmp(name, names[signal]) || strtol(name, NULL, 10) == signal;
+}
+
 /* A signal that our caller ignores, as nohup does SIGHUP, stays ignored. */
-static int watch_signals(void)
+static int watch_signals(enum manner manner)
 {
     sigset_t set;
 
     sigemptyset(&set);
     for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++) {
+        int number = forwarded_signals[i];
         struct sigaction now;
 
-        if (sigaction(forwarded_signals[i], NULL, &now) == 0 && now.sa_handler != SIG_IGN)
-            sigaddset(&set, forwarded_signals[i]);
+        if (manner == MANNER_SSH && (number == SIGUSR1 || number == SIGUSR2))
+            continue;
+        if (manner == MANNER_QRSH && (notifies("SGE_NOTIFY_SUSP_SIGNAL", SIGUSR1, number) ||
+                                      notifies("SGE_NOTIFY_KILL_SIGNAL", SIGUSR2, number)))
+            signal(number, SIG_IGN);
+        if (sigaction(number, NULL, &now) == 0 && now.sa_handler != SIG_IGN)
+            sigaddset(&set, number);
     }
     sigprocmask(SIG_BLOCK, &set, NULL);
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -387,13 +430,14 @@ int launch_run(struct client *c, unsigned node, const struct launch *l)
 {
     struct pump p = {
         .client = c,
+        .manner = l->manner,
         .node = node,
         .wants_input = !l->no_input && !io_stdin_is_null(),
         .output_idle = true,
     };
 
     sigemptyset(&p.held);
-    p.signal_fd = watch_signals();
+    p.signal_fd = watch_signals(l->manner);
     p.streams = p.signal_fd < 0 ? NULL : streams_create();
     if (p.streams) {
         send_launch(&p, l);

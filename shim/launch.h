@@ -3,20 +3,35 @@
 
 #include "lib/link/client.h"
 
-struct launch {
-    char *const *words;
-    unsigned flags;           /* QT_LAUNCH_SHELL, QT_LAUNCH_CWD_MAYBE */
-    char *const *environment; /* set over the target host's own; may be NULL */
-    const char *cwd;          /* NULL: the home directory */
-    bool no_input;            /* leave our stdin alone; the task reads end of file */
+/* Whose ways a launch has when it is signalled, or when its reader leaves. */
+enum manner {
+    MANNER_OWN,  /* those of a local child: signals reach it, and it ends with its reader */
+    MANNER_QRSH, /* the same signals, but for those of qsub -notify; the status is the command's */
+    MANNER_SSH   /* a signal ends only the caller's side; a command that one killed gives 255 */
 };
 
-/* Asks the leader which host NAME means. Returns 0 and sets *NODE and GRANTED, the host's name in
- * the allocation, or returns -1 with R. */
-int launch_resolve(struct client *c, const char *name, unsigned *node, char granted[static 256],
+struct launch {
+    enum manner manner;
+    char *const *words;
+    unsigned flags, umask;             /* as in qt_launch */
+    struct buf environment, unchanged; /* likewise */
+    struct buf variables;              /* as in qt_task */
+    const char *cwd;                   /* NULL: the home directory */
+    bool no_input;                     /* leave our stdin alone; the task reads end of file */
+};
+
+struct launch_place {
+    unsigned node;
+    qt_service service;
+    char host[256]; /* its name in the allocation */
+    char own_address[256];
+};
+
+/* Asks the leader which host NAME means. Returns -1 with R. */
+int launch_resolve(struct client *c, const char *name, struct launch_place *place,
                    struct report *r);
 
 /* Runs L on NODE, closes C and returns the status to exit with, having printed any failure. The
- * status is 0 only if all of the task's output was written. It may instead end the process by a
- * signal that was sent to it. For one call in a process. */
+ * status is 0 only if all of the task's output was written, or its reader had left. It may instead
+ * end the process by a signal that was sent to it. For one call in a process. */
 int launch_run(struct client *c, unsigned node, const struct launch *l);

@@ -9,9 +9,10 @@
 #include <unistd.h>
 
 #include "lib/base/io.h"
-#include "shim/call.h"
-#include "shim/launch.h"
+#include "lib/sched/geoptions.h"
 #include "shim/real.h"
+#include "shim/request.h"
+#include "shim/ssh_config.h"
 #include "shim/standing.h"
 
 enum {
@@ -22,29 +23,29 @@ static const struct guise {
     const char *name;
     const char *real;
     void (*parse)(char *const *args, struct call *call);
-    bool general;    /* has uses beyond the job's hosts, which must go on working */
-    bool export_all; /* an MPI that is pointed at us drops the -V that it gives to qrsh */
-    bool job_cwd;    /* starts where the job did, and not at home */
+    enum manner manner;
 } guises[] = {
-    {"qrsh", "qrsh", call_parse_qrsh, .job_cwd = true},
-    {"ssh", "ssh", call_parse_ssh, .general = true},
-    {"rsh", "rsh", call_parse_rsh, .general = true},
-    {"pbs_tmrsh", "pbs_tmrsh", call_parse_tmrsh, .general = false},
-    {"qtether-rsh", "ssh", call_parse_ssh, .export_all = true},
+    {"qrsh", "qrsh", call_parse_qrsh, MANNER_QRSH},
+    {"ssh", "ssh", call_parse_ssh, MANNER_SSH},
+    {"rsh", "rsh", call_parse_rsh, MANNER_SSH},
+    {"pbs_tmrsh", "pbs_tmrsh", call_parse_tmrsh, MANNER_OWN},
+    {"qtether-rsh", "ssh", call_parse_ssh, MANNER_OWN},
 };
 
+static const struct guise *const as_qrsh = &guises[0];
 static const struct guise *const by_our_name = &guises[COUNT_OF(guises) - 1];
 
 static const char usage[] = "usage: qtether-rsh [-n] [ssh options] HOST COMMAND...\n"
                             "Runs COMMAND on a host of this job. See qtether-rsh(1).\n";
 
-static const struct guise *guise_named(const char *name)
+/* An MPI that is pointed at us keeps to the words of the launcher that it had chosen. */
+static const struct guise *guise_of(char *const *argv)
 {
     const struct guise *g = guises;
 
-    while (g != by_our_name && strcmp(g->name, name) != 0)
+    while (g != by_our_name && strcmp(g->name, basename(argv[0])) != 0)
         g++;
-    return g;
+    return g == by_our_name && call_is_for_qrsh(argv + 1) ? as_qrsh : g;
 }
 
 static bool is_caller(const char *user)
@@ -91,76 +92,44 @@ static bool is_namesake(const char *name, const char *granted)
     return other;
 }
 
-static void make_environment(const struct guise *g, const struct call *call, struct strv *env)
+/* In place of the qrsh that the MPI would have run. Returns only on failure. */
+static int exec_as_task(const struct call *call)
 {
-    if (g->export_all || call->export_all)
-        strv_add_all(env, environ);
-    for (size_t i = 0; i < call->variables.count; i++) {
-        const char *word = call->variables.v[i];
-        size_t len = strcspn(word, "=");
-        char *name = xstrndup(word, len);
-        const char *value = word[len] ? word + len + 1 : getenv(name);
+    struct strv argv = {0};
 
-        strv_set(env, name, value ? value : "");
-        free(name);
-    }
-}
+    strv_add_all(&argv,
+                 (char *[]){"qrsh", "-inherit", "-V", call->no_input ? "-nostdin" : NULL, NULL});
+    strv_add(&argv, call->host);
+    strv_add_all(&argv, call->words);
 
-/* Returns NULL with errno if the caller's directory is needed and gone. */
-static char *absolute_directory(const char *directory)
-{
-    if (*directory == '/')
-        return xstrdup(directory);
-
-    char *here = get_current_dir_name();
-
-    if (!here || !strcmp(directory, "."))
-        return here;
-
-    char *path = xasprintf("%s/%s", here, directory);
-
-    free(here);
-    return path;
-}
-
-static int run(const struct guise *g, const struct call *call, struct client *c, unsigned node)
-{
-    char *directory = call->directory ? absolute_directory(call->directory) : NULL;
-    struct strv env = {0};
-    struct error err;
-
-    if (call->directory && !directory) {
-        error_sys(&err, errno, "find the current directory");
-        error_print(&err);
-        client_close(c);
-        return EXIT_SHIM;
-    }
-    make_environment(g, call, &env);
-
-    struct launch l = {
-        .words = call->words,
-        .flags = (call->no_shell ? 0 : QT_LAUNCH_SHELL) | (directory ? 0 : QT_LAUNCH_CWD_MAYBE),
-        .environment = env.v,
-        .cwd = directory || !g->job_cwd ? directory : getenv("SGE_CWD_PATH"),
-        .no_input = call->no_input,
-    };
-    int status = launch_run(c, node, &l);
-
-    strv_free(&env);
-    free(directory);
+    int status = real_exec("qrsh", argv.v);
+    strv_free(&argv);
     return status;
 }
 
-/* Returns an exit status, or FOR_THE_REAL_COMMAND with nothing changed. */
-static int try_launch(const struct guise *g, const struct call *call)
+/* Where there can be no task, the launch of a qrsh says why. */
+static bool is_ours_to_run(const struct guise *g, const struct call *call,
+                           const struct launch_place *place)
 {
+    if (g->manner == MANNER_SSH && is_namesake(call->host, place->host))
+        return false;
+    return place->service == QT_SERVED || (place->service == QT_NO_TASKS && g == as_qrsh);
+}
+
+/* Returns an exit status, or FOR_THE_REAL_COMMAND with nothing changed. */
+static int try_launch(const struct guise *g, struct call *call)
+{
+    bool general = g->manner == MANNER_SSH; /* has uses beyond the job's hosts */
+    struct launch_place place;
     struct job job;
     struct error err;
     struct report r;
-    char granted[256];
-    unsigned node;
 
-    if (!can_launch(call) || !job_from_environment(&job))
+    if (!call->is_launch || !job_from_environment(&job))
+        return FOR_THE_REAL_COMMAND;
+    if (general && !call->no_config)
+        ssh_config_apply(call);
+    if (!can_launch(call))
         return FOR_THE_REAL_COMMAND;
     io_reserve_stdio();
 
@@ -170,18 +139,34 @@ static int try_launch(const struct guise *g, const struct call *call)
         if (err.errnum == ENOENT)
             return FOR_THE_REAL_COMMAND;
         error_print(&err);
-        return g->general ? FOR_THE_REAL_COMMAND : EXIT_SHIM;
+        return general ? FOR_THE_REAL_COMMAND : EXIT_SHIM;
     }
 
-    bool found = launch_resolve(c, call->host, &node, granted, &r) == 0;
+    bool found = launch_resolve(c, call->host, &place, &r) == 0;
 
-    if (found && !(g->general && is_namesake(call->host, granted)))
-        return run(g, call, c, node);
+    if (found && is_ours_to_run(g, call, &place))
+        return request_run(g->manner, call, c, &place);
     client_close(c);
-    if (found || (g->general && r.cause == CAUSE_HOST_NOT_GRANTED))
+    if (found && place.service == QT_NO_SPARE_TASK && g == by_our_name)
+        return exec_as_task(call);
+    if (found || (general && r.cause == CAUSE_HOST_NOT_GRANTED))
         return FOR_THE_REAL_COMMAND;
     report_print(&r);
     return EXIT_SHIM;
+}
+
+/* WORDS keeps what CALL borrows. The real qrsh takes some options from the default files. */
+static void parse_call(const struct guise *g, char *const *args, struct strv *words,
+                       struct call *call)
+{
+    if (g == as_qrsh)
+        geoptions_for_tasks(words);
+    if (words->count)
+        strv_add_all(words, args);
+    g->parse(words->count ? words->v : args, call);
+
+    /* An MPI that takes us for an rsh drops the -V that it gives to qrsh. */
+    call->export_all |= g == by_our_name;
 }
 
 /* Under our own name there is no real program to explain a mistake. */
@@ -202,17 +187,19 @@ int main(int argc, char **argv)
     if (argc < 1)
         return EXIT_USAGE;
 
-    const struct guise *g = guise_named(basename(argv[0]));
+    const struct guise *g = guise_of(argv);
+    struct strv words = {0};
     struct call call;
 
     if (standing_of_caller() != STANDING_FREE)
         return real_exec(g->real, argv);
-    g->parse(argv + 1, &call);
+    parse_call(g, argv + 1, &words, &call);
 
     int status = g == by_our_name ? answer_for_ourselves(&call) : FOR_THE_REAL_COMMAND;
 
     if (status == FOR_THE_REAL_COMMAND)
         status = try_launch(g, &call);
     call_free(&call);
+    strv_free(&words);
     return status == FOR_THE_REAL_COMMAND ? real_exec(g->real, argv) : status;
 }

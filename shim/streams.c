@@ -75,7 +75,8 @@ static void *write_pieces(void *arg)
 
         STAILQ_REMOVE_HEAD(&s->queue, next);
         s->news.written += p->len;
-        s->news.output_errno = errnum;
+        s->news.dropped[p->fd] += errnum == EPIPE ? p->len : 0;
+        s->news.output_errno = errnum == EPIPE ? 0 : errnum;
         s->news.output_fd = p->fd;
         free(p);
         eventfd_write(s->wake, 1);

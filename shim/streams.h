@@ -11,10 +11,11 @@
 struct streams;
 
 struct streams_news {
-    size_t written;   /* bytes of output since the last call */
-    bool output_idle; /* nothing is left to write */
-    int output_errno; /* once set, nothing more is written */
-    int output_fd;    /* ... and where that happened */
+    size_t written;    /* bytes of output since the last call */
+    bool output_idle;  /* nothing is left to write */
+    int output_errno;  /* once set, nothing more is written */
+    int output_fd;     /* ... and where that happened */
+    size_t dropped[3]; /* by descriptor: bytes in all that found their reader gone */
 
     struct buf input; /* one read's worth, which the caller frees */
     bool input_ended; /* reported once, after all input */

@@ -9,6 +9,7 @@
 #include "lib/base/io.h"
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
+#include "lib/sched/given.h"
 
 /* The ranks of one program on one host. */
 struct batch {
@@ -160,6 +161,7 @@ static int send_batch(const struct batch *b, const char *copies, qt_task *tasks,
     qt_step step = describe_step(b);
     struct buf argv = {0};
     struct buf environment = {0};
+    struct buf unchanged = {0};
     qt_msg msg = {
         .node = b->host->node,
         .tag = l->ranks[b->host->ranks[b->first]].tag,
@@ -170,10 +172,12 @@ static int send_batch(const struct batch *b, const char *copies, qt_task *tasks,
     pack_environment(&environment);
     if (step.mpi & QT_MPI_PMIX)
         pack_open_mpi_defaults(b->spec, &environment);
+    given_sort(b->spec->job, &environment, &unchanged);
     BODY(&msg).launch = (qt_launch){
         .flags = b->spec->options->timeout_ms ? QT_LAUNCH_MARKED : 0,
         .argv = wire_words(&argv),
         .environment = wire_words(&environment),
+        .unchanged = wire_words(&unchanged),
         .cwd = (char *)b->spec->cwd,
         .umask = io_umask(),
         .window = output_window(l),
@@ -184,6 +188,7 @@ static int send_batch(const struct batch *b, const char *copies, qt_task *tasks,
     int result = client_send(b->spec->client, &msg, err);
     buf_free(&argv);
     buf_free(&environment);
+    buf_free(&unchanged);
     return result;
 }
 

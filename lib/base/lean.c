@@ -111,7 +111,7 @@ static int try_file(struct berth *b, const char *path)
 /* What execvp() does, which would set our errno and search our PATH. Returns an errno. */
 static int execute(struct berth *b)
 {
-    const char *name = b->spawn.argv[0];
+    const char *name = b->spawn.program ? b->spawn.program : b->spawn.argv[0];
     char path[PATH_MAX];
     int errnum = ENOENT;
     bool denied = false;
@@ -158,9 +158,10 @@ static bool fill(struct berth *b, const struct spawn *s)
     b->text_len = 0;
     b->search_path = NULL;
     if (!keep_words(b, &b->spawn.argv) || !keep_words(b, &b->spawn.env) ||
-        !keep_text(b, &b->spawn.cwd) || !keep_text(b, &b->spawn.fallback_cwd))
+        !keep_text(b, &b->spawn.program) || !keep_text(b, &b->spawn.cwd) ||
+        !keep_text(b, &b->spawn.fallback_cwd))
         return false;
-    if (strchr(s->argv[0], '/'))
+    if (s->program || strchr(s->argv[0], '/'))
         return true;
     b->search_path = strv_get(b->spawn.env, "PATH");
     return b->search_path && *s->argv[0] && strlen(s->argv[0]) <= NAME_MAX;

@@ -4,6 +4,7 @@
 #define PATH_QTETHER BINDIR "/qtether"
 #define PATH_RSH BINDIR "/qtether-rsh"
 #define PATH_SHIMS PKGLIBEXECDIR "/shims"
+#define PATH_LAUNCH_SHIMS PKGLIBEXECDIR "/launch" /* without qsub, for a hooked job's PATH */
 #define PATH_KEEPER PKGLIBEXECDIR "/qtether-keeper"
 #define PATH_AGENT PKGLIBEXECDIR "/qtether-agent"
 #define PATH_LEADER PKGLIBEXECDIR "/qtether-leader"

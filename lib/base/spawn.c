@@ -109,7 +109,7 @@ _Noreturn static void become(const struct spawn *s, int outcome)
         lean_fail(outcome, SPAWN_SETUP, errnum);
     if (s->env)
         environ = (char **)s->env;
-    execvp(s->argv[0], s->argv);
+    execvp(s->program ? s->program : s->argv[0], s->argv);
     lean_fail(outcome, SPAWN_EXEC, errno);
 }
 

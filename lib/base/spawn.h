@@ -25,9 +25,10 @@ struct spawn_failure {
 };
 
 struct spawn {
-    char *const *argv; /* argv[0] is looked up in the PATH of ENV */
-    char *const *env;  /* NULL: our own */
-    const char *cwd;   /* NULL: our own */
+    const char *program; /* the file to run; NULL: argv[0] is looked up in the PATH of ENV */
+    char *const *argv;
+    char *const *env; /* NULL: our own */
+    const char *cwd;  /* NULL: our own */
 
     /* Entered if CWD cannot be, and failing that "/". NULL: it is an error. */
     const char *fallback_cwd;

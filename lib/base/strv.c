@@ -118,6 +118,15 @@ void strv_set(struct strv *env, const char *name, const char *value)
     env->v[i] = entry;
 }
 
+void strv_unset(struct strv *env, const char *name)
+{
+    size_t len = strlen(name);
+
+    for (size_t i = env->count; i-- > 0;)
+        if (!strncmp(env->v[i], name, len) && env->v[i][len] == '=')
+            strv_remove(env, i);
+}
+
 void strv_pack(char *const *words, struct buf *out)
 {
     for (; words && *words; words++)

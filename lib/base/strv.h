@@ -32,6 +32,7 @@ void strv_remove(struct strv *s, size_t index);
 /* For lists of NAME=VALUE. strv_get() returns the value or NULL; ENV may be NULL. */
 const char *strv_get(char *const *env, const char *name);
 void strv_set(struct strv *env, const char *name, const char *value);
+void strv_unset(struct strv *env, const char *name);
 
 /* The wire form: each word followed by a NUL. Unpacking appends, and always leaves V set. */
 void strv_pack(char *const *words, struct buf *out);

@@ -44,6 +44,11 @@ void client_close(struct client *c)
     free(c);
 }
 
+const struct job *client_job(const struct client *c)
+{
+    return &c->job;
+}
+
 const char *client_host(const struct client *c)
 {
     return c->host;

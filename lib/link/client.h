@@ -30,6 +30,8 @@ void client_close(struct client *c);
 /* Ends the whole job and waits until nothing of it is left, then closes C. */
 int client_end_job(struct client *c, struct error *err);
 
+const struct job *client_job(const struct client *c);
+
 /* This host's name in the allocation, and its agent's node. */
 const char *client_host(const struct client *c);
 unsigned client_host_node(const struct client *c);

@@ -54,6 +54,7 @@ struct qt_job {
     unsigned hosts;
     qt_words settings;
     bool leader_in_job; /* see struct tree_config */
+    bool ends_abruptly; /* no hook waits for the agents when the script has ended */
 };
 
 /*
@@ -190,6 +191,7 @@ enum qt_msg_type {
     QT_CLIENT_GONE = 37, /* from the relay: end this client's tasks */
     QT_END_TASK = 38,    /* this signal for all its descendants, then SIGKILL; EXITED follows them */
     QT_HELD = 39,        /* for a step: its first process has ended, and others hold its output */
+    QT_STOP_STDOUT = 47, /* its reader is gone: the task's next write there fails */
 
     /* Steps of qtether run. */
     QT_TAKE_SLOTS = 40, /* to the leader; answered by SLOTS once enough are free, or FAILED */
@@ -225,9 +227,17 @@ struct qt_attached {
     qt_name host;
 };
 
+enum qt_service {
+    QT_SERVED = 0,
+    QT_NO_TASKS = 1,     /* the scheduler would refuse an agent there */
+    QT_NO_SPARE_TASK = 2 /* an agent would take a task that the site's own wrappers count on */
+};
+
 struct qt_resolved {
     unsigned host_node;
     qt_name host;
+    qt_service service;
+    qt_name own_address; /* of the asker's host */
 };
 
 enum qt_host_state {
@@ -297,6 +307,9 @@ const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's she
 const QT_LAUNCH_CWD_MAYBE = 2; /* start in the home directory if CWD cannot be entered */
 const QT_LAUNCH_MARKED = 4;    /* orphans outside its group are found too: see descendants.h */
 const QT_LAUNCH_WHOLE = 8;     /* if its first process fails, the rest are killed before EXITED */
+const QT_LAUNCH_AS_TASK = 16;  /* the environment follows the rules of qrsh -inherit */
+const QT_LAUNCH_WRAPPED = 32;  /* the words go to QRSH_WRAPPER or the starter_method, if any */
+const QT_LAUNCH_AS_LOGIN = 64; /* it has sshd's environment, and outlives its client */
 
 /* What the task would inherit if it were the caller's child. */
 struct qt_caller {
@@ -308,6 +321,7 @@ struct qt_launch {
     unsigned flags;
     qt_words argv;
     qt_words environment; /* over the host's own, except for what is particular to a host */
+    qt_words unchanged;   /* under the host's own: see given.h */
     string cwd<65536>;    /* empty: the home directory */
     unsigned umask;
     unsigned window; /* each task's first output credit */
@@ -427,6 +441,7 @@ case QT_START_HOST:
     qt_start_host start;
 case QT_SUSPEND:
     bool suspend;
+case QT_STOP_STDOUT:
 case QT_ASK_HOSTS:
 case QT_LINK_AHEAD:
 case QT_DONE:

@@ -140,12 +140,18 @@ static void put_variable_name(struct buf *out, const char *name)
 
 static void put_environment(struct buf *out, const struct commlib_task *task)
 {
-    put_int(out, 1); /* the list is present */
-    put_int(out, 2); /* its length */
+    bool wrapped = task->wrapper && *task->wrapper;
+
+    put_int(out, 1);           /* the list is present */
+    put_int(out, 2 + wrapped); /* its length */
     put_string(out, "environment");
     put_int(out, 1); /* it has changed */
     put_fields(out, variable_fields, VARIABLE_FIELDS);
 
+    if (wrapped) {
+        put_variable_name(out, "QRSH_WRAPPER");
+        put_string(out, task->wrapper);
+    }
     put_variable_name(out, "QRSH_PORT");
     put_string(out, task->callback);
 

@@ -41,6 +41,7 @@ struct commlib_task {
     const char *owner;
     const char *callback; /* HOST:PORT */
     char *const *argv;    /* ends with NULL; must be valid */
+    const char *wrapper;  /* QRSH_WRAPPER; NULL or empty for the job's own */
 };
 
 /* Whether ARGV can be sent: it is not empty, and no word holds a newline or byte 0xFF. */

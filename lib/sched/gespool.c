@@ -46,7 +46,7 @@ unsigned gespool_number(const char *file)
     struct buf text = {0};
     uint64_t number = 0;
     const char *line = read_text(file, &text) ? text_take_line(&text) : NULL;
-    bool found = line && text_uint(line, INT32_MAX, &number);
+    bool found = line && text_uint(line, UINT32_MAX, &number);
 
     buf_free(&text);
     return found ? (unsigned)number : 0;
@@ -81,11 +81,33 @@ bool gespool_read(const char *file, struct strv *lines)
     return found;
 }
 
+char *gespool_starter_method(void)
+{
+    struct strv config = {0};
+    const char *named =
+        gespool_read("config", &config) ? strv_get(config.v, "starter_method") : NULL;
+    char *method = named && *named && strcasecmp(named, "none") != 0 ? xstrdup(named) : NULL;
+
+    strv_free(&config);
+    return method;
+}
+
+char *gespool_neutral_wrapper(void)
+{
+    struct strv env = {0};
+    bool needed = getenv("QRSH_WRAPPER") ||
+                  (gespool_read("environment", &env) && strv_get(env.v, "QRSH_WRAPPER"));
+    char *starter = needed ? gespool_starter_method() : NULL;
+
+    strv_free(&env);
+    return needed && !starter ? xstrdup("/usr/bin/env") : starter;
+}
+
 bool gespool_has_marked_us(void)
 {
     gid_t group = gespool_number("addgrpid");
 
-    return group && (group == getegid() || group_member(group));
+    return (group || gespool_has("addgrpid")) && (group == getegid() || group_member(group));
 }
 
 /* A task's directory is inside the job's: active_jobs/42.1/1.n2 */

@@ -16,6 +16,13 @@ unsigned gespool_number(const char *file);
 /* Appends the KEY=VALUE lines of "config" or "environment". Returns whether FILE could be read. */
 bool gespool_read(const char *file, struct strv *lines);
 
+/* The queue's starter_method, or NULL. The caller frees it. */
+char *gespool_starter_method(void);
+
+/* What our own tasks are to have as QRSH_WRAPPER, so that one of the job's, which is meant for its
+ * commands, does not run in their place. NULL if the job has none. The caller frees it. */
+char *gespool_neutral_wrapper(void);
+
 /* Whether we carry the group by which the shepherd marks all that the script or task starts. */
 bool gespool_has_marked_us(void);
 

@@ -6,16 +6,22 @@
 
 #include "lib/base/paths.h"
 
+/* Open MPI takes the first of a list that it finds, and gives up even on one host if it finds none.
+ */
+#define AGENTS PATH_RSH " : qrsh -inherit -nostdin -V : ssh : rsh : false"
+
+/* Hydra keeps its own choice of launcher on Grid Engine, since that decides which variables it
+ * leaves to each host. */
 static const struct mpienv_variable callers[][5] = {
-    {{"OMPI_MCA_plm_rsh_agent", PATH_RSH}, {"OMPI_MCA_orte_rsh_agent", NULL}},
-    {{"PRTE_MCA_plm_ssh_agent", PATH_RSH},
-     {"PRTE_MCA_plm_rsh_agent", NULL},
-     {"OMPI_MCA_plm_ssh_agent", NULL}},
-    {{"HYDRA_LAUNCHER", "rsh"},
-     {"HYDRA_LAUNCHER_EXEC", PATH_RSH},
-     {"HYDRA_BOOTSTRAP", NULL},
-     {"HYDRA_BOOTSTRAP_EXEC", NULL}},
-    {{"I_MPI_HYDRA_BOOTSTRAP", "rsh"}, {"I_MPI_HYDRA_BOOTSTRAP_EXEC", PATH_RSH}},
+    {{"OMPI_MCA_plm_rsh_agent", PATH_RSH, AGENTS}, {.name = "OMPI_MCA_orte_rsh_agent"}},
+    {{"PRTE_MCA_plm_ssh_agent", PATH_RSH, AGENTS},
+     {.name = "PRTE_MCA_plm_rsh_agent"},
+     {.name = "OMPI_MCA_plm_ssh_agent"}},
+    {{"HYDRA_LAUNCHER", "rsh", NULL},
+     {"HYDRA_LAUNCHER_EXEC", PATH_RSH, PATH_RSH},
+     {.name = "HYDRA_BOOTSTRAP"},
+     {.name = "HYDRA_BOOTSTRAP_EXEC"}},
+    {{"I_MPI_HYDRA_BOOTSTRAP", "rsh", NULL}, {"I_MPI_HYDRA_BOOTSTRAP_EXEC", PATH_RSH, PATH_RSH}},
 };
 
 static bool user_has_chosen(const struct mpienv_variable *caller, char *const *current)
@@ -26,15 +32,28 @@ static bool user_has_chosen(const struct mpienv_variable *caller, char *const *c
     return false;
 }
 
-void mpienv_add(char *const *current, struct strv *out)
+static void add_variables(char *const *current, bool gridengine, struct strv *out)
 {
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
         if (user_has_chosen(callers[i], current))
             continue;
-        for (const struct mpienv_variable *v = callers[i]; v->name; v++)
-            if (v->value)
-                strv_addf(out, "%s=%s", v->name, v->value);
+        for (const struct mpienv_variable *v = callers[i]; v->name; v++) {
+            const char *value = gridengine ? v->gridengine_value : v->value;
+
+            if (value)
+                strv_addf(out, "%s=%s", v->name, value);
+        }
     }
+}
+
+void mpienv_add(char *const *current, struct strv *out)
+{
+    add_variables(current, false, out);
+}
+
+void mpienv_add_gridengine(char *const *current, struct strv *out)
+{
+    add_variables(current, true, out);
 }
 
 const struct mpienv_variable *mpienv_caller(size_t index)

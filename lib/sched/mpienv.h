@@ -9,6 +9,9 @@
  * list of NAME=VALUE. A user's own choice is never overridden. */
 void mpienv_add(char *const *current, struct strv *out);
 
+/* The same on Grid Engine, where Open MPI goes back to qrsh if qtether-rsh is missing. */
+void mpienv_add_gridengine(char *const *current, struct strv *out);
+
 #define MPIENV_OPEN_MPI_HOSTFILE "OMPI_MCA_orte_default_hostfile"
 
 /* The same on PBS, where Open MPI must also be given NODEFILE, which is NULL before the job runs,
@@ -18,7 +21,7 @@ void mpienv_add_pbs(char *const *current, const char *nodefile, bool lone_line, 
 /* A caller's variables are set together or not at all. One without a value only shows that the
  * user has made a choice. */
 struct mpienv_variable {
-    const char *name, *value;
+    const char *name, *value, *gridengine_value;
 };
 
 /* A list that ends with a NULL name, or NULL past the last caller. */

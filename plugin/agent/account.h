@@ -5,10 +5,15 @@
 #include "lib/base/strv.h"
 #include "lib/link/proto.h"
 #include "plugin/agent/node.h"
+#include "plugin/agent/scheduler.h"
 
 struct account {
     char *home, *shell;
+    char *user;      /* NULL if it has no name */
+    char *address;   /* of this host */
     struct strv env; /* the host's own */
+    struct strv login_env;
+    struct task_recipe task;
 };
 
 /* May block, so it runs before the loop. An agent that a client forked has the environment of
@@ -20,12 +25,7 @@ void account_join(struct account *a, const struct node *n);
 
 void account_free(struct account *a);
 
-/* The words to exec for LAUNCH. */
-void account_command(const struct account *a, const qt_launch *launch, struct strv *argv);
-
-/* The environment of LAUNCH's tasks, which ORIGIN sent, without their own variables. */
-void account_environment(const struct account *a, const struct node *n, unsigned origin,
-                         const qt_launch *launch, struct strv *env);
-
-/* Whether ENTRY, a NAME=VALUE, says which of one host's devices may be used. */
-bool account_is_device_list(const char *entry);
+/* Sets the words to exec for LAUNCH, whose environment is ENV. Returns the file to run, or NULL if
+ * the first word names it. */
+const char *account_command(const struct account *a, const qt_launch *launch, struct strv *env,
+                            struct strv *argv);

@@ -209,7 +209,7 @@ static int make_command(struct start *s, struct error *err)
     strv_add(&s->argv, key_fingerprint(n->key)->hex);
     strv_add(&s->argv, addresses);
     strv_addf(&s->argv, "%" PRIu64, n->settings.launch_timeout);
-    if (n->leader_in_job)
+    if (n->ends_abruptly)
         strv_add(&s->argv, FUSE_ARGUMENT);
     s->request.argv = s->argv.v;
     return 0;

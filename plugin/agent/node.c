@@ -58,8 +58,8 @@ qt_job node_describe_job(const struct node *n, struct buf *store)
     settings_export(&n->settings, &settings);
     strv_pack(settings.v, store);
     strv_free(&settings);
-    return (qt_job){n->job.scheduler, (char *)n->job.id, n->hosts, wire_words(store),
-                    n->leader_in_job};
+    return (qt_job){n->job.scheduler,  (char *)n->job.id, n->hosts,
+                    wire_words(store), n->leader_in_job,  n->ends_abruptly};
 }
 
 void node_suspend(struct node *n, bool suspended)

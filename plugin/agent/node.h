@@ -45,6 +45,7 @@ struct node {
     struct job job;
     struct settings settings;
     bool leader_in_job; /* see struct tree_config */
+    bool ends_abruptly; /* see qt_job */
     struct key *key;
     struct tree_ancestor *ancestors;
     unsigned ancestor_count;

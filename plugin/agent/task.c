@@ -393,6 +393,9 @@ void task_take(struct task *t, const qt_msg *msg)
         take_signal(t, (int)BODY(msg).signal);
     } else if (msg->body.type == QT_END_TASK) {
         start_ending(t, (int)(BODY(msg).signal % SIGSYS));
+    } else if (msg->body.type == QT_STOP_STDOUT) {
+        close_stream(&t->streams[1]);
+        update(t);
     } else if (msg->body.type == QT_CREDIT) {
         t->credit = MIN(t->credit + BODY(msg).credit, QT_WINDOW_MAX);
         update(t);
@@ -402,7 +405,8 @@ void task_take(struct task *t, const qt_msg *msg)
 void task_abandon(struct task *t)
 {
     t->abandoned = true;
-    start_ending(t, SIGTERM);
+    if (!(t->flags & QT_LAUNCH_AS_LOGIN))
+        start_ending(t, SIGTERM);
     close_streams(t);
     update(t);
 }
@@ -411,6 +415,7 @@ void task_abandon(struct task *t)
 static int start_process(struct task *t, const struct task_spec *spec)
 {
     struct spawn s = {
+        .program = spec->program,
         .argv = spec->argv,
         .env = spec->env,
         .cwd = spec->cwd,
@@ -450,7 +455,7 @@ static int start_process(struct task *t, const struct task_spec *spec)
 
 static void name_task(struct task *t, const struct task_spec *spec)
 {
-    t->program = xstrdup(spec->argv[0]);
+    t->program = xstrdup(spec->program ? spec->program : spec->argv[0]);
     t->cwd = xstrdup(spec->cwd);
     for (size_t i = 0, len = 0; spec->argv[i] && len < sizeof t->command; i++)
         len += (size_t)snprintf(t->command + len, sizeof t->command - len, "%s%.200s", i ? " " : "",

@@ -11,6 +11,7 @@ struct task;
 
 struct task_spec {
     struct asker owner;
+    const char *program; /* as in struct spawn */
     char *const *argv;
     char *const *env;
     const char *cwd;
@@ -47,11 +48,11 @@ void task_free(struct task *t);
 /* Tells OWNER that its task was not started, as R says, and the leader too. */
 void task_refuse(struct node *n, const struct asker *owner, const struct report *r);
 
-/* INPUT, CREDIT, SIGNAL or END_TASK from the owner. It may free T. */
+/* INPUT, CREDIT, SIGNAL, STOP_STDOUT or END_TASK from the owner. It may free T. */
 void task_take(struct task *t, const qt_msg *msg);
 
 /* The owner is gone: ends the task's process group, gently at first. For a step or a marked task,
- * it ends all descendants. */
+ * it ends all descendants. A login only loses its streams, as under sshd. */
 void task_abandon(struct task *t);
 
 struct task_facts {

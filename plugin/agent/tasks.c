@@ -10,6 +10,7 @@
 #include "lib/base/fdlimit.h"
 #include "plugin/agent/shortage.h"
 #include "plugin/agent/steps.h"
+#include "plugin/agent/task_env.h"
 #include "plugin/keeper/sweep.h"
 
 enum {
@@ -32,6 +33,7 @@ struct batch {
     TAILQ_ENTRY(batch) entry;
     struct asker owner;
     qt_launch launch;
+    const char *program;
     struct strv argv, env;
     unsigned next;
 };
@@ -180,6 +182,7 @@ static void start_next(struct tasks *all, struct batch *b)
     bool anywhere = !*b->launch.cwd || (b->launch.flags & QT_LAUNCH_CWD_MAYBE);
     struct task_spec spec = {
         .owner = {b->owner.node, b->owner.client, b->owner.tag + b->next},
+        .program = b->program,
         .argv = b->argv.v,
         .cwd = *b->launch.cwd ? b->launch.cwd : home,
         .fallback_cwd = anywhere ? home : NULL,
@@ -250,10 +253,10 @@ static void take_launch(struct tasks *all, qt_msg *msg)
     b->owner = asker_of(msg);
     b->launch = BODY(msg).launch;
     BODY(msg).launch = (qt_launch){0};
-    account_command(all->account, &b->launch, &b->argv);
+    task_env_make(all->account, all->node, msg->node, &b->launch, &b->env);
+    b->program = account_command(all->account, &b->launch, &b->env, &b->argv);
     if (!b->argv.count)
         strv_add(&b->argv, "");
-    account_environment(all->account, all->node, msg->node, &b->launch, &b->env);
     TAILQ_INSERT_TAIL(&all->batches, b, entry);
     timer_soon(all->more);
 }

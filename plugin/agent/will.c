@@ -48,6 +48,7 @@ int briefing_apply(const qt_briefing *briefing, struct node *n, struct error *er
         return error_set(err, "the briefing makes no sense");
     n->hosts = briefing->job.hosts;
     n->leader_in_job = briefing->job.leader_in_job;
+    n->ends_abruptly = briefing->job.ends_abruptly;
     snprintf(n->host, sizeof n->host, "%s", briefing->host);
     n->job = (struct job){.scheduler = briefing->job.scheduler};
     snprintf(n->job.id, sizeof n->job.id, "%s", briefing->job.id);

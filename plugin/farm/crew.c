@@ -6,6 +6,7 @@
 
 #include "lib/base/paths.h"
 #include "lib/link/feed.h"
+#include "lib/sched/given.h"
 
 enum {
     WINDOW = 256 * 1024,
@@ -33,6 +34,7 @@ struct crew {
     struct hand *hands;
     unsigned count, running;
     struct buf brief, environment; /* the slip without the environment, and that */
+    struct buf unchanged;
     unsigned slots_each, umask;
     bool for_caller, withholding, dismissed, over;
 };
@@ -68,6 +70,7 @@ static void launch(void *arg)
                          {.launch = {.flags = QT_LAUNCH_MARKED | QT_LAUNCH_WHOLE,
                                      .argv = wire_words(&argv),
                                      .environment = wire_words(&crew->environment),
+                                     .unchanged = wire_words(&crew->unchanged),
                                      .cwd = "/",
                                      .umask = crew->umask,
                                      .window = WINDOW,
@@ -234,6 +237,7 @@ static void take_brief(struct crew *crew, const qt_slip *slip)
     SLIP(&bare).brief.environment = (qt_words){0};
     wire_put_slip(&crew->brief, &bare);
     buf_add(&crew->environment, brief->environment.qt_words_val, brief->environment.qt_words_len);
+    given_sort(client_job(crew->client), &crew->environment, &crew->unchanged);
     crew->slots_each = MAX(brief->slots_each, 1);
     crew->umask = brief->umask;
     for (struct hand *h = crew->hands; h < crew->hands + crew->count; h++)
@@ -312,6 +316,7 @@ void crew_free(struct crew *crew)
     timer_free(crew->flusher);
     buf_free(&crew->brief);
     buf_free(&crew->environment);
+    buf_free(&crew->unchanged);
     free(crew->hands);
     free(crew);
 }

@@ -13,7 +13,7 @@
 
 #include "lib/base/text.h"
 #include "lib/link/tether.h"
-#include "plugin/agent/account.h"
+#include "plugin/agent/task_env.h"
 #include "plugin/farm/caller.h"
 #include "plugin/farm/crew.h"
 
@@ -68,7 +68,7 @@ static bool is_the_blocks_own(const char *entry)
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         own |= text_starts_with(entry, prefixes[i]) && getenv(name);
     free(name);
-    return own || account_is_device_list(entry);
+    return own || task_env_is_device_list(entry);
 }
 
 static void brief_block(struct foreman *f, const qt_slip *slip)

@@ -291,7 +291,8 @@ static void submit(struct direct *d)
                                 .time = (uint32_t)time(NULL),
                                 .owner = d->facts->owner,
                                 .callback = callback,
-                                .argv = d->request->argv};
+                                .argv = d->request->argv,
+                                .wrapper = d->facts->wrapper};
 
     task.array_task = *rest ? (uint32_t)strtoul(rest + 1, NULL, 10) : 1;
     execd_submit(d->execd, &task);

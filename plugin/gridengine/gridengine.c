@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/paths.h"
 #include "lib/sched/execd.h"
 #include "lib/sched/gecell.h"
 #include "lib/sched/gespool.h"
@@ -31,6 +32,12 @@ static const char *const host_variables[] = {
     "ARC",
     "QRSH_*",
     NULL,
+};
+
+static const char *const task_variables[] = {
+    "NSLOTS",     "NHOSTS",  "NQUEUES",  "JOB_NAME", "JOB_SCRIPT",  "REQNAME",     "REQUEST",
+    "RESTARTED",  "HOME",    "SHELL",    "USER",     "LOGNAME",     "PE",          "JOB_ID",
+    "SGE_TASK_*", "SGE_O_*", "SGE_ROOT", "SGE_CELL", "SGE_ACCOUNT", "ENVIRONMENT", NULL,
 };
 
 /* The spool's own file comes first: qsub -V carries PE_HOSTFILE into a serial job submitted from
@@ -76,9 +83,43 @@ static void ask_about_pe(const char *name, struct grant *grant)
              says(&pe, "allocation_rule", "$round_robin") ? "round_robin"
              : says(&pe, "allocation_rule", "$fill_up")   ? "fill_up"
                                                           : "");
-    grant->extra_tasks = says(&pe, "job_is_first_task", "FALSE");
+    grant->extra_tasks =
+        says(&pe, "job_is_first_task", "FALSE") && !says(&pe, "daemon_forks_slaves", "TRUE");
+    grant->no_master_task |= says(&pe, "master_forks_slaves", "TRUE");
     grant->takes_no_tasks = says(&pe, "control_slaves", "FALSE");
     geobject_free(&pe);
+}
+
+/* Such as the rsh of startmpi.sh -catch_rsh, which calls qrsh by its full path. */
+static bool has_site_wrappers(const char *tmpdir)
+{
+    static const char *const names[] = {"rsh", "ssh", "remsh"};
+    bool found = false;
+
+    for (size_t i = 0; tmpdir && i < COUNT_OF(names); i++) {
+        char *path = xasprintf("%s/%s", tmpdir, names[i]);
+
+        found |= access(path, X_OK) == 0;
+        free(path);
+    }
+    return found;
+}
+
+static void read_job_config(struct grant *grant)
+{
+    struct strv config = {0};
+
+    gespool_read("config", &config);
+
+    const char *binding = strv_get(config.v, "binding");
+    const char *stop = strv_get(config.v, "pe_stop");
+
+    grant->has_site_wrappers = has_site_wrappers(strv_get(config.v, "tmpdir"));
+    grant->no_master_task = getenv("SGE_BINDING") || getenv("SGE_BINDING_CPUSET") ||
+                            (binding && *binding && strcmp(binding, "NULL") != 0 &&
+                             strcmp(binding, "no_job_binding") != 0);
+    grant->lacks_stop_hook = !stop || !strstr(stop, basename(PATH_PE_HOOK));
+    strv_free(&config);
 }
 
 static int read_grant(const struct job *job, struct grant *grant, struct error *err)
@@ -88,6 +129,7 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
     (void)job;
     if (!path)
         return grant_serial_job(grant, err);
+    read_job_config(grant);
     grant->execd_port = execd_port();
     grant->allocation = hostfile_read(path, err);
     free(path);
@@ -108,10 +150,40 @@ static pid_t find_script(void)
     return (pid_t)gespool_number("job_pid");
 }
 
+/* An agent that was forked in the job has the script's variables, and not those of a task. */
+static void make_like_a_task(struct strv *env)
+{
+    strv_set(env, "JOB_NAME", "petask");
+    strv_set(env, "REQNAME", "petask");
+    strv_set(env, "REQUEST", "petask");
+    strv_set(env, "JOB_SCRIPT", "QRSH");
+    strv_unset(env, "PE_HOSTFILE");
+}
+
+static void amend_recipe(struct task_recipe *recipe)
+{
+    recipe->starter = gespool_starter_method();
+    if (recipe->starter && gespool_read("environment", &recipe->before_starter)) {
+        strv_unset(&recipe->before_starter, "QRSH_COMMAND");
+        strv_unset(&recipe->before_starter, "QRSH_WRAPPER");
+        strv_set(&recipe->before_starter, "SGE_STARTER_SHELL_PATH", "");
+        strv_set(&recipe->before_starter, "SGE_STARTER_SHELL_START_MODE", "unix_behavior");
+        strv_set(&recipe->before_starter, "SGE_STARTER_USE_LOGIN_SHELL", "false");
+    }
+    if (gespool_is_of_task())
+        return;
+    make_like_a_task(&recipe->env);
+    if (recipe->starter)
+        make_like_a_task(&recipe->before_starter);
+}
+
 const struct scheduler gridengine_scheduler = {
     .read_grant = read_grant,
     .find_script = find_script,
     .starter = &gridengine_starter,
     .host_variables = host_variables,
+    .task_variables = task_variables,
+    .tmpdir_leads_path = true,
+    .amend_recipe = amend_recipe,
     .signals_whole_job = true, /* by the additional group, unless ENABLE_ADDGRP_KILL is off */
 };

@@ -9,6 +9,7 @@
 #include "lib/base/paths.h"
 #include "lib/sched/execd.h"
 #include "lib/sched/gecell.h"
+#include "lib/sched/gespool.h"
 
 enum {
     QMASTER_WAIT_MS = 3000,
@@ -76,6 +77,10 @@ static void find_owner(struct hopfacts *facts)
 
     getpwuid_r(getuid(), &entry, space, sizeof space, &found);
     REPORT_SET(facts->owner, "%s", found ? found->pw_name : "");
+
+    char *wrapper = gespool_neutral_wrapper();
+    REPORT_SET(facts->wrapper, "%s", wrapper ? wrapper : "");
+    free(wrapper);
 }
 
 /* In TEXT each configuration follows a line "#NAME:". A host that has none is left out. */

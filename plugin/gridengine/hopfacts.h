@@ -12,7 +12,8 @@ struct hopfacts {
     bool plain;  /* the cell has no security mode, so its execds take our handshake */
     bool proven; /* ... and it is of a release whose task request we can write */
     unsigned execd_port;
-    char owner[256]; /* our user's name, or empty */
+    char owner[256];    /* our user's name, or empty */
+    char wrapper[1024]; /* see gespool_neutral_wrapper(); or empty */
 
     enum transport daemon;  /* the host's rsh_daemon */
     char rsh_command[1024]; /* what qrsh must run in place of the job's own; else empty */

@@ -10,11 +10,16 @@
 
 #include "lib/base/error.h"
 #include "lib/base/io.h"
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
 #include "lib/sched/gesite.h"
 #include "lib/sched/mpienv.h"
 
+/* What execd gives a job that has no PATH of its own, after $TMPDIR. */
+#define DEFAULT_PATH "/usr/local/bin:/bin:/usr/bin"
+
 enum {
+    PATH_LONGEST = 7000,
     RECORD_MAX = 16 << 20
 };
 
@@ -29,6 +34,20 @@ static bool matches_any(const char *request, const json_t *names)
     return false;
 }
 
+/* The job's PATH, which is empty if it is not known, goes back to qmaster as it came. So one that
+ * may hold an escape, or that nears the longest line which qmaster survives, is left alone. */
+static void add_shims(char *const *present, struct strv *added)
+{
+    const char *path = strv_get(present, "PATH");
+
+    strv_add(added, "QTETHER_SHIMS=" PATH_LAUNCH_SHIMS);
+    if (!path)
+        strv_add(added, "PATH=" PATH_LAUNCH_SHIMS ":" DEFAULT_PATH);
+    else if (*path && strlen(path) < PATH_LONGEST && !strchr(path, '\\') &&
+             !text_starts_with(path, PATH_LAUNCH_SHIMS ":"))
+        strv_addf(added, "PATH=%s:%s", PATH_LAUNCH_SHIMS, path);
+}
+
 static void print_additions(void)
 {
     struct strv present = {0};
@@ -38,7 +57,8 @@ static void print_additions(void)
 
     while (getline(&line, &size, stdin) > 0)
         strv_addf(&present, "%.*s%s", (int)strcspn(line, "\n"), line, strchr(line, '=') ? "" : "=");
-    mpienv_add(present.v, &added);
+    mpienv_add_gridengine(present.v, &added);
+    add_shims(present.v, &added);
     for (size_t i = 0; i < added.count; i++) {
         *strchrnul(added.v[i], '=') = ' ';
         printf("ENV ADD %s\n", added.v[i]);

@@ -9,7 +9,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/io.h"
-#include "lib/base/paths.h"
 #include "lib/base/reportset.h"
 #include "lib/base/settings.h"
 #include "lib/link/client.h"
@@ -25,21 +24,12 @@ enum {
     TRACE_MAX = 1 << 20
 };
 
-/* $TMPDIR is first in the job's PATH. What the site's own procedure put there stays. */
-static void place_shims(void)
+/* Such a job has nothing to link, and gets a leader only if it asks for one. */
+static bool has_one_host(void)
 {
-    static const char *const names[] = {"qrsh", "ssh", "rsh"};
-    const char *tmpdir = getenv("TMPDIR");
+    const char *hosts = getenv("NHOSTS");
 
-    for (size_t i = 0; tmpdir && i < COUNT_OF(names); i++) {
-        char *shim = xasprintf("%s/%s", PATH_SHIMS, names[i]);
-        char *link = xasprintf("%s/%s", tmpdir, names[i]);
-
-        if (symlink(shim, link) < 0 && errno != EEXIST)
-            fprintf(stderr, "qtether: make %s: %s\n", link, strerror(errno));
-        free(shim);
-        free(link);
-    }
+    return hosts && !strcmp(hosts, "1");
 }
 
 /* qdel waits for a running hook, and all that shows of it is a line in the shepherd's trace. */
@@ -159,7 +149,6 @@ static int start(const struct job *job)
         error_print(&err);
         return GO_ON;
     }
-    place_shims();
 
     struct reportset *failures = reportset_create();
     if (!link_hosts(c, failures)) {
@@ -197,7 +186,7 @@ int main(int argc, char **argv)
     io_reserve_stdio();
     if (argc == 2 && job_from_environment(&job) && job.scheduler == SCHEDULER_GRIDENGINE) {
         if (!strcmp(argv[1], "start"))
-            return start(&job);
+            return has_one_host() ? GO_ON : start(&job);
         if (!strcmp(argv[1], "stop"))
             return stop(&job);
     }

@@ -9,10 +9,12 @@ void *qrsh_start(const struct start_request *request, const struct hopfacts *fac
     const char *directory = getenv("SGE_BINARY_PATH");
     struct strv prefix = {0};
 
-    if (*facts->rsh_command) {
+    if (*facts->rsh_command || *facts->wrapper)
         strv_add(&prefix, "/usr/bin/env");
+    if (*facts->rsh_command)
         strv_addf(&prefix, "SGE_RSH_COMMAND=%s", facts->rsh_command);
-    }
+    if (*facts->wrapper)
+        strv_addf(&prefix, "QRSH_WRAPPER=%s", facts->wrapper);
     strv_addf(&prefix, "%s/qrsh", directory ? directory : "/usr/bin");
     strv_add(&prefix, "-inherit");
 

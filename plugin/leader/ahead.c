@@ -35,8 +35,8 @@ static bool needs_linking(const struct leader *l, unsigned node)
 {
     qt_host_state state = roster_state(l->roster, node);
 
-    return l->node.settings.launch_ahead && !l->grant.takes_no_tasks &&
-           allocation_slots(l->grant.allocation, node - 1) + l->grant.extra_tasks >= 2 &&
+    return l->node.settings.launch_ahead && !l->grant.takes_no_tasks && l->grant.extra_tasks &&
+           allocation_slots(l->grant.allocation, node - 1) &&
            (state == QT_HOST_IDLE || state == QT_HOST_STARTING || state == QT_HOST_FAILED);
 }
 

@@ -1,5 +1,6 @@
 /* LINK_AHEAD: linking a job's hosts before its script runs. An agent holds one of the host's task
- * slots, so only hosts that keep one spare for a real qrsh -inherit are linked. */
+ * slots, so that is done only where a real qrsh -inherit can still run in each of the job's slots.
+ */
 #pragma once
 
 #include "plugin/leader/leader.h"

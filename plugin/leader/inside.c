@@ -100,8 +100,9 @@ bool inside_is_needed(const struct leader *l)
     /* The master host takes one task fewer than a slave with as many slots. */
     unsigned as_slave = allocation_slots(l->grant.allocation, 0) + l->grant.extra_tasks;
 
-    return is_possible(l) && (l->grant.places || l->node.leader_in_job || l->node.hosts == 1 ||
-                              l->grant.takes_no_tasks || as_slave < 3);
+    return is_possible(l) &&
+           (l->grant.places || l->node.ends_abruptly || l->node.hosts == 1 || as_slave < 3 ||
+            l->grant.takes_no_tasks || l->grant.has_site_wrappers || l->grant.no_master_task);
 }
 
 const struct starter *inside_starter_for(struct node *n, unsigned node, unsigned attempt)

@@ -34,6 +34,7 @@ static int prepare(struct leader *l, const char *local_hosts, struct error *err)
 
     const struct scheduler *scheduler = scheduler_of(n->job.scheduler);
     n->leader_in_job = scheduler->signals_whole_job && scheduler->find_script() > 0;
+    n->ends_abruptly = n->leader_in_job || l->grant.lacks_stop_hook;
     if (chdir("/") < 0)
         return error_sys(err, errno, "enter /");
     n->key = key_generate(err);

@@ -101,6 +101,15 @@ static unsigned own_host(const struct asker *asker)
     return MAX(asker->node, QT_MASTER);
 }
 
+static qt_service service_at(const struct leader *l, unsigned node)
+{
+    if (node == QT_MASTER)
+        return QT_SERVED;
+    if (l->grant.takes_no_tasks)
+        return QT_NO_TASKS;
+    return l->grant.has_site_wrappers && !l->grant.extra_tasks ? QT_NO_SPARE_TASK : QT_SERVED;
+}
+
 static void answer(struct resolver *r, const struct asker *asker, const char *name, unsigned node)
 {
     struct leader *l = r->leader;
@@ -108,9 +117,13 @@ static void answer(struct resolver *r, const struct asker *asker, const char *na
     struct error err;
 
     if (node && node != SEVERAL) {
-        qt_resolved resolved = {node, (char *)leader_host_name(l, node)};
+        const char *own = r->hosts[own_host(asker)].addresses;
+        char *address = own ? xstrndup(own + 1, strcspn(own + 1, ",")) : xstrdup("");
+        qt_resolved resolved = {node, (char *)leader_host_name(l, node), service_at(l, node),
+                                address};
 
         node_answer(&l->node, asker, (qt_body){QT_RESOLVED, {.resolved = resolved}});
+        free(address);
         return;
     }
     allocation_find(l->grant.allocation, name, &err);

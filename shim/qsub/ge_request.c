@@ -5,9 +5,8 @@
 #include <string.h>
 
 #include "lib/base/text.h"
+#include "lib/sched/geoptions.h"
 #include "shim/qsub/qsub.h"
-
-#define BLANKS " \t\r\v\f"
 
 enum effect {
     NONE,
@@ -210,43 +209,13 @@ static const struct option *take_option(struct ge_request *r, char *const *words
     return apply(r, option->effect, arguments) ? option : NULL;
 }
 
-/* Quotes keep blanks in a word and are then dropped. A # ends the line even between them. */
-static void split_line(const char *line, size_t len, struct strv *words)
-{
-    struct buf word = {0};
-    bool in_word = false;
-    char quote = '\0';
-
-    for (size_t i = 0; i <= len; i++) {
-        bool end = i == len || line[i] == '#';
-
-        if (end || (!quote && strchr(BLANKS, line[i]))) {
-            if (in_word)
-                strv_add(words, buf_str(&word));
-            in_word = false;
-            word.len = 0;
-            if (end)
-                break;
-            continue;
-        }
-        in_word = true;
-        if (line[i] != '"' && line[i] != '\'')
-            buf_add(&word, line + i, 1);
-        else if (!quote)
-            quote = line[i];
-        else if (quote == line[i])
-            quote = '\0';
-    }
-    buf_free(&word);
-}
-
 /* An option file is followed only from the command line. */
 static bool read_line(struct ge_request *r, const char *line, size_t len)
 {
     struct strv words = {0};
     bool understood = true;
 
-    split_line(line, len, &words);
+    geoptions_split(line, len, &words);
     r->soft = false;
     for (size_t at = 0; understood && at < words.count;) {
         const struct option *option = take_option(r, words.v, &at);

@@ -173,7 +173,7 @@ static void amend(const void *request, const struct submission *s, struct strv *
     if (reading->request.all_variables)
         strv_add_all(&chosen, environ);
     if (!reading->loose && !strpbrk(PATH_RSH, ",'\"")) /* -v cannot carry those */
-        mpienv_add(chosen.v, &added);
+        mpienv_add_gridengine(chosen.v, &added);
     for (size_t i = 0; i < reading->operand; i++)
         strv_add(argv, s->argv[i]);
     for (size_t i = 0; i < added.count; i++)

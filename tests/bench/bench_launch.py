@@ -13,7 +13,7 @@ QRSH = "qrsh -inherit, builtin"
 QRSH_AT_END = "the same, with stdin at its end"
 LOCAL = "bash -c /bin/true, on the same host"
 STARTS = {
-    OURS: "$TMPDIR/qrsh -inherit -nostdin $slave",
+    OURS: "$QTETHER_SHIMS/qrsh -inherit -nostdin $slave",
     SSH: "/usr/bin/ssh -n -S $TMPDIR/control $slave",
     # The binary, since Debian's /usr/bin/qrsh is a script that adds time of its own.
     QRSH: "/usr/lib/gridengine/qrsh -inherit -nostdin $slave",

@@ -134,10 +134,23 @@ complete_line() {
     run -2 qtether install gridengine --pe
 }
 
+@test "the JSV puts the shims first in PATH, unless that could spoil it" {
+    local launch=$QTETHER_PREFIX/libexec/qtether/launch given
+    path_for() {
+        "$QTETHER_PREFIX/libexec/qtether/qtether-jsv" "$top/tests/samples/gridengine-v1.json" rr <<<"$1" |
+            sed -n 's/^ENV ADD PATH //p'
+    }
+    assert_equal "$(path_for A=1)" "$launch:/usr/local/bin:/bin:/usr/bin"
+    assert_equal "$(path_for 'PATH=/a b:/c')" "$launch:/a b:/c"
+    for given in PATH PATH= 'PATH=/a\nb' "PATH=$launch:/c" "PATH=$(printf '/%09000d' 0)"; do
+        assert_equal "$(path_for "$given")" ''
+    done
+}
+
 @test "the JSV reads a record that was saved with a BOM and CRLF" {
     local jsv=$QTETHER_PREFIX/libexec/qtether/qtether-jsv sample=$top/tests/samples/gridengine-v1.json
     { printf '\xef\xbb\xbf' && sed 's/$/\r/' "$sample"; } >edited.json
     run -0 "$jsv" edited.json rr </dev/null
-    assert_contains "$output" 'ENV ADD HYDRA_LAUNCHER rsh'
+    assert_contains "$output" 'ENV ADD HYDRA_LAUNCHER_EXEC /'
     assert_equal "$output" "$("$jsv" "$sample" rr </dev/null)"
 }

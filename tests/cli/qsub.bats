@@ -40,14 +40,14 @@ setup() {
 @test "the variables go after the options and before the script" {
     run -0 qtether qsub -pe mpi 2 -clear -pe mpi 2 -b y solver -v 1 </dev/null
     assert_matches "$output" '^\[-pe\]\[mpi\]\[2\]\[-clear\].*\[-b\]\[y\]\[-v\].*\]\[solver\]\[-v\]\[1\]$'
-    assert_contains "$output" "[OMPI_MCA_plm_rsh_agent=$rsh]"
+    assert_contains "$output" "[OMPI_MCA_plm_rsh_agent=$rsh : qrsh "
 }
 
 @test "a launcher that the user has chosen is left alone, wherever it is chosen" {
     echo '#$ -v A=1,HYDRA_LAUNCHER=ssh' >job.sh
     echo '-v PRTE_MCA_plm_ssh_agent' >.sge_request
     OMPI_MCA_plm_rsh_agent=ssh run -0 qsub -V -pe mpi 2 job.sh </dev/null
-    assert_equal "$output" "[-V][-pe][mpi][2][-v][I_MPI_HYDRA_BOOTSTRAP=rsh][-v][I_MPI_HYDRA_BOOTSTRAP_EXEC=$rsh][job.sh]"
+    assert_equal "$output" "[-V][-pe][mpi][2][-v][I_MPI_HYDRA_BOOTSTRAP_EXEC=$rsh][job.sh]"
 }
 
 @test "what is not understood goes unchecked and unchanged" {

@@ -30,8 +30,9 @@ in_job() {
         ssh -2 -a -x -oConnectTimeout=10 "$(id -un)@local2" "$say"
         rsh local2 -n "$say"
         qtether-rsh local2 "$say"
+        qtether-rsh -inherit -V local2 "$say"
         ssh local3 ssh local1 qrsh -inherit local2 printenv QTETHER_HOST'
-    assert_equal "$(uniq -c <<<"$output" | xargs)" "9 local2"
+    assert_equal "$(uniq -c <<<"$output" | xargs)" "10 local2"
 }
 
 @test "words go through a shell, except with -noshell" {
@@ -68,8 +69,8 @@ in_job() {
 
 @test "the exit status is the command's, and 255 comes without a report" {
     run -0 --separate-stderr in_job 'for command in "exit 0" "exit 7" "exit 255" "kill -KILL \$\$"; do
-        ssh local2 "$command"; echo $?; done'
-    assert_equal "$(xargs <<<"$output")" "0 7 255 137"
+        qtether-rsh local2 "$command"; echo $?; ssh local2 "$command"; echo $?; done'
+    assert_equal "$(xargs <<<"$output")" "0 0 7 7 255 255 137 255"
     # shellcheck disable=SC2154
     assert_equal "$stderr" ""
     run -127 in_job 'qrsh -inherit -noshell local2 no-such-program'
@@ -95,6 +96,22 @@ real ssh [local2]
 real rsh [-l] [nobody] [local2] [id]
 real qrsh [-V] [-N] [] [julia]
 real ssh [-L1:a:1] [local2] [R]"
+}
+
+@test "ssh follows what ssh_config says about a host" {
+    mkdir -p .ssh/more
+    printf '%s\r\n' '# aliases' 'Include more/* config' 'Host worker w?' '  HostName=local2' 'Host local3' \
+        '  User nobody' 'Host tunnel' '  HostName local2' '  Port 2222' 'Match exec false' '  User nobody' >.ssh/config
+    printf 'Host * !local1\n\tSendEnv LC_* # and no more\n\tsetenv "SET=a b"\n\tForwardAgent yes' >.ssh/more/all
+    run -9 in_job 'export LC_MINE=1 MINE=2; say="echo \$QTETHER_HOST \$LC_MINE \$MINE \$SET"
+        ssh worker "$say"; ssh local1 "$say"; ssh -F none local3 "$say"; ssh -l $(id -un) local3 "$say"
+        ssh local3 id; ssh tunnel id'
+    assert_equal "$output" "local2 1 a b
+local1
+local3
+local3 1 a b
+real ssh [local3] [id]
+real ssh [tunnel] [id]"
 }
 
 @test "outside a job the real command runs, past links, copies and wrappers of ours" {

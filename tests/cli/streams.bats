@@ -54,7 +54,7 @@ in_job() {
 @test "a reader that leaves in the middle of bulk output ends the task" {
     run -0 in_job 'ssh local2 "echo \$\$ >pid; exec cat /dev/zero" | head -c 20M | wc -c; echo "${PIPESTATUS[0]}"
         await 60 test ! -e "/proc/$(<pid)/cwd"'
-    assert_equal "$(xargs <<<"$output")" "$((20 << 20)) 141"
+    assert_equal "$(xargs <<<"$output")" "$((20 << 20)) 255"
 }
 
 @test "input flows while nobody reads the output" {
@@ -85,7 +85,7 @@ in_job() {
 }
 
 @test "a signal ends the wait for a writer in another session, and not with success" {
-    run -0 in_job 'ssh -n local2 "setsid sleep 600 &" &
+    run -0 in_job 'qtether-rsh -n local2 "setsid sleep 600 &" &
         named() { qtether status | grep "sleep (pid"; }
         await 60 named; kill $!; wait $!; echo $?'
     assert_equal "$output" 143
@@ -102,9 +102,11 @@ in_job() {
     assert_equal "$output" "qtether: write to stdout: No space left on device"
     run -255 in_job 'ssh local2 cat /dev/zero >/dev/full'
     assert_equal "$output" "qtether: write to stdout: No space left on device"
-    run -0 in_job 'ssh local2 "echo \$\$ >pid; exec yes" | head -n 1; echo "${PIPESTATUS[0]}"
-        await 60 test ! -e "/proc/$(<pid)/cwd"'
-    assert_equal "$(xargs <<<"$output")" "y 141"
+    run -0 in_job 'for shim in qtether-rsh "qrsh -inherit" ssh; do
+            $shim local2 "echo \$\$ >pid; exec yes" | head -n 1; echo "${PIPESTATUS[0]}"
+            await 60 test ! -e "/proc/$(<pid)/cwd"
+        done'
+    assert_equal "$(xargs <<<"$output")" "y 141 y 141 y 255"
     run -255 in_job 'ssh local2 cat </'
     assert_equal "$output" "qtether: read from stdin: Is a directory"
 }
@@ -122,22 +124,28 @@ in_job() {
         echo "trap 'echo got $signal; exit 3' $signal; touch up.$signal; sleep 600 >/dev/null 2>&1 & wait" >"task.$signal"
     done
     run -0 in_job 'for signal in HUP INT QUIT TERM USR1 USR2; do
-        env --default-signal ssh local2 exec bash task.$signal &
+        env --default-signal qtether-rsh local2 exec bash task.$signal &
         await 60 test -e up.$signal; kill -$signal $!; wait $!; echo $?; done'
     assert_equal "$(xargs <<<"$output")" "got HUP 3 got INT 3 got QUIT 3 got TERM 3 got USR1 3 got USR2 3"
 }
 
 @test "a signal passes stalled output, and the shim does not wait for the reader for ever" {
     run -0 in_job 'mkfifo pipe; exec 5<>pipe
-        ssh local2 "trap \"touch usr1\" USR1; (trap \"\" USR1; head -c 500k /dev/zero; touch full; exec yes) &
+        qtether-rsh local2 "trap \"touch usr1\" USR1; (trap \"\" USR1; head -c 500k /dev/zero; touch full; exec yes) &
             while :; do sleep 0.1; done" >&5 2>&5 &
         await 60 test -e full; kill -USR1 $!; await 60 test -e usr1 || exit
         kill -TERM $!; wait $!; echo $?'
     assert_equal "${lines[-1]}" 143
 }
 
-@test "a shim that is killed takes its task with it" {
-    in_job 'ssh local2 "echo \$\$ >pid; exec sleep 600" &
+@test "qrsh leaves the signals of qsub -notify to the script" {
+    run -0 in_job 'SGE_NOTIFY_KILL_SIGNAL=TERM qrsh -inherit local2 "touch up; until test -e go; do sleep 0.1; done; exit 3" &
+        await 60 test -e up; kill -USR1 $!; kill -TERM $!; touch go; wait $!; echo $?'
+    assert_equal "$output" 3
+}
+
+@test "a qrsh that is killed takes its task with it" {
+    in_job 'qrsh -inherit local2 "echo \$\$ >pid; exec sleep 600" &
         await 60 test -s pid; kill -KILL $!; await 60 test ! -e "/proc/$(<pid)/cwd"'
 }
 

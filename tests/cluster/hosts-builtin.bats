@@ -49,7 +49,7 @@ settings() {
     lab_publish 10.77.0.3 n2.elsewhere.example
     lab_publish 10.77.0.2 n2.cluster.example
     run_script 'mkdir $TMPDIR/bin; printf "#!/bin/sh\necho real \$1\n" >$TMPDIR/bin/ssh; chmod +x $TMPDIR/bin/ssh
-        PATH=$TMPDIR:$TMPDIR/bin:$PATH
+        PATH=$QTETHER_SHIMS:$TMPDIR/bin:$PATH
         ssh n2.cluster.example hostname; ssh n2.elsewhere.example hostname' -pe rr 2 -q all.q@n1,all.q@n2
     assert_equal "$job_out" $'n2\nreal n2.elsewhere.example'
 }

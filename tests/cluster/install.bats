@@ -99,7 +99,7 @@ submit_named() {
     assert_matches "$(ge qconf -sp qtether-fill)" 'allocation_rule +\$fill_up'
 
     gelab sync
-    script='"$OMPI_MCA_plm_rsh_agent" n1 hostname && "$OMPI_MCA_plm_rsh_agent" n2 hostname'
+    script='"$HYDRA_LAUNCHER_EXEC" n1 hostname && "$HYDRA_LAUNCHER_EXEC" n2 hostname'
     stock=$(ge_submit -pe qtether-rr 2 <<<"$script")
     other=$(ge_submit -pe others 2 <<<"$script")
     id=$(submit_named 'a;`b`' mpi <<<"$script; echo \"\$SEEN_BY_SITE\"")
@@ -121,7 +121,7 @@ submit_named() {
 @test "the JSV chains the site's, and adds only what the user has not chosen, only for hooked PEs" {
     site install --pe mpi --pe rr
     ours=OMPI_MCA_plm_rsh_agent=$QTETHER_PREFIX/bin/qtether-rsh
-    assert_matches "$(variables -N one -pe mpi 2 true)" "^SEEN_BY_SITE=one,$ours,.*HYDRA_LAUNCHER=rsh"
+    assert_matches "$(variables -N one -pe mpi 2 true)" "^SEEN_BY_SITE=one,$ours : .*HYDRA_LAUNCHER_EXEC="
     assert_equal "$(variables -N two true)" SEEN_BY_SITE=two
     assert_equal "$(variables -N three -pe fill 2 true)" SEEN_BY_SITE=three
     assert_contains "$(variables -pe '[mr]*' 2 true)" "$ours"
@@ -129,7 +129,7 @@ submit_named() {
     assert_contains "$(variables -pe fill 2 -v MOVE_TO=rr true)" "$ours"
     refute_contains "$(variables -pe rr 2 -v MOVE_TO=fill true)" qtether-rsh
     chosen=$(variables -pe mpi 2 -v HYDRA_LAUNCHER=ssh,OMPI_MCA_plm_rsh_agent=ssh true)
-    assert_matches "$chosen" '^HYDRA_LAUNCHER=ssh,OMPI_MCA_plm_rsh_agent=ssh,.*I_MPI_HYDRA_BOOTSTRAP=rsh'
+    assert_matches "$chosen" '^HYDRA_LAUNCHER=ssh,OMPI_MCA_plm_rsh_agent=ssh,.*I_MPI_HYDRA_BOOTSTRAP_EXEC='
     refute_contains "$chosen" HYDRA_LAUNCHER_EXEC
     run -1 variables -N forbidden -pe mpi 2 true
     assert_contains "$output" 'not at this site'
@@ -192,7 +192,7 @@ submit_named() {
     mkdir "$LAB_DIR/empty"
     cover "$LAB_DIR/empty" "$QTETHER_PREFIX"
     gelab sync
-    script='qrsh -inherit n1 hostname && qrsh -inherit n2 hostname; echo "$SEEN_BY_SITE$HYDRA_LAUNCHER"'
+    script='qrsh -inherit n1 hostname && qrsh -inherit n2 hostname; echo "$SEEN_BY_SITE$HYDRA_LAUNCHER_EXEC"'
     other=$(ge_submit -pe others 2 <<<"$script")
     ge_job -pe mpi 2 <<<"$script"
     assert_equal "$job_out" $'site alice [start] [job] [2]\nn1\nn2\njob\nsite alice [stop] '"[$job_id]"
@@ -216,7 +216,7 @@ submit_named() {
     cp "$LAB_DIR/site/crash" "$LAB_DIR/site/program"
     cover "$LAB_DIR/site/program" "$libexec/qtether-jsv"
     cover "$LAB_DIR/site/crash" "$libexec/qtether-pe-hook"
-    ge_job -pe mpi 2 <<<'echo "ran $SEEN_BY_SITE$HYDRA_LAUNCHER."'
+    ge_job -pe mpi 2 <<<'echo "ran $SEEN_BY_SITE$HYDRA_LAUNCHER_EXEC."'
     assert_matches "$job_out" '\[start\].*ran job\..*\[stop\]'
     assert_no_queue_in_error
     printf '%s\n' '#!/bin/sh' 'echo nonsense; echo noise >&2; exec sleep 600' >"$LAB_DIR/site/program"

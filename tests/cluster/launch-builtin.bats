@@ -104,10 +104,10 @@ end_shared_job() {
     fi
     gelab sshd head n2
     cat "$LAB_DIR/home/alice/.ssh/id_ed25519.pub" >>"$LAB_DIR/home/bob/.ssh/authorized_keys"
-    in_shared_job '[[ $(command -v ssh) == "$TMPDIR/ssh" ]]
+    in_shared_job '[[ $(command -v ssh) == "$QTETHER_SHIMS/ssh" ]]
         git init -q --bare origin.git
         git ls-remote head:origin.git && echo git
-        ssh -R 2222:localhost:22 n2 "echo \${SSH_CONNECTION:+forwarded}"
+        ssh -R 2222:localhost:22 n2 "echo \${QTETHER_HOST:-forwarded}"
         ssh bob@n2 id -un'
     assert_equal "$job_out" $'git\nforwarded\nbob'
 }

@@ -135,7 +135,7 @@ END_TEST
 START_TEST(the_task_request_is_that_of_qrsh)
 {
     char *argv[] = {"/usr/bin/env", "A=b", NULL};
-    struct commlib_task task = {1, 1, 0x6b2e6f6a, "alice", "n2:59711", argv};
+    struct commlib_task task = {1, 1, 0x6b2e6f6a, "alice", "n2:59711", argv, NULL};
     struct buf *out = &(struct buf){0};
     commlib_put_task(out, &task, 0);
     assert_holds(

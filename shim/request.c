@@ -1,0 +1,155 @@
+#include "shim/request.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/io.h"
+#include "lib/base/text.h"
+#include "lib/sched/given.h"
+
+enum {
+    DAEMON_UMASK = 022, /* of sshd and of Grid Engine's shepherd */
+    FIRST_PORT = 32768,
+    PORTS = 28000
+};
+
+/* NAME=VALUE, or NAME for our own value. */
+static void add_named(const struct strv *named, struct strv *env)
+{
+    for (size_t i = 0; i < named->count; i++) {
+        const char *word = named->v[i];
+        size_t len = strcspn(word, "=");
+        char *name = xstrndup(word, len);
+        const char *value = word[len] ? word + len + 1 : getenv(name);
+
+        strv_set(env, name, value ? value : "");
+        free(name);
+    }
+}
+
+/* What is named outright arrives, whatever its value. */
+static void pack_for_task(const struct call *call, const struct job *job, bool export_all,
+                          struct launch *l)
+{
+    const char *wrapper = getenv("QRSH_WRAPPER");
+    struct strv named = {0};
+
+    add_named(&call->variables, &named);
+    if (wrapper)
+        strv_set(&named, "QRSH_WRAPPER", wrapper);
+    for (char **entry = environ; export_all && *entry; entry++) {
+        char *name = xstrndup(*entry, strcspn(*entry, "="));
+
+        if (!strv_get(named.v, name))
+            buf_add(&l->environment, *entry, strlen(*entry) + 1);
+        free(name);
+    }
+    given_sort(job, &l->environment, &l->unchanged);
+    if (named.count)
+        strv_pack(named.v, &l->environment);
+    strv_free(&named);
+}
+
+/* The real qrsh describes its own caller in the variables that describe a job's submitter. */
+static void describe_submitter(const char *host, struct buf *out)
+{
+    static const char *const names[] = {"HOME", "LOGNAME", "PATH", "SHELL", "TZ", "MAIL"};
+    char *here = getcwd(NULL, 0);
+
+    buf_printf(out, "SGE_O_HOST=%s%c", host, 0);
+    if (here)
+        buf_printf(out, "SGE_O_WORKDIR=%s%c", here, 0);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+
+        if (value && strlen(value) < 10000) /* the longest line that the shepherd reads */
+            buf_printf(out, "SGE_O_%s=%s%c", names[i], value, 0);
+    }
+    free(here);
+}
+
+static void pack_for_login(const struct call *call, const char *address, struct launch *l)
+{
+    struct strv env = {0};
+
+    add_named(&call->variables, &env);
+    for (char **entry = environ; *entry; entry++)
+        if (text_starts_with(*entry, "SGE_O_"))
+            strv_add(&env, *entry);
+    strv_addf(&env, "SSH_CLIENT=%s %d 22", *address ? address : "127.0.0.1",
+              FIRST_PORT + getpid() % PORTS);
+    strv_pack(env.v, &l->environment);
+    strv_free(&env);
+}
+
+/* Returns NULL with errno if the caller's directory is needed and gone. */
+static char *absolute_directory(const char *directory)
+{
+    if (*directory == '/')
+        return xstrdup(directory);
+
+    char *here = getcwd(NULL, 0);
+
+    if (!here || !strcmp(directory, "."))
+        return here;
+
+    char *path = xasprintf("%s/%s", here, directory);
+
+    free(here);
+    return path;
+}
+
+static void describe_setting(const struct call *call, struct client *c,
+                             const struct launch_place *place, struct launch *l)
+{
+    const struct job *job = client_job(c);
+    bool gridengine = job->scheduler == SCHEDULER_GRIDENGINE;
+
+    l->umask = gridengine || l->manner == MANNER_SSH ? DAEMON_UMASK : io_umask();
+    if (l->manner == MANNER_SSH) {
+        l->flags |= QT_LAUNCH_AS_LOGIN;
+        pack_for_login(call, place->own_address, l);
+        return;
+    }
+    l->flags |= QT_LAUNCH_AS_TASK;
+    pack_for_task(call, job, call->export_all, l);
+    if (gridengine)
+        describe_submitter(client_host(c), &l->variables);
+    if (l->manner == MANNER_QRSH) {
+        l->flags |= QT_LAUNCH_WRAPPED;
+        l->cwd = l->cwd ? l->cwd : getenv("SGE_CWD_PATH");
+    }
+}
+
+int request_run(enum manner manner, const struct call *call, struct client *c,
+                const struct launch_place *place)
+{
+    char *directory = call->directory ? absolute_directory(call->directory) : NULL;
+    struct launch l = {
+        .manner = manner,
+        .words = call->words,
+        .flags = (call->no_shell ? 0 : QT_LAUNCH_SHELL) | (directory ? 0 : QT_LAUNCH_CWD_MAYBE),
+        .cwd = directory,
+        .no_input = call->no_input,
+    };
+    struct error err;
+
+    if (call->directory && !directory) {
+        error_sys(&err, errno, "find the current directory");
+        error_print(&err);
+        client_close(c);
+        return EXIT_SHIM;
+    }
+    describe_setting(call, c, place, &l);
+    if (manner == MANNER_SSH && call->wants_terminal && !call->quiet)
+        fputs("Pseudo-terminal will not be allocated because stdin is not a terminal.\r\n", stderr);
+
+    int status = launch_run(c, place->node, &l);
+    buf_free(&l.environment);
+    buf_free(&l.unchanged);
+    buf_free(&l.variables);
+    free(directory);
+    return status;
+}

@@ -1,0 +1,9 @@
+/* From a call to the launch that gives its command what the real program would. */
+#pragma once
+
+#include "shim/call.h"
+#include "shim/launch.h"
+
+/* Runs CALL at PLACE as launch_run() does. */
+int request_run(enum manner manner, const struct call *call, struct client *c,
+                const struct launch_place *place);

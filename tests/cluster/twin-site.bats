@@ -1,0 +1,154 @@
+#!/usr/bin/env bats
+# What a site sets up in its queues and PEs, and its MPIs, work the same with qtether as without.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2154
+
+load ../lab/gridengine
+load ../lab/twin
+load site
+
+setup_file() {
+    LAB_SLOTS=64 ge_start 2 builtin || return 0
+    twin_sshd n1 n2
+    twin_pe mpi '$round_robin'
+    twin_pe first '$round_robin' job_is_first_task TRUE
+    twin_pe catch '$round_robin' job_is_first_task TRUE \
+        start_proc_args "$LAB_DIR/sge/mpi/startmpi.sh -catch_rsh \$pe_hostfile"
+    twin_pe rootstop '$round_robin' stop_proc_args root@/bin/true
+    twin_pe rootstart '$round_robin' start_proc_args root@/bin/true
+    gelab pe loose '$round_robin' control_slaves FALSE
+    ln -s /usr/share/gridengine/mpi "$LAB_DIR/sge"
+
+    printf '#!/bin/bash\nexport WHERE=$HOSTNAME MAYBE=${MAYBE:-site}\nexec "$@"\n' >"$LAB_DIR/exec-starter"
+    printf '#!/bin/bash\nexport WHERE=$HOSTNAME MAYBE=${MAYBE:-site}\n"$@"\n' >"$LAB_DIR/wait-starter"
+    chmod 755 "$LAB_DIR"/*-starter
+    gelab queue exec.q n1,n2 starter_method "$LAB_DIR/exec-starter" seq_no 1
+    gelab queue wait.q n1,n2 starter_method "$LAB_DIR/wait-starter" seq_no 1
+    gelab queue other.q n2 seq_no 1
+    site install --pe={mpi,first,catch,rootstop,rootstart}-hooked
+}
+
+teardown_file() { ge_stop; }
+setup() { need_lab; }
+teardown() { [[ -n ${LAB_OBSTACLE-} || -n ${BATS_TEST_COMPLETED-} ]] || ge qdel -u '*' || true; }
+
+TWIN_PRELUDE='ompi() { mpirun.openmpi --map-by node --bind-to none -n 2 "$@" | sort; }
+mpich() { mpiexec.mpich -ppn 1 -n 2 "$@" | sort; }'
+
+@test "MPIs launch with any launcher, and ranks get their host's TMPDIR and the user's variables" {
+    need_commands mpirun.openmpi mpiexec.mpich
+    TWIN_SIDES='hooked wrap qsub' TWIN_SERVED='mpiexec.mpich -hosts n2 -n 1 printenv QTETHER_HOST | grep -x n2' \
+        twin -pe mpi 16 -q all.q@n1,other.q <<'END'
+mpich -launcher sge hostname #=> ^n2$
+mpich -launcher ssh hostname #=> ^n2$
+mpich sh -c 'dirname $(mktemp)' #=> other.q$
+ompi sh -c 'dirname $(mktemp)' #=> other.q$
+export CUDA_VISIBLE_DEVICES=1 MINE=2; ompi sh -c 'echo $CUDA_VISIBLE_DEVICES $MINE $PWD $SGE_O_WORKDIR' #=> ^1 2 /
+export CUDA_VISIBLE_DEVICES=1 MINE=2; mpich sh -c 'echo $CUDA_VISIBLE_DEVICES $MINE $PWD' #=> ^1 2 /
+END
+}
+
+@test "what a starter_method sets for a host stays that host's" {
+    for queue in exec.q wait.q; do
+        TWIN_QUEUE=$queue twin -pe mpi 16 -q "$queue" <<'END'
+qrsh -inherit -V n2 printenv WHERE MAYBE #=> ^n2$
+export WHERE=mine MAYBE=mine; qrsh -inherit -V n2 printenv WHERE MAYBE #=> ^n2$
+qrsh -inherit -V n2 qrsh -inherit -V n1 printenv WHERE #=> ^n1$
+qrsh -inherit n2 printf '[%s]' 'a  b' '$c' #=> ^\[a  b\]
+[[ $PE == *hooked ]] && via=qtether-rsh || via='qrsh -inherit -V'
+    export MAYBE=mine; $via n2 printenv WHERE MAYBE #=> ^n2$
+END
+    done
+}
+
+@test "qtether run gives ranks what the user changed, and otherwise each host's own" {
+    ge_job -pe mpi-hooked 2 -q exec.q -masterq exec.q@n1 <<'END'
+#!/bin/bash
+show() { qtether run -w n2 -n 1 printenv "$@" | xargs; }
+show WHERE NSLOTS JOB_NAME SGE_O_WORKDIR
+WHERE=mine TMPDIR=/tmp CUDA_VISIBLE_DEVICES=3 show WHERE TMPDIR CUDA_VISIBLE_DEVICES
+END
+    assert_equal "$job_out" "n2 2 job $LAB_DIR/home/alice"$'\nmine /tmp 3'
+    ge_job -pe mpi-hooked 2 -q all.q@n1,other.q -masterq all.q@n1 <<<'qtether run -w n2 -n 1 printenv TMPDIR
+        echo printenv TMPDIR | qtether farm -'
+    assert_matches "$job_out" "^/tmp/$job_id.1.other.q"
+}
+
+@test "nothing of qtether's is in TMPDIR, and qsub is the real one" {
+    twin -pe mpi 4 -q all.q -V <<'END'
+ssh n2 true; ssh n1 true; ls -A $TMPDIR | grep -v '^qrsh_\|^pid\.'; type qsub #=> qsub
+echo result >in; mkdir $TMPDIR/1; cp * $TMPDIR/1; ls $TMPDIR/1; rm -r $TMPDIR/1 #=> ^in$
+END
+}
+
+@test "a job of one host has no process of qtether's" {
+    TWIN_SERVED=true twin -pe mpi 2 -q all.q@n1 <<'END'
+pgrep -fu $USER "qtether-(leader|agent|keeper)[ ]"; ls -A $TMPDIR; echo $NHOSTS #=> ^1$
+END
+}
+
+@test "a real qrsh can use every slot, also through the rsh of startmpi.sh" {
+    TWIN_PRELUDE+=$'\n''fill() {
+        for i in 1 2; do "$@" "touch $PWD/up.$i; until [ -e $PWD/up.1 -a -e $PWD/up.2 ]; do sleep 0.1; done; hostname" & done
+        wait
+    }'
+    TWIN_SERVED='true' twin -pe first 4 -q all.q <<'END'
+fill $SGE_BINARY_PATH/qrsh -inherit -nostdin n2 #=> ^n2$
+END
+
+    # execd frees a slot a little after its qrsh has returned.
+    TWIN_SERVED='true' twin -pe catch 4 -q all.q <<'END'
+ompi hostname; await 60 eval '! /usr/bin/ssh n2 ls -d ${SGE_JOB_SPOOL_DIR/n1/n2}/1.n2'
+    fill rsh n2 -n | grep -c ^n2 #=> ^2$
+END
+}
+
+@test "ranks on the master host have the script's cores" {
+    (($(nproc) > 1)) || skip "one core is everyone's"
+    ge_job -pe mpi-hooked 8 -q all.q -masterq all.q@n1 -binding linear:1 <<'END'
+#!/bin/bash
+cores='grep Cpus_allowed_list /proc/self/status'
+$cores; qtether run -w n1 -n 1 $cores; qtether-rsh n1 $cores; mpiexec.mpich -n 1 $cores
+END
+    assert_matches "$(uniq -c <<<"$job_out" | xargs)" '^4 Cpus_allowed_list: [0-9]+$'
+}
+
+@test "with one hook of the two, launches are served and no task fails" {
+    for pe in rootstop rootstart; do
+        for script in true 'ssh n1 printenv QTETHER_HOST; ssh n2 printenv QTETHER_HOST'; do
+            ge_job -pe $pe-hooked 8 -q all.q <<<"$script"
+            [[ $script == true ]] || assert_equal "$job_out" $'n1\nn2'
+            assert_no_processes
+            assert_one_task_a_host "$job_id"
+        done
+    done
+}
+
+@test "qsub -V into a PE without control_slaves leaves its MPIs their ssh" {
+    need_commands mpirun.openmpi mpiexec.mpich
+    echo 'plm_rsh_disable_qrsh = 1' | install -Dm 644 /dev/stdin "$LAB_DIR/home/bob/.openmpi/mca-params.conf"
+    TWIN_PRELUDE+=$'\n''inner() {
+        qsub -V -cwd -pe loose 2 -q all.q -j y -o out <<<"$* | sort; touch end" >/dev/null
+        await 90 test -e end && cat out
+    }'
+    twin -u bob -pe mpi 2 -q all.q <<'END'
+inner mpirun.openmpi --bind-to none hostname #=> ^n2$
+inner mpiexec.mpich -launcher ssh hostname #=> ^n2$
+inner '(ssh n1 hostname; ssh n2 hostname)' #=> ^n2$
+END
+}
+
+# This is the last test, since it takes the programs away.
+@test "mpirun runs where the programs are missing: in a container, or in a job that was queued before" {
+    need_commands mpirun.openmpi mpiexec.mpich
+    one=$(ge_submit -h -pe mpi-hooked 2 -q all.q@n1 <<<'PATH=$TMPDIR; /bin/ln -s /bin/false $PATH
+        /usr/bin/mpirun.openmpi --bind-to none /bin/hostname && /usr/bin/mpiexec.mpich /bin/hostname')
+    two=$(ge_submit -h -pe mpi-hooked 2 -q all.q <<<'mpirun.openmpi --bind-to none hostname | sort
+        qrsh -inherit n2 hostname; ssh n2 hostname')
+    for host in n1 n2; do lab_on $host mount -t tmpfs none "$QTETHER_PREFIX"; done
+    ge qrls "$one" "$two"
+    ge_wait "$one"
+    assert_equal "$job_status $(xargs <<<"$job_out")" '0 n1 n1 n1 n1'
+    ge_wait "$two"
+    assert_equal "$job_status $(xargs <<<"$job_out")" '0 n1 n2 n2 n2'
+    assert_no_queue_in_error
+}
