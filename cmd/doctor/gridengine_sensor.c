@@ -20,8 +20,11 @@ static int examine_log(const char *path, struct error *err)
     const char *last = NULL;
     uint32_t uid;
     int lines = 0;
-    int fd = *path ? faillog_open(path, &st, err) : error_set(err, "sensor.file is not set");
 
+    if (!*path)
+        return error_set(err, "sensor.file is not set");
+
+    int fd = faillog_open(path, &st, err);
     if (fd < 0)
         return -1;
     if (lseek(fd, MAX(st.st_size - TAIL_MAX, 0), SEEK_SET) >= 0)

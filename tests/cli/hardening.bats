@@ -30,7 +30,7 @@ protections() {
 }
 
 @test "a plain make hardens the root program" {
-    build_daemon
+    run -0 build_daemon
     assert_equal "$(protections qtether-rsh-daemon)" 'pie relro nx canary fortify'
 }
 

@@ -12,7 +12,7 @@ at_terminal() {
 # Without a terminal on our side. builtin hangs up at the end of its input, so there is none.
 redirected() {
     lab_on head -u alice bash -c 'mkfifo "idle.$$"; exec timeout 120 qrsh -now n -pty y "$0" <>"idle.$$"' \
-        'tty | tr -d 0-9; echo err >&2; sleep 1; exit 3' 2>&1 >"$LAB_DIR/stdout" || echo "status $?"
+        'tty | tr -d 0-9; echo err >&2; sleep 1; exit 3' >"$LAB_DIR/stdout" || echo "status $?"
     od -c "$LAB_DIR/stdout"
 }
 
