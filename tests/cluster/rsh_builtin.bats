@@ -36,10 +36,10 @@ setup() { need_lab; }
 # A shell in a parallel job that launches on both hosts, and in which no task fails.
 parallel_shell() {
     run -0 at_terminal -v 'WORK=qtether run -n 5 sh -c "! (: </dev/tty) 2>&- && ! test -t 1"' -pe rr 5 bash --norc -i
-    assert_equal "$output" "$(<"$LAB_DIR/stock.terminal")"
     job=$(<"$LAB_DIR/home/alice/job-id")
     await 60 ge_ended "$job"
     assert_one_task_a_host "$job"
+    assert_equal "$output" "$(<"$LAB_DIR/stock.terminal")"
 }
 
 with_pair() {
