@@ -23,19 +23,9 @@ enum passage {
 
 /* Shells and logins set these, so a change is no sign of the user's wish. */
 static const char *const session_variables[] = {
-    "HOSTNAME",
-    "PWD",
-    "OLDPWD",
-    "SHLVL",
-    "_",
-    "SSH_CONNECTION",
-    "SSH_CLIENT",
-    "XDG_RUNTIME_DIR",
-    "SSH_TTY",
-    "XDG_SESSION_ID",
-    "QTETHER_HOST",
-    JOB_LOCAL_VARIABLE,
-    NULL,
+    "HOSTNAME",       "PWD",          "OLDPWD",           "_",
+    "SSH_CONNECTION", "SSH_CLIENT",   "XDG_RUNTIME_DIR",  "SSH_TTY",
+    "XDG_SESSION_ID", "QTETHER_HOST", JOB_LOCAL_VARIABLE, NULL,
 };
 
 static const char *const scratch_variables[] = {"TMPDIR", "TMP", NULL};
@@ -100,6 +90,8 @@ static enum passage passage_of(const struct route *r, const char *entry, bool un
 
     if (is_listed(entry, session_variables))
         return STAYS_BEHIND;
+    if (text_starts_with(entry, "SHLVL=")) /* else bash, below an sshd, would read ~/.bashrc anew */
+        return ARRIVES;
     if (is_listed(entry, r->scheduler->host_variables))
         return r->as_task ? FILLS_A_GAP : STAYS_BEHIND;
     if (is_listed(entry, r->scheduler->task_variables))
@@ -258,7 +250,7 @@ void task_env_of_login(const struct account *a, struct strv *env)
     for (size_t i = 0; i < a->env.count; i++) {
         const char *entry = a->env.v[i];
 
-        if (local ? !is_listed(entry, session_variables)
+        if (local ? !is_listed(entry, session_variables) && !text_starts_with(entry, "SHLVL=")
                   : is_listed(entry, job_variables) || task_env_is_device_list(entry))
             strv_add(env, entry);
     }

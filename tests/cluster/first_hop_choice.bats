@@ -106,7 +106,7 @@ assert_starters() {
 }
 
 @test "a refusal names control_slaves at once, or points at the slots" {
-    ge_job -pe loose "${THREE[@]}" <<<'qtether wrap qtether-rsh n2 true'
+    ge_job -pe loose "${THREE[@]}" <<<'qtether wrap qtether-rsh -inherit n2 true'
     assert_matches "$job_err" "^qtether: n2: task-refused: .*control_slaves"
     assert_equal "$job_status $(grep -c task-refused <<<"$job_err")" "255 1"
 

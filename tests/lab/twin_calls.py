@@ -2,7 +2,8 @@
 """twin_calls.py SEED COUNT sh|csh: random calls of ssh, rsh and qrsh -inherit, as cases for twin.bash.
 
 Each call has one outcome on a stock cluster, however loaded. So no task of qrsh dies by a signal,
-which would end the job, and none moves more than "builtin" can carry.
+which would end the job, or exits with 99 or 100, which the shepherd takes up, and none moves
+more than "builtin" can carry.
 """
 import random
 import shlex
@@ -39,7 +40,7 @@ def remote_line(r: random.Random, shell: str, reads: bool, is_qrsh: bool) -> str
     if reads:
         parts.insert(0, r.choice(READERS))
     if r.random() < 0.3:
-        parts.append(f"exit {r.choice([0, 1, 3, 99, 100, 126, 127, 141, 254, 255])}")
+        parts.append(f"exit {r.choice([0, 1, 3, 126, 127, 141, 254, 255] + [99, 100] * (not is_qrsh))}")
     elif not is_qrsh and r.random() < 0.15:
         parts.append(f"kill -{r.choice(['TERM', 'KILL', 'HUP', 'USR1'])} $$")
     return r.choice(["; ", "; ", " && ", " || "]).join(parts)
