@@ -38,6 +38,19 @@ mend() {
     assert_no_processes
 }
 
+@test "each host keeps the threads of its chunk, unless the user has set others" {
+    pbs_job n1 n2 n3 <<'JOB'
+show='echo $(hostname) $OMP_NUM_THREADS $NCPUS'
+qtether run sh -c "$show" | sort | paste -sd,
+qtether-rsh n2 "$show; qtether-rsh n3 '$show'" | paste -sd,
+qtether wrap pbs_tmrsh n3 sh -c "$show"
+export OMP_NUM_THREADS=7
+qtether run sh -c "$show" | sort | paste -sd,
+qtether-rsh n2 "qtether-rsh n3 '$show'"
+JOB
+    assert_equal "$job_out" $'n1 1 1,n2 2 2,n3 3 3\nn2 2 2,n3 3 3\nn3 3 3\nn1 7 1,n2 7 2,n3 7 3\nn3 7 3'
+}
+
 @test "one line in the node file is one slot, with a hint" {
     pbs_job n1 <<<'NCPUS=28 qtether run -n 28 true'
     assert_contains "$job_err" "unless it sets mpiprocs"
