@@ -68,12 +68,35 @@ static void read_gridengine(struct strv *given)
     free(starter);
 }
 
-/* MoM starts a login shell in a session of its own, and that runs the script. */
-static void read_pbs(struct strv *given)
+/* The highest of our ancestors in JOB: the login shell that runs the script, or the job's command.
+ * A session would not do, since the script can start others. */
+static pid_t find_first_process(const struct job *job)
+{
+    struct proc_state state;
+    pid_t first = getpid();
+
+    for (pid_t pid = getppid(); pid > 1 && proc_state(pid, &state); pid = state.parent) {
+        struct strv env = {0};
+
+        add_from_process(pid, "environ", &env);
+
+        const char *id = strv_get(env.v, "PBS_JOBID");
+        first = id && !strcmp(id, job->id) ? pid : first;
+        strv_free(&env);
+    }
+    return first;
+}
+
+/* That process may have exported and then replaced itself. PBS sets these two alike. */
+static void read_pbs(const struct job *job, struct strv *given)
 {
     pid_t keeper = find_keeper();
 
-    add_from_process(keeper ? keeper : getsid(0), "environ", given);
+    add_from_process(keeper ? keeper : find_first_process(job), "environ", given);
+
+    const char *cpus = strv_get(given->v, "NCPUS");
+    if (cpus)
+        strv_set(given, "OMP_NUM_THREADS", cpus);
 }
 
 static void read_given(const struct job *job, struct strv *given)
@@ -85,7 +108,7 @@ static void read_given(const struct job *job, struct strv *given)
     if (job->scheduler == SCHEDULER_GRIDENGINE)
         read_gridengine(given);
     else if (job->scheduler == SCHEDULER_PBS)
-        read_pbs(given);
+        read_pbs(job, given);
     strv_sort(given);
 }
 

@@ -47,8 +47,10 @@ qtether wrap pbs_tmrsh n3 sh -c "$show"
 export OMP_NUM_THREADS=7
 qtether run sh -c "$show" | sort | paste -sd,
 qtether-rsh n2 "qtether-rsh n3 '$show'"
+setsid -w qtether run -w n3 sh -c "$show \$(command -v qtether)"
+exec qtether run -w n2 sh -c "$show"
 JOB
-    assert_equal "$job_out" $'n1 1 1,n2 2 2,n3 3 3\nn2 2 2,n3 3 3\nn3 3 3\nn1 7 1,n2 7 2,n3 7 3\nn3 7 3'
+    assert_equal "$job_out" $'n1 1 1,n2 2 2,n3 3 3\nn2 2 2,n3 3 3\nn3 3 3\nn1 7 1,n2 7 2,n3 7 3\nn3 7 3\nn3 7 3 /usr/local/bin/qtether\nn2 7 2'
 }
 
 @test "one line in the node file is one slot, with a hint" {

@@ -64,7 +64,8 @@ pbs_submit() {
     umask 022
     job_script >"$STANDIN/jobs/$id/script"
     if (($#)); then printf '%s\n' "$@"; else lab_hosts | sed p; fi >"$STANDIN/aux/$id"
-    standin_request n1 spawn "$id" 1 0 bash "$STANDIN/jobs/$id/script"
+    # shellcheck disable=SC2016 # as PBS's login shell does
+    standin_request n1 spawn "$id" 1 0 bash -c 'PATH=/usr/local/bin:$PATH; . "$0"' "$STANDIN/jobs/$id/script"
     echo "$id"
 }
 

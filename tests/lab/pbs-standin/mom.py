@@ -49,7 +49,7 @@ def spawn(job: str, number: str, node: str, argv: List[str]) -> None:
         "HOME": os.environ["HOME"],
         "NCPUS": str(int(node) + 1),  # as if no two chunks were alike
         "OMP_NUM_THREADS": str(int(node) + 1),
-        "PATH": "/usr/local/bin:/usr/bin:/bin" if number == "1" else "/bin:/usr/bin",
+        "PATH": "/bin:/usr/bin",
         "PBS_CONF_FILE": str(HOME / f"conf.{HOST}"),
         "PBS_JOBID": job,
         "PBS_JOBCOOKIE": "0123",
