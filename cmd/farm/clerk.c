@@ -32,18 +32,7 @@ static int submit(struct errand *e)
     return result;
 }
 
-/* A report's first line says the most; otherwise the last line does. PBS names a limit only here:
- * "=>> PBS: job killed: mem 2048kb exceeded limit 1024kb". */
-static void take_line(struct batch_job *job, const char *line)
-{
-    const char *pbs = strstr(line, "PBS: job killed: ");
-
-    if (job->over_limit || !*line || *line == ' ')
-        return;
-    job->over_limit = pbs && strstr(pbs, " exceeded limit ") && !strstr(pbs, "walltime");
-    snprintf(job->words, sizeof job->words, "%s", pbs ? pbs : line);
-}
-
+/* A report's first line says the most; otherwise the last line does. */
 static void take_last_words(struct batch_job *job, const char *log)
 {
     struct buf text = {0};
@@ -52,10 +41,10 @@ static void take_last_words(struct batch_job *job, const char *log)
     io_read_file(log, LOG_MAX, &text, &ignored);
     buf_add(&text, "\n", 1);
     for (const char *line = text_take_line(&text); line; line = text_take_line(&text))
-        take_line(job, line);
+        if (*line && *line != ' ' && !job->over_limit)
+            snprintf(job->words, sizeof job->words, "%s", line);
     buf_free(&text);
-    if (!job->copies_output)
-        unlink(log);
+    unlink(log);
 }
 
 static int look(struct errand *e)

@@ -43,7 +43,7 @@ static void see_coming(struct blocks *b, struct block *k)
 /* Its tasks are not run again until it is known whether one of them was the cause. */
 static bool awaits_cause(const struct block *k, const struct batch_job *job, uint64_t now)
 {
-    bool to_come = job->copies_output || (k->depot->memory_a_slot && !job->accounted);
+    bool to_come = !job->accounted && (job->copies_output || k->depot->memory_a_slot);
 
     return to_come && now - k->gone_at < ACCOUNTING_MS && block_facts(k, now).tasks &&
            !depot_has_expired(k->depot);

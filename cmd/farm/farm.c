@@ -313,9 +313,15 @@ static void assemble(struct farm *f, const struct buf *environment)
     struct yard *y = &f->yard;
 
     *y = (struct yard){.options = o, .settings = *spec->settings, .loop = loop_new()};
-    y->brief = (qt_brief){
-        wire_words(environment), spec->cwd,  io_umask(),  o->shell ? (char *)o->shell : "",
-        o->slots_each,           o->timeout, o->min_free, o->journal != NULL};
+    y->brief = (qt_brief){wire_words(environment),
+                          spec->cwd,
+                          io_umask(),
+                          o->shell ? (char *)o->shell : "",
+                          o->slots_each,
+                          o->timeout,
+                          o->min_free,
+                          o->journal != NULL,
+                          o->resume};
     y->advance = timer_new(y->loop, advance, f);
     y->tick = timer_new(y->loop, tick, f);
     y->ledger = ledger_new(y->loop, o, spec->past, spec->joblog, &ledger_ops, f);

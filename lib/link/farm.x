@@ -51,6 +51,7 @@ struct qt_brief {
     unsigned hyper timeout_ms; /* 0: none */
     hyper min_free;            /* bytes; negative for the default */
     bool durable;              /* a task's files are on the disk before its RESULT is sent */
+    bool resumed;              /* any task may have had an attempt in an earlier run */
 };
 
 struct qt_run {

@@ -11,6 +11,10 @@
 /* Of a running job's attributes, its owner may alter little else than the name. */
 #define TAG_PREFIX "qtether-tag-"
 
+enum {
+    FIRST_LIMIT_STATUS = -24
+};
+
 /* Q's status is the command's own: with several jobs, it fails if one has ended. */
 static int run(const char *first, char *const *rest, struct question *q, struct error *err)
 {
@@ -69,6 +73,18 @@ static bool says_gone(const char *line, const char *id)
     return strstr(line, "Job has finished") && (!id || (colon && names_job(colon + 2, id)));
 }
 
+/* A job that MoM has killed at a limit has a negative status. Walltime is -29. */
+static void take_exit_status(struct batch_job *job, long status)
+{
+    static const char *const limits[] = {"ncpus", "ncpus", "vmem", "mem", "cput"};
+
+    job->accounted = true;
+    job->over_limit = status <= FIRST_LIMIT_STATUS && status > FIRST_LIMIT_STATUS - (long)COUNT_OF(limits);
+    if (job->over_limit)
+        snprintf(job->words, sizeof job->words, "PBS killed it for exceeding %s",
+                 limits[FIRST_LIMIT_STATUS - status]);
+}
+
 static void take_attribute(struct batch_job *job, const char *line)
 {
     const char *value = strstr(line, " = ");
@@ -81,7 +97,9 @@ static void take_attribute(struct batch_job *job, const char *line)
         job->state = strchr("EFX", *value)   ? BATCH_GONE
                      : strchr("RSU", *value) ? BATCH_RUNNING
                                              : BATCH_WAITING;
-    else if (text_starts_with(line, "comment "))
+    else if (text_starts_with(line, "Exit_status "))
+        take_exit_status(job, strtol(value, NULL, 10));
+    else if (text_starts_with(line, "comment ") && !job->over_limit)
         snprintf(job->words, sizeof job->words, "%s", value);
     else if (text_starts_with(line, "Job_Name ") && text_starts_with(value, TAG_PREFIX))
         snprintf(job->tag, sizeof job->tag, "%s", value + strlen(TAG_PREFIX));

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
@@ -13,9 +14,24 @@ static int fail(const struct outfile *f, int errnum, struct error *err)
     return error_sys(err, errnum, "cannot write %.800s", f->name);
 }
 
+static char *path_of(const char *cwd, const char *name)
+{
+    return *name == '/' ? xstrdup(name) : xasprintf("%s/%s", cwd, name);
+}
+
+void outfile_take_over(const char *cwd, const char *name)
+{
+    char *path = path_of(cwd, name);
+    struct stat st;
+
+    if (lstat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, W_OK) == 0)
+        unlink(path);
+    free(path);
+}
+
 int outfile_open(struct outfile *f, const char *cwd, const char *name, struct error *err)
 {
-    char *path = *name == '/' ? xstrdup(name) : xasprintf("%s/%s", cwd, name);
+    char *path = path_of(cwd, name);
 
     *f = (struct outfile){.name = name};
     f->fd = io_create(path, O_WRONLY | O_TRUNC | O_NOCTTY, &f->made);

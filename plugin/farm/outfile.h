@@ -16,6 +16,10 @@ struct outfile {
     bool written;
 };
 
+/* Removes a regular file, so that an earlier attempt that still has it open cannot write in ours.
+ */
+void outfile_take_over(const char *cwd, const char *name);
+
 /* NAME must outlive F. Each of these three fails with "cannot write NAME". */
 int outfile_open(struct outfile *f, const char *cwd, const char *name, struct error *err);
 int outfile_write(struct outfile *f, const char *data, size_t len, struct error *err);

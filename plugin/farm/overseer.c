@@ -38,6 +38,8 @@ static void sweep(struct round *r, struct attempt *a)
 {
     struct lineage lineage = attempt_lineage(a);
 
+    if (r->now >= a->kill_at) /* a table can be short, as when descriptors are */
+        lineage_signal_group(&lineage, SIGKILL);
     if (!lineage.pid || a->process.swept || r->now < a->look_at)
         return;
     if (a->asked) {

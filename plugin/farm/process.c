@@ -147,10 +147,22 @@ static void open_file(struct child *c, int stream)
         fail(p, EXIT_FAILURE, &err);
 }
 
+/* An earlier attempt can live on, on a host that was cut off or in a block of a killed farm. */
+static void take_over_files(struct process *p)
+{
+    p->on_file = true;
+    for (int i = 0; i < 2; i++)
+        if (*file_name(p, i))
+            outfile_take_over(p->brief->cwd, file_name(p, i));
+    p->on_file = false;
+}
+
 static void start(struct child *c)
 {
     struct process *p = c->process;
 
+    if (p->run->attempt > 1 || p->brief->resumed)
+        take_over_files(p);
     for (int i = 0; i < 2 && !c->errnum; i++) {
         if (*file_name(p, i) && !is_dropped(p, i))
             open_file(c, i);

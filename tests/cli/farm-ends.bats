@@ -28,8 +28,8 @@ END
 
 @test "a long wait names the process and the way out, and a daemon holds up nothing" {
     cat >tasks <<END
-mkfifo 1; cat 1 & echo \$! >pid1
-mkfifo 2; sort 2 >/dev/null 2>&1 & echo \$! >pid2
+mkfifo one; cat one & echo \$! >pid1
+mkfifo two; sort two >/dev/null 2>&1 & echo \$! >pid2
 setsid sh -c 'echo \$\$ >pids; exec sleep 600' >/dev/null 2>&1 & echo daemon
 END
     start 1x3 tasks
@@ -39,8 +39,8 @@ END
     assert_contains "$(<err)" "sort (pid $(<pid2)), which it has left running; a daemon leaves by setsid"
     await 60 grep -qx daemon out
     run ! none_runs pids
-    echo late >1
-    : >2
+    echo late >one
+    : >two
     finish
     assert_equal "$status $(paste -sd' ' out)" '0 daemon late'
     await 30 none_runs pids

@@ -23,6 +23,16 @@ NOTE="echo \$\$ \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HOST
     assert_equal "$(jq -c 'select(.outcome == "lost") | [.host, .again]' journal)" '["local3",true]'
 }
 
+@test "an attempt that lives on cannot write in the file of the next" {
+    echo '[ -e again ] && echo second' >tasks
+    run -1 on 1 --journal journal -o 'out.%t' -e 'out.%t' tasks
+    exec 8<>out.1
+    touch again
+    run -0 on 1 --journal journal --resume -o 'out.%t' -e 'out.%t' tasks
+    echo first >&8
+    assert_equal "$(<out.1)" second
+}
+
 @test "a worker that is killed is started again, and only the task that kills it each time is given up" {
     { repeat 200 true && echo 'echo >>ran; kill -KILL $PPID; exec sleep 600' && repeat 200 true; } >tasks
     run -125 on 1x4 tasks
