@@ -155,6 +155,14 @@ bool journal_is_one(FILE *file)
     return begun && size < HEAD_MAX;
 }
 
+/* A task that cannot be read is run again, so that must not pass in silence. */
+static bool is_whole(const char *event, const json_t *record)
+{
+    if (strcmp(event, "task") != 0)
+        return *event;
+    return json_get_count(record, "id") && journal_get_outcome(record) != OUTCOMES;
+}
+
 int journal_read(FILE *file, void (*visit)(void *arg, const char *event, const json_t *record),
                  void *arg, struct journal_damage *damage, struct error *err)
 {
@@ -173,7 +181,7 @@ int journal_read(FILE *file, void (*visit)(void *arg, const char *event, const j
 
         version = MAX(version, json_get_count(record, VERSION_KEY));
         damage->unfinished = line[len - 1] != '\n';
-        if (*event && version <= JOURNAL_VERSION)
+        if (is_whole(event, record) && version <= JOURNAL_VERSION)
             visit(arg, event, record);
         else if (strspn(text, " \t\r\n") < left && !damage->bad_lines++)
             damage->first_bad_line = number;

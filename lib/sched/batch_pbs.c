@@ -79,7 +79,8 @@ static void take_exit_status(struct batch_job *job, long status)
     static const char *const limits[] = {"ncpus", "ncpus", "vmem", "mem", "cput"};
 
     job->accounted = true;
-    job->over_limit = status <= FIRST_LIMIT_STATUS && status > FIRST_LIMIT_STATUS - (long)COUNT_OF(limits);
+    job->over_limit =
+        status <= FIRST_LIMIT_STATUS && status > FIRST_LIMIT_STATUS - (long)COUNT_OF(limits);
     if (job->over_limit)
         snprintf(job->words, sizeof job->words, "PBS killed it for exceeding %s",
                  limits[FIRST_LIMIT_STATUS - status]);

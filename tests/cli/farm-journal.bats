@@ -57,7 +57,11 @@ successes() {
     { grep -m1 -B9 '"id":1' whole && head -c 300 /dev/zero; } >journal
     run -0 on 1 --journal journal --resume tasks
     assert_matches "$output" 'journal:[0-9]: a torn record is left out.*2 succeeded, 1 done before'
-    # ... also in place of the first record.
+    # An edit can spoil a record too.
+    sed 's/"id":2/"id":"2"/' whole >journal
+    run -0 on 1 --journal journal --resume tasks
+    assert_matches "$output" 'a torn record is left out.*1 succeeded, 2 done before'
+    # Zeros can be in place of the first record.
     for size in 0 9; do
         { head -c "$size" whole && head -c 300 /dev/zero; } >journal
         run -0 on 1 --journal journal --resume tasks
