@@ -89,11 +89,11 @@ END
     (($(journal 'select(.outcome == "failed")' | wc -l) < 40))
 }
 
-@test "the script's soft limits reach tasks on every host, and an array task keeps to its own journal" {
-    repeat 2 'echo $(ulimit -Ss); touch $QTETHER_HOST; until [ -e n1 -a -e n2 ]; do sleep 0.2; done' >tasks
-    start tether 2 'n1|n2' <<<'ulimit -Ss 5000; qtether farm tasks'
+@test "the script's soft limits and TMPDIR reach tasks on every host, and an array task keeps to its own journal" {
+    repeat 2 'echo $(ulimit -Ss) $TMPDIR; touch $QTETHER_HOST; until [ -e n1 -a -e n2 ]; do sleep 0.2; done' >tasks
+    start tether 2 'n1|n2' <<<'ulimit -Ss 5000; TMPDIR=$PWD qtether farm tasks'
     ge_wait "$job"
-    assert_equal "$job_status $(uniq -c out | xargs)" '0 2 5000'
+    assert_equal "$job_status $(uniq -c out | xargs)" "0 2 5000 $dir"
 
     job=$(ge_submit -t 1-2 -tc 1 <<END
 #!/bin/bash

@@ -59,7 +59,7 @@ no_blocks() {
     assert_no_processes
 }
 
-@test "a task that passes its block's walltime or memory is not started again, and the limit is named" {
+@test "a task that passes its block's walltime or a resource is not started again, and the limit is named" {
     printf '%s\n' 'echo >>began; sleep 600' >tasks
     submit -- --scheduler pbs --block-slots 1 --block-time 10 tasks
     finish
@@ -67,11 +67,12 @@ no_blocks() {
     says "by its block's time limit of 10.0 s; give a longer --block-time"
 
     rm journal began
-    echo 'echo >>began; for i in 1 2 3 4; do python3 -c "import time; m = bytearray(100 << 20); time.sleep(600)" & done; wait' >tasks
-    submit -- --scheduler pbs --block-slots 1 tasks -- -l select=1:ncpus=1:vmem=300mb
+    # MoM enforces memory only where its configuration says so, and then ends the job in the same way.
+    echo 'echo >>began; for i in 1 2 3; do (ulimit -t 1; while :; do :; done); done; sleep 600' >tasks
+    submit -- --scheduler pbs --block-slots 1 tasks -- -l cput=2
     finish
     assert_equal "$status $(wc -l <began)" '137 1'
-    says 'by a limit of its block \(PBS killed it for exceeding vmem\); ask for more'
+    says 'by a limit of its block \(PBS killed it for exceeding cput\); ask for more'
 }
 
 @test "a block that PBS refuses, or can never run, stops the farm with PBS's words" {
