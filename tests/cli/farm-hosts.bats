@@ -72,11 +72,13 @@ NOTE="echo \$\$ \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HOST
     # One host is busy with the first task while the other meets the next five.
     echo 'until [ -e out.6 ]; do sleep 0.1; done' >tasks
     for n in {2..6}; do echo "[ -e out.$n ] || (echo $n >>ran; exit 3) >out.$n"; done >>tasks
-    repeat 93 'sleep 0.01' >>tasks
-    run -3 on 2x1 tasks
-    assert_contains "$output" ': 94 succeeded, 5 failed'
-    refute_contains "$output" 'set aside'
-    assert_equal "$(sort ran | paste -sd' ')" '2 3 4 5 6'
+    for later in 0 90; do
+        rm -f out.* ran
+        run -3 on 2x1 <(cat tasks && repeat "$later" 'sleep 0.01')
+        assert_contains "$output" ": $((1 + later)) succeeded, 5 failed"
+        refute_contains "$output" 'set aside'
+        assert_equal "$(sort ran | paste -sd' ')" '2 3 4 5 6'
+    done
 }
 
 @test "tasks that fail everywhere cost no host" {
