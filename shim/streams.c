@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,8 +16,7 @@
 
 enum {
     PIPE_BULK = 512 << 10, /* 128 slots, which hold about 2 MiB of a socket's large pages */
-    HEAP_KEPT = 4 << 20,
-    BACKGROUND_POLL_MS = 250
+    HEAP_KEPT = 4 << 20
 };
 
 struct piece {
@@ -85,36 +83,6 @@ static void *write_pieces(void *arg)
     return NULL;
 }
 
-static bool in_background(void)
-{
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-
-    return foreground > 0 && foreground != getpgrp();
-}
-
-/* With SIGTTIN blocked, a read of the terminal from the background fails instead of stopping us.
- * Returns 0 too for a stdin that was never meant to be read, such as nohup's. */
-static ssize_t read_input(struct buf *in, size_t max)
-{
-    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-
-    for (;;) {
-        ssize_t n = io_read_some(STDIN_FILENO, in, max);
-        int errnum = errno;
-
-        if (n >= 0)
-            return n;
-        if (errnum == EAGAIN || errnum == EINTR) {
-            poll(&input, 1, -1);
-        } else if (errnum == EIO && in_background()) {
-            poll(NULL, 0, BACKGROUND_POLL_MS);
-        } else {
-            errno = errnum;
-            return errnum == EBADF ? 0 : -1;
-        }
-    }
-}
-
 static void *read_pieces(void *arg)
 {
     struct streams *s = arg;
@@ -130,7 +98,7 @@ static void *read_pieces(void *arg)
             continue;
         }
         pthread_mutex_unlock(&s->lock);
-        n = read_input(&in, max);
+        n = io_read_stdin(&in, max);
         int errnum = n < 0 ? errno : 0;
         pthread_mutex_lock(&s->lock);
 

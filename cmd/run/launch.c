@@ -183,6 +183,7 @@ static int send_batch(const struct batch *b, const char *copies, qt_task *tasks,
         .window = output_window(l),
         .tasks = {b->count, tasks},
         .step = &step,
+        .caller = (qt_caller *)&b->spec->caller,
     };
 
     int result = client_send(b->spec->client, &msg, err);

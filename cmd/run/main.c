@@ -11,6 +11,7 @@
 #include "cmd/table.h"
 #include "cmd/verbs.h"
 #include "lib/base/clock.h"
+#include "lib/base/hostrange.h"
 
 enum {
     WAIT_NOTICE_MS = 1000,
@@ -23,6 +24,7 @@ struct run {
     bool own_job;
     qt_msg hosts, slots; /* the leader's answers */
     struct allocation *allocation;
+    struct strv lost; /* hosts */
     struct request request;
     struct layout layout;
 };
@@ -64,6 +66,8 @@ static int learn_hosts(struct run *r)
 
         if (allocation_add(r->allocation, host->name, host->slots, &err) < 0)
             return fail(&err, EXIT_QTETHER);
+        if (host->state == QT_HOST_GONE)
+            strv_add(&r->lost, host->name);
     }
     return 0;
 }
@@ -83,12 +87,22 @@ static int check_pattern(const struct run *r, const char *name, const char *patt
     return 0;
 }
 
+static void say_step_is_smaller(const struct run *r)
+{
+    struct buf hosts = {0};
+
+    hostrange_compress((const char *const *)r->lost.v, r->lost.count, &hosts);
+    fprintf(stderr, "qtether: the job has lost %s; the step has %u ranks on the other hosts\n",
+            buf_str(&hosts), r->request.plan.ranks);
+    buf_free(&hosts);
+}
+
 static int make_request(struct run *r)
 {
     const struct run_options *o = &r->options;
     struct error err;
 
-    if (request_make(&r->request, o, r->allocation, BODY(&r->hosts).hosts.rule, &err) < 0)
+    if (request_make(&r->request, o, r->allocation, &r->lost, BODY(&r->hosts).hosts.rule, &err) < 0)
         return fail(&err, EXIT_QTETHER);
     if (o->stdin_to >= (int)r->request.plan.ranks) {
         error_set(&err, "--stdin %d: the last rank is %u", o->stdin_to, r->request.plan.ranks - 1);
@@ -97,6 +111,8 @@ static int make_request(struct run *r)
     if (check_pattern(r, "--output", o->output, &err) < 0 ||
         check_pattern(r, "--error", o->error, &err) < 0)
         return fail(&err, EXIT_USAGE);
+    if (r->lost.count && !o->ranks && !o->hosts && !o->include.count)
+        say_step_is_smaller(r);
     return 0;
 }
 
@@ -154,8 +170,9 @@ static int take_slots(struct run *r)
 static int run_step(struct run *r)
 {
     char *cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
-    struct step_spec spec = {r->client, &r->job, &r->options, &r->layout, &BODY(&r->hosts).hosts,
-                             cwd,       0};
+    struct step_spec spec = {
+        r->client, &r->job, &r->options,       &r->layout, &BODY(&r->hosts).hosts,
+        cwd,       0,       wire_from_caller()};
     struct error err;
     int status;
 
@@ -214,6 +231,7 @@ int run_main(int argc, char **argv)
         status = fail(&err, status ? status : EXIT_QTETHER);
     layout_free(&r.layout);
     request_free(&r.request);
+    strv_free(&r.lost);
     allocation_destroy(r.allocation);
     wire_free_msg(&r.hosts);
     wire_free_msg(&r.slots);

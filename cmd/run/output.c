@@ -4,45 +4,42 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cmd/run/collapse.h"
-#include "cmd/run/sink.h"
-#include "lib/base/merge.h"
+#include "lib/base/io.h"
+#include "lib/base/sink.h"
 
 enum {
     STREAMS = 2,
     WINDOW_MIN = 4096,
     WINDOW_MAX = 1 << 20,
     ALL_WINDOWS = 32 << 20,
-};
-
-struct destination {
-    struct sink *sink;
-    struct merge lines;
+    HOLD_LEAST_MS = 100, /* a shorter wait is the pace of any output that is passed on */
 };
 
 struct source {
-    struct merge_writer writers[STREAMS];
-    unsigned owed; /* credit */
-    bool waiting;  /* for the backlog to shrink */
+    bool unfinished[STREAMS]; /* its last line */
+    unsigned owed;            /* credit */
+    bool waiting;             /* for the backlog to shrink */
 };
 
 struct output {
+    struct loop *loop;
     const struct layout *layout;
     const struct output_events *events;
     void *arg;
 
-    /* Where stdout and stderr are one file, they share the first destination. */
-    struct destination destinations[STREAMS], *to[STREAMS];
-    unsigned destination_count;
+    struct sink *sinks[STREAMS]; /* one and the same if stdout and stderr are one file */
+    unsigned sink_count;
 
     struct source *sources;
-    struct merge_writer own;
     struct collapse *collapse[STREAMS];
     bool unbuffered; /* with one rank there is nothing to mix, and a prompt must be seen */
     unsigned *waiting, waiting_count;
+
+    unsigned held_up; /* ranks that have no credit left */
+    uint64_t held_since, held_ms;
 };
 
 unsigned output_window(const struct layout *layout)
@@ -59,9 +56,35 @@ static size_t backlog(const struct output *out)
 {
     size_t bytes = 0;
 
-    for (unsigned i = 0; i < out->destination_count; i++)
-        bytes += sink_backlog(out->destinations[i].sink);
+    for (unsigned i = 0; i < out->sink_count; i++)
+        bytes += sink_backlog(out->sinks[i]);
     return bytes;
+}
+
+static uint64_t present_hold_ms(const struct output *out)
+{
+    uint64_t ms = out->held_up ? loop_now(out->loop) - out->held_since : 0;
+
+    return ms >= HOLD_LEAST_MS ? ms : 0;
+}
+
+static void set_owed(struct output *out, struct source *source, unsigned owed)
+{
+    bool was_held = source->owed >= output_window(out->layout);
+    bool is_held = owed >= output_window(out->layout);
+
+    source->owed = owed;
+    if (is_held && !was_held && !out->held_up++)
+        out->held_since = loop_now(out->loop);
+    if (was_held && !is_held) {
+        out->held_ms += out->held_up == 1 ? present_hold_ms(out) : 0;
+        out->held_up--;
+    }
+}
+
+uint64_t output_held_ms(const struct output *out)
+{
+    return out->held_ms + present_hold_ms(out);
 }
 
 static void pay_credit(struct output *out)
@@ -71,7 +94,7 @@ static void pay_credit(struct output *out)
         struct source *source = &out->sources[rank];
 
         out->events->credit(out->arg, rank, source->owed);
-        source->owed = 0;
+        set_owed(out, source, 0);
         source->waiting = false;
     }
 }
@@ -80,7 +103,7 @@ static void owe_credit(struct output *out, unsigned rank, size_t bytes)
 {
     struct source *source = &out->sources[rank];
 
-    source->owed += (unsigned)bytes;
+    set_owed(out, source, source->owed + (unsigned)bytes);
     if (source->waiting || source->owed < output_window(out->layout) / 4)
         return;
     source->waiting = true;
@@ -96,26 +119,19 @@ static void on_wrote(void *arg)
     out->events->progress(out->arg);
 }
 
-static void put(void *sink, const void *data, size_t len)
+/* Each rank is a writer for each stream, and our own messages come after them all. */
+static unsigned writer_of(unsigned rank, unsigned stream)
 {
-    sink_add(sink, data, len);
-}
-
-static bool streams_share_a_file(void)
-{
-    struct stat a;
-    struct stat b;
-
-    return !fstat(STDOUT_FILENO, &a) && !fstat(STDERR_FILENO, &b) && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
+    return rank * STREAMS + stream;
 }
 
 static void label_stream(struct output *out, unsigned stream)
 {
     for (unsigned rank = 0; rank < out->layout->size; rank++) {
-        struct merge_writer *w = &out->sources[rank].writers[stream];
+        char label[16];
 
-        output_label(out->layout, rank, w->label, sizeof w->label);
+        output_label(out->layout, rank, label, sizeof label);
+        sink_label(out->sinks[stream], writer_of(rank, stream), label);
     }
 }
 
@@ -126,40 +142,50 @@ struct output *output_create(struct loop *loop, const struct run_options *o,
     struct output *out = xcalloc(1, sizeof *out);
 
     *out = (struct output){
+        .loop = loop,
         .layout = layout,
         .events = events,
         .arg = arg,
-        .destination_count = streams_share_a_file() ? 1 : STREAMS,
+        .sink_count = io_same_file(STDOUT_FILENO, STDERR_FILENO) ? 1 : STREAMS,
         .sources = xcalloc(layout->size, sizeof *out->sources),
         .unbuffered = layout->size == 1,
         .waiting = xcalloc(layout->size, sizeof *out->waiting),
     };
     for (unsigned i = 0; i < STREAMS; i++) {
-        struct destination *d = &out->destinations[MIN(i, out->destination_count - 1)];
-
-        if (!d->sink)
-            d->sink = sink_create(loop, STDOUT_FILENO + (int)i, on_wrote, out);
-        d->lines = (struct merge){.put = put, .arg = d->sink};
-        out->to[i] = d;
+        out->sinks[i] = i < out->sink_count ? sink_create(loop, STDOUT_FILENO + (int)i,
+                                                          writer_of(layout->size, 1), on_wrote, out)
+                                            : out->sinks[0];
         if (o->label)
             label_stream(out, i);
         if (o->collapse)
             out->collapse[i] = collapse_create(layout);
     }
+    loop_keep_thread(loop);
     return out;
 }
 
 void output_destroy(struct output *out)
 {
-    for (unsigned i = 0; i < STREAMS; i++) {
-        for (unsigned rank = 0; rank < out->layout->size; rank++)
-            buf_free(&out->sources[rank].writers[i].held);
+    for (unsigned i = 0; i < STREAMS; i++)
         collapse_destroy(out->collapse[i]);
-        sink_destroy(out->destinations[i].sink);
-    }
+    for (unsigned i = 0; i < out->sink_count; i++)
+        sink_destroy(out->sinks[i]);
     free(out->waiting);
     free(out->sources);
     free(out);
+}
+
+static void pass_on(struct output *out, unsigned rank, unsigned stream, const char *data,
+                    size_t len)
+{
+    if (!len)
+        return;
+    if (out->unbuffered) {
+        sink_add(out->sinks[stream], writer_of(rank, out->sink_count > 1 ? stream : 0), data, len);
+    } else {
+        sink_add_lines(out->sinks[stream], writer_of(rank, stream), data, len);
+        out->sources[rank].unfinished[stream] = data[len - 1] != '\n';
+    }
 }
 
 static void stop_collapsing(struct output *out, unsigned stream)
@@ -170,8 +196,7 @@ static void stop_collapsing(struct output *out, unsigned stream)
     for (unsigned rank = 0; rank < out->layout->size; rank++) {
         const struct buf *text = collapse_text(out->collapse[stream], rank);
 
-        merge_add(&out->to[stream]->lines, &out->sources[rank].writers[stream], text->data,
-                  text->len);
+        pass_on(out, rank, stream, text->data, text->len);
     }
     collapse_destroy(out->collapse[stream]);
     out->collapse[stream] = NULL;
@@ -180,23 +205,24 @@ static void stop_collapsing(struct output *out, unsigned stream)
 void output_add(struct output *out, unsigned rank, unsigned stream, const char *data, size_t len)
 {
     unsigned i = stream == STDERR_FILENO;
-    struct merge_writer *w = &out->sources[rank].writers[i];
 
     if (out->collapse[i] && !collapse_add(out->collapse[i], rank, data, len))
         stop_collapsing(out, i);
-    if (out->unbuffered && out->destination_count == 1)
-        w = &out->sources[rank].writers[0];
     if (!out->collapse[i])
-        merge_add(&out->to[i]->lines, w, data, len);
-    if (out->unbuffered)
-        merge_flush(&out->to[i]->lines, w);
+        pass_on(out, rank, i, data, len);
     owe_credit(out, rank, len);
 }
 
 void output_rank_ended(struct output *out, unsigned rank)
 {
-    for (unsigned i = 0; i < STREAMS; i++)
-        merge_flush(&out->to[i]->lines, &out->sources[rank].writers[i]);
+    struct source *source = &out->sources[rank];
+
+    for (unsigned i = 0; i < STREAMS; i++) {
+        if (source->unfinished[i])
+            sink_add(out->sinks[i], writer_of(rank, i), NULL, 0);
+        source->unfinished[i] = false;
+    }
+    set_owed(out, source, 0);
 }
 
 void output_finish(struct output *out)
@@ -208,14 +234,14 @@ void output_finish(struct output *out)
 
         if (out->collapse[i])
             collapse_format(out->collapse[i], &text);
-        merge_add(&out->to[i]->lines, &out->own, text.data, text.len);
+        sink_add_lines(out->sinks[i], writer_of(out->layout->size, 0), text.data, text.len);
         buf_free(&text);
     }
 }
 
 void output_say(struct output *out, const struct buf *lines)
 {
-    merge_add(&out->to[1]->lines, &out->own, lines->data, lines->len);
+    sink_add_lines(out->sinks[1], writer_of(out->layout->size, 0), lines->data, lines->len);
 }
 
 void output_sayf(struct output *out, const char *fmt, ...)
@@ -239,15 +265,33 @@ bool output_drained(const struct output *out)
 
 int output_failure(const struct output *out)
 {
-    int errnum = sink_failure(out->to[0]->sink);
+    int errnum = sink_failure(out->sinks[0]);
 
-    return errnum ? errnum : sink_failure(out->to[1]->sink);
+    return errnum ? errnum : sink_failure(out->sinks[1]);
+}
+
+int output_split_line(const struct output *out)
+{
+    int errnum = sink_split_line(out->sinks[0]);
+
+    return errnum ? errnum : sink_split_line(out->sinks[1]);
+}
+
+uint64_t output_starved_ms(const struct output *out)
+{
+    return out->held_up ? MAX(sink_starved_ms(out->sinks[0]), sink_starved_ms(out->sinks[1])) : 0;
+}
+
+void output_write_starved(struct output *out)
+{
+    for (unsigned i = 0; i < out->sink_count; i++)
+        sink_write_starved(out->sinks[i]);
 }
 
 void output_drop_stalled(struct output *out, uint64_t ms)
 {
-    for (unsigned i = 0; i < out->destination_count; i++)
-        if (sink_stalled_ms(out->destinations[i].sink) >= ms)
-            sink_give_up(out->destinations[i].sink, ETIMEDOUT);
+    for (unsigned i = 0; i < out->sink_count; i++)
+        if (sink_stalled_ms(out->sinks[i]) >= ms)
+            sink_give_up(out->sinks[i], ETIMEDOUT);
     on_wrote(out);
 }

@@ -38,6 +38,16 @@ bool output_drained(const struct output *out);
 /* The errno with which stdout, or else stderr, could not be written; or 0. */
 int output_failure(const struct output *out);
 
+/* The errno for which a long line could not be kept whole; or 0. */
+int output_split_line(const struct output *out);
+
+/* For how long in all some rank could not write, because our reader was behind. */
+uint64_t output_held_ms(const struct output *out);
+
+/* The first is 0 unless a rank is held up. See sink.h. */
+uint64_t output_starved_ms(const struct output *out);
+void output_write_starved(struct output *out);
+
 /* Drops, from now on, the output for a reader that has taken nothing for MS. */
 void output_drop_stalled(struct output *out, uint64_t ms);
 

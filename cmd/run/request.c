@@ -31,14 +31,26 @@ static int mark(const struct allocation *a, const struct strv *names, bool value
     return 0;
 }
 
-static int allow_hosts(const struct run_options *o, const struct allocation *a, bool *allowed,
-                       struct error *err)
+static int allow_hosts(const struct run_options *o, const struct allocation *a,
+                       const struct strv *lost, bool *allowed, struct error *err)
 {
     for (unsigned host = 0; host < allocation_hosts(a); host++)
         allowed[host] = !o->include.count && allocation_slots(a, host);
     if (mark(a, &o->include, true, allowed, err) < 0)
         return -1;
-    return mark(a, &o->exclude, false, allowed, err);
+    if (mark(a, &o->exclude, false, allowed, err) < 0)
+        return -1;
+    for (size_t i = 0; i < lost->count; i++) {
+        int host = allocation_find(a, lost->v[i], err);
+
+        if (host < 0)
+            return -1;
+        if (allowed[host] && o->include.count && (!o->ranks || o->ranks >= o->include.count) &&
+            !o->hosts)
+            return error_set(err, "-w asks for a rank on %s, which the job has lost", lost->v[i]);
+        allowed[host] = false;
+    }
+    return 0;
 }
 
 static unsigned most_on_a_host(const struct run_options *o)
@@ -115,14 +127,14 @@ static void describe_granted(const struct allocation *a, const bool *allowed, st
         unsigned size = allocation_slots(a, first);
         unsigned alike = 0;
 
-        for (unsigned host = first; !(told[first] && !alike) && host < count; host++) {
+        if (told[first] || (allowed && !allowed[first]))
+            continue;
+        for (unsigned host = first; host < count; host++) {
             if ((!allowed || allowed[host]) && allocation_slots(a, host) == size) {
                 names[alike++] = allocation_name(a, host);
                 told[host] = true;
             }
         }
-        if (!alike)
-            continue;
         buf_printf(&sizes, "%s", hosts ? ", " : "");
         hostrange_compress(names, alike, &sizes);
         buf_printf(&sizes, ": %u%s", size, alike > 1 ? " each" : "");
@@ -145,16 +157,20 @@ static bool lacks_mpiprocs(const struct allocation *a)
     return ncpus && strtoul(ncpus, NULL, 10) > allocation_slots(a, 0);
 }
 
-static int refuse(const struct run_options *o, const struct allocation *a, const bool *allowed,
-                  uint64_t ranks, bool only_slots, struct error *err)
+static int refuse(const struct run_options *o, const struct allocation *a, const struct strv *lost,
+                  const bool *allowed, uint64_t ranks, bool only_slots, struct error *err)
 {
     struct buf text = {0};
 
     describe_asked(o, ranks, &text);
     buf_printf(&text, ", but the job was granted ");
     describe_granted(a, NULL, &text);
-    if (o->include.count || o->exclude.count) {
-        buf_printf(&text, ", of which -w and -x leave ");
+    if (lost->count) {
+        buf_printf(&text, " and has lost ");
+        hostrange_compress((const char *const *)lost->v, lost->count, &text);
+    }
+    if (o->include.count || o->exclude.count || lost->count) {
+        buf_printf(&text, lost->count ? ", so the step can have " : ", of which -w and -x leave ");
         describe_granted(a, allowed, &text);
     }
     if (only_slots)
@@ -168,7 +184,7 @@ static int refuse(const struct run_options *o, const struct allocation *a, const
 }
 
 static int place(struct request *r, const struct run_options *o, const struct allocation *a,
-                 const bool *allowed, struct error *err)
+                 const struct strv *lost, const bool *allowed, struct error *err)
 {
     unsigned allowed_count = 0;
 
@@ -192,11 +208,11 @@ static int place(struct request *r, const struct run_options *o, const struct al
                       ranks <= (uint64_t)most_on_a_host(o) * (o->hosts ? o->hosts : allowed_count);
     if (only_slots && o->oversubscribe && oversubscribe(r, o, allowed))
         return 0;
-    return refuse(o, a, allowed, ranks, only_slots, err);
+    return refuse(o, a, lost, allowed, ranks, only_slots, err);
 }
 
 int request_make(struct request *r, const struct run_options *o, const struct allocation *a,
-                 const char *job_rule, struct error *err)
+                 const struct strv *lost, const char *job_rule, struct error *err)
 {
     unsigned count = allocation_hosts(a);
     bool *allowed = xcalloc(count, sizeof *allowed);
@@ -213,7 +229,8 @@ int request_make(struct request *r, const struct run_options *o, const struct al
     };
     r->plan.limits = r->limits;
 
-    int result = allow_hosts(o, a, allowed, err) < 0 ? -1 : place(r, o, a, allowed, err);
+    int result =
+        allow_hosts(o, a, lost, allowed, err) < 0 ? -1 : place(r, o, a, lost, allowed, err);
     free(allowed);
     return result;
 }

@@ -13,8 +13,9 @@ struct request {
     unsigned *ranks_on; /* where the ranks go if no other step is running */
 };
 
-/* JOB_RULE is the scheduler's allocation rule. Fails if the job can never hold the step, and ERR
+/* LOST names the hosts that the job has given up, and JOB_RULE is the scheduler's allocation rule.
+ * Fails if the job can never hold the step, and ERR
  * then says what was asked and what was granted. Free R in either case. */
 int request_make(struct request *r, const struct run_options *o, const struct allocation *a,
-                 const char *job_rule, struct error *err);
+                 const struct strv *lost, const char *job_rule, struct error *err);
 void request_free(struct request *r);

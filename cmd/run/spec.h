@@ -22,6 +22,7 @@ struct step_spec {
     const qt_hosts *hosts; /* of the whole job, as they were before the step */
     const char *cwd;
     uint64_t id;
+    qt_caller caller;
 };
 
 /* The step's hosts, each with its parent in HOSTS. The caller frees the array. */

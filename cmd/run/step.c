@@ -10,12 +10,15 @@
 #include "cmd/run/outcome.h"
 #include "cmd/run/ranks.h"
 #include "cmd/run/reports.h"
+#include "lib/base/io.h"
 
 enum {
     GRACE_MS = 3000,     /* from SIGTERM to SIGKILL */
     PATIENCE_MS = 10000, /* for an answer to SIGKILL, and for the helpers to exit */
     STALL_MS = 3000,     /* a reader of our output may rest so long once we are told to end */
     LATE_NOTICE_MS = 30000,
+    THREAD_WAIT_MS = 10000,
+    LOOK_MS = 100,
     GATHER_MS = 1000, /* for the other ranks whose output is held */
 };
 
@@ -32,6 +35,7 @@ enum alarm {
     ALARM_HELD,
     ALARM_PATIENCE,
     ALARM_STALL,
+    ALARM_STARVED,
     ALARM_LATE_NOTICE,
     ALARM_LATE,
     ALARM_ADVANCE,
@@ -59,7 +63,8 @@ struct step {
     bool ending;     /* we are ending the ranks */
     bool abandoning; /* ... and wait for them no longer */
     int interrupt;   /* a signal, or the timeout: ranks that have not started are not waited for */
-    bool mpi_seen, output_failed, summarized;
+    uint64_t began;
+    bool mpi_seen, output_failed, line_split, summarized;
 };
 
 /* After anything that may have queued a message or changed the phase. */
@@ -296,18 +301,22 @@ static void interrupt(struct step *s, int sig)
         return;
     s->interrupt = sig;
     name_late_ranks(s, "never reached the barrier in MPI_Init");
-    drop_stalled_output(s);
 }
 
 static void time_out(void *arg)
 {
     struct step *s = arg;
+    uint64_t timeout = s->spec->options->timeout_ms;
+    uint64_t spent = loop_now(s->loop) - s->began - output_held_ms(s->output);
 
-    if (s->phase <= RUNNING) {
-        output_sayf(s->output, "the step has reached its --timeout of %g s",
-                    (double)s->spec->options->timeout_ms / 1000);
-        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + SIGTERM);
+    if (s->phase > RUNNING)
+        return;
+    if (spent < timeout) {
+        timer_in(s->alarms[ALARM_TIMEOUT], MAX(timeout - spent, LOOK_MS));
+        return;
     }
+    output_sayf(s->output, "the step has reached its --timeout of %g s", (double)timeout / 1000);
+    outcome_fail(s->outcome, EXIT_SIGNAL_BASE + SIGTERM);
     interrupt(s, SIGTERM);
     end_ranks(s, SIGTERM);
 }
@@ -320,8 +329,10 @@ static void on_signal(void *arg, int sig)
         outcome_fail(s->outcome, EXIT_SIGNAL_BASE + sig);
         end_ranks(s, SIGTERM);
     }
-    if (sig == SIGINT || sig == SIGTERM || sig == SIGHUP || sig == SIGQUIT)
+    if (sig == SIGINT || sig == SIGTERM || sig == SIGHUP || sig == SIGQUIT) {
         interrupt(s, sig);
+        drop_stalled_output(s);
+    }
     ranks_signal(s->ranks, sig == SIGTSTP ? SIGSTOP : sig);
     client_flush(s->spec->client);
     if (sig == SIGTSTP)
@@ -338,10 +349,37 @@ static void catch_signals(struct step *s)
     loop_on_hangup(s->loop, on_signal, s);
 }
 
+/* Output for a file waits for a thread, and so may the ranks behind it. */
+static void check_for_threads(void *arg)
+{
+    struct step *s = arg;
+    bool too_long = output_starved_ms(s->output) >= THREAD_WAIT_MS;
+    struct report r;
+
+    timer_in(s->alarms[ALARM_STARVED], LOOK_MS * 10);
+    if (too_long) {
+        report_init(&r, CAUSE_LIMIT_REACHED, client_host(s->spec->client),
+                    "no thread could be started to write the ranks' output");
+        REPORT_SET(r.check, "ulimit -u, and pids.max of the job's cgroup");
+        hold_report(s, &r);
+        outcome_fail(s->outcome, EXIT_QTETHER);
+        abandon_ranks(s);
+        wake(s);
+    }
+    if (s->phase == DRAINING)
+        output_write_starved(s->output);
+}
+
 static void check_output(struct step *s)
 {
     int errnum = output_failure(s->output);
 
+    if (output_split_line(s->output) && !s->line_split) {
+        s->line_split = true;
+        output_sayf(s->output, "a long line was split, since it could not be held in %s: %s",
+                    io_temp_directory(), strerror(output_split_line(s->output)));
+        outcome_fail(s->outcome, EXIT_QTETHER);
+    }
     if (!errnum || s->output_failed)
         return;
     s->output_failed = true;
@@ -390,10 +428,13 @@ static void say_last_words(struct step *s)
     int errnum = ranks_input_failure(s->ranks);
 
     s->summarized = true;
+    timer_in(s->alarms[ALARM_STARVED], LOOK_MS);
     output_finish(s->output);
     reports_print(s->reports);
     if (errnum) {
-        output_sayf(s->output, "read stdin: %s", strerror(errnum));
+        output_sayf(s->output, "read stdin: %s",
+                    errnum == EAGAIN ? "limit-reached: no thread could be started"
+                                     : strerror(errnum));
         outcome_fail(s->outcome, EXIT_QTETHER);
     }
     if (!s->spec->options->pty && output_failure(s->output) != EPIPE)
@@ -483,13 +524,10 @@ static void assemble(struct step *s)
                                                      hold_report, wake};
     static const struct mpi_events mpi_events = {on_mpi_failure, on_mpi_trouble, on_mpi_rank_left};
     static void (*const handlers[ALARMS])(void *arg) = {
-        [ALARM_TIMEOUT] = time_out,
-        [ALARM_HELD] = name_holders,
-        [ALARM_PATIENCE] = lose_patience,
-        [ALARM_STALL] = drop_stalled_output,
-        [ALARM_LATE_NOTICE] = notice_late_ranks,
-        [ALARM_LATE] = give_up_late_ranks,
-        [ALARM_ADVANCE] = advance,
+        [ALARM_TIMEOUT] = time_out,          [ALARM_HELD] = name_holders,
+        [ALARM_PATIENCE] = lose_patience,    [ALARM_STALL] = drop_stalled_output,
+        [ALARM_STARVED] = check_for_threads, [ALARM_LATE_NOTICE] = notice_late_ranks,
+        [ALARM_LATE] = give_up_late_ranks,   [ALARM_ADVANCE] = advance,
     };
     const struct step_spec *spec = s->spec;
 
@@ -530,6 +568,8 @@ int step_run(const struct step_spec *spec)
 
     assemble(&s);
     catch_signals(&s);
+    s.began = loop_now(s.loop);
+    check_for_threads(&s);
     if (spec->options->timeout_ms)
         timer_in(s.alarms[ALARM_TIMEOUT], spec->options->timeout_ms);
     wake(&s);

@@ -1,5 +1,7 @@
 #include "lib/base/cause.h"
 
+#include <errno.h>
+#include <stdbool.h>
 #include <string.h>
 
 static const char *const names[CAUSE_COUNT] = {
@@ -40,4 +42,12 @@ enum cause cause_from_name(const char *name)
         if (!strcmp(name, names[cause]))
             return cause;
     return CAUSE_UNKNOWN;
+}
+
+enum cause cause_of_errno(int errnum)
+{
+    bool limit = errnum == EAGAIN || errnum == EMFILE || errnum == ENFILE || errnum == ENOSPC ||
+                 errnum == EDQUOT || errnum == EFBIG;
+
+    return limit ? CAUSE_LIMIT_REACHED : errnum == ENOMEM ? CAUSE_OUT_OF_MEMORY : CAUSE_UNKNOWN;
 }

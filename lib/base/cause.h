@@ -34,3 +34,7 @@ const char *cause_name(enum cause cause);
 
 /* A name that this release does not know is CAUSE_UNKNOWN. */
 enum cause cause_from_name(const char *name);
+
+/* For a call that failed for want of memory, processes, descriptors or space; else CAUSE_UNKNOWN.
+ */
+enum cause cause_of_errno(int errnum);

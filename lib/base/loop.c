@@ -2,6 +2,7 @@
 
 #include <event2/event.h>
 #include <fcntl.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -16,6 +17,7 @@ enum {
     PULSE_MS = 1000, /* the clock is read at least this often ... */
     GAP_MS = 2500,   /* ... so a longer silence means that we were not running */
     CHILD_BUCKETS = 256,
+    THREAD_RETRY_MS = 50,
 };
 
 struct timer {
@@ -47,7 +49,16 @@ struct child {
     void *arg;
 };
 
+struct kept_thread {
+    SLIST_ENTRY(kept_thread) entry;
+    pthread_t thread;
+    sem_t go;
+    struct work *work; /* NULL while it is idle; posted so, it exits */
+};
+
 struct work {
+    STAILQ_ENTRY(work) entry;
+    struct kept_thread *kept; /* NULL if it has a thread of its own */
     int done_fd;
     bool wanted;
     void (*run)(void *arg);
@@ -64,6 +75,9 @@ struct loop {
     int work_pipe[2]; /* carries the address of each finished work */
     struct watch *work_watch;
     unsigned working;
+    SLIST_HEAD(, kept_thread) idle;
+    STAILQ_HEAD(, work) unstarted;
+    struct timer *thread_retry;
 };
 
 uint64_t loop_now(struct loop *loop)
@@ -274,6 +288,57 @@ static void *run_work(void *arg)
     return NULL;
 }
 
+static void *run_kept(void *arg)
+{
+    struct kept_thread *k = arg;
+
+    for (;;) {
+        if (sem_wait(&k->go) < 0)
+            continue;
+        if (!k->work)
+            return NULL;
+        run_work(k->work);
+    }
+}
+
+bool loop_keep_thread(struct loop *loop)
+{
+    struct kept_thread *k = xcalloc(1, sizeof *k);
+
+    sem_init(&k->go, 0, 0);
+    if (thread_start(&k->thread, run_kept, k) != 0) {
+        free(k);
+        return false;
+    }
+    SLIST_INSERT_HEAD(&loop->idle, k, entry);
+    return true;
+}
+
+static bool start_work(struct loop *loop, struct work *work)
+{
+    struct kept_thread *k = work->kept = SLIST_FIRST(&loop->idle);
+
+    if (k) {
+        SLIST_REMOVE_HEAD(&loop->idle, entry);
+        k->work = work;
+        sem_post(&k->go);
+    } else if (thread_start(NULL, run_work, work) != 0) {
+        return false;
+    }
+    loop->working++;
+    return true;
+}
+
+static void start_unstarted(void *arg)
+{
+    struct loop *loop = arg;
+
+    while (!STAILQ_EMPTY(&loop->unstarted) && start_work(loop, STAILQ_FIRST(&loop->unstarted)))
+        STAILQ_REMOVE_HEAD(&loop->unstarted, entry);
+    if (!STAILQ_EMPTY(&loop->unstarted))
+        timer_in(loop->thread_retry, THREAD_RETRY_MS);
+}
+
 static void finish_work(void *arg, unsigned events)
 {
     struct loop *loop = arg;
@@ -284,21 +349,45 @@ static void finish_work(void *arg, unsigned events)
         struct work *work = finished;
 
         loop->working--;
+        if (work->kept) {
+            work->kept->work = NULL;
+            SLIST_INSERT_HEAD(&loop->idle, work->kept, entry);
+        }
+        start_unstarted(loop);
         work->done(work->arg, work->wanted);
         free(work);
     }
 }
 
-struct work *loop_offload(struct loop *loop, void (*run)(void *arg),
-                          void (*done)(void *arg, bool wanted), void *arg)
+static struct work *work_new(const struct loop *loop, void (*run)(void *arg),
+                             void (*done)(void *arg, bool wanted), void *arg)
 {
     struct work *work = xcalloc(1, sizeof *work);
 
-    *work = (struct work){loop->work_pipe[1], true, run, done, arg};
-    loop->working++;
-    if (thread_start(NULL, run_work, work) != 0)
-        run_work(work);
+    *work = (struct work){
+        .done_fd = loop->work_pipe[1], .wanted = true, .run = run, .done = done, .arg = arg};
     return work;
+}
+
+struct work *loop_offload(struct loop *loop, void (*run)(void *arg),
+                          void (*done)(void *arg, bool wanted), void *arg)
+{
+    struct work *work = work_new(loop, run, done, arg);
+
+    STAILQ_INSERT_TAIL(&loop->unstarted, work, entry);
+    start_unstarted(loop);
+    return work;
+}
+
+struct work *loop_try_offload(struct loop *loop, void (*run)(void *arg),
+                              void (*done)(void *arg, bool wanted), void *arg)
+{
+    struct work *work = work_new(loop, run, done, arg);
+
+    if (start_work(loop, work))
+        return work;
+    free(work);
+    return NULL;
 }
 
 void work_abandon(struct work *work)
@@ -326,6 +415,8 @@ struct loop *loop_new(void)
         xcheck(NULL);
     loop->work_watch = watch_new(loop, loop->work_pipe[0], finish_work, loop);
     watch_set(loop->work_watch, WATCH_READ);
+    STAILQ_INIT(&loop->unstarted);
+    loop->thread_retry = timer_new(loop, start_unstarted, loop);
     loop->last_read = clock_ms();
     loop->pulse = timer_new(loop, pulse, loop);
     pulse(loop);
@@ -348,6 +439,13 @@ void loop_free(struct loop *loop)
             free(c);
         }
     }
+    for (struct kept_thread *k = SLIST_FIRST(&loop->idle), *next; k; k = next) {
+        next = SLIST_NEXT(k, entry);
+        sem_post(&k->go);
+        pthread_join(k->thread, NULL);
+        free(k);
+    }
+    timer_free(loop->thread_retry);
     timer_free(loop->pulse);
     timer_free(loop->reaper);
     watch_free(loop->work_watch);

@@ -61,8 +61,16 @@ void loop_forget_child(struct loop *loop, pid_t pid);
 void loop_reap(struct loop *loop);
 
 /* Runs RUN on a thread of its own, for what can hang: DNS, files. Then DONE runs on the loop,
- * exactly once, and frees ARG. After work_abandon() it is called with WANTED false. If no thread
- * can be started, RUN runs on the loop instead. */
+ * exactly once, and frees ARG. After work_abandon() it is called with WANTED false. While no
+ * thread can be had, the work waits for one. */
 struct work *loop_offload(struct loop *loop, void (*run)(void *arg),
                           void (*done)(void *arg, bool wanted), void *arg);
 void work_abandon(struct work *work);
+
+/* The same, but returns NULL, and calls neither, if no thread can be had now. */
+struct work *loop_try_offload(struct loop *loop, void (*run)(void *arg),
+                              void (*done)(void *arg, bool wanted), void *arg);
+
+/* Starts a thread that stays for later work, so that some can be done after our tasks have filled
+ * the process table. Returns false if it is full already. */
+bool loop_keep_thread(struct loop *loop);

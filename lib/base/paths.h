@@ -7,6 +7,7 @@
 #define PATH_LAUNCH_SHIMS PKGLIBEXECDIR "/launch" /* without qsub, for a hooked job's PATH */
 #define PATH_KEEPER PKGLIBEXECDIR "/qtether-keeper"
 #define PATH_AGENT PKGLIBEXECDIR "/qtether-agent"
+#define PATH_SPAWNER PKGLIBEXECDIR "/qtether-spawner"
 #define PATH_LEADER PKGLIBEXECDIR "/qtether-leader"
 #define PATH_PE_HOOK PKGLIBEXECDIR "/qtether-pe-hook"
 #define PATH_JSV PKGLIBEXECDIR "/qtether-jsv"

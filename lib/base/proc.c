@@ -39,6 +39,7 @@ bool proc_state(pid_t pid, struct proc_state *state)
     snprintf(state->name, sizeof state->name, "%.*s", (int)strcspn(name, "\n"), name);
     state->code = *field(text, "\nState:\t");
     state->parent = (pid_t)strtol(field(text, "\nPPid:\t"), NULL, 10);
+    state->user = (uid_t)strtoul(field(text, "\nUid:\t"), NULL, 10);
     state->threads = (unsigned)strtoul(field(text, "\nThreads:\t"), NULL, 10);
     buf_free(&status);
     return found;

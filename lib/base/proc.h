@@ -10,6 +10,7 @@ struct proc_state {
     char name[16];
     char code; /* R, S, D, T, Z ... */
     pid_t parent;
+    uid_t user; /* the real one */
     unsigned threads;
 };
 

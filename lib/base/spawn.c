@@ -41,6 +41,8 @@ static int move_fd(int from, int to)
     long result = LEAN_CALL(dup3, from, to, 0, 0);
 
     LEAN_CALL(close, from, 0, 0, 0);
+    if (result == -EBADF)
+        return EMFILE; /* TO is past the limit */
     return result < 0 ? (int)-result : 0;
 }
 

@@ -28,6 +28,7 @@ struct client {
     bool over;
     unsigned host_node;
     char host[256];
+    struct summoned spawner;
 
     ssize_t (*divert)(void *arg, int fd, size_t len);
     void *divert_arg;
@@ -38,6 +39,7 @@ void client_close(struct client *c)
 {
     if (!c)
         return;
+    summon_dismiss(&c->spawner);
     close(c->fd);
     buf_free(&c->in);
     buf_free(&c->out);
@@ -145,9 +147,12 @@ int client_next(struct client *c, qt_msg *msg)
     enum wire_result result;
 
     while ((result = wire_take_msg(&c->in, msg)) == WIRE_OK) {
-        if (msg->body.type != QT_START_AGENT)
+        if (msg->body.type == QT_START_AGENT)
+            summon_agent(&c->job, &BODY(msg).command);
+        else if (msg->body.type == QT_START_SPAWNER)
+            c->over |= !summon_spawner(&c->job, BODY(msg).client, &c->spawner);
+        else
             return 1;
-        summon_agent(&c->job, &BODY(msg).command);
         wire_free_msg(msg);
     }
     return result == WIRE_BAD || c->over ? -1 : 0;

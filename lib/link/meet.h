@@ -11,6 +11,9 @@
 #include "lib/base/error.h"
 #include "lib/sched/job.h"
 
+/* As LOCAL_HOST: the place of the master host's agent, since the host's own is the leader's. */
+#define MEET_MASTER_AGENT "agent"
+
 /* Returns a connected socket, or -1; with ENOENT if this user has nobody there. */
 int meet_connect(const struct job *job, struct error *err);
 

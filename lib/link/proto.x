@@ -6,7 +6,7 @@
  * Every array has a maximum, no type is recursive, and numbers are never reused.
  */
 
-const QT_PROTOCOL = 1;
+const QT_PROTOCOL = 2;
 
 const QT_LEADER = 0;
 const QT_MASTER = 1;
@@ -165,6 +165,7 @@ enum qt_msg_type {
     QT_FAILED = 4,      /* the request with this tag failed; for a LAUNCH, all its tasks did */
     QT_NOTICE = 5,      /* NODE is in trouble and is being retried */
     QT_HOST_LOST = 6,   /* NODE is given up, with every task of the client's on it */
+    QT_START_SPAWNER = 7, /* from the master host's agent: see plugin/agent/spawners.h */
 
     /* Client and leader. */
     QT_RESOLVE = 10,    /* * answered by RESOLVED */
@@ -313,7 +314,8 @@ const QT_LAUNCH_AS_LOGIN = 64; /* it has sshd's environment, and outlives its cl
 
 /* What the task would inherit if it were the caller's child. */
 struct qt_caller {
-    unsigned limits_given; /* struct softlimits */
+    unsigned limits_given;  /* struct softlimits: those that the job has changed */
+    unsigned limits_unsure; /* these count where the scheduler has set the host no hard limit */
     unsigned hyper limits[16];
 };
 
@@ -391,6 +393,8 @@ case QT_ATTACHED:
     qt_attached attached;
 case QT_START_AGENT:
     qt_words command;
+case QT_START_SPAWNER:
+    unsigned client;
 case QT_FAILED:
 case QT_NOTICE:
 case QT_HOST_LOST:

@@ -3,8 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
@@ -15,8 +19,32 @@
 #include "lib/link/wire.h"
 
 enum {
-    LEADER_START_S = 120
+    LEADER_START_S = 120,
+    DISMISS_MS = 2000
 };
+
+static int take_cores(void *cores)
+{
+    sched_setaffinity(0, sizeof(cpu_set_t), cores);
+    return 0;
+}
+
+/* What serves the whole job does not keep its first client's cores and soft limits. */
+static int spawn_for_job(const struct job *job, struct spawn s, struct error *err)
+{
+    struct softlimits own;
+    cpu_set_t cores; /* of the job script, which leads our session */
+
+    softlimits_read(&own);
+    job_granted_limits(job, &s.limits);
+    s.limits.given &= own.given;
+    if (job->scheduler != SCHEDULER_LOCAL &&
+        sched_getaffinity(getsid(0), sizeof cores, &cores) == 0) {
+        s.prepare = take_cores;
+        s.arg = &cores;
+    }
+    return spawn_detached(&s, err);
+}
 
 /* The leader writes one line: "ready", or why not. */
 static int await_leader(int fd, struct error *err)
@@ -59,7 +87,7 @@ int summon_leader(const struct job *job, const char *local_hosts, struct error *
     char keeper[] = PATH_KEEPER;
     char *argv[] = {keeper, "leader", pid, (char *)local_hosts, NULL};
     struct spawn s = {.argv = argv, .fds = {-1, ends[1], ends[1], listener}, .fd_count = 4};
-    int rc = spawn_detached(&s, err);
+    int rc = spawn_for_job(job, s, err);
 
     free(pid);
     close(listener);
@@ -86,9 +114,55 @@ void summon_agent(const struct job *job, const qt_words *command)
     wire_put_msg(&out, &attach);
 
     struct spawn s = {.argv = argv.v, .fds = {-1, fd, fd}, .fd_count = 3};
-    if (argv.count && io_write_all(fd, out.data, out.len) == 0 && spawn_detached(&s, &err) < 0)
+    if (argv.count && io_write_all(fd, out.data, out.len) == 0 && spawn_for_job(job, s, &err) < 0)
         dprintf(fd, "%s\n", err.text);
     strv_free(&argv);
     buf_free(&out);
     close(fd);
+}
+
+bool summon_spawner(const struct job *job, unsigned client, struct summoned *spawner)
+{
+    struct job place = *job;
+    struct error err;
+    int ends[2];
+
+    snprintf(place.local_host, sizeof place.local_host, MEET_MASTER_AGENT);
+
+    int agent = meet_connect(&place, &err);
+    if (agent < 0)
+        return false;
+    fcntl(agent, F_SETFL, 0);
+    summon_dismiss(spawner);
+    if (send(agent, &client, sizeof client, MSG_NOSIGNAL) > 0 &&
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
+        char program[] = PATH_SPAWNER;
+        char *argv[] = {program, NULL};
+        struct spawn s = {.argv = argv,
+                          .env = environ,
+                          .lean = true,
+                          .fds = {agent, ends[1]},
+                          .fd_count = 2,
+                          .group = SPAWN_OWN_GROUP};
+
+        *spawner = (struct summoned){spawn(&s, NULL, &err), ends[0]};
+        close(ends[1]);
+    }
+    close(agent);
+    return true;
+}
+
+void summon_dismiss(struct summoned *spawner)
+{
+    char stays;
+
+    if (!spawner->pid)
+        return;
+    shutdown(spawner->socket, SHUT_WR);
+    if (spawner->pid > 0 &&
+        poll(&(struct pollfd){.fd = spawner->socket, .events = POLLIN}, 1, DISMISS_MS) > 0 &&
+        read(spawner->socket, &stays, 1) == 0)
+        waitpid(spawner->pid, NULL, 0);
+    close(spawner->socket);
+    *spawner = (struct summoned){0};
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/softlimits.h"
+#include "lib/sched/job.h"
 
 enum {
     HEADER = 4
@@ -254,10 +254,9 @@ void wire_to_report(const qt_report *wire, struct report *r)
 qt_caller wire_from_caller(void)
 {
     struct softlimits own;
+    uint32_t unsure = job_changed_limits(&own);
+    qt_caller caller = {.limits_given = own.given, .limits_unsure = unsure};
 
-    softlimits_read(&own);
-
-    qt_caller caller = {.limits_given = own.given};
     memcpy(caller.limits, own.value, sizeof caller.limits);
     return caller;
 }

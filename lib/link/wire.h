@@ -68,7 +68,7 @@ void wire_free_slip(qt_slip *slip);
 qt_report wire_from_report(const struct report *r);
 void wire_to_report(const qt_report *wire, struct report *r);
 
-/* This process, for a launch whose tasks are to be like its children. */
+/* This process, for a launch whose tasks are to be like its children. It reads files. */
 qt_caller wire_from_caller(void);
 
 /* Borrows the bytes of PACKED, which strv_pack() filled. */

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "lib/base/error.h"
+#include "lib/base/softlimits.h"
 #include "lib/base/strv.h"
 
 /* These numbers travel on the wire. */
@@ -45,3 +46,11 @@ int job_local_hosts(const char *spec, uint64_t *hosts, uint64_t *slots, struct e
 
 /* "local", "gridengine" or "pbs". */
 const char *scheduler_name(enum scheduler_kind kind);
+
+/* The soft limits with which the scheduler started the script or task that we are part of, as far
+ * as they can be found. These two read files. */
+void job_granted_limits(const struct job *job, struct softlimits *granted);
+
+/* Our soft limits that differ from those. Returns a bit for each further one that has a value in
+ * CHANGED, but may be the scheduler's own. */
+uint32_t job_changed_limits(struct softlimits *changed);

@@ -11,6 +11,7 @@
 #include "plugin/agent/announce.h"
 #include "plugin/agent/door.h"
 #include "plugin/agent/scheduler.h"
+#include "plugin/agent/shortage.h"
 #include "plugin/keeper/keeper.h"
 
 enum {
@@ -151,7 +152,11 @@ static void take_line(struct start *s, const char *line)
         door_recheck(s->node->door);
     } else if (kind != ANNOUNCED_NOTHING) {
         REPORT_SET(a.report.step, "the agent's call to its parent");
-        if (a.report.cause == CAUSE_LINK_BLOCKED) {
+        if (a.report.cause == CAUSE_LINK_BLOCKED && shortage_of_descriptors()) {
+            report_init(&a.report, CAUSE_LIMIT_REACHED, s->host,
+                        "%s has no descriptor left to take the agent's call", s->node->host);
+            REPORT_SET(a.report.check, "ulimit -Hn, and link.fanout in qtether.conf(5)");
+        } else if (a.report.cause == CAUSE_LINK_BLOCKED) {
             REPORT_SET(a.report.likely, "a firewall between the hosts, or no common network");
             REPORT_SET(a.report.check, "link.ports and link.subnets in qtether.conf(5)");
         }

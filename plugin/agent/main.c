@@ -21,6 +21,11 @@ enum {
     CALL_MS = 15000,      /* longer than a gate holds a stranger */
     PAUSE_MOST_MS = 2000,
     LAST_WORD_MS = 20000,
+
+    /* A parent listens before it starts us, so a refusal means that it is gone, or a firewall. One
+     * that lives starts another agent. */
+    ALL_REFUSED_MS = 5000,
+    SOME_REFUSED_MS = 20000,
 };
 
 struct agent {
@@ -28,7 +33,7 @@ struct agent {
     struct account account;
     struct dial_request call;
     struct timer *next_call;
-    uint64_t give_up_at;
+    uint64_t give_up_at, refused_since;
     unsigned calls;
     int lock; /* on the master host, whose meeting place is the leader's */
 };
@@ -57,12 +62,21 @@ static int take_meeting_place(const struct node *n, struct error *err)
     struct job place = n->job;
 
     if (n->id == QT_MASTER)
-        snprintf(place.local_host, sizeof place.local_host, "agent");
+        snprintf(place.local_host, sizeof place.local_host, MEET_MASTER_AGENT);
 
     int fd = meet_listen(&place, err);
     if (fd < 0 && err->errnum == EADDRINUSE)
         error_set(err, "another agent or leader of this job runs on that host");
     return fd;
+}
+
+/* Under PBS, an agent that the scheduler started leads its session. */
+static bool forked_by_client(const struct node *n)
+{
+    struct job job;
+
+    return n->id == QT_MASTER && job_from_environment(&job) && job.may_lead &&
+           getsid(0) != getpid();
 }
 
 static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, struct error *err)
@@ -86,7 +100,7 @@ static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, s
     buf_free(&will);
     account_join(&a->account, n);
     n->role = &role;
-    n->tasks = tasks_new(n, &a->account);
+    n->tasks = tasks_new(n, &a->account, forked_by_client(n) ? a->lock : -1);
     node_start(n, listener);
     tree_set_parent(n->tree, parent);
     say_here(n);
@@ -111,13 +125,22 @@ static bool plan_next_call(struct agent *a)
     return true;
 }
 
+static bool parent_seems_gone(struct agent *a, const struct dial_result *result)
+{
+    bool all = (unsigned)__builtin_popcount(result->refused) == a->call.to.count;
+    uint64_t now = loop_now(a->node.loop);
+
+    a->refused_since = result->refused ? MIN(a->refused_since, now) : NEVER;
+    return result->refused && now - a->refused_since >= (all ? ALL_REFUSED_MS : SOME_REFUSED_MS);
+}
+
 static void on_no_link(struct agent *a, const struct dial_result *result)
 {
     enum cause cause = result->wrong_key ? CAUSE_AUTH_FAILED : CAUSE_LINK_BLOCKED;
     char *observed =
         xasprintf("the agent runs and reaches none of its parent's addresses: %s", result->failure);
 
-    if (!plan_next_call(a))
+    if (parent_seems_gone(a, result) || !plan_next_call(a))
         give_up(a, cause, observed);
     else if (!(a->calls & (a->calls - 1))) /* the 1st, 2nd, 4th... */
         announce_problem(ANNOUNCED_TROUBLE, cause, observed);
@@ -241,7 +264,7 @@ static int announce_death(struct agent *a, const char *status)
 
 int main(int argc, char **argv)
 {
-    struct agent a = {.lock = -1};
+    struct agent a = {.lock = -1, .refused_since = NEVER};
 
     node_prepare_process();
     a.node.loop = loop_new();

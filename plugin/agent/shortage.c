@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/base/io.h"
 
@@ -23,6 +24,15 @@ void shortage_explain(int errnum, struct report *r)
         REPORT_SET(r->likely, "file descriptors are used up; each task takes up to four");
         REPORT_SET(r->check, "ulimit -Hn");
     }
+}
+
+bool shortage_of_descriptors(void)
+{
+    int fd = dup(STDIN_FILENO);
+    bool none_left = fd < 0 && errno == EMFILE;
+
+    io_close(&fd);
+    return none_left;
 }
 
 uint64_t shortage_oom_kills(void)

@@ -141,12 +141,6 @@ static int prepare_server(struct step *step, unsigned kind, struct task_spec *sp
     return errnum;
 }
 
-static int bind_rank(void *binding)
-{
-    binding_apply(binding);
-    return 0;
-}
-
 static int open_lines(struct step *step, unsigned kinds, unsigned rank, struct task_spec *spec)
 {
     int errnum = kinds & QT_MPI_PMIX && !step->pmix_port ? listen_for_pmix(step) : 0;
@@ -175,8 +169,7 @@ static int prepare(struct steps *all, const qt_step *step, unsigned index, char 
     if (step->bind == QT_BIND_SLOTS && each) {
         *binding =
             (struct binding){step->host_slots, step->slots.slots_val + (size_t)index * each, each};
-        spec->prepare = bind_rank;
-        spec->prepare_arg = binding;
+        spec->binding = binding;
     }
     if (!step->mpi)
         return 0;

@@ -13,6 +13,7 @@
 #include "lib/base/io.h"
 #include "lib/base/spawn.h"
 #include "plugin/agent/shortage.h"
+#include "plugin/agent/spawn_order.h"
 
 enum {
     INPUT_WINDOW = 512 * 1024,
@@ -49,11 +50,13 @@ struct task {
     void *arg;
     unsigned flags;
     bool of_step;
+    int extra_fd_at;
     struct lineage lineage;
-    bool killed;      /* by a SIGKILL of ours */
-    bool abandoned;   /* the owner is gone */
-    bool told_to_end; /* by a signal from the owner */
-    int cut_by;       /* a signal that went to the writers after the first process had ended */
+    struct spawned *spawned; /* while a spawner starts it, or is its parent */
+    bool killed;             /* by a SIGKILL of ours */
+    bool abandoned;          /* the owner is gone */
+    bool told_to_end;        /* by a signal from the owner */
+    int cut_by; /* a signal that went to the writers after the first process had ended */
     enum fate fate;
     uint64_t kill_at;
     int status;
@@ -113,6 +116,11 @@ static void describe_failure(const struct task *t, const struct spawn_failure *f
     } else if (f->step == SPAWN_EXEC && shortage_cause(f->errnum) == CAUSE_UNKNOWN) {
         report_init(r, CAUSE_EXEC_FAILED, host, "cannot run %.900s: %s", t->program,
                     strerror(f->errnum));
+    } else if (f->errnum == EMFILE && t->extra_fd_at) {
+        report_init(r, CAUSE_LIMIT_REACHED, host,
+                    "MPI needs descriptor %d, which is past the hard limit on open files",
+                    t->extra_fd_at);
+        REPORT_SET(r->check, "ulimit -Hn; a program without MPI can run with --mpi none");
     } else {
         describe_shortage(t->node, "cannot set up the task's process", f->errnum, r);
     }
@@ -322,6 +330,7 @@ static void on_task_exit(void *arg, int status)
 {
     struct task *t = arg;
 
+    t->spawned = NULL;
     t->lineage.reaped = true;
     t->reaped_at = loop_now(t->node->loop);
     t->status = status;
@@ -385,7 +394,7 @@ static void take_signal(struct task *t, int sig)
 
 void task_take(struct task *t, const qt_msg *msg)
 {
-    if (t->abandoned)
+    if (t->abandoned || !t->lineage.pid)
         return;
     if (msg->body.type == QT_INPUT) {
         take_input(t, &BODY(msg).input);
@@ -411,9 +420,61 @@ void task_abandon(struct task *t)
     update(t);
 }
 
+static void refuse_for_shortage(const struct task *t, int errnum)
+{
+    struct report r;
+
+    describe_shortage(t->node, "cannot start a process", errnum, &r);
+    task_refuse(t->node, &t->owner, &r);
+}
+
+static void begin(struct task *t)
+{
+    qt_started started = {(unsigned)t->lineage.pid, t->streams[0].fd >= 0 ? INPUT_WINDOW : 0};
+
+    for (struct stream *s = t->streams; s < t->streams + 3; s++)
+        if (s->fd >= 0)
+            s->watch =
+                watch_new(t->node->loop, s->fd, s == t->streams ? write_input : on_output, s);
+    node_answer(t->node, &t->owner, (qt_body){QT_STARTED, {.started = started}});
+    update(t);
+}
+
+static void on_spawned(void *arg, pid_t pid, int outcome, int errnum)
+{
+    struct task *t = arg;
+
+    if (pid < 0) {
+        t->spawned = NULL;
+        refuse_for_shortage(t, errnum);
+        t->ops->over(t->arg);
+        return;
+    }
+    t->lineage.pid = pid;
+    t->outcome = outcome;
+    if (t->abandoned) {
+        t->fate = LEFT_ALONE;
+        start_ending(t, SIGKILL);
+    } else {
+        begin(t);
+    }
+}
+
+/* Nobody can tell us its status now, so we decide it. */
+static void on_orphaned(void *arg)
+{
+    struct task *t = arg;
+
+    t->killed = true;
+    signal_all(t, SIGKILL);
+    start_ending(t, SIGKILL);
+    on_task_exit(t, W_EXITCODE(0, SIGKILL));
+}
+
 /* Returns 0 or an errno. */
 static int start_process(struct task *t, const struct task_spec *spec)
 {
+    static const struct spawned_events events = {on_spawned, on_task_exit, on_orphaned};
     struct spawn s = {
         .program = spec->program,
         .argv = spec->argv,
@@ -428,8 +489,6 @@ static int start_process(struct task *t, const struct task_spec *spec)
         .fd_count = spec->extra_fd ? 4 : 3,
         .last_fd_at = spec->extra_fd_at,
         .group = SPAWN_OWN_GROUP,
-        .prepare = spec->prepare,
-        .arg = spec->prepare_arg,
     };
     struct error err = {0};
 
@@ -446,8 +505,12 @@ static int start_process(struct task *t, const struct task_spec *spec)
             fcntl(t->streams[i].fd, F_SETFL, O_NONBLOCK);
         }
     }
-    if (!err.errnum)
+    order_bind(&s, spec->binding);
+    if (!err.errnum && !spec->spawner)
         t->lineage.pid = spawn(&s, &t->outcome, &err);
+    else if (!err.errnum &&
+             !(t->spawned = spawner_spawn(spec->spawner, &s, spec->binding, &events, t)))
+        err.errnum = errno;
     for (int i = 0; i < 3; i++)
         io_close(&s.fds[i]);
     return err.errnum;
@@ -472,13 +535,11 @@ struct task *task_start(struct node *n, const struct task_spec *spec, const stru
         t->streams[i] = (struct stream){.task = t, .fd = -1, .left = SIZE_MAX};
     t->flags = spec->flags;
     t->of_step = spec->of_step;
+    t->extra_fd_at = spec->extra_fd_at;
 
     int errnum = start_process(t, spec);
     if (errnum) {
-        struct report r;
-
-        describe_shortage(n, "cannot start a process", errnum, &r);
-        task_refuse(n, &spec->owner, &r);
+        refuse_for_shortage(t, errnum);
         task_free(t);
         return NULL;
     }
@@ -486,14 +547,10 @@ struct task *task_start(struct node *n, const struct task_spec *spec, const stru
     t->started_at = loop_now(n->loop);
     t->credit = MIN(MAX(spec->window, 1U), (unsigned)QT_WINDOW_MAX);
     t->timer = timer_new(n->loop, on_timer, t);
-    for (struct stream *s = t->streams; s < t->streams + 3; s++)
-        if (s->fd >= 0)
-            s->watch = watch_new(n->loop, s->fd, s == t->streams ? write_input : on_output, s);
-    loop_on_exit(n->loop, t->lineage.pid, on_task_exit, t);
-
-    qt_started started = {(unsigned)t->lineage.pid, spec->wants_input ? INPUT_WINDOW : 0};
-    node_answer(n, &t->owner, (qt_body){QT_STARTED, {.started = started}});
-    update(t);
+    if (!t->spawned) {
+        loop_on_exit(n->loop, t->lineage.pid, on_task_exit, t);
+        begin(t);
+    }
     return t;
 }
 
@@ -501,6 +558,7 @@ void task_free(struct task *t)
 {
     if (t->lineage.pid > 0 && !t->lineage.reaped)
         loop_forget_child(t->node->loop, t->lineage.pid);
+    spawned_forget(t->spawned);
     close_streams(t);
     io_close(&t->outcome);
     timer_free(t->timer);

@@ -6,6 +6,7 @@
 #include "lib/base/descendants.h"
 #include "lib/base/softlimits.h"
 #include "plugin/agent/node.h"
+#include "plugin/agent/spawners.h"
 
 struct task;
 
@@ -20,13 +21,13 @@ struct task_spec {
     unsigned flags; /* of the launch */
     bool wants_input;
     struct softlimits limits;
+    struct spawner *spawner; /* NULL: the agent forks it */
 
     /* For a step of qtether run; otherwise zero. The caller closes EXTRA_FD. */
     bool of_step;
-    int extra_fd;              /* becomes descriptor 3 ... */
-    int extra_fd_at;           /* ... or this one, if it is not 0 */
-    int (*prepare)(void *arg); /* as in struct spawn */
-    void *prepare_arg;
+    int extra_fd;    /* becomes descriptor 3 ... */
+    int extra_fd_at; /* ... or this one, if it is not 0 */
+    const struct binding *binding;
 };
 
 struct task_ops {
@@ -40,7 +41,7 @@ struct task_ops {
     void (*over)(void *arg);
 };
 
-/* Sends the owner STARTED, or else EXITED with a report, and then returns NULL. */
+/* The owner gets STARTED, or else EXITED with a report. Returns NULL if that has happened. */
 struct task *task_start(struct node *n, const struct task_spec *spec, const struct task_ops *ops,
                         void *arg);
 void task_free(struct task *t);

@@ -46,6 +46,7 @@ struct tasks {
     TAILQ_HEAD(, batch) batches;
     struct timer *more;
     struct steps *steps;
+    struct spawners *spawners;    /* may be NULL */
     struct proc_table *processes; /* NULL, or of this turn of the loop */
     struct timer *turn_over;
 
@@ -175,6 +176,21 @@ static void add_task(struct tasks *all, const struct task_spec *spec)
     all->count++;
 }
 
+static struct softlimits limits_of(const qt_caller *caller)
+{
+    struct softlimits limits = {.given = caller->limits_given};
+
+    memcpy(limits.value, caller->limits, sizeof limits.value);
+    for (int resource = 0; resource < SOFTLIMITS_COUNT; resource++) {
+        struct rlimit64 own;
+
+        if (caller->limits_unsure >> resource & 1 && getrlimit64(resource, &own) == 0 &&
+            own.rlim_max == RLIM64_INFINITY)
+            limits.given |= 1U << resource;
+    }
+    return limits;
+}
+
 static void start_next(struct tasks *all, struct batch *b)
 {
     const qt_task *wanted = &b->launch.tasks.tasks_val[b->next];
@@ -199,8 +215,8 @@ static void start_next(struct tasks *all, struct batch *b)
     if (!has_room(all, &spec.owner))
         return;
     if (b->launch.caller) {
-        spec.limits.given = b->launch.caller->limits_given;
-        memcpy(spec.limits.value, b->launch.caller->limits, sizeof spec.limits.value);
+        spec.limits = limits_of(b->launch.caller);
+        spec.spawner = spawners_find(all->spawners, &b->owner);
     }
     strv_unpack(&own, wanted->variables.variables_val, wanted->variables.variables_len);
     if (!b->launch.step ||
@@ -234,14 +250,17 @@ static void start_batches(void *arg)
         return;
     for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
         next = TAILQ_NEXT(b, entry);
-        while (b->next < b->launch.tasks.tasks_len) {
+
+        const struct spawner *spawner = spawners_find(all->spawners, &b->owner);
+        while (b->next < b->launch.tasks.tasks_len && !spawner_busy(spawner)) {
             if (forks++ == FORKS_A_TURN) {
                 timer_in(all->more, 1);
                 return;
             }
             start_next(all, b);
         }
-        batch_free(all, b);
+        if (b->next == b->launch.tasks.tasks_len)
+            batch_free(all, b);
     }
 }
 
@@ -257,6 +276,8 @@ static void take_launch(struct tasks *all, qt_msg *msg)
     b->program = account_command(all->account, &b->launch, &b->env, &b->argv);
     if (!b->argv.count)
         strv_add(&b->argv, "");
+    if (b->launch.caller)
+        spawners_ask(all->spawners, &b->owner);
     TAILQ_INSERT_TAIL(&all->batches, b, entry);
     timer_soon(all->more);
 }
@@ -274,6 +295,7 @@ static void abandon(struct tasks *all, unsigned node, unsigned client)
         if (e->owner.node == node && (!client || e->owner.client == client))
             task_abandon(e->task);
     }
+    spawners_forget(all->spawners, &(struct asker){node, client, 0});
     steps_abandon(all->steps, node, client);
 }
 
@@ -297,6 +319,7 @@ void tasks_take(struct tasks *all, qt_msg *msg)
 void tasks_follow_suspension(struct tasks *all)
 {
     sweep(all->node->suspended ? SIGSTOP : SIGCONT, all->node->suspended);
+    spawners_signal(all->spawners, all->node->suspended ? SIGSTOP : SIGCONT);
     timer_soon(all->more);
 }
 
@@ -308,7 +331,12 @@ void tasks_each(const struct tasks *all, void (*visit)(void *arg, const struct t
         visit(arg, e->task);
 }
 
-struct tasks *tasks_new(struct node *n, const struct account *account)
+static void start_soon(void *arg)
+{
+    timer_soon(((struct tasks *)arg)->more);
+}
+
+struct tasks *tasks_new(struct node *n, const struct account *account, int spawner_listener)
 {
     struct tasks *all = xcalloc(1, sizeof *all);
 
@@ -317,6 +345,8 @@ struct tasks *tasks_new(struct node *n, const struct account *account)
     TAILQ_INIT(&all->batches);
     all->steps = steps_new(n);
     all->more = timer_new(n->loop, start_batches, all);
+    if (spawner_listener >= 0)
+        all->spawners = spawners_new(n, spawner_listener, start_soon, all);
     all->turn_over = timer_new(n->loop, forget_processes, all);
     all->sampler = timer_new(n->loop, sample_oom_kills, all);
     return all;
@@ -334,6 +364,7 @@ void tasks_free(struct tasks *all)
         next = LIST_NEXT(e, in_all);
         remove_entry(e);
     }
+    spawners_free(all->spawners);
     steps_free(all->steps);
     forget_processes(all);
     timer_free(all->turn_over);

@@ -4,7 +4,8 @@
 #include "plugin/agent/account.h"
 #include "plugin/agent/task.h"
 
-struct tasks *tasks_new(struct node *n, const struct account *account);
+/* SPAWNER_LISTENER is borrowed for spawners.h, or is -1. */
+struct tasks *tasks_new(struct node *n, const struct account *account, int spawner_listener);
 void tasks_free(struct tasks *all);
 
 /* Takes the messages that concern tasks, and ignores the others. */

@@ -85,6 +85,8 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
                       leader_host_name(l, roster_parent(l->roster, node)));
     if (event == ROSTER_UP && l->node.suspended)
         tell_suspension(l, node);
+    slots_note_host(l->slots, node,
+                    event == ROSTER_RETRY ? QT_HOST_FAILED : roster_state(l->roster, node));
     if (event == ROSTER_LOST || event == ROSTER_LEFT) {
         tree_forget(l->node.tree, node);
         slots_release(l->slots, node, 0);
@@ -146,18 +148,23 @@ static void answer_hosts(struct leader *l, struct asker asker)
 
 static void grant_slots(void *arg, const struct asker *to, const qt_slots *slots)
 {
-    node_answer(&((struct leader *)arg)->node, to, (qt_body){QT_SLOTS, {.slots = *slots}});
+    struct node *n = &((struct leader *)arg)->node;
+    struct report r;
+
+    if (slots) {
+        node_answer(n, to, (qt_body){QT_SLOTS, {.slots = *slots}});
+        return;
+    }
+    report_init(&r, CAUSE_LIMIT_REACHED, n->host,
+                "the step does not fit on the hosts that the job has left");
+    REPORT_SET(r.check, "qtether status %s", n->job.id);
+    node_answer_report(n, to, QT_FAILED, &r);
 }
 
 static void take_slots(struct leader *l, struct asker asker, const qt_take_slots *request)
 {
-    struct report r;
-
-    if (slots_take(l->slots, asker, request))
-        return;
-    report_init(&r, CAUSE_LIMIT_REACHED, l->node.host,
-                "the step asks for more slots than it can get");
-    node_answer_report(&l->node, &asker, QT_FAILED, &r);
+    if (!slots_take(l->slots, asker, request))
+        grant_slots(l, &asker, NULL);
 }
 
 static void take_from_client(struct leader *l, const qt_msg *msg)
@@ -220,6 +227,8 @@ static void on_reach(struct node *n, unsigned node, bool reachable)
     struct leader *l = n->owner;
 
     roster_reach(l->roster, node, reachable, now(l));
+    if (node != QT_LEADER && node <= n->hosts)
+        slots_note_host(l->slots, node, roster_state(l->roster, node));
     timer_soon(l->roster_timer);
 }
 

@@ -6,17 +6,25 @@
 
 #include "pe/plan.h"
 
+enum health {
+    SOUND,
+    DOUBTFUL,
+    LOST
+};
+
 struct claim {
     TAILQ_ENTRY(claim) entry;
     struct asker asker;
     struct plan plan;
-    unsigned *limits;
+    unsigned *limits; /* as asked for; the plan's are 0 for hosts that it avoids */
+    unsigned *usable;
     unsigned *ranks_on, *numbers; /* as in qt_slots; NULL while it waits */
 };
 
 struct slots {
     unsigned hosts;
     unsigned *total, *idle;
+    enum health *health;
     struct buf *taken; /* for each host, a flag for each slot up to the highest that was used */
     uint64_t all_idle;
     TAILQ_HEAD(, claim) claims;
@@ -33,6 +41,7 @@ struct slots *slots_new(const struct allocation *a,
     *s = (struct slots){.hosts = allocation_hosts(a), .grant = grant, .arg = arg};
     s->total = xcalloc(s->hosts, sizeof *s->total);
     s->idle = xcalloc(s->hosts, sizeof *s->idle);
+    s->health = xcalloc(s->hosts, sizeof *s->health);
     s->taken = xcalloc(s->hosts, sizeof *s->taken);
     for (unsigned host = 0; host < s->hosts; host++)
         s->all_idle += s->idle[host] = s->total[host] = allocation_slots(a, host);
@@ -76,6 +85,15 @@ static void try_to_grant(struct slots *s, struct claim *c)
     s->grant(s->arg, &c->asker, &(qt_slots){{s->hosts, ranks_on}, {count, c->numbers}});
 }
 
+static void claim_free(struct claim *c)
+{
+    free(c->numbers);
+    free(c->ranks_on);
+    free(c->limits);
+    free(c->usable);
+    free(c);
+}
+
 static void drop(struct slots *s, struct claim *c)
 {
     const unsigned *number = c->numbers;
@@ -89,10 +107,7 @@ static void drop(struct slots *s, struct claim *c)
             s->taken[host].data[*number++] = false;
     }
     TAILQ_REMOVE(&s->claims, c, entry);
-    free(c->numbers);
-    free(c->ranks_on);
-    free(c->limits);
-    free(c);
+    claim_free(c);
 }
 
 static bool could_be_met(const struct slots *s, const struct plan *plan)
@@ -106,6 +121,39 @@ static bool could_be_met(const struct slots *s, const struct plan *plan)
     return fits;
 }
 
+/* Keeps C to the soundest hosts that can hold it. Returns false if the living cannot. */
+static bool choose_hosts(const struct slots *s, struct claim *c)
+{
+    for (enum health worst = SOUND; worst < LOST; worst++) {
+        for (unsigned host = 0; host < s->hosts; host++)
+            c->usable[host] = s->health[host] <= worst ? c->limits[host] : 0;
+        if (could_be_met(s, &c->plan))
+            return true;
+    }
+    return false;
+}
+
+void slots_note_host(struct slots *s, unsigned node, qt_host_state state)
+{
+    enum health *health = &s->health[node - 1];
+    enum health now = state == QT_HOST_GONE ? LOST : state == QT_HOST_UP ? SOUND : DOUBTFUL;
+
+    if (state == QT_HOST_IDLE || state == QT_HOST_STARTING || now == *health)
+        return;
+    *health = now;
+    for (struct claim *c = TAILQ_FIRST(&s->claims), *next; c; c = next) {
+        next = TAILQ_NEXT(c, entry);
+        if (c->ranks_on)
+            continue;
+        if (choose_hosts(s, c)) {
+            try_to_grant(s, c);
+        } else {
+            s->grant(s->arg, &c->asker, NULL);
+            drop(s, c);
+        }
+    }
+}
+
 bool slots_take(struct slots *s, struct asker asker, const qt_take_slots *request)
 {
     struct plan plan = {
@@ -113,16 +161,20 @@ bool slots_take(struct slots *s, struct asker asker, const qt_take_slots *reques
         .ranks = request->ranks,
         .hosts = request->hosts,
         .slots_each = request->slots_each,
-        .limits = request->limits.limits_val,
     };
 
-    if (request->limits.limits_len != s->hosts || !could_be_met(s, &plan))
+    if (request->limits.limits_len != s->hosts)
         return false;
 
     struct claim *c = xcalloc(1, sizeof *c);
     *c = (struct claim){.asker = asker, .plan = plan};
-    c->plan.limits = c->limits = xcalloc(s->hosts, sizeof *c->limits);
-    memcpy(c->limits, plan.limits, s->hosts * sizeof *c->limits);
+    c->plan.limits = c->usable = xcalloc(s->hosts, sizeof *c->usable);
+    c->limits = xcalloc(s->hosts, sizeof *c->limits);
+    memcpy(c->limits, request->limits.limits_val, s->hosts * sizeof *c->limits);
+    if (!choose_hosts(s, c)) {
+        claim_free(c);
+        return false;
+    }
     TAILQ_INSERT_TAIL(&s->claims, c, entry);
     try_to_grant(s, c);
     return true;
@@ -155,6 +207,7 @@ void slots_free(struct slots *s)
     for (unsigned host = 0; host < s->hosts; host++)
         buf_free(&s->taken[host]);
     free(s->taken);
+    free(s->health);
     free(s->idle);
     free(s->total);
     free(s);

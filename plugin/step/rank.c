@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/base/fdlimit.h"
 #include "lib/base/report.h"
 
 static void print_report(enum cause cause, enum task_fate fate, const char *text)
@@ -24,9 +25,7 @@ static void print_report(enum cause cause, enum task_fate fate, const char *text
 
 int rank_fail(const struct error *err)
 {
-    bool full = err->errnum == ENOSPC || err->errnum == EDQUOT || err->errnum == EFBIG;
-
-    print_report(full ? CAUSE_LIMIT_REACHED : CAUSE_UNKNOWN, TASK_UNKNOWN, err->text);
+    print_report(cause_of_errno(err->errnum), TASK_UNKNOWN, err->text);
     return W_EXITCODE(EXIT_QTETHER, 0);
 }
 
@@ -90,6 +89,7 @@ void rank_exit(int status)
 
 int main(int argc, char **argv)
 {
+    fdlimit_raise();
     if (argc > 2 && !strcmp(argv[1], "files"))
         rank_exit(rank_with_files(argv + 2));
     if (argc > 2 && !strcmp(argv[1], "terminal"))

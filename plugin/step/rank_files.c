@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,6 +19,7 @@
 enum {
     STREAMS = 2,
     PIECE = 65536,
+    LINE_MEMORY_MAX = 1 << 20,
     HELD_MS = 200,
     HELD_LONG_MS = 10000
 };
@@ -30,11 +32,44 @@ struct stream {
     struct merge_writer writer;
     struct buf ready;
     int errnum;
+    int split; /* the errno for which a line of a shared file was written in parts */
 };
 
-static void put(void *ready, const void *data, size_t len)
+/* After a failure the pipe is closed, so that the rank learns of it by SIGPIPE. */
+static void append(struct stream *s, const char *data, size_t len)
 {
-    buf_add(ready, data, len);
+    struct iovec parts[] = {{s->ready.data, s->ready.len}, {(char *)data, len}};
+    size_t total = s->ready.len + len;
+
+    if (!total)
+        return;
+    if (s->shared && (len ? data[len - 1] : s->ready.data[s->ready.len - 1]) != '\n')
+        s->split = ENOMEM;
+
+    ssize_t written = s->errnum ? 0 : writev(s->file, parts, COUNT_OF(parts));
+    size_t done = (size_t)MAX(written, 0);
+    for (size_t i = 0; i < COUNT_OF(parts) && !s->errnum; i++) {
+        size_t skip = MIN(done, parts[i].iov_len);
+
+        done -= skip;
+        if (skip < parts[i].iov_len &&
+            io_write_all(s->file, (char *)parts[i].iov_base + skip, parts[i].iov_len - skip) < 0) {
+            s->errnum = errno;
+            io_close(&s->pipe);
+        }
+    }
+    s->ready.len = 0;
+}
+
+/* Only a line from the scratch file is so long, and it is not copied. */
+static void put(void *arg, const void *data, size_t len)
+{
+    struct stream *s = arg;
+
+    if (len > LINE_MEMORY_MAX)
+        append(s, data, len);
+    else
+        buf_add(&s->ready, data, len);
 }
 
 /* The program does not see the variable. */
@@ -52,7 +87,7 @@ static int open_stream(struct stream *s, int *child_end, struct error *err)
 {
     int ends[2];
 
-    s->lines = (struct merge){.put = put, .arg = &s->ready};
+    s->lines = (struct merge){.put = put, .arg = s, .memory_max = LINE_MEMORY_MAX};
     if (!s->path)
         return 0;
     s->file = open(s->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
@@ -61,16 +96,6 @@ static int open_stream(struct stream *s, int *child_end, struct error *err)
     s->pipe = ends[0];
     *child_end = ends[1];
     return 0;
-}
-
-/* After a failure the pipe is closed, so that the rank learns of it by SIGPIPE. */
-static void write_ready(struct stream *s)
-{
-    if (!s->errnum && io_write_all(s->file, s->ready.data, s->ready.len) < 0) {
-        s->errnum = errno;
-        io_close(&s->pipe);
-    }
-    s->ready.len = 0;
 }
 
 static void copy_some(struct stream *s)
@@ -83,15 +108,20 @@ static void copy_some(struct stream *s)
         return;
     }
     merge_add(&s->lines, &s->writer, piece, (size_t)len);
-    write_ready(s);
+    if (!s->shared)
+        merge_flush(&s->lines, &s->writer);
+    append(s, NULL, 0);
+    if (s->shared && s->lines.forced_by)
+        s->split = s->lines.forced_by;
 }
 
 static void finish_stream(struct stream *s)
 {
-    merge_flush(&s->lines, &s->writer);
-    if (s->lines.open && s->shared)
-        buf_add(&s->ready, "\n", 1);
-    write_ready(s);
+    if (s->shared && (merge_holds(&s->writer) || s->lines.open))
+        merge_add(&s->lines, &s->writer, "\n", 1);
+    append(s, NULL, 0);
+    s->split = s->split ? s->split : s->lines.split;
+    merge_free(&s->lines, &s->writer, 1);
     if (s->file >= 0 && close(s->file) < 0 && !s->errnum)
         s->errnum = errno;
     io_close(&s->pipe);
@@ -197,6 +227,8 @@ int rank_with_files(char **argv)
                   open_stream(&streams[1], &s.fds[2], &err) == 0;
     if (!opened)
         child.status = rank_fail(&err);
+    else if (streams[0].path && streams[1].path && io_same_file(streams[0].file, streams[1].file))
+        streams[0].shared = streams[1].shared = true;
 
     bool started = opened && child_start(&child, &s);
     /* Only the rank holds these now, so that its closing them is seen. */
@@ -207,7 +239,11 @@ int rank_with_files(char **argv)
         rank_exit(child.status);
     for (int i = 0; i < STREAMS; i++) {
         finish_stream(&streams[i]);
-        if (streams[i].errnum) {
+        if (streams[i].split && !streams[i].errnum) {
+            error_sys(&err, streams[i].split, "a long line of %s was split: hold it in %s",
+                      streams[i].path, io_temp_directory());
+            child.status = rank_fail(&err);
+        } else if (streams[i].errnum) {
             error_sys(&err, streams[i].errnum, "write %s", streams[i].path);
             child.status = rank_fail(&err);
         }

@@ -21,9 +21,7 @@ struct stage {
 
 static enum cause cause_of(int errnum)
 {
-    if (errnum == ENOSPC || errnum == EDQUOT || errnum == EFBIG)
-        return CAUSE_LIMIT_REACHED;
-    return errnum == ENOENT || errnum == ENOTDIR ? CAUSE_CWD_MISSING : CAUSE_UNKNOWN;
+    return errnum == ENOENT || errnum == ENOTDIR ? CAUSE_CWD_MISSING : cause_of_errno(errnum);
 }
 
 static void fail_on_file(struct stage *s, const char *what, const char *path)
@@ -56,7 +54,7 @@ static void create_file(struct stage *s, const char *path)
     if (stat(path, &st) == 0 && S_ISFIFO(st.st_mode))
         return; /* its reader would take our close for the end */
 
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, 0666);
+    int fd = io_create(path, O_WRONLY | O_TRUNC | O_NOCTTY, NULL);
     if (fd < 0)
         fail_on_file(s, "create", path);
     io_close(&fd);

@@ -44,3 +44,39 @@ END
         kill -0 "$(<daemon)"'
     assert_equal "$(xargs <<<"$output")" "143 4 1"
 }
+
+@test "steps use the living hosts, and one that cannot fit says so and starts nothing" {
+    run -0 --separate-stderr in_job 3x2 'hold() { qtether run "$@" sh -c "touch up; until test -e go; do sleep 0.1; done"; }
+        agent=$(ssh local2 "echo \$PPID")
+        hold -n 1 -w local1 & until test -e up; do sleep 0.1; done
+        qtether run -n 6 touch started 2>waited & waiting=$!
+        until test -s waited; do sleep 0.1; done
+        kill -KILL "$agent"; wait $waiting || echo $?
+        touch go; wait
+        for i in $(seq 30); do qtether run -n 1 sh -c "sleep 0.1; echo \$QTETHER_HOST" >>hosts 2>>noise & done; wait
+        qtether run -n 5 touch started || echo $?
+        qtether run -w local2 touch started || echo $?
+        qtether run --overlap -n 4 true
+        qtether run printenv QTETHER_HOST | sort | uniq -c'
+    assert_equal "$(xargs <<<"$output")" "125 125 125 2 local1 2 local3"
+    assert_equal "$(grep -c 'local[13]' hosts)" 30
+    [[ ! -e started ]]
+    assert_contains "$(<waited)" "the step does not fit on the hosts that the job has left"
+    assert_contains "$stderr" "and has lost local2, so the step can have 4 slots on 2 hosts"
+    assert_contains "$stderr" "-w asks for a rank on local2, which the job has lost"
+    assert_contains "$stderr" "the job has lost local2; the step has 4 ranks on the other hosts"
+}
+
+@test "too few descriptors are limit-reached, and blame no link" {
+    ulimit -Sn 64
+    run -0 on 1 -o file sh -c 'ulimit -n'
+    assert_equal "$(<file)" 64
+    echo 'launch = { timeout = "6s"; };' >settings
+    few() { ulimit -n 64 && QTETHER_CONFIG=$PWD/settings on "$@"; }
+    run -125 few 2 true
+    assert_contains "$output" "local[1-2]: limit-reached: MPI needs descriptor 99"
+    run -0 few 2 --mpi none true
+    run -125 few 32 --mpi none true
+    assert_contains "$output" "limit-reached: local1 has no descriptor left"
+    refute_contains "$output" link-blocked
+}

@@ -20,6 +20,61 @@ assert_whole() {
     assert_equal "$(sorted "$output") $(sorted "$stderr")" "out0,out1 err0,err1"
 }
 
+# ./long MEGABYTES: two lines of the rank's digit. No rank ends a line before all have written theirs.
+long_lines() {
+    cat >long <<'END'
+for line in 1 2; do
+    head -c "$1"000000 /dev/zero | tr '\0' "$QTETHER_RANK"
+    touch "$2.$line.$QTETHER_RANK"
+    until [ "$(ls "$2.$line".* | wc -l)" = "$QTETHER_SIZE" ]; do sleep 0.05; done
+    echo
+done
+END
+}
+
+# squeezed FILE: the length of each line and its runs of digits, in order.
+squeezed() {
+    paste <(tr -s 0-9 <"$1") <(python3 -c 'for l in open(0, "rb"): print(len(l) - 1)' <"$1") | sort | uniq -c | xargs
+}
+
+@test "long lines stay whole, also with labels and in a shared file" {
+    long_lines
+    on 3 sh long 3 a >plain
+    assert_equal "$(squeezed plain)" "2 0 3000000 2 1 3000000 2 2 3000000"
+    on 3 -l sh long 3 b >labelled
+    assert_equal "$(squeezed labelled)" "2 0: 0 3000003 2 1: 1 3000003 2 2: 2 3000003"
+    on 1x3 -l -o new/directory/shared sh long 3 c
+    assert_equal "$(squeezed new/directory/shared)" "$(squeezed labelled)"
+}
+
+@test "held lines take bounded memory, and a line that cannot be held is a failure" {
+    long_lines
+    echo 'grep VmHWM "/proc/$(cat pid)/status" >peak' >>long
+    mkfifo out
+    tr -s 0-9 <out >short &
+    start 4 sh long 60 a
+    echo "$started" >pid
+    finish
+    wait
+    assert_equal "$status $(sorted "$(<short)")" "0 0,0,1,1,2,2,3,3"
+    [[ -n ${ASAN_OPTIONS-} ]] || (($(tr -dc 0-9 <peak) < 160000))
+    TMPDIR=$PWD/missing run -125 on 2 -o 'file.%h' -e 'file.%h' sh long 3 b
+    assert_contains "$output" "was split: hold it in $PWD/missing"
+    unheld() { TMPDIR=$PWD/missing on 2 sh long 40 c >/dev/null; }
+    run -125 unheld
+    assert_contains "$output" "a long line was split, since it could not be held in $PWD/missing"
+}
+
+@test "--timeout leaves out the time for which our reader holds the ranks up" {
+    local size
+    for size in 9000000 200000; do
+        { on 2 --timeout 4s sh -c "yes | head -c $size; touch $size.\$QTETHER_RANK"; echo $? >"status.$size"; } |
+            { sleep 9; wc -c >"count.$size"; } &
+    done
+    wait
+    assert_equal "$(cat status.* count.* | xargs)" "0 0 400000 18000000"
+}
+
 @test "one rank's bytes pass unchanged both ways, to a slow reader" {
     head -c 20000000 /dev/urandom >data
     on 2 -n 1 -w local2 cat <data | { sleep 1; cmp - data; }

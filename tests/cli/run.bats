@@ -79,6 +79,7 @@ END
         assert_equal "$(grep -c ^qtether: <<<"$output")" 1
         run -126 on 2 ${flags:+"$flags"} ./plain
     done
+    touch nowhere
     run -125 on 3x2 --output nowhere/%r touch ran
     assert_matches "$output" '^qtether: local\[1-3\]: cwd-missing: .*nowhere'
     assert_equal "$(grep -c ^qtether: <<<"$output")" 1

@@ -59,9 +59,9 @@ def by_ticket(path: str, mark: str) -> None:
     port = int(ticket["addresses"].split(",")[0])
     with context.wrap_socket(socket.create_connection(("127.0.0.1", port), 60)) as peer:
         as_agent = opaque(words(QT["SEGMENT"], 2, 1, 1, 0, 0, 0, 0, 0) + opaque(launch(2, mark)))
-        as_client = opaque(words(0, 0, 0, 0, QT["ATTACH"], 1, 2)) + launch(1, mark)
+        as_client = opaque(words(0, 0, 0, 0, QT["ATTACH"], QT["PROTOCOL"], 2)) + launch(1, mark)
         end = opaque(words(0, 0, 0, 0, QT["END_JOB"]))
-        peer.sendall(opaque(words(QT["HELLO"], 1, 2, 0)) + as_agent + as_client + end)
+        peer.sendall(opaque(words(QT["HELLO"], QT["PROTOCOL"], 2, 0)) + as_agent + as_client + end)
         read_until(peer, QT["STATUS"])
 
 
@@ -69,7 +69,7 @@ def by_socket(name: str, mark: str) -> None:
     with socket.socket(socket.AF_UNIX) as peer:
         peer.settimeout(60)
         peer.connect("\0" + name)
-        peer.sendall(opaque(words(0, 0, 0, 0, QT["ATTACH"], 1, 2)) + launch(1, mark))
+        peer.sendall(opaque(words(0, 0, 0, 0, QT["ATTACH"], QT["PROTOCOL"], 2)) + launch(1, mark))
         read_until(peer, QT["EXITED"])
 
 

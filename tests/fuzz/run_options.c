@@ -20,7 +20,7 @@ static void place(const struct run_options *o)
     allocation_add(a, "n1", 4, &err);
     allocation_add(a, "n2.example.org", 0, &err);
     allocation_add(a, "n3", 1, &err);
-    if (request_make(&request, o, a, "round_robin", &err) == 0) {
+    if (request_make(&request, o, a, &(struct strv){0}, "round_robin", &err) == 0) {
         layout_make(&layout, o, a, &request, NULL);
         FUZZ_REQUIRE(layout.size && (!o->ranks || layout.size == o->ranks));
         FUZZ_REQUIRE(o->oversubscribe || !layout.oversubscribed);

@@ -4,7 +4,7 @@
 #include "tests/unit/unit.h"
 
 #define KEY_LINE                                                                                   \
-    "qtether-agent 1 key 0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef\n"
+    "qtether-agent 2 key 0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef\n"
 
 static const struct start_events *events;
 static void *attempt;
@@ -44,7 +44,7 @@ static const struct {
 } cases[] = {
     {KEY_LINE, "", 1},
     {"", "no free slot\n", 0},
-    {KEY_LINE, "qtether-agent 1 failed unknown another agent runs on that host\n", 0},
+    {KEY_LINE, "qtether-agent 2 failed unknown another agent runs on that host\n", 0},
 };
 
 /* The leader takes that end, with a broken link, for the agent's death. */

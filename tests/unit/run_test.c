@@ -50,8 +50,9 @@ static void place(struct placed *p, const unsigned *slots, unsigned hosts, const
     *p = (struct placed){.allocation = allocate(slots, hosts)};
     for (char *rest, *word = strtok_r(line, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
         strv_add(&words, word);
-    p->fits = run_options_parse(&p->options, (int)words.count, words.v, &p->err) == 0 &&
-              request_make(&p->request, &p->options, p->allocation, "", &p->err) == 0;
+    p->fits =
+        run_options_parse(&p->options, (int)words.count, words.v, &p->err) == 0 &&
+        request_make(&p->request, &p->options, p->allocation, &(struct strv){0}, "", &p->err) == 0;
     if (p->fits)
         layout_make(&p->layout, &p->options, p->allocation, &p->request, NULL);
     strv_free(&words);
@@ -341,7 +342,7 @@ START_TEST(lines_stay_whole_however_they_are_cut)
     static const char *const texts[] = {"aaa\n\naaaaaa\na", "bb\nbbbbb\nbbb\n", "ccccccccc"};
     unsigned seed = (unsigned)_i;
     struct buf out = {0};
-    struct merge m = {.put = collect, .arg = &out};
+    struct merge m = {.put = collect, .arg = &out, .memory_max = seed % 12};
     struct merge_writer writers[] = {{.label = "a:"}, {.label = "b:"}, {.label = "c:"}};
     struct buf got[3] = {0};
     size_t sent[3] = {0};
@@ -356,6 +357,8 @@ START_TEST(lines_stay_whole_however_they_are_cut)
     }
     for (int w = 0; w < 3; w++)
         merge_flush(&m, &writers[w]);
+    ck_assert(!m.split && !m.held && !m.spilled);
+    merge_free(&m, writers, COUNT_OF(writers));
     for (char *rest = buf_str(&out), *line; (line = strsep(&rest, "\n"));)
         buf_printf(&got[line[0] - 'a'], "%s\n", line + 2);
     for (int w = 0; w < 3; w++) {
