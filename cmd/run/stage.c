@@ -10,6 +10,7 @@
 #include "lib/base/io.h"
 #include "lib/base/lookup.h"
 #include "lib/base/paths.h"
+#include "lib/base/reader.h"
 #include "lib/link/fanout.h"
 
 struct stage {
@@ -17,12 +18,14 @@ struct stage {
     struct fanout *fanout;
     struct fanout *linker; /* see link_hosts() */
     bool asked_for_tree;
-    int *programs;    /* descriptors, with --bcast */
+    int *programs; /* descriptors, with --bcast */
+    struct reader **readers;
     unsigned copying; /* the program that is being sent */
     char **answers;   /* for each host: the directory of its copies, or empty */
     unsigned awaited;
     bool abandoned;
     void (*trouble)(void *arg, const struct report *r, int status);
+    void (*progress)(void *arg);
     void *arg;
 };
 
@@ -118,28 +121,32 @@ static void begin_copy(struct stage *s)
 
 static void copy_more(struct stage *s)
 {
-    qt_parcel parcel = {.content.type = QT_COPY_DATA};
-    struct buf piece = {0};
-
-    while (s->copying < s->spec->options->program_count && !stage_settled(s) &&
-           fanout_backlog(s->fanout) < FANOUT_BACKLOG_MAX) {
-        piece.len = 0;
-
-        ssize_t len = io_read_some(s->programs[s->copying], &piece, QT_DATA_MAX);
-        if (len < 0) {
-            fail_to_read(s, s->copying, errno);
-        } else if (len == 0) {
-            s->copying++;
-            begin_copy(s);
-        } else {
-            CONTENT(&parcel).data = (qt_data){(u_int)len, piece.data};
-            fanout_send(s->fanout, &parcel);
-        }
-    }
-    buf_free(&piece);
+    if (s->copying < s->spec->options->program_count && !stage_settled(s) &&
+        fanout_backlog(s->fanout) < FANOUT_BACKLOG_MAX)
+        reader_ask(s->readers[s->copying], QT_DATA_MAX);
 }
 
-static void open_programs(struct stage *s)
+static void on_read(void *arg, const char *data, size_t len, int errnum)
+{
+    struct stage *s = arg;
+    qt_parcel parcel = {.content.type = QT_COPY_DATA};
+
+    if (stage_settled(s))
+        return;
+    if (errnum) {
+        fail_to_read(s, s->copying, errnum);
+    } else if (!len) {
+        s->copying++;
+        begin_copy(s);
+    } else {
+        CONTENT(&parcel).data = (qt_data){(u_int)len, (char *)data};
+        fanout_send(s->fanout, &parcel);
+    }
+    copy_more(s);
+    s->progress(s->arg);
+}
+
+static void open_programs(struct stage *s, struct loop *loop)
 {
     const struct run_options *o = s->spec->options;
 
@@ -151,6 +158,8 @@ static void open_programs(struct stage *s)
         char *path = lookup_program(o->programs[i].argv.v[0], getenv("PATH"));
         if (!path || (s->programs[i] = open(path, O_RDONLY | O_CLOEXEC)) < 0)
             fail_to_read(s, i, errno);
+        else
+            s->readers[i] = reader_create(loop, s->programs[i], on_read, s);
         free(path);
     }
 }
@@ -213,19 +222,24 @@ static void follow_linking(struct stage *s, const qt_msg *msg)
         begin(s, msg->body.type == QT_HOSTS ? &BODY(msg).hosts : s->spec->hosts);
 }
 
-struct stage *stage_create(const struct step_spec *spec,
+struct stage *stage_create(struct loop *loop, const struct step_spec *spec,
                            void (*trouble)(void *arg, const struct report *r, int status),
-                           void *arg)
+                           void (*progress)(void *arg), void *arg)
 {
     const struct layout *l = spec->layout;
     const struct run_options *o = spec->options;
     struct stage *s = xcalloc(1, sizeof *s);
 
-    *s = (struct stage){.spec = spec, .awaited = l->host_count, .trouble = trouble, .arg = arg};
+    *s = (struct stage){.spec = spec,
+                        .awaited = l->host_count,
+                        .trouble = trouble,
+                        .progress = progress,
+                        .arg = arg};
     s->answers = xcalloc(l->host_count, sizeof *s->answers);
     s->programs = xcalloc(o->program_count, sizeof *s->programs);
+    s->readers = xcalloc(o->program_count, sizeof(struct reader *));
     s->copying = o->bcast ? 0 : o->program_count;
-    open_programs(s);
+    open_programs(s, loop);
     if (s->abandoned)
         return s;
     if (o->bcast && !all_linked(spec))
@@ -241,11 +255,14 @@ void stage_destroy(struct stage *s)
         return;
     for (unsigned i = 0; i < s->spec->layout->host_count; i++)
         free(s->answers[i]);
-    for (unsigned i = 0; i < s->spec->options->program_count; i++)
+    for (unsigned i = 0; i < s->spec->options->program_count; i++) {
+        reader_destroy(s->readers[i]);
         io_close(&s->programs[i]);
+    }
     fanout_destroy(s->fanout);
     fanout_destroy(s->linker);
     free(s->answers);
+    free(s->readers);
     free(s->programs);
     free(s);
 }

@@ -3,15 +3,16 @@
 #pragma once
 
 #include "cmd/run/spec.h"
+#include "lib/base/loop.h"
 
 struct stage;
 
 bool stage_needed(const struct run_options *o);
 
 /* TROUBLE is told of each host that could not be prepared, with the exit status that fits. */
-struct stage *stage_create(const struct step_spec *spec,
+struct stage *stage_create(struct loop *loop, const struct step_spec *spec,
                            void (*trouble)(void *arg, const struct report *r, int status),
-                           void *arg);
+                           void (*progress)(void *arg), void *arg);
 
 /* Accepts NULL. */
 void stage_destroy(struct stage *s);

@@ -542,7 +542,7 @@ static void assemble(struct step *s)
     s->ranks = ranks_create(s->loop, spec, s->output, &ranks_events, s);
     s->mpi = mpi_create(spec, &mpi_events, s);
     if (stage_needed(spec->options))
-        s->stage = stage_create(spec, on_stage_trouble, s);
+        s->stage = stage_create(s->loop, spec, on_stage_trouble, wake, s);
 }
 
 static void take_apart(struct step *s)

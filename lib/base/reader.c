@@ -14,6 +14,7 @@ enum {
 /* The reading thread's own, since it may outlive the reader. */
 struct reading {
     struct reader *reader;
+    int fd;
     size_t max;
     struct buf data;
     int errnum;
@@ -21,6 +22,7 @@ struct reading {
 
 struct reader {
     struct loop *loop;
+    int fd;
     bool is_file, ended;
     struct reading *reading; /* NULL unless a request is open */
     uint64_t asked_at;
@@ -33,8 +35,9 @@ struct reader {
 static void read_once(void *arg)
 {
     struct reading *c = arg;
+    ssize_t n = c->fd ? io_read_some(c->fd, &c->data, c->max) : io_read_stdin(&c->data, c->max);
 
-    c->errnum = io_read_stdin(&c->data, c->max) < 0 ? errno : 0;
+    c->errnum = n < 0 ? errno : 0;
 }
 
 static void on_read(void *arg, bool wanted)
@@ -71,13 +74,17 @@ static void try_to_read(void *arg)
     on_read(r->reading, true);
 }
 
-struct reader *reader_create(struct loop *loop,
+struct reader *reader_create(struct loop *loop, int fd,
                              void (*got)(void *arg, const char *data, size_t len, int errnum),
                              void *arg)
 {
     struct reader *r = xcalloc(1, sizeof *r);
 
-    *r = (struct reader){.loop = loop, .is_file = io_is_file(STDIN_FILENO), .got = got, .arg = arg};
+    *r = (struct reader){.loop = loop,
+                         .fd = fd,
+                         .is_file = fd != STDIN_FILENO || io_is_file(fd),
+                         .got = got,
+                         .arg = arg};
     r->retry = timer_new(loop, try_to_read, r);
     return r;
 }
@@ -99,7 +106,7 @@ void reader_ask(struct reader *r, size_t max)
     if (r->reading || r->ended || !max)
         return;
     r->reading = xcalloc(1, sizeof *r->reading);
-    *r->reading = (struct reading){.reader = r, .max = max};
+    *r->reading = (struct reading){.reader = r, .fd = r->fd, .max = max};
     r->asked_at = loop_now(r->loop);
     timer_in(r->retry, 0);
 }

@@ -1,4 +1,4 @@
-/* Our stdin, read off the loop and only when asked. The descriptor is shared with other processes,
+/* Our stdin or a file, read off the loop and only when asked. Stdin is shared with other processes,
  * so it is not made non-blocking.
  *
  * While no thread can be had, a pipe, socket or terminal is read when it has something. A file
@@ -10,8 +10,8 @@
 struct reader;
 
 /* GOT has one read's worth. A LEN of 0 is the end, or with ERRNUM a failure. It may ask for more,
- * but not destroy the reader. Call this before the loop runs. */
-struct reader *reader_create(struct loop *loop,
+ * but not destroy the reader. FD is borrowed. Call this before the loop runs. */
+struct reader *reader_create(struct loop *loop, int fd,
                              void (*got)(void *arg, const char *data, size_t len, int errnum),
                              void *arg);
 
