@@ -9,7 +9,8 @@ struct stage;
 
 bool stage_needed(const struct run_options *o);
 
-/* TROUBLE is told of each host that could not be prepared, with the exit status that fits. */
+/* TROUBLE is told of each host that could not be prepared, with the exit status that fits.
+ * PROGRESS is called when something was queued on the client, or the stage may have settled. */
 struct stage *stage_create(struct loop *loop, const struct step_spec *spec,
                            void (*trouble)(void *arg, const struct report *r, int status),
                            void (*progress)(void *arg), void *arg);

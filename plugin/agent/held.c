@@ -8,7 +8,6 @@
 #include "lib/base/io.h"
 #include "lib/base/paths.h"
 #include "lib/base/spawn.h"
-#include "plugin/agent/shortage.h"
 
 struct held {
     const struct start_request *request;
@@ -31,7 +30,7 @@ static void finish(void *arg)
         h->events->ended(h->arg, h->status);
         return;
     }
-    report_init(&r, shortage_cause(h->err.errnum), h->request->host, "%s could not %s",
+    report_init(&r, cause_of_errno(h->err.errnum), h->request->host, "%s could not %s",
                 h->request->from, h->err.text);
     h->events->failed(h->arg, &r, true);
 }

@@ -7,14 +7,6 @@
 
 #include "lib/base/io.h"
 
-enum cause shortage_cause(int errnum)
-{
-    if (errnum == ENOMEM)
-        return CAUSE_OUT_OF_MEMORY;
-    return errnum == EAGAIN || errnum == EMFILE || errnum == ENFILE ? CAUSE_LIMIT_REACHED
-                                                                    : CAUSE_UNKNOWN;
-}
-
 void shortage_explain(int errnum, struct report *r)
 {
     if (errnum == EAGAIN) {

@@ -6,9 +6,6 @@
 
 #include "lib/base/report.h"
 
-/* out-of-memory, limit-reached, or else unknown. */
-enum cause shortage_cause(int errnum);
-
 /* Says in R which limit ERRNUM points to. */
 void shortage_explain(int errnum, struct report *r);
 

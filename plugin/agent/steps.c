@@ -191,7 +191,7 @@ bool steps_prepare(struct steps *all, const qt_step *step, unsigned index, char 
 
     if (!errnum)
         return true;
-    report_init(&r, shortage_cause(errnum), all->node->host, "cannot make the sockets for MPI: %s",
+    report_init(&r, cause_of_errno(errnum), all->node->host, "cannot make the sockets for MPI: %s",
                 strerror(errnum));
     shortage_explain(errnum, &r);
     task_refuse(all->node, &spec->owner, &r);

@@ -101,7 +101,7 @@ void task_refuse(struct node *n, const struct asker *owner, const struct report 
 
 static void describe_shortage(const struct node *n, const char *what, int errnum, struct report *r)
 {
-    report_init(r, shortage_cause(errnum), n->host, "%s: %s", what, strerror(errnum));
+    report_init(r, cause_of_errno(errnum), n->host, "%s: %s", what, strerror(errnum));
     shortage_explain(errnum, r);
 }
 
@@ -113,7 +113,7 @@ static void describe_failure(const struct task *t, const struct spawn_failure *f
         report_init(r, CAUSE_CWD_MISSING, host, "cannot enter %.900s: %s", t->cwd,
                     strerror(f->errnum));
         REPORT_SET(r->likely, "the directory is not on a file system that this host shares");
-    } else if (f->step == SPAWN_EXEC && shortage_cause(f->errnum) == CAUSE_UNKNOWN) {
+    } else if (f->step == SPAWN_EXEC && cause_of_errno(f->errnum) == CAUSE_UNKNOWN) {
         report_init(r, CAUSE_EXEC_FAILED, host, "cannot run %.900s: %s", t->program,
                     strerror(f->errnum));
     } else if (f->errnum == EMFILE && t->extra_fd_at) {

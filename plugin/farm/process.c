@@ -143,7 +143,7 @@ static void open_file(struct child *c, int stream)
     else if (outfile_open(&p->files[stream], p->brief->cwd, file_name(p, stream), &err) < 0)
         c->errnum = err.errnum;
     p->on_file = false;
-    if (c->errnum && !c->failed_to && shortage_cause(c->errnum) == CAUSE_UNKNOWN)
+    if (c->errnum && !c->failed_to && cause_of_errno(c->errnum) == CAUSE_UNKNOWN)
         fail(p, EXIT_FAILURE, &err);
 }
 
@@ -250,7 +250,7 @@ static void pass_output(struct process *p, int *const pipes[2])
 static void describe(const struct child *c, struct report *r)
 {
     const char *host = c->process->host;
-    enum cause cause = shortage_cause(c->errnum);
+    enum cause cause = cause_of_errno(c->errnum);
 
     if (cause == CAUSE_UNKNOWN && c->failed_to)
         cause = c->failed_to == enter ? CAUSE_CWD_MISSING : CAUSE_EXEC_FAILED;
