@@ -24,12 +24,12 @@ setup() {
 @test "soft limits that the script changed reach every rank, and the scheduler's stay each host's" {
     local pe
     for pe in fill hooked; do
-        ge_job -S /bin/bash -pe "$pe" 6 -l h_vmem=1G <<'END'
+        ge_job -pe "$pe" 6 -l h_vmem=1G <<'END'
 show() { qtether run --per-host 1 -l bash -c "echo $1" | sort | cut -c4- | xargs; }
 slots=$(cut -d' ' -f2 "$PE_HOSTFILE" | xargs)
 [ "$slots" = "4 2" ] || echo "slots: $slots"
 show '$(ulimit -Ss) $(ulimit -Sv)'
-ulimit -Ss hard; ulimit -Sn 333; ulimit -Sc 7; ulimit -v 900000
+ulimit -Ss "$(ulimit -Hs)"; ulimit -Sn 333; ulimit -Sc 14; ulimit -v 900000
 show '$(ulimit -Ss) $(ulimit -Sv) $(ulimit -Sn) $(ulimit -Sc)'
 END
         assert_equal "$job_out" "32768 4194304 16384 2097152
