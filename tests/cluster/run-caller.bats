@@ -21,7 +21,7 @@ setup() {
 }
 
 # Hosts have 4 slots and 2, and Grid Engine multiplies some limits by them.
-@test "soft limits that the script changed reach every rank, and the scheduler's stay each host's" {
+@test "soft limits and a TMPDIR that the script changed reach every rank, and the scheduler's stay each host's" {
     local pe
     for pe in fill hooked; do
         ge_job -pe "$pe" 6 -l h_vmem=1G <<'END'
@@ -29,11 +29,16 @@ show() { qtether run --per-host 1 -l bash -c "echo $1" | sort | cut -c4- | xargs
 slots=$(cut -d' ' -f2 "$PE_HOSTFILE" | xargs)
 [ "$slots" = "4 2" ] || echo "slots: $slots"
 show '$(ulimit -Ss) $(ulimit -Sv)'
+qtether run sh -c 'test -d "$TMPDIR"' && export TMPDIR=$HOME
 ulimit -Ss "$(ulimit -Hs)"; ulimit -Sn 333; ulimit -Sc 14; ulimit -v 900000
 show '$(ulimit -Ss) $(ulimit -Sv) $(ulimit -Sn) $(ulimit -Sc)'
+show '${TMPDIR##*/}'
+seq 12 | sed 's/.*/sleep 0.3; echo $HOSTNAME $(ulimit -Sn) ${TMPDIR##*\/}/' | qtether farm --quiet - | sort -u | cut -d' ' -f2- | xargs
 END
         assert_equal "$job_out" "32768 4194304 16384 2097152
-262144 900000 333 7 131072 900000 333 7"
+262144 900000 333 7 131072 900000 333 7
+alice alice
+333 alice 333 alice"
     done
 }
 

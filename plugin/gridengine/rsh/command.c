@@ -1,15 +1,13 @@
-/* qtether-rsh-command: what qrsh runs to reach qtether-rsh-daemon.
- *
- * Its standard descriptors are shared with other programs and may be files, so they stay blocking
- * and are used from threads. A stalled reader then holds up no signal. */
+/* qtether-rsh-command: what qrsh runs to reach qtether-rsh-daemon. */
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
+#include "lib/base/reader.h"
+#include "lib/base/sink.h"
 #include "lib/base/text.h"
 #include "plugin/gridengine/rsh/client.h"
 #include "plugin/gridengine/rsh/terminal.h"
@@ -18,55 +16,21 @@
 
 enum {
     REFUSAL_MS = 10000,
-    BACKGROUND_POLL_MS = 200
-};
-
-struct command;
-
-/* While BUSY, a thread has MOVING and ERRNUM to itself. */
-struct stream {
-    struct command *command;
-    int fd;
-    struct buf waiting, moving;
-    size_t room; /* for stdin: how much the thread may read */
-    bool busy, over;
-    int errnum;
+    THREAD_WAIT_MS = 10000,
+    LOOK_MS = 1000
 };
 
 struct command {
     struct loop *loop;
     struct rsh_client *client;
-    struct stream streams[3];
+    struct reader *input;  /* NULL with -n */
+    struct sink *sinks[3]; /* by descriptor */
+    bool closed[3];
+    struct timer *thread_check;
     size_t credit;
     bool troubled, exited, failed, undelivered, finishing, terminal;
     int status;
 };
-
-static void advance(struct command *c);
-
-static bool in_background(void)
-{
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-
-    return foreground > 0 && foreground != getpgrp();
-}
-
-/* A stdin that is not open for reading, as under nohup, is an empty one. */
-static void read_input(void *arg)
-{
-    struct stream *s = arg;
-
-    while (!s->errnum && io_read_some(s->fd, &s->moving, s->room) < 0 && errno != EBADF) {
-        int errnum = errno;
-
-        if (errnum == EAGAIN || errnum == EINTR)
-            poll(&(struct pollfd){.fd = s->fd, .events = POLLIN}, 1, -1);
-        else if (errnum == EIO && in_background())
-            poll(NULL, 0, BACKGROUND_POLL_MS);
-        else
-            s->errnum = errnum;
-    }
-}
 
 /* The task's status then stays its own only if that is a failure. */
 static void note_loss(struct command *c, int errnum, const char *what)
@@ -78,73 +42,28 @@ static void note_loss(struct command *c, int errnum, const char *what)
     error_print(&err);
 }
 
-static void input_read(void *arg, bool wanted)
+/* Returns what is still to be written to FD. */
+static size_t check_output(struct command *c, unsigned fd)
 {
-    struct stream *s = arg;
-    struct command *c = s->command;
+    int errnum = sink_failure(c->sinks[fd]);
 
-    (void)wanted;
-    if (s->errnum && !c->finishing)
-        note_loss(c, s->errnum, "read the task's input");
-    rsh_send_input(c->client, s->moving.data, s->moving.len);
-    c->credit -= s->moving.len;
-    s->over = s->moving.len == 0;
-    s->busy = false;
-    buf_drop(&s->moving, s->moving.len);
-    advance(c);
-}
-
-static void write_output(void *arg)
-{
-    struct stream *s = arg;
-
-    s->errnum = io_write_all(s->fd, s->moving.data, s->moving.len) < 0 ? errno : 0;
-}
-
-static void output_written(void *arg, bool wanted)
-{
-    struct stream *s = arg;
-    struct command *c = s->command;
-
-    (void)wanted;
-    s->busy = false;
-    buf_drop(&s->moving, s->moving.len);
-    if (s->errnum) {
-        s->over = true;
-        buf_drop(&s->waiting, s->waiting.len);
-        rsh_close_stream(c->client, (unsigned)s->fd);
+    if (errnum && !c->closed[fd]) {
+        c->closed[fd] = true;
+        rsh_close_stream(c->client, fd);
+        if (errnum != EPIPE)
+            note_loss(c, errnum, "write the task's output");
     }
-    if (s->errnum && s->errnum != EPIPE)
-        note_loss(c, s->errnum, "write the task's output");
-    advance(c);
+    return sink_backlog(c->sinks[fd]);
 }
 
-/* Returns whether S still has something to write. */
-static bool advance_output(struct stream *s)
+static void advance(void *arg)
 {
-    if (!s->busy && s->waiting.len) {
-        struct buf spare = s->moving;
+    struct command *c = arg;
+    size_t writing = check_output(c, STDOUT_FILENO) + check_output(c, STDERR_FILENO);
 
-        s->moving = s->waiting;
-        s->waiting = spare;
-        s->busy = true;
-        loop_offload(s->command->loop, write_output, output_written, s);
-    }
-    return s->busy;
-}
-
-static void advance(struct command *c)
-{
-    struct stream *in = &c->streams[STDIN_FILENO];
-    bool writing = advance_output(&c->streams[STDOUT_FILENO]);
-
-    writing |= advance_output(&c->streams[STDERR_FILENO]);
-    rsh_pause_output(c->client, c->streams[1].waiting.len + c->streams[2].waiting.len > RSH_BUFFER);
-    if (!in->busy && !in->over && c->credit) {
-        in->busy = true;
-        in->room = MIN(c->credit, RSH_DATA_MAX);
-        loop_offload(c->loop, read_input, input_read, in);
-    }
+    rsh_pause_output(c->client, writing > 2 * (size_t)RSH_BUFFER);
+    if (c->input)
+        reader_ask(c->input, MIN(c->credit, RSH_DATA_MAX));
     if (!writing && c->failed) {
         loop_stop(c->loop);
     } else if (!writing && c->exited && !c->finishing) {
@@ -153,12 +72,39 @@ static void advance(struct command *c)
     }
 }
 
+/* Output for a file waits for a thread, and so may the task behind it. */
+static void check_for_threads(void *arg)
+{
+    struct command *c = arg;
+
+    timer_in(c->thread_check, LOOK_MS);
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        struct sink *s = c->sinks[fd];
+
+        if (c->exited || c->failed)
+            sink_write_starved(s);
+        else if (sink_starved_ms(s) >= THREAD_WAIT_MS && sink_backlog(s) >= RSH_BUFFER)
+            sink_give_up(s, EAGAIN);
+    }
+    advance(c);
+}
+
+static void on_input(void *arg, const char *data, size_t len, int errnum)
+{
+    struct command *c = arg;
+
+    if (errnum && !c->finishing)
+        note_loss(c, errnum, "read the task's input");
+    rsh_send_input(c->client, data, len);
+    c->credit -= len;
+    advance(c);
+}
+
 static void on_output(void *arg, unsigned stream, const char *data, size_t len)
 {
     struct command *c = arg;
 
-    if (!c->streams[stream].over)
-        buf_add(&c->streams[stream].waiting, data, len);
+    sink_add(c->sinks[stream], 0, data, len);
     advance(c);
 }
 
@@ -196,9 +142,12 @@ static void on_finished(void *arg)
 static void on_failed(void *arg, const struct report *r, bool may_pass)
 {
     struct command *c = arg;
+    struct buf text = {0};
 
     (void)may_pass;
-    report_format(r, &c->streams[STDERR_FILENO].waiting);
+    report_format(r, &text);
+    sink_add(c->sinks[STDERR_FILENO], 0, text.data, text.len);
+    buf_free(&text);
     c->failed = true;
     advance(c);
 }
@@ -228,7 +177,7 @@ static void on_terminal(void *arg)
     loop_on_hangup(c->loop, on_signal, c);
     loop_on_signal(c->loop, SIGWINCH, on_resize, c);
     on_resize(c, SIGWINCH);
-    if (!c->streams[STDIN_FILENO].over)
+    if (c->input)
         terminal_pass_keys();
 }
 
@@ -272,7 +221,7 @@ int main(int argc, char **argv)
     static const struct rsh_ops ops = {on_output,   on_credit, on_trouble, on_exited,
                                        on_finished, on_failed, on_terminal};
     static const int forwarded[] = {SIGINT, SIGQUIT, SIGTERM};
-    static struct command c; /* a thread may still be reading stdin into it when we exit */
+    static struct command c; /* it lasts as long as the process */
     struct rsh_request request;
 
     if (!parse_arguments(argc, argv, &request)) {
@@ -283,9 +232,12 @@ int main(int argc, char **argv)
     request.term = getenv("TERM");
     request.window = terminal_window();
     c.loop = loop_new();
-    for (int fd = 0; fd < 3; fd++)
-        c.streams[fd] = (struct stream){.command = &c, .fd = fd};
-    c.streams[STDIN_FILENO].over = !request.wants_input;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        c.sinks[fd] = sink_create(c.loop, fd, 1, advance, &c);
+    if (request.wants_input)
+        c.input = reader_create(c.loop, STDIN_FILENO, on_input, &c);
+    c.thread_check = timer_new(c.loop, check_for_threads, &c);
+    timer_in(c.thread_check, LOOK_MS);
     for (size_t i = 0; i < COUNT_OF(forwarded); i++)
         loop_on_signal(c.loop, forwarded[i], on_signal, &c);
     c.client = rsh_start(c.loop, &request, &ops, &c);
