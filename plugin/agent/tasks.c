@@ -218,6 +218,8 @@ static void start_next(struct tasks *all, struct batch *b)
         spec.limits = limits_of(b->launch.caller);
         spec.spawner = spawners_find(all->spawners, &b->owner);
     }
+    if (spec.flags & QT_LAUNCH_AS_LOGIN) /* sshd leaves no core files */
+        softlimits_set(&spec.limits, RLIMIT_CORE, 0);
     strv_unpack(&own, wanted->variables.variables_val, wanted->variables.variables_len);
     if (!b->launch.step ||
         steps_prepare(all->steps, b->launch.step, index, b->env.v, &spec, &own, &binding)) {

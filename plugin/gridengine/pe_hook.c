@@ -5,13 +5,16 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/io.h"
 #include "lib/base/reportset.h"
 #include "lib/base/settings.h"
+#include "lib/base/text.h"
 #include "lib/link/client.h"
+#include "lib/sched/gespool.h"
 
 enum {
     GO_ON = 0,
@@ -167,6 +170,43 @@ static int start(const struct job *job)
     return status;
 }
 
+/* In the installer's line, a procedure of the site's would follow this word. */
+static bool is_only_ours(const char *procedure)
+{
+    const char *last = procedure ? strrchr(procedure, ' ') : NULL;
+
+    return last && !strcmp(last, " qtether");
+}
+
+static void remove_if_unused(int fd, const char *kind)
+{
+    char *link = xasprintf("/proc/self/fd/%d", fd);
+    char *path = realpath(link, NULL);
+    char *name = xasprintf("%s.%s%s", getenv("JOB_NAME"), kind, getenv("JOB_ID"));
+    struct stat st;
+
+    if (path && text_starts_with(basename(path), name) && fstat(fd, &st) == 0 &&
+        S_ISREG(st.st_mode) && !st.st_size)
+        unlink(path);
+    free(name);
+    free(path);
+    free(link);
+}
+
+/* Grid Engine makes NAME.poJOB and NAME.peJOB for a PE that has procedures, and for no other. */
+static void remove_our_output_files(void)
+{
+    struct strv config = {0};
+
+    if (getenv("JOB_NAME") && gespool_read("config", &config) &&
+        is_only_ours(strv_get(config.v, "pe_start")) &&
+        is_only_ours(strv_get(config.v, "pe_stop"))) {
+        remove_if_unused(STDOUT_FILENO, "po");
+        remove_if_unused(STDERR_FILENO, "pe");
+    }
+    strv_free(&config);
+}
+
 static int stop(const struct job *job)
 {
     struct error err;
@@ -176,6 +216,7 @@ static int stop(const struct job *job)
         end_job(c);
     else if (err.errnum != ENOENT && err.errnum != ECONNRESET)
         error_print(&err);
+    remove_our_output_files();
     return GO_ON;
 }
 

@@ -41,7 +41,7 @@ ssh n2 'module load gcc; printenv LOADED; echo ${PATH%%:*}' #=> ^gcc$
 ssh n2 ssh n1 "'module load gcc; printenv LOADED'" #=> ^gcc$
 umask 077; ssh n2 "pwd; umask; id -gn; touch $PWD/made" #=> ^0022$
 before=$(ssh n2 ulimit -a); ulimit -S -s 1000 -c 1; [[ $(ssh n2 ulimit -a) == "$before" ]]; echo $? #=> ^0$
-ssh n2 'echo $0; no-such-program' #=> ^bash$
+ssh n2 'echo $0; ulimit -S -c; no-such-program' #=> ^bash$
 ssh n2 'ls /proc/self/fd; trap' 7</dev/null #=> ^3$
 ssh -t n2 tty; ssh -qt n2 tty #=> not a tty
 echo 'echo $0' | ssh -T n2 '' #=> bash

@@ -80,6 +80,17 @@ echo result >in; mkdir $TMPDIR/1; cp * $TMPDIR/1; ls $TMPDIR/1; rm -r $TMPDIR/1 
 END
 }
 
+@test "a job leaves the output files that it would without the hooks" {
+    files_of() {
+        local id
+        id=$(ge -u bob qsub -terse -N "$1" -pe "$1" "$2" -q all.q -b y true)
+        await 120 ge_ended "$id"
+        find "$LAB_DIR/home/bob" -name "$1.*$id" | sed 's/.*\.//; s/[0-9]//g' | sort | xargs
+    }
+    assert_equal "$(files_of mpi 2)/$(files_of mpi-hooked 2)/$(files_of mpi-hooked 1)" 'e o/e o/e o'
+    assert_equal "$(files_of catch 2)/$(files_of catch-hooked 2)" 'e o pe po/e o pe po'
+}
+
 @test "a job of one host has no process of qtether's" {
     TWIN_SERVED=true twin -pe mpi 2 -q all.q@n1 <<'END'
 pgrep -fu $USER "qtether-(leader|agent|keeper)[ ]"; ls -A $TMPDIR; echo $NHOSTS #=> ^1$
