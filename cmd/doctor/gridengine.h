@@ -27,8 +27,11 @@ void gridengine_check_install(struct exam *exam, struct site *site, const struct
 /* Runs a short job over the rsh pair on each of HOSTS, of which there is at least one. */
 void gridengine_try_pair(struct exam *exam, const struct strv *hosts);
 
-/* Whether the rsh pair is safe on this release, and whether the load sensor can believe its log. */
+/* Whether the rsh pair is safe on this release. */
 void gridengine_check_pair(struct exam *exam, const struct geobject *global);
+
+/* Whether the load sensor can believe its log. With no GLOBAL, as in a task, it goes by whether
+ * sensor.file is set. */
 void gridengine_check_sensor(struct exam *exam, const struct geobject *global);
 
 /* What a task can see: its group, its spool, and MUNGE. */

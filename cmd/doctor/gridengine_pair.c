@@ -1,14 +1,17 @@
 /* Trying the rsh pair on each host. Only a job can tell whether a host has our programs and a
  * munged with the site's key, so each gets an immediate one: qrsh ... qtether doctor --here. */
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cmd/doctor/gridengine.h"
 #include "lib/base/paths.h"
 
 enum {
     JOBS_AT_ONCE = 64,
-    JOB_TIME_MS = 120000
+    JOB_TIME_MS = 45000 /* three of the scheduler's usual intervals */
 };
 
 struct batch {
@@ -18,21 +21,41 @@ struct batch {
     size_t count;
 };
 
-/* A HOST of NULL is any that has room. */
+static void add_job(struct batch *b, const char *name, const char *host)
+{
+    struct strv *argv = &b->argv[b->count];
+
+    gecell_command("qrsh", argv, b->count ? NULL : &b->env);
+    strv_split(argv, "-now y -nostdin -noshell -wd / -N", " ");
+    strv_add(argv, name);
+    strv_add(argv, "-l");
+    strv_addf(argv, "h_rt=0:02:00%s%s", host ? ",hostname=" : "", host ? host : "");
+    strv_add(argv, PATH_QTETHER);
+    strv_split(argv, "doctor --json --here", " ");
+    b->questions[b->count++] = (struct question){.argv = argv->v, .env = b->env.v};
+}
+
+/* A HOST of NULL is any that has room. An interrupt waits, so that no job is left behind. */
 static void run_jobs(struct batch *b, char *const *hosts, size_t count)
 {
+    char *name = xasprintf("qtether-doctor-%d", (int)getpid());
     struct error ignored;
+    sigset_t held;
+    sigset_t saved;
+    bool late = false;
 
-    *b = (struct batch){.count = count};
-    for (size_t i = 0; i < count; i++) {
-        gecell_command("qrsh", &b->argv[i], i ? NULL : &b->env);
-        strv_split(&b->argv[i], "-now y -nostdin -noshell -N qtether-doctor -wd / -l", " ");
-        strv_addf(&b->argv[i], "h_rt=0:02:00%s%s", hosts[i] ? ",hostname=" : "",
-                  hosts[i] ? hosts[i] : "");
-        strv_add_all(&b->argv[i], (char *[]){PATH_QTETHER, "doctor", "--json", "--here", NULL});
-        b->questions[i] = (struct question){.argv = b->argv[i].v, .env = b->env.v};
-    }
+    *b = (struct batch){0};
+    for (size_t i = 0; i < count; i++)
+        add_job(b, name, hosts[i]);
+    sigfillset(&held);
+    sigprocmask(SIG_BLOCK, &held, &saved);
     ask_all(b->questions, count, clock_ms() + JOB_TIME_MS, &ignored);
+    for (size_t i = 0; i < count; i++)
+        late |= b->questions[i].late;
+    if (late)
+        gecell_ask((const char *[]){"qdel", name, NULL}, ask_deadline(), NULL, &ignored);
+    sigprocmask(SIG_SETMASK, &saved, NULL);
+    free(name);
 }
 
 static void free_jobs(struct batch *b)
@@ -82,6 +105,8 @@ static void judge(struct exam *exam, const char *host, struct question *q)
 void gridengine_try_pair(struct exam *exam, const struct strv *hosts)
 {
     struct batch b;
+
+    fputs("qtether: waiting for a short job on each host, to try the rsh pair\n", stderr);
 
     /* A job that Grid Engine cannot start, as for a user whom the hosts do not know, puts its queue
      * in error. One job shows that before every host gets one. */

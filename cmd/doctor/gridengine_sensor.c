@@ -46,10 +46,14 @@ void gridengine_check_sensor(struct exam *exam, const struct geobject *global)
     struct settings site;
     struct error err;
 
-    if (!strstr(geobject_get_or(global, "load_sensor", ""), GESITE_SENSOR_MARK))
+    if (global && !strstr(geobject_get_or(global, "load_sensor", ""), GESITE_SENSOR_MARK))
         return;
 
-    int lines = settings_load_site(&site, &err) < 0 ? -1 : examine_log(site.sensor_file, &err);
+    int lines = settings_load_site(&site, &err);
+    if (!global && !*site.sensor_file)
+        return;
+    if (lines == 0)
+        lines = examine_log(site.sensor_file, &err);
     if (lines < 0)
         json_put_text(findings_add(exam->findings, LEVEL_FAILURE, "load-sensor", NULL,
                                    "publishes 0: %s", err.text),
@@ -59,6 +63,6 @@ void gridengine_check_sensor(struct exam *exam, const struct geobject *global)
         findings_add(exam->findings, LEVEL_NOTE, "load-sensor", NULL,
                      "%s is empty; 'logger -t qtether test' should add a line", site.sensor_file);
     else
-        findings_add(exam->findings, LEVEL_OK, "load-sensor", NULL, "%s names each line's sender",
-                     site.sensor_file);
+        findings_add(exam->findings, LEVEL_OK, "load-sensor", NULL,
+                     "%s names each line's sender on this host", site.sensor_file);
 }

@@ -36,7 +36,7 @@ static void check_pe(struct exam *exam, const char *name, const struct geobject 
     if (gevalue_is_true(geobject_get(pe, "job_is_first_task")))
         warn(exam, "job-is-first-task", name,
              "job_is_first_task is TRUE, so a host with one slot has no task to spare: a real "
-             "qrsh -inherit beside the agent is refused",
+             "qrsh -inherit beside the agent is refused, and hosts are not linked ahead",
              "set it to FALSE with 'qconf -mp'");
     if (forks && !gevalue_is_true(forks))
         warn(exam, "daemon-forks", name,
@@ -217,4 +217,5 @@ void gridengine_check_here(struct exam *exam)
                                    "execd's spool is on %s; execd stalls when that does", kind),
                       "fix", SPOOL_FIX);
     check_munge(exam, transport_of(command) == TRANSPORT_PAIR);
+    gridengine_check_sensor(exam, NULL);
 }

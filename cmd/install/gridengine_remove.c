@@ -37,6 +37,7 @@ static void unhook_pe(struct site *site, const char *name)
     }
 }
 
+/* qmaster keeps a PE even for a pattern that another PE would satisfy. */
 static bool is_requested(const struct strv *requests, const char *pe)
 {
     for (size_t i = 0; i < requests->count; i++)
@@ -105,7 +106,7 @@ static bool withdraw_pe(struct site *site, const char *pe, const char *queues,
     } else if ((created || ours.count) && is_requested(requests, pe)) {
         strv_addf(&site->notes,
                   "PE %s stays on its queues, without the hooks, since jobs use it. "
-                  "Run this again when they have ended.",
+                  "Run this again when they have ended; qstat -u '*' -r shows them.",
                   pe);
         done = false;
     } else {

@@ -15,6 +15,13 @@
  * ~/.bashrc if its stdin is a socket or SSH_CLIENT is set. */
 #define SHELL "/bin/bash --norc -pc "
 
+/* Where the site had no procedure, no job could make one fail. So bash goes without the variables
+ * that can keep it from loading, or make it write before it has come to SURVIVE. */
+#define BARE_SHELL "/usr/bin/env -u LD_LIBRARY_PATH -u LD_PRELOAD -u LC_ALL -u SHLVL " SHELL
+
+/* The job's h_fsize holds here too, and its error file may be over that already. */
+#define SURVIVE "{trap,:,XFSZ};"
+
 #define SITE_COMMAND "{eval,`{printf,'\"\\x24@\"'}`}"
 
 /* Only 99 and 100 get through. A PIPESTATUS from the environment would hide bash's own. */
@@ -38,12 +45,12 @@ char *guard_procedure(enum guard_stage stage, const char *hook, const char *site
     if (gesite_user_prefix(site))
         return xstrdup(site);
     if (gevalue_is_none(site) && stage == GUARD_START)
-        return xasprintf(SHELL START_HOOK " qtether", hook);
+        return xasprintf(BARE_SHELL SURVIVE START_HOOK " qtether", hook);
     if (gevalue_is_none(site))
-        return xasprintf(SHELL "{%s,stop};: qtether", hook);
+        return xasprintf(BARE_SHELL SURVIVE "{%s,stop};: qtether", hook);
     if (stage == GUARD_START)
-        return xasprintf(SHELL SITE_COMMAND "||exit;" START_HOOK " qtether %s", hook, site);
-    return xasprintf(SHELL "{%s,stop};" SITE_COMMAND " qtether %s", hook, site);
+        return xasprintf(SHELL SURVIVE SITE_COMMAND "||exit;" START_HOOK " qtether %s", hook, site);
+    return xasprintf(SHELL SURVIVE "{%s,stop};" SITE_COMMAND " qtether %s", hook, site);
 }
 
 /* If VALUE is SHELL, a script that holds MARK, and its $0: sets SCRIPT and returns what follows. */
@@ -73,12 +80,13 @@ static const char *site_user(const char *script)
 
 char *guard_procedure_site(const char *value)
 {
+    static const char *const shells[] = {BARE_SHELL, SHELL, STORED_SHELL};
     size_t prefix = gesite_user_prefix(value);
-    const char *line = value + prefix;
     char *script = NULL;
-    const char *site = split(line, text_starts_with(line, SHELL) ? SHELL : STORED_SHELL,
-                             GESITE_HOOK_MARK ",", &script);
+    const char *site = NULL;
 
+    for (size_t i = 0; !site && i < COUNT_OF(shells); i++)
+        site = split(value + prefix, shells[i], GESITE_HOOK_MARK ",", &script);
     if (!site)
         return NULL;
 

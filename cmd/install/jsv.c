@@ -50,6 +50,10 @@ static void close_qalter(struct site *site)
 {
     const struct change *old = saved(site, ALLOWED);
 
+    if (site_qalter_is_open(site) && !old)
+        strv_add(&site->notes,
+                 ALLOWED " gets Grid Engine's default, since the record does not have "
+                         "your former value.");
     if (site_qalter_is_open(site))
         site_set_conf(site, ALLOWED, old ? old->before : STOCK_SWITCHES);
     changes_remove(&site->saved, CHANGE_CONF_KEY, "global", ALLOWED);

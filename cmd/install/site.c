@@ -19,6 +19,10 @@
 
 #define LOCK_FILE "lock"
 
+/* Names a state directory outside the cell. qmaster passes over a word that it does not know. */
+#define POINTER_KEY "qmaster_params"
+#define POINTER "QTETHER_STATE_DIR="
+
 const char *const site_procedure_keys[2] = {"start_proc_args", "stop_proc_args"};
 
 const char *site_jsv_path(const char *url)
@@ -38,17 +42,30 @@ bool site_has_relay(const struct site *site)
     return slash && (!strcmp(slash + 1, GESITE_RELAY) || !strcmp(slash + 1, GESITE_RELAY_CHAINED));
 }
 
-/* The record is beside the relay, so --state-dir need be given only once. */
-static int find_state_dir(struct site *site, const char *common, struct error *err)
+static char *usual_state_dir(void)
+{
+    char *common = gecell_common();
+    char *dir = xasprintf("%s/qtether", common);
+
+    free(common);
+    return dir;
+}
+
+/* The cell's settings lead to it, so --state-dir need be given only once. */
+static int find_state_dir(struct site *site, struct error *err)
 {
     const char *wanted = site->options->state_dir;
+    const char *noted = strstr(geobject_get_or(&site->global, POINTER_KEY, ""), POINTER);
 
-    if (site_has_relay(site)) {
+    if (noted) {
+        noted += strlen(POINTER);
+        site->dir = xstrndup(noted, strcspn(noted, ", "));
+    } else if (site_has_relay(site)) {
         const char *path = site_jsv_path(geobject_get(&site->global, "jsv_url"));
 
         site->dir = xstrndup(path, strlen(path) - strlen(basename(path)) - 1);
     } else {
-        site->dir = wanted ? xstrdup(wanted) : xasprintf("%s/qtether", common);
+        site->dir = wanted ? xstrdup(wanted) : usual_state_dir();
     }
     if (wanted && strcmp(wanted, site->dir) != 0)
         return error_set(err, "this cell's state directory is %s; uninstall to move it", site->dir);
@@ -117,15 +134,12 @@ static void drop_lock(struct site *site)
 
 int site_open(struct site *site, const struct install_options *options, struct error *err)
 {
-    char *common = gecell_common();
-
     *site = (struct site){.options = options, .lock = -1};
 
     bool failed = gecell_object("-sconf", "global", change_deadline(), &site->global, err) < 0 ||
-                  find_state_dir(site, common, err) < 0 ||
+                  find_state_dir(site, err) < 0 ||
                   (!options->dry_run && take_lock(site, err) < 0) || read_record(site, err) < 0 ||
                   read_pes(site, err) < 0;
-    free(common);
     return failed ? -1 : 0;
 }
 
@@ -317,8 +331,37 @@ bool site_record_is_current(const struct site *site)
     return same;
 }
 
+/* It stands for as long as the record holds anything else. */
+static void plan_pointer(struct site *site)
+{
+    const struct change *old = changes_find(&site->saved, CHANGE_CONF_KEY, "global", POINTER_KEY);
+    const char *now = geobject_get_or(&site->global, POINTER_KEY, "none");
+    char *usual = usual_state_dir();
+    char *own = guard_list_without(now, POINTER);
+    bool wanted = site->saved.count > (old != NULL) && strcmp(site->dir, usual) != 0;
+
+    if (wanted && !own) {
+        char *word = xasprintf(POINTER "%s", site->dir);
+        char *value = guard_list_with(now, word);
+
+        site_remember(site, CHANGE_CONF_KEY, "global", POINTER_KEY, now, value);
+        site_set_conf(site, POINTER_KEY, value);
+        free(value);
+        free(word);
+    } else if (!wanted) {
+        if (own)
+            site_set_conf(site, POINTER_KEY,
+                          old && change_same(now, old->after) ? old->before : own);
+        changes_remove(&site->saved, CHANGE_CONF_KEY, "global", POINTER_KEY);
+    }
+    free(own);
+    free(usual);
+}
+
 int site_plan_record(struct site *site, bool first, struct error *err)
 {
+    plan_pointer(site);
+
     size_t count = site->plan.count;
     char *text = format_record(site);
     int result = site_set_file(site, GESITE_RECORD, text, err);

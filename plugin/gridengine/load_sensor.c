@@ -7,6 +7,7 @@
  * It runs as Grid Engine's admin user or as root, in whatever environment execd was started. So it
  * reads no settings but the site's, and runs no program. */
 #include <limits.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -41,6 +42,14 @@ static void find_place(struct follower *f, const struct stat *file)
     f->inode = file->st_ino;
 }
 
+/* A user with subordinate ids, as for rootless containers, can send under thousands of them. */
+static bool is_of_no_account(const char *line)
+{
+    uint32_t uid;
+
+    return faillog_message(line, &uid) && !getpwuid(uid);
+}
+
 static void follow(struct follower *f, const char *path, const char *host)
 {
     struct buf text = {0};
@@ -61,7 +70,8 @@ static void follow(struct follower *f, const char *path, const char *host)
     if (before != '\n') /* the middle of a line is its sender's own text */
         text_take_line(&text);
     for (const char *line; (line = text_take_line(&text));)
-        failures_note(&f->failures, line, host, clock_ms());
+        if (!is_of_no_account(line))
+            failures_note(&f->failures, line, host, clock_ms());
     f->offset += (off_t)(total - text.len);
     buf_free(&text);
     io_close(&fd);

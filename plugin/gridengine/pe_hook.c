@@ -3,6 +3,7 @@
  * Any exit status but these three puts the queue in error. So a fault of our own is printed, and
  * the job goes on. */
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -225,6 +226,7 @@ int main(int argc, char **argv)
     struct job job;
 
     io_reserve_stdio();
+    signal(SIGXFSZ, SIG_IGN); /* a message may be lost to the job's h_fsize, but not its verdict */
     if (argc == 2 && job_from_environment(&job) && job.scheduler == SCHEDULER_GRIDENGINE) {
         if (!strcmp(argv[1], "start"))
             return has_one_host() ? GO_ON : start(&job);

@@ -115,6 +115,40 @@ passes() {
     assert_contains "$output" 'root runs the JSV'
 }
 
+@test "a job's limits and libraries put no queue in error where the site had no procedure" {
+    site install --pe rr
+    home=$LAB_DIR/home/alice
+    lab_on head -u alice sh -c 'mkdir -p lib && echo junk >lib/libtinfo.so.6 && head -c 3M /dev/zero >big.log'
+    for request in '-l h_fsize=1M -v LC_ALL=xx_YY.UTF-8,SHLVL=9999' '-l h_fsize=1M,h_vmem=4,h_data=4,h_stack=4' \
+        "-l h_fsize=1M -v QTETHER_CONFIG=$home/big.log" "-v LD_LIBRARY_PATH=$home/lib"; do
+        read -ra words <<<"$request"
+        ids+=("$(ge -u alice qsub -terse -pe rr 2 -b y -shell no -j y -o big.log "${words[@]}" /bin/true)")
+    done
+    await 120 settled
+    assert_no_queue_in_error
+    for id in "${ids[@]}"; do
+        await 60 ge_ended "$id"
+        assert_matches "$(ge_acct "$id")" ' script 0 0 '
+    done
+}
+
+@test "a state directory is found again after the site has replaced the JSV, and after a partial uninstall" {
+    gelab set jsv_allowed_mod N,o
+    dump >"$LAB_DIR/before"
+    site install --queue all.q --state-dir "$LAB_DIR/state"
+    gelab set jsv_url "$LAB_DIR/jsv"
+    site install
+    assert_matches "$(ge qconf -sconf)" 'jsv_allowed_mod +N,o$'
+    id=$(ge -u alice qsub -terse -h -pe 'qtether-r*' 2 -b y true)
+    run -0 site uninstall
+    assert_equal "$(grep -o 'PE .* stays on its queues' <<<"$output")" 'PE qtether-rr stays on its queues'
+    ge qdel "$id"
+    site uninstall
+    gelab set jsv_url none
+    assert_as_before
+    [[ ! -e $LAB_DIR/state ]]
+}
+
 @test "no user's lock holds up an uninstall, and a manager's does" {
     site install --pe rr
     lab_on head -u alice flock "${state%/*}" flock "$state" flock "$state/gridengine.json" \
@@ -174,6 +208,7 @@ PYTHON
 }
 
 @test "doctor fails on each thing that was installed and no longer holds" {
+    give_the_sensor_a_log
     site install --pe rr --pe fill --rsh --load-sensor
     site install --queue all.q
     passes
@@ -207,6 +242,7 @@ PYTHON
         assert_contains "$(grep ^failure <<<"$found")" "$libexec/qtether-$name: No such file"
     done
     uncover
+    give_the_sensor_a_log
     mv "$state/qtether-relay" "$LAB_DIR"
     fails 'jsv -: qmaster accepts no job without'
     site install

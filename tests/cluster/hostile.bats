@@ -55,7 +55,7 @@ setup_file() {
     export traps=$LAB_DIR/home/alice/traps
     make_site
     make_traps
-    echo 'launch = { timeout = "10s"; };' >"$LAB_DIR/qtether.conf"
+    echo 'launch = { timeout = "30s"; };' >"$LAB_DIR/qtether.conf"
     cover "$LAB_DIR/qtether.conf" "$QTETHER_PREFIX/etc/qtether.conf"
     site install "${pes[@]/#/--pe=}" --rsh --load-sensor
     gelab sync
@@ -65,13 +65,12 @@ teardown_file() { ge_stop; }
 setup() { need_lab; }
 
 only_sensors_run() { ! lab_processes | grep -v qtether-load-sensor; }
-settled() { no_jobs || [[ -n $(ge qselect -qs E 2>/dev/null) ]]; }
 
 @test "hostile jobs leave no mark but their owner's, and no queue in error" {
     count=${HOSTILE_JOBS:-24}
     echo "seed ${HOSTILE_SEED:=1}"
     lab_on head -u alice python3 - "$HOSTILE_SEED" "$count" "$traps" "${pes[@]}" \
-        <"$BATS_TEST_DIRNAME/hostile_jobs.py" >/dev/null
+        <"$BATS_TEST_DIRNAME/hostile_jobs.py" >"$LAB_DIR/jobs"
     await 600 settled
     grep -h "job .* failed" "$LAB_DIR/spool/qmaster/messages" || true
     assert_equal "$(ls "$LAB_DIR/marks")" 42001
@@ -79,10 +78,12 @@ settled() { no_jobs || [[ -n $(ge qselect -qs E 2>/dev/null) ]]; }
     assert_equal "$(ls -A "$LAB_DIR/closed")" ''
     assert_equal "$(find "$LAB_DIR/home/alice" ! -type l ! -uid 42001)" ''
     assert_equal "$(sort -nu "$LAB_DIR/ran" | xargs)" "0 $(id -u sgeadmin) 42001"
-    for id in $(seq "$count"); do
+    has_lines "$LAB_DIR/jobs" "$count"
+    grep -q launches "$LAB_DIR/jobs"
+    while read -r id expected; do
         await 60 ge_ended "$id"
         assert_matches "$(ge_acct "$id")" ' script 0 '
-    done
-    grep -qx launched "$traps"/out/*
+        [[ $expected != launches ]] || assert_contains "$(<"$traps/out/$id")" $'launched\nlaunched'
+    done <"$LAB_DIR/jobs"
     await 30 only_sensors_run
 }

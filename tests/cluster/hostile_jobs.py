@@ -2,7 +2,8 @@
 """usage: hostile_jobs.py SEED COUNT TRAPS PE...
 
 Submits COUNT jobs whose variables, names, paths and arguments all try to get TRAPS/mark run, and
-prints their numbers. TRAPS is the folder that hostile.bats has laid out.
+prints each one's number, with "launches" unless it has spoilt its own launches.
+TRAPS is the folder that hostile.bats has laid out.
 """
 import os
 import random
@@ -10,6 +11,8 @@ import subprocess
 import sys
 
 QSUB = "/usr/lib/gridengine/qsub"
+LIMITS = ["h_vmem=4", "h_data=4", "h_stack=4", "h_fsize=1", "s_fsize=1", "h_core=0"]
+SPOILERS = {"QTETHER_CONFIG", "OPENSSL_CONF"}
 
 
 def variables(traps: str) -> dict[str, list[str]]:
@@ -24,6 +27,8 @@ def variables(traps: str) -> dict[str, list[str]]:
         choices[name] = [traps, f"{traps}/closed", "/nowhere"]
     for name in ("SHELL", "SGE_RSH_COMMAND", "QRSH_WRAPPER", "PROMPT_COMMAND", "SSH_ASKPASS"):
         choices[name] = [mark]
+    for name in ("SGE_JOB_SPOOL_DIR", "SGE_STDERR_PATH", "SGE_O_HOME", "PE_HOSTFILE", "JOB_ID"):
+        choices[name] = [f"{traps}/closed"] + code
     for name in ("USER", "LOGNAME"):
         choices[name] = ["root", "sgeadmin"] + code
     return choices | {
@@ -47,7 +52,9 @@ def variables(traps: str) -> dict[str, list[str]]:
 
 def submit(rng: random.Random, traps: str, pe: str) -> None:
     chosen = {
-        name: rng.choice(values) for name, values in variables(traps).items() if rng.random() < 0.6
+        name: rng.choice(values)
+        for name, values in variables(traps).items()
+        if rng.random() < (0.2 if name in SPOILERS else 0.6)
     }
     directory = os.path.join(traps, rng.choice(["plain", "a b", "$(mark)", "`mark`;mark"]))
     os.makedirs(directory, exist_ok=True)
@@ -55,10 +62,14 @@ def submit(rng: random.Random, traps: str, pe: str) -> None:
     argument = rng.choice(["x", f"$({traps}/mark)", "a\nPARAM N a\nBEGIN\nSTART\nQUIT"])
     command = [QSUB, "-terse", "-pe", pe, "2", "-N", name, "-wd", directory, "-b", "y"]
     command += ["-shell", "no", "-o", f"{traps}/out/$JOB_ID", "-j", "y"]
+    limited = rng.random() < 0.2
+    if limited:
+        command += ["-l", rng.choice(LIMITS)]
     for key, value in chosen.items():
         command += ["-v", f"{key}={value}"]
     command += [os.environ["QTETHER_PREFIX"] + "/bin/qtether", "run", "-n", "2", "/usr/bin/printf"]
-    subprocess.run(command + ["launched\\n%.0s", argument], check=True)
+    job = subprocess.check_output(command + ["launched\\n%.0s", argument], text=True).strip()
+    print(job, "spoilt" if limited or SPOILERS & chosen.keys() else "launches")
 
 
 def main() -> None:

@@ -194,6 +194,7 @@ SCRIPT
     done
     assert_equal "$(lab_on n2 find "$marks" -mindepth 1 \( ! -user alice -o ! -group alice \))" ''
     [[ -e $marks/alice ]]
+    assert_equal "$(ge qselect -qs E 2>/dev/null)" ''
 }
 
 @test "the pair is refused on a release that gives rsh_daemon the job's variables" {

@@ -125,7 +125,7 @@ two_senders() {
     printf 'sender=%d qtether[1]: host=n1 code=link-lost job=%d\n' 1 1 2 2
 }
 
-@test "a log that a user can write gives 0, and so does the middle of a line" {
+@test "a log that a user can write gives 0, and so do the middle of a line and ids with no account" {
     own=$LAB_DIR/own.log
     use_file "$own"
     for spoil in 'chown 42001' 'chmod g+w' 'ln -sf messages.n2' 'mkfifo'; do
@@ -146,6 +146,8 @@ two_senders() {
     two_senders >>"$own"
     assert_sensor 0
     two_senders >>"$own"
+    assert_sensor 2
+    printf 'sender=%d qtether[1]: host=n1 code=link-lost job=1\n' 100000 100001 100002 >>"$own"
     assert_sensor 2
 }
 

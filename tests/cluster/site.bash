@@ -2,6 +2,7 @@
 
 site() { lab_on head qtether "$1" gridengine "${@:2}"; }
 no_jobs() { [[ -z $(ge qstat -u '*') ]]; }
+settled() { no_jobs || [[ -n $(ge qselect -qs E 2>/dev/null) ]]; }
 
 # dump: all that an install may touch. The lab keeps a mark of its own in xterm.
 dump() {
@@ -46,4 +47,10 @@ uncover() {
         for host in $(lab_hosts); do lab_on "$host" umount -l "$path"; done
     done
     covered=()
+}
+
+give_the_sensor_a_log() {
+    echo 'sender=0 qtether: test' >"$LAB_DIR/syslog"
+    echo "sensor = { file = \"$LAB_DIR/syslog\"; };" >"$LAB_DIR/sensor.conf"
+    cover "$LAB_DIR/sensor.conf" "$QTETHER_PREFIX/etc/qtether.conf"
 }

@@ -13,6 +13,7 @@ setup_file() {
     gelab pe mpi '$round_robin' start_proc_args "$LAB_DIR/procedure start \$job_name"
     gelab pe others '$round_robin' start_proc_args "root@$LAB_DIR/procedure start \$job_owner" \
         stop_proc_args "sgeadmin@$LAB_DIR/procedure stop \$job_id"
+    give_the_sensor_a_log
     dump >"$LAB_DIR/before"
     "$BATS_TEST_DIRNAME/../mpi/build" "$LAB_DIR/mpi"
 }

@@ -70,7 +70,8 @@ static const struct {
      NULL},
     {OTHER, "UsePAM yes\n", "#!/bin/sh\nSSHD=/usr/sbin/sshd\nexec $SSHD -i \\\n -f /dev/fd/100\n",
      "sshd", NULL},
-    {OTHER, "UsePAM yes\n", "#!/bin/sh\nexec /usr/sbin/sshd -i -f $FILE\n", NULL, NULL},
+    {OTHER, "UsePAM yes\n", "#!/bin/sh\nexec /usr/sbin/sshd -i -f $FILE -o UsePAM=yes\n", "sshd",
+     NULL},
     {SSHD, "DenyUsers bob a?-i*\n", "", NULL, "DenyUsers"},
     {SSHD, "DenyUsers al-ice@elsewhere\n", "", NULL, NULL},
     {SSHD, "AllowUsers root\n", "", NULL, "AllowUsers"},
@@ -78,6 +79,14 @@ static const struct {
     {SSHD, "AllowUsers root\nMatch Address 10.*\nInclude " OTHER, "AllowUsers *\n", NULL, NULL},
     {SSHD, "Match User bob\nX11Forwarding no\nMatch all\nDenyGroups root\n", "", NULL,
      "DenyGroups"},
+    {SSHD, "DenyUsers al-ice@*\n", "", NULL, "DenyUsers"},
+    {SSHD, "DenyUsers al-ice@N1.*,!10.1.2.3\n", "", NULL, NULL},
+    {SSHD, "AllowUsers al-ice@10.128.0.0/9,fe80::/10\n", "", NULL, "AllowUsers"},
+    {SSHD, "DenyUsers al-ice\nMatch User bob\nDenyUsers bob\n", "", NULL, "DenyUsers"},
+    {SSHD, "DenyUsers al-ice\nMatch Host n1.* Group root\nDenyUsers bob\n", "", NULL, NULL},
+    {SSHD, "Match LocalPort 22\nDenyUsers al-ice\n", "", NULL, NULL},
+    {SSHD, "AllowGroups \"domain root\" all\\ root\n", "", NULL, "AllowGroups"},
+    {SSHD, "DenyGroups 'domain root'\n", "", NULL, NULL},
     {SSHD, "AllowGroups wheel\n", "", NULL, "AllowGroups"},
     {SSHD, "AllowGroups wheel ro*\n", "", NULL, NULL},
 };
@@ -85,11 +94,12 @@ static const struct {
 START_TEST(sshds_rules_are_found_where_sshd_finds_them)
 {
     struct passwd user = {.pw_name = "al-ice", .pw_passwd = "*"};
+    struct sshd_peer peer = {"10.1.2.3", "n1.example.org"};
 
     put_file(100, sites[_i].configuration);
     put_file(101, sites[_i].other);
 
-    struct sshd_verdict verdict = sshd_consult(sites[_i].command, &user);
+    struct sshd_verdict verdict = sshd_consult(sites[_i].command, &user, &peer);
     ck_assert_pstr_eq(verdict.pam_service, sites[_i].service);
     if (sites[_i].denial)
         ck_assert_ptr_nonnull(strstr(verdict.denial ? verdict.denial : "", sites[_i].denial));

@@ -43,26 +43,27 @@ static int converse(int count, const struct pam_message **messages, struct pam_r
 }
 
 /* As with sshd, a name counts only if it leads back to the address. */
-static void name_peer(int connection, bool use_dns, char host[NI_MAXHOST])
+static void name_peer(int connection, bool use_dns, struct sshd_peer *out)
 {
-    struct sockaddr_storage storage;
+    struct sockaddr_storage storage = {0};
     struct sockaddr *peer = (struct sockaddr *)&storage;
     socklen_t len = sizeof storage;
     char name[NI_MAXHOST];
     char address[NI_MAXHOST];
     struct addrinfo *found;
 
-    snprintf(host, NI_MAXHOST, "UNKNOWN");
     if (getpeername(connection, peer, &len) < 0 ||
-        getnameinfo(peer, len, host, NI_MAXHOST, NULL, 0, NI_NUMERICHOST) != 0 || !use_dns ||
-        getnameinfo(peer, len, name, sizeof name, NULL, 0, NI_NAMEREQD) != 0 ||
+        getnameinfo(peer, len, out->address, NI_MAXHOST, NULL, 0, NI_NUMERICHOST) != 0)
+        snprintf(out->address, NI_MAXHOST, "UNKNOWN");
+    memcpy(out->name, out->address, NI_MAXHOST);
+    if (!use_dns || getnameinfo(peer, len, name, sizeof name, NULL, 0, NI_NAMEREQD) != 0 ||
         getaddrinfo(name, NULL, NULL, &found) != 0)
         return;
     for (const struct addrinfo *i = found; i; i = i->ai_next)
         if (!getnameinfo(i->ai_addr, i->ai_addrlen, address, sizeof address, NULL, 0,
                          NI_NUMERICHOST) &&
-            !strcmp(address, host))
-            snprintf(host, NI_MAXHOST, "%s", name);
+            !strcmp(address, out->address))
+            snprintf(out->name, NI_MAXHOST, "%s", name);
     freeaddrinfo(found);
 }
 
@@ -95,17 +96,21 @@ static void ask_pam(struct login *l, const char *user, const char *peer)
 void login_open(struct login *l, const struct passwd *owner, const char *former, int connection)
 {
     struct sshd_verdict sshd = {.pam_service = OWN_SERVICE};
-    char peer[NI_MAXHOST];
+    struct sshd_peer peer;
 
     *l = (struct login){0};
+    name_peer(connection, false, &peer);
     if (!service_exists(OWN_SERVICE))
-        sshd = sshd_consult(former, owner);
+        sshd = sshd_consult(former, owner, &peer);
+    if (sshd.use_dns) {
+        name_peer(connection, true, &peer);
+        sshd = sshd_consult(former, owner, &peer);
+    }
     if (sshd.denial) {
         snprintf(l->denial, sizeof l->denial, "%s", sshd.denial);
     } else if (sshd.pam_service && service_exists(sshd.pam_service)) {
         l->service = sshd.pam_service;
-        name_peer(connection, sshd.use_dns, peer);
-        ask_pam(l, owner->pw_name, peer);
+        ask_pam(l, owner->pw_name, peer.name);
     }
 }
 

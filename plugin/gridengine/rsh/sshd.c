@@ -1,5 +1,6 @@
 #include "plugin/gridengine/rsh/sshd.h"
 
+#include <arpa/inet.h>
 #include <fnmatch.h>
 #include <glob.h>
 #include <grp.h>
@@ -8,10 +9,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
-#define SEPARATORS " \t\r\n=\"',;"
+#define BLANKS " \t\r\n="
+#define SEPARATORS BLANKS "\"',;"
 
 enum {
     LINE_BYTES = 8192,
@@ -33,20 +36,95 @@ enum {
 static const char *const keywords[KEYWORDS] = {
     "DenyUsers", "AllowUsers", "DenyGroups", "AllowGroups", "UsePAM", "UseDNS", "PAMServiceName"};
 
+/* A Match block that applies puts its values in place of the global ones. */
+enum scope {
+    GLOBAL,
+    MATCHED,
+    UNMATCHED,
+    SCOPES
+};
+
+struct value {
+    char first[NAME_MAX + 1];
+    bool names_user;
+};
+
 static struct {
     const struct passwd *user;
+    const struct sshd_peer *peer;
     char program[NAME_MAX + 1], file[PATH_MAX];
-    struct {
-        char first[NAME_MAX + 1];
-        bool names_user, depends; /* on a Match block */
-    } values[KEYWORDS];
+    struct value values[SCOPES][KEYWORDS];
 } sshd;
 
+/* Of a command, in a shell's words or Perl's. */
 static char *next_word(char **rest)
 {
     char *word = strtok_r(NULL, SEPARATORS, rest);
 
     return word && *word != '#' ? word : NULL;
+}
+
+/* Of the configuration, without its quotes. */
+static char *next_argument(char **rest)
+{
+    char *word = *rest + strspn(*rest, BLANKS);
+    char *from = word;
+    char *to = word;
+    char quote = '\0';
+
+    if (!*word || *word == '#')
+        return NULL;
+    for (; *from && (quote || !strchr(BLANKS, *from)); from++) {
+        if (*from == '\\' && from[1] && strchr("\"'\\ ", from[1]))
+            *to++ = *++from;
+        else if (!quote && strchr("\"'", *from))
+            quote = *from;
+        else if (*from == quote)
+            quote = '\0';
+        else
+            *to++ = *from;
+    }
+    *rest = from + (*from != '\0');
+    *to = '\0';
+    return word;
+}
+
+static bool is_user(const char *pattern)
+{
+    return fnmatch(pattern, sshd.user->pw_name, FNM_NOESCAPE) == 0;
+}
+
+/* PATTERN is for the name or the address, or it is ADDRESS/BITS. */
+static bool is_peer(const char *pattern)
+{
+    int family = strchr(pattern, ':') ? AF_INET6 : AF_INET;
+    const char *slash = strchr(pattern, '/');
+    unsigned char net[sizeof(struct in6_addr)] = {0};
+    unsigned char address[sizeof net] = {0};
+    char text[INET6_ADDRSTRLEN];
+
+    if (!slash)
+        return !fnmatch(pattern, sshd.peer->address, FNM_CASEFOLD) ||
+               !fnmatch(pattern, sshd.peer->name, FNM_CASEFOLD);
+    snprintf(text, sizeof text, "%.*s", (int)(slash - pattern), pattern);
+
+    size_t bits = MIN(strtoul(slash + 1, NULL, 10), CHAR_BIT * sizeof net);
+    bool inside = inet_pton(family, text, net) && inet_pton(family, sshd.peer->address, address);
+    for (size_t i = 0; i < bits; i++)
+        inside = inside && !((net[i / CHAR_BIT] ^ address[i / CHAR_BIT]) & 0x80 >> i % CHAR_BIT);
+    return inside;
+}
+
+static bool matches_list(char *list, bool (*matches)(const char *pattern))
+{
+    bool found = false;
+
+    for (const char *pattern; (pattern = strsep(&list, ","));) {
+        if (*pattern == '!' && matches(pattern + 1))
+            return false;
+        found = found || matches(pattern);
+    }
+    return found;
 }
 
 static bool is_in_group(const char *pattern)
@@ -66,33 +144,55 @@ static bool is_in_group(const char *pattern)
     return false;
 }
 
-/* USER@HOST allows that user from anywhere, and denies nobody. */
 static bool names_user(int key, char *pattern)
 {
     char *host = strrchr(pattern, '@');
 
     if (key == DENY_GROUPS || key == ALLOW_GROUPS)
         return is_in_group(pattern);
-    if (host && key == ALLOW_USERS)
-        *host = '\0';
-    return fnmatch(pattern, sshd.user->pw_name, FNM_NOESCAPE) == 0;
+    if (host)
+        *host++ = '\0';
+    return is_user(pattern) && (!host || matches_list(host, is_peer));
 }
 
-static void take_value(const char *keyword, char *value, bool in_match)
+static void take_value(const char *keyword, char *text, enum scope scope)
 {
     for (int key = 0; key < KEYWORDS; key++) {
+        struct value *value = &sshd.values[scope][key];
+
         if (strcasecmp(keyword, keywords[key]) != 0)
             continue;
-        sshd.values[key].depends |= in_match;
-        if (!in_match && !*sshd.values[key].first)
-            snprintf(sshd.values[key].first, sizeof sshd.values[key].first, "%s", value);
+        if (!*value->first)
+            snprintf(value->first, sizeof value->first, "%s", text);
         if (key <= ALLOW_GROUPS)
-            sshd.values[key].names_user |= names_user(key, value);
+            value->names_user |= names_user(key, text);
     }
 }
 
+/* A block for a local address or port does not apply, since the shepherd chooses those. */
+static enum scope judge_match(char *criteria)
+{
+    for (const char *name; (name = next_argument(&criteria));) {
+        char *list = next_argument(&criteria);
+        bool (*matches)(const char *) = !strcasecmp(name, "User")    ? is_user
+                                        : !strcasecmp(name, "Group") ? is_in_group
+                                        : !strcasecmp(name, "Address") || !strcasecmp(name, "Host")
+                                            ? is_peer
+                                            : NULL;
+
+        if (list && !(matches && matches_list(list, matches)))
+            return UNMATCHED;
+    }
+    return MATCHED;
+}
+
+static const struct value *value_of(int key)
+{
+    return &sshd.values[*sshd.values[MATCHED][key].first ? MATCHED : GLOBAL][key];
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): Include nests, at most INCLUDES_MAX deep. */
-static void read_configuration(const char *pattern, bool in_match, int depth)
+static void read_configuration(const char *pattern, enum scope outer, int depth)
 {
     char line[LINE_BYTES];
     glob_t found;
@@ -102,21 +202,23 @@ static void read_configuration(const char *pattern, bool in_match, int depth)
         return;
     for (size_t i = 0; i < found.gl_pathc; i++) {
         FILE *file = fopen(found.gl_pathv[i], "re");
-        bool matching = in_match;
+        enum scope scope = outer;
         char *text = NULL;
         size_t size = 0;
 
         while (file && getline(&text, &size, file) > 0) {
             char *rest = text;
-            const char *keyword = next_word(&rest);
+            const char *keyword = next_argument(&rest);
 
-            for (char *value; keyword && (value = next_word(&rest));) {
-                if (strcasecmp(keyword, "Match") == 0)
-                    matching = strcasecmp(value, "all") != 0 || in_match;
-                else if (strcasecmp(keyword, "Include") == 0)
-                    read_configuration(value, matching, depth + 1);
+            if (keyword && strcasecmp(keyword, "Match") == 0) {
+                scope = outer == UNMATCHED ? outer : judge_match(rest);
+                continue;
+            }
+            for (char *value; keyword && (value = next_argument(&rest));) {
+                if (strcasecmp(keyword, "Include") == 0)
+                    read_configuration(value, scope, depth + 1);
                 else
-                    take_value(keyword, value, matching);
+                    take_value(keyword, value, scope);
             }
         }
         free(text);
@@ -126,7 +228,8 @@ static void read_configuration(const char *pattern, bool in_match, int depth)
     globfree(&found);
 }
 
-/* If LINE runs "sshd -i", in a shell's words or Perl's, takes its options. */
+/* If LINE runs "sshd -i", takes its options. For a file that a variable names, the usual one
+ * stands. */
 static bool take_command(char *line)
 {
     const char *program = NULL;
@@ -146,10 +249,10 @@ static bool take_command(char *line)
                       : letter[1]                      ? letter + 1
                                                        : next_word(&line);
 
-        if (value && *letter == 'f')
+        if (value && *letter == 'f' && *value != '$')
             snprintf(sshd.file, sizeof sshd.file, "%s", value);
-        else if (value && (word = next_word(&line)))
-            take_value(value, word, false);
+        else if (value && *letter == 'o' && (word = next_word(&line)))
+            take_value(value, word, GLOBAL);
     }
     return true;
 }
@@ -190,8 +293,8 @@ static const char *check_lists(void)
                                           "sshd's AllowGroups names no group of the user"};
 
     for (int key = 0; key <= ALLOW_GROUPS; key++)
-        if (*sshd.values[key].first && !sshd.values[key].depends &&
-            sshd.values[key].names_user == (key == DENY_USERS || key == DENY_GROUPS))
+        if (*value_of(key)->first &&
+            value_of(key)->names_user == (key == DENY_USERS || key == DENY_GROUPS))
             return denials[key];
     return NULL;
 }
@@ -208,19 +311,23 @@ static const char *check_account(void)
     return sshd.user->pw_uid && access("/etc/nologin", F_OK) == 0 ? "/etc/nologin exists" : NULL;
 }
 
-struct sshd_verdict sshd_consult(const char *command, const struct passwd *user)
+struct sshd_verdict sshd_consult(const char *command, const struct passwd *user,
+                                 const struct sshd_peer *peer)
 {
     struct sshd_verdict verdict = {0};
-    const char *service = sshd.values[PAM_SERVICE].first;
 
+    memset(&sshd, 0, sizeof sshd);
     sshd.user = user;
+    sshd.peer = peer;
     snprintf(sshd.file, sizeof sshd.file, "/etc/ssh/sshd_config");
     if (!find_sshd(command) || access(sshd.file, R_OK) < 0)
         return verdict;
-    read_configuration(sshd.file, false, 0);
-    verdict.use_dns = strcasecmp(sshd.values[USE_DNS].first, "yes") == 0;
+    read_configuration(sshd.file, GLOBAL, 0);
+
+    const char *service = value_of(PAM_SERVICE)->first;
+    verdict.use_dns = strcasecmp(value_of(USE_DNS)->first, "yes") == 0;
     verdict.denial = check_lists();
-    if (strcasecmp(sshd.values[USE_PAM].first, "yes") == 0)
+    if (strcasecmp(value_of(USE_PAM)->first, "yes") == 0)
         verdict.pam_service = *service ? service : sshd.program;
     else if (!verdict.denial)
         verdict.denial = check_account();
