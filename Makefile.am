@@ -30,6 +30,7 @@ include plugin/local.am
 include plugin/gridengine/rsh/local.am
 include plugin/farm/local.am
 include plugin/pmi/local.am
+include plugin/ssh/local.am
 include plugin/step/local.am
 include shim/local.am
 include shim/qsub/local.am

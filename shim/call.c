@@ -8,6 +8,7 @@ struct parser {
     struct call *call;
     bool inherit;
     bool host_ends_options;
+    bool is_ssh; /* all of whose options are known, and which needs no command */
 };
 
 /* Takes the option WORD, and its value from P. Returns false for one that we cannot honour. */
@@ -18,13 +19,13 @@ static const char *take_word(struct parser *p)
     return *p->next ? *p->next++ : NULL;
 }
 
-/* Options may stand on both sides of the host, until "--". An empty command asks for a login. */
+/* Options may stand on both sides of the host, until "--". An empty command is none. */
 static void parse(struct parser *p, take_option *take)
 {
     struct call *call = p->call;
     bool options_ended = false;
 
-    *call = (struct call){0};
+    *call = (struct call){.ssh.escape = '~'};
     while (*p->next) {
         const char *word = *p->next;
         bool is_option = !options_ended && word[0] == '-' && word[1];
@@ -37,14 +38,16 @@ static void parse(struct parser *p, take_option *take)
             options_ended |= p->host_ends_options;
         } else if (!strcmp(word, "--")) {
             options_ended = true;
-        } else if (!take(p, word)) {
+        } else if (!take(p, word) && !call->obstacle) {
             call->obstacle = word;
-            return;
+            call->obstacle_value = p->next[-1] == word ? NULL : p->next[-1];
+            if (!p->is_ssh)
+                return;
         }
     }
     call->words = p->next;
-    call->is_launch =
-        call->host && *call->host && *call->words && (**call->words || call->words[1]);
+    call->is_launch = !call->obstacle && call->host && *call->host &&
+                      (p->is_ssh || (*call->words && (**call->words || call->words[1])));
 }
 
 /* qrsh */
@@ -112,51 +115,52 @@ static void set_user(struct call *call, const char *user, size_t len)
         call->user = xstrndup(user, len);
 }
 
-static bool is_key(const char *setting, size_t len, const char *key)
-{
-    return strlen(key) == len && !strncasecmp(setting, key, len);
-}
-
 static bool is_off(const char *value)
 {
     return !strcasecmp(value, "no") || !strcasecmp(value, "false") || !strcasecmp(value, "none");
 }
 
-/* -o KEY=VALUE. Most keys tune how ssh connects and logs in, and mean nothing here. These change
- * where the command runs, or what comes with it. */
-static bool take_ssh_setting(struct call *call, const char *setting)
+void call_set_log_level(struct call *call, const char *level)
+{
+    call->ssh.silent |= !strcasecmp(level, "quiet");
+    call->quiet |= call->ssh.silent || !strcasecmp(level, "fatal") || !strcasecmp(level, "error");
+}
+
+/* Most keys tune how ssh connects and logs in, and mean nothing here. These change where the
+ * command runs, or what comes with it. */
+static bool take_ssh_key(struct call *call, const char *key, const char *value)
 {
     static const char *const need_ssh[] = {
-        "DynamicForward", "ForkAfterAuthentication",
-        "ForwardAgent",   "ForwardX11",
-        "Hostname",       "LocalCommand",
-        "LocalForward",   "ProxyCommand",
-        "ProxyJump",      "RemoteCommand",
-        "RemoteForward",  "RequestTTY",
-        "SendEnv",        "SetEnv",
-        "Tunnel",
+        "ForwardAgent", "ForwardX11",    "Hostname", "LocalCommand", "ProxyCommand",
+        "ProxyJump",    "RemoteCommand", "SendEnv",  "SetEnv",       "Tunnel",
     };
 
+    if (!strcasecmp(key, "User"))
+        set_user(call, value, strlen(value));
+    if (!strcasecmp(key, "StdinNull") && !is_off(value))
+        call->no_input = true;
+    if (!strcasecmp(key, "LogLevel"))
+        call_set_log_level(call, value);
+    if (!strcasecmp(key, "Port"))
+        return !strcmp(value, "22");
+    for (size_t i = 0; i < COUNT_OF(need_ssh); i++)
+        if (!strcasecmp(key, need_ssh[i]))
+            return is_off(value);
+    return ssh_wishes_take(&call->ssh, key, value);
+}
+
+/* -o KEY=VALUE, which ssh_config can no longer change. */
+static bool take_ssh_setting(struct call *call, const char *setting)
+{
     setting += strspn(setting, " \t");
 
     size_t len = strcspn(setting, "= \t");
-    const char *value = setting + len + strspn(setting + len, "= \t");
+    char *key = xstrndup(setting, len);
+    bool taken = take_ssh_key(call, key, setting + len + strspn(setting + len, "= \t"));
 
-    if (is_key(setting, len, "User"))
-        set_user(call, value, strlen(value));
-    if (is_key(setting, len, "StdinNull") && !is_off(value))
-        call->no_input = true;
-    if (is_key(setting, len, "LogLevel"))
-        call->quiet |= !strcasecmp(value, "quiet") || !strcasecmp(value, "fatal") ||
-                       !strcasecmp(value, "error");
-    if (is_key(setting, len, "Port"))
-        return !strcmp(value, "22");
-    if (is_key(setting, len, "SessionType"))
-        return !strcasecmp(value, "default");
-    for (size_t i = 0; i < COUNT_OF(need_ssh); i++)
-        if (is_key(setting, len, need_ssh[i]))
-            return is_off(value);
-    return true;
+    ssh_wishes_settle(&call->ssh, key);
+    free(key);
+    return taken;
 }
 
 static bool take_ssh_value(struct call *call, char letter, const char *value)
@@ -171,8 +175,58 @@ static bool take_ssh_value(struct call *call, char letter, const char *value)
         return !strcmp(value, "22");
     case 'F': /* a file of settings can give the host's name another meaning */
         return call->no_config = !strcmp(value, "none") || !strcmp(value, "/dev/null");
+    case 'L':
+    case 'R':
+        return ssh_wishes_take_forward(&call->ssh, letter, value);
+    case 'e':
+        return ssh_wishes_take(&call->ssh, "EscapeChar", value);
+    case 'O': /* 255 is one of its answers */
+        call->ssh.silent = true;
+        return false;
     default:
-        return true;
+        return !strchr("DJQWw", letter);
+    }
+}
+
+/* A flag overrides any -o. */
+static void take_ssh_flag(struct call *call, char letter)
+{
+    struct ssh_wishes *w = &call->ssh;
+
+    switch (letter) {
+    case 'n':
+        call->no_input = true;
+        break;
+    case 'q':
+        call_set_log_level(call, "quiet");
+        break;
+    case 't':
+    case 'T':
+        ssh_wishes_settle(w, "RequestTTY");
+        w->terminal = letter == 'T'                 ? TERMINAL_NO
+                      : w->terminal >= TERMINAL_YES ? TERMINAL_FORCE
+                                                    : TERMINAL_YES;
+        break;
+    case 'N':
+    case 's':
+        ssh_wishes_settle(w, "SessionType");
+        w->no_session = letter == 'N';
+        w->subsystem = letter == 's';
+        break;
+    case 'f':
+        ssh_wishes_settle(w, "ForkAfterAuthentication");
+        w->detaches = true;
+        break;
+    case 'g':
+        ssh_wishes_settle(w, "GatewayPorts");
+        w->opens_forwards = true;
+        break;
+    case '4':
+    case '6':
+        w->family = letter;
+        break;
+    default:
+        break;
     }
 }
 
@@ -180,27 +234,23 @@ static bool take_ssh_value(struct call *call, char letter, const char *value)
 static bool take_letters(struct parser *p, const char *word, const char *flags, const char *valued)
 {
     struct call *call = p->call;
+    bool known = true;
 
     for (const char *letter = word + 1; *letter; letter++) {
         if (strchr(valued, *letter)) {
             const char *value = letter[1] ? letter + 1 : take_word(p);
 
-            return value && take_ssh_value(call, *letter, value);
+            return value && take_ssh_value(call, *letter, value) && known;
         }
-        if (!strchr(flags, *letter) || (*letter == 't' && call->wants_terminal))
-            return false;
-        if (*letter == 'n')
-            call->no_input = true;
-        call->quiet |= *letter == 'q';
-        if (*letter == 't' || *letter == 'T')
-            call->wants_terminal = *letter == 't';
+        known = known && strchr(flags, *letter);
+        take_ssh_flag(call, *letter);
     }
-    return true;
+    return known;
 }
 
 static bool take_ssh_option(struct parser *p, const char *word)
 {
-    return take_letters(p, word, "246CTaknqtvxy", "BEFISbceilmop");
+    return take_letters(p, word, "246CNTafgknqstvxy", "BDEFIJLOQRSWbceilmopw");
 }
 
 static bool take_rsh_option(struct parser *p, const char *word)
@@ -210,7 +260,7 @@ static bool take_rsh_option(struct parser *p, const char *word)
 
 static void parse_remote_shell(char *const *args, struct call *call, take_option *take)
 {
-    struct parser p = {.next = args, .call = call};
+    struct parser p = {.next = args, .call = call, .is_ssh = take == take_ssh_option};
 
     parse(&p, take);
 
@@ -261,5 +311,6 @@ void call_free(struct call *call)
     free(call->user);
     free(call->own_host);
     strv_free(&call->variables);
+    ssh_wishes_free(&call->ssh);
     *call = (struct call){0};
 }

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "lib/base/strv.h"
+#include "shim/ssh_wishes.h"
 
 struct call {
     /* Whether this is a command for a host, with no wish that only the real program can meet.
-     * If not, OBSTACLE is the argument in the way, or NULL if the host or command is missing. */
+     * If not, OBSTACLE is the first argument in the way, or NULL if the host or command is missing.
+     * ssh needs no command. */
     bool is_launch;
     const char *obstacle;
+    const char *obstacle_value; /* the next argument, if that belongs to it */
 
     const char *host;
     char *const *words;
@@ -18,10 +21,10 @@ struct call {
     bool no_shell;
     bool no_config; /* ssh is to read no ssh_config */
     bool quiet;
-    bool wants_terminal; /* ... if stdin is one */
     bool export_all;
     struct strv variables; /* NAME=VALUE, or NAME for the caller's value */
     const char *directory; /* "." for the caller's; NULL if none was named */
+    struct ssh_wishes ssh;
 };
 
 /* ARGS follow the program's name and end with NULL. CALL borrows from them, and is to be freed
@@ -33,5 +36,8 @@ void call_parse_tmrsh(char *const *args, struct call *call);
 
 /* Whether ARGS are those of qrsh -inherit, whatever program they were given to. */
 bool call_is_for_qrsh(char *const *args);
+
+/* From a value of ssh's LogLevel. */
+void call_set_log_level(struct call *call, const char *level);
 
 void call_free(struct call *call);

@@ -10,6 +10,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/io.h"
+#include "lib/base/terminal.h"
+#include "shim/keyboard.h"
 #include "shim/streams.h"
 
 enum {
@@ -34,6 +36,8 @@ struct pump {
     unsigned node;
     int signal_fd;
     bool wants_input;
+    struct launch_session *session;
+    struct keyboard keyboard; /* if the session has a terminal */
 
     bool started;
     bool host_in_trouble; /* a notice was the last that we heard */
@@ -112,7 +116,8 @@ static void send_signal(struct pump *p, int signal)
 
 static void send_launch(struct pump *p, const struct launch *l)
 {
-    qt_task task = {{(u_int)l->variables.len, l->variables.data}, p->wants_input};
+    qt_task task = {{(u_int)l->variables.len, l->variables.data},
+                    p->wants_input || p->session->terminal};
     struct buf words = {0};
 
     strv_pack(l->words, &words);
@@ -132,14 +137,53 @@ static void send_launch(struct pump *p, const struct launch *l)
     buf_free(&words);
 }
 
+static void send_keys(struct pump *p)
+{
+    for (struct buf next; (next = keyboard_next(&p->keyboard)).len;)
+        send_to_task(p, (qt_body){QT_INPUT, {.input = {(u_int)next.len, next.data}}});
+    if (p->wants_input)
+        streams_allow_input(p->streams, keyboard_allow(&p->keyboard));
+}
+
+static void on_credit(struct pump *p, unsigned credit)
+{
+    if (p->session->terminal) {
+        p->keyboard.credit += credit;
+        send_keys(p);
+    } else if (p->wants_input) {
+        streams_allow_input(p->streams, credit);
+    }
+}
+
+/* As ssh's connection, we just leave. */
+static void hang_up(struct pump *p)
+{
+    p->status = EXIT_SHIM;
+    p->over = p->output_idle = true;
+}
+
+/* A terminal does not learn that the keys have ended. */
+static void on_input(struct pump *p, const struct buf *input)
+{
+    if (!p->session->terminal)
+        send_to_task(p, (qt_body){QT_INPUT, {.input = {(u_int)input->len, input->data}}});
+    else if (keyboard_type(&p->keyboard, input->data, input->len))
+        send_keys(p);
+    else if (!p->over)
+        hang_up(p);
+}
+
 static void on_started(struct pump *p, const qt_started *started)
 {
     p->started = true;
     for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++)
         if (sigismember(&p->held, forwarded_signals[i]))
             send_signal(p, forwarded_signals[i]);
-    if (p->wants_input)
-        streams_allow_input(p->streams, started->credit);
+    if (p->session->started)
+        p->session->started();
+    if (p->session->terminal && p->wants_input)
+        terminal_pass_keys(true);
+    on_credit(p, started->credit);
 }
 
 /* Notices pass through the same queue as output, and earn the task no credit. */
@@ -175,6 +219,10 @@ static ssize_t divert_output(void *arg, int socket, size_t len)
 
 static void on_output(struct pump *p, const qt_output *output)
 {
+    if (p->session->hushes && output->stream == 1) {
+        p->session->hushes = false;
+        io_let_go_of(STDERR_FILENO);
+    }
     streams_write(p->streams, output->stream == 2 ? STDERR_FILENO : STDOUT_FILENO,
                   output->data.qt_data_val, output->data.qt_data_len);
     p->output_idle = false;
@@ -201,7 +249,7 @@ static void on_exited(struct pump *p, const qt_exited *exited)
     /* A shell leaves a loop on ^C only if its child died of that signal. */
     if (exited->signal == SIGINT && p->ending_signal == SIGINT)
         p->die_by = SIGINT;
-    p->over = true;
+    p->over = p->session->seen_through = true;
 }
 
 /* Through the queue, since stderr may be as stalled as stdout. */
@@ -229,8 +277,7 @@ static void on_message(struct pump *p, const qt_msg *msg)
         on_output(p, &BODY(msg).output);
         break;
     case QT_CREDIT:
-        if (p->wants_input)
-            streams_allow_input(p->streams, BODY(msg).credit);
+        on_credit(p, BODY(msg).credit);
         break;
     case QT_EXITED:
         on_exited(p, &BODY(msg).exited);
@@ -297,7 +344,7 @@ static void take_stream_news(struct pump *p)
     if (news.input_errno && !p->over)
         fail_with_errno(p, news.input_errno, "read from stdin");
     else if (news.input.len || news.input_ended)
-        send_to_task(p, (qt_body){QT_INPUT, {.input = {(u_int)news.input.len, news.input.data}}});
+        on_input(p, &news.input);
     if (news.output_errno)
         on_output_failure(p, &news);
     else if (news.dropped[STDOUT_FILENO] || news.dropped[STDERR_FILENO])
@@ -312,9 +359,16 @@ static void take_signals(struct pump *p)
     while (read(p->signal_fd, &info, sizeof info) == sizeof info) {
         int signal = (int)info.ssi_signo;
 
+        if (signal == SIGWINCH) {
+            p->keyboard.sized = false;
+            if (p->started)
+                send_keys(p);
+            continue;
+        }
         if (p->manner == MANNER_SSH) {
-            p->status = EXIT_SHIM;
-            p->over = p->output_idle = true;
+            p->session->signalled = true;
+            p->session->seen_through = false;
+            hang_up(p);
             return;
         }
         if (signal != SIGUSR1 && signal != SIGUSR2) {
@@ -342,11 +396,13 @@ static bool notifies(const char *variable, int usual, int signal)
 }
 
 /* A signal that our caller ignores, as nohup does SIGHUP, stays ignored. */
-static int watch_signals(enum manner manner)
+int launch_watch_signals(enum manner manner, bool terminal)
 {
     sigset_t set;
 
     sigemptyset(&set);
+    if (terminal)
+        sigaddset(&set, SIGWINCH);
     for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++) {
         int number = forwarded_signals[i];
         struct sigaction now;
@@ -412,6 +468,8 @@ static int finish(struct pump *p)
 {
     sigset_t none;
 
+    terminal_restore();
+    buf_free(&p->keyboard.parcels);
     client_close(p->client);
     io_close(&p->signal_fd);
     sigemptyset(&none);
@@ -428,7 +486,9 @@ static int finish(struct pump *p)
 
 int launch_run(struct client *c, unsigned node, const struct launch *l)
 {
+    struct launch_session plain = {0};
     struct pump p = {
+        .session = l->session ? l->session : &plain,
         .client = c,
         .manner = l->manner,
         .node = node,
@@ -437,7 +497,8 @@ int launch_run(struct client *c, unsigned node, const struct launch *l)
     };
 
     sigemptyset(&p.held);
-    p.signal_fd = watch_signals(l->manner);
+    p.keyboard.escape = p.session->escape;
+    p.signal_fd = launch_watch_signals(l->manner, p.session->terminal);
     p.streams = p.signal_fd < 0 ? NULL : streams_create();
     if (p.streams) {
         send_launch(&p, l);

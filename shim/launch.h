@@ -10,6 +10,18 @@ enum manner {
     MANNER_SSH   /* a signal ends only the caller's side; a command that one killed gives 255 */
 };
 
+/* What ssh adds to a launch. */
+struct launch_session {
+    bool terminal;         /* the task takes its input as in keyboard.h */
+    char escape;           /* likewise */
+    bool hushes;           /* let go of stderr at the task's first word on stdout */
+    void (*started)(void); /* optional */
+
+    /* Set by the launch. */
+    bool signalled;    /* a signal ended our side */
+    bool seen_through; /* the task's own end did */
+};
+
 struct launch {
     enum manner manner;
     char *const *words;
@@ -18,6 +30,7 @@ struct launch {
     struct buf variables;              /* as in qt_task */
     const char *cwd;                   /* NULL: the home directory */
     bool no_input;                     /* leave our stdin alone; the task reads end of file */
+    struct launch_session *session;    /* or NULL */
 };
 
 struct launch_place {
@@ -30,6 +43,9 @@ struct launch_place {
 /* Asks the leader which host NAME means. Returns -1 with R. */
 int launch_resolve(struct client *c, const char *name, struct launch_place *place,
                    struct report *r);
+
+/* Blocks the signals that a launch acts on, and returns a signalfd for them or -1. */
+int launch_watch_signals(enum manner manner, bool terminal);
 
 /* Runs L on NODE, closes C and returns the status to exit with, having printed any failure. The
  * status is 0 only if all of the task's output was written, or its reader had left. It may instead

@@ -1,4 +1,4 @@
-/* qrsh, ssh, rsh, pbs_tmrsh and qtether-rsh: one program, which goes by the name it is given. */
+/* qrsh, ssh, scp, sftp, rsh, pbs_tmrsh and qtether-rsh: one program, which goes by its name. */
 #include "config.h"
 
 #include <errno.h>
@@ -10,8 +10,10 @@
 
 #include "lib/base/io.h"
 #include "lib/sched/geoptions.h"
+#include "shim/fallback.h"
 #include "shim/real.h"
 #include "shim/request.h"
+#include "shim/session.h"
 #include "shim/ssh_config.h"
 #include "shim/standing.h"
 
@@ -22,17 +24,20 @@ enum {
 static const struct guise {
     const char *name;
     const char *real;
-    void (*parse)(char *const *args, struct call *call);
+    void (*parse)(char *const *args, struct call *call); /* NULL: it calls ssh */
     enum manner manner;
 } guises[] = {
     {"qrsh", "qrsh", call_parse_qrsh, MANNER_QRSH},
     {"ssh", "ssh", call_parse_ssh, MANNER_SSH},
+    {"scp", "scp", NULL, MANNER_SSH},
+    {"sftp", "sftp", NULL, MANNER_SSH},
     {"rsh", "rsh", call_parse_rsh, MANNER_SSH},
     {"pbs_tmrsh", "pbs_tmrsh", call_parse_tmrsh, MANNER_OWN},
     {"qtether-rsh", "ssh", call_parse_ssh, MANNER_OWN},
 };
 
 static const struct guise *const as_qrsh = &guises[0];
+static const struct guise *const as_ssh = &guises[1];
 static const struct guise *const by_our_name = &guises[COUNT_OF(guises) - 1];
 
 static const char usage[] = "usage: qtether-rsh [-n] [ssh options] HOST COMMAND...\n"
@@ -55,10 +60,29 @@ static bool is_caller(const char *user)
     return entry && entry->pw_uid == getuid();
 }
 
-static bool can_launch(const struct call *call)
+/* Whether CALL is one that we can serve for a host of the job. An obstacle is given in WHY. */
+static bool can_launch(const struct guise *g, struct call *call, struct error *why)
 {
-    return call->is_launch && (!call->user || is_caller(call->user)) &&
-           !(call->wants_terminal && !call->no_input && isatty(STDIN_FILENO));
+    const char *value = call->obstacle_value;
+
+    if (call->obstacle)
+        error_set(why, "qtether does not serve %s%s%s", call->obstacle, value ? " " : "",
+                  value ? value : "");
+    if (!call->is_launch)
+        return false;
+
+    char *key = g->manner == MANNER_SSH && !call->no_config ? ssh_config_apply(call) : NULL;
+    const char *reason = ssh_wishes_conclude(&call->ssh, call->words);
+
+    call->no_input |= call->ssh.detaches;
+    if (key)
+        error_set(why, "qtether does not serve the %s in ~/.ssh/config", key);
+    else if (reason)
+        error_set(why, "%s", reason);
+    else if (call->user && !is_caller(call->user))
+        error_set(why, "%s is not the job's owner", call->user);
+    free(key);
+    return !*why->text;
 }
 
 static bool share_an_address(const struct addrinfo *left, const struct addrinfo *right)
@@ -109,15 +133,23 @@ static int exec_as_task(const struct call *call)
 
 /* Where there can be no task, the launch of a qrsh says why. */
 static bool is_ours_to_run(const struct guise *g, const struct call *call,
-                           const struct launch_place *place)
+                           const struct launch_place *place, struct error *why)
 {
-    if (g->manner == MANNER_SSH && is_namesake(call->host, place->host))
+    if (g->manner == MANNER_SSH && is_namesake(call->host, place->host)) {
+        error_set(why, "%s is another machine than this job's %s", call->host, place->host);
         return false;
-    return place->service == QT_SERVED || (place->service == QT_NO_TASKS && g == as_qrsh);
+    }
+    if (place->service == QT_SERVED || (place->service == QT_NO_TASKS && g == as_qrsh))
+        return true;
+    error_set(why, "the PE has %s",
+              place->service == QT_NO_TASKS ? "control_slaves FALSE"
+                                            : "job_is_first_task TRUE and an rsh of the site's");
+    return false;
 }
 
-/* Returns an exit status, or FOR_THE_REAL_COMMAND with nothing changed. */
-static int try_launch(const struct guise *g, struct call *call)
+/* Returns an exit status, or FOR_THE_REAL_COMMAND with nothing changed. WHY then has a clause that
+ * gives the reason, unless we are outside a job or the real command will explain. */
+static int try_launch(const struct guise *g, struct call *call, struct error *why)
 {
     bool general = g->manner == MANNER_SSH; /* has uses beyond the job's hosts */
     struct launch_place place;
@@ -125,28 +157,31 @@ static int try_launch(const struct guise *g, struct call *call)
     struct error err;
     struct report r;
 
-    if (!call->is_launch || !job_from_environment(&job))
-        return FOR_THE_REAL_COMMAND;
-    if (general && !call->no_config)
-        ssh_config_apply(call);
-    if (!can_launch(call))
+    if (!call->host || !job_from_environment(&job) || !can_launch(g, call, why))
         return FOR_THE_REAL_COMMAND;
     io_reserve_stdio();
+    if (call->ssh.detaches) /* as ssh does, so that the background holds no lock or pipe */
+        io_close_from(STDERR_FILENO + 1);
 
     struct client *c = client_open(&job, CLIENT_START, &err);
 
     if (!c) {
-        if (err.errnum == ENOENT)
+        if (err.errnum == ENOENT) {
+            error_set(why, "the job has no links on this host");
             return FOR_THE_REAL_COMMAND;
+        }
         error_print(&err);
         return general ? FOR_THE_REAL_COMMAND : EXIT_SHIM;
     }
 
     bool found = launch_resolve(c, call->host, &place, &r) == 0;
 
-    if (found && is_ours_to_run(g, call, &place))
-        return request_run(g->manner, call, c, &place);
+    if (found && is_ours_to_run(g, call, &place, why))
+        return general ? session_run(call, c, &place, why)
+                       : request_run(g->manner, call, c, &place, NULL);
     client_close(c);
+    if (!found)
+        error_set(why, "%s is not a host of this job", call->host);
     if (found && place.service == QT_NO_SPARE_TASK && g == by_our_name)
         return exec_as_task(call);
     if (found || (general && r.cause == CAUSE_HOST_NOT_GRANTED))
@@ -176,7 +211,7 @@ static int answer_for_ourselves(const struct call *call)
         return fputs(usage, stdout) < 0;
     if (call->obstacle && !strcmp(call->obstacle, "--version"))
         return puts(PACKAGE_STRING) < 0;
-    if (call->is_launch || call->obstacle)
+    if (call->obstacle || (call->is_launch && *call->words && (**call->words || call->words[1])))
         return FOR_THE_REAL_COMMAND;
     fputs(usage, stderr);
     return EXIT_USAGE;
@@ -189,17 +224,29 @@ int main(int argc, char **argv)
 
     const struct guise *g = guise_of(argv);
     struct strv words = {0};
+    struct error why = {0};
     struct call call;
+    struct job job;
+    bool is_free = standing_of_caller() == STANDING_FREE;
 
-    if (standing_of_caller() != STANDING_FREE)
+    if (!g->parse)
+        return fallback_exec_copier(g->real, argv, is_free && job_from_environment(&job));
+    if (!is_free)
         return real_exec(g->real, argv);
     parse_call(g, argv + 1, &words, &call);
+    if (g == by_our_name && call.is_launch && session_is_more_than_a_command(&call))
+        g = as_ssh;
 
     int status = g == by_our_name ? answer_for_ourselves(&call) : FOR_THE_REAL_COMMAND;
 
     if (status == FOR_THE_REAL_COMMAND)
-        status = try_launch(g, &call);
+        status = try_launch(g, &call, &why);
+
+    bool explains = *why.text && !call.ssh.silent;
     call_free(&call);
     strv_free(&words);
-    return status == FOR_THE_REAL_COMMAND ? real_exec(g->real, argv) : status;
+    if (status != FOR_THE_REAL_COMMAND)
+        return status;
+    return g == as_ssh || g == by_our_name ? fallback_run_ssh(argv, explains ? why.text : NULL)
+                                           : real_exec(g->real, argv);
 }

@@ -57,6 +57,11 @@ static char *candidate(const char *directory, size_t len, const char *name)
     return NULL;
 }
 
+char *real_find_in(const char *directory, const char *name)
+{
+    return candidate(directory, strlen(directory), name);
+}
+
 static char *among_binaries(const char *name)
 {
     const char *gridengine = getenv("SGE_BINARY_PATH");
@@ -102,10 +107,19 @@ int real_exec(const char *name, char **argv)
         return EXIT_NOT_FOUND;
     }
     argv[0] = path;
+
+    int status = real_exec_path(path, argv);
+    argv[0] = ours;
+    return status;
+}
+
+int real_exec_path(char *path, char *const *argv)
+{
+    struct error err;
+
     execvp(path, argv);
     error_sys(&err, errno, "run %s", path);
     error_print(&err);
-    argv[0] = ours;
     free(path);
     return EXIT_CANNOT_RUN;
 }

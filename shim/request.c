@@ -124,7 +124,7 @@ static void describe_setting(const struct call *call, struct client *c,
 }
 
 int request_run(enum manner manner, const struct call *call, struct client *c,
-                const struct launch_place *place)
+                const struct launch_place *place, struct launch_session *session)
 {
     char *directory = call->directory ? absolute_directory(call->directory) : NULL;
     struct launch l = {
@@ -133,6 +133,7 @@ int request_run(enum manner manner, const struct call *call, struct client *c,
         .flags = (call->no_shell ? 0 : QT_LAUNCH_SHELL) | (directory ? 0 : QT_LAUNCH_CWD_MAYBE),
         .cwd = directory,
         .no_input = call->no_input,
+        .session = session,
     };
     struct error err;
 
@@ -143,8 +144,6 @@ int request_run(enum manner manner, const struct call *call, struct client *c,
         return EXIT_SHIM;
     }
     describe_setting(call, c, place, &l);
-    if (manner == MANNER_SSH && call->wants_terminal && !call->quiet)
-        fputs("Pseudo-terminal will not be allocated because stdin is not a terminal.\r\n", stderr);
 
     int status = launch_run(c, place->node, &l);
     buf_free(&l.environment);

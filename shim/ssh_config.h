@@ -4,7 +4,7 @@
 
 #include "shim/call.h"
 
-/* Reads the user's file and then the system's, and amends CALL, which is a launch. It ceases to be
- * one if the user's file has a wish that only ssh can meet. The system's ways of reaching a host
- * are taken to lead to that host. */
-void ssh_config_apply(struct call *call);
+/* Reads the user's file and then the system's, and amends CALL, which is a launch. Returns the key
+ * of a wish in the user's file that only ssh can meet, for the caller to free, or NULL. The
+ * system's ways of reaching a host are taken to lead to that host. */
+char *ssh_config_apply(struct call *call);

@@ -2,12 +2,11 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
 #include "lib/base/reader.h"
+#include "lib/base/terminal.h"
 #include "lib/link/wire.h"
 
 struct taker {
@@ -30,8 +29,7 @@ struct input {
     bool at_end;
     int errnum;
 
-    bool terminal, raw;
-    struct termios saved;
+    bool terminal;
 };
 
 static void read_more(struct input *in)
@@ -94,34 +92,15 @@ static void on_read(void *arg, const char *data, size_t len, int errnum)
 static void send_window(void *arg, int sig)
 {
     struct input *in = arg;
-    struct winsize size = {0};
+    struct winsize size = terminal_size();
     qt_parcel window = {.content.type = QT_WINDOW};
 
     (void)sig;
     if (in->pending.len > 2 * (size_t)QT_DATA_MAX)
         return;
-    if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) < 0)
-        ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     CONTENT(&window).window = (qt_window){size.ws_row, size.ws_col};
     wire_put_parcel(&in->pending, &window);
     feed_all(in);
-}
-
-static void make_raw(struct input *in)
-{
-    if (tcgetattr(STDIN_FILENO, &in->saved) < 0)
-        return;
-
-    struct termios raw = in->saved;
-    cfmakeraw(&raw);
-    in->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
-}
-
-static void restore_terminal(struct input *in)
-{
-    if (in->raw)
-        tcsetattr(STDIN_FILENO, TCSANOW, &in->saved);
-    in->raw = false;
 }
 
 struct input *input_create(struct loop *loop, const struct run_options *o,
@@ -144,7 +123,7 @@ struct input *input_create(struct loop *loop, const struct run_options *o,
 
 void input_destroy(struct input *in)
 {
-    restore_terminal(in);
+    terminal_restore();
     reader_destroy(in->reader);
     buf_free(&in->pending);
     free(in->takers);
@@ -166,7 +145,7 @@ void input_credit(struct input *in, unsigned rank, unsigned bytes)
     r->started = true;
     r->credit += bytes;
     if (first_credit && in->terminal) {
-        make_raw(in);
+        terminal_pass_keys(true);
         loop_on_signal(in->loop, SIGWINCH, send_window, in);
         send_window(in, SIGWINCH);
     }
@@ -176,7 +155,7 @@ void input_credit(struct input *in, unsigned rank, unsigned bytes)
 
 void input_rank_ended(struct input *in, unsigned rank)
 {
-    restore_terminal(in);
+    terminal_restore();
     if (!input_goes_to(in, rank))
         return;
 

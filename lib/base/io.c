@@ -248,13 +248,19 @@ void io_close_from(int first)
         close(fd);
 }
 
-void io_let_go_of_output(void)
+void io_let_go_of(int fd)
 {
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
-    if (null < 0 || dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0)
+    if (null < 0 || dup2(null, fd) < 0)
         _exit(EXIT_QTETHER);
     close(null);
+}
+
+void io_let_go_of_output(void)
+{
+    io_let_go_of(STDOUT_FILENO);
+    io_let_go_of(STDERR_FILENO);
 }
 
 void io_reserve_stdio(void)

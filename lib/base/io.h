@@ -63,5 +63,6 @@ void io_close_from(int first);
 /* Opens /dev/null on any of 0, 1 and 2 that is closed, so that no socket lands there. */
 void io_reserve_stdio(void);
 
-/* Puts /dev/null in place of stdout and stderr. Another thread never finds them free. */
+/* Puts /dev/null in place of FD, or of stdout and stderr. Another thread never finds them free. */
+void io_let_go_of(int fd);
 void io_let_go_of_output(void);

@@ -40,6 +40,7 @@ static const struct key {
     {"launch.on_failure", CHOICE, "continue", FIELD(launch_on_failure),
      .choices = {"requeue", "error", "continue"}},
     {"launch.ahead", BOOLEAN, "true", FIELD(launch_ahead)},
+    {"launch.forwards", BOOLEAN, "true", FIELD(launch_forwards)},
     {"link.timeout", DURATION, "300s", FIELD(link_timeout), .min = 1000, .max = WEEK},
     {"link.heartbeat", DURATION, "2s", FIELD(link_heartbeat), .min = 50, .max = WEEK},
     {"link.silence", DURATION, "10s", FIELD(link_silence), .min = 500, .max = WEEK},

@@ -40,6 +40,7 @@ struct settings {
     unsigned launch_starter;    /* enum starter_choice */
     unsigned launch_on_failure; /* enum on_failure */
     bool launch_ahead;
+    bool launch_forwards;
 
     uint64_t link_timeout;
     uint64_t link_heartbeat;

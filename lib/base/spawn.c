@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -187,4 +188,19 @@ int spawn_detached(const struct spawn *s, struct error *err)
     bool failed = spawn_failed(outcome, &failure);
     close(outcome);
     return failed ? error_sys(err, failure.errnum, "run %s", s->argv[0]) : 0;
+}
+
+void spawn_exit_as(int status)
+{
+    sigset_t only;
+
+    if (!WIFSIGNALED(status))
+        _exit(WEXITSTATUS(status));
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* the child's core is the one to keep */
+    signal(WTERMSIG(status), SIG_DFL);
+    sigemptyset(&only);
+    sigaddset(&only, WTERMSIG(status));
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    raise(WTERMSIG(status));
+    _exit(EXIT_SIGNAL_BASE + WTERMSIG(status));
 }

@@ -67,5 +67,8 @@ bool spawn_failed(int outcome, struct spawn_failure *failure);
 /* A wait status as a shell gives it: the exit code, or 128 + the signal. */
 int spawn_shell_status(int status);
 
+/* Ends as a child with that wait status did, so that our parent sees no difference. */
+_Noreturn void spawn_exit_as(int status);
+
 /* Starts a program that is not our child, in its own session, and waits for its exec. */
 int spawn_detached(const struct spawn *s, struct error *err);

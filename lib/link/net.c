@@ -286,6 +286,14 @@ static int listen_at(struct endpoint *e, unsigned port)
     return -1;
 }
 
+int net_listen_on_loopback(int family, unsigned port)
+{
+    struct endpoint e;
+
+    parse_address(&e, family == AF_INET ? "127.0.0.1" : "::1");
+    return listen_at(&e, port);
+}
+
 int net_listen(const struct settings *s, bool loopback, unsigned *port, struct error *err)
 {
     struct port_range range = s->link_ports;

@@ -57,6 +57,9 @@ int net_resolve(struct endpoints *list, const char *host, unsigned port, struct 
  * address, or with link.confine on this host's first in link.subnets. */
 int net_listen(const struct settings *s, bool loopback, unsigned *port, struct error *err);
 
+/* Listens on one PORT of 127.0.0.1 or ::1, as FAMILY says. Returns the socket, or -1 with errno. */
+int net_listen_on_loopback(int family, unsigned port);
+
 /* Sets E, and returns true, if LISTENER is on one address only. */
 bool net_bound_address(int listener, struct endpoint *e);
 

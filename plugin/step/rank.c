@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -72,28 +71,15 @@ void child_take_signals(struct child *c)
     }
 }
 
-void rank_exit(int status)
-{
-    sigset_t only;
-
-    if (!WIFSIGNALED(status))
-        _exit(WEXITSTATUS(status));
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* the rank's core is the one to keep */
-    signal(WTERMSIG(status), SIG_DFL);
-    sigemptyset(&only);
-    sigaddset(&only, WTERMSIG(status));
-    sigprocmask(SIG_UNBLOCK, &only, NULL);
-    raise(WTERMSIG(status));
-    _exit(EXIT_SIGNAL_BASE + WTERMSIG(status));
-}
-
 int main(int argc, char **argv)
 {
     fdlimit_raise();
     if (argc > 2 && !strcmp(argv[1], "files"))
-        rank_exit(rank_with_files(argv + 2));
+        spawn_exit_as(rank_with_files(argv + 2));
     if (argc > 2 && !strcmp(argv[1], "terminal"))
-        rank_exit(rank_on_terminal(argv + 2));
-    fprintf(stderr, "%s: only qtether run starts this program\n", argv[0]);
+        spawn_exit_as(rank_on_terminal(argv + 2, NULL));
+    if (argc > 3 && !strcmp(argv[1], "session"))
+        spawn_exit_as(rank_on_terminal(argv + 3, argv[2]));
+    fprintf(stderr, "%s: only qtether run and the ssh shim start this program\n", argv[0]);
     return EXIT_USAGE;
 }

@@ -20,12 +20,10 @@ bool child_start(struct child *c, const struct spawn *s);
 /* When SIGNALS is readable. */
 void child_take_signals(struct child *c);
 
-/* Each runs ARGV to its end and returns a wait status. */
+/* Each runs ARGV to its end and returns a wait status. MODES is NULL but for a session of ssh's,
+ * whose terminal has those modes (terminal.h) and hangs up when the caller leaves. */
 int rank_with_files(char **argv);
-int rank_on_terminal(char **argv);
-
-/* Ends as a process with that wait status did, so that the agent sees no difference. */
-_Noreturn void rank_exit(int status);
+int rank_on_terminal(char **argv, const char *modes);
 
 /* Prints ERR under this host's name, and returns the wait status for qtether's own failure. */
 int rank_fail(const struct error *err);

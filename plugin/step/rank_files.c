@@ -236,7 +236,7 @@ int rank_with_files(char **argv)
         if (s.fds[i] != STDOUT_FILENO && s.fds[i] != STDERR_FILENO)
             close(s.fds[i]);
     if (started && !copy_until_end(&child, streams))
-        rank_exit(child.status);
+        spawn_exit_as(child.status);
     for (int i = 0; i < STREAMS; i++) {
         finish_stream(&streams[i]);
         if (streams[i].split && !streams[i].errnum) {

@@ -1,13 +1,15 @@
-/* --pty. Our stdin brings parcels of keys and window sizes, and our stdout is the screen. */
+/* --pty, ssh -t. Our stdin brings parcels of keys and window sizes, and our stdout is the screen.
+ */
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
+#include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
+#include "lib/base/terminal.h"
 #include "plugin/step/helper.h"
 #include "plugin/step/rank.h"
 
@@ -19,7 +21,8 @@ enum {
 struct terminal {
     int master;
     struct helper input;
-    bool sized, input_over;
+    bool sized, input_over, output_over;
+    bool hangs_up; /* when either is over */
     struct buf keys;
 };
 
@@ -30,12 +33,7 @@ static void take(void *arg, qt_parcel *parcel)
     if (parcel->content.type == QT_KEYS)
         buf_add(&t->keys, CONTENT(parcel).data.qt_data_val, CONTENT(parcel).data.qt_data_len);
     if (parcel->content.type == QT_WINDOW) {
-        struct winsize size = {
-            .ws_row = (unsigned short)CONTENT(parcel).window.rows,
-            .ws_col = (unsigned short)CONTENT(parcel).window.columns,
-        };
-
-        ioctl(t->master, TIOCSWINSZ, &size);
+        terminal_resize(t->master, CONTENT(parcel).window.rows, CONTENT(parcel).window.columns);
         t->sized = true;
     }
 }
@@ -56,12 +54,13 @@ static void type_keys(struct terminal *t)
         buf_drop(&t->keys, len < 0 ? t->keys.len : (size_t)len);
 }
 
-static bool show_some(const struct terminal *t)
+static bool show_some(struct terminal *t)
 {
     char piece[PIECE];
     ssize_t len = read(t->master, piece, sizeof piece);
 
-    return len > 0 && io_write_all(STDOUT_FILENO, piece, (size_t)len) == 0;
+    t->output_over |= len > 0 && io_write_all(STDOUT_FILENO, piece, (size_t)len) < 0;
+    return len > 0 && !t->output_over;
 }
 
 static void converse(struct terminal *t, struct child *child)
@@ -71,6 +70,7 @@ static void converse(struct terminal *t, struct child *child)
             {.fd = t->keys.len || t->input_over ? -1 : STDIN_FILENO, .events = POLLIN},
             {.fd = t->master, .events = t->keys.len ? POLLIN | POLLOUT : POLLIN},
             {.fd = child->signals, .events = POLLIN},
+            {.fd = t->hangs_up ? STDIN_FILENO : -1},
         };
 
         poll(fds, COUNT_OF(fds), -1);
@@ -82,45 +82,35 @@ static void converse(struct terminal *t, struct child *child)
             show_some(t);
         if (fds[2].revents)
             child_take_signals(child);
+        if (t->hangs_up && !child->ended && (fds[3].revents || t->input_over || t->output_over)) {
+            child->status = W_EXITCODE(0, SIGHUP);
+            return;
+        }
     }
     for (int i = 0; i < LAST_PIECES_MAX && show_some(t); i++)
         continue;
 }
 
-static int take_terminal(void *arg)
+int rank_on_terminal(char **argv, const char *modes)
 {
-    (void)arg;
-    return ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0 ? errno : 0;
-}
-
-/* Returns the terminal's other end. We keep it open too, so that the master never hangs up. */
-static int open_terminal(struct terminal *t, struct error *err)
-{
-    char name[64];
-    int slave = -1;
-
-    t->master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
-    if (t->master >= 0 && unlockpt(t->master) == 0 && ptsname_r(t->master, name, sizeof name) == 0)
-        slave = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
-    return slave < 0 ? error_sys(err, errno, "open a terminal") : slave;
-}
-
-int rank_on_terminal(char **argv)
-{
-    struct terminal t = {0};
+    struct terminal t = {.hangs_up = modes};
     struct child child = {.pass_signals_on = true};
     struct error err;
-    int slave = open_terminal(&t, &err);
+    int slave = terminal_open(&t.master, &err); /* kept open, so that the master never hangs up */
     struct spawn s = {
         .argv = argv,
         .fds = {slave, slave, slave},
         .fd_count = 3,
         .group = SPAWN_OWN_SESSION,
-        .prepare = take_terminal,
+        .prepare = terminal_take,
     };
 
     if (slave < 0)
         return rank_fail(&err);
+    if (modes) {
+        terminal_set_modes(slave, modes);
+        setenv("SSH_TTY", ptsname(t.master), 1);
+    }
     while (!t.sized && !t.input_over)
         read_input(&t);
     if (child_start(&child, &s))

@@ -88,14 +88,14 @@ in_job() {
 }
 
 @test "what is not a launch goes to the real command untouched" {
-    run -9 in_job 'ssh -R 1:localhost:1 local2 R; ssh nobody@local2 id; ssh local2
-        rsh -l nobody local2 id; qrsh -V -N "" julia; qtether-rsh -L1:a:1 local2 R'
-    assert_equal "$output" "real ssh [-R] [1:localhost:1] [local2] [R]
+    run -9 in_job 'ssh -D 1080 local2 R; ssh nobody@local2 id; ssh -A local2
+        rsh -l nobody local2 id; qrsh -V -N "" julia; qtether-rsh -gL1:a:1 local2 R'
+    assert_equal "$output" "real ssh [-D] [1080] [local2] [R]
 real ssh [nobody@local2] [id]
-real ssh [local2]
+real ssh [-A] [local2]
 real rsh [-l] [nobody] [local2] [id]
 real qrsh [-V] [-N] [] [julia]
-real ssh [-L1:a:1] [local2] [R]"
+real ssh [-gL1:a:1] [local2] [R]"
 }
 
 @test "ssh follows what ssh_config says about a host" {

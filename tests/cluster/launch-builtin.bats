@@ -95,7 +95,7 @@ end_shared_job() {
     assert_equal "$(grep -c "^qtether: head: host-not-granted: .*${job_out%%$'\n'*}$" <<<"$job_err")" 2
 }
 
-@test "git over ssh, ssh -R and ssh to another user reach the real ssh" {
+@test "git over ssh, ssh -R beyond loopback and ssh to another user reach the real ssh" {
     if [[ $transport == pair ]]; then # this cluster has none to reach
         in_shared_job 'ssh bob@n2 id -un || echo $?'
         assert_equal "$job_out" 127
@@ -107,7 +107,7 @@ end_shared_job() {
     in_shared_job '[[ $(command -v ssh) == "$QTETHER_SHIMS/ssh" ]]
         git init -q --bare origin.git
         git ls-remote head:origin.git && echo git
-        ssh -R 2222:localhost:22 n2 "echo \${QTETHER_HOST:-forwarded}"
+        ssh -R 0.0.0.0:2222:localhost:22 n2 "echo \${QTETHER_HOST:-forwarded}"
         ssh bob@n2 id -un'
     assert_equal "$job_out" $'git\nforwarded\nbob'
 }

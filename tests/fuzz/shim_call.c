@@ -11,7 +11,14 @@ static void check(const struct strv *args, void (*parse)(char *const *, struct c
     parse(args->v, &call);
     if (call.is_launch) {
         FUZZ_REQUIRE(call.host && *call.host && !call.obstacle);
-        FUZZ_REQUIRE(call.words > args->v && call.words < args->v + args->count);
+        FUZZ_REQUIRE(call.words > args->v && call.words <= args->v + args->count);
+    }
+    for (size_t i = 0; i < call.ssh.forwards.count; i++) {
+        struct strv words = {0};
+
+        strv_split(&words, call.ssh.forwards.v[i], " ");
+        FUZZ_REQUIRE(words.count == 5);
+        strv_free(&words);
     }
     for (size_t i = 0; i < call.variables.count; i++)
         FUZZ_REQUIRE(strcspn(call.variables.v[i], "=") > 0);

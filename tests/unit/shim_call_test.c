@@ -38,20 +38,45 @@ static const struct {
     {"ssh|-t|n2|date", "n2 -t: date"},
     {"ssh|-t|-T|n2|date", "n2: date"},
 
-    /* R parallelly, git, sftp, and others that need more than a command run. */
-    {"ssh|-R|11000:localhost:11000|-l|me|n2|Rscript", REAL},
+    {"ssh|-tt|n2|top", "n2 -tt: top"},
+    {"ssh|-oRequestTTY=force|-oRequestTTY=no|n2", "n2 -tt"},
+    {"ssh|-T|-oRequestTTY=force|n2", "n2"},
+    {"ssh|n2|-f|sleep|9", "n2 -f: sleep|9"},
+    {"ssh|n2", "n2"},
+
+    /* sftp, scp, R parallelly and other forwards. */
+    {"ssh|-oForwardX11 no|-oClearAllForwardings yes|-L1:a:2|-s|--|n2|sftp", "n2 -s: sftp"},
+    {"ssh|-x|-oPermitLocalCommand=no|-oRemoteCommand=none|-oRequestTTY=no|--|n2|scp -t .",
+     "n2: scp -t ."},
+    {"ssh|-R|11000:localhost:11000|-l|me|n2|Rscript",
+     "n2 as me (R localhost 11000 localhost 11000): Rscript"},
+    {"ssh|-fNL|[::1]:1:[::1]:2|-L[::1]:1:[::1]:2|n2", "n2 -f -N (L ::1 1 ::1 2)"},
+    {"ssh|-oRemoteForward 127.0.0.1:0 a:2|-oSessionType=none|n2", "n2 -N (R 127.0.0.1 0 a 2)"},
+    {"ssh|-L|0:a:2|n2", REAL},
+    {"ssh|-L|65536:a:2|n2", REAL},
+    {"ssh|-L|:1:a:2|n2", REAL},
+    {"ssh|-R|*:1:a:2|n2", REAL},
+    {"ssh|-R|0.0.0.0:1:a:2|n2", REAL},
+    {"ssh|-gL|1:a:2|n2", REAL},
+    {"ssh|-L|1:a:2|-oGatewayPorts=yes|n2", REAL},
+    {"ssh|-L|1:/run/socket|n2", REAL},
+    {"ssh|-L|1:[a:2|n2", REAL},
+    {"ssh|-R|1080|n2", REAL},
+    {"ssh|-D|1080|n2", REAL},
+    {"ssh|-W|a:2|n2", REAL},
+
+    /* git, and others that need ssh itself. */
     {"ssh|-o|SendEnv=GIT_PROTOCOL|git@n2|git-upload-pack x", REAL},
     {"ssh|-G|n2", REAL},
-    {"ssh|-s|n2|sftp", REAL},
-    {"ssh|-tt|n2|top", REAL},
-    {"ssh|n2|-f|sleep|9", REAL},
+    {"ssh|-s|n2|netconf", REAL},
+    {"ssh|-f|n2", REAL},
+    {"ssh|-fN|-oControlMaster=yes|n2", REAL},
     {"ssh|-p|2222|n2|date", REAL},
     {"ssh|-oPort=2222|n2|date", REAL},
     {"ssh|-oproxyjump=gate|n2|date", REAL},
     {"ssh|-F|other|n2|date", REAL},
     {"ssh|-l|me|you@n2|date", REAL},
     {"ssh|me@|date", REAL},
-    {"ssh|n2", REAL},
     {"ssh|n2|-l", REAL},
 
     {"rsh|n2|-n|-l|me|date", "n2 as me -n: date"},
@@ -62,11 +87,20 @@ static const struct {
 
 static void describe(const struct call *call, struct buf *out)
 {
+    const struct ssh_wishes *w = &call->ssh;
+
     buf_printf(out, "%s", call->host);
     if (call->user)
         buf_printf(out, " as %s", call->user);
     buf_printf(out, "%s%s%s%s", call->no_input ? " -n" : "", call->export_all ? " -V" : "",
-               call->wants_terminal ? " -t" : "", call->no_shell ? " noshell" : "");
+               w->terminal == TERMINAL_YES     ? " -t"
+               : w->terminal == TERMINAL_FORCE ? " -tt"
+                                               : "",
+               call->no_shell ? " noshell" : "");
+    buf_printf(out, "%s%s%s", w->detaches ? " -f" : "", w->no_session ? " -N" : "",
+               w->subsystem ? " -s" : "");
+    for (size_t i = 0; i < w->forwards.count; i++)
+        buf_printf(out, " (%s)", w->forwards.v[i]);
     if (call->directory)
         buf_printf(out, " in %s", call->directory);
     for (size_t i = 0; i < call->variables.count; i++)
@@ -88,6 +122,7 @@ START_TEST(a_call_is_a_launch_or_is_left_to_the_real_command)
         call_parse_ssh(words.v + 1, &call);
     else
         call_parse_rsh(words.v + 1, &call);
+    call.is_launch = call.is_launch && !ssh_wishes_conclude(&call.ssh, call.words);
     if (call.is_launch)
         describe(&call, &meaning);
     ck_assert_str_eq(call.is_launch ? buf_str(&meaning) : REAL, calls[_i].meaning);

@@ -8,9 +8,9 @@
 #include "lib/base/io.h"
 #include "lib/base/reader.h"
 #include "lib/base/sink.h"
+#include "lib/base/terminal.h"
 #include "lib/base/text.h"
 #include "plugin/gridengine/rsh/client.h"
-#include "plugin/gridengine/rsh/terminal.h"
 
 #define USAGE "usage: qtether-rsh-command [-n] -p PORT HOST exec STARTER SPOOLDIR [noshell]\n"
 
@@ -163,10 +163,17 @@ static void on_signal(void *arg, int sig)
         rsh_send_signal(c->client, sig);
 }
 
+static rsh_window our_window(void)
+{
+    struct winsize size = terminal_size();
+
+    return (rsh_window){size.ws_row, size.ws_col};
+}
+
 static void on_resize(void *arg, int sig)
 {
     (void)sig;
-    rsh_send_window(((struct command *)arg)->client, terminal_window());
+    rsh_send_window(((struct command *)arg)->client, our_window());
 }
 
 static void on_terminal(void *arg)
@@ -177,8 +184,11 @@ static void on_terminal(void *arg)
     loop_on_hangup(c->loop, on_signal, c);
     loop_on_signal(c->loop, SIGWINCH, on_resize, c);
     on_resize(c, SIGWINCH);
-    if (c->input)
-        terminal_pass_keys();
+
+    /* As with "builtin": the task's terminal leaves line ends alone and ours turns them, and a qrsh
+     * whose output is redirected, such as into a pager, changes nothing. */
+    if (c->input && isatty(STDOUT_FILENO))
+        terminal_pass_keys(false);
 }
 
 /* qrsh puts quotes around the paths, for the shell that sshd would run. */
@@ -230,7 +240,7 @@ int main(int argc, char **argv)
     }
     io_reserve_stdio();
     request.term = getenv("TERM");
-    request.window = terminal_window();
+    request.window = our_window();
     c.loop = loop_new();
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         c.sinks[fd] = sink_create(c.loop, fd, 1, advance, &c);

@@ -15,6 +15,7 @@
 
 #include "lib/base/io.h"
 #include "lib/base/spawn.h"
+#include "lib/base/terminal.h"
 #include "lib/base/text.h"
 #include "lib/sched/reach.h"
 #include "plugin/gridengine/rsh/message.h"
@@ -222,7 +223,8 @@ static bool take_message(struct session *s, const rsh_msg *msg)
             buf_add(&s->input, (char[]){CEOF, CEOF}, 2);
         return true;
     case RSH_WINDOW:
-        rsh_task_resize(s->pipes[1].fd, msg->body.rsh_body_u.window);
+        terminal_resize(s->pipes[1].fd, msg->body.rsh_body_u.window.rows,
+                        msg->body.rsh_body_u.window.columns);
         return s->terminal;
     case RSH_SIGNAL:
         return forward_signal(s, msg->body.rsh_body_u.signal);

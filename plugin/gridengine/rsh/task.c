@@ -6,13 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
 
 #include "lib/base/io.h"
 #include "lib/base/spawn.h"
+#include "lib/base/terminal.h"
 #include "lib/base/text.h"
 
 static int make_pipes(int theirs[3], int ours[3], bool wants_input, struct error *err)
@@ -29,43 +29,28 @@ static int make_pipes(int theirs[3], int ours[3], bool wants_input, struct error
     return 0;
 }
 
-void rsh_task_resize(int terminal, rsh_window window)
-{
-    ioctl(terminal, TIOCSWINSZ,
-          &(struct winsize){.ws_row = (unsigned short)window.rows,
-                            .ws_col = (unsigned short)window.columns});
-}
-
-static int take_terminal(void *arg)
-{
-    (void)arg;
-    return ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0 ? errno : 0;
-}
-
 /* As with "builtin", it leaves line ends alone, so that redirected output is the command's own. */
 static int make_terminal(struct spawn *s, int ours[3], const rsh_launch *launch, struct error *err)
 {
-    int master = ours[1] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
     struct termios modes;
-    char name[64];
 
-    if (master < 0 || unlockpt(master) < 0 || ptsname_r(master, name, sizeof name) != 0 ||
-        (launch->wants_input && (ours[0] = fcntl(master, F_DUPFD_CLOEXEC, 0)) < 0))
+    if ((s->fds[0] = terminal_open(&ours[1], err)) < 0)
+        return -1;
+    if ((s->fds[1] = fcntl(s->fds[0], F_DUPFD_CLOEXEC, 0)) < 0 ||
+        (s->fds[2] = fcntl(s->fds[0], F_DUPFD_CLOEXEC, 0)) < 0 ||
+        (launch->wants_input && (ours[0] = fcntl(ours[1], F_DUPFD_CLOEXEC, 0)) < 0))
         return error_sys(err, errno, "open a terminal");
-    for (int fd = 0; fd < 3; fd++)
-        if ((s->fds[fd] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
-            return error_sys(err, errno, "open %s", name);
     if (tcgetattr(s->fds[0], &modes) == 0) {
         modes.c_oflag &= ~(tcflag_t)ONLCR;
         tcsetattr(s->fds[0], TCSANOW, &modes);
     }
-    rsh_task_resize(master, launch->window);
+    terminal_resize(ours[1], launch->window.rows, launch->window.columns);
     if (*launch->term)
         setenv("TERM", launch->term, 1);
     s->env = environ;
     s->lean = false;
     s->group = SPAWN_OWN_SESSION;
-    s->prepare = take_terminal;
+    s->prepare = terminal_take;
     return 0;
 }
 

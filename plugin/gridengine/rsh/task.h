@@ -14,9 +14,6 @@
 pid_t rsh_task_start(const char *spool, const char *status_file, const rsh_launch *launch,
                      bool terminal, int fds[3], struct error *err);
 
-/* TERMINAL is our end. */
-void rsh_task_resize(int terminal, rsh_window window);
-
 /* qrsh_starter gives its terminal to the command only after starting it, and a command that was
  * quicker has been stopped. Continues that, or returns false if it is too early. */
 bool rsh_task_took_terminal(int terminal, pid_t starter);
