@@ -2,7 +2,7 @@
 # PowerTools or CRB repository enabled:  rpmbuild -ta qtether-VERSION.tar.gz
 
 Name:           qtether
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Launcher for parallel jobs on Grid Engine and PBS
 License:        Unspecified

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -304,7 +305,7 @@ static uint64_t tasks_waiting(void *arg)
     return ((struct farm *)arg)->source->waiting;
 }
 
-static void assemble(struct farm *f, const struct buf *environment)
+static void assemble(struct farm *f, struct loop *loop, const struct buf *environment)
 {
     static const struct dispatch_ops ops = {next_task, tasks_waiting, depot_send_task};
     static const struct ledger_ops ledger_ops = {wake, on_revoked};
@@ -312,7 +313,7 @@ static void assemble(struct farm *f, const struct buf *environment)
     const struct farm_options *o = spec->options;
     struct yard *y = &f->yard;
 
-    *y = (struct yard){.options = o, .settings = *spec->settings, .loop = loop_new()};
+    *y = (struct yard){.options = o, .settings = *spec->settings, .loop = loop};
     y->brief = (qt_brief){wire_words(environment),
                           spec->cwd,
                           io_umask(),
@@ -355,10 +356,20 @@ int farm_run(const struct farm_spec *spec)
 {
     struct farm f = {.spec = spec};
     struct buf environment = {0};
+    struct loop *loop = loop_new();
 
+    if (!loop_keep_thread(loop)) {
+        fprintf(stderr, "qtether: %s: no thread could be started to read and write for the farm\n",
+                cause_name(CAUSE_LIMIT_REACHED));
+        loop_free(loop);
+        source_free(spec->source);
+        if (spec->foreman >= 0)
+            close(spec->foreman);
+        return EXIT_QTETHER;
+    }
     strv_pack(environ, &environment);
     console_open();
-    assemble(&f, &environment);
+    assemble(&f, loop, &environment);
     find_work_force(&f);
     catch_signals(&f); /* only now, so that they end a wait on the home directory */
     loop_run(f.yard.loop);
