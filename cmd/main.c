@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cmd/verbs.h"
 #include "config.h"
@@ -40,7 +42,13 @@ static void usage(FILE *out)
 
 int main(int argc, char **argv)
 {
+    bool closed = fcntl(STDOUT_FILENO, F_GETFD) < 0;
+
     io_reserve_stdio();
+    if (closed) { /* what is written to it must go on failing */
+        close(STDOUT_FILENO);
+        open("/dev/null", O_RDONLY);
+    }
     if (argc < 2) {
         usage(stderr);
         return EXIT_USAGE;

@@ -89,13 +89,9 @@ static void pack_file(const struct batch *b, const char *name, const char *patte
     buf_add(out, "", 1);
 }
 
-/* Whether another rank, or the rank's other stream, writes to the same file. */
+/* Whether another rank writes to the same file. */
 static bool is_shared(const struct batch *b, const char *pattern)
 {
-    const struct run_options *o = b->spec->options;
-
-    if (o->output && o->error && !strcmp(o->output, o->error))
-        return true;
     return pattern && !filename_has(pattern, 'r') && b->host->rank_count > 1;
 }
 

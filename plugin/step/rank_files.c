@@ -27,7 +27,8 @@ enum {
 struct stream {
     char *path; /* NULL: it stays the agent's */
     int file, pipe;
-    bool shared; /* with another stream or rank, so no line may stay unfinished */
+    bool with_ranks; /* other ranks write the file too */
+    bool shared;     /* with another stream or rank, so no line may stay unfinished */
     struct merge lines;
     struct merge_writer writer;
     struct buf ready;
@@ -115,10 +116,18 @@ static void copy_some(struct stream *s)
         s->split = s->lines.forced_by;
 }
 
-static void finish_stream(struct stream *s)
+static bool has_unfinished_line(const struct stream *s)
 {
-    if (s->shared && (merge_holds(&s->writer) || s->lines.open))
+    return s->shared && (merge_holds(&s->writer) || s->lines.open);
+}
+
+/* A last line gets a newline only where another may be written after it. */
+static void finish_stream(struct stream *s, const struct stream *next)
+{
+    if (has_unfinished_line(s) && (s->with_ranks || (next && has_unfinished_line(next))))
         merge_add(&s->lines, &s->writer, "\n", 1);
+    s->shared = s->shared && s->with_ranks;
+    merge_flush(&s->lines, &s->writer);
     append(s, NULL, 0);
     s->split = s->split ? s->split : s->lines.split;
     merge_free(&s->lines, &s->writer, 1);
@@ -203,7 +212,7 @@ static void read_settings(struct stream *streams)
 
     for (int i = 0; i < STREAMS; i++) {
         streams[i] = (struct stream){.path = take_variable(names[i]), .file = -1, .pipe = -1};
-        streams[i].shared = shared && strchr(shared, '1' + i);
+        streams[i].shared = streams[i].with_ranks = shared && strchr(shared, '1' + i);
         snprintf(streams[i].writer.label, sizeof streams[i].writer.label, "%s", label ? label : "");
     }
     free(shared);
@@ -238,7 +247,7 @@ int rank_with_files(char **argv)
     if (started && !copy_until_end(&child, streams))
         spawn_exit_as(child.status);
     for (int i = 0; i < STREAMS; i++) {
-        finish_stream(&streams[i]);
+        finish_stream(&streams[i], i + 1 < STREAMS ? &streams[i + 1] : NULL);
         if (streams[i].split && !streams[i].errnum) {
             error_sys(&err, streams[i].split, "a long line of %s was split: hold it in %s",
                       streams[i].path, io_temp_directory());

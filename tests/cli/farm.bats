@@ -103,6 +103,11 @@ nohup prog "it's" '#' a#b $# ${x// #/} & # first|the line ends in &
 setsid daemon; prog &|the line ends in &
 wait|wait has nothing to wait for
   wait $first # for it|wait has nothing to wait for
+cd sub|the line does nothing for those after it
+export N=5 M="a b"|the line does nothing for those after it
+D="my out" # for all|the line does nothing for those after it
+set -e|the line does nothing for those after it
+module load gcc|the line does nothing for those after it
 prog --first \\|the line ends in \
 #DISBATCH REPEAT 5 echo x|the farm has no #DISBATCH directives
 #disbatch  prefix cd sub ;|the farm has no #DISBATCH directives
@@ -130,6 +135,10 @@ echo h # \
 waiting=1; echo i
 # disBatch ran this list before
 setsid true >/dev/null 2>&1 &
+X=1 nice setsid true >/dev/null 2>&1 &
+X="a b" printenv X
+X=$(true)
+cd . && echo cd
 END
     printf 'echo "j\rk" l\\\rm\n' >>tasks
     assert_equal "$(on 1 --quiet tasks)" "$(bash tasks)"
@@ -351,4 +360,10 @@ t -- -q short|'-q' would be for qsub
 --local-hosts 2y t|--local-hosts
 t --journal|--journal needs a value
 END
+}
+
+@test "output for a stdout that is closed is a failure" {
+    closed() { on 1 - <<<'echo a' >&-; }
+    run -125 closed
+    assert_contains "$output" 'Bad file descriptor'
 }

@@ -158,3 +158,13 @@ odd"
     run -0 timeout 120 python3 "$BATS_TEST_DIRNAME/terminal.py" \
         qtether run --local-hosts 2 -w local2 --pty 3>&-
 }
+
+@test "one rank's file gets no byte of ours, and a closed stdout is a failure" {
+    on 1 -o both -e both printf 'a\nb'
+    assert_equal "$(od -c both)" "$(printf 'a\nb' | od -c)"
+    on 1 -o both -e both sh -c 'printf a; printf b >&2'
+    assert_equal "$(od -c both)" "$(printf 'a\nb' | od -c)"
+    closed() { on 1 echo a >&-; }
+    run -125 closed
+    assert_contains "$output" 'Bad file descriptor'
+}
