@@ -30,13 +30,7 @@ setup() {
     libexec=$QTETHER_PREFIX/libexec/qtether
 }
 
-teardown() {
-    [[ -z ${LAB_OBSTACLE-} ]] || return 0
-    uncover
-    ge qdel -u '*' >/dev/null || true
-    await 60 no_jobs
-    site uninstall >/dev/null
-}
+teardown() { clear_site; }
 
 # copy_prefix: a copy in the prefix's place, for a test to spoil. Its path outside is $copy.
 copy_prefix() {

@@ -56,13 +56,7 @@ setup() {
     libexec=$QTETHER_PREFIX/libexec/qtether
 }
 
-teardown() {
-    [[ -z ${LAB_OBSTACLE-} ]] || return 0
-    uncover
-    ge qdel -u '*' >/dev/null || true
-    await 60 no_jobs
-    site uninstall >/dev/null
-}
+teardown() { clear_site; }
 
 # variables QSUB_ARGS...: the variables of a held job.
 variables() {

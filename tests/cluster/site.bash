@@ -54,3 +54,12 @@ give_the_sensor_a_log() {
     echo "sensor = { file = \"$LAB_DIR/syslog\"; };" >"$LAB_DIR/sensor.conf"
     cover "$LAB_DIR/sensor.conf" "$QTETHER_PREFIX/etc/qtether.conf"
 }
+
+# clear_site: after a test, take out its jobs, its covers and qtether.
+clear_site() {
+    [[ -z ${LAB_OBSTACLE-} ]] || return 0
+    uncover
+    ge qdel -u '*' >/dev/null || true
+    await 60 no_jobs
+    site uninstall >/dev/null
+}
