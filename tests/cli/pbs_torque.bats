@@ -7,7 +7,7 @@ load ../lab/common
 
 setup() {
     local name torque=$BATS_TEST_TMPDIR/torque
-    export HOME=$BATS_TEST_TMPDIR/home PBS_CONF_FILE=/nowhere PBS_EXEC= SGE_ROOT=/nowhere
+    export HOME=$BATS_TEST_TMPDIR/home PBS_CONF_FILE=/nowhere PBS_EXEC='' SGE_ROOT=/nowhere
     calls=$BATS_TEST_TMPDIR/calls
     mkdir "$HOME" "$torque" "$BATS_TEST_TMPDIR/links"
     cd "$HOME" || return

@@ -1,8 +1,8 @@
 /* usage: careful_procedure LOG PATH [WORD...]
  *
- * A site's procedure that no job can steer, if it is linked statically. It notes its user in LOG and
- * becomes "ssh -n n1 true", found in PATH, with the job's other variables. Grid Engine removes the
- * loader's variables for a procedure of root's, but not for one of another user's. */
+ * A site's procedure that no job can steer, if it is linked statically. It notes its user in LOG
+ * and becomes "ssh -n n1 true", found in PATH, with the job's other variables. Grid Engine removes
+ * the loader's variables for a procedure of root's, but not for one of another user's. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>

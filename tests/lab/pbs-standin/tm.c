@@ -2,7 +2,8 @@
  * OpenPBS 23.06 was seen to do: another host's error comes in tm_poll()'s last argument, a
  * subscription gives 15009 until the data is there, and nothing has a time limit.
  *
- * With -DTORQUE it is Torque 6.1's, where tm_publish() crashes the MoM. That leaves the file "crash". */
+ * With -DTORQUE it is Torque 6.1's, where tm_publish() crashes the MoM. That leaves the file
+ * "crash". */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
