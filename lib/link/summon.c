@@ -29,10 +29,11 @@ static int take_cores(void *cores)
     return 0;
 }
 
-/* What serves the whole job does not keep its first client's cores and soft limits. */
+/* What serves the whole job does not keep its first client's cores, soft limits and job number. */
 static int spawn_for_job(const struct job *job, struct spawn s, struct error *err)
 {
     struct softlimits own;
+    struct strv env = {0};
     cpu_set_t cores; /* of the job script, which leads our session */
 
     softlimits_read(&own);
@@ -43,7 +44,13 @@ static int spawn_for_job(const struct job *job, struct spawn s, struct error *er
         s.prepare = take_cores;
         s.arg = &cores;
     }
-    return spawn_detached(&s, err);
+    strv_add_all(&env, environ);
+    job_restore_variables(job, &env);
+    s.env = env.v;
+
+    int rc = spawn_detached(&s, err);
+    strv_free(&env);
+    return rc;
 }
 
 /* The leader writes one line: "ready", or why not. */

@@ -110,6 +110,24 @@ bool gespool_has_marked_us(void)
     return (group || gespool_has("addgrpid")) && (group == getegid() || group_member(group));
 }
 
+bool gespool_job(uint64_t *job, uint64_t *task)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+    const char *jobs = spool ? strstr(spool, JOBS) : NULL;
+
+    if (!jobs)
+        return false;
+    jobs += strlen(JOBS);
+
+    char *name = xstrndup(jobs, strcspn(jobs, "/"));
+    char *rest = name;
+    bool found =
+        text_uint(strsep(&rest, "."), UINT32_MAX, job) && rest && text_uint(rest, UINT32_MAX, task);
+
+    free(name);
+    return found;
+}
+
 /* A task's directory is inside the job's: active_jobs/42.1/1.n2 */
 bool gespool_is_of_task(void)
 {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "lib/base/strv.h"
@@ -25,6 +26,9 @@ char *gespool_neutral_wrapper(void);
 
 /* Whether we carry the group by which the shepherd marks all that the script or task starts. */
 bool gespool_has_marked_us(void);
+
+/* The numbers in the directory's name. TASK is 1 in a job that is no array. Reads no file. */
+bool gespool_job(uint64_t *job, uint64_t *task);
 
 /* Whether the directory is that of a task of qrsh -inherit. */
 bool gespool_is_of_task(void);

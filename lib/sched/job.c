@@ -24,21 +24,65 @@ static bool number_from(const char *variable, uint64_t *value)
     return text && text_uint(text, UINT32_MAX, value);
 }
 
+/* An array's first task and a plain job have the same name in the spool. */
+static bool is_first_of_array(void)
+{
+    struct strv config = {0};
+    uint64_t number;
+    bool has_range = number_from("SGE_TASK_FIRST", &number);
+
+    if (has_range || number_from("SGE_TASK_ID", &number))
+        gespool_read("config", &config);
+
+    const char *task = strv_get(config.v, "ja_task_id");
+    bool is_array = task ? strcmp(task, "0") != 0 : has_range;
+
+    strv_free(&config);
+    return is_array;
+}
+
+/* Scripts use JOB_ID and SGE_TASK_ID for their own ends, so the spool's name comes first. TASK is 0
+ * in a job that is no array. */
+static bool gridengine_numbers(uint64_t *id, uint64_t *task)
+{
+    if (gespool_job(id, task)) {
+        if (*task == 1 && !is_first_of_array())
+            *task = 0;
+        return true;
+    }
+    if (!number_from("SGE_TASK_ID", task))
+        *task = 0;
+
+    /* JOB_ID alone is too common a name to go by. */
+    return number_from("JOB_ID", id) && (getenv("SGE_JOB_SPOOL_DIR") || getenv("PE_HOSTFILE"));
+}
+
 static bool gridengine_job(struct job *job)
 {
-    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
     uint64_t id;
     uint64_t task;
 
-    /* JOB_ID alone is too common a name to go by. */
-    if (!number_from("JOB_ID", &id) || (!spool && !getenv("PE_HOSTFILE")))
+    if (!gridengine_numbers(&id, &task))
         return false;
     *job = (struct job){.scheduler = SCHEDULER_GRIDENGINE, .may_lead = !gespool_is_of_task()};
-    if (number_from("SGE_TASK_ID", &task))
+    if (task)
         snprintf(job->id, sizeof job->id, "%u.%u", (unsigned)id, (unsigned)task);
     else
         snprintf(job->id, sizeof job->id, "%u", (unsigned)id);
     return true;
+}
+
+void job_restore_variables(const struct job *job, struct strv *env)
+{
+    if (job->scheduler != SCHEDULER_GRIDENGINE)
+        return;
+
+    char *id = xstrdup(job->id);
+    char *task = id;
+
+    strv_set(env, "JOB_ID", strsep(&task, "."));
+    strv_set(env, "SGE_TASK_ID", task ? task : "undefined");
+    free(id);
 }
 
 static bool pbs_job(struct job *job)

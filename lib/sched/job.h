@@ -1,5 +1,5 @@
 /* Which job this process is in, from its environment. Reads no file, unless two schedulers'
- * variables are both set. */
+ * variables are both set, or this may be the first task of a Grid Engine array. */
 #pragma once
 
 #include <stdbool.h>
@@ -36,6 +36,9 @@ struct job {
 /* Returns false outside a job. A local job counts only inside the scheduler's job that it was
  * made in, so that qsub -V cannot carry it into another. */
 bool job_from_environment(struct job *job);
+
+/* Sets in ENV the variables by which qrsh knows JOB, which a script may have changed. */
+void job_restore_variables(const struct job *job, struct strv *env);
 
 /* The variable, and its value, by which processes find the local JOB. The caller frees it. */
 #define JOB_LOCAL_VARIABLE "QTETHER_LOCAL_JOB"

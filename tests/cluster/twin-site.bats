@@ -148,6 +148,24 @@ inner '(ssh n1 hostname; ssh n2 hostname)' #=> ^n2$
 END
 }
 
+@test "a script may use JOB_ID and SGE_TASK_ID for its own ends" {
+    cases='SGE_TASK_ID=3 ssh n2 hostname #=> ^n2$
+SGE_TASK_ID=1 SGE_TASK_FIRST=1 ssh n2 hostname #=> ^n2$
+JOB_ID=1001; ssh n2 hostname; ssh n1 hostname #=> ^n2$'
+    twin -pe mpi 4 -q all.q <<<"$cases"
+
+    # Here the first call starts the leader.
+    for array in '' '-t 1' '-t 2'; do
+        # shellcheck disable=SC2086
+        ge_job -pe first-hooked 4 -q all.q -masterq all.q@n1 $array <<'END'
+PATH=$QTETHER_SHIMS:$PATH
+JOB_ID=run7 SGE_TASK_ID=3 ssh n2 'echo $JOB_ID $SGE_TASK_ID; ssh n1 printenv QTETHER_HOST JOB_ID'
+END
+        task=${array#-t }
+        assert_equal "$(xargs <<<"$job_out")" "${job_id%%.*} ${task:-undefined} n1 ${job_id%%.*}"
+    done
+}
+
 # This is the last test, since it takes the programs away.
 @test "mpirun runs where the programs are missing: in a container, or in a job that was queued before" {
     need_commands mpirun.openmpi mpiexec.mpich
