@@ -131,7 +131,27 @@ static int exec_as_task(const struct call *call)
     return status;
 }
 
-/* Where there can be no task, the launch of a qrsh says why. */
+static bool is_from_open_mpi(const struct guise *g, const struct call *call)
+{
+    return g == as_qrsh && call->no_input && call->export_all &&
+           !strcmp(program_invocation_short_name, by_our_name->name);
+}
+
+/* In place of the ssh that Open MPI would have run. Returns only on failure. */
+static int exec_as_login(const struct call *call)
+{
+    struct strv argv = {0};
+
+    strv_add_all(&argv, (char *[]){"ssh", "-x", (char *)call->host, NULL});
+    strv_add_all(&argv, call->words);
+
+    int status = real_exec("ssh", argv.v);
+    strv_free(&argv);
+    return status;
+}
+
+/* Where there can be no task, the launch of a qrsh says why. But Open MPI has qrsh's options from
+ * us, by way of qsub -V, and can work in such a PE only through ssh. */
 static bool is_ours_to_run(const struct guise *g, const struct call *call,
                            const struct launch_place *place, struct error *why)
 {
@@ -139,7 +159,8 @@ static bool is_ours_to_run(const struct guise *g, const struct call *call,
         error_set(why, "%s is another machine than this job's %s", call->host, place->host);
         return false;
     }
-    if (place->service == QT_SERVED || (place->service == QT_NO_TASKS && g == as_qrsh))
+    if (place->service == QT_SERVED ||
+        (place->service == QT_NO_TASKS && g == as_qrsh && !is_from_open_mpi(g, call)))
         return true;
     error_set(why, "the PE has %s",
               place->service == QT_NO_TASKS ? "control_slaves FALSE"
@@ -184,6 +205,8 @@ static int try_launch(const struct guise *g, struct call *call, struct error *wh
         error_set(why, "%s is not a host of this job", call->host);
     if (found && place.service == QT_NO_SPARE_TASK && g == by_our_name)
         return exec_as_task(call);
+    if (found && place.service == QT_NO_TASKS && is_from_open_mpi(g, call))
+        return exec_as_login(call);
     if (found || (general && r.cause == CAUSE_HOST_NOT_GRANTED))
         return FOR_THE_REAL_COMMAND;
     report_print(&r);

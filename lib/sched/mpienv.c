@@ -7,8 +7,9 @@
 #include "lib/base/paths.h"
 
 /* Open MPI takes the first of a list that it finds, and gives up even on one host if it finds none.
- */
-#define AGENTS PATH_RSH " : qrsh -inherit -nostdin -V : ssh : rsh : false"
+ * Ours gets the options that make it the qrsh which Open MPI would have run. */
+#define AS_QRSH " -inherit -nostdin -V"
+#define AGENTS PATH_RSH AS_QRSH " : qrsh" AS_QRSH " : ssh : rsh : false"
 
 /* Hydra keeps its own choice of launcher on Grid Engine, since that decides which variables it
  * leaves to each host. */

@@ -40,7 +40,7 @@ setup() {
 @test "the variables go after the options and before the script" {
     run -0 qtether qsub -pe mpi 2 -clear -pe mpi 2 -b y solver -v 1 </dev/null
     assert_matches "$output" '^\[-pe\]\[mpi\]\[2\]\[-clear\].*\[-b\]\[y\]\[-v\].*\]\[solver\]\[-v\]\[1\]$'
-    assert_contains "$output" "[OMPI_MCA_plm_rsh_agent=$rsh : qrsh "
+    assert_contains "$output" "[OMPI_MCA_plm_rsh_agent=$rsh -inherit -nostdin -V : qrsh "
 }
 
 @test "a launcher that the user has chosen is left alone, wherever it is chosen" {

@@ -115,7 +115,7 @@ submit_named() {
 @test "the JSV chains the site's, and adds only what the user has not chosen, only for hooked PEs" {
     site install --pe mpi --pe rr
     ours=OMPI_MCA_plm_rsh_agent=$QTETHER_PREFIX/bin/qtether-rsh
-    assert_matches "$(variables -N one -pe mpi 2 true)" "^SEEN_BY_SITE=one,$ours : .*HYDRA_LAUNCHER_EXEC="
+    assert_matches "$(variables -N one -pe mpi 2 true)" "^SEEN_BY_SITE=one,$ours -inherit -nostdin -V : .*HYDRA_LAUNCHER_EXEC="
     assert_equal "$(variables -N two true)" SEEN_BY_SITE=two
     assert_equal "$(variables -N three -pe fill 2 true)" SEEN_BY_SITE=three
     assert_contains "$(variables -pe '[mr]*' 2 true)" "$ours"

@@ -152,7 +152,7 @@ accepted() {
 
 @test "-sync gives the job's status, and with no hooks the job has the variables" {
     run -7 --separate-stderr lab_on head -u alice qtether qsub -sync y -terse -cwd -o sync.out -pe rr 2 \
-        <<<'echo "${OMPI_MCA_plm_rsh_agent%% : *}"; exit 7'
+        <<<'echo "${OMPI_MCA_plm_rsh_agent%% *}"; exit 7'
     assert_matches "$output" '^[0-9]+($|[[:space:]]Job)'
     assert_equal "$(<"$home/sync.out")" "$QTETHER_PREFIX/bin/qtether-rsh"
 }

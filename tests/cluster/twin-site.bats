@@ -20,7 +20,9 @@ setup_file() {
 
     printf '#!/bin/bash\nexport WHERE=$HOSTNAME MAYBE=${MAYBE:-site}\nexec "$@"\n' >"$LAB_DIR/exec-starter"
     printf '#!/bin/bash\nexport WHERE=$HOSTNAME MAYBE=${MAYBE:-site}\n"$@"\n' >"$LAB_DIR/wait-starter"
+    printf '#!/bin/bash\nexport WHERE=$HOSTNAME\neval exec "$@"\n' >"$LAB_DIR/eval-starter"
     chmod 755 "$LAB_DIR"/*-starter
+    gelab queue eval.q n1,n2 starter_method "$LAB_DIR/eval-starter" seq_no 1
     gelab queue exec.q n1,n2 starter_method "$LAB_DIR/exec-starter" seq_no 1
     gelab queue wait.q n1,n2 starter_method "$LAB_DIR/wait-starter" seq_no 1
     gelab queue other.q n2 seq_no 1
@@ -163,6 +165,22 @@ JOB_ID=run7 SGE_TASK_ID=3 ssh n2 'echo $JOB_ID $SGE_TASK_ID; ssh n1 printenv QTE
 END
         task=${array#-t }
         assert_equal "$(xargs <<<"$job_out")" "${job_id%%.*} ${task:-undefined} n1 ${job_id%%.*}"
+    done
+}
+
+@test "Open MPI's daemons start as under qrsh: in the job's directory, through the starter_method" {
+    need_commands mpirun.openmpi
+    install -d -m 1777 "$LAB_DIR/wd"
+    printf '#!/bin/sh\nexec orted "$@"\n' | install /dev/stdin "$LAB_DIR/wd/agent"
+    for pe in mpi mpi-hooked; do
+        ge_job -pe $pe 8 -q eval.q -masterq eval.q@n1 -wd "$LAB_DIR/wd" -o "$LAB_DIR/wd/$pe" <<'END'
+#!/bin/bash
+mpirun='mpirun.openmpi --map-by node --bind-to none -n 2'
+WHERE=mine $mpirun printenv WHERE
+$mpirun --launch-agent ./agent printenv HOSTNAME
+exec $mpirun printenv WHERE
+END
+        assert_equal "$pe $(sort "$LAB_DIR/wd/$pe" | xargs)" "$pe mine n1 n1 n2 n2 n2"
     done
 }
 
