@@ -40,7 +40,6 @@ static void add_shims(char *const *present, struct strv *added)
 {
     const char *path = strv_get(present, "PATH");
 
-    strv_add(added, "QTETHER_SHIMS=" PATH_LAUNCH_SHIMS);
     if (!path)
         strv_add(added, "PATH=" PATH_LAUNCH_SHIMS ":" DEFAULT_PATH);
     else if (*path && strlen(path) < PATH_LONGEST && !strchr(path, '\\') &&
@@ -48,7 +47,9 @@ static void add_shims(char *const *present, struct strv *added)
         strv_addf(added, "PATH=%s:%s", PATH_LAUNCH_SHIMS, path);
 }
 
-static void print_additions(void)
+/* A pattern such as mpi* may get a PE without the hooks. Unless the job is SURE of them, it only
+ * learns where the shims are. */
+static void print_additions(bool sure)
 {
     struct strv present = {0};
     struct strv added = {0};
@@ -57,8 +58,11 @@ static void print_additions(void)
 
     while (getline(&line, &size, stdin) > 0)
         strv_addf(&present, "%.*s%s", (int)strcspn(line, "\n"), line, strchr(line, '=') ? "" : "=");
-    mpienv_add_gridengine(present.v, &added);
-    add_shims(present.v, &added);
+    if (sure)
+        mpienv_add_gridengine(present.v, &added);
+    strv_add(&added, "QTETHER_SHIMS=" PATH_LAUNCH_SHIMS);
+    if (sure)
+        add_shims(present.v, &added);
     for (size_t i = 0; i < added.count; i++) {
         *strchrnul(added.v[i], '=') = ' ';
         printf("ENV ADD %s\n", added.v[i]);
@@ -97,10 +101,8 @@ int main(int argc, char **argv)
             error_set(&err, "%s: unknown version", argv[1]);
         error_print(&err);
         status = EXIT_QTETHER;
-    } else if (matches_any(argv[2], json_object_get(record, "hooked_pes")) &&
-               !matches_any(argv[2], json_object_get(record, "other_pes"))) {
-        /* A pattern such as mpi* counts only if every PE that it can get carries the hooks. */
-        print_additions();
+    } else if (matches_any(argv[2], json_object_get(record, "hooked_pes"))) {
+        print_additions(!matches_any(argv[2], json_object_get(record, "other_pes")));
     }
     json_decref(record);
     return status;

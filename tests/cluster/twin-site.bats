@@ -184,6 +184,15 @@ END
     done
 }
 
+@test "the manual's PATH line reaches the shims if only some PEs of a pattern have the hooks" {
+    ge_job -pe 'mpi*' 2 -q all.q -masterq all.q@n1 <<'END'
+echo "${OMPI_MCA_plm_rsh_agent-none} $(command -v ssh)"
+PATH=${QTETHER_SHIMS:-$TMPDIR}:$PATH
+ssh n2 printenv QTETHER_HOST
+END
+    assert_matches "$job_out" $'^none (/usr)?/bin/ssh\nn2$'
+}
+
 # This is the last test, since it takes the programs away.
 @test "mpirun runs where the programs are missing: in a container, or in a job that was queued before" {
     need_commands mpirun.openmpi mpiexec.mpich
