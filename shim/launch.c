@@ -11,6 +11,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/io.h"
 #include "lib/base/terminal.h"
+#include "lib/sched/gespool.h"
 #include "shim/keyboard.h"
 #include "shim/streams.h"
 
@@ -34,6 +35,7 @@ struct pump {
     struct streams *streams;
     enum manner manner;
     unsigned node;
+    pid_t caller;
     int signal_fd;
     bool wants_input;
     struct launch_session *session;
@@ -78,9 +80,16 @@ int launch_resolve(struct client *c, const char *name, struct launch_place *plac
     return 0;
 }
 
+/* mpirun does not wait for its launchers, so the job's end may overtake one. */
+static bool was_left_behind(const struct pump *p, const struct report *r)
+{
+    return r->cause == CAUSE_AGENT_DIED && getppid() != p->caller && gespool_script_has_ended();
+}
+
 static void fail_with_report(struct pump *p, const struct report *r)
 {
-    report_format(r, &p->last_words);
+    if (!was_left_behind(p, r))
+        report_format(r, &p->last_words);
     p->status = EXIT_SHIM;
     p->over = true;
 }
@@ -492,6 +501,7 @@ int launch_run(struct client *c, unsigned node, const struct launch *l)
         .client = c,
         .manner = l->manner,
         .node = node,
+        .caller = getppid(),
         .wants_input = !l->no_input && !io_stdin_is_null(),
         .output_idle = true,
     };

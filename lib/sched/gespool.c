@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/base/io.h"
+#include "lib/base/proc.h"
 #include "lib/base/text.h"
 
 #define JOBS "/active_jobs/"
@@ -136,6 +137,15 @@ bool gespool_is_of_task(void)
     const char *below = jobs ? strchr(jobs + strlen(JOBS), '/') : NULL;
 
     return below && below[1];
+}
+
+bool gespool_script_has_ended(void)
+{
+    pid_t script = (pid_t)gespool_number("job_pid");
+    struct proc_state state;
+
+    return gespool_has("usage") || gespool_is_gone() ||
+           (script && !(proc_state(script, &state) && proc_alive(&state)));
 }
 
 bool gespool_is_gone(void)

@@ -33,5 +33,8 @@ bool gespool_job(uint64_t *job, uint64_t *task);
 /* Whether the directory is that of a task of qrsh -inherit. */
 bool gespool_is_of_task(void);
 
+/* Whether the job's script, or the task's command, has run and is over. */
+bool gespool_script_has_ended(void);
+
 /* Whether execd has removed the directory. */
 bool gespool_is_gone(void);

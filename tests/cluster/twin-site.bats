@@ -193,6 +193,18 @@ END
     assert_matches "$job_out" $'^none (/usr)?/bin/ssh\nn2$'
 }
 
+@test "a launcher that its caller left behind is silent at the job's end" {
+    for pe in mpi mpi-hooked; do
+        ge_job -pe $pe 4 -q all.q -masterq all.q@n1 <<'END'
+#!/bin/bash
+[[ $PE == *hooked ]] && via=qtether-rsh || via='ssh -n'
+mkfifo $TMPDIR/up
+(setsid $via n2 'echo up; exec sleep 20' >$TMPDIR/up & head -n 1 $TMPDIR/up)
+END
+        assert_equal "$job_out/$job_err" up/
+    done
+}
+
 # This is the last test, since it takes the programs away.
 @test "mpirun runs where the programs are missing: in a container, or in a job that was queued before" {
     need_commands mpirun.openmpi mpiexec.mpich
