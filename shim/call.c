@@ -200,6 +200,9 @@ static void take_ssh_flag(struct call *call, char letter)
     case 'q':
         call_set_log_level(call, "quiet");
         break;
+    case 'x':
+        call->no_x11 = true;
+        break;
     case 't':
     case 'T':
         ssh_wishes_settle(w, "RequestTTY");

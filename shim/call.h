@@ -21,6 +21,7 @@ struct call {
     bool no_shell;
     bool no_config; /* ssh is to read no ssh_config */
     bool quiet;
+    bool no_x11; /* -x, which an MPI gives only to what it takes for ssh */
     bool export_all;
     struct strv variables; /* NAME=VALUE, or NAME for the caller's value */
     const char *directory; /* "." for the caller's; NULL if none was named */

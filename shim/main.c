@@ -207,7 +207,9 @@ static int try_launch(const struct guise *g, struct call *call, struct error *wh
         return exec_as_task(call);
     if (found && place.service == QT_NO_TASKS && is_from_open_mpi(g, call))
         return exec_as_login(call);
-    if (found || (general && r.cause == CAUSE_HOST_NOT_GRANTED))
+
+    bool may_leave_job = general || (g == by_our_name && call->no_x11);
+    if (found || (may_leave_job && r.cause == CAUSE_HOST_NOT_GRANTED))
         return FOR_THE_REAL_COMMAND;
     report_print(&r);
     return EXIT_SHIM;

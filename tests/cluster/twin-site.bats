@@ -205,6 +205,13 @@ END
     done
 }
 
+@test "an MPI that launches by ssh reaches a host outside the job" {
+    need_commands mpiexec.mpich
+    TWIN_SERVED='! qtether-rsh n2 true 2>/dev/null' twin -pe mpi 2 -q all.q@n1 <<'END'
+mpich -launcher ssh -hosts n1,n2 hostname #=> ^n2$
+END
+}
+
 # This is the last test, since it takes the programs away.
 @test "mpirun runs where the programs are missing: in a container, or in a job that was queued before" {
     need_commands mpirun.openmpi mpiexec.mpich
