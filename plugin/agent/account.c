@@ -62,7 +62,7 @@ void account_load(struct account *a, bool master)
         set_if_missing(&a->env, "LOGNAME", user->pw_name);
         a->user = xstrdup(user->pw_name);
     }
-    task_env_of_login(a, &a->login_env);
+    task_env_of_login(a, &a->login_env, &a->system_env);
     load_recipe(a);
 }
 
@@ -97,6 +97,7 @@ void account_free(struct account *a)
     free(a->task.starter);
     strv_free(&a->env);
     strv_free(&a->login_env);
+    strv_free(&a->system_env);
     strv_free(&a->task.env);
     strv_free(&a->task.before_starter);
 }

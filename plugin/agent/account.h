@@ -13,6 +13,7 @@ struct account {
     char *address;   /* of this host */
     struct strv env; /* the host's own */
     struct strv login_env;
+    struct strv system_env; /* the part of it that no caller can change */
     struct task_recipe task;
 };
 

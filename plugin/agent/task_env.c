@@ -173,10 +173,28 @@ static void describe_connection(const struct account *a, struct strv *env)
         strv_addf(env, "SSH_CONNECTION=%.*s %s%s", (int)(port - client), client, a->address, port);
 }
 
+static void set_all(struct strv *env, const struct strv *more)
+{
+    for (size_t i = 0; i < more->count; i++) {
+        char *copy = xstrdup(more->v[i]);
+        char *value = copy;
+        const char *name = strsep(&value, "=");
+
+        strv_set(env, name, value);
+        free(copy);
+    }
+}
+
 static void make_for_login(const struct account *a, const qt_launch *launch, struct strv *env)
 {
     strv_unpack(env, launch->environment.qt_words_val, launch->environment.qt_words_len);
     describe_connection(a, env);
+    for (size_t i = 0; i < a->system_env.count; i++) {
+        char *name = xstrndup(a->system_env.v[i], strcspn(a->system_env.v[i], "="));
+
+        strv_unset(env, name);
+        free(name);
+    }
     fill_gaps(env, &a->login_env);
 }
 
@@ -241,7 +259,7 @@ static void add_system_file(const char *path, struct strv *env)
     buf_free(&text);
 }
 
-void task_env_of_login(const struct account *a, struct strv *env)
+void task_env_of_login(const struct account *a, struct strv *env, struct strv *system)
 {
     struct job job;
     bool local = job_from_environment(&job) && job.scheduler == SCHEDULER_LOCAL;
@@ -259,8 +277,9 @@ void task_env_of_login(const struct account *a, struct strv *env)
     strv_set(env, "PATH",
              debian ? "/usr/local/bin:/usr/bin:/bin:/usr/games"
                     : "/usr/local/bin:/usr/bin:/usr/local/sbin:/usr/sbin");
-    add_system_file("/etc/environment", env);
-    add_system_file("/etc/default/locale", env);
+    add_system_file("/etc/environment", system);
+    add_system_file("/etc/default/locale", system);
+    set_all(env, system);
     strv_set(env, "HOME", a->home);
     strv_set(env, "SHELL", a->shell);
     if (a->user) {

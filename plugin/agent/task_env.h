@@ -12,5 +12,5 @@ void task_env_make(const struct account *a, const struct node *n, unsigned origi
 bool task_env_is_device_list(const char *entry);
 
 /* What sshd would give the user, and from A's own as much as places a command in the job. It reads
- * files. */
-void task_env_of_login(const struct account *a, struct strv *env);
+ * files. SYSTEM gets what those say, which pam_env sets over the variables that ssh sent. */
+void task_env_of_login(const struct account *a, struct strv *env, struct strv *system);

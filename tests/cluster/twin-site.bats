@@ -8,6 +8,15 @@ load site
 
 setup_file() {
     LAB_SLOTS=64 ge_start 2 builtin || return 0
+    printf '%s\n' 'UsePAM yes' 'AcceptEnv LANG LC_* GIT_PROTOCOL' >>"$LAB_DIR/etc/ssh/sshd_config"
+    echo 'SendEnv LANG LC_TIME' >>"$LAB_DIR/etc/ssh/ssh_config"
+    echo LANG=C.UTF-8 >"$LAB_DIR/locale"
+    printf '%s\n' {auth,account}' required pam_permit.so' \
+        'session required pam_env.so envfile=/etc/default/locale' >"$LAB_DIR/pam_sshd"
+    for host in n1 n2; do
+        lab_on $host mount --bind "$LAB_DIR/locale" /etc/default/locale
+        lab_on $host mount --bind "$LAB_DIR/pam_sshd" /etc/pam.d/sshd
+    done
     twin_sshd n1 n2
     twin_pe mpi '$round_robin'
     twin_pe first '$round_robin' job_is_first_task TRUE
@@ -209,6 +218,12 @@ END
     need_commands mpiexec.mpich
     TWIN_SERVED='! qtether-rsh n2 true 2>/dev/null' twin -pe mpi 2 -q all.q@n1 <<'END'
 mpich -launcher ssh -hosts n1,n2 hostname #=> ^n2$
+END
+}
+
+@test "ssh sends variables, and the system's files win over them" {
+    twin -pe mpi 2 -q all.q <<'END'
+export LANG=C LC_TIME=POSIX; ssh n2 'echo $LANG $LC_TIME' #=> ^C.UTF-8 POSIX$
 END
 }
 
