@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/sshconf.h"
+
 struct parser {
     char *const *next;
     struct call *call;
@@ -126,13 +128,30 @@ void call_set_log_level(struct call *call, const char *level)
     call->quiet |= call->ssh.silent || !strcasecmp(level, "fatal") || !strcasecmp(level, "error");
 }
 
+/* Every SendEnv counts, and only the first SetEnv. */
+bool call_take_environment(struct call *call, char *const *words)
+{
+    bool sends = !strcasecmp(*words, "SendEnv");
+    bool sets = !strcasecmp(*words, "SetEnv") && ssh_wishes_settle(&call->ssh, *words);
+    bool plain = true;
+
+    for (char *const *word = words + 1; (sends || sets) && *word; word++) {
+        bool valid = **word != '-' && **word != '=' && sets == (strchr(*word, '=') != NULL);
+
+        if (valid)
+            strv_add(sends ? &call->patterns : &call->variables, *word);
+        plain = plain && valid && !strpbrk(*word, "'\\");
+    }
+    return plain;
+}
+
 /* Most keys tune how ssh connects and logs in, and mean nothing here. These change where the
  * command runs, or what comes with it. */
 static bool take_ssh_key(struct call *call, const char *key, const char *value)
 {
     static const char *const need_ssh[] = {
-        "ForwardAgent", "ForwardX11",    "Hostname", "LocalCommand", "ProxyCommand",
-        "ProxyJump",    "RemoteCommand", "SendEnv",  "SetEnv",       "Tunnel",
+        "ForwardAgent", "ForwardX11", "Hostname",      "LocalCommand",
+        "ProxyCommand", "ProxyJump",  "RemoteCommand", "Tunnel",
     };
 
     if (!strcasecmp(key, "User"))
@@ -157,8 +176,13 @@ static bool take_ssh_setting(struct call *call, const char *setting)
     size_t len = strcspn(setting, "= \t");
     char *key = xstrndup(setting, len);
     bool taken = take_ssh_key(call, key, setting + len + strspn(setting + len, "= \t"));
+    struct strv words = {0};
 
+    sshconf_split(setting, &words);
+    if (words.count && !call_take_environment(call, words.v))
+        taken = false;
     ssh_wishes_settle(&call->ssh, key);
+    strv_free(&words);
     free(key);
     return taken;
 }
@@ -314,6 +338,7 @@ void call_free(struct call *call)
     free(call->user);
     free(call->own_host);
     strv_free(&call->variables);
+    strv_free(&call->patterns);
     ssh_wishes_free(&call->ssh);
     *call = (struct call){0};
 }

@@ -24,6 +24,7 @@ struct call {
     bool no_x11; /* -x, which an MPI gives only to what it takes for ssh */
     bool export_all;
     struct strv variables; /* NAME=VALUE, or NAME for the caller's value */
+    struct strv patterns;  /* of SendEnv */
     const char *directory; /* "." for the caller's; NULL if none was named */
     struct ssh_wishes ssh;
 };
@@ -37,6 +38,10 @@ void call_parse_tmrsh(char *const *args, struct call *call);
 
 /* Whether ARGS are those of qrsh -inherit, whatever program they were given to. */
 bool call_is_for_qrsh(char *const *args);
+
+/* WORDS are a setting of ssh's, which counts if it is SendEnv or SetEnv. Returns false for a value
+ * that we cannot honour. */
+bool call_take_environment(struct call *call, char *const *words);
 
 /* From a value of ssh's LogLevel. */
 void call_set_log_level(struct call *call, const char *level);

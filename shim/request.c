@@ -1,6 +1,7 @@
 #include "shim/request.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -70,10 +71,24 @@ static void describe_submitter(const char *host, struct buf *out)
     free(here);
 }
 
+static void add_matching(const struct strv *patterns, struct strv *env)
+{
+    for (char **entry = environ; *entry; entry++) {
+        size_t len = strcspn(*entry, "=");
+        char *name = xstrndup(*entry, len);
+
+        for (size_t i = 0; (*entry)[len] && i < patterns->count; i++)
+            if (!fnmatch(patterns->v[i], name, 0))
+                strv_set(env, name, *entry + len + 1);
+        free(name);
+    }
+}
+
 static void pack_for_login(const struct call *call, const char *address, struct launch *l)
 {
     struct strv env = {0};
 
+    add_matching(&call->patterns, &env);
     add_named(&call->variables, &env);
     for (char **entry = environ; *entry; entry++)
         if (text_starts_with(*entry, "SGE_O_"))

@@ -1,9 +1,7 @@
 #include "shim/ssh_config.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/base/sshconf.h"
 
@@ -13,17 +11,6 @@ struct reader {
     char *hostname;
     char *obstacle;
 };
-
-static void send_variables(struct call *call, const char *pattern)
-{
-    for (char **entry = environ; *entry; entry++) {
-        char *name = xstrndup(*entry, strcspn(*entry, "="));
-
-        if (!fnmatch(pattern, name, 0))
-            strv_add(&call->variables, name);
-        free(name);
-    }
-}
 
 static bool needs_ssh(const char *key, const char *value)
 {
@@ -54,13 +41,9 @@ static void take_setting(struct reader *r, const char *key, const char *value)
 {
     struct call *call = r->call;
 
-    if (!strcasecmp(key, "SendEnv"))
-        send_variables(call, value);
-    else if (!strcasecmp(key, "SetEnv") && strchr(value, '='))
-        strv_add(&call->variables, value);
-    else if (!ssh_wishes_settle(&call->ssh, key))
+    if (!ssh_wishes_settle(&call->ssh, key))
         return;
-    else if (!strcasecmp(key, "Hostname"))
+    if (!strcasecmp(key, "Hostname"))
         r->hostname = expand_hostname(value, call->host);
     else if (!strcasecmp(key, "User") && !call->user)
         call->user = xstrdup(value);
@@ -81,6 +64,7 @@ static void take_line(void *arg, char *const *words)
         buf_printf(&value, "%s%s", word == words + 1 ? "" : " ", *word);
     if (!ssh_wishes_take(&r->call->ssh, *words, buf_str(&value)) && r->is_users)
         give_up(r, *words);
+    call_take_environment(r->call, words);
     for (char *const *word = words + 1; *word; word++)
         take_setting(r, *words, *word);
     buf_free(&value);

@@ -16,8 +16,7 @@ enum {
 
 static void read_file(struct sshconf *conf, const char *path);
 
-/* KEY VALUE... or KEY=VALUE..., where double quotes keep blanks in a word. */
-static void split_line(char *line, struct strv *words)
+void sshconf_split(const char *line, struct strv *words)
 {
     line += strspn(line, " \t");
     while (*line && *line != '#') {
@@ -79,7 +78,7 @@ static void read_file(struct sshconf *conf, const char *path)
     for (char *line; found && (line = text_take_line(&text));) {
         struct strv words = {0};
 
-        split_line(line, &words);
+        sshconf_split(line, &words);
 
         const char *key = words.count > 1 ? *words.v : NULL;
         if (key && !strcasecmp(key, "Host"))

@@ -2,6 +2,8 @@
  * Of the Match blocks, only those for all hosts apply. */
 #pragma once
 
+#include "lib/base/strv.h"
+
 struct sshconf {
     const char *directory; /* of the file, and of those that Include names */
     const char *home;      /* for "~/" */
@@ -13,6 +15,9 @@ struct sshconf {
 
     unsigned files; /* private */
 };
+
+/* KEY VALUE... or KEY=VALUE..., where double quotes keep blanks in a word. WORDS starts empty. */
+void sshconf_split(const char *line, struct strv *words);
 
 /* A file that cannot be read is an empty one. */
 void sshconf_read(struct sshconf *conf, const char *name);

@@ -222,8 +222,10 @@ END
 }
 
 @test "ssh sends variables, and the system's files win over them" {
-    twin -pe mpi 2 -q all.q <<'END'
+    TWIN_SERVED='ssh -o SendEnv=GIT_PROTOCOL -o SetEnv=LC_A=1 n2 printenv QTETHER_HOST' twin -pe mpi 2 -q all.q <<'END'
 export LANG=C LC_TIME=POSIX; ssh n2 'echo $LANG $LC_TIME' #=> ^C.UTF-8 POSIX$
+GIT_PROTOCOL=version=2 ssh -o SendEnv=GIT_PROTOCOL n2 printenv GIT_PROTOCOL #=> ^version=2$
+LC_A=0 LC_D=4 ssh -o 'SetEnv LC_A=1 LC_B="x y"' -oSetEnv=LC_C=3 -o 'SendEnv X LC_?' n2 'echo $LC_A,$LC_B,$LC_C,$LC_D' #=> ^1,x y,,4$
 END
 }
 

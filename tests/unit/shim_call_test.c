@@ -65,8 +65,14 @@ static const struct {
     {"ssh|-D|1080|n2", REAL},
     {"ssh|-W|a:2|n2", REAL},
 
-    /* git, and others that need ssh itself. */
-    {"ssh|-o|SendEnv=GIT_PROTOCOL|git@n2|git-upload-pack x", REAL},
+    /* git. */
+    {"ssh|-o|SendEnv=GIT_PROTOCOL|n2|git-upload-pack x", "n2: git-upload-pack x"},
+    {"ssh|-o|SetEnv A=1 B=\"x y\"|-oSetEnv=C=2|n2|env", "n2 A=1 B=x y: env"},
+
+    /* Calls that need ssh itself. */
+    {"ssh|-o|SendEnv=-LANG|n2|env", REAL},
+    {"ssh|-o|SetEnv=A|n2|env", REAL},
+    {"ssh|-o|SetEnv=A='x y'|n2|env", REAL},
     {"ssh|-G|n2", REAL},
     {"ssh|-s|n2|netconf", REAL},
     {"ssh|-f|n2", REAL},
