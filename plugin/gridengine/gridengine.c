@@ -162,6 +162,8 @@ static void make_like_a_task(struct strv *env)
 
 static void amend_recipe(struct task_recipe *recipe)
 {
+    /* The agent's own is not meant for commands. Their caller sends the one that is. */
+    strv_unset(&recipe->env, "QRSH_WRAPPER");
     recipe->starter = gespool_starter_method();
     if (recipe->starter && gespool_read("environment", &recipe->before_starter)) {
         strv_unset(&recipe->before_starter, "QRSH_COMMAND");
