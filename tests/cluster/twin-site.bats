@@ -42,7 +42,8 @@ teardown_file() { ge_stop; }
 setup() { need_lab; }
 teardown() { [[ -n ${LAB_OBSTACLE-} || -n ${BATS_TEST_COMPLETED-} ]] || ge qdel -u '*' || true; }
 
-TWIN_PRELUDE='ompi() { mpirun.openmpi --map-by node --bind-to none -n 2 "$@" | sort; }
+# Two of Open MPI's mpiruns in one job race to make and remove a directory in TMPDIR.
+TWIN_PRELUDE='ompi() { flock -o $TMPDIR mpirun.openmpi --map-by node --bind-to none -n 2 "$@" | sort; }
 mpich() { mpiexec.mpich -ppn 1 -n 2 "$@" | sort; }'
 
 @test "MPIs launch with any launcher, and ranks get their host's TMPDIR and the user's variables" {
