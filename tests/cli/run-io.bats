@@ -52,7 +52,7 @@ squeezed() {
     echo 'grep VmHWM "/proc/$(cat pid)/status" >peak' >>long
     mkfifo out
     tr -s 0-9 <out >short &
-    start 4 sh long 60 a
+    start 4 sh long "$([[ -n ${ASAN_OPTIONS-} ]] && echo 12 || echo 60)" a
     echo "$started" >pid
     finish
     wait

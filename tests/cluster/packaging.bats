@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Three ways to install qtether from this checkout's last commit, each of which runs the main job.
 # They are built by users of the lab, and installed only inside its hosts.
-# Starts first, since it builds three times.
+# Runs alone, since it builds three times and other labs would starve it.
 # shellcheck disable=SC2016,SC2154
 
 load ../lab/gridengine
