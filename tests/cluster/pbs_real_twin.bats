@@ -40,14 +40,14 @@ for host in n1 n2 n3; do #=> ^3 n2 3 3$
         echo "$? $(<told)"
     done
 for threads in 7 2; do #=> ^n3 2$
-        mpirun.openmpi -n 3 --map-by node --hostfile $PBS_NODEFILE -x OMP_NUM_THREADS=$threads \
+        flock -o .. mpirun.openmpi -n 3 --map-by node --hostfile $PBS_NODEFILE -x OMP_NUM_THREADS=$threads \
             sh -c 'echo $(hostname) $OMP_NUM_THREADS' </dev/null | sort
     done
 for threads in 7 2; do #=> ^n3 2$
         OMP_NUM_THREADS=$threads mpirun.mpich sh -c 'echo $(hostname) $OMP_NUM_THREADS' </dev/null | sort
     done
 cores=$(lscpu -p=core | grep -v '^#' | sort -u | wc -l) #=> ^n3 1$
-    mpirun.openmpi -n $((3 * cores)) --hostfile $PBS_NODEFILE hostname </dev/null |
+    flock -o .. mpirun.openmpi -n $((3 * cores)) --hostfile $PBS_NODEFILE hostname </dev/null |
         sort | uniq -c | awk -v cores=$cores '{ print $2, $1 / cores }'
 END
 }
