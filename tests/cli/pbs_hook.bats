@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The hook that qtether install pbs imports, under a stand-in for pbs_mom and pbs_python.
+# Needs no sanitizer: it tests Python.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load ../lab/pbs_server

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The test command itself, in a checkout whose configure only looks for one library.
+# Needs no sanitizer: it runs no program of ours.
 # shellcheck disable=SC2016
 
 load ../lab/common
