@@ -191,6 +191,12 @@ static struct softlimits limits_of(const qt_caller *caller)
     return limits;
 }
 
+/* The user's own commands do, and our helpers do not. */
+static bool takes_spawner(const qt_launch *launch)
+{
+    return launch->caller || launch->flags & (QT_LAUNCH_AS_TASK | QT_LAUNCH_AS_LOGIN);
+}
+
 static void start_next(struct tasks *all, struct batch *b)
 {
     const qt_task *wanted = &b->launch.tasks.tasks_val[b->next];
@@ -214,10 +220,10 @@ static void start_next(struct tasks *all, struct batch *b)
 
     if (!has_room(all, &spec.owner))
         return;
-    if (b->launch.caller) {
+    if (b->launch.caller)
         spec.limits = limits_of(b->launch.caller);
+    if (takes_spawner(&b->launch))
         spec.spawner = spawners_find(all->spawners, &b->owner);
-    }
     if (spec.flags & QT_LAUNCH_AS_LOGIN) /* sshd leaves no core files */
         softlimits_set(&spec.limits, RLIMIT_CORE, 0);
     strv_unpack(&own, wanted->variables.variables_val, wanted->variables.variables_len);
@@ -278,7 +284,7 @@ static void take_launch(struct tasks *all, qt_msg *msg)
     b->program = account_command(all->account, &b->launch, &b->env, &b->argv);
     if (!b->argv.count)
         strv_add(&b->argv, "");
-    if (b->launch.caller)
+    if (takes_spawner(&b->launch))
         spawners_ask(all->spawners, &b->owner);
     TAILQ_INSERT_TAIL(&all->batches, b, entry);
     timer_soon(all->more);

@@ -63,6 +63,23 @@ END
     assert_no_processes
 }
 
+@test "without hooks a shim's short commands on the master are accounted, and free of the first caller's limits" {
+    ge_job -pe fill 5 <<'END'
+(ulimit -v 400000; nice -n 19 qtether wrap ssh "$HOSTNAME" true)
+qtether wrap qrsh -inherit "$HOSTNAME" 'ulimit -Hv; nice'
+qtether wrap ssh "$HOSTNAME" 'sleep 600 >/dev/null 2>&1 & echo $!' >daemon
+for i in $(seq 10); do
+    for shim in ssh 'qrsh -inherit'; do
+        qtether wrap $shim "$HOSTNAME" "perl -e '1 until (times)[0] + (times)[1] >= 0.1'"
+    done
+done
+kill -0 "$(cat daemon)" && echo lives
+END
+    assert_equal "$(xargs <<<"$job_out")" "unlimited 0 lives"
+    ge_acct "$job_id" | awk '$2 == "script" { cpu = $5 } END { exit cpu < 2 }'
+    assert_no_processes
+}
+
 @test "at the process limit, --timeout is kept and input and output pass" {
     ge_job -pe fill 5 <<'END'
 qtether run true
