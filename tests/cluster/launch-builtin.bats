@@ -222,7 +222,9 @@ leave_processes='for host in ${hosts[@]}; do
         qtether wrap ssh $slave "hostname; setsid sleep 600" || sleep 600'))
     await 120 ge_printed "$job_id" '^n'
     slave=$(ge_output "$job_id")
-    lab_on "$slave" sh -c 'kill -TSTP $(ps -C sge_shepherd -o pid=)'
+    # A shepherd now and then misses the signal, so it is sent until the task has gone.
+    await 120 lab_on "$slave" sh -c 'ps -C qrsh_starter || exit 0
+        kill -TSTP $(ps -C sge_shepherd -o pid=); sleep 3; false'
     ge_wait "$job_id"
     assert_equal "$job_status" 137
     assert_contains "$(ge_acct "$job_id")" "$slave 1.$slave 100 137 "
