@@ -30,7 +30,7 @@ settings() {
 
 @test "a host whose hostname differs from its name in the host file has one agent" {
     for first in n1 node2-ib; do
-        run_script 'for name in node2-ib node2; do qrsh -inherit $name "echo \$(hostname) \$PPID"; done | uniq -c
+        run_script 'for name in node2-ib node2; do qrsh -inherit $name "echo \$(hostname) \$(pgrep -x qtether-agent)"; done | uniq -c
             ssh node2-ib ssh node2 ssh n1 hostname' -pe rr 2 -q all.q@n1,all.q@node2-ib -masterq "all.q@$first"
         assert_matches "$job_out" $'^ *2 node2 [0-9]+\nn1$'
     done
