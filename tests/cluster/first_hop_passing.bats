@@ -81,7 +81,8 @@ SCRIPT
     done
     await 60 eval "lab_on n8 tc -s qdisc show dev eth0 | grep -E 'backlog [0-9]{5}|backlog [0-9]+Kb'"
     storm
-    for i in 0 1 2 3; do signal_daemon "${STORM[i]}" python3 KILL; done
+    # A flood ends by itself when its sink has gone, perhaps just before its own turn.
+    for i in 0 1 2 3; do signal_daemon "${STORM[i]}" python3 KILL || true; done
 }
 
 # rode_out STARTER HOST CODE: the launch said CODE at once, and then ran its command once.
