@@ -1,42 +1,53 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) \
 	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	-DPKGDATADIR='"$(pkgdatadir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
-	$(TIRPC_CFLAGS) $(LIBCONFIG_CFLAGS) $(LIBEVENT_CFLAGS) $(OPENSSL_CFLAGS) $(JANSSON_CFLAGS)
+	$(TIRPC_CFLAGS) $(LIBCONFIG_CFLAGS) $(LIBEVENT_CFLAGS) $(OPENSSL_CFLAGS) $(JANSSON_CFLAGS) \
+	$(MUNGE_CFLAGS)
 ARFLAGS = cr
 BASE_CFLAGS = -std=gnu11 -pthread $(HARDEN_CFLAGS)
 AM_CFLAGS = $(BASE_CFLAGS) -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation $(WERROR)
-# "now" also keeps the dynamic linker out of a child that shares our memory (lib/base/lean.h).
+# "now" also keeps the dynamic linker out of a child that shares our memory (lib/util/lean.h).
 AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(HARDEN_LDFLAGS)
 
-# With --as-needed, a program loads only the libraries that it calls.
-LDADD = libpe.a libqtether.a libproto.a \
-	$(TIRPC_LIBS) $(LIBCONFIG_LIBS) $(LIBEVENT_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS)
+# All but the programs' main files is in one archive. A program takes from it the objects that it
+# calls, and with --as-needed loads only the libraries that those call.
+noinst_LIBRARIES = libqtether.a libproto.a
+LDADD = libqtether.a libproto.a \
+	$(TIRPC_LIBS) $(LIBCONFIG_LIBS) $(LIBEVENT_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS) $(MUNGE_LIBS)
 
 bin_PROGRAMS =
 pkglibexec_PROGRAMS =
-noinst_LIBRARIES =
+libqtether_a_SOURCES =
 check_PROGRAMS =
-dist_man_MANS =
-dist_doc_DATA = README NEWS
 dist_pkgdata_DATA =
-BUILT_SOURCES =
-CLEANFILES =
 EXTRA_DIST =
 TESTS =
 
 include lib/local.am
 include pe/local.am
 include plugin/local.am
-include plugin/gridengine/rsh/local.am
-include plugin/farm/local.am
-include plugin/pmi/local.am
-include plugin/ssh/local.am
-include plugin/step/local.am
+include plugin/gridengine/local.am
+include plugin/pbs/local.am
+include node/local.am
+include ssh/local.am
+include step/local.am
+include farm/local.am
+include diagnose/local.am
 include shim/local.am
-include shim/qsub/local.am
 include cmd/local.am
-include cmd/farm/local.am
-include cmd/run/local.am
+include docs/local.am
 include etc/local.am
 include tests/local.am
-include tests/sim/local.am
+
+# rpcgen's output warns, so it has a library and flags of its own. rpcgen will not overwrite.
+protocols = lib/wire/proto.x lib/wire/farm.x plugin/gridengine/rsh/rsh.x ssh/forward_msg.x
+BUILT_SOURCES = $(protocols:.x=.h)
+nodist_libproto_a_SOURCES = $(protocols:.x=_xdr.c) $(BUILT_SOURCES)
+libproto_a_CFLAGS = $(BASE_CFLAGS) -w
+CLEANFILES = $(nodist_libproto_a_SOURCES)
+EXTRA_DIST += $(protocols)
+
+%.h: %.x
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && (cd $(srcdir) && $(RPCGEN) -h $*.x) >$@.tmp && mv $@.tmp $@
+%_xdr.c: %.x
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && (cd $(srcdir) && $(RPCGEN) -i 0 -c $*.x) >$@.tmp && mv $@.tmp $@

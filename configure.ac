@@ -1,6 +1,6 @@
 AC_PREREQ([2.69])
 AC_INIT([qtether], [0.3.0])
-AC_CONFIG_SRCDIR([lib/link/proto.x])
+AC_CONFIG_SRCDIR([lib/wire/proto.x])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([1.15 foreign subdir-objects tar-ustar -Wall -Wno-portability])

@@ -5,8 +5,8 @@
 
 #include "cmd/verbs.h"
 #include "config.h"
-#include "lib/base/error.h"
-#include "lib/base/io.h"
+#include "lib/util/error.h"
+#include "lib/util/io.h"
 
 static const struct verb {
     const char *name;

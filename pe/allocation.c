@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/base/buf.h"
+#include "lib/util/buf.h"
 
 enum {
     LISTED_BYTES_MAX = 600 /* of host names in one message */

@@ -1,7 +1,7 @@
 /* The hosts that a job was granted, master first, each once. */
 #pragma once
 
-#include "lib/base/error.h"
+#include "lib/util/error.h"
 
 enum {
     ALLOCATION_HOSTS_MAX = 65535,

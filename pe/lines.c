@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "lib/base/text.h"
+#include "lib/util/text.h"
 
 /* The length of the line at TEXT. A lone CR ends a line too: to take it for a blank would drop
  * every host but the first. */

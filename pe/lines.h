@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "lib/base/error.h"
+#include "lib/util/error.h"
 
 #define LINE_BLANKS " \t\r"
 

@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "lib/base/mem.h"
+#include "lib/util/mem.h"
 
 static void fill_up(const unsigned *capacity, unsigned ranks, unsigned *host_of_rank)
 {

@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "lib/base/mem.h"
+#include "lib/util/mem.h"
 
 unsigned plan_slots_taken(const struct plan *plan, unsigned ranks, unsigned total)
 {

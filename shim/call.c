@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/base/sshconf.h"
+#include "lib/util/sshconf.h"
 
 struct parser {
     char *const *next;

@@ -1,7 +1,7 @@
 /* What a caller of qrsh, ssh or rsh asks for. Parsing looks at the arguments and nothing else. */
 #pragma once
 
-#include "lib/base/strv.h"
+#include "lib/util/strv.h"
 #include "shim/ssh_wishes.h"
 
 struct call {

@@ -7,10 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "lib/base/paths.h"
-#include "lib/base/spawn.h"
-#include "lib/base/strv.h"
+#include "lib/util/io.h"
+#include "lib/util/paths.h"
+#include "lib/util/spawn.h"
+#include "lib/util/strv.h"
 #include "shim/real.h"
 
 /* Tells the ssh shim where a copier's own ssh is, which need not be the first in PATH. */

@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "lib/base/paths.h"
-#include "lib/base/spawn.h"
+#include "lib/util/io.h"
+#include "lib/util/paths.h"
+#include "lib/util/spawn.h"
 #include "shim/request.h"
 
 static void make_command(const struct call *call, const char *end, struct strv *argv)

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "lib/base/terminal.h"
-#include "lib/link/wire.h"
+#include "lib/util/terminal.h"
+#include "lib/wire/wire.h"
 
 enum {
     KEYS_MAX = 16384

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "lib/base/buf.h"
+#include "lib/util/buf.h"
 
 /* Zeroed, but for ESCAPE. */
 struct keyboard {

@@ -8,10 +8,10 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "lib/base/clock.h"
-#include "lib/base/io.h"
-#include "lib/base/terminal.h"
-#include "lib/sched/gespool.h"
+#include "lib/util/clock.h"
+#include "lib/util/io.h"
+#include "lib/util/terminal.h"
+#include "plugin/gridengine/gespool.h"
 #include "shim/keyboard.h"
 #include "shim/streams.h"
 

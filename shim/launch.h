@@ -1,7 +1,7 @@
 /* One command on one host of the job, with our standard streams, signals and exit status. */
 #pragma once
 
-#include "lib/link/client.h"
+#include "lib/client/client.h"
 
 /* Whose ways a launch has when it is signalled, or when its reader leaves. */
 enum manner {

@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/base/error.h"
-#include "lib/sched/pbsconf.h"
-#include "shim/standing.h"
+#include "lib/util/error.h"
+#include "plugin/pbs/pbsconf.h"
+#include "shim/shim_guard.h"
 
 #define MARK "qtether-shim-mark"
 

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "lib/base/text.h"
-#include "lib/sched/given.h"
+#include "lib/util/io.h"
+#include "lib/util/text.h"
+#include "plugin/common/given.h"
 
 enum {
     DAEMON_UMASK = 022, /* of sshd and of Grid Engine's shepherd */

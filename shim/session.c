@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "lib/base/paths.h"
-#include "lib/base/spawn.h"
-#include "lib/base/terminal.h"
+#include "lib/util/io.h"
+#include "lib/util/paths.h"
+#include "lib/util/spawn.h"
+#include "lib/util/terminal.h"
 #include "shim/forwards.h"
 #include "shim/request.h"
 

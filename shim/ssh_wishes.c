@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "lib/base/text.h"
+#include "lib/util/text.h"
 
 enum {
     HOST_MAX = 255

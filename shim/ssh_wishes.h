@@ -1,7 +1,7 @@
 /* What a call of ssh asks for beyond a command, on its command line or in ssh_config(5). */
 #pragma once
 
-#include "lib/base/strv.h"
+#include "lib/util/strv.h"
 
 enum terminal_wish {
     TERMINAL_AUTO, /* for a login, if stdin is one */

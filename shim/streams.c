@@ -10,9 +10,9 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "lib/base/thread.h"
-#include "lib/link/proto.h"
+#include "lib/util/io.h"
+#include "lib/util/thread.h"
+#include "lib/wire/proto.h"
 
 enum {
     PIPE_BULK = 512 << 10, /* 128 slots, which hold about 2 MiB of a socket's large pages */

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "lib/base/buf.h"
+#include "lib/util/buf.h"
 
 struct streams;
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "lib/base/json.h"
+#include "lib/util/json.h"
 
 void html_text(struct buf *out, const char *text)
 {

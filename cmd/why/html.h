@@ -1,7 +1,7 @@
 /* Text from outside as HTML. All of it goes through here. */
 #pragma once
 
-#include "cmd/table.h"
+#include "lib/util/table.h"
 
 /* Safe in an element and in a quoted attribute. */
 void html_text(struct buf *out, const char *text);

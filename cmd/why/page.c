@@ -5,8 +5,8 @@
 
 #include "cmd/why/html.h"
 #include "cmd/why/plot.h"
-#include "cmd/why/story.h"
-#include "cmd/why/tally.h"
+#include "diagnose/job_report.h"
+#include "diagnose/tally.h"
 
 enum {
     AXIS_STEPS = 4

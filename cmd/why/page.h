@@ -1,6 +1,6 @@
 /* The page of `qtether why --html`. It has no script and loads nothing. */
 #pragma once
 
-#include "cmd/why/history.h"
+#include "lib/job/eventlog_history.h"
 
 void page_write(const struct history *h, const json_t *tally, const json_t *farms, struct buf *out);

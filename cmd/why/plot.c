@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "cmd/why/chronicle.h"
 #include "cmd/why/html.h"
+#include "diagnose/journal_report.h"
 
 enum {
     LEFT = 60,

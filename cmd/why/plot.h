@@ -1,7 +1,7 @@
 /* A farm's part of the page: for each run, its busy and available slots over time. */
 #pragma once
 
-#include "lib/base/json.h"
+#include "lib/util/json.h"
 
 /* FARM is from chronicle_read(). */
 void plot_farm(const json_t *farm, struct buf *out);

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/link/proto.h"
-#include "plugin/agent/held.h"
+#include "lib/wire/proto.h"
+#include "plugin/common/held_command.h"
 
 enum {
     LOCAL_HOSTS_MAX = 4096

@@ -1,7 +1,7 @@
 /* No scheduler: the hosts are real agents on this machine, linked over loopback. */
 #pragma once
 
-#include "plugin/agent/scheduler.h"
+#include "plugin/scheduler.h"
 
 extern const struct scheduler local_scheduler;
 

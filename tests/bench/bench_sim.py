@@ -18,7 +18,7 @@ def run(bench: Bench) -> None:
     if not (BUILD / "Makefile").exists():
         table.not_run("simulation", "no build/plain: run scripts/bench without QTETHER_PREFIX")
         return
-    capture(["make", "-C", str(BUILD), "lib/link/proto.h"])
+    capture(["make", "-C", str(BUILD), "lib/wire/proto.h"])
     capture(["make", "-C", str(BUILD), "tests/sim/sim"])
     before = cpu_seconds()
     output = capture(

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "plugin/gridengine/gridengine.h"
+#include "plugin/gridengine/start/ge_start.h"
 
 static struct loop *loop;
 static int running, failures;

@@ -15,7 +15,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PROTOCOL = (Path(__file__).parents[2] / "lib/link/proto.x").read_text()
+PROTOCOL = (Path(__file__).parents[2] / "lib/wire/proto.x").read_text()
 QT = {name: int(value) for name, value in re.findall(r"QT_(\w+) = (\d+)", PROTOCOL)}
 
 

@@ -1,8 +1,8 @@
 /* The text of the first hop: an agent's announcements, and lists of addresses. */
 #include <string.h>
 
-#include "lib/link/net.h"
-#include "plugin/agent/announce.h"
+#include "lib/net/net.h"
+#include "node/common/announce.h"
 #include "tests/fuzz/fuzz.h"
 
 static void try_announcement(const char *line)

@@ -1,7 +1,7 @@
 /* Whatever answers on execd's port, or connects to the call-back port. */
 #include <string.h>
 
-#include "lib/sched/commlib.h"
+#include "plugin/gridengine/start/commlib.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_printable(const char *text)

@@ -1,8 +1,8 @@
 #include <string.h>
 
 #include "cmd/why/page.h"
-#include "cmd/why/story.h"
-#include "cmd/why/tally.h"
+#include "diagnose/job_report.h"
+#include "diagnose/tally.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -5,8 +5,8 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "lib/link/mesh.h"
-#include "lib/link/wire.h"
+#include "lib/tree/mesh.h"
+#include "lib/wire/wire.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "pe/hostfile.h"
+#include "plugin/gridengine/hostfile.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "lib/base/hostrange.h"
+#include "lib/job/hostrange.h"
 #include "tests/fuzz/fuzz.h"
 
 static void compress(const struct strv *names, struct buf *out)

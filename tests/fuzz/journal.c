@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cmd/farm/past.h"
-#include "cmd/why/chronicle.h"
 #include "cmd/why/plot.h"
-#include "lib/base/io.h"
+#include "diagnose/journal_report.h"
+#include "farm/controller/resume.h"
+#include "lib/util/io.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,8 +1,8 @@
 /* The two files that PBS leaves on a host: a job's node file, and pbs.conf. */
 #include <string.h>
 
-#include "lib/base/text.h"
-#include "pe/nodefile.h"
+#include "lib/util/text.h"
+#include "plugin/pbs/nodefile.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_as_conf(const char *data, size_t size)

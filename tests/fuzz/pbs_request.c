@@ -1,5 +1,5 @@
 /* A PBS job script, from its directives to the verdict on its limits and chunks. */
-#include "shim/qsub/pbs_limits.h"
+#include "plugin/pbs/submit/pbs_limits.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char cluster[] =

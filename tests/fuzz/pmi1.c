@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "plugin/pmi/pmi1.h"
+#include "step/pmi/pmi1.h"
 #include "tests/fuzz/fuzz.h"
 
 struct seen {

@@ -1,8 +1,8 @@
 /* The input is a job script, a form feed, and qconf's output. */
 #include <string.h>
 
-#include "shim/qsub/ge_check.h"
-#include "shim/qsub/qsub.h"
+#include "plugin/common/qsub.h"
+#include "plugin/gridengine/submit/ge_check.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/base/io.h"
+#include "lib/util/io.h"
 #include "tests/fuzz/fuzz.h"
 
 static int replay(const char *path)

@@ -1,8 +1,8 @@
 /* Each line is one argument of qtether run, in a job of three uneven hosts. */
 #include <string.h>
 
-#include "cmd/filename.h"
-#include "cmd/run/layout.h"
+#include "lib/job/output_name.h"
+#include "step/controller/layout.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

@@ -2,12 +2,12 @@
  * syslog lines. */
 #include <string.h>
 
-#include "cmd/install/guard.h"
-#include "cmd/install/record.h"
-#include "lib/sched/geobject.h"
-#include "lib/sched/gesite.h"
-#include "lib/sched/gevalue.h"
-#include "plugin/gridengine/failures.h"
+#include "plugin/gridengine/admin/hook_line.h"
+#include "plugin/gridengine/admin/install_record.h"
+#include "plugin/gridengine/geobject.h"
+#include "plugin/gridengine/gesite.h"
+#include "plugin/gridengine/gevalue.h"
+#include "plugin/gridengine/hooks/failure_count.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Whatever procedure the installer accepts, an uninstall gives back. */

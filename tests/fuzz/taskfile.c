@@ -1,4 +1,4 @@
-#include "cmd/farm/taskfile.h"
+#include "farm/controller/taskfile.h"
 
 #include <string.h>
 

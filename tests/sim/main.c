@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "lib/base/text.h"
+#include "lib/util/text.h"
 #include "tests/sim/sim.h"
 
 enum {

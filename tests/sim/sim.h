@@ -5,10 +5,10 @@
 
 #include <sys/queue.h>
 
-#include "lib/base/clock.h"
-#include "lib/link/mesh.h"
-#include "lib/link/wire.h"
-#include "plugin/leader/roster.h"
+#include "lib/tree/mesh.h"
+#include "lib/util/clock.h"
+#include "lib/wire/wire.h"
+#include "node/leader/roster.h"
 
 enum {
     SMALL_JOB = 200 /* from here up, a job has the default fan-out, one storm and light traffic */

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/base/clock.h"
-#include "lib/link/channel.h"
+#include "lib/tree/channel.h"
+#include "lib/util/clock.h"
 #include "tests/unit/unit.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "lib/sched/commlib.h"
+#include "plugin/gridengine/start/commlib.h"
 #include "tests/unit/unit.h"
 
 /* As Son of Grid Engine 8.1.9 sent them. */

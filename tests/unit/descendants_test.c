@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/base/descendants.h"
-#include "lib/base/spawn.h"
+#include "lib/util/descendants.h"
+#include "lib/util/spawn.h"
 #include "tests/unit/unit.h"
 
 struct shell {

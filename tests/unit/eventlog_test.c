@@ -6,13 +6,13 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "lib/base/clock.h"
-#include "lib/base/courier.h"
-#include "lib/base/eventlog.h"
-#include "lib/base/io.h"
-#include "lib/base/json.h"
-#include "lib/base/statedir.h"
-#include "lib/base/text.h"
+#include "lib/job/eventlog.h"
+#include "lib/job/statedir.h"
+#include "lib/util/async_writer.h"
+#include "lib/util/clock.h"
+#include "lib/util/io.h"
+#include "lib/util/json.h"
+#include "lib/util/text.h"
 #include "tests/unit/unit.h"
 
 #define STATE ".local/state/qtether/"

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "plugin/gridengine/failures.h"
+#include "plugin/gridengine/hooks/failure_count.h"
 #include "tests/unit/unit.h"
 
 #define HOST "n1.example.org"

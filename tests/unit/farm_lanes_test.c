@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "plugin/farm/lanes.h"
+#include "farm/worker/lanes.h"
+#include "lib/util/io.h"
 #include "tests/unit/unit.h"
 
 enum {

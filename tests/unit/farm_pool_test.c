@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cmd/farm/blocks.h"
-#include "cmd/farm/pool.h"
-#include "lib/link/dial.h"
+#include "farm/blocks/blocks.h"
+#include "farm/blocks/pool.h"
+#include "lib/net/dial.h"
 #include "tests/unit/unit.h"
 
 enum {

@@ -7,11 +7,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cmd/farm/dispatch.h"
-#include "cmd/farm/source.h"
-#include "cmd/farm/spool.h"
-#include "lib/base/clock.h"
-#include "lib/base/io.h"
+#include "farm/controller/dispatch.h"
+#include "farm/controller/spool.h"
+#include "farm/controller/task_source.h"
+#include "lib/util/clock.h"
+#include "lib/util/io.h"
 #include "tests/unit/unit.h"
 
 enum {

@@ -1,9 +1,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "lib/base/clock.h"
-#include "lib/sched/gecell.h"
-#include "lib/sched/gevalue.h"
+#include "lib/util/clock.h"
+#include "plugin/gridengine/gecell.h"
+#include "plugin/gridengine/gevalue.h"
 #include "tests/unit/unit.h"
 
 #define SH(script) ((char *[]){"sh", "-c", script, NULL})

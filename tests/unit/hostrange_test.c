@@ -1,8 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/base/hostrange.h"
-#include "lib/base/reportset.h"
+#include "lib/job/hostrange.h"
+#include "lib/job/reportset.h"
 #include "tests/unit/unit.h"
 
 static const struct {

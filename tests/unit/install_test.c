@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cmd/install/guard.h"
-#include "cmd/install/record.h"
-#include "lib/base/clock.h"
-#include "lib/base/io.h"
-#include "lib/sched/ask.h"
+#include "lib/util/clock.h"
+#include "lib/util/io.h"
+#include "plugin/common/ask.h"
+#include "plugin/gridengine/admin/hook_line.h"
+#include "plugin/gridengine/admin/install_record.h"
 #include "tests/unit/unit.h"
 
 #define HOOK "/opt/q/qtether-pe-hook"

@@ -1,10 +1,10 @@
 /* Single cases for the mesh, the redial and the roster. tests/sim plays them together. */
 #include <string.h>
 
-#include "lib/base/clock.h"
-#include "lib/link/mesh.h"
-#include "lib/link/redial.h"
-#include "plugin/leader/roster.h"
+#include "lib/tree/mesh.h"
+#include "lib/tree/redial.h"
+#include "lib/util/clock.h"
+#include "node/leader/roster.h"
 #include "tests/unit/unit.h"
 
 enum {

@@ -1,6 +1,6 @@
-#include "lib/base/duration.h"
-#include "lib/base/option.h"
-#include "lib/base/strv.h"
+#include "lib/util/duration.h"
+#include "lib/util/option.h"
+#include "lib/util/strv.h"
 #include "tests/unit/unit.h"
 
 START_TEST(times_have_one_grammar_and_do_not_wrap)

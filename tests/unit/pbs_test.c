@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/base/paths.h"
-#include "lib/sched/job.h"
-#include "lib/sched/mpienv.h"
-#include "pe/nodefile.h"
+#include "lib/job/job.h"
+#include "lib/util/paths.h"
+#include "plugin/common/mpienv.h"
+#include "plugin/pbs/nodefile.h"
 #include "tests/unit/unit.h"
 
 static struct error err;

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pe/hostfile.h"
 #include "pe/placement.h"
+#include "plugin/gridengine/hostfile.h"
 #include "tests/unit/unit.h"
 
 static struct error err;

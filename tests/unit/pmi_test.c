@@ -3,9 +3,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "plugin/pmi/contact.h"
-#include "plugin/pmi/mapping.h"
-#include "plugin/pmi/pmi1.h"
+#include "node/agent/mpi_bootstrap.h"
+#include "step/pmi/mapping.h"
+#include "step/pmi/pmi1.h"
 #include "tests/unit/unit.h"
 
 #define SPACE "kvsname=qtether.000000000000002a"

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "lib/sched/probe.h"
-#include "lib/sched/turnstile.h"
+#include "lib/util/io.h"
+#include "plugin/common/connect_limit.h"
+#include "plugin/common/probe.h"
 #include "tests/unit/unit.h"
 
 #define CONNECTED "<gmsh><dl>31</dl></gmsh><crm ><cs condition=\"connected\""

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "plugin/gridengine/rsh/message.h"
+#include "lib/util/io.h"
+#include "plugin/gridengine/rsh/rsh_message.h"
 #include "plugin/gridengine/rsh/sshd.h"
 #include "tests/unit/unit.h"
 

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cmd/filename.h"
-#include "cmd/run/layout.h"
-#include "lib/base/merge.h"
-#include "plugin/agent/binding.h"
-#include "plugin/leader/slots.h"
+#include "lib/job/output_name.h"
+#include "lib/util/merge.h"
+#include "node/agent/binding.h"
+#include "node/leader/slots.h"
+#include "step/controller/layout.h"
 #include "tests/unit/unit.h"
 
 enum {

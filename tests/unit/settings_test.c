@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "lib/base/settings.h"
+#include "lib/job/settings.h"
+#include "lib/util/io.h"
 #include "tests/unit/unit.h"
 
 static int apply(struct settings *s, const char *text, const char *pe, struct strv *origins,

@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/base/io.h"
-#include "lib/base/shell.h"
-#include "lib/base/spawn.h"
+#include "lib/util/io.h"
+#include "lib/util/shell.h"
+#include "lib/util/spawn.h"
 #include "tests/unit/unit.h"
 
 /* Each test runs with a fork (_i = 0) and with a lean child. */

@@ -2,7 +2,7 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
-#include "lib/link/key.h"
+#include "lib/net/key.h"
 #include "tests/unit/unit.h"
 
 enum {

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/link/wire.h"
+#include "lib/wire/wire.h"
 #include "tests/unit/unit.h"
 
 struct record {

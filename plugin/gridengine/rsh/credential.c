@@ -21,7 +21,7 @@ PRINTF_LIKE(3, 4) static bool object(struct objection *no, bool may_pass, const 
 #ifdef HAVE_MUNGE
 #include <munge.h>
 
-#include "lib/link/proto.h"
+#include "lib/wire/proto.h"
 
 bool credential_available(void)
 {

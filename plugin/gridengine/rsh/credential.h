@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "lib/base/report.h"
+#include "lib/job/report.h"
 
 enum {
     CREDENTIAL_MAX = 4096,

@@ -1,5 +1,5 @@
 /*
- * The rsh pair's messages, in records as in lib/link/proto.x.
+ * The rsh pair's messages, in records as in lib/wire/proto.x.
  *
  * The pair serves every "qrsh COMMAND" of a cluster, whose hosts are upgraded one at a time. So
  * these bytes never change: an end ignores flags that it does not know, and sends a new type only
@@ -17,7 +17,7 @@
  * Output needs no credit, since the command stops reading when it has enough.
  */
 
-%#include "lib/link/proto.h" /* for qt_data */
+%#include "lib/wire/proto.h" /* for qt_data */
 
 enum rsh_msg_type {
     RSH_DONE = 15,

@@ -1,0 +1,166 @@
+/* qtether farm: opens its files, finds where its tasks can run, and runs the farm. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cmd/verbs.h"
+#include "farm/controller/farm.h"
+#include "lib/util/io.h"
+#include "lib/util/paths.h"
+#include "lib/util/spawn.h"
+
+struct start {
+    struct farm_options options;
+    struct settings settings;
+    struct past past;
+    struct order order;
+    struct farm_spec spec;
+    pid_t foreman;
+};
+
+static int open_journal(struct start *s, struct error *err)
+{
+    const char *path = s->options.journal;
+
+    if (!path)
+        return 0;
+    place_of_this_process(&s->past.place, s->spec.cwd);
+    if (past_open(&s->past, path, s->options.resume, err) < 0)
+        return -1;
+    if (!s->options.accept_move && place_check(&s->past.last_place, &s->past.place, err) < 0) {
+        struct error cause = *err;
+
+        return error_set(err,
+                         "%s is another farm's journal: %s, or add --accept-move if this is "
+                         "the same work",
+                         path, cause.text);
+    }
+    journal_tell_damage(path, &s->past.damage);
+    return 0;
+}
+
+/* A row that a crash cut short keeps a line to itself. */
+static void end_last_row(int fd, off_t size)
+{
+    char last;
+
+    if (size && pread(fd, &last, 1, size - 1) == 1 && last != '\n')
+        io_write_all(fd, "\n", 1);
+}
+
+/* Last, since it empties a file. */
+static int open_joblog(struct start *s, struct error *err)
+{
+    const char *path = s->options.joblog;
+    struct stat st;
+
+    if (!path)
+        return 0;
+
+    bool regular = stat(path, &st) < 0 || S_ISREG(st.st_mode);
+    int fd = s->spec.joblog =
+        open(path, (regular ? O_RDWR : O_WRONLY) | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (fd < 0 || fstat(fd, &st) < 0)
+        return error_sys(err, errno, "open the job log %s", path);
+    if (source_is(s->spec.source, fd) || (s->past.file && io_same_file(fileno(s->past.file), fd)))
+        return error_set(err, "--joblog %s is the task file or the journal", path);
+    if (regular && s->options.resume)
+        end_last_row(fd, st.st_size);
+    else if (regular && ftruncate(fd, 0) < 0)
+        return error_sys(err, errno, "empty the job log %s", path);
+    return 0;
+}
+
+/* In a group of its own, so that a Ctrl-C reaches the tasks through us. */
+static int start_foreman(struct start *s, struct error *err)
+{
+    struct job job;
+    bool own_job = s->options.local_hosts || !job_from_environment(&job);
+    char program[] = PATH_FOREMAN;
+    char *argv[] = {program, own_job ? "local" : "job", (char *)s->options.local_hosts, NULL};
+    int ends[2];
+
+    if (own_job && !s->options.local_hosts)
+        fputs("qtether: not inside a job: running on this machine\n", stderr);
+    if (access(program, X_OK) < 0)
+        return error_sys(err, errno, "run %s", program);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_sys(err, errno, "make a socket");
+
+    struct spawn plan = {
+        .argv = argv, .fds = {ends[1], -1, STDERR_FILENO}, .fd_count = 3, .group = SPAWN_OWN_GROUP};
+    s->foreman = spawn(&plan, NULL, err);
+    s->spec.foreman = ends[0];
+    close(ends[1]);
+    return s->foreman < 0 ? -1 : 0;
+}
+
+static int prepare(struct start *s, struct error *err)
+{
+    const struct farm_options *o = &s->options;
+    struct job job;
+
+    if (!o->local_hosts && job_from_environment(&job) && job.unsupported)
+        return error_set(err, "%s; nothing was started", job.unsupported);
+    s->spec.cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
+    if (!s->spec.cwd)
+        return error_sys(err, errno, "find the current directory");
+    if (settings_load(&s->settings, o->submit ? o->pe : getenv("PE"), err) < 0 ||
+        open_journal(s, err) < 0 || !(s->spec.source = source_open(o, &s->past, err)))
+        return -1;
+
+    const struct source_state *tasks = source_state(s->spec.source);
+    bool has_work = tasks->waiting || !tasks->counted;
+    if (has_work && o->submit) {
+        s->spec.order = &s->order;
+        if (order_make(&s->order, o, err) < 0)
+            return -1;
+    }
+    if (open_joblog(s, err) < 0)
+        return -1;
+    return has_work && !o->submit ? start_foreman(s, err) : 0;
+}
+
+static int farm(struct start *s)
+{
+    struct error err;
+
+    s->spec = (struct farm_spec){&s->options, &s->settings, &s->past, .joblog = -1, .foreman = -1};
+    signal(SIGXFSZ, SIG_IGN); /* so that a write says it */
+    if (prepare(s, &err) < 0) {
+        error_print(&err);
+        source_free(s->spec.source);
+        return EXIT_QTETHER;
+    }
+
+    int status = farm_run(&s->spec);
+    while (s->foreman > 0 && waitpid(s->foreman, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    return status;
+}
+
+int farm_main(int argc, char **argv)
+{
+    struct start s = {.spec.joblog = -1};
+    struct error err;
+    int status = 0;
+
+    if (farm_options_parse(&s.options, argc, argv, &err) < 0) {
+        fprintf(stderr, "qtether: farm: %s\n'qtether farm --help' lists the options.\n", err.text);
+        status = EXIT_USAGE;
+    } else if (s.options.help) {
+        farm_options_help();
+    } else {
+        status = farm(&s);
+    }
+    io_close(&s.spec.joblog);
+    free(s.spec.cwd);
+    order_free(&s.order);
+    past_close(&s.past);
+    return status;
+}

@@ -1,9 +1,0 @@
-/* The requests that start a step's ranks. */
-#pragma once
-
-#include "cmd/run/spec.h"
-
-/* Sends one LAUNCH for each program that has ranks on HOST. COPIES is the host's directory for
- * --bcast, or NULL. WANTS_INPUT says which ranks read our stdin. */
-int launch_host(const struct step_spec *spec, const struct layout_host *host, const char *copies,
-                bool (*wants_input)(void *arg, unsigned rank), void *arg, struct error *err);

@@ -1,7 +1,0 @@
-/* One run of ranks, from their launch to the last byte of their output. */
-#pragma once
-
-#include "cmd/run/spec.h"
-
-/* Returns the exit status. */
-int step_run(const struct step_spec *spec);

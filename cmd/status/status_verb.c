@@ -1,0 +1,126 @@
+#include <errno.h>
+#include <getopt.h>
+#include <string.h>
+
+#include "cmd/status/status_view.h"
+#include "cmd/verbs.h"
+#include "diagnose/status_fetch.h"
+#include "lib/client/ticket.h"
+#include "lib/job/statedir.h"
+#include "lib/util/table.h"
+#include "lib/util/text.h"
+
+static const char usage[] =
+    "Usage: qtether status [--json] [JOB]\n\n"
+    "Shows a running job's hosts, links and tasks, within two seconds. It works inside the job,\n"
+    "and for its owner on any host that shares the home directory. The default is the job that\n"
+    "this runs in, or else your only running job.\n\n"
+    "  --json  print it as JSON\n\n"
+    "Examples:\n"
+    "  qtether status 4217\n"
+    "  qtether run --local-hosts 2 -n 1 qtether status\n";
+
+/* Needs no home directory. */
+static json_t *fetch_named_here(const char *name, struct error *err)
+{
+    struct job job = {0};
+
+    snprintf(job.id, sizeof job.id, "%s", name);
+    for (job.scheduler = 0; job.scheduler < SCHEDULER_COUNT; job.scheduler++) {
+        json_t *status = fetch_here(&job, err);
+
+        if (status || err->errnum != ENOENT)
+            return status;
+    }
+    return NULL;
+}
+
+static void refuse_choice(const char *name, const struct strv *ids, struct error *err)
+{
+    struct buf list = {0};
+
+    for (size_t i = 0; i < ids->count; i++)
+        buf_printf(&list, " %s", ids->v[i]);
+    if (ids->count)
+        error_set(err, "name one of these jobs:%s", buf_str(&list));
+    else if (name)
+        error_set(err,
+                  "job %s is not running, has launched nothing through qtether yet, or does not "
+                  "share this home directory; after its end, try 'qtether why %s'",
+                  name, name);
+    else
+        error_set(err, "this is not inside a job, and none of yours is running under qtether");
+    buf_free(&list);
+}
+
+/* NAME may be NULL. */
+static json_t *fetch_from_afar(const char *name, struct error *err)
+{
+    struct strv ids = {0};
+    json_t *status = NULL;
+
+    ticket_list(&ids);
+    bool exact = name && strv_has(&ids, name);
+
+    for (size_t i = ids.count; name && i-- > 0;)
+        if (exact ? strcmp(ids.v[i], name) != 0 : !statedir_name_is_of(ids.v[i], name))
+            strv_remove(&ids, i);
+    if (ids.count == 1)
+        status = fetch_by_ticket(ids.v[0], err);
+    else
+        refuse_choice(name, &ids, err);
+    strv_free(&ids);
+    return status;
+}
+
+static json_t *fetch(const char *name, struct error *err)
+{
+    struct job own;
+    json_t *status = NULL;
+
+    err->errnum = ENOENT;
+    if (job_from_environment(&own) && (!name || !strcmp(name, own.id))) {
+        name = own.id;
+        status = fetch_here(&own, err);
+    } else if (name) {
+        status = fetch_named_here(name, err);
+    }
+    return status || err->errnum != ENOENT ? status : fetch_from_afar(name, err);
+}
+
+static int show(const char *name, bool json)
+{
+    struct error err;
+    json_t *status = fetch(name, &err);
+    bool whole = *json_get_text(status, "leader");
+
+    if (status)
+        (json ? json_print : view_print)(status);
+    json_decref(status);
+    int result = finish_output(whole ? 0 : EXIT_QTETHER);
+
+    if (!whole) {
+        text_make_printable(err.text, strlen(err.text));
+        error_print(&err);
+    }
+    return result;
+}
+
+int status_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
+    bool json = false;
+
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1; json = true) {
+        if (option != 'j') {
+            fputs(usage, option == 'h' ? stdout : stderr);
+            return option == 'h' ? 0 : EXIT_USAGE;
+        }
+    }
+    if (argc - optind > 1) {
+        fputs("qtether: status takes one job\n", stderr);
+        return EXIT_USAGE;
+    }
+    return show(argv[optind], json);
+}

@@ -1,0 +1,6 @@
+/* A job's status as tables. */
+#pragma once
+
+#include "lib/util/json.h"
+
+void view_print(const json_t *status);

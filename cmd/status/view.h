@@ -1,6 +1,0 @@
-/* A job's status as tables. */
-#pragma once
-
-#include "lib/base/json.h"
-
-void view_print(const json_t *status);

@@ -1,9 +1,0 @@
-/* Finds and reads the logs that the arguments of `qtether why` name. */
-#pragma once
-
-#include "cmd/why/history.h"
-
-/* Each of NAMES, which ends with NULL, is a job, a log or a directory of logs. With none, all the
- * user's logs are read. Says on stderr what was odd. Returns false if one could not be read; the
- * rest are read all the same. */
-bool logs_read(char *const *names, struct history *h);

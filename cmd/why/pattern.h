@@ -1,7 +1,0 @@
-/* Tells one bad node from a bad sender and from a busy network. */
-#pragma once
-
-#include "cmd/why/history.h"
-
-/* The "pattern" object of `qtether why --json`. */
-json_t *pattern_find(const struct history *h);

@@ -1,0 +1,198 @@
+#include <errno.h>
+#include <string.h>
+
+#include "cmd/verbs.h"
+#include "cmd/why/page.h"
+#include "diagnose/job_report.h"
+#include "diagnose/journal_report.h"
+#include "diagnose/log_finder.h"
+#include "diagnose/tally.h"
+#include "lib/job/statedir.h"
+#include "lib/util/option.h"
+
+enum {
+    WHY_JSON_VERSION = 1,
+    ROWS_SHOWN = 20
+};
+
+static const char usage[] =
+    "Usage: qtether why [--json | --html FILE] [JOB | LOG | DIRECTORY | JOURNAL]...\n\n"
+    "Tells what went wrong in a job, also after it has ended. Over several jobs it counts the\n"
+    "trouble by cause, host and pair of hosts. With no argument it reads all your logs. Of a\n"
+    "farm's journal it tells what has run, and how busy the slots were.\n\n"
+    "  --json       print everything as JSON\n"
+    "  --html FILE  write one page, with a timeline for each host and a plot of a farm's slots\n\n"
+    "Examples:\n"
+    "  qtether why 4217\n"
+    "  qtether why --html week.html /home/*/.local/state/qtether\n";
+
+static void print_story(const struct story *s)
+{
+    struct buf text = {0};
+    struct table events;
+
+    story_summary(s, &text);
+    print_line("%s", buf_str(&text));
+    putchar('\n');
+    buf_free(&text);
+    story_table(s, &events);
+    table_print(&events);
+    story_reports(s, &text);
+    if (text.len)
+        printf("\n%s", buf_str(&text));
+    buf_free(&text);
+}
+
+static void print_tally(const struct history *h, const json_t *tally)
+{
+    size_t failed = 0;
+    size_t retried = 0;
+
+    for (size_t i = 0; i < h->count; i++) {
+        failed += h->stories[i].failures > 0;
+        retried += !h->stories[i].failures && h->stories[i].retries;
+    }
+    printf("%zu jobs: %zu with failures, %zu with retries only\n", h->count, failed, retried);
+    for (enum tally_by by = 0; by < TALLY_WAYS && failed + retried; by++) {
+        struct table t;
+        size_t more = tally_table(tally, by, ROWS_SHOWN, &t);
+
+        printf("\n%s:\n", tally_title(by));
+        table_print(&t);
+        if (more)
+            printf("... and %zu more, which --json and --html give\n", more);
+    }
+}
+
+static void print_text(const struct history *h, const json_t *tally, const json_t *farms)
+{
+    for (size_t i = 0; i < json_array_size(farms); i++) {
+        chronicle_print(json_array_get(farms, i));
+        if (h->count || i + 1 < json_array_size(farms))
+            putchar('\n');
+    }
+    if (!h->count && json_array_size(farms))
+        return;
+    if (h->count == 1)
+        print_story(h->stories);
+    else
+        print_tally(h, tally);
+    if (*tally_pattern(tally)) {
+        putchar('\n');
+        print_line("%s", tally_pattern(tally));
+    }
+}
+
+static void print_json(const struct history *h, json_t *tally, json_t *farms)
+{
+    json_t *out = xcheck(json_object());
+    json_t *jobs = xcheck(json_array());
+
+    for (size_t i = 0; i < h->count; i++)
+        json_array_append_new(jobs, story_json(&h->stories[i]));
+    json_put_count(out, "version", WHY_JSON_VERSION);
+    json_object_update(out, tally);
+    json_object_set_new(out, "jobs", jobs);
+    if (json_array_size(farms))
+        json_object_set(out, "farms", farms);
+    json_print(out);
+    json_decref(out);
+}
+
+static bool write_page(const struct history *h, const json_t *tally, const json_t *farms,
+                       const char *path)
+{
+    struct buf page = {0};
+    struct error err;
+
+    page_write(h, tally, farms, &page);
+    FILE *file = fopen(path, "we");
+    bool written = file && fwrite(page.data, 1, page.len, file) == page.len;
+
+    if ((file && fclose(file) != 0) || !written) {
+        error_sys(&err, errno, "write %s", path);
+        error_print(&err);
+        written = false;
+    }
+    buf_free(&page);
+    return written;
+}
+
+static bool read_all(char *const *names, struct history *h, json_t *farms)
+{
+    struct strv logs = {0};
+    struct error err;
+    bool well = true;
+
+    for (char *const *name = names; *name; name++) {
+        if (!chronicle_is_journal(*name)) {
+            strv_add(&logs, *name);
+        } else if (chronicle_read(*name, farms, &err) < 0) {
+            error_print(&err);
+            well = false;
+        }
+    }
+    if (logs.count || !*names)
+        well &= logs_read(logs.count ? logs.v : names, h);
+    strv_free(&logs);
+    return well;
+}
+
+static int tell(char *const *names, bool json, const char *html)
+{
+    struct history h = {0};
+    json_t *farms = xcheck(json_array());
+    bool well = read_all(names, &h, farms);
+
+    if (!well && !h.count && !json_array_size(farms)) {
+        json_decref(farms);
+        return EXIT_QTETHER;
+    }
+    json_t *tally = tally_create(&h);
+
+    if (html)
+        well &= write_page(&h, tally, farms, html);
+    else if (json)
+        print_json(&h, tally, farms);
+    else
+        print_text(&h, tally, farms);
+    json_decref(farms);
+    json_decref(tally);
+    history_free(&h);
+    return finish_output(well ? 0 : EXIT_QTETHER);
+}
+
+int why_main(int argc, char **argv)
+{
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                            {"html", required_argument, NULL, 'H'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    const char *html = NULL;
+    bool json = false;
+    struct error err;
+
+    for (int option; (option = option_next(argc, argv, "h", options, &err)) != OPTION_END;) {
+        if (option == 'j') {
+            json = true;
+        } else if (option == 'H') {
+            html = optarg;
+        } else {
+            if (option == OPTION_BAD)
+                error_print(&err);
+            fputs(usage, option == 'h' ? stdout : stderr);
+            return option == 'h' ? 0 : EXIT_USAGE;
+        }
+    }
+    if (html && json) {
+        fputs("qtether: why takes --json or --html, not both\n", stderr);
+        return EXIT_USAGE;
+    }
+    /* As in "why --html *.qtlog", where the page's name was forgotten. */
+    if (html && ((strrchr(html, '.') && !strcmp(strrchr(html, '.'), LOG_SUFFIX)) ||
+                 chronicle_is_journal(html))) {
+        fprintf(stderr, "qtether: --html needs a name for the page, and %s is a log's\n", html);
+        return EXIT_USAGE;
+    }
+    return tell(argv + optind, json, html);
+}

@@ -1,0 +1,72 @@
+#include "farm/blocks/block.h"
+
+#include <string.h>
+
+struct block_facts block_facts(const struct block *k, uint64_t now)
+{
+    const struct depot *s = k->depot;
+    struct block_facts f = {0};
+
+    for (const struct post *p = s->posts; p < s->posts + s->count; p++) {
+        const struct host *h = &p->host;
+        bool barred = standing_is_aside(h->standing) && !standing_admits(h->standing, now);
+        bool usable = h->state != HOST_DOWN && !barred;
+        bool has_time = dispatch_has_time(s->yard->dispatch, h, now);
+        bool open = usable && has_time && !h->closed;
+        unsigned idle = open && h->state != HOST_RESTING ? h->lanes - MIN(h->count, h->lanes) : 0;
+
+        f.lanes += h->lanes;
+        f.lanes_down += h->state == HOST_DOWN ? h->lanes : 0;
+        f.lanes_open += open ? h->lanes : 0;
+        f.lanes_free += idle;
+        f.lanes_new += now <= h->new_until ? idle : 0;
+        f.tasks += h->count;
+        f.has_time |= has_time && (usable || !h->seasoned);
+        f.has_worked |= h->seasoned && !standing_is_aside(h->standing);
+    }
+    return f;
+}
+
+static const struct post *find_host(const struct depot *s, const char *name)
+{
+    size_t len = strcspn(name, ".");
+
+    for (const struct post *p = s->posts; p < s->posts + s->count; p++)
+        if (strcspn(p->host.name, ".") == len && !strncasecmp(p->host.name, name, len))
+            return p;
+    return NULL;
+}
+
+bool block_find_limit(const struct block *k, const struct batch_job *job, struct block_limit *limit,
+                      const struct post **host)
+{
+    const struct post *p = find_host(k->depot, job->peak_host);
+    uint64_t allowed = p ? k->depot->memory_a_slot * p->slots : 0;
+
+    *limit = (struct block_limit){0};
+    *host = allowed && job->peak_bytes > allowed ? p : NULL;
+    if (*host)
+        REPORT_SET(limit->text,
+                   "its block's memory limit of %u MiB, with %u MiB; ask for more with "
+                   "-- -l h_vmem=SIZE, or give each task more slots with -c",
+                   (unsigned)(allowed >> 20), (unsigned)(job->peak_bytes >> 20));
+    else
+        REPORT_SET(limit->text, "a limit of its block (%.300s); ask for more with -- -l NAME=VALUE",
+                   job->words);
+    return (*host || job->over_limit) && !depot_has_expired(k->depot);
+}
+
+enum block_verdict block_judge(const struct block *k, const struct block_facts *f, uint64_t now)
+{
+    const struct depot *s = k->depot;
+    const struct yard *yard = s->yard;
+
+    if (s->failed || s->left ||
+        (s->broken_at != NEVER && now - s->broken_at >= yard->settings.link_timeout))
+        return BLOCK_LOST;
+    if (f->tasks || !s->introduced)
+        return BLOCK_KEEP;
+    if (!f->lanes_open)
+        return f->has_worked ? BLOCK_SPENT : BLOCK_USELESS;
+    return now - k->needed_at >= yard->options->idle_timeout ? BLOCK_IDLE : BLOCK_KEEP;
+}

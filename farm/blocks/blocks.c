@@ -1,0 +1,293 @@
+#include "farm/blocks/blocks.h"
+
+#include <stdlib.h>
+
+#include "farm/blocks/pool.h"
+#include "lib/util/table.h"
+
+enum {
+    FAILURES_MAX = 5,        /* in a row, while no block works */
+    LOOK_FOR_TAGS_MS = 3000, /* anyone can call, so calls alone may not have us ask more often */
+    LEAVE_MS = 10000,
+    TELL_SILENCE_MS = 3000,  /* by then the scheduler has usually said more */
+    TELL_LIMITED_MS = 15000, /* ... also of a block that it was killing for memory */
+    DOWN_SHARE = 20,         /* a block is replaced once it has lost this share of its slots */
+};
+
+/* What all blocks together can do. */
+struct capacity {
+    uint64_t free_lanes;
+    uint64_t new_lanes; /* of those, for tasks that need all of a block's time */
+    unsigned coming;
+    unsigned hopes; /* blocks that are linked, or have worked and not yet gone */
+};
+
+static void on_called(void *arg, unsigned number, struct conn *c)
+{
+    struct blocks *b = arg;
+    struct block *k = pool_find(b, number);
+
+    if (!k || k->phase > BLOCK_LINKED || b->closing) {
+        gate_turn_away(c, QT_BYE_JOB_OVER);
+        return;
+    }
+    if (k->depot && !fingerprint_equal(&k->key, conn_peer(c))) {
+        pool_tell_loss(b, k, "was started again", "");
+        reception_forget(b->reception, &k->key);
+        pool_drop_depot(k);
+    }
+    if (!k->depot) {
+        k->depot = depot_new(b->yard, b->order->time_ms);
+        k->key = *conn_peer(c);
+        k->needed_at = pool_now(b);
+        pool_enter(b, k, BLOCK_LINKED);
+    } else if (k->told_silent) {
+        ledger_note(b->yard->ledger, "block %s is linked again", k->job.id);
+    }
+    k->told_silent = false;
+    k->gone_at = 0;
+    wire_put_frame(conn_out(c), &(qt_frame){.type = QT_WELCOME});
+    depot_attach(k->depot, c);
+}
+
+static void on_stranger(void *arg)
+{
+    struct blocks *b = arg;
+
+    b->wants_tags = true;
+    b->look_every = MIN(b->look_every, LOOK_FOR_TAGS_MS);
+}
+
+/* Only below the most blocks could another make up for its hosts. A host that is lost in one block
+ * after another would otherwise have us replace them for ever. */
+static void retire_if_maimed(struct blocks *b, struct block *k, const struct block_facts *f,
+                             uint64_t waiting)
+{
+    size_t known = b->lost_hosts.count;
+
+    if (k->retired || !f->lanes_down || f->lanes_down * DOWN_SHARE < f->lanes ||
+        waiting < f->lanes || b->count < b->yard->options->max_blocks)
+        return;
+    for (const struct post *p = k->depot->posts; p < k->depot->posts + k->depot->count; p++)
+        if (p->host.state == HOST_DOWN &&
+            (p->host.seasoned || !strv_has(&b->lost_hosts, p->host.name)))
+            strv_add(&b->lost_hosts, p->host.name);
+    if (b->lost_hosts.count == known)
+        return;
+    k->retired = true;
+    depot_close(k->depot);
+    ledger_note(b->yard->ledger,
+                "block %s has lost hosts, and is replaced when its tasks have ended", k->job.id);
+}
+
+static void notice_silence(struct blocks *b, struct block *k, uint64_t now)
+{
+    if (k->depot->broken_at == NEVER)
+        return;
+    if (k->silent_since != k->depot->broken_at)
+        pool_look_soon(b);
+    k->silent_since = k->depot->broken_at;
+    if (k->told_silent || k->gone_at || depot_has_expired(k->depot) ||
+        now - k->silent_since < (k->depot->memory_a_slot ? TELL_LIMITED_MS : TELL_SILENCE_MS))
+        return;
+    ledger_note(b->yard->ledger, "block %s: link-lost: %s; it may call again", k->job.id,
+                k->depot->why_broken);
+    k->told_silent = true;
+}
+
+static uint64_t waiting_for_new_blocks(const struct blocks *b, uint64_t waiting)
+{
+    return MIN(conduct_tally(b->yard->conduct)->waiting[NEED_NEW_BLOCK], waiting);
+}
+
+static void expect_whole_block(const struct blocks *b, struct capacity *c)
+{
+    c->free_lanes += b->order->slots / b->yard->options->slots_each;
+    c->new_lanes += b->order->slots / b->yard->options->slots_each;
+}
+
+static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting, struct capacity *c)
+{
+    uint64_t now = pool_now(b);
+
+    depot_tend(k->depot);
+
+    struct block_facts f = block_facts(k, now);
+    if (f.tasks || waiting > (f.lanes_new ? 0 : waiting_for_new_blocks(b, waiting)))
+        k->needed_at = now;
+    if (f.has_worked && !k->has_worked)
+        b->failures = 0;
+    k->has_worked |= f.has_worked;
+    notice_silence(b, k, now);
+    retire_if_maimed(b, k, &f, waiting);
+
+    enum block_verdict verdict = block_judge(k, &f, now);
+    if (verdict == BLOCK_KEEP) {
+        if (!k->depot->introduced) {
+            expect_whole_block(b, c);
+        } else if (!k->told_silent && !k->gone_at) {
+            c->free_lanes += f.lanes_free;
+            c->new_lanes += f.lanes_new;
+        }
+        return;
+    }
+    if (verdict == BLOCK_LOST)
+        pool_tell_loss(b, k, "is given up", k->depot->failed ? "" : k->depot->why_broken);
+    else if (verdict == BLOCK_USELESS && waiting)
+        pool_count_failure(b, "block %s ran no task: %s", k->job.id,
+                           f.lanes && !f.has_time ? "it had too little time left for one"
+                                                  : "none of its hosts can take one");
+    pool_enter(b, k,
+               verdict == BLOCK_LOST || k->depot->broken_at != NEVER ? BLOCK_DELETING
+                                                                     : BLOCK_LEAVING);
+}
+
+static void tend_coming(struct blocks *b, struct block *k, uint64_t waiting, struct capacity *c)
+{
+    uint64_t now = pool_now(b);
+
+    /* The start hook and the foreman each have this long, and then give their own reports. */
+    uint64_t patience = 3 * b->yard->settings.launch_timeout;
+
+    if (waiting)
+        k->needed_at = now;
+    if (now - k->needed_at >= b->yard->options->idle_timeout) {
+        pool_enter(b, k, BLOCK_DELETING);
+    } else if (k->since != NEVER && now - k->since > patience) {
+        pool_count_failure(b, "block %s has run for %s and has not called", k->job.id,
+                           amount_of_us((now - k->since) * 1000).s);
+        pool_enter(b, k, BLOCK_DELETING);
+    } else {
+        c->coming++;
+        expect_whole_block(b, c);
+    }
+}
+
+static void run_next_errand(struct blocks *b, uint64_t waiting, const struct capacity *c)
+{
+    uint64_t now = pool_now(b);
+    bool hopeless = b->failures >= FAILURES_MAX && !c->hopes;
+    bool short_of_lanes =
+        waiting > c->free_lanes || waiting_for_new_blocks(b, waiting) > c->new_lanes;
+
+    if (hopeless && !c->coming && waiting && !b->failed) {
+        b->failed = true;
+        error_prefix(&b->last_failure, "%u blocks in a row have failed; the last", b->failures);
+    }
+    if (errands_remove(b, now))
+        return;
+    if (short_of_lanes && b->count < b->yard->options->max_blocks && !hopeless &&
+        now >= b->submit_at)
+        errands_submit(b);
+    else if (b->inquiring || now >= b->looked_at + b->look_every)
+        errands_look(b, now);
+}
+
+void blocks_tend(struct blocks *b, bool wanted)
+{
+    uint64_t waiting = wanted && !b->closing ? dispatch_load(b->yard->dispatch).waiting : 0;
+    struct capacity capacity = {0};
+    struct block *k;
+
+    TAILQ_FOREACH (k, &b->all, entry) {
+        if (k->phase == BLOCK_COMING)
+            tend_coming(b, k, waiting, &capacity);
+        else if (k->phase == BLOCK_LINKED)
+            tend_linked(b, k, waiting, &capacity);
+        else if (k->phase == BLOCK_LEAVING && pool_now(b) - k->since > LEAVE_MS)
+            pool_enter(b, k, BLOCK_DELETING);
+        capacity.hopes += k->phase == BLOCK_LINKED || k->has_worked;
+    }
+    if (!b->errand)
+        run_next_errand(b, waiting, &capacity);
+}
+
+const struct error *blocks_failure(const struct blocks *b)
+{
+    return b->failed ? &b->last_failure : NULL;
+}
+
+void blocks_close(struct blocks *b)
+{
+    struct block *k;
+
+    b->closing = true;
+    reception_withdraw(b->reception);
+    TAILQ_FOREACH (k, &b->all, entry)
+        if (k->phase <= BLOCK_LINKED)
+            pool_enter(b, k,
+                       k->depot && k->depot->broken_at == NEVER ? BLOCK_LEAVING : BLOCK_DELETING);
+}
+
+bool blocks_closed(const struct blocks *b)
+{
+    return !b->count && reception_withdrawn(b->reception);
+}
+
+void blocks_inquire(struct blocks *b)
+{
+    b->inquiring = true;
+    b->inquiry_sent = false;
+}
+
+bool blocks_inquiring(const struct blocks *b)
+{
+    return b->inquiring;
+}
+
+void blocks_explain(const struct blocks *b, void (*tell)(void *arg, const char *line), void *arg)
+{
+    const struct block *k;
+    struct error line;
+
+    TAILQ_FOREACH (k, &b->all, entry) {
+        if (!*k->job.id)
+            error_set(&line, "qsub has not answered yet");
+        else if (k->phase == BLOCK_COMING && k->job.state == BATCH_RUNNING)
+            error_set(&line, "block %s has started, and has not called yet", k->job.id);
+        else if (k->phase == BLOCK_COMING)
+            error_set(&line, "block %s is still queued%s%s", k->job.id, *k->job.words ? ": " : "",
+                      k->job.words);
+        else if (k->phase == BLOCK_LINKED && k->depot->broken_at != NEVER)
+            error_set(&line, "block %s is silent: %s", k->job.id, k->depot->why_broken);
+        else
+            continue;
+        tell(arg, line.text);
+    }
+    if (b->blind) {
+        error_set(&line, "the scheduler does not answer: %s", b->blindness.text);
+        tell(arg, line.text);
+    }
+    if (b->failures)
+        tell(arg, b->last_failure.text);
+}
+
+struct blocks *blocks_new(struct yard *yard, const struct order *order, struct error *err)
+{
+    static const struct reception_ops ops = {on_called, on_stranger};
+    struct blocks *b = xcalloc(1, sizeof *b);
+
+    *b = (struct blocks){.yard = yard, .order = order};
+    TAILQ_INIT(&b->all);
+    b->reception = reception_open(yard->loop, &yard->settings, &ops, b, err);
+    if (b->reception)
+        return b;
+    free(b);
+    return NULL;
+}
+
+void blocks_free(struct blocks *b)
+{
+    if (!b)
+        return;
+    work_abandon(b->errand);
+    for (struct block *k = TAILQ_FIRST(&b->all), *next; k; k = next) {
+        next = TAILQ_NEXT(k, entry);
+        if (*k->job.id)
+            ledger_note(b->yard->ledger, "block %s is left to end by itself", k->job.id);
+        pool_forget(b, k);
+    }
+    reception_close(b->reception);
+    strv_free(&b->lost_hosts);
+    free(b);
+}

@@ -1,0 +1,277 @@
+#include "farm/controller/dispatch.h"
+
+#include <stdlib.h>
+
+#include "lib/util/clock.h"
+
+enum {
+    /* A host whose tasks are shorter than SHORT_US gets AHEAD_US of work in advance. */
+    SHORT_US = 100000,
+    AHEAD_US = 250000,
+    AHEAD_A_LANE_MAX = 128,
+    FORGETTING = 64, /* the longest task so far counts for this share less with each other one */
+};
+
+struct dispatch {
+    const struct farm_options *options;
+    struct conduct *conduct;
+    const struct dispatch_ops *ops;
+    void *arg;
+    TAILQ_HEAD(, host) all, hungry;
+    unsigned hosts;
+    uint64_t out, longest_ms, last_event;
+};
+
+static void feed_soon(struct dispatch *d, struct host *h)
+{
+    if (!h->hungry)
+        TAILQ_INSERT_TAIL(&d->hungry, h, in_hungry);
+    h->hungry = true;
+}
+
+static void take_off(struct dispatch *d, struct host *h, struct task *t)
+{
+    TAILQ_REMOVE(&h->tasks, t, entry);
+    h->count--;
+    d->out--;
+    feed_soon(d, h);
+}
+
+void dispatch_cut_off(struct dispatch *d, struct host *h, const struct block_limit *limit,
+                      bool shared, uint64_t now)
+{
+    bool is_time = limit && limit->is_time;
+    bool alone = h->count == 1 && !shared;
+
+    for (struct task *t = TAILQ_FIRST(&h->tasks), *next; t; t = next) {
+        struct ending lost = {.outcome = OUTCOME_LOST,
+                              .run_us = limit ? (now - t->sent_at) * 1000 : 0,
+                              .limit = limit,
+                              .had_all = is_time ? t->sent_at <= h->new_until : alone};
+
+        next = TAILQ_NEXT(t, entry);
+        if (is_time && !lost.had_all)
+            d->longest_ms = MAX(d->longest_ms, 2 * (now - t->sent_at));
+        take_off(d, h, t);
+        conduct_ended(d->conduct, h->standing, t, lost, now);
+    }
+}
+
+void dispatch_change(struct dispatch *d, struct host *h, enum host_state state, uint64_t now)
+{
+    standing_count(h->standing, (state != HOST_DOWN) - (h->state != HOST_DOWN));
+    h->state = state;
+    if (state == HOST_STARTING || state == HOST_DOWN)
+        dispatch_cut_off(d, h, NULL, false, now);
+    feed_soon(d, h);
+}
+
+void dispatch_add(struct dispatch *d, struct host *h)
+{
+    h->state = HOST_STARTING;
+    h->standing = health_standing(conduct_health(d->conduct), h->name);
+    standing_count(h->standing, 1);
+    TAILQ_INIT(&h->tasks);
+    TAILQ_INSERT_TAIL(&d->all, h, in_all);
+    d->hosts++;
+}
+
+void dispatch_remove(struct dispatch *d, struct host *h, uint64_t now)
+{
+    dispatch_change(d, h, HOST_DOWN, now);
+    TAILQ_REMOVE(&d->hungry, h, in_hungry);
+    TAILQ_REMOVE(&d->all, h, in_all);
+    d->hosts--;
+}
+
+struct task *dispatch_find(const struct host *h, uint64_t id)
+{
+    struct task *t;
+
+    TAILQ_FOREACH (t, &h->tasks, entry)
+        if (t->id == id)
+            return t;
+    return NULL;
+}
+
+static enum outcome outcome_of(const qt_result *result)
+{
+    if (result->ending == QT_BY_ITSELF)
+        return result->status ? OUTCOME_FAILED : OUTCOME_SUCCEEDED;
+    return result->ending == QT_BY_TIMEOUT ? OUTCOME_TIMED_OUT : OUTCOME_STOPPED;
+}
+
+void dispatch_result(struct dispatch *d, struct host *h, const qt_result *result, uint64_t now)
+{
+    struct task *t = dispatch_find(h, result->id);
+    uint64_t us = result->run_us;
+
+    if (!t)
+        return;
+    take_off(d, h, t);
+    d->last_event = now;
+    d->longest_ms = MAX(d->longest_ms - d->longest_ms / FORGETTING, us / 1000);
+    h->usual_us = h->seasoned ? h->usual_us - h->usual_us / 8 + us / 8 : us;
+    h->seasoned = true;
+    conduct_ended(d->conduct, h->standing, t,
+                  (struct ending){.outcome = outcome_of(result),
+                                  .status = result->status,
+                                  .signal = result->signal,
+                                  .began_ms = result->began_ms,
+                                  .run_us = us},
+                  now);
+}
+
+void dispatch_returned(struct dispatch *d, struct host *h, uint64_t id, const struct report *fault,
+                       uint64_t now)
+{
+    struct task *t = dispatch_find(h, id);
+
+    if (!t)
+        return;
+    take_off(d, h, t);
+    h->usual_us = MAX(h->usual_us, 2 * SHORT_US);
+    conduct_returned(d->conduct, h->standing, t, fault, now);
+}
+
+/* A guess must not keep a new block from its first tasks, or no block would ever do. */
+bool dispatch_has_time(const struct dispatch *d, const struct host *h, uint64_t now)
+{
+    uint64_t guess = MIN(d->longest_ms, d->options->timeout ? d->options->timeout : NEVER);
+    uint64_t need = d->options->task_time ? d->options->task_time : h->seasoned ? guess : 0;
+
+    return now + need <= h->ends_at;
+}
+
+/* With --halt, no task may start that the farm has not just approved. A task that is run again goes
+ * to a free lane, so that it is not lost once more without having started. */
+static unsigned depth_of(const struct dispatch *d, const struct host *h, uint64_t waiting)
+{
+    bool reruns_wait = conduct_tally(d->conduct)->waiting[NEED_NOTHING];
+
+    if (h->count && TAILQ_FIRST(&h->tasks)->need == NEED_OWN_HOST)
+        return 1;
+    if (reruns_wait || !h->seasoned || h->usual_us > SHORT_US || d->options->halt ||
+        standing_is_failing(h->standing) || health_wants_news(conduct_health(d->conduct)))
+        return h->lanes;
+
+    uint64_t ahead = h->lanes * MIN(AHEAD_US / MAX(h->usual_us, 1), AHEAD_A_LANE_MAX);
+    return h->lanes + (unsigned)MIN(ahead, waiting / d->hosts / 2);
+}
+
+static bool is_open(const struct host *h)
+{
+    return h->state == HOST_READY && !h->closed && !h->unreachable;
+}
+
+static struct task *next_for(struct dispatch *d, const struct host *h, uint64_t now)
+{
+    struct task *t = h->count ? NULL : conduct_next(d->conduct, h->standing, NEED_OWN_HOST, now);
+
+    if (!t && now <= h->new_until && h->count < h->lanes)
+        t = conduct_next(d->conduct, h->standing, NEED_NEW_BLOCK, now);
+    if (!t)
+        t = conduct_next(d->conduct, h->standing, NEED_NOTHING, now);
+    return t ? t : d->ops->next(d->arg);
+}
+
+static bool give_one(struct dispatch *d, struct host *h, uint64_t now)
+{
+    uint64_t waiting = d->ops->waiting(d->arg);
+
+    if (!is_open(h) || h->count >= depth_of(d, h, waiting) || !standing_admits(h->standing, now) ||
+        !dispatch_has_time(d, h, now))
+        return false;
+
+    struct task *t = next_for(d, h, now);
+    if (!t)
+        return false;
+    standing_given(h->standing, t, now);
+    TAILQ_INSERT_TAIL(&h->tasks, t, entry);
+    if (h->count++ < h->lanes)
+        d->last_event = now;
+    d->out++;
+    t->sent_at = now;
+    t->printed = 0;
+    d->ops->send(d->arg, h, t);
+    return true;
+}
+
+static void review_running(const struct host *h, uint64_t now)
+{
+    for (const struct task *t = TAILQ_FIRST(&h->tasks); t && standing_is_failing(h->standing);
+         t = TAILQ_NEXT(t, entry))
+        standing_running(h->standing, t, now);
+}
+
+/* One task to each host in turn, so that a few tasks spread over all hosts. */
+void dispatch_assign(struct dispatch *d, bool all, uint64_t now)
+{
+    struct host *h;
+
+    health_review(conduct_health(d->conduct));
+    for (h = all ? TAILQ_FIRST(&d->all) : NULL; h; h = TAILQ_NEXT(h, in_all)) {
+        if (is_open(h))
+            review_running(h, now);
+        feed_soon(d, h);
+    }
+    while ((h = TAILQ_FIRST(&d->hungry))) {
+        TAILQ_REMOVE(&d->hungry, h, in_hungry);
+        h->hungry = false;
+        if (give_one(d, h, now))
+            feed_soon(d, h);
+    }
+}
+
+static uint64_t waiting_here(const struct dispatch *d)
+{
+    return d->ops->waiting(d->arg) + conduct_tally(d->conduct)->again;
+}
+
+bool dispatch_is_empty(const struct dispatch *d)
+{
+    return !d->out && !waiting_here(d);
+}
+
+uint64_t dispatch_out(const struct dispatch *d)
+{
+    return d->out;
+}
+
+struct load dispatch_load(const struct dispatch *d)
+{
+    struct load load = {.out = d->out};
+    const struct host *h;
+
+    TAILQ_FOREACH (h, &d->all, in_all) {
+        unsigned running = MIN(h->count, h->lanes);
+        bool aside = standing_is_aside(h->standing);
+
+        load.running += running;
+        load.lanes += is_open(h) && !aside ? h->lanes : running;
+        load.hopes += h->state != HOST_DOWN && !aside;
+    }
+    load.waiting = waiting_here(d) + d->out - load.running;
+    return load;
+}
+
+uint64_t dispatch_last_event(const struct dispatch *d)
+{
+    return d->last_event;
+}
+
+struct dispatch *dispatch_new(const struct farm_options *o, struct conduct *c,
+                              const struct dispatch_ops *ops, void *arg)
+{
+    struct dispatch *d = xcalloc(1, sizeof *d);
+
+    *d = (struct dispatch){.options = o, .conduct = c, .ops = ops, .arg = arg};
+    TAILQ_INIT(&d->all);
+    TAILQ_INIT(&d->hungry);
+    return d;
+}
+
+void dispatch_free(struct dispatch *d)
+{
+    free(d);
+}

@@ -1,0 +1,295 @@
+#include "farm/controller/host_health.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    AT_ONCE_US = 2000000,
+    LASTED_MS = 10000, /* well over AT_ONCE_US, since a result takes time to arrive */
+    STREAK_OF_A_NEW_HOST = 5,
+    STREAK_OF_A_GOOD_HOST = 20,
+    TRIALS_TO_FAIL = 4, /* after 2, 4, 8 and 16 successes elsewhere */
+    RARE = 10,          /* successes for each failure at once */
+    AVOID_MS = 2000,    /* a retry waits this long for another host */
+
+    /* Until a paused host is tried anyway. A trial may cost a task, so each doubles the wait. */
+    SUSPECT_TRIAL_MS = 5000,
+    FAULT_TRIAL_MS = 10000,
+    ASIDE_TRIAL_MS = 300000,
+    TRIAL_MAX_MS = 3600000,
+};
+
+enum state {
+    GOOD,
+    SUSPECT,
+    ASIDE, /* for its failures */
+    FAULTY /* set aside, since it could not start a task */
+};
+
+struct standing {
+    char *name; /* first, for compare_names() */
+    struct health *health;
+    LIST_ENTRY(standing) in_all, in_suspects;
+    enum state state;
+    int present;
+    bool has_succeeded;
+    uint64_t trial_at, trial_ms;
+    const struct task *trial; /* the one under way */
+    bool trial_counts;
+
+    /* The present run of failures at once. */
+    unsigned streak;
+    uint64_t since;   /* a task that was sent before then says nothing of the host as it is now */
+    uint64_t last_id; /* the highest */
+
+    /* Of a suspect. */
+    unsigned trials_failed;
+    uint64_t passed, passed_id; /* successes elsewhere of tasks after LAST_ID, and the first's id */
+    uint64_t successes_before, excused_before;
+};
+
+struct health {
+    const struct health_ops *ops;
+    void *arg;
+    void *by_name;
+    LIST_HEAD(, standing) all, suspects;
+    unsigned names;
+    uint64_t successes;
+    uint64_t excused; /* failures at once on hosts that then proved to work */
+};
+
+static void change_state(struct standing *s, enum state state, uint64_t trial_ms, uint64_t now)
+{
+    if (s->state == SUSPECT)
+        LIST_REMOVE(s, in_suspects);
+    if (state == SUSPECT)
+        LIST_INSERT_HEAD(&s->health->suspects, s, in_suspects);
+    s->state = state;
+    s->trial = NULL;
+    s->trial_ms = trial_ms;
+    s->trial_at = now + trial_ms;
+}
+
+static void clear(struct standing *s)
+{
+    bool was_aside = standing_is_aside(s);
+
+    s->health->excused += was_aside ? 0 : s->streak;
+    s->streak = 0;
+    change_state(s, GOOD, 0, 0);
+    if (was_aside)
+        s->health->ops->taken_back(s->health->arg, s->name);
+}
+
+static void set_aside(struct standing *s, const struct report *fault, uint64_t now)
+{
+    change_state(s, fault ? FAULTY : ASIDE, fault ? FAULT_TRIAL_MS : ASIDE_TRIAL_MS, now);
+    s->health->ops->set_aside(s->health->arg, s->name, s->streak, fault);
+}
+
+static bool has_witness(const struct health *h)
+{
+    const struct standing *s;
+
+    LIST_FOREACH (s, &h->all, in_all)
+        if (s->present && !standing_is_failing(s))
+            return true;
+    return false;
+}
+
+static void suspect(struct standing *s, uint64_t now)
+{
+    change_state(s, SUSPECT, SUSPECT_TRIAL_MS, now);
+    s->trials_failed = 0;
+    s->successes_before = s->health->successes;
+    s->excused_before = s->health->excused;
+}
+
+static bool is_trial_earned(const struct standing *s)
+{
+    return s->state == SUSPECT && s->passed >> s->trials_failed >= 2;
+}
+
+static bool are_failures_rare_elsewhere(const struct standing *s)
+{
+    const struct health *h = s->health;
+
+    return (h->excused - s->excused_before) * RARE <= h->successes - s->successes_before;
+}
+
+static void take_failure(struct standing *s, const struct task *t, bool counts, uint64_t now)
+{
+    unsigned patience = s->has_succeeded ? STREAK_OF_A_GOOD_HOST : STREAK_OF_A_NEW_HOST;
+
+    s->since = s->streak || s->state != GOOD ? s->since : t->sent_at;
+    s->last_id = s->streak ? MAX(s->last_id, t->id) : t->id;
+    s->streak++;
+    s->passed = 0;
+    if (s->state == GOOD && s->streak >= patience) {
+        if (has_witness(s->health))
+            suspect(s, now);
+        else
+            clear(s);
+    } else if (counts && ++s->trials_failed >= TRIALS_TO_FAIL && are_failures_rare_elsewhere(s)) {
+        set_aside(s, NULL, now);
+    }
+}
+
+static void take_success(struct health *h, const struct task *t)
+{
+    struct standing *s;
+
+    h->successes++;
+    LIST_FOREACH (s, &h->suspects, in_suspects)
+        if (t->id > s->last_id && !s->passed++)
+            s->passed_id = t->id;
+}
+
+void standing_ended(struct standing *s, const struct task *t, const struct ending *e, uint64_t now)
+{
+    bool was_trial = s->trial == t;
+
+    s->trial = was_trial ? NULL : s->trial;
+    if (e->outcome == OUTCOME_LOST || e->outcome == OUTCOME_STOPPED)
+        return;
+    if (s->state == FAULTY && (was_trial || e->outcome == OUTCOME_SUCCEEDED))
+        clear(s);
+    if (e->outcome == OUTCOME_FAILED && e->run_us < AT_ONCE_US)
+        take_failure(s, t, was_trial && s->trial_counts, now);
+    else if (t->sent_at >= s->since && s->state != FAULTY)
+        clear(s);
+    s->has_succeeded |= e->outcome == OUTCOME_SUCCEEDED;
+    if (e->outcome == OUTCOME_SUCCEEDED && !t->attempts)
+        take_success(s->health, t);
+}
+
+void standing_returned(struct standing *s, const struct task *t, const struct report *fault,
+                       uint64_t now)
+{
+    s->trial = s->trial == t ? NULL : s->trial;
+    if (fault && !standing_is_aside(s))
+        set_aside(s, fault, now);
+}
+
+void standing_running(struct standing *s, const struct task *t, uint64_t now)
+{
+    if (now >= t->sent_at + LASTED_MS &&
+        (s->state == FAULTY ? t == s->trial : t->sent_at >= s->since))
+        clear(s);
+}
+
+bool standing_admits(const struct standing *s, uint64_t now)
+{
+    return s->state == GOOD || (!s->trial && (now >= s->trial_at || is_trial_earned(s)));
+}
+
+void standing_given(struct standing *s, const struct task *t, uint64_t now)
+{
+    if (s->state == GOOD)
+        return;
+    s->trial = t;
+    s->trial_counts = is_trial_earned(s) && !t->attempts && t->id > s->passed_id;
+    if (now >= s->trial_at)
+        s->trial_ms = MIN(s->trial_ms * 2, TRIAL_MAX_MS);
+    s->trial_at = now + s->trial_ms;
+}
+
+bool standing_shuns(const struct standing *s, const struct task *t, uint64_t now)
+{
+    if (s->state != GOOD)
+        return has_witness(s->health);
+    return (t->failed_on == s || s->streak) && now < t->failed_at + AVOID_MS &&
+           s->health->names > 1;
+}
+
+void health_review(struct health *h)
+{
+    if (!LIST_EMPTY(&h->suspects) && !has_witness(h))
+        while (!LIST_EMPTY(&h->suspects))
+            clear(LIST_FIRST(&h->suspects));
+}
+
+bool health_wants_news(const struct health *h)
+{
+    const struct standing *s;
+
+    LIST_FOREACH (s, &h->suspects, in_suspects)
+        if (s->present && s->trials_failed < TRIALS_TO_FAIL)
+            return true;
+    return false;
+}
+
+const char *standing_name(const struct standing *s)
+{
+    return s->name;
+}
+
+void standing_count(struct standing *s, int change)
+{
+    s->present += change;
+}
+
+bool standing_is_aside(const struct standing *s)
+{
+    return s->state == ASIDE || s->state == FAULTY;
+}
+
+unsigned standing_suspicion(const struct standing *s)
+{
+    return s->state == SUSPECT ? s->streak : 0;
+}
+
+bool standing_is_failing(const struct standing *s)
+{
+    return s->streak || s->state != GOOD;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+struct standing *health_standing(struct health *h, const char *host)
+{
+    struct standing **found = tfind(&host, &h->by_name, compare_names);
+
+    if (found)
+        return *found;
+
+    struct standing *s = xcalloc(1, sizeof *s);
+    *s = (struct standing){.name = xstrdup(host), .health = h};
+    LIST_INSERT_HEAD(&h->all, s, in_all);
+    xcheck(tsearch(s, &h->by_name, compare_names));
+    h->names++;
+    return s;
+}
+
+void health_list_aside(const struct health *h, struct strv *names)
+{
+    const struct standing *s;
+
+    LIST_FOREACH (s, &h->all, in_all)
+        if (standing_is_aside(s))
+            strv_add(names, s->name);
+}
+
+struct health *health_new(const struct health_ops *ops, void *arg)
+{
+    struct health *h = xcalloc(1, sizeof *h);
+
+    *h = (struct health){.ops = ops, .arg = arg};
+    return h;
+}
+
+static void standing_free(void *arg)
+{
+    free(((struct standing *)arg)->name);
+    free(arg);
+}
+
+void health_free(struct health *h)
+{
+    tdestroy(h->by_name, standing_free);
+    free(h);
+}

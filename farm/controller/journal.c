@@ -1,0 +1,218 @@
+#include "farm/controller/journal.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/clock.h"
+#include "lib/util/text.h"
+
+#define VERSION_KEY "qtether_journal"
+
+enum {
+    HEAD_MAX = 16384
+};
+
+const char *outcome_name(enum outcome outcome)
+{
+    static const char *const names[OUTCOMES] = {"succeeded", "failed", "timed-out", "lost",
+                                                "stopped"};
+
+    return names[outcome];
+}
+
+static json_t *begin(json_t *record, const char *event)
+{
+    json_put_text(record, "event", event);
+    json_put_count(record, "time_ms", clock_calendar_ms());
+    return record;
+}
+
+static json_t *record_new(const char *event)
+{
+    return begin(xcheck(json_object()), event);
+}
+
+static int append(const char *text, size_t len, void *out)
+{
+    buf_add(out, text, len);
+    return 0;
+}
+
+static void finish(struct buf *out, json_t *record)
+{
+    json_dump_callback(record, append, out, JSON_COMPACT);
+    buf_add(out, "\n", 1);
+    json_decref(record);
+}
+
+/* As text, since JSON's numbers do not hold 64 bits. */
+static void put_hash(json_t *record, const char *key, uint64_t hash)
+{
+    char hex[17];
+
+    snprintf(hex, sizeof hex, "%016" PRIx64, hash);
+    json_put_text(record, key, hex);
+}
+
+void journal_put_start(struct buf *out, const char *taskfile, const struct place *place)
+{
+    json_t *record = xcheck(json_object());
+    char host[HOST_NAME_MAX + 1] = "";
+
+    gethostname(host, sizeof host - 1);
+    json_put_count(record, VERSION_KEY, JOURNAL_VERSION);
+    begin(record, "start");
+    json_put_text(record, "file", taskfile);
+    json_put_text(record, "host", host);
+    json_put_count(record, "pid", (uint64_t)getpid());
+    place_put(record, place);
+    finish(out, record);
+}
+
+void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest)
+{
+    json_t *record = record_new("input");
+
+    json_put_count(record, "tasks", tasks);
+    put_hash(record, "digest", digest);
+    finish(out, record);
+}
+
+void journal_put_task(struct buf *out, const struct task *t, const struct ending *e)
+{
+    json_t *record = record_new("task");
+
+    json_put_count(record, "id", t->id);
+    put_hash(record, "hash", t->hash);
+    json_put_text(record, "outcome", outcome_name(e->outcome));
+    json_put_text(record, "host", e->host);
+    if (e->outcome != OUTCOME_LOST)
+        json_put_count(record, "run_ms", e->run_us / 1000);
+    if (e->outcome != OUTCOME_LOST && e->status)
+        json_put_count(record, "status", e->status);
+    if (e->signal)
+        json_put_count(record, "signal", e->signal);
+    if (e->again)
+        json_object_set_new(record, "again", json_true());
+    finish(out, record);
+}
+
+void journal_put_slots(struct buf *out, unsigned busy, unsigned available, uint64_t waiting)
+{
+    json_t *record = record_new("slots");
+
+    json_put_count(record, "busy", busy);
+    json_put_count(record, "available", available);
+    json_put_count(record, "waiting", waiting);
+    finish(out, record);
+}
+
+void journal_put_note(struct buf *out, const char *text)
+{
+    json_t *record = record_new("note");
+
+    json_put_text(record, "text", text);
+    finish(out, record);
+}
+
+void journal_put_end(struct buf *out, int status)
+{
+    json_t *record = record_new("end");
+
+    json_put_count(record, "status", (uint64_t)status);
+    finish(out, record);
+}
+
+/* A full disk may have cut the first record of each run so far, and a crash may have left zeros in
+ * its place. A file with more zeros than that is something else. */
+bool journal_is_one(FILE *file)
+{
+    static const char start[] = "{\"" VERSION_KEY "\"";
+    char head[HEAD_MAX + 1] = "";
+
+    rewind(file);
+
+    size_t size = fread(head, 1, HEAD_MAX, file);
+    bool begun = memchr(head, 0, size);
+
+    rewind(file);
+    for (size_t i = 0; i < size; i++)
+        head[i] = head[i] ? head[i] : (char)'\n';
+    for (const char *line = text_skip_bom(head); *(line += strspn(line, " \t\r\n"));) {
+        size_t len = strcspn(line, "\r\n");
+
+        if (strncmp(line, start, MIN(len, sizeof start - 1)) != 0)
+            return false;
+        if (len >= sizeof start - 1)
+            return true;
+        begun = true;
+        line += len;
+    }
+    return begun && size < HEAD_MAX;
+}
+
+/* A task that cannot be read is run again, so that must not pass in silence. */
+static bool is_whole(const char *event, const json_t *record)
+{
+    if (strcmp(event, "task") != 0)
+        return *event;
+    return json_get_count(record, "id") && journal_get_outcome(record) != OUTCOMES;
+}
+
+int journal_read(FILE *file, void (*visit)(void *arg, const char *event, const json_t *record),
+                 void *arg, struct journal_damage *damage, struct error *err)
+{
+    char *line = NULL;
+    size_t size = 0;
+    uint64_t version = 0;
+    ssize_t len;
+
+    *damage = (struct journal_damage){0};
+    for (uint64_t number = 1; version <= JOURNAL_VERSION && (len = getline(&line, &size, file)) > 0;
+         number++) {
+        const char *text = text_skip_bom(line);
+        size_t left = (size_t)(len - (text - line));
+        json_t *record = json_loadb(text, left, 0, NULL);
+        const char *event = json_get_text(record, "event");
+
+        version = MAX(version, json_get_count(record, VERSION_KEY));
+        damage->unfinished = line[len - 1] != '\n';
+        if (is_whole(event, record) && version <= JOURNAL_VERSION)
+            visit(arg, event, record);
+        else if (strspn(text, " \t\r\n") < left && !damage->bad_lines++)
+            damage->first_bad_line = number;
+        json_decref(record);
+    }
+
+    int errnum = errno;
+    free(line);
+    if (version > JOURNAL_VERSION)
+        return error_set(err, "a later release of qtether wrote it, in format %" PRIu64, version);
+    return ferror(file) ? error_sys(err, errnum, "read") : 0;
+}
+
+void journal_tell_damage(const char *path, const struct journal_damage *damage)
+{
+    if (damage->bad_lines)
+        fprintf(stderr, "qtether: %s:%" PRIu64 ": a torn record is left out (%" PRIu64 " in all)\n",
+                path, damage->first_bad_line, damage->bad_lines);
+}
+
+uint64_t journal_get_hash(const json_t *record, const char *key)
+{
+    return strtoull(json_get_text(record, key), NULL, 16);
+}
+
+enum outcome journal_get_outcome(const json_t *record)
+{
+    enum outcome outcome = 0;
+
+    while (outcome < OUTCOMES &&
+           strcmp(outcome_name(outcome), json_get_text(record, "outcome")) != 0)
+        outcome++;
+    return outcome;
+}

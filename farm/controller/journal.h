@@ -1,0 +1,44 @@
+/* The journal's format, which docs/farm.md describes: one JSON object a line, only ever appended.
+ * This writes records into a buffer and reads them from a file. */
+#pragma once
+
+#include <stdio.h>
+
+#include "farm/controller/farm_place.h"
+#include "farm/controller/farm_task.h"
+#include "lib/util/error.h"
+#include "lib/util/json.h"
+
+enum {
+    JOURNAL_VERSION = 1
+};
+
+const char *outcome_name(enum outcome outcome);
+
+void journal_put_start(struct buf *out, const char *taskfile, const struct place *place);
+void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest);
+void journal_put_task(struct buf *out, const struct task *t, const struct ending *e);
+void journal_put_slots(struct buf *out, unsigned busy, unsigned available, uint64_t waiting);
+void journal_put_note(struct buf *out, const char *text);
+void journal_put_end(struct buf *out, int status);
+
+/* Whether FILE, which is rewound, begins as a journal does, however short it was cut. */
+bool journal_is_one(FILE *file);
+
+struct journal_damage {
+    uint64_t bad_lines, first_bad_line; /* torn by a crash or a full disk, and left out */
+    bool unfinished;                    /* the last line has no end */
+};
+
+/* Calls VISIT with each whole record and its "event". Fails on a later version's. */
+int journal_read(FILE *file, void (*visit)(void *arg, const char *event, const json_t *record),
+                 void *arg, struct journal_damage *damage, struct error *err);
+
+/* On stderr, if there is any. */
+void journal_tell_damage(const char *path, const struct journal_damage *damage);
+
+/* The "hash" of a task, or the "digest" of an input. */
+uint64_t journal_get_hash(const json_t *record, const char *key);
+
+/* OUTCOMES for one that this release does not know. */
+enum outcome journal_get_outcome(const json_t *record);

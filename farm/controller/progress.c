@@ -1,0 +1,166 @@
+#include "farm/controller/progress.h"
+
+#include <inttypes.h>
+
+#include "farm/controller/console.h"
+#include "lib/job/hostrange.h"
+#include "lib/util/table.h"
+
+enum {
+    FIRST_LINE_MS = 10000,
+    LINE_EVERY_MAX_MS = 300000,
+    RATE_WINDOW_MS = 10000,
+    SAMPLES_A_RUN = 200, /* the time between two samples is this share of the time so far */
+};
+
+static uint64_t failures_of(const struct tally *t)
+{
+    return t->ended[OUTCOME_FAILED] + t->ended[OUTCOME_TIMED_OUT] + t->ended[OUTCOME_LOST];
+}
+
+/* Tasks a second, over a time in which each slot has ended a few. */
+static double update_rate(struct progress *p, const struct load *load, uint64_t ended, uint64_t now)
+{
+    struct progress_mark present = {now, ended};
+
+    if (!ended && !load->running)
+        p->marks[0] = p->marks[1] = present;
+    if (now - p->marks[1].at >= RATE_WINDOW_MS && ended > p->marks[1].ended + 2ULL * load->lanes) {
+        p->marks[0] = p->marks[1];
+        p->marks[1] = present;
+    }
+    if (now == p->marks[0].at || ended < p->marks[0].ended)
+        return 0;
+    return (double)(ended - p->marks[0].ended) * 1000 / (double)(now - p->marks[0].at);
+}
+
+static void add_pace(struct buf *out, double rate, const struct load *load, bool counted)
+{
+    double shown = rate >= 1 ? rate : rate >= 1.0 / 60 ? rate * 60 : rate * 3600;
+
+    if (rate <= 0)
+        return;
+    buf_printf(out, ", %.*f/%s", shown < 10, shown,
+               rate >= 1          ? "s"
+               : rate >= 1.0 / 60 ? "min"
+                                  : "h");
+    if (counted) {
+        double seconds = (double)(load->waiting + load->running) / rate;
+
+        buf_printf(out, ", %s left", amount_of_us((uint64_t)MIN(MAX(seconds, 1), 1e9) * 1000000).s);
+    }
+}
+
+static void show_line(struct progress *p, const struct load *load, uint64_t now)
+{
+    const struct farm_options *o = p->yard->options;
+    const struct tally *tally = conduct_tally(p->yard->conduct);
+    uint64_t done = tally->ended[OUTCOME_SUCCEEDED];
+    double rate = update_rate(p, load, done + failures_of(tally), now);
+    bool redrawn = console_is_terminal();
+    struct buf line = {0};
+
+    if (o->quiet || (!redrawn && now < p->line_at))
+        return;
+    buf_printf(&line,
+               "%s%" PRIu64 "%s waiting, %" PRIu64 " running, %" PRIu64 " done, %" PRIu64
+               " failed, %" PRIu64 "/%u slots",
+               redrawn ? "" : "qtether: ", load->waiting, p->source->counted ? "" : "+",
+               load->running, done + p->source->skipped, failures_of(tally),
+               load->running * o->slots_each, load->lanes * o->slots_each);
+    add_pace(&line, rate, load, p->source->counted);
+    if (redrawn) {
+        console_show(buf_str(&line));
+    } else {
+        buf_add(&line, "\n", 1);
+        console_say(buf_str(&line));
+        p->line_every = o->progress ? o->progress : MIN(p->line_every * 2, LINE_EVERY_MAX_MS);
+        p->line_at = now + p->line_every;
+    }
+    buf_free(&line);
+}
+
+static void sample(struct progress *p, const struct load *load, uint64_t now)
+{
+    unsigned each = p->yard->options->slots_each;
+
+    ledger_slots(p->yard->ledger, (unsigned)load->running * each, load->lanes * each,
+                 load->waiting);
+    p->sampled = *load;
+    p->sampled_at = now;
+}
+
+void progress_start(struct progress *p)
+{
+    uint64_t every = p->yard->options->progress;
+
+    p->began_at = loop_now(p->yard->loop);
+    p->marks[0].at = p->marks[1].at = p->began_at;
+    p->line_every = every ? every : FIRST_LINE_MS;
+    p->line_at = p->began_at + p->line_every;
+    sample(p, &(struct load){.waiting = p->source->waiting}, p->began_at);
+}
+
+void progress_tick(struct progress *p)
+{
+    struct load load = dispatch_load(p->yard->dispatch);
+    uint64_t now = loop_now(p->yard->loop);
+    bool due = now - p->sampled_at >= (now - p->began_at) / SAMPLES_A_RUN;
+
+    show_line(p, &load, now);
+    if (load.lanes != p->sampled.lanes || !load.running != !p->sampled.running ||
+        (due && (load.running != p->sampled.running || load.waiting != p->sampled.waiting)))
+        sample(p, &load, now);
+}
+
+static void add_count(struct buf *out, uint64_t count, const char *what)
+{
+    if (count)
+        buf_printf(out, ", %" PRIu64 " %s", count, what);
+}
+
+static void name_hosts_set_aside(struct yard *yard)
+{
+    struct strv names = {0};
+    struct buf text = {0};
+
+    health_list_aside(conduct_health(yard->conduct), &names);
+    if (names.count) {
+        hostrange_compress((const char *const *)names.v, names.count, &text);
+        ledger_note(yard->ledger, "set aside: %s", buf_str(&text));
+    }
+    strv_free(&names);
+    buf_free(&text);
+}
+
+void progress_finish(struct progress *p, int status)
+{
+    struct yard *yard = p->yard;
+    const struct tally *t = conduct_tally(yard->conduct);
+    uint64_t unwritten = scribe_receipts(ledger_scribe(yard->ledger));
+    uint64_t left = dispatch_load(yard->dispatch).waiting;
+    uint64_t now = loop_now(yard->loop);
+    struct buf text = {0};
+
+    sample(p, &(struct load){.waiting = left}, now);
+    if (yard->options->quiet && !status)
+        return;
+    buf_printf(&text, "%" PRIu64 " succeeded", t->ended[OUTCOME_SUCCEEDED] - unwritten);
+    add_count(&text, unwritten, "ended with output that may not be written");
+    add_count(&text, t->ended[OUTCOME_FAILED], "failed");
+    add_count(&text, t->ended[OUTCOME_TIMED_OUT], "timed out");
+    add_count(&text, t->ended[OUTCOME_LOST], "given up after lost hosts");
+    add_count(&text, t->ended[OUTCOME_STOPPED], "interrupted");
+    add_count(&text, left, p->source->counted ? "not run" : "or more not run");
+    add_count(&text, p->source->skipped, "done before");
+    ledger_note(yard->ledger, "farm ended after %s: %s", amount_of_us((now - p->began_at) * 1000).s,
+                buf_str(&text));
+    if (t->lost_attempts)
+        ledger_note(yard->ledger,
+                    "lost hosts cut short %" PRIu64 " attempt%s, not counted as failures",
+                    t->lost_attempts, t->lost_attempts == 1 ? "" : "s");
+    name_hosts_set_aside(yard);
+    if (status && yard->options->journal && (left || failures_of(t) || t->ended[OUTCOME_STOPPED]))
+        ledger_note(yard->ledger, "--resume runs the tasks that have not succeeded");
+    buf_free(&text);
+}

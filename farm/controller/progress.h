@@ -1,0 +1,27 @@
+/* How far the farm has come: a line for the user, samples for the journal, and the summary. */
+#pragma once
+
+#include "farm/controller/farm_job.h"
+#include "farm/controller/task_source.h"
+
+/* Set the first two, and zero the rest. */
+struct progress {
+    struct yard *yard;
+    const struct source_state *source;
+
+    uint64_t began_at, line_at, line_every, sampled_at;
+    struct load sampled;
+
+    /* The rate is taken since the older one. */
+    struct progress_mark {
+        uint64_t at, ended;
+    } marks[2];
+};
+
+void progress_start(struct progress *p);
+
+/* Several times a second. */
+void progress_tick(struct progress *p);
+
+/* The last sample, and the summary. */
+void progress_finish(struct progress *p, int status);

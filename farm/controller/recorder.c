@@ -1,0 +1,261 @@
+#include "farm/controller/recorder.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "farm/controller/console.h"
+#include "lib/job/reportset.h"
+#include "lib/util/table.h"
+#include "lib/util/text.h"
+
+enum {
+    GATHER_MS = 200,
+    COMMAND_SHOWN = 100
+};
+
+struct ledger {
+    const struct farm_options *options;
+    const struct ledger_ops *ops;
+    void *arg;
+    struct scribe *scribe;
+    struct scribe_entry entry;
+    bool has_journal, has_joblog;
+    struct reportset *reports;
+    struct timer *gatherer;
+};
+
+/* For what concerns no task. */
+static void post(struct ledger *r)
+{
+    if (!r->has_journal)
+        buf_drop(&r->entry.journal, r->entry.journal.len);
+    r->entry.task = 0;
+    scribe_add(r->scribe, &r->entry);
+}
+
+void ledger_lines(struct ledger *r, const char *text)
+{
+    char *note = xstrndup(text, strlen(text) - 1);
+
+    console_say(text);
+    journal_put_note(&r->entry.journal, note);
+    post(r);
+    free(note);
+}
+
+void ledger_note(struct ledger *r, const char *fmt, ...)
+{
+    char text[4096];
+    va_list ap;
+
+    va_start(ap, fmt);
+    vsnprintf(text, sizeof text, fmt, ap);
+    va_end(ap);
+    text_make_printable(text, strlen(text));
+
+    char *line = xasprintf("qtether: %s\n", text);
+    ledger_flush_reports(r);
+    ledger_lines(r, line);
+    free(line);
+}
+
+void ledger_flush_reports(struct ledger *r)
+{
+    struct buf text = {0};
+
+    if (!r->reports)
+        return;
+    reportset_reached(r->reports, NULL);
+    reportset_format(r->reports, &text);
+    reportset_destroy(r->reports);
+    r->reports = NULL;
+    ledger_lines(r, buf_str(&text));
+    buf_free(&text);
+}
+
+static void on_gathered(void *arg)
+{
+    ledger_flush_reports(arg);
+}
+
+void ledger_report(struct ledger *r, const struct report *report)
+{
+    if (!r->reports) {
+        r->reports = reportset_create();
+        timer_in(r->gatherer, GATHER_MS);
+    }
+    reportset_add(r->reports, report);
+}
+
+static void add_remark(const struct ledger *r, const struct task *t, const struct ending *e,
+                       struct buf *out)
+{
+    buf_printf(out, "qtether: task %" PRIu64 " (line %" PRIu64 ") ", t->id, t->line);
+    if (e->limit)
+        buf_printf(out, "was ended on %s after %s by %s", e->host, amount_of_us(e->run_us).s,
+                   e->limit->text);
+    else if (e->outcome == OUTCOME_LOST)
+        buf_printf(out, "was lost with its host %u times, last", t->losses);
+    else if (e->outcome == OUTCOME_TIMED_OUT)
+        buf_printf(out, "timed out after %s", amount_of_us(r->options->timeout * 1000).s);
+    else if (e->signal)
+        buf_printf(out, "was killed by signal %u (%s)", e->signal, strsignal((int)e->signal));
+    else
+        buf_printf(out, "exited with status %u", e->status);
+    if (!e->limit)
+        buf_printf(out, " on %s", e->host);
+    buf_printf(out, "%s: %.*s%s", e->again ? ", and is tried again" : "", COMMAND_SHOWN, t->command,
+               strlen(t->command) > COMMAND_SHOWN ? "..." : "");
+    text_make_printable(out->data, out->len);
+    buf_add(out, "\n", 1);
+}
+
+/* As GNU parallel has it, a signal leaves Exitval 0, and a time limit makes it -1. */
+static void add_row(const struct task *t, const struct ending *e, struct buf *out)
+{
+    uint64_t began = e->began_ms ? e->began_ms : clock_calendar_ms();
+    int exitval = e->signal ? 0 : (int)e->status;
+
+    if (e->outcome != OUTCOME_SUCCEEDED && e->outcome != OUTCOME_FAILED)
+        exitval = -1;
+    buf_printf(out, "%" PRIu64 "\t%s\t%" PRIu64 ".%03u\t%10.3f\t0\t%" PRIu64 "\t%d\t%u\t%s\n",
+               t->id, e->host, began / 1000, (unsigned)(began % 1000), (double)e->run_us / 1e6,
+               t->printed, exitval, e->signal, t->command);
+}
+
+static void record(struct ledger *r, const struct task *t, const struct ending *e)
+{
+    r->entry.task = t->id;
+    if (r->has_journal)
+        journal_put_task(&r->entry.journal, t, e);
+    if (r->has_joblog && !e->again)
+        add_row(t, e, &r->entry.joblog);
+    scribe_add(r->scribe, &r->entry);
+}
+
+static void on_ended(void *arg, const struct task *t, const struct ending *e)
+{
+    struct ledger *r = arg;
+    bool is_lost = e->outcome == OUTCOME_LOST;
+
+    r->entry.print = !e->again && !is_lost;
+    if (e->outcome == OUTCOME_FAILED || e->outcome == OUTCOME_TIMED_OUT || (is_lost && !e->again))
+        add_remark(r, t, e, &r->entry.remark);
+    if (e->outcome == OUTCOME_SUCCEEDED && t->printed) {
+        buf_add(&r->entry.receipt, e, sizeof *e);
+        buf_add(&r->entry.receipt, t, sizeof *t);
+        buf_add(&r->entry.receipt, t->command, strlen(t->command) + 1);
+    }
+    record(r, t, e);
+}
+
+static void on_unwritten(void *arg, const char *receipt)
+{
+    struct ledger *r = arg;
+    const char *command = receipt + sizeof(struct ending) + sizeof(struct task);
+    struct task *t = xcalloc(1, sizeof *t + strlen(command) + 1);
+    struct ending e;
+
+    memcpy(&e, receipt, sizeof e);
+    memcpy(t, receipt + sizeof e, sizeof *t);
+    memcpy(t->command, command, strlen(command) + 1);
+    e.outcome = OUTCOME_FAILED;
+    e.status = EXIT_QTETHER;
+    r->entry.print = false;
+    record(r, t, &e);
+    free(t);
+    r->ops->revoked(r->arg);
+}
+
+static void on_wrote(void *arg)
+{
+    const struct ledger *r = arg;
+
+    r->ops->wrote(r->arg);
+}
+
+static void on_set_aside(void *arg, const char *host, unsigned failures, const struct report *fault)
+{
+    struct report own;
+
+    if (!fault) {
+        ledger_note(arg,
+                    "%s is set aside: it failed %u tasks in a row at once, while those between "
+                    "them succeeded on other hosts",
+                    host, failures);
+        return;
+    }
+    own = *fault;
+    REPORT_SET(own.step, "starting a task; the host is set aside");
+    ledger_report(arg, &own);
+}
+
+static void on_taken_back(void *arg, const char *host)
+{
+    ledger_note(arg, "%s works again, and is taken back", host);
+}
+
+const struct conduct_ops ledger_conduct_ops = {on_ended, {on_set_aside, on_taken_back}};
+
+void ledger_input(struct ledger *r, uint64_t tasks, uint64_t digest)
+{
+    journal_put_input(&r->entry.journal, tasks, digest);
+    post(r);
+}
+
+void ledger_slots(struct ledger *r, unsigned busy, unsigned available, uint64_t waiting)
+{
+    journal_put_slots(&r->entry.journal, busy, available, waiting);
+    post(r);
+}
+
+void ledger_end(struct ledger *r, int status)
+{
+    journal_put_end(&r->entry.journal, status);
+    post(r);
+    scribe_sync(r->scribe);
+}
+
+struct scribe *ledger_scribe(const struct ledger *r)
+{
+    return r->scribe;
+}
+
+struct ledger *ledger_new(struct loop *loop, const struct farm_options *o, const struct past *past,
+                          int joblog, const struct ledger_ops *ops, void *arg)
+{
+    static const struct scribe_ops scribe_ops = {on_unwritten, on_wrote};
+    struct scribe_file journal = {past->file ? fileno(past->file) : -1,
+                                  o->journal ? o->journal : ""};
+    struct ledger *r = xcalloc(1, sizeof *r);
+    struct stat st;
+
+    *r = (struct ledger){
+        .options = o, .ops = ops, .arg = arg, .has_journal = past->file, .has_joblog = joblog >= 0};
+    r->scribe = scribe_new(loop, journal, (struct scribe_file){joblog, o->joblog ? o->joblog : ""},
+                           &scribe_ops, r);
+    r->gatherer = timer_new(loop, on_gathered, r);
+    if (past->damage.unfinished)
+        buf_add(&r->entry.journal, "\n", 1);
+    journal_put_start(&r->entry.journal, o->taskfile, &past->place);
+    if (r->has_joblog && (fstat(joblog, &st) < 0 || !st.st_size))
+        buf_printf(&r->entry.joblog, "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\t"
+                                     "Signal\tCommand\n");
+    post(r);
+    return r;
+}
+
+void ledger_free(struct ledger *r)
+{
+    scribe_free(r->scribe);
+    reportset_destroy(r->reports);
+    timer_free(r->gatherer);
+    buf_free(&r->entry.receipt);
+    buf_free(&r->entry.remark);
+    buf_free(&r->entry.journal);
+    buf_free(&r->entry.joblog);
+    free(r);
+}

@@ -1,0 +1,113 @@
+#include "farm/controller/resume.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+struct success {
+    uint64_t id, hash;
+};
+
+struct reading {
+    struct past *past;
+    char holder[320]; /* of the last run */
+};
+
+static void visit(void *arg, const char *event, const json_t *record)
+{
+    struct reading *r = arg;
+    struct past *p = r->past;
+
+    if (!strcmp(event, "task") && journal_get_outcome(record) == OUTCOME_SUCCEEDED) {
+        struct success s = {json_get_count(record, "id"), journal_get_hash(record, "hash")};
+
+        buf_add(&p->successes, &s, sizeof s);
+    } else if (!strcmp(event, "input")) {
+        p->has_input = true;
+        p->tasks = json_get_count(record, "tasks");
+        p->digest = journal_get_hash(record, "digest");
+    } else if (!strcmp(event, "start")) {
+        place_get(record, &p->last_place);
+        snprintf(r->holder, sizeof r->holder, " (pid %" PRIu64 " on %.255s)",
+                 json_get_count(record, "pid"), json_get_text(record, "host"));
+    }
+}
+
+static int by_id(const void *a, const void *b)
+{
+    uint64_t x = ((const struct success *)a)->id;
+    uint64_t y = ((const struct success *)b)->id;
+
+    return x < y ? -1 : x > y;
+}
+
+static int by_id_and_hash(const void *a, const void *b)
+{
+    uint64_t x = ((const struct success *)a)->hash;
+    uint64_t y = ((const struct success *)b)->hash;
+
+    return by_id(a, b) ? by_id(a, b) : x < y ? -1 : x > y;
+}
+
+/* The kernel drops the lock when we die, and an NFS server holds it for all its clients. */
+static bool is_taken(FILE *file, const char *path)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+
+    if (fcntl(fileno(file), F_OFD_SETLK, &lock) == 0)
+        return false;
+    if (errno == EAGAIN || errno == EACCES)
+        return true;
+    fprintf(stderr, "qtether: %s cannot be locked (%s): a second farm on it would go unnoticed\n",
+            path, strerror(errno));
+    return false;
+}
+
+int past_open(struct past *p, const char *path, bool resume, struct error *err)
+{
+    struct reading r = {.past = p};
+    struct stat st;
+
+    if (stat(path, &st) == 0 && !S_ISREG(st.st_mode))
+        return error_set(err, "%s: a journal must be a regular file", path);
+    p->file = fopen(path, "a+e");
+    if (!p->file)
+        return error_sys(err, errno, "open the journal %s", path);
+
+    bool taken = is_taken(p->file, path);
+    bool empty = fstat(fileno(p->file), &st) == 0 && !st.st_size;
+    if (!empty && !journal_is_one(p->file))
+        return error_set(err, "%s is not a farm's journal, and is left as it is", path);
+    if ((resume || taken) && journal_read(p->file, visit, &r, &p->damage, err) < 0)
+        return error_prefix(err, "%s", path);
+    if (taken)
+        return error_set(err, "%s: another farm is running on this journal%s", path, r.holder);
+    if (!empty && !resume)
+        return error_set(
+            err, "%s holds an earlier run: add --resume to go on with it, or remove it", path);
+    if (p->successes.len)
+        qsort(p->successes.data, p->successes.len / sizeof(struct success), sizeof(struct success),
+              by_id_and_hash);
+    return 0;
+}
+
+void past_close(struct past *p)
+{
+    if (p->file)
+        fclose(p->file);
+    buf_free(&p->successes);
+}
+
+enum past_verdict past_find(const struct past *p, uint64_t id, uint64_t hash)
+{
+    struct success key = {id, hash};
+    size_t count = p->successes.len / sizeof key;
+
+    if (!count || !bsearch(&key, p->successes.data, count, sizeof key, by_id))
+        return PAST_NOT_DONE;
+    return bsearch(&key, p->successes.data, count, sizeof key, by_id_and_hash) ? PAST_DONE
+                                                                               : PAST_OTHER;
+}

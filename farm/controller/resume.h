@@ -1,0 +1,33 @@
+/* A journal that is open and locked for this run, and what the earlier runs in it have done.
+ * Opening blocks. A zeroed past has no journal and no tasks. */
+#pragma once
+
+#include <stdio.h>
+
+#include "farm/controller/journal.h"
+
+struct past {
+    FILE *file; /* append to its descriptor */
+    struct journal_damage damage;
+
+    struct place place; /* of this run: the caller sets it before opening */
+    struct place last_place;
+
+    bool has_input; /* an earlier run read the task file to its end ... */
+    uint64_t tasks, digest;
+
+    struct buf successes; /* private */
+};
+
+/* Creates the journal if there is none. Fails if it is something else, if another farm has it, or
+ * without RESUME if it is not empty; nothing is written then. Close P either way. */
+int past_open(struct past *p, const char *path, bool resume, struct error *err);
+void past_close(struct past *p);
+
+enum past_verdict {
+    PAST_NOT_DONE,
+    PAST_DONE,
+    PAST_OTHER /* what succeeded under this id was another command */
+};
+
+enum past_verdict past_find(const struct past *p, uint64_t id, uint64_t hash);

@@ -1,0 +1,208 @@
+#include "farm/controller/stall.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "lib/job/hostrange.h"
+#include "lib/util/table.h"
+#include "lib/util/text.h"
+
+enum {
+    ANSWER_MS = 3000,
+    SCHEDULER_ANSWER_MS = 40000,
+    LINES_A_KIND = 5,
+    COMMAND_SHOWN = 60
+};
+
+enum kind {
+    KIND_OUTPUT,
+    KIND_BLOCKS,
+    KIND_SILENT,
+    KIND_STUCK,
+    KIND_UNUSED, /* hosts that take no tasks */
+    KIND_BUSY,
+    KINDS
+};
+
+struct reasons {
+    struct buf text[KINDS];
+    unsigned count[KINDS];
+    struct strv silent;
+    unsigned running;
+    const struct post *oldest;
+};
+
+PRINTF_LIKE(3, 4) static void add(struct reasons *r, enum kind kind, const char *fmt, ...)
+{
+    char line[1500];
+    va_list ap;
+
+    if (r->count[kind]++ >= LINES_A_KIND)
+        return;
+    va_start(ap, fmt);
+    vsnprintf(line, sizeof line, fmt, ap);
+    va_end(ap);
+    text_make_printable(line, strlen(line));
+    buf_printf(&r->text[kind], "  %s\n", line);
+}
+
+static const char *command_of(const struct post *p, uint64_t id)
+{
+    const struct task *t = dispatch_find(&p->host, id);
+
+    return t ? t->command : "";
+}
+
+static void look_at_tasks(struct reasons *r, const struct post *p)
+{
+    const struct doings *d = &p->doings;
+
+    if (d->blocked || d->stopped)
+        add(r, KIND_STUCK, "%s: %u of %u tasks %s%s; task %" PRIu64 " began %s ago: %.*s",
+            p->host.name, d->blocked ? d->blocked : d->stopped, d->running,
+            d->blocked ? "stuck on " : "stopped by a signal", d->waits_for, d->stuck,
+            amount_of_us(d->stuck_ms * 1000).s, COMMAND_SHOWN, command_of(p, d->stuck));
+    r->running += d->running - MIN(d->running, d->blocked + d->stopped);
+    if (d->running && !d->blocked && !d->stopped &&
+        (!r->oldest || d->oldest_ms > r->oldest->doings.oldest_ms))
+        r->oldest = p;
+}
+
+static void look_at_host(struct reasons *r, const struct post *p)
+{
+    const char *name = p->host.name;
+
+    if (p->doings.asked && !p->doings.answered)
+        strv_add(&r->silent, name);
+    else
+        look_at_tasks(r, p);
+    if (p->host.state == HOST_STARTING)
+        add(r, KIND_UNUSED, "%s is not linked yet%s%s", name, *p->trouble ? ": " : "", p->trouble);
+    else if (p->host.state != HOST_READY)
+        add(r, KIND_UNUSED, "%s takes no tasks: %s", name, p->trouble);
+    else if (standing_is_aside(p->host.standing))
+        add(r, KIND_UNUSED, "%s is set aside", name);
+    else if (standing_suspicion(p->host.standing))
+        add(r, KIND_UNUSED, "%s is paused, since its last %u tasks failed at once", name,
+            standing_suspicion(p->host.standing));
+}
+
+static void add_block_line(void *arg, const char *line)
+{
+    add(arg, KIND_BLOCKS, "%s", line);
+}
+
+static void gather(const struct stall *s, struct reasons *r)
+{
+    const char *stuck_on = scribe_stuck_on(ledger_scribe(s->yard->ledger), ANSWER_MS);
+    const struct depot *depot;
+    struct buf names = {0};
+
+    if (stuck_on) {
+        /* Hosts cannot be heard behind the output that waits. */
+        add(r, KIND_OUTPUT, "the farm is stuck writing to %s", stuck_on);
+        return;
+    }
+    if (s->blocks)
+        blocks_explain(s->blocks, add_block_line, r);
+    LIST_FOREACH (depot, &s->yard->depots, entry)
+        for (unsigned i = 0; i < depot->count; i++)
+            look_at_host(r, &depot->posts[i]);
+    if (r->silent.count) {
+        hostrange_compress((const char *const *)r->silent.v, r->silent.count, &names);
+        add(r, KIND_SILENT,
+            "%s: the agent is silent, with no answer in %d s; its tasks run elsewhere if that "
+            "lasts "
+            "for link.timeout (%s)",
+            buf_str(&names), ANSWER_MS / 1000,
+            amount_of_us(s->yard->settings.link_timeout * 1000).s);
+    }
+    if (r->oldest)
+        add(r, KIND_BUSY, "%u running and not blocked; task %" PRIu64 " on %s began %s ago: %.*s",
+            r->running, r->oldest->doings.oldest, r->oldest->host.name,
+            amount_of_us(r->oldest->doings.oldest_ms * 1000).s, COMMAND_SHOWN,
+            command_of(r->oldest, r->oldest->doings.oldest));
+    buf_free(&names);
+}
+
+/* Tasks that are merely long are no news, and nor is the same trouble until it has lasted twice as
+ * long. Once none waits, only stuck or silent ones are worth a word. */
+static bool is_news(const struct stall *s, unsigned kinds, uint64_t waiting, uint64_t now)
+{
+    if (!waiting && !(kinds & (1U << KIND_OUTPUT | 1U << KIND_SILENT | 1U << KIND_STUCK)))
+        return false;
+    if (kinds != s->told)
+        return true;
+    return kinds != 1U << KIND_BUSY &&
+           (s->told_at < s->quiet_since || now - s->told_at >= s->told_at - s->quiet_since);
+}
+
+static void tell(struct stall *s, uint64_t now)
+{
+    struct load load = dispatch_load(s->yard->dispatch);
+    struct reasons r = {0};
+    struct buf text = {0};
+    unsigned kinds = 0;
+
+    gather(s, &r);
+    buf_printf(&text,
+               "qtether: no task has started or ended for %s; %" PRIu64 " waiting, %" PRIu64
+               " running\n",
+               amount_of_us((now - s->quiet_since) * 1000).s, load.waiting, load.running);
+    for (enum kind kind = 0; kind < KINDS; kind++) {
+        kinds |= r.count[kind] ? 1U << kind : 0;
+        buf_add(&text, r.text[kind].data, r.text[kind].len);
+        if (r.count[kind] > LINES_A_KIND)
+            buf_printf(&text, "  ... and %u more\n", r.count[kind] - LINES_A_KIND);
+        buf_free(&r.text[kind]);
+    }
+    if (!kinds && !s->blocks)
+        buf_printf(&text, "  the job's leader has not answered yet\n");
+    if (is_news(s, kinds ? kinds : 1U << KINDS, load.waiting, now)) {
+        ledger_lines(s->yard->ledger, buf_str(&text));
+        s->told = kinds ? kinds : 1U << KINDS;
+        s->told_at = now;
+    }
+    strv_free(&r.silent);
+    buf_free(&text);
+}
+
+static bool all_have_answered(const struct stall *s, uint64_t waited)
+{
+    const struct depot *depot;
+
+    if (s->blocks && blocks_inquiring(s->blocks) && waited < SCHEDULER_ANSWER_MS)
+        return false;
+    LIST_FOREACH (depot, &s->yard->depots, entry)
+        for (const struct post *p = depot->posts; p < depot->posts + depot->count; p++)
+            if (p->doings.asked && !p->doings.answered && waited < ANSWER_MS)
+                return false;
+    return true;
+}
+
+void stall_tick(struct stall *s)
+{
+    struct yard *yard = s->yard;
+    uint64_t now = loop_now(yard->loop);
+    bool idle =
+        dispatch_is_empty(yard->dispatch) && !scribe_stuck_on(ledger_scribe(yard->ledger), 0);
+    uint64_t event = idle || !s->quiet_since ? now : dispatch_last_event(yard->dispatch);
+    struct depot *depot;
+
+    if (event > s->quiet_since) {
+        s->quiet_since = s->looked_at = event;
+        s->asking = false;
+    } else if (s->asking && all_have_answered(s, now - s->asked_at)) {
+        tell(s, now);
+        s->asking = false;
+        s->looked_at = now;
+    } else if (!s->asking && now - s->looked_at >= yard->options->stall) {
+        s->asking = true;
+        s->asked_at = now;
+        LIST_FOREACH (depot, &yard->depots, entry)
+            depot_tell(depot, QT_INQUIRE);
+        if (s->blocks)
+            blocks_inquire(s->blocks);
+    }
+}

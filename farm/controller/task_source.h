@@ -1,0 +1,37 @@
+/* The tasks that have yet to be run, from a file or a pipe, with a bound on what is read ahead. */
+#pragma once
+
+#include "cmd/farm/farm_options.h"
+#include "farm/controller/resume.h"
+#include "lib/util/loop.h"
+
+struct source;
+
+struct source_state {
+    const char *name;
+    uint64_t waiting; /* of a pipe, only those that were read */
+    uint64_t skipped; /* since an earlier run has done them */
+    bool counted;     /* the input's end was seen, and these are set: */
+    uint64_t tasks, lines, digest;
+    const struct error *failure; /* nothing is read after it */
+};
+
+/* Blocks. A regular file is checked whole, and copied so that an edit cannot change a running
+ * farm's commands; a pipe is checked as it is read. Without --accept-changes, input other than that
+ * of PAST, which must outlive the source, is a failure. */
+struct source *source_open(const struct farm_options *o, const struct past *past,
+                           struct error *err);
+
+/* CHANGED is called whenever more was read. */
+void source_start(struct source *s, struct loop *loop, void (*changed)(void *arg), void *arg);
+
+/* Accepts NULL. */
+void source_free(struct source *s);
+
+/* The caller owns the task. NULL if none is ready. */
+struct task *source_next(struct source *s);
+
+const struct source_state *source_state(const struct source *s);
+
+/* Whether FD is the task file. */
+bool source_is(const struct source *s, int fd);

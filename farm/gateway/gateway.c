@@ -1,0 +1,288 @@
+/* qtether-foreman: puts one job's hosts to work for a farm.
+ *
+ *   job                                the job around it; the farm is on stdin
+ *   local [HOSTS[xSLOTS]]              a job of its own on this machine; likewise
+ *   block N ADDRESSES KEY DIRECTORY    as the script of a block, which calls its farm */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "farm/gateway/block_dial.h"
+#include "farm/gateway/workers.h"
+#include "lib/tree/resumable.h"
+#include "lib/util/text.h"
+#include "node/agent/task_env.h"
+
+enum {
+    BACKLOG_MAX = 1 << 20,
+    DISMISSAL_MS = 6000, /* a little more than a worker gives its tasks */
+};
+
+struct foreman {
+    struct job job;
+    struct settings settings;
+    struct caller_plan plan;
+    bool is_block, is_local;
+
+    struct client *client;
+    qt_msg hosts;
+    struct loop *loop;
+    struct tether *tether;
+    struct caller *caller;
+    struct crew *crew;
+    struct timer *deadline;
+    bool leaving, crew_over;
+    int status;
+};
+
+static void stop(void *arg)
+{
+    loop_stop(((struct foreman *)arg)->loop);
+}
+
+static void wind_up(struct foreman *f)
+{
+    if (f->leaving)
+        return;
+    f->leaving = true;
+    timer_in(f->deadline, DISMISSAL_MS);
+    if (f->crew_over)
+        stop(f);
+    else
+        crew_dismiss(f->crew);
+}
+
+/* The farm's devices are not those of any host here, and it may itself run in another job. */
+static bool is_the_blocks_own(const char *entry)
+{
+    static const char *const prefixes[] = {"JOB_ID=",  "JOB_NAME=", "JOB_SCRIPT=", "SGE_",
+                                           "PBS_",     "PE=",       "NSLOTS=",     "NHOSTS=",
+                                           "NQUEUES=", "TMPDIR=",   "TMP="};
+    char *name = xstrndup(entry, strcspn(entry, "="));
+    bool own = false;
+
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        own |= text_starts_with(entry, prefixes[i]) && getenv(name);
+    free(name);
+    return own || task_env_is_device_list(entry);
+}
+
+static void brief_block(struct foreman *f, const qt_slip *slip)
+{
+    const qt_words *sent = &SLIP(slip).brief.environment;
+    struct strv env = {0};
+    struct buf kept = {0};
+    qt_slip own = *slip;
+
+    strv_unpack(&env, sent->qt_words_val, sent->qt_words_len);
+    for (size_t i = 0; i < env.count; i++)
+        if (!is_the_blocks_own(env.v[i]))
+            buf_add(&kept, env.v[i], strlen(env.v[i]) + 1);
+    SLIP(&own).brief.environment = wire_words(&kept);
+    crew_send(f->crew, &own);
+    buf_free(&kept);
+    strv_free(&env);
+}
+
+static void from_farm(void *arg, qt_slip *slip)
+{
+    struct foreman *f = arg;
+
+    if (f->is_block && slip->errand.type == QT_BRIEF)
+        brief_block(f, slip);
+    else
+        crew_send(f->crew, slip);
+}
+
+static void on_broken(void *arg, const char *why)
+{
+    struct foreman *f = arg;
+
+    if (why && f->caller && !f->leaving && !f->crew_over)
+        caller_call(f->caller);
+    else
+        wind_up(f);
+}
+
+static void on_room(void *arg)
+{
+    crew_resume(((struct foreman *)arg)->crew);
+}
+
+static void to_farm(void *arg, const qt_slip *slip)
+{
+    struct foreman *f = arg;
+
+    if (!f->leaving)
+        tether_send(f->tether, slip);
+}
+
+static bool is_crowded(void *arg)
+{
+    return tether_backlog(((struct foreman *)arg)->tether) > BACKLOG_MAX;
+}
+
+static void on_crew_over(void *arg)
+{
+    struct foreman *f = arg;
+
+    f->crew_over = true;
+    if (f->leaving) {
+        stop(f);
+        return;
+    }
+    f->status = EXIT_QTETHER;
+    timer_in(f->deadline, DISMISSAL_MS); /* for the farm to hear why, and leave */
+}
+
+static void on_connected(void *arg, struct conn *c)
+{
+    tether_attach(((struct foreman *)arg)->tether, c);
+}
+
+static void on_call_failed(void *arg, const struct report *why)
+{
+    struct foreman *f = arg;
+
+    if (why) {
+        report_print(why);
+        f->status = EXIT_QTETHER;
+    }
+    wind_up(f);
+}
+
+/* The scheduler's clock has run since it wrote the job's files, through any prolog and hook. */
+static uint64_t job_age_ms(const struct job *job)
+{
+    bool pbs = job->scheduler == SCHEDULER_PBS;
+    const char *place = getenv(pbs ? "PBS_NODEFILE" : "SGE_JOB_SPOOL_DIR");
+    char *path = xasprintf("%s%s", place ? place : "", pbs ? "" : "/config");
+    struct stat st;
+    time_t age = place && stat(path, &st) == 0 ? time(NULL) - st.st_mtime : 0;
+
+    free(path);
+    return (uint64_t)MAX(age, 0) * 1000;
+}
+
+/* Grid Engine gives each process h_vmem times the host's slots, and kills a job whose processes on
+ * a host have more together. */
+static uint64_t memory_a_slot(const struct foreman *f)
+{
+    struct rlimit limit;
+
+    if (!f->is_block || f->job.scheduler != SCHEDULER_GRIDENGINE ||
+        getrlimit(RLIMIT_AS, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
+        return 0;
+    return limit.rlim_cur / MAX(BODY(&f->hosts).hosts.list.list_val[0].slots, 1);
+}
+
+static void introduce_crew(struct foreman *f)
+{
+    const qt_hosts *hosts = &BODY(&f->hosts).hosts;
+    unsigned count = hosts->list.list_len;
+    qt_crew_host *list = xcalloc(count, sizeof *list);
+    qt_crew crew = {
+        f->job.id, f->is_block ? job_age_ms(&f->job) : 0, memory_a_slot(f), {count, list}};
+
+    for (unsigned i = 0; i < count; i++)
+        list[i] = (qt_crew_host){hosts->list.list_val[i].name, hosts->list.list_val[i].slots};
+    to_farm(f, &(qt_slip){.errand = {QT_CREW, {.crew = crew}}});
+    free(list);
+}
+
+static int work(struct foreman *f, struct error *err)
+{
+    static const struct tether_ops tether_ops = {from_farm, on_broken, on_room};
+    static const struct crew_ops crew_ops = {to_farm, is_crowded, on_crew_over};
+    static const struct caller_ops caller_ops = {on_connected, on_call_failed};
+
+    f->loop = loop_new();
+    f->deadline = timer_new(f->loop, stop, f);
+    f->tether = tether_new(f->loop, f->is_block ? &f->settings : NULL, &tether_ops, f);
+    f->crew = crew_new(f->loop, f->client, &BODY(&f->hosts).hosts, !f->is_block, &crew_ops, f);
+    if (!f->is_block)
+        tether_attach_socket(f->tether, STDIN_FILENO);
+    else if ((f->caller = caller_new(f->loop, &f->plan, &caller_ops, f, err)))
+        caller_call(f->caller);
+
+    bool ready = !f->is_block || f->caller;
+    if (ready) {
+        introduce_crew(f);
+        loop_run(f->loop);
+    }
+    caller_free(f->caller);
+    crew_free(f->crew);
+    tether_free(f->tether);
+    timer_free(f->deadline);
+    loop_free(f->loop);
+    return ready ? 0 : -1;
+}
+
+static int join_job(struct foreman *f, const char *local_hosts, struct error *err)
+{
+    qt_msg ask = {.node = QT_LEADER, .body.type = QT_ASK_HOSTS};
+    struct report r;
+    qt_msg answer;
+
+    if (f->is_local)
+        f->client = client_open_local(local_hosts, &f->job, err);
+    else if (job_from_environment(&f->job))
+        f->client = client_open(&f->job, CLIENT_START, err);
+    else
+        return error_set(err, "the farm's foreman is not inside a job");
+    if (!f->client)
+        return -1;
+    if (client_ask(f->client, &ask, QT_HOSTS, &answer, &r) < 0)
+        return error_set(err, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
+    f->hosts = answer;
+    return f->is_block ? settings_load(&f->settings, getenv("PE"), err) : 0;
+}
+
+static bool read_arguments(struct foreman *f, int argc, char **argv)
+{
+    uint64_t number;
+
+    f->is_local = (argc == 2 || argc == 3) && !strcmp(argv[1], "local");
+    f->is_block = argc == 6 && !strcmp(argv[1], "block");
+    if (!f->is_block)
+        return f->is_local || (argc == 2 && !strcmp(argv[1], "job"));
+    if (!text_uint(argv[2], UINT32_MAX, &number))
+        return false;
+    f->plan = (struct caller_plan){
+        .block = (unsigned)number, .directory = argv[5], .job = &f->job, .settings = &f->settings};
+    return net_endpoints_parse(&f->plan.farm, argv[3]) &&
+           fingerprint_parse(&f->plan.farm_key, argv[4]);
+}
+
+static void ignore(int sig)
+{
+    (void)sig;
+}
+
+int main(int argc, char **argv)
+{
+    struct foreman f = {0};
+    struct error err;
+
+    if (!read_arguments(&f, argc, argv)) {
+        fprintf(stderr, "%s: only qtether farm starts this program\n", program_invocation_name);
+        return EXIT_USAGE;
+    }
+    /* A scheduler's warnings. Unlike SIG_IGN, a handler is not inherited. */
+    signal(SIGUSR1, ignore);
+    signal(SIGUSR2, ignore);
+    if (join_job(&f, argv[2], &err) < 0 || work(&f, &err) < 0) {
+        error_print(&err);
+        f.status = EXIT_QTETHER;
+    }
+    if (!f.client || (!f.is_block && !f.is_local))
+        client_close(f.client);
+    else if (client_end_job(f.client, &err) < 0)
+        error_print(&err);
+    wire_free_msg(&f.hosts);
+    return f.status;
+}

@@ -1,0 +1,21 @@
+/* The words to exec for one line of a task file. */
+#pragma once
+
+#include "lib/util/strv.h"
+
+struct shell {
+    const char *path;
+    bool skippable; /* it would pass our environment to a program unchanged, and run nothing else */
+};
+
+/* CHOSEN is the user's, or empty for bash where this host has it, else sh. Changes our environment
+ * as that shell would, so call it before there are threads. */
+struct shell command_shell(const char *chosen);
+
+struct command {
+    struct strv plain;   /* empty unless the line means the same without a shell */
+    struct strv shelled; /* for the rest, and for a plain line whose program cannot be run */
+};
+
+void command_make(struct command *c, const char *line, const struct shell *shell);
+void command_free(struct command *c);

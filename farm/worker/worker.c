@@ -1,0 +1,191 @@
+/* qtether-worker HOST COUNT: runs a farm's tasks on one host, COUNT at once. It is a task of the
+ * host's agent, and speaks farm.x on its stdin and stdout. */
+#include <errno.h>
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "farm/worker/lanes.h"
+#include "lib/util/clock.h"
+#include "lib/util/fdlimit.h"
+#include "lib/util/io.h"
+#include "lib/util/proc_usage.h"
+#include "lib/util/text.h"
+
+enum {
+    MEMORY_LOOK_MS = 250,
+    FREE_SHARE = 20, /* by default, a twentieth of the memory must be available ... */
+    FREE_ENOUGH_MIB = 2048,
+    PRESSURE_PERCENT = 20, /* ... and processes may wait for it this much of the time */
+    LAST_WORDS_MS = 5000,
+};
+
+struct worker {
+    const char *host;
+    unsigned count;
+    struct buf in;
+    qt_slip brief;
+    struct lanes *lanes;
+    uint64_t memory_seen_at;
+    bool announced, resting, stopped;
+};
+
+static bool is_short_of_memory(const struct worker *w, struct report *r)
+{
+    int64_t wanted = SLIP(&w->brief).brief.min_free;
+    struct census c = {0};
+
+    if (!wanted)
+        return false;
+    census_take(&c);
+    if (wanted < 0)
+        wanted = (int64_t)MIN(c.memory_total / FREE_SHARE, (uint64_t)FREE_ENOUGH_MIB << 20);
+    if (c.memory_total && c.memory_available < (uint64_t)wanted)
+        report_init(r, CAUSE_OUT_OF_MEMORY, w->host, "%u MiB are available, and %u are wanted",
+                    (unsigned)(c.memory_available >> 20), (unsigned)(wanted >> 20));
+    else if (c.memory_pressure >= PRESSURE_PERCENT)
+        report_init(r, CAUSE_OUT_OF_MEMORY, w->host,
+                    "processes waited for memory for %.0f%% of the last 10 s", c.memory_pressure);
+    else
+        return false;
+    return true;
+}
+
+static void look_at_memory(struct worker *w)
+{
+    struct report r;
+
+    if (w->announced && clock_ms() - w->memory_seen_at < MEMORY_LOOK_MS)
+        return;
+    w->memory_seen_at = clock_ms();
+
+    bool resting = is_short_of_memory(w, &r);
+    if (w->announced && resting == w->resting)
+        return;
+    w->announced = true;
+    w->resting = resting;
+    if (resting) {
+        lanes_say(w->lanes, (qt_errand){QT_RESTING, {.report = wire_from_report(&r)}});
+        lanes_recall(w->lanes);
+    } else {
+        lanes_say(w->lanes, (qt_errand){.type = QT_READY});
+    }
+}
+
+static void take_brief(struct worker *w, qt_slip *slip)
+{
+    w->brief = *slip;
+    *slip = (qt_slip){.errand.type = QT_READY};
+    setenv("PWD", SLIP(&w->brief).brief.cwd, 1);
+    unsetenv("QTETHER_TASK_ID");
+    unsetenv("QTETHER_TASK_ATTEMPT");
+    w->lanes = lanes_new(w->count, &SLIP(&w->brief).brief, w->host, clock_ms);
+    look_at_memory(w);
+}
+
+static void take_run(struct worker *w, qt_run *run)
+{
+    look_at_memory(w);
+    if (w->resting || w->stopped)
+        lanes_say(w->lanes, (qt_errand){QT_RETURNED, {.returned = {run->id, NULL}}});
+    else
+        lanes_add(w->lanes, run);
+}
+
+static void take(struct worker *w, qt_slip *slip)
+{
+    qt_slip_type type = slip->errand.type;
+
+    if (!w->lanes) {
+        if (type == QT_BRIEF)
+            take_brief(w, slip);
+    } else if (type == QT_RUN) {
+        take_run(w, &SLIP(slip).run);
+    } else if (type == QT_RECALL) {
+        lanes_recall(w->lanes);
+    } else if (type == QT_STOP) {
+        w->stopped = true;
+        lanes_stop(w->lanes, false);
+    } else if (type == QT_INQUIRE) {
+        lanes_describe(w->lanes);
+    }
+}
+
+/* Returns false at the end of the input, or if it is not slips. */
+static bool read_slips(struct worker *w)
+{
+    enum wire_result result;
+    qt_slip slip;
+
+    if (io_read_some(STDIN_FILENO, &w->in, QT_DATA_MAX) <= 0)
+        return false;
+    while ((result = wire_take_slip(&w->in, &slip)) == WIRE_OK) {
+        take(w, &slip);
+        wire_free_slip(&slip);
+    }
+    return result == WIRE_MORE;
+}
+
+static void serve(struct worker *w, int signals)
+{
+    for (;;) {
+        struct lanes_needs needs = {.wake_fd = -1};
+
+        if (w->lanes && w->resting)
+            look_at_memory(w);
+        if (w->lanes)
+            needs = lanes_tend(w->lanes);
+
+        struct pollfd fds[] = {{.fd = STDIN_FILENO, .events = POLLIN},
+                               {.fd = signals, .events = POLLIN},
+                               {.fd = needs.wake_fd, .events = POLLIN},
+                               {.fd = needs.backlog ? STDOUT_FILENO : -1, .events = POLLOUT}};
+        poll(fds, COUNT_OF(fds), needs.busy || w->resting ? LANES_TICK_MS : -1);
+        if (fds[1].revents || (fds[0].revents && !read_slips(w)))
+            return;
+    }
+}
+
+/* A task that cannot be killed is left to the agent, which ends what a failed worker has left. */
+static void wind_up(struct lanes *lanes)
+{
+    uint64_t deadline = clock_ms() + LAST_WORDS_MS;
+
+    lanes_stop(lanes, true);
+    while (lanes_tend(lanes).busy) {
+        if (clock_ms() > deadline)
+            _exit(EXIT_FAILURE);
+        poll(NULL, 0, 10);
+    }
+    lanes_free(lanes);
+}
+
+int main(int argc, char **argv)
+{
+    struct worker w = {0};
+    uint64_t count;
+    sigset_t set;
+
+    if (argc != 3 || !text_uint(argv[2], QT_TASKS_MAX, &count) || !count) {
+        fprintf(stderr, "%s: only qtether farm starts this program\n", program_invocation_name);
+        return EXIT_USAGE;
+    }
+    w.host = argv[1];
+    w.count = (unsigned)count;
+    mallopt(M_ARENA_MAX, 1); /* each further one would count 64 MiB against the job's h_vmem */
+    fdlimit_raise();
+    sigfillset(&set);
+    sigprocmask(SIG_SETMASK, &set, NULL);
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    serve(&w, signalfd(-1, &set, SFD_CLOEXEC));
+    if (w.lanes) {
+        wind_up(w.lanes);
+        wire_free_slip(&w.brief);
+    }
+    buf_free(&w.in);
+    return 0;
+}

@@ -1,0 +1,314 @@
+#include "lib/client/client.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/client/bootstrap.h"
+#include "lib/client/rendezvous.h"
+#include "lib/util/clock.h"
+#include "lib/util/io.h"
+
+enum {
+    READ_MAX = 256 * 1024,
+    DIVERT_LEAST = 8192,
+    DIVERTS_AT_ONCE = 4,
+    ATTACH_S = 60,
+    END_S = 60,
+    OPEN_TRIES = 50
+};
+
+struct client {
+    int fd;
+    struct job job;
+    struct buf in, out;
+    bool over;
+    unsigned host_node;
+    char host[256];
+    struct summoned spawner;
+
+    ssize_t (*divert)(void *arg, int fd, size_t len);
+    void *divert_arg;
+    size_t to_divert, padding; /* what is left of a diverted record */
+};
+
+void client_close(struct client *c)
+{
+    if (!c)
+        return;
+    summon_dismiss(&c->spawner);
+    close(c->fd);
+    buf_free(&c->in);
+    buf_free(&c->out);
+    free(c);
+}
+
+const struct job *client_job(const struct client *c)
+{
+    return &c->job;
+}
+
+const char *client_host(const struct client *c)
+{
+    return c->host;
+}
+
+unsigned client_host_node(const struct client *c)
+{
+    return c->host_node;
+}
+
+int client_fd(const struct client *c)
+{
+    return c->fd;
+}
+
+short client_events(const struct client *c)
+{
+    return c->out.len ? POLLIN | POLLOUT : POLLIN;
+}
+
+int client_send(struct client *c, const qt_msg *msg, struct error *err)
+{
+    if (!wire_put_msg(&c->out, msg))
+        return error_set(err, "the request is over a limit of the protocol (%d MiB in all)",
+                         QT_MSG_MAX >> 20);
+    return 0;
+}
+
+void client_flush(struct client *c)
+{
+    if (!c->out.len)
+        return;
+
+    ssize_t n = send(c->fd, c->out.data, c->out.len, MSG_NOSIGNAL);
+    if (n >= 0)
+        buf_drop(&c->out, (size_t)n);
+    else if (errno != EAGAIN && errno != EINTR)
+        buf_drop(&c->out, c->out.len); /* the read that follows finds the end */
+}
+
+void client_divert_stdout(struct client *c, ssize_t (*take)(void *arg, int fd, size_t len),
+                          void *arg)
+{
+    c->divert = take;
+    c->divert_arg = arg;
+}
+
+static bool has_data_to_divert(struct client *c)
+{
+    if (!c->to_divert && (c->to_divert = wire_take_stdout_head(&c->in, DIVERT_LEAST)))
+        c->padding = RNDUP(c->to_divert) - c->to_divert;
+    return c->to_divert;
+}
+
+/* Never reads past a record's head, so that the data behind it can stay on the socket. */
+static ssize_t read_to_next_head(struct client *c)
+{
+    while (has_data_to_divert(c)) {
+        ssize_t taken = c->divert(c->divert_arg, c->fd, c->to_divert);
+
+        if (taken <= 0)
+            return taken;
+        c->to_divert -= (size_t)taken;
+    }
+
+    size_t wanted = c->padding + wire_until_next_head(&c->in);
+    ssize_t n = io_read_some(c->fd, &c->in, MIN(wanted, READ_MAX));
+    size_t skipped = MIN(c->padding, c->in.len);
+
+    buf_drop(&c->in, skipped);
+    c->padding -= skipped;
+    return n;
+}
+
+static ssize_t read_diverting(struct client *c)
+{
+    ssize_t n = read_to_next_head(c);
+
+    for (int records = 0; records < DIVERTS_AT_ONCE && n > 0 && has_data_to_divert(c); records++)
+        n = read_to_next_head(c);
+    return n;
+}
+
+void client_pump(struct client *c)
+{
+    client_flush(c);
+
+    ssize_t n = c->divert ? read_diverting(c) : io_read_some(c->fd, &c->in, READ_MAX);
+    c->over |= n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR);
+}
+
+int client_next(struct client *c, qt_msg *msg)
+{
+    enum wire_result result;
+
+    while ((result = wire_take_msg(&c->in, msg)) == WIRE_OK) {
+        if (msg->body.type == QT_START_AGENT)
+            summon_agent(&c->job, &BODY(msg).command);
+        else if (msg->body.type == QT_START_SPAWNER)
+            c->over |= !summon_spawner(&c->job, BODY(msg).client, &c->spawner);
+        else
+            return 1;
+        wire_free_msg(msg);
+    }
+    return result == WIRE_BAD || c->over ? -1 : 0;
+}
+
+int client_wait(struct client *c, qt_msg *msg, int timeout_ms)
+{
+    uint64_t start = clock_ms();
+    int got;
+
+    client_flush(c);
+    while (!(got = client_next(c, msg))) {
+        uint64_t spent = clock_ms() - start;
+        int left = timeout_ms < 0 ? -1 : timeout_ms - (int)MIN(spent, (uint64_t)timeout_ms);
+
+        if (poll(&(struct pollfd){.fd = c->fd, .events = client_events(c)}, 1, left) <= 0)
+            return 0;
+        client_pump(c);
+    }
+    return got;
+}
+
+/* In steps, so that time for which the job was suspended counts as one of them. */
+static int wait_seconds(struct client *c, qt_msg *msg, int seconds)
+{
+    int got = 0;
+
+    while (seconds-- > 0 && !(got = client_wait(c, msg, 1000)))
+        continue;
+    return got;
+}
+
+void client_loss(const struct client *c, struct report *r)
+{
+    report_init(r, CAUSE_AGENT_DIED, c->host, "the job's %s on this host closed its socket",
+                c->host_node == QT_MASTER ? "leader" : "agent");
+    r->task = TASK_UNKNOWN;
+    REPORT_SET(r->likely, "it was killed, or the job is ending");
+    REPORT_SET(r->check, "qtether why %s", c->job.id);
+}
+
+int client_ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
+               struct report *r)
+{
+    struct error err;
+    int got;
+
+    if (client_send(c, request, &err) < 0) {
+        report_init(r, CAUSE_LIMIT_REACHED, c->host, "%s", err.text);
+        return -1;
+    }
+    while ((got = client_wait(c, answer, -1)) >= 0) {
+        if (!got)
+            continue;
+
+        qt_msg_type type = answer->body.type;
+        bool ours = answer->tag == request->tag;
+        if (ours && type == expected)
+            return 0;
+        if (type == QT_NOTICE || type == QT_FAILED)
+            wire_to_report(&BODY(answer).report, r);
+        wire_free_msg(answer);
+        if (type == QT_NOTICE)
+            report_print_line(r);
+        if (ours && type == QT_FAILED)
+            return -1;
+    }
+    client_loss(c, r);
+    r->task = TASK_NOT_STARTED;
+    return -1;
+}
+
+/* Fails with ECONNRESET if the other end went away before it answered. */
+static int attach(struct client *c, unsigned flags, struct error *err)
+{
+    qt_role role = flags & CLIENT_OUTSIDE ? QT_ROLE_OUTSIDE : QT_ROLE_IN_JOB;
+    qt_msg msg = {.body = {QT_ATTACH, {.attach = {QT_PROTOCOL, role}}}};
+    int rc = 0;
+
+    client_send(c, &msg, err);
+
+    int got = wait_seconds(c, &msg, ATTACH_S);
+    gethostname(c->host, sizeof c->host - 1);
+    if (got < 0)
+        return error_sys(err, ECONNRESET, "%s: agent-died: attach to job %s", c->host, c->job.id);
+    if (!got)
+        return error_set(err, "%s: agent-stalled: job %s's socket gave no answer in %d s", c->host,
+                         c->job.id, ATTACH_S);
+    if (msg.body.type != QT_ATTACHED || BODY(&msg).attached.protocol != QT_PROTOCOL) {
+        rc = error_set(err, "%s: version-mismatch: job %s was started by another release", c->host,
+                       c->job.id);
+    } else {
+        c->host_node = BODY(&msg).attached.host_node;
+        snprintf(c->host, sizeof c->host, "%s", BODY(&msg).attached.host);
+    }
+    wire_free_msg(&msg);
+    return rc;
+}
+
+static struct client *open_once(const struct job *job, unsigned flags, struct error *err)
+{
+    int fd = meet_connect(job, err);
+
+    if (fd < 0)
+        return NULL;
+
+    struct client *c = xcalloc(1, sizeof *c);
+    *c = (struct client){.fd = fd, .job = *job};
+    if (attach(c, flags, err) == 0)
+        return c;
+    client_close(c);
+    return NULL;
+}
+
+/* When the leader that another client starts fails, we start one too, and so learn why. */
+struct client *client_open(const struct job *job, unsigned flags, struct error *err)
+{
+    bool may_start = (flags & CLIENT_START) && job->may_lead;
+
+    if (job->unsupported) {
+        error_set(err, "%s; nothing was started", job->unsupported);
+        err->errnum = ENOENT;
+        return NULL;
+    }
+    for (int tries = 0; tries < OPEN_TRIES; tries++) {
+        struct client *c = open_once(job, flags, err);
+
+        if (c || !may_start || (err->errnum != ENOENT && err->errnum != ECONNRESET))
+            return c;
+        if (summon_leader(job, NULL, err) < 0)
+            return NULL;
+    }
+    error_set(err, "the leader of job %s went away %d times in a row", job->id, OPEN_TRIES);
+    return NULL;
+}
+
+struct client *client_open_local(const char *spec, struct job *job, struct error *err)
+{
+    *job = (struct job){.scheduler = SCHEDULER_LOCAL};
+    snprintf(job->id, sizeof job->id, "local-%d-%llx", (int)getpid(),
+             (unsigned long long)clock_ms());
+
+    char *value = job_local_value(job);
+    setenv(JOB_LOCAL_VARIABLE, value, 1);
+    free(value);
+    return summon_leader(job, spec, err) < 0 ? NULL : open_once(job, 0, err);
+}
+
+int client_end_job(struct client *c, struct error *err)
+{
+    qt_msg msg = {.node = QT_LEADER, .body.type = QT_END_JOB};
+    int got;
+
+    client_send(c, &msg, err);
+    while ((got = wait_seconds(c, &msg, END_S)) > 0)
+        wire_free_msg(&msg);
+    client_close(c);
+    return got ? 0 : error_set(err, "the job's leader did not end in %d s", END_S);
+}

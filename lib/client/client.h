@@ -1,0 +1,69 @@
+/* A program's connection to the leader or agent on its own host. It needs no event loop and no
+ * TLS. The messages, and their order, are in proto.x. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "lib/job/job.h"
+#include "lib/util/error.h"
+#include "lib/wire/wire.h"
+
+struct client;
+
+enum client_flags {
+    CLIENT_START = 1,  /* start the job's leader if it has none, and this is the master host */
+    CLIENT_OUTSIDE = 2 /* we are a hook or an onlooker, and not accounted to the job */
+};
+
+/* Attaches to JOB. Returns NULL with ERR->errnum == ENOENT if the job has nobody on this host and
+ * nobody was to be started, and with ENOENT for nothing else. Prints nothing. */
+struct client *client_open(const struct job *job, unsigned flags, struct error *err);
+
+/* Makes a new job of local hosts from SPEC, "H[xSLOTS]", or of this machine if SPEC is NULL, and
+ * attaches to it. Sets JOB, and our environment so that our descendants find it. The job ends
+ * with this process, also after an exec. */
+struct client *client_open_local(const char *spec, struct job *job, struct error *err);
+
+/* Accepts NULL. The client's tasks that still run are ended. */
+void client_close(struct client *c);
+
+/* Ends the whole job and waits until nothing of it is left, then closes C. */
+int client_end_job(struct client *c, struct error *err);
+
+const struct job *client_job(const struct client *c);
+
+/* This host's name in the allocation, and its agent's node. */
+const char *client_host(const struct client *c);
+unsigned client_host_node(const struct client *c);
+
+/* For a poll loop: queue with client_send(); when the descriptor is ready for client_events(),
+ * call client_pump() and then client_next() until it returns 0. Nothing here blocks. */
+int client_fd(const struct client *c);
+short client_events(const struct client *c);
+int client_send(struct client *c, const qt_msg *msg, struct error *err);
+
+/* Writes what is queued, as far as the socket takes it. */
+void client_flush(struct client *c);
+
+/* client_flush(), and reads what has come. */
+void client_pump(struct client *c);
+
+/* From now on, large OUTPUT on stdout is no message: client_pump() leaves its bytes on the socket
+ * for TAKE, which reads up to LEN of them and returns as read() does. For a client of one task. */
+void client_divert_stdout(struct client *c, ssize_t (*take)(void *arg, int fd, size_t len),
+                          void *arg);
+
+/* Returns 1 with a message for wire_free_msg(), 0 if there is none yet, or -1 once the connection
+ * is over and all that came was taken. The bytes of an OUTPUT last until the next read. */
+int client_next(struct client *c, qt_msg *msg);
+
+/* The same, waiting up to TIMEOUT_MS, or for ever if it is negative. A signal returns 0. */
+int client_wait(struct client *c, qt_msg *msg, int timeout_ms);
+
+/* After -1: why, as a report on this host's agent with the tasks' fate unknown. */
+void client_loss(const struct client *c, struct report *r);
+
+/* Sends REQUEST and waits for its answer, printing each NOTICE as one line on stderr. Returns 0
+ * with an ANSWER of the type EXPECTED, to be freed, or -1 with R. */
+int client_ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
+               struct report *r);

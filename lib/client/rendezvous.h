@@ -1,0 +1,24 @@
+/* Where a job's processes on one host meet: an abstract Unix socket named for the user and the
+ * job. Binding it is the lock against a second leader or agent, it needs no file system, and it
+ * vanishes with its holder. Each side checks that the other is the same user.
+ *
+ * Anyone can bind an abstract name, so a name that another user holds is passed over for the next
+ * in a series. All sockets are non-blocking and close on exec. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/job/job.h"
+#include "lib/util/error.h"
+
+/* As LOCAL_HOST: the place of the master host's agent, since the host's own is the leader's. */
+#define MEET_MASTER_AGENT "agent"
+
+/* Returns a connected socket, or -1; with ENOENT if this user has nobody there. */
+int meet_connect(const struct job *job, struct error *err);
+
+/* Returns a listening socket, or -1; with EADDRINUSE if this user has somebody there. */
+int meet_listen(const struct job *job, struct error *err);
+
+/* Returns as accept() does. Another user is hung up on, with EPERM. */
+int meet_accept(int listener, pid_t *pid);

@@ -1,0 +1,174 @@
+#include "lib/client/ticket.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <openssl/crypto.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/job/statedir.h"
+#include "lib/util/async_writer.h"
+#include "lib/util/clock.h"
+#include "lib/util/io.h"
+#include "lib/util/json.h"
+
+#define TICKET_SUFFIX ".qtrun"
+
+enum {
+    TICKET_VERSION = 1,
+    TICKET_SIZE_MAX = 8192,
+    WITHDRAW_WAIT_MS = 1000,
+    STALE_DAYS = 90 /* for those of leaders that were killed */
+};
+
+struct posting {
+    struct courier *courier;
+};
+
+/* Belongs to the courier's thread. */
+struct place {
+    char *directory, *path;
+    bool written;
+};
+
+static void write_ticket(void *arg, struct buf *text)
+{
+    struct place *place = arg;
+    char *draft = xasprintf("%s/.XXXXXX" TICKET_SUFFIX, place->directory);
+    struct error ignored;
+    int fd = statedir_make(place->directory, &ignored) == 0
+                 ? mkostemps(draft, (int)strlen(TICKET_SUFFIX), O_CLOEXEC)
+                 : -1;
+
+    if (fd >= 0) {
+        bool whole = io_write_all(fd, text->data, text->len) == 0;
+
+        place->written = close(fd) == 0 && whole && rename(draft, place->path) == 0;
+        if (!place->written)
+            unlink(draft);
+        statedir_prune(place->directory, TICKET_SUFFIX, STALE_DAYS, UINT_MAX);
+    }
+    free(draft);
+}
+
+static void remove_ticket(void *arg)
+{
+    struct place *place = arg;
+
+    if (place->written)
+        unlink(place->path);
+    free(place->directory);
+    free(place->path);
+    free(place);
+}
+
+static char *format(const struct ticket *ticket)
+{
+    json_t *object = xcheck(json_object());
+    struct buf addresses = {0};
+    struct buf key = {0};
+
+    net_endpoints_format(&ticket->at, &addresses);
+    key_export(ticket->key, &key);
+    char *hex = xcheck(OPENSSL_buf2hexstr((unsigned char *)key.data, (long)key.len));
+
+    json_put_count(object, "version", TICKET_VERSION);
+    json_put_text(object, "host", ticket->host);
+    json_put_text(object, "addresses", buf_str(&addresses));
+    json_put_text(object, "leader", ticket->leader.hex);
+    json_put_text(object, "key", hex);
+    char *text = xcheck(json_dumps(object, JSON_COMPACT));
+
+    OPENSSL_free(hex);
+    buf_free(&key);
+    buf_free(&addresses);
+    json_decref(object);
+    return text;
+}
+
+static char *path_of(const char *job_id)
+{
+    char *directory = statedir_path();
+    char *path = xasprintf("%s/%s" TICKET_SUFFIX, directory, job_id);
+
+    free(directory);
+    return path;
+}
+
+struct posting *ticket_post(const char *job_id, const struct ticket *ticket)
+{
+    static const struct courier_ops ops = {write_ticket, remove_ticket};
+    struct posting *p = xcalloc(1, sizeof *p);
+    struct place *place = xcalloc(1, sizeof *place);
+    char *text = format(ticket);
+
+    *place = (struct place){statedir_path(), path_of(job_id), false};
+    p->courier = courier_start(&ops, place);
+    if (!p->courier)
+        remove_ticket(place);
+    courier_post(p->courier, text, TICKET_SIZE_MAX);
+    free(text);
+    return p;
+}
+
+void ticket_withdraw(struct posting *p)
+{
+    if (p)
+        courier_finish(p->courier, clock_ms() + WITHDRAW_WAIT_MS);
+    free(p);
+}
+
+void ticket_list(struct strv *job_ids)
+{
+    char *directory = statedir_path();
+    struct dirent **entries = NULL;
+    int count = scandir(directory, &entries, NULL, versionsort);
+
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        const char *dot = strrchr(name, '.');
+
+        if (*name != '.' && dot && !strcmp(dot, TICKET_SUFFIX))
+            strv_addf(job_ids, "%.*s", (int)(dot - name), name);
+        free(entries[i]);
+    }
+    free(entries);
+    free(directory);
+}
+
+static int parse(const json_t *object, struct ticket *ticket, struct error *err)
+{
+    long len = 0;
+
+    if (json_get_count(object, "version") > TICKET_VERSION)
+        return error_set(err, "a later release of qtether wrote it");
+    if (!net_endpoints_parse(&ticket->at, json_get_text(object, "addresses")) ||
+        !fingerprint_parse(&ticket->leader, json_get_text(object, "leader")))
+        return error_set(err, "expected a leader's address and fingerprint");
+    snprintf(ticket->host, sizeof ticket->host, "%s", json_get_text(object, "host"));
+    unsigned char *key = OPENSSL_hexstr2buf(json_get_text(object, "key"), &len);
+
+    if (!key)
+        return error_set(err, "expected a key");
+    ticket->key = key_import(key, (size_t)len, err);
+    OPENSSL_clear_free(key, (size_t)len);
+    return ticket->key ? 0 : -1;
+}
+
+int ticket_read(const char *job_id, struct ticket *ticket, struct error *err)
+{
+    char *path = path_of(job_id);
+    struct buf text = {0};
+    int result = io_read_file(path, TICKET_SIZE_MAX, &text, err);
+    json_t *object = json_loads(buf_str(&text), 0, NULL);
+
+    *ticket = (struct ticket){0};
+    if (result == 0 && parse(object, ticket, err) < 0)
+        result = error_prefix(err, "%s", path);
+    json_decref(object);
+    buf_free(&text);
+    free(path);
+    return result;
+}

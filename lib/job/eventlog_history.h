@@ -1,0 +1,77 @@
+/* Event logs, read back. A zeroed history is empty. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "lib/util/error.h"
+#include "lib/util/json.h"
+
+enum event_kind {
+    EVENT_OTHER, /* a name that this release does not know */
+    EVENT_JOB_START,
+    EVENT_JOB_END,
+    EVENT_HOST_STARTING,
+    EVENT_HOST_UP,
+    EVENT_LINK_RESUMED,
+    EVENT_HOST_LEFT,
+    EVENT_RETRY,
+    EVENT_LINK_DOWN,
+    EVENT_HOST_FAILED,
+    EVENT_HOST_LOST,
+    EVENT_TASK_FAILED
+};
+
+struct event {
+    enum event_kind kind;
+    int64_t ms; /* since the epoch, and never before the story's previous event */
+    char *name;
+    char *host;   /* may be empty */
+    char *from;   /* may be empty */
+    json_t *line; /* kept only if it has a cause code */
+};
+
+/* One job's events from one file. There is at least one. */
+struct story {
+    char *job;
+    char *scheduler;
+    char *path;
+    struct event *events;
+    size_t count;
+    uint64_t failures, retries;
+    uint64_t dropped; /* by the writer */
+    unsigned runs;
+};
+
+struct history {
+    struct story *stories;
+    size_t count;
+};
+
+/* What was odd about a file. */
+struct log_notes {
+    size_t events;
+    size_t bad_lines;
+    size_t first_bad_line; /* from 1 */
+    bool torn;             /* the last line stops short; it is not counted as bad */
+    uint64_t version;      /* the highest seen */
+};
+
+/* Adds the events in the LEN bytes of TEXT, which may hold anything. */
+void history_add(struct history *h, const char *path, const char *text, size_t len,
+                 struct log_notes *notes);
+
+void history_free(struct history *h);
+
+bool event_is_failure(const struct event *e);
+bool event_is_retry(const struct event *e);
+
+/* Whether the last run's end was recorded. */
+bool story_ended(const struct story *s);
+int64_t story_length_ms(const struct story *s);
+
+/* As in the log: 2026-03-02T09:15:00.000Z */
+struct stamp {
+    char s[40];
+};
+
+struct stamp stamp_of(int64_t ms);

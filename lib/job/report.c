@@ -1,0 +1,93 @@
+#include "lib/job/report.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/io.h"
+#include "lib/util/text.h"
+
+void report_init(struct report *r, enum cause cause, const char *host, const char *observed, ...)
+{
+    struct report fresh = {.cause = cause}; /* the arguments may point into R */
+    va_list ap;
+
+    REPORT_SET(fresh.host, "%s", host);
+    va_start(ap, observed);
+    vsnprintf(fresh.observed, sizeof fresh.observed, observed, ap);
+    va_end(ap);
+    *r = fresh;
+}
+
+const char *task_fate_name(enum task_fate fate)
+{
+    return fate == TASK_NOT_STARTED ? "not started" : fate == TASK_STARTED ? "started" : "unknown";
+}
+
+static void end_line(struct buf *out, size_t start)
+{
+    text_make_printable(out->data + start, out->len - start);
+    buf_add(out, "\n", 1);
+}
+
+static void add_field(struct buf *out, const char *label, const char *text)
+{
+    size_t start = out->len;
+
+    if (!*text)
+        return;
+    buf_printf(out, "  %-8s%s", label, text);
+    end_line(out, start);
+}
+
+static void add_step(struct buf *out, const struct report *r)
+{
+    struct buf step = {0};
+
+    buf_printf(&step, "%s", r->step);
+    if (*r->from)
+        buf_printf(&step, "%sfrom %s", step.len ? ", " : "", r->from);
+    if (*r->from && *r->from_address)
+        buf_printf(&step, " (%s)", r->from_address);
+    if (r->attempts)
+        buf_printf(&step, "%s%u attempt%s in %u s", step.len ? "; " : "", r->attempts,
+                   r->attempts == 1 ? "" : "s", (r->elapsed_ms + 500) / 1000);
+    add_field(out, "step:", buf_str(&step));
+    buf_free(&step);
+}
+
+void report_format_line(const struct report *r, struct buf *out)
+{
+    size_t start = out->len;
+
+    buf_printf(out, "qtether: %s: %s: %s", r->host, cause_name(r->cause), r->observed);
+    end_line(out, start);
+}
+
+void report_format(const struct report *r, struct buf *out)
+{
+    report_format_line(r, out);
+    add_step(out, r);
+    add_field(out, "task:", task_fate_name(r->task));
+    add_field(out, "likely:", r->likely);
+    add_field(out, "check:", r->check);
+}
+
+static void print(const struct report *r, void (*format)(const struct report *, struct buf *))
+{
+    struct buf out = {0};
+
+    format(r, &out);
+    io_write_all(STDERR_FILENO, out.data, out.len);
+    buf_free(&out);
+}
+
+void report_print_line(const struct report *r)
+{
+    print(r, report_format_line);
+}
+
+void report_print(const struct report *r)
+{
+    print(r, report_format);
+}

@@ -1,0 +1,54 @@
+/* A failure that concerns one host, in the form that users read:
+ *
+ *   qtether: HOST: CODE: what was observed
+ *     step:   STEP, from FROM; N attempts in S s
+ *     task:   not started
+ *     likely: a guess, kept apart from what was observed
+ *     check:  a command to try
+ *
+ * A report owns no memory: copy it by assignment. Text that does not fit is cut. */
+#pragma once
+
+#include <stdio.h>
+
+#include "lib/job/cause.h"
+#include "lib/util/buf.h"
+
+enum task_fate {
+    TASK_NOT_STARTED,
+    TASK_STARTED,
+    TASK_UNKNOWN
+};
+
+struct report {
+    enum cause cause;
+    enum task_fate task;
+    char host[256];
+    char observed[1024];
+    char step[128];
+    char from[256];        /* the host that observed it */
+    char from_address[64]; /* ... and its address on that connection */
+    char likely[512];
+    char check[256];
+    unsigned attempts;
+    unsigned elapsed_ms;
+    unsigned rtt_us;      /* from TCP_INFO; 0 if not measured */
+    unsigned retransmits; /* likewise */
+};
+
+/* Clears R and sets its first line. */
+void report_init(struct report *r, enum cause cause, const char *host, const char *observed, ...)
+    PRINTF_LIKE(4, 5);
+
+/* Sets one of the text fields: REPORT_SET(r->likely, "execd is blocked"). */
+#define REPORT_SET(field, ...) ((void)snprintf(field, sizeof(field), __VA_ARGS__))
+
+const char *task_fate_name(enum task_fate fate);
+
+/* Append the first line, or the whole report. Control characters become '?'. */
+void report_format_line(const struct report *r, struct buf *out);
+void report_format(const struct report *r, struct buf *out);
+
+/* The same to stderr, in one write. */
+void report_print_line(const struct report *r);
+void report_print(const struct report *r);

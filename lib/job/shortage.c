@@ -1,0 +1,42 @@
+#include "lib/job/shortage.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/io.h"
+
+void shortage_explain(int errnum, struct report *r)
+{
+    if (errnum == EAGAIN) {
+        REPORT_SET(r->likely, "the process table is full, for this user or this job");
+        REPORT_SET(r->check, "ulimit -u, and pids.max of the job's cgroup");
+    } else if (errnum == EMFILE || errnum == ENFILE) {
+        REPORT_SET(r->likely, "file descriptors are used up; each task takes up to four");
+        REPORT_SET(r->check, "ulimit -Hn");
+    }
+}
+
+bool shortage_of_descriptors(void)
+{
+    int fd = dup(STDIN_FILENO);
+    bool none_left = fd < 0 && errno == EMFILE;
+
+    io_close(&fd);
+    return none_left;
+}
+
+uint64_t shortage_oom_kills(void)
+{
+    static const char label[] = "\noom_kill ";
+    struct buf text = {0};
+    struct error err;
+
+    io_read_file("/proc/vmstat", 65536, &text, &err);
+
+    const char *found = strstr(buf_str(&text), label);
+    uint64_t count = found ? strtoull(found + strlen(label), NULL, 10) : 0;
+    buf_free(&text);
+    return count;
+}

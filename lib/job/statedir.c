@@ -1,0 +1,139 @@
+#include "lib/job/statedir.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/util/text.h"
+
+enum {
+    HOUR = 3600,
+    DAY = 24 * HOUR
+};
+
+static char *in_home(const char *path)
+{
+    const char *home = getenv("HOME");
+
+    if (!home || *home != '/') {
+        const struct passwd *user = getpwuid(geteuid());
+
+        home = user ? user->pw_dir : "/nonexistent";
+    }
+    return xasprintf("%s/%s", home, path);
+}
+
+char *statedir_path(void)
+{
+    return in_home(".local/state/qtether");
+}
+
+char *statedir_logs(const struct settings *s)
+{
+    const char *path = s->log_directory;
+
+    if (!*path)
+        return statedir_path();
+    if (*path == '/')
+        return xstrdup(path);
+    return in_home(text_starts_with(path, "~/") ? path + 2 : path);
+}
+
+bool statedir_name_is_of(const char *name, const char *job)
+{
+    return text_starts_with(name, job) && (name[strlen(job)] == '.' || name[strlen(job)] == '[');
+}
+
+int statedir_make(const char *path, struct error *err)
+{
+    struct stat st;
+    int result = 0;
+
+    if (stat(path, &st) == 0 && S_ISDIR(st.st_mode))
+        return 0;
+    for (const char *end = path; *end && result == 0;) {
+        end = strchrnul(end + 1, '/');
+        char *part = xstrndup(path, (size_t)(end - path));
+
+        if (access(part, F_OK) < 0 && mkdir(part, 0700) < 0 && errno != EEXIST)
+            result = error_sys(err, errno, "make %s", part);
+        free(part);
+    }
+    return result;
+}
+
+static bool pruning_is_due(int directory, const char *suffix, time_t now)
+{
+    char stamp[64];
+    struct stat st;
+
+    snprintf(stamp, sizeof stamp, ".pruned%s-%u", suffix, (unsigned)geteuid());
+    if (fstatat(directory, stamp, &st, AT_SYMLINK_NOFOLLOW) == 0 && st.st_uid == geteuid() &&
+        labs(now - st.st_mtime) < HOUR)
+        return false;
+    unlinkat(directory, stamp, 0);
+    int fd = openat(directory, stamp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd >= 0)
+        close(fd);
+    return true;
+}
+
+struct dated {
+    char *name;
+    time_t written;
+};
+
+static int newest_first(const void *left, const void *right)
+{
+    const struct dated *a = left;
+    const struct dated *b = right;
+
+    return (a->written < b->written) - (a->written > b->written);
+}
+
+static size_t list_own(DIR *dir, const char *suffix, struct dated **files)
+{
+    size_t count = 0;
+    struct stat st;
+
+    for (const struct dirent *e = readdir(dir); e; e = readdir(dir)) {
+        const char *dot = strrchr(e->d_name, '.');
+
+        if (!dot || strcmp(dot, suffix) != 0 ||
+            fstatat(dirfd(dir), e->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(st.st_mode) ||
+            st.st_uid != geteuid())
+            continue;
+        *files = xreallocarray(*files, count + 1, sizeof **files);
+        (*files)[count++] = (struct dated){xstrdup(e->d_name), st.st_mtime};
+    }
+    return count;
+}
+
+void statedir_prune(const char *path, const char *suffix, unsigned days, unsigned count)
+{
+    DIR *dir = opendir(path);
+    time_t now = time(NULL);
+    struct dated *files = NULL;
+
+    if (!dir)
+        return;
+    size_t found = pruning_is_due(dirfd(dir), suffix, now) ? list_own(dir, suffix, &files) : 0;
+
+    if (found)
+        qsort(files, found, sizeof *files, newest_first);
+    for (size_t i = 0; i < found; i++) {
+        if (i >= count || now - files[i].written > (time_t)days * DAY)
+            unlinkat(dirfd(dir), files[i].name, 0);
+        free(files[i].name);
+    }
+    free(files);
+    closedir(dir);
+}

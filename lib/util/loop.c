@@ -1,0 +1,468 @@
+#include "lib/util/loop.h"
+
+#include <event2/event.h>
+#include <fcntl.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/util/io.h"
+#include "lib/util/mem.h"
+#include "lib/util/thread.h"
+
+enum {
+    PULSE_MS = 1000, /* the clock is read at least this often ... */
+    GAP_MS = 2500,   /* ... so a longer silence means that we were not running */
+    CHILD_BUCKETS = 256,
+    THREAD_RETRY_MS = 50,
+};
+
+struct timer {
+    struct loop *loop;
+    struct event *event;
+    uint64_t when;
+    void (*fire)(void *arg);
+    void *arg;
+};
+
+struct watch {
+    struct event *readable, *writable;
+    unsigned events;
+    void (*ready)(void *arg, unsigned events);
+    void *arg;
+};
+
+struct catcher {
+    SLIST_ENTRY(catcher) entry;
+    struct event *event;
+    void (*caught)(void *arg, int sig);
+    void *arg;
+};
+
+struct child {
+    LIST_ENTRY(child) entry;
+    pid_t pid;
+    void (*ended)(void *arg, int status);
+    void *arg;
+};
+
+struct kept_thread {
+    SLIST_ENTRY(kept_thread) entry;
+    pthread_t thread;
+    sem_t go;
+    struct work *work; /* NULL while it is idle; posted so, it exits */
+};
+
+struct work {
+    STAILQ_ENTRY(work) entry;
+    struct kept_thread *kept; /* NULL if it has a thread of its own */
+    int done_fd;
+    bool wanted;
+    void (*run)(void *arg);
+    void (*done)(void *arg, bool wanted);
+    void *arg;
+};
+
+struct loop {
+    struct event_base *base;
+    uint64_t last_read, skipped;
+    struct timer *pulse, *reaper;
+    SLIST_HEAD(, catcher) catchers;
+    LIST_HEAD(, child) children[CHILD_BUCKETS];
+    int work_pipe[2]; /* carries the address of each finished work */
+    struct watch *work_watch;
+    unsigned working;
+    SLIST_HEAD(, kept_thread) idle;
+    STAILQ_HEAD(, work) unstarted;
+    struct timer *thread_retry;
+};
+
+uint64_t loop_now(struct loop *loop)
+{
+    uint64_t now = clock_ms();
+
+    if (now - loop->last_read > GAP_MS)
+        loop->skipped += now - loop->last_read - PULSE_MS;
+    loop->last_read = now;
+    return now - loop->skipped;
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *arg)
+{
+    struct timer *t = arg;
+
+    (void)fd, (void)what;
+    if (loop_now(t->loop) < t->when) {
+        timer_at(t, t->when);
+        return;
+    }
+    t->fire(t->arg);
+}
+
+struct timer *timer_new(struct loop *loop, void (*fire)(void *arg), void *arg)
+{
+    struct timer *t = xcalloc(1, sizeof *t);
+
+    *t = (struct timer){.loop = loop, .fire = fire, .arg = arg};
+    t->event = xcheck(evtimer_new(loop->base, on_timer, t));
+    return t;
+}
+
+void timer_free(struct timer *t)
+{
+    if (t)
+        event_free(t->event);
+    free(t);
+}
+
+void timer_at(struct timer *t, uint64_t when_ms)
+{
+    event_del(t->event);
+    t->when = when_ms;
+    if (when_ms == NEVER)
+        return;
+
+    uint64_t now = loop_now(t->loop);
+    uint64_t delay = when_ms > now ? when_ms - now : 0;
+    event_add(t->event, &(struct timeval){(time_t)(delay / 1000), (long)(delay % 1000) * 1000});
+}
+
+void timer_in(struct timer *t, uint64_t delay_ms)
+{
+    timer_at(t, loop_now(t->loop) + delay_ms);
+}
+
+void timer_soon(struct timer *t)
+{
+    t->when = 0;
+    event_active(t->event, EV_TIMEOUT, 1);
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *arg)
+{
+    struct watch *w = arg;
+
+    (void)fd;
+    w->ready(w->arg, what & EV_READ ? WATCH_READ : WATCH_WRITE);
+}
+
+struct watch *watch_new(struct loop *loop, int fd, void (*ready)(void *arg, unsigned events),
+                        void *arg)
+{
+    struct watch *w = xcalloc(1, sizeof *w);
+
+    w->readable = xcheck(event_new(loop->base, fd, EV_READ | EV_PERSIST, on_ready, w));
+    w->writable = xcheck(event_new(loop->base, fd, EV_WRITE | EV_PERSIST, on_ready, w));
+    w->ready = ready;
+    w->arg = arg;
+    return w;
+}
+
+static void enable(struct event *event, bool on)
+{
+    if (on)
+        event_add(event, NULL);
+    else
+        event_del(event);
+}
+
+void watch_set(struct watch *w, unsigned events)
+{
+    unsigned changed = w->events ^ events;
+
+    w->events = events;
+    if (changed & WATCH_READ)
+        enable(w->readable, events & WATCH_READ);
+    if (changed & WATCH_WRITE)
+        enable(w->writable, events & WATCH_WRITE);
+}
+
+void watch_free(struct watch *w)
+{
+    if (!w)
+        return;
+    event_free(w->readable);
+    event_free(w->writable);
+    free(w);
+}
+
+static void on_signal(evutil_socket_t sig, short what, void *arg)
+{
+    struct catcher *c = arg;
+
+    (void)what;
+    c->caught(c->arg, sig);
+}
+
+void loop_on_signal(struct loop *loop, int sig, void (*caught)(void *arg, int sig), void *arg)
+{
+    struct catcher *c = xcalloc(1, sizeof *c);
+    sigset_t set;
+
+    c->event = xcheck(evsignal_new(loop->base, sig, on_signal, c));
+    c->caught = caught;
+    c->arg = arg;
+    event_add(c->event, NULL);
+    SLIST_INSERT_HEAD(&loop->catchers, c, entry);
+    sigemptyset(&set);
+    sigaddset(&set, sig);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+void loop_on_hangup(struct loop *loop, void (*caught)(void *arg, int sig), void *arg)
+{
+    struct sigaction present;
+
+    if (sigaction(SIGHUP, NULL, &present) == 0 && present.sa_handler != SIG_IGN)
+        loop_on_signal(loop, SIGHUP, caught, arg);
+}
+
+/* Removes the child's record. ENDED is NULL if there was none. */
+static struct child take_child(struct loop *loop, pid_t pid)
+{
+    struct child taken = {0};
+    struct child *c;
+
+    LIST_FOREACH (c, &loop->children[pid % CHILD_BUCKETS], entry) {
+        if (c->pid == pid) {
+            taken = *c;
+            LIST_REMOVE(c, entry);
+            free(c);
+            break;
+        }
+    }
+    return taken;
+}
+
+static void reap(void *arg)
+{
+    int status;
+    pid_t pid;
+
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+        struct child child = take_child(arg, pid);
+
+        if (child.ended)
+            child.ended(child.arg, status);
+    }
+}
+
+static void on_sigchld(void *arg, int sig)
+{
+    (void)sig;
+    reap(arg);
+}
+
+void loop_reap(struct loop *loop)
+{
+    if (loop->reaper)
+        return;
+    loop_on_signal(loop, SIGCHLD, on_sigchld, loop);
+    loop->reaper = timer_new(loop, reap, loop);
+    timer_soon(loop->reaper); /* a child may have ended before the handler was there */
+}
+
+void loop_on_exit(struct loop *loop, pid_t pid, void (*ended)(void *arg, int status), void *arg)
+{
+    struct child *c = xcalloc(1, sizeof *c);
+
+    *c = (struct child){.pid = pid, .ended = ended, .arg = arg};
+    LIST_INSERT_HEAD(&loop->children[pid % CHILD_BUCKETS], c, entry);
+    loop_reap(loop);
+}
+
+void loop_forget_child(struct loop *loop, pid_t pid)
+{
+    take_child(loop, pid);
+}
+
+static void *run_work(void *arg)
+{
+    struct work *work = arg;
+
+    work->run(work->arg);
+    io_write_all(work->done_fd, &arg, sizeof arg);
+    return NULL;
+}
+
+static void *run_kept(void *arg)
+{
+    struct kept_thread *k = arg;
+
+    for (;;) {
+        if (sem_wait(&k->go) < 0)
+            continue;
+        if (!k->work)
+            return NULL;
+        run_work(k->work);
+    }
+}
+
+bool loop_keep_thread(struct loop *loop)
+{
+    struct kept_thread *k = xcalloc(1, sizeof *k);
+
+    sem_init(&k->go, 0, 0);
+    if (thread_start(&k->thread, run_kept, k) != 0) {
+        free(k);
+        return false;
+    }
+    SLIST_INSERT_HEAD(&loop->idle, k, entry);
+    return true;
+}
+
+static bool start_work(struct loop *loop, struct work *work)
+{
+    struct kept_thread *k = work->kept = SLIST_FIRST(&loop->idle);
+
+    if (k) {
+        SLIST_REMOVE_HEAD(&loop->idle, entry);
+        k->work = work;
+        sem_post(&k->go);
+    } else if (thread_start(NULL, run_work, work) != 0) {
+        return false;
+    }
+    loop->working++;
+    return true;
+}
+
+static void start_unstarted(void *arg)
+{
+    struct loop *loop = arg;
+
+    while (!STAILQ_EMPTY(&loop->unstarted) && start_work(loop, STAILQ_FIRST(&loop->unstarted)))
+        STAILQ_REMOVE_HEAD(&loop->unstarted, entry);
+    if (!STAILQ_EMPTY(&loop->unstarted))
+        timer_in(loop->thread_retry, THREAD_RETRY_MS);
+}
+
+static void finish_work(void *arg, unsigned events)
+{
+    struct loop *loop = arg;
+    void *finished;
+
+    (void)events;
+    while (read(loop->work_pipe[0], &finished, sizeof finished) == sizeof finished) {
+        struct work *work = finished;
+
+        loop->working--;
+        if (work->kept) {
+            work->kept->work = NULL;
+            SLIST_INSERT_HEAD(&loop->idle, work->kept, entry);
+        }
+        start_unstarted(loop);
+        work->done(work->arg, work->wanted);
+        free(work);
+    }
+}
+
+static struct work *work_new(const struct loop *loop, void (*run)(void *arg),
+                             void (*done)(void *arg, bool wanted), void *arg)
+{
+    struct work *work = xcalloc(1, sizeof *work);
+
+    *work = (struct work){
+        .done_fd = loop->work_pipe[1], .wanted = true, .run = run, .done = done, .arg = arg};
+    return work;
+}
+
+struct work *loop_offload(struct loop *loop, void (*run)(void *arg),
+                          void (*done)(void *arg, bool wanted), void *arg)
+{
+    struct work *work = work_new(loop, run, done, arg);
+
+    STAILQ_INSERT_TAIL(&loop->unstarted, work, entry);
+    start_unstarted(loop);
+    return work;
+}
+
+struct work *loop_try_offload(struct loop *loop, void (*run)(void *arg),
+                              void (*done)(void *arg, bool wanted), void *arg)
+{
+    struct work *work = work_new(loop, run, done, arg);
+
+    if (start_work(loop, work))
+        return work;
+    free(work);
+    return NULL;
+}
+
+void work_abandon(struct work *work)
+{
+    if (work)
+        work->wanted = false;
+}
+
+static void pulse(void *arg)
+{
+    struct loop *loop = arg;
+
+    timer_in(loop->pulse, PULSE_MS);
+}
+
+struct loop *loop_new(void)
+{
+    struct loop *loop = xcalloc(1, sizeof *loop);
+    struct event_config *config = xcheck(event_config_new());
+
+    event_config_set_flag(config, EVENT_BASE_FLAG_IGNORE_ENV | EVENT_BASE_FLAG_NOLOCK);
+    loop->base = xcheck(event_base_new_with_config(config));
+    event_config_free(config);
+    if (pipe2(loop->work_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+        xcheck(NULL);
+    loop->work_watch = watch_new(loop, loop->work_pipe[0], finish_work, loop);
+    watch_set(loop->work_watch, WATCH_READ);
+    STAILQ_INIT(&loop->unstarted);
+    loop->thread_retry = timer_new(loop, start_unstarted, loop);
+    loop->last_read = clock_ms();
+    loop->pulse = timer_new(loop, pulse, loop);
+    pulse(loop);
+    signal(SIGPIPE, SIG_IGN);
+    return loop;
+}
+
+void loop_free(struct loop *loop)
+{
+    if (!loop)
+        return;
+    for (struct catcher *c = SLIST_FIRST(&loop->catchers), *next; c; c = next) {
+        next = SLIST_NEXT(c, entry);
+        event_free(c->event);
+        free(c);
+    }
+    for (int i = 0; i < CHILD_BUCKETS; i++) {
+        for (struct child *c = LIST_FIRST(&loop->children[i]), *next; c; c = next) {
+            next = LIST_NEXT(c, entry);
+            free(c);
+        }
+    }
+    for (struct kept_thread *k = SLIST_FIRST(&loop->idle), *next; k; k = next) {
+        next = SLIST_NEXT(k, entry);
+        sem_post(&k->go);
+        pthread_join(k->thread, NULL);
+        free(k);
+    }
+    timer_free(loop->thread_retry);
+    timer_free(loop->pulse);
+    timer_free(loop->reaper);
+    watch_free(loop->work_watch);
+    if (!loop->working) { /* a thread that still hangs will write to it */
+        close(loop->work_pipe[0]);
+        close(loop->work_pipe[1]);
+    }
+    event_base_free(loop->base);
+    free(loop);
+}
+
+void loop_run(struct loop *loop)
+{
+    event_base_dispatch(loop->base);
+}
+
+void loop_stop(struct loop *loop)
+{
+    event_base_loopexit(loop->base, NULL);
+}

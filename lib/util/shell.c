@@ -1,0 +1,36 @@
+#include "lib/util/shell.h"
+
+#include <string.h>
+
+enum {
+    ARGUMENT_MAX = 131071
+};
+
+/* The line goes in pieces, as they are, for the shell to join. */
+static void add_long_line(struct strv *argv, const char *shell, const char *line, size_t len)
+{
+    size_t shell_len = strlen(shell);
+    bool csh = shell_len >= 3 && !strcmp(shell + shell_len - 3, "csh");
+    struct buf script = {0};
+
+    buf_printf(&script, "eval '%s;'", csh ? "set argv=()" : "set --");
+    for (size_t i = 1; (i - 1) * ARGUMENT_MAX < len; i++)
+        buf_printf(&script, csh ? "${%zu:q}" : "\"${%zu}\"", i);
+    strv_add(argv, buf_str(&script));
+    strv_add(argv, csh ? "-b" : shell); /* the end of csh's options, or sh's $0 */
+    for (size_t at = 0; at < len; at += ARGUMENT_MAX)
+        strv_addf(argv, "%.*s", ARGUMENT_MAX, line + at);
+    buf_free(&script);
+}
+
+void shell_command(struct strv *argv, const char *shell, const char *line)
+{
+    size_t len = strlen(line);
+
+    strv_add(argv, shell);
+    strv_add(argv, "-c");
+    if (len > ARGUMENT_MAX)
+        add_long_line(argv, shell, line, len);
+    else
+        strv_add(argv, line);
+}

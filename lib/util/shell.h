@@ -1,0 +1,7 @@
+/* Handing a line to a shell, also one that is longer than the kernel allows for one argument. */
+#pragma once
+
+#include "lib/util/strv.h"
+
+/* Appends the words to exec so that SHELL, of the sh or the csh family, runs LINE. */
+void shell_command(struct strv *argv, const char *shell, const char *line);

@@ -1,0 +1,154 @@
+/*
+ * Slips: between qtether farm, the foreman of each job that works for it, and the worker on each
+ * of that job's hosts. They are records as in proto.x: inside a channel between farm and foreman,
+ * and on a worker's stdin (down) and stdout (up). A worker ends its tasks and exits at the end of
+ * its input.
+ *
+ * The farm sends BRIEF and gets CREW. A host takes tasks from its READY on. Each RUN is answered
+ * by any PRINTED and then RESULT, or by RETURNED, unless DOWN comes first.
+ */
+
+%#include "lib/wire/proto.h"
+
+%/* Of the files in the directory that a farm may share with its blocks. The farm's fingerprint names
+% * one that shows the directory to be shared, and a block's fingerprint is the name and the text of
+% * one that vouches for it. */
+%#define BLOCK_FILE_SUFFIX ".qtblock"
+
+const QT_FOREMAN = 0;
+const QT_COMMAND_MAX = 6291456; /* what the kernel allows for all arguments */
+
+enum qt_slip_type {
+    /* Down. */
+    QT_BRIEF = 1,
+    QT_RUN = 2,
+    QT_RECALL = 3,  /* return the tasks that have not started */
+    QT_STOP = 4,    /* ... and end those that have */
+    QT_INQUIRE = 5, /* answered by DOINGS */
+
+    /* Up, from the foreman. */
+    QT_CREW = 10,
+    QT_STARTING = 11, /* the host's worker is lost with its tasks, and another is being started */
+    QT_DOWN = 12,     /* the host is lost, or did not come up; from QT_FOREMAN, all of them */
+    QT_WARNING = 13,  /* the host is in trouble and is being retried */
+
+    /* Up, from a worker. */
+    QT_READY = 20,
+    QT_RESTING = 21, /* under memory pressure, until the next READY */
+    QT_PRINTED = 22,
+    QT_RESULT = 23,
+    QT_RETURNED = 24,
+    QT_DOINGS = 25,
+    QT_LINGERING = 26
+};
+
+struct qt_brief {
+    qt_words environment;
+    string cwd<65536>;
+    unsigned umask;
+    string shell<4096>; /* empty: bash or sh, and none for a plain command */
+    unsigned slots_each;
+    unsigned hyper timeout_ms; /* 0: none */
+    hyper min_free;            /* bytes; negative for the default */
+    bool durable;              /* a task's files are on the disk before its RESULT is sent */
+    bool resumed;              /* any task may have had an attempt in an earlier run */
+};
+
+struct qt_run {
+    unsigned hyper id;
+    unsigned attempt;
+    string command<QT_COMMAND_MAX>;
+    string output<65536>; /* a file, or empty for PRINTED */
+    string error<65536>;
+};
+
+struct qt_crew_host {
+    qt_name name;
+    unsigned slots;
+};
+
+/* Host I has the node I + 1. */
+struct qt_crew {
+    qt_name job;
+    unsigned hyper age_ms; /* of the job */
+    unsigned hyper memory_a_slot; /* of a block: the scheduler's limit in bytes, or 0 */
+    qt_crew_host hosts<65536>;
+};
+
+struct qt_printed {
+    unsigned hyper id;
+    unsigned stream; /* 1 or 2 */
+    opaque data<65536>;
+};
+
+enum qt_ending {
+    QT_BY_ITSELF = 0,
+    QT_BY_TIMEOUT = 1,
+    QT_BY_STOP = 2
+};
+
+struct qt_result {
+    unsigned hyper id;
+    qt_ending ending;
+    unsigned status; /* as in a shell */
+    unsigned signal;
+    unsigned hyper began_ms; /* by the host's calendar */
+    unsigned hyper run_us;
+};
+
+/* The task has not started. */
+struct qt_returned {
+    unsigned hyper id;
+    qt_report *fault; /* if the host could not start it */
+};
+
+struct qt_doing {
+    unsigned hyper id;
+    unsigned hyper age_ms;
+    bool stopped;
+    qt_text waits_for; /* if it is blocked in the kernel */
+};
+
+/* The task's first process has ended, and it has long waited for these. */
+struct qt_lingering {
+    unsigned hyper id;
+    bool for_output; /* they hold that open */
+    qt_text processes;
+};
+
+union qt_errand switch (qt_slip_type type) {
+case QT_BRIEF:
+    qt_brief brief;
+case QT_RUN:
+    qt_run run;
+case QT_CREW:
+    qt_crew crew;
+case QT_STARTING:
+case QT_DOWN:
+case QT_WARNING:
+case QT_RESTING:
+    qt_report report;
+case QT_PRINTED:
+    qt_printed printed;
+case QT_RESULT:
+    qt_result result;
+case QT_RETURNED:
+    qt_returned returned;
+case QT_DOINGS:
+    qt_doing doings<16384>;
+case QT_LINGERING:
+    qt_lingering lingering;
+case QT_RECALL:
+case QT_STOP:
+case QT_INQUIRE:
+case QT_READY:
+    void;
+};
+
+struct qt_slip {
+    unsigned node;
+    unsigned life; /* counts the host's workers: what was sent to one never reaches the next */
+    qt_errand errand;
+};
+
+%#define SLIP(slip) ((slip)->errand.qt_errand_u)

@@ -1,0 +1,586 @@
+/*
+ * qtether's wire protocol. Everything is sent as a record: a 4-byte big-endian length, then one
+ * qt_frame (on a link) or one qt_msg (on a client's socket, and inside a channel).
+ *
+ * Node 0 is the leader. Host I of the allocation, master first, has the agent with node I + 1.
+ * Every array has a maximum, no type is recursive, and numbers are never reused.
+ */
+
+const QT_PROTOCOL = 2;
+
+const QT_LEADER = 0;
+const QT_MASTER = 1;
+const QT_NODES_MAX = 65536;
+const QT_DEPTH_MAX = 32;
+const QT_TASKS_MAX = 8192;      /* on one host */
+const QT_DATA_MAX = 131072;     /* in one segment, input or output message */
+const QT_WINDOW_MAX = 2097152;  /* a task's output that may be on its way */
+const QT_FRAME_MAX = 600000;
+const QT_MSG_MAX = 16777216;    /* the kernel allows 6 MiB of arguments and environment */
+
+typedef string qt_name<255>;
+typedef string qt_text<1023>;
+typedef opaque qt_words<QT_MSG_MAX>; /* strings, each followed by a NUL */
+
+/* On the wire, "opaque qt_data<QT_DATA_MAX>". Its routine, in wire.c, decodes without a copy. */
+#ifdef RPC_HDR
+%typedef struct {
+%    u_int qt_data_len;
+%    char *qt_data_val;
+%} qt_data;
+%bool_t xdr_qt_data(XDR *xdr, qt_data *data);
+#endif
+
+/* struct report in lib/job/report.h. */
+struct qt_report {
+    unsigned cause;
+    unsigned task;
+    qt_name host;
+    qt_text observed;
+    qt_text step;
+    qt_name from;
+    qt_name from_address;
+    qt_text likely;
+    qt_text check;
+    unsigned attempts;
+    unsigned elapsed_ms;
+    unsigned rtt_us;
+    unsigned retransmits;
+};
+
+struct qt_job {
+    unsigned scheduler; /* enum scheduler_kind */
+    qt_name id;
+    unsigned hosts;
+    qt_words settings;
+    bool leader_in_job; /* see struct tree_config */
+    bool ends_abruptly; /* no hook waits for the agents when the script has ended */
+};
+
+/*
+ * Frames: one hop.
+ *
+ * The child connects and sends HELLO. The parent answers WELCOME or BYE. After WELCOME either side
+ * sends any of the later frames, except that ROUTES goes only up and REPLAY only down. A caller
+ * with the key of ticket.h gets WELCOME and then one qt_msg, STATUS or FAILED, and is not heard.
+ */
+
+enum qt_frame_type {
+    QT_HELLO = 1,
+    QT_WELCOME = 2,
+    QT_BYE = 3,
+    QT_PING = 4,
+    QT_ROUTES = 5,
+    QT_REPLAY = 6, /* a link above was mended: send again what is not acknowledged */
+    QT_SEGMENT = 7,
+    QT_PAUSE = 8 /* down: the leader is stopped with the job, or runs again */
+};
+
+struct qt_hello {
+    unsigned protocol;
+    unsigned node;
+    qt_report *died; /* set by a keeper that speaks for its dead agent */
+};
+
+struct qt_ancestor {
+    unsigned node;
+    qt_name host;
+    qt_text addresses; /* net_endpoints_format() */
+};
+
+/* Sent on an agent's first link only. */
+struct qt_briefing {
+    opaque job_key<256>; /* every later connection is made with this key, at both ends */
+    qt_job job;
+    qt_name host;
+    qt_ancestor ancestors<QT_DEPTH_MAX>; /* the parent first, the leader last */
+};
+
+enum qt_bye {
+    QT_BYE_JOB_OVER = 1,    /* down: end all tasks, pass it on, and exit */
+    QT_BYE_TURNED_AWAY = 2, /* down: this host has another agent */
+    QT_BYE_LEAVING = 3,     /* either way: the sender exits */
+    QT_BYE_TRY_HIGHER = 4   /* down: the sender has no way up itself */
+};
+
+/* The nodes that can now, or no longer, be reached through the sender. */
+struct qt_routes {
+    unsigned gained<QT_NODES_MAX>;
+    unsigned lost<QT_NODES_MAX>;
+};
+
+const QT_SEGMENT_RESEND = 1; /* bytes after ACK are missing */
+const QT_SEGMENT_RESET = 2;  /* the leader has given the receiver up */
+
+/*
+ * A piece of the byte stream from one node to another. Nodes in between only forward it.
+ *
+ * A host's first agent may die and a second take its place before anyone knows. So each agent
+ * draws a number, its LIFE, which segments to and from the leader carry. The leader keeps to the
+ * first that it sees and resets any other, and an agent talks to other agents only once the
+ * leader has answered it.
+ */
+struct qt_segment {
+    unsigned from;
+    unsigned to;
+    unsigned life; /* 0 in a RESET: whichever agent that is */
+    unsigned flags;
+    unsigned hyper ack;
+    unsigned hyper offset;
+    qt_data data;
+};
+
+union qt_frame switch (qt_frame_type type) {
+case QT_HELLO:
+    qt_hello hello;
+case QT_WELCOME:
+    qt_briefing *briefing;
+case QT_BYE:
+    qt_bye bye;
+case QT_ROUTES:
+    qt_routes routes;
+case QT_PING:
+case QT_REPLAY:
+    void;
+case QT_SEGMENT:
+    qt_segment segment;
+case QT_PAUSE:
+    bool paused;
+};
+
+/*
+ * Messages: end to end.
+ *
+ * A client sends ATTACH to the node on its own host and waits for ATTACHED. From then on that
+ * node relays: NODE is where a message goes when the client sends it, and where it came from when
+ * the client receives it. An answer carries the TAG of its request. A request (marked *) always
+ * gets one: the node's own, or FAILED from the relay. Before it, any NOTICE is worth one line.
+ */
+
+enum qt_msg_type {
+    /* Client and its own node. */
+    QT_ATTACH = 1,
+    QT_ATTACHED = 2,
+    QT_START_AGENT = 3, /* to a client inside the job: run the master host's keeper */
+    QT_FAILED = 4,      /* the request with this tag failed; for a LAUNCH, all its tasks did */
+    QT_NOTICE = 5,      /* NODE is in trouble and is being retried */
+    QT_HOST_LOST = 6,   /* NODE is given up, with every task of the client's on it */
+    QT_START_SPAWNER = 7, /* from the master host's agent: see node/agent/spawners.h */
+
+    /* Client and leader. */
+    QT_RESOLVE = 10,    /* * answered by RESOLVED */
+    QT_RESOLVED = 11,
+    QT_ASK_HOSTS = 12,  /* * answered by HOSTS */
+    QT_HOSTS = 13,
+    QT_LINK_AHEAD = 14, /* answered by FAILED for each host that did not come up, then DONE */
+    QT_DONE = 15,
+    QT_END_JOB = 16,    /* the leader closes the socket when nothing is left */
+
+    /* Client and any node. */
+    QT_ASK_STATUS = 20, /* * answered by STATUS; never starts an agent. The leader asks them all */
+    QT_STATUS = 21,
+
+    /* Client and agent. A task sends STARTED, any OUTPUT and CREDIT, and last EXITED; or EXITED
+     * alone. Nothing is sent to a task before its STARTED. */
+    QT_LAUNCH = 30,      /* * its task I has the tag TAG + I */
+    QT_STARTED = 31,
+    QT_INPUT = 32,       /* within the agent's credit; empty for end of file */
+    QT_OUTPUT = 33,      /* within the client's credit, which stdout and stderr share */
+    QT_CREDIT = 34,      /* either way: this many more bytes may be sent */
+    QT_SIGNAL = 35,      /* for the task's process group */
+    QT_EXITED = 36,
+    QT_CLIENT_GONE = 37, /* from the relay: end this client's tasks */
+    QT_END_TASK = 38,    /* this signal for all its descendants, then SIGKILL; EXITED follows them */
+    QT_HELD = 39,        /* for a step: its first process has ended, and others hold its output */
+    QT_STOP_STDOUT = 47, /* its reader is gone: the task's next write there fails */
+
+    /* Steps of qtether run. */
+    QT_TAKE_SLOTS = 40, /* to the leader; answered by SLOTS once enough are free, or FAILED */
+    QT_SLOTS = 41,      /* they are the client's until it is gone */
+    QT_MPI_WANTED = 42, /* from an agent: a rank has called on a server that is not running */
+
+    /* Agent and leader. */
+    QT_ASK_VIEW = 48,     /* down: probe this host's execd */
+    QT_VIEW = 49,         /* up: UP or FAILED, with a report */
+    QT_HERE = 50,         /* up: an agent's first message */
+    QT_WANT_HOST = 51,    /* up: link this node, and keep us told about it */
+    QT_HOST_NEWS = 52,    /* down */
+    QT_START_HOST = 53,   /* down: start this node as your child */
+    QT_CHILD_NEWS = 54,   /* up: what became of a child, or of its start */
+    QT_SUSPEND = 55,      /* down: stop or continue all tasks */
+    QT_TASK_TROUBLE = 56  /* up, for the event log */
+};
+
+enum qt_role {
+    QT_ROLE_IN_JOB = 1,  /* runs under the job script, so the scheduler accounts for it */
+    QT_ROLE_OUTSIDE = 2, /* a hook, or an onlooker */
+    QT_ROLE_KEEPER = 3   /* the rest of this connection is the output of START_AGENT's command */
+};
+
+struct qt_attach {
+    unsigned protocol;
+    qt_role role;
+};
+
+struct qt_attached {
+    unsigned protocol;
+    unsigned host_node; /* the agent of the client's own host */
+    qt_name host;
+};
+
+enum qt_service {
+    QT_SERVED = 0,
+    QT_NO_TASKS = 1,     /* the scheduler would refuse an agent there */
+    QT_NO_SPARE_TASK = 2 /* an agent would take a task that the site's own wrappers count on */
+};
+
+struct qt_resolved {
+    unsigned host_node;
+    qt_name host;
+    qt_service service;
+    qt_name own_address; /* of the asker's host */
+};
+
+enum qt_host_state {
+    QT_HOST_IDLE = 0, /* not linked, and not asked for */
+    QT_HOST_STARTING = 1,
+    QT_HOST_UP = 2,
+    QT_HOST_SILENT = 3, /* was up; its link may resume */
+    QT_HOST_FAILED = 4, /* did not come up; the next launch there tries again */
+    QT_HOST_GONE = 5    /* was up, and is given up */
+};
+
+struct qt_host {
+    qt_name name;
+    unsigned slots;
+    qt_host_state state;
+    unsigned parent; /* the node that it is linked to, or 0 */
+};
+
+struct qt_hosts {
+    qt_job job;
+    qt_name rule; /* the scheduler's allocation rule, or empty */
+    qt_host list<QT_NODES_MAX>;
+};
+
+struct qt_task {
+    opaque variables<65536>; /* as qt_words; set over everything else */
+    bool wants_input;        /* otherwise its stdin is /dev/null */
+};
+
+/* struct plan in pe/plan.h. */
+struct qt_take_slots {
+    unsigned rule;
+    unsigned ranks;
+    unsigned hosts;
+    unsigned slots_each;
+    unsigned limits<QT_NODES_MAX>;
+};
+
+const QT_RANKS_MAX = 1048576;
+const QT_SLOTS_MAX = 2097152;
+
+struct qt_slots {
+    unsigned ranks<QT_NODES_MAX>;   /* on each host of the allocation */
+    unsigned numbers<QT_SLOTS_MAX>; /* of the slots taken, from 0 on each host, host after host */
+};
+
+const QT_MPI_PMI = 1;
+const QT_MPI_PMIX = 2;
+
+enum qt_bind {
+    QT_BIND_NONE = 0,
+    QT_BIND_SLOTS = 1 /* where the agent's cores, or hardware threads, are as many as the slots */
+};
+
+/* What makes a launch part of a step. Without RANKS, its one task is the step's MPI server. */
+struct qt_step {
+    unsigned hyper id; /* random */
+    unsigned size;
+    unsigned mpi; /* the interfaces on offer, or the one that is served */
+    qt_bind bind;
+    unsigned host_slots;
+    unsigned ranks<QT_TASKS_MAX>;  /* of each task */
+    unsigned slots<QT_SLOTS_MAX>;  /* the same number for each task */
+};
+
+const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's shell */
+const QT_LAUNCH_CWD_MAYBE = 2; /* start in the home directory if CWD cannot be entered */
+const QT_LAUNCH_MARKED = 4;    /* orphans outside its group are found too: see descendants.h */
+const QT_LAUNCH_WHOLE = 8;     /* if its first process fails, the rest are killed before EXITED */
+const QT_LAUNCH_AS_TASK = 16;  /* the environment follows the rules of qrsh -inherit */
+const QT_LAUNCH_WRAPPED = 32;  /* the words go to QRSH_WRAPPER or the starter_method, if any */
+const QT_LAUNCH_AS_LOGIN = 64; /* it has sshd's environment, and outlives its client */
+
+/* What the task would inherit if it were the caller's child. */
+struct qt_caller {
+    unsigned limits_given;  /* struct softlimits: those that the job has changed */
+    unsigned limits_unsure; /* these count where the scheduler has set the host no hard limit */
+    unsigned hyper limits[16];
+};
+
+struct qt_launch {
+    unsigned flags;
+    qt_words argv;
+    qt_words environment; /* over the host's own, except for what is particular to a host */
+    qt_words unchanged;   /* under the host's own: see given.h */
+    string cwd<65536>;    /* empty: the home directory */
+    unsigned umask;
+    unsigned window; /* each task's first output credit */
+    qt_task tasks<QT_TASKS_MAX>;
+    qt_step *step;
+    qt_caller *caller;
+};
+
+struct qt_started {
+    unsigned pid;
+    unsigned credit; /* for input */
+};
+
+struct qt_output {
+    unsigned stream; /* 1 or 2 */
+    qt_data data;
+};
+
+struct qt_exited {
+    unsigned status;   /* as in a shell: the exit code, 128 + signal, 126 or 127 */
+    unsigned signal;   /* 0 if it exited */
+    bool ours;         /* qtether could not start it, and STATUS says nothing */
+    qt_report *report; /* why it could not start, or was killed */
+};
+
+/* Sent soon, so that a failure is known, and again with names if the wait is long. */
+struct qt_held {
+    unsigned status; /* as in qt_exited */
+    unsigned signal;
+    qt_text holders; /* empty the first time */
+};
+
+struct qt_here {
+    qt_name hostname;
+    qt_text addresses;
+    unsigned pid;
+};
+
+/*
+ * In CHILD_NEWS the state is STARTING (trouble, and more tries), FAILED (no more), SILENT (its link
+ * broke), IDLE (its task in the scheduler ended) or GONE (it died; with no report, it left).
+ */
+struct qt_host_news {
+    unsigned about;
+    qt_host_state state;
+    qt_report *report;
+};
+
+struct qt_start_host {
+    unsigned about;
+    qt_name host;
+    unsigned timeout_ms;
+    unsigned place; /* the scheduler's own number for the host, if it has one */
+};
+
+struct qt_ask_view {
+    unsigned about;
+    qt_name host;
+    unsigned port;
+    bool full_size;
+};
+
+union qt_body switch (qt_msg_type type) {
+case QT_ATTACH:
+    qt_attach attach;
+case QT_ATTACHED:
+    qt_attached attached;
+case QT_START_AGENT:
+    qt_words command;
+case QT_START_SPAWNER:
+    unsigned client;
+case QT_FAILED:
+case QT_NOTICE:
+case QT_HOST_LOST:
+case QT_TASK_TROUBLE:
+    qt_report report;
+case QT_RESOLVE:
+    qt_name name;
+case QT_RESOLVED:
+    qt_resolved resolved;
+case QT_HOSTS:
+    qt_hosts hosts;
+case QT_STATUS:
+    string json<QT_MSG_MAX>;
+case QT_LAUNCH:
+    qt_launch launch;
+case QT_STARTED:
+    qt_started started;
+case QT_INPUT:
+    qt_data input;
+case QT_OUTPUT:
+    qt_output output;
+case QT_CREDIT:
+    unsigned credit;
+case QT_SIGNAL:
+case QT_END_TASK:
+    unsigned signal;
+case QT_EXITED:
+    qt_exited exited;
+case QT_HELD:
+    qt_held held;
+case QT_TAKE_SLOTS:
+    qt_take_slots take;
+case QT_SLOTS:
+    qt_slots slots;
+case QT_MPI_WANTED:
+    unsigned mpi;
+case QT_HERE:
+    qt_here here;
+case QT_WANT_HOST:
+    unsigned wanted;
+case QT_ASK_VIEW:
+    qt_ask_view ask_view;
+case QT_VIEW:
+case QT_HOST_NEWS:
+case QT_CHILD_NEWS:
+    qt_host_news news;
+case QT_START_HOST:
+    qt_start_host start;
+case QT_SUSPEND:
+    bool suspend;
+case QT_STOP_STDOUT:
+case QT_ASK_HOSTS:
+case QT_LINK_AHEAD:
+case QT_DONE:
+case QT_END_JOB:
+case QT_ASK_STATUS:
+case QT_CLIENT_GONE:
+    void;
+};
+
+struct qt_msg {
+    unsigned node;
+    unsigned client; /* set by the relay; 0 between nodes */
+    bool answer;     /* on its way to that client, not from it */
+    unsigned tag;
+    qt_body body;
+};
+
+/*
+ * Parcels: between qtether run and its helper programs, as records on a helper's stdin (down) and
+ * stdout (up). A helper exits at the end of its input.
+ */
+
+const QT_EVERY_NODE = 0;
+
+enum qt_parcel_type {
+    QT_BRANCHES = 1, /* down, first, to a relay: the helpers to start and pass parcels to */
+    QT_TROUBLE = 2,  /* up: the helper has failed */
+
+    /* An MPI server. In a fence, each host sends any FENCE_DATA and then FENCE. When all have,
+     * each gets the data of all, and then FENCE. */
+    QT_MAP = 10,    /* down, first */
+    QT_JOINED = 11, /* up: this rank has reached its first barrier */
+    QT_FENCE_DATA = 12,
+    QT_FENCE = 13,
+    QT_ABORT = 14,      /* up */
+    QT_RANK_ENDED = 15, /* down; answered by VERDICT, after any ABORT from that rank */
+    QT_VERDICT = 16,
+
+    /* The stage helper, which prepares a host before the ranks start. */
+    QT_FIND_PROGRAM = 20, /* down: fail unless it can be run */
+    QT_CREATE_FILE = 21,  /* down: create it, or make it empty */
+    QT_COPY = 22,         /* down: begin a program of this name in a private directory */
+    QT_COPY_DATA = 23,    /* down */
+    QT_STAGE = 24,        /* down, last; answered by STAGED unless there was TROUBLE */
+    QT_STAGED = 25,       /* up: the private directory, or empty */
+
+    /* A rank on a terminal. Both go down, and WINDOW is first. */
+    QT_WINDOW = 30,
+    QT_KEYS = 31
+};
+
+struct qt_member {
+    unsigned node;
+    unsigned parent;
+    qt_name host;
+};
+
+struct qt_branches {
+    qt_text helper;
+    unsigned hyper step;
+    unsigned mpi; /* which of the step's interfaces it serves, or 0 */
+    qt_member members<QT_NODES_MAX>;
+};
+
+struct qt_map {
+    unsigned hyper step;
+    qt_member hosts<QT_NODES_MAX>;
+    unsigned host_of_rank<QT_RANKS_MAX>;
+    unsigned program_sizes<QT_RANKS_MAX>;
+};
+
+struct qt_abort {
+    unsigned rank;
+    int code;
+};
+
+enum qt_mpi_state {
+    QT_MPI_ABSENT = 0,
+    QT_MPI_JOINED = 1,
+    QT_MPI_FINALIZED = 2
+};
+
+struct qt_verdict {
+    unsigned rank;
+    qt_mpi_state state;
+};
+
+struct qt_find_program {
+    string name<65536>;
+    string search_path<131072>;
+    string cwd<65536>;
+};
+
+struct qt_window {
+    unsigned rows;
+    unsigned columns;
+};
+
+union qt_content switch (qt_parcel_type type) {
+case QT_BRANCHES:
+    qt_branches branches;
+case QT_TROUBLE:
+    qt_report report;
+case QT_MAP:
+    qt_map map;
+case QT_JOINED:
+case QT_RANK_ENDED:
+    unsigned rank;
+case QT_FENCE_DATA:
+case QT_COPY_DATA:
+case QT_KEYS:
+    qt_data data;
+case QT_ABORT:
+    qt_abort abort;
+case QT_VERDICT:
+    qt_verdict verdict;
+case QT_FIND_PROGRAM:
+    qt_find_program find;
+case QT_CREATE_FILE:
+case QT_COPY:
+case QT_STAGED:
+    string path<65536>;
+case QT_WINDOW:
+    qt_window window;
+case QT_FENCE:
+case QT_STAGE:
+    void;
+};
+
+struct qt_parcel {
+    unsigned node; /* the helper that it is for, or from */
+    qt_content content;
+};
+
+%/* The arm of a union: FRAME(f).hello, BODY(m).launch. */
+%#define FRAME(frame) ((frame)->qt_frame_u)
+%#define BODY(msg) ((msg)->body.qt_body_u)
+%#define CONTENT(parcel) ((parcel)->content.qt_content_u)

@@ -1,0 +1,262 @@
+#include "lib/wire/wire.h"
+
+#include <arpa/inet.h>
+#include <assert.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/job/job.h"
+
+enum {
+    HEADER = 4
+};
+
+/* A decoder's x_public is the start of its record. */
+bool_t xdr_qt_data(XDR *xdr, qt_data *data)
+{
+    if (xdr->x_op == XDR_FREE)
+        return true;
+    if (xdr->x_op == XDR_ENCODE)
+        return xdr_bytes(xdr, &data->qt_data_val, &data->qt_data_len, QT_DATA_MAX);
+    if (!xdr_u_int(xdr, &data->qt_data_len) || data->qt_data_len > QT_DATA_MAX)
+        return false;
+
+    u_int at = xdr_getpos(xdr);
+    data->qt_data_val = (char *)xdr->x_public + at;
+    return xdr_setpos(xdr, at + RNDUP(data->qt_data_len));
+}
+
+static void store_length(char *at, size_t len)
+{
+    memcpy(at, &(uint32_t){htonl((uint32_t)len)}, HEADER);
+}
+
+bool wire_put(struct buf *out, xdrproc_t codec, const void *record, size_t max)
+{
+    size_t len = xdr_sizeof(codec, (void *)record);
+    XDR xdr;
+
+    if (!len || len > max)
+        return false;
+
+    char *at = buf_reserve(out, HEADER + len);
+    store_length(at, len);
+    xdrmem_create(&xdr, at + HEADER, (u_int)len, XDR_ENCODE);
+    if (!codec(&xdr, record))
+        return false;
+    out->len += HEADER + len;
+    return true;
+}
+
+static size_t length_of_first(const struct buf *in)
+{
+    uint32_t len;
+
+    memcpy(&len, in->data, HEADER);
+    return ntohl(len);
+}
+
+/* RECORD needs xdr_free() also after a failure. */
+static bool decode(char *bytes, size_t len, xdrproc_t codec, void *record)
+{
+    XDR xdr;
+
+    xdrmem_create(&xdr, bytes, (u_int)len, XDR_DECODE);
+    xdr.x_public = bytes;
+    return codec(&xdr, record) && xdr_getpos(&xdr) == len;
+}
+
+enum wire_result wire_take(struct buf *in, xdrproc_t codec, void *record, size_t size, size_t max)
+{
+    if (in->len < HEADER)
+        return WIRE_MORE;
+
+    size_t len = length_of_first(in);
+    if (len > max)
+        return WIRE_BAD;
+    if (in->len - HEADER < len)
+        return WIRE_MORE;
+    memset(record, 0, size);
+    if (!decode(in->data + HEADER, len, codec, record)) {
+        xdr_free(codec, record);
+        return WIRE_BAD;
+    }
+    buf_drop(in, HEADER + len);
+    return WIRE_OK;
+}
+
+bool wire_put_frame(struct buf *out, const qt_frame *frame)
+{
+    return wire_put(out, WIRE_CODEC(xdr_qt_frame), frame, QT_FRAME_MAX);
+}
+
+bool wire_put_msg(struct buf *out, const qt_msg *msg)
+{
+    return wire_put(out, WIRE_CODEC(xdr_qt_msg), msg, QT_MSG_MAX);
+}
+
+/* RECORD ends in an empty qt_data. It is encoded so, and then its two lengths are raised. */
+static void put_head(struct buf *out, xdrproc_t codec, const void *record, size_t data_len)
+{
+    size_t start = out->len;
+
+    assert(data_len <= QT_DATA_MAX);
+    wire_put(out, codec, record, QT_FRAME_MAX);
+    store_length(out->data + start, out->len - start - HEADER + RNDUP(data_len));
+    store_length(out->data + out->len - HEADER, data_len);
+}
+
+void wire_put_segment_head(struct buf *out, const qt_segment *segment)
+{
+    qt_frame head = {QT_SEGMENT, {.segment = *segment}};
+
+    FRAME(&head).segment.data.qt_data_len = 0;
+    put_head(out, WIRE_CODEC(xdr_qt_frame), &head, segment->data.qt_data_len);
+}
+
+void wire_put_output_head(struct buf *out, const qt_msg *output)
+{
+    qt_msg head = *output;
+
+    BODY(&head).output.data.qt_data_len = 0;
+    put_head(out, WIRE_CODEC(xdr_qt_msg), &head, BODY(output).output.data.qt_data_len);
+}
+
+void wire_put_padding(struct buf *out, size_t data_len)
+{
+    buf_add(out, "\0\0\0", RNDUP(data_len) - data_len);
+}
+
+ssize_t wire_read_output(struct buf *out, const qt_msg *output, int fd, size_t max)
+{
+    qt_msg msg = *output;
+    ssize_t n = read(fd, buf_reserve(out, WIRE_OUTPUT_HEAD + RNDUP(max)) + WIRE_OUTPUT_HEAD, max);
+
+    if (n > 0) {
+        BODY(&msg).output.data.qt_data_len = (u_int)n;
+        wire_put_output_head(out, &msg);
+        out->len += (size_t)n;
+        wire_put_padding(out, (size_t)n);
+    }
+    return n;
+}
+
+enum wire_result wire_take_frame(struct buf *in, qt_frame *frame)
+{
+    return wire_take(in, WIRE_CODEC(xdr_qt_frame), frame, sizeof *frame, QT_FRAME_MAX);
+}
+
+enum wire_result wire_take_msg(struct buf *in, qt_msg *msg)
+{
+    return wire_take(in, WIRE_CODEC(xdr_qt_msg), msg, sizeof *msg, QT_MSG_MAX);
+}
+
+size_t wire_until_next_head(const struct buf *in)
+{
+    size_t first = in->len < WIRE_OUTPUT_HEAD ? 0 : HEADER + length_of_first(in);
+
+    return MAX(first + WIRE_OUTPUT_HEAD, in->len + 1) - in->len;
+}
+
+size_t wire_take_stdout_head(struct buf *in, size_t least)
+{
+    qt_msg msg = {0};
+    const qt_output *output = &BODY(&msg).output;
+
+    if (in->len != WIRE_OUTPUT_HEAD || length_of_first(in) < least)
+        return 0;
+    /* This fails for want of the data, with all that comes before it filled in. */
+    decode(in->data + HEADER, in->len - HEADER, WIRE_CODEC(xdr_qt_msg), &msg);
+
+    size_t len = msg.body.type == QT_OUTPUT && output->stream == 1 ? output->data.qt_data_len : 0;
+    wire_free_msg(&msg);
+    if (!len || len > QT_DATA_MAX || HEADER + length_of_first(in) != in->len + RNDUP(len))
+        return 0;
+    buf_drop(in, in->len);
+    return len;
+}
+
+void wire_free_frame(qt_frame *frame)
+{
+    xdr_free(WIRE_CODEC(xdr_qt_frame), frame);
+}
+
+void wire_free_msg(qt_msg *msg)
+{
+    xdr_free(WIRE_CODEC(xdr_qt_msg), msg);
+}
+
+bool wire_put_parcel(struct buf *out, const qt_parcel *parcel)
+{
+    return wire_put(out, WIRE_CODEC(xdr_qt_parcel), parcel, QT_MSG_MAX);
+}
+
+enum wire_result wire_take_parcel(struct buf *in, qt_parcel *parcel)
+{
+    return wire_take(in, WIRE_CODEC(xdr_qt_parcel), parcel, sizeof *parcel, QT_MSG_MAX);
+}
+
+void wire_free_parcel(qt_parcel *parcel)
+{
+    xdr_free(WIRE_CODEC(xdr_qt_parcel), parcel);
+}
+
+bool wire_put_slip(struct buf *out, const qt_slip *slip)
+{
+    return wire_put(out, WIRE_CODEC(xdr_qt_slip), slip, QT_MSG_MAX);
+}
+
+enum wire_result wire_take_slip(struct buf *in, qt_slip *slip)
+{
+    return wire_take(in, WIRE_CODEC(xdr_qt_slip), slip, sizeof *slip, QT_MSG_MAX);
+}
+
+void wire_free_slip(qt_slip *slip)
+{
+    xdr_free(WIRE_CODEC(xdr_qt_slip), slip);
+}
+
+qt_report wire_from_report(const struct report *r)
+{
+    return (qt_report){
+        .cause = r->cause,
+        .task = r->task,
+        .host = (char *)r->host,
+        .observed = (char *)r->observed,
+        .step = (char *)r->step,
+        .from = (char *)r->from,
+        .from_address = (char *)r->from_address,
+        .likely = (char *)r->likely,
+        .check = (char *)r->check,
+        .attempts = r->attempts,
+        .elapsed_ms = r->elapsed_ms,
+        .rtt_us = r->rtt_us,
+        .retransmits = r->retransmits,
+    };
+}
+
+void wire_to_report(const qt_report *wire, struct report *r)
+{
+    report_init(r, wire->cause < CAUSE_COUNT ? wire->cause : CAUSE_UNKNOWN, wire->host, "%s",
+                wire->observed);
+    r->task = MIN(wire->task, TASK_UNKNOWN);
+    REPORT_SET(r->step, "%s", wire->step);
+    REPORT_SET(r->from, "%s", wire->from);
+    REPORT_SET(r->from_address, "%s", wire->from_address);
+    REPORT_SET(r->likely, "%s", wire->likely);
+    REPORT_SET(r->check, "%s", wire->check);
+    r->attempts = wire->attempts;
+    r->elapsed_ms = wire->elapsed_ms;
+    r->rtt_us = wire->rtt_us;
+    r->retransmits = wire->retransmits;
+}
+
+qt_caller wire_from_caller(void)
+{
+    struct softlimits own;
+    uint32_t unsure = job_changed_limits(&own);
+    qt_caller caller = {.limits_given = own.given, .limits_unsure = unsure};
+
+    memcpy(caller.limits, own.value, sizeof caller.limits);
+    return caller;
+}

@@ -1,0 +1,78 @@
+/* Records of proto.x and farm.x, to and from bytes. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "lib/job/report.h"
+#include "lib/util/buf.h"
+#include "lib/wire/farm.h"
+#include "lib/wire/proto.h"
+
+enum wire_result {
+    WIRE_BAD = -1,
+    WIRE_MORE = 0,
+    WIRE_OK = 1
+};
+
+/* Append one record. They return false, and add nothing, if a field is over its maximum. Every
+ * string of the arm in use must be set: "" and not NULL. */
+bool wire_put_frame(struct buf *out, const qt_frame *frame);
+bool wire_put_msg(struct buf *out, const qt_msg *msg);
+bool wire_put_parcel(struct buf *out, const qt_parcel *parcel);
+bool wire_put_slip(struct buf *out, const qt_slip *slip);
+
+/* The same two ways for a record of another .x file, of SIZE in memory and at most MAX bytes long.
+ * The cast is through void (*)(void), the one function type that converts without a warning. */
+#define WIRE_CODEC(function) ((xdrproc_t)(void (*)(void))(function))
+bool wire_put(struct buf *out, xdrproc_t codec, const void *record, size_t max);
+enum wire_result wire_take(struct buf *in, xdrproc_t codec, void *record, size_t size, size_t max);
+
+/* For a writer that moves a record's data itself. These append all that comes before the data,
+ * which is within QT_DATA_MAX. The data must follow, and then wire_put_padding(). */
+void wire_put_segment_head(struct buf *out, const qt_segment *segment);
+void wire_put_output_head(struct buf *out, const qt_msg *output);
+void wire_put_padding(struct buf *out, size_t data_len);
+
+/* Appends OUTPUT with one read of FD, of at most MAX bytes, as its data. Returns as read() does,
+ * and adds nothing unless that is positive. */
+ssize_t wire_read_output(struct buf *out, const qt_msg *output, int fd, size_t max);
+
+/* Remove the first record from IN. After WIRE_OK the caller frees it. A record that is too long,
+ * does not decode or has bytes left over is WIRE_BAD, and the stream is then of no more use.
+ * The bytes of a qt_data are borrowed from IN, until it is next added to, trimmed or freed. */
+enum wire_result wire_take_frame(struct buf *in, qt_frame *frame);
+enum wire_result wire_take_msg(struct buf *in, qt_msg *msg);
+enum wire_result wire_take_parcel(struct buf *in, qt_parcel *parcel);
+enum wire_result wire_take_slip(struct buf *in, qt_slip *slip);
+
+/* For a reader that moves output from its socket without looking at it. An OUTPUT's record is a
+ * head of this size, the data, and padding to a multiple of four. */
+enum {
+    WIRE_OUTPUT_HEAD = 32
+};
+
+/* How much to add to IN, which holds no whole record, so as to stop after a record's head. */
+size_t wire_until_next_head(const struct buf *in);
+
+/* If IN holds just the head of an OUTPUT on stdout, in a record of LEAST bytes or more, removes it
+ * and returns the length of the data. Otherwise returns 0. */
+size_t wire_take_stdout_head(struct buf *in, size_t least);
+
+void wire_free_frame(qt_frame *frame);
+void wire_free_msg(qt_msg *msg);
+void wire_free_parcel(qt_parcel *parcel);
+void wire_free_slip(qt_slip *slip);
+
+/* The result borrows R's text. */
+qt_report wire_from_report(const struct report *r);
+void wire_to_report(const qt_report *wire, struct report *r);
+
+/* This process, for a launch whose tasks are to be like its children. It reads files. */
+qt_caller wire_from_caller(void);
+
+/* Borrows the bytes of PACKED, which strv_pack() filled. */
+static inline qt_words wire_words(const struct buf *packed)
+{
+    return (qt_words){(u_int)packed->len, packed->data};
+}

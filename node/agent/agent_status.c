@@ -1,0 +1,204 @@
+#include "node/agent/agent_status.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/util/json.h"
+#include "lib/util/proc_usage.h"
+#include "node/agent/tasks.h"
+
+enum {
+    CENSUS_WAIT_MS = 800,
+    ASKERS_MAX = 64,          /* more get no answer, and their own deadlines say so */
+    JOB_TASKS_LISTED = 16384, /* shared among the hosts, so that the whole fits one message */
+};
+
+/* A census on its thread, which may outlive the status. */
+struct errand {
+    struct status *status;
+    struct census census;
+    json_t *tasks; /* one for each family; only the loop touches it */
+};
+
+struct status {
+    struct node *node;
+    struct timer *deadline;
+    struct work *work;
+    struct asker askers[ASKERS_MAX];
+    unsigned waiting;
+};
+
+static void list_task(void *arg, const struct task *t)
+{
+    struct errand *e = arg;
+    json_t *task = xcheck(json_object());
+    struct task_facts facts;
+
+    task_describe(t, &facts);
+    json_put_count(task, "pid", (uint64_t)facts.pid);
+    json_put_text(task, "command", facts.command);
+    json_put_text(task, "state", facts.pid ? "unknown" : "exited");
+    json_put_count(task, "age_ms", loop_now(e->status->node->loop) - facts.started_at);
+    if (facts.before_exec)
+        json_put_text(task, "waits_for", "its directory or its program");
+    else if (facts.output_blocked)
+        json_put_text(task, "waits_for", "its caller to read its output");
+    else if (*facts.holders)
+        json_put_text(task, "waits_for", facts.holders);
+    json_array_append_new(e->tasks, task);
+}
+
+static struct errand *errand_new(struct status *s)
+{
+    struct errand *e = xcalloc(1, sizeof *e);
+
+    e->status = s;
+    e->tasks = xcheck(json_array());
+    tasks_each(s->node->tasks, list_task, e);
+    e->census.count = json_array_size(e->tasks);
+    e->census.families = xcalloc(e->census.count + 1, sizeof *e->census.families);
+    for (size_t i = 0; i < e->census.count; i++)
+        e->census.families[i].pid = (pid_t)json_get_count(json_array_get(e->tasks, i), "pid");
+    return e;
+}
+
+static void errand_free(struct errand *e)
+{
+    json_decref(e->tasks);
+    free(e->census.families);
+    free(e);
+}
+
+static void add_family(json_t *task, const struct family *f)
+{
+    static const char *const states[] = {"unknown", "sleeping", "running", "stopped", "blocked"};
+
+    if (!f->processes)
+        return;
+    json_put_text(task, "state", states[f->activity]);
+    json_put_count(task, "processes", f->processes);
+    json_put_count(task, "cpu_ms", f->cpu_ms);
+    json_put_count(task, "rss_bytes", f->rss_bytes);
+    json_put_text(task, "waits_for", f->waits_for);
+}
+
+/* Where there are too many to list, those that wait for something come first. */
+static json_t *choose_tasks(const json_t *tasks, size_t room)
+{
+    json_t *chosen = xcheck(json_array());
+    size_t count = json_array_size(tasks);
+
+    for (int waiting = 1; waiting >= 0; waiting--)
+        for (size_t i = 0; i < count && json_array_size(chosen) < room; i++)
+            if (!!json_object_get(json_array_get(tasks, i), "waits_for") == waiting)
+                json_array_append(chosen, json_array_get(tasks, i));
+    return chosen;
+}
+
+static json_t *describe_link(const struct node *n)
+{
+    json_t *link = xcheck(json_object());
+    struct tree_link_facts facts;
+
+    tree_describe(n->tree, &facts);
+    json_put_text(link, "parent", n->ancestor_count ? n->ancestors[0].host : "");
+    for (unsigned i = 0; i < n->ancestor_count; i++)
+        if (n->ancestors[i].node == facts.parent)
+            json_put_text(link, "parent", n->ancestors[i].host);
+    json_object_set_new(link, "up", json_boolean(facts.linked));
+    json_put_count(link, "rtt_us", facts.tcp.rtt_us);
+    json_put_count(link, "retransmits", facts.tcp.retransmits);
+    json_put_count(link, "reconnects", facts.reconnects);
+    json_put_count(link, "queued_bytes", facts.queued);
+    json_put_count(link, "children", facts.children);
+    return link;
+}
+
+static json_t *describe_memory(const struct census *c)
+{
+    json_t *memory = xcheck(json_object());
+
+    json_put_count(memory, "total_bytes", c->memory_total);
+    json_put_count(memory, "available_bytes", c->memory_available);
+    if (c->memory_pressure >= 0)
+        json_object_set_new(memory, "pressure_percent", json_real(c->memory_pressure));
+    return memory;
+}
+
+static void answer_all(struct status *s, struct errand *e, bool counted)
+{
+    struct node *n = s->node;
+    json_t *host = xcheck(json_object());
+
+    for (size_t i = 0; counted && i < e->census.count; i++)
+        add_family(json_array_get(e->tasks, i), &e->census.families[i]);
+    json_put_count(host, "agent_pid", (uint64_t)getpid());
+    json_object_set_new(host, "link", describe_link(n));
+    if (counted && e->census.memory_total)
+        json_object_set_new(host, "memory", describe_memory(&e->census));
+    json_put_count(host, "task_count", e->census.count);
+    json_object_set_new(host, "tasks", choose_tasks(e->tasks, MAX(JOB_TASKS_LISTED / n->hosts, 1)));
+    char *text = xcheck(json_dumps(host, JSON_COMPACT));
+
+    for (unsigned i = 0; i < s->waiting; i++)
+        node_answer(n, &s->askers[i], (qt_body){QT_STATUS, {.json = text}});
+    s->waiting = 0;
+    timer_at(s->deadline, NEVER);
+    free(text);
+    json_decref(host);
+}
+
+static void run_census(void *arg)
+{
+    census_take(&((struct errand *)arg)->census);
+}
+
+static void census_done(void *arg, bool wanted)
+{
+    struct errand *e = arg;
+
+    if (wanted) {
+        e->status->work = NULL;
+        answer_all(e->status, e, true);
+    }
+    errand_free(e);
+}
+
+/* The census stays the only one, so a /proc that hangs costs one thread and no more. */
+static void census_late(void *arg)
+{
+    struct errand *e = errand_new(arg);
+
+    answer_all(arg, e, false);
+    errand_free(e);
+}
+
+void status_answer(struct status *s, struct asker asker)
+{
+    if (s->waiting == ASKERS_MAX)
+        return;
+    s->askers[s->waiting++] = asker;
+    if (s->waiting == 1)
+        timer_in(s->deadline, CENSUS_WAIT_MS);
+    if (!s->work)
+        s->work = loop_offload(s->node->loop, run_census, census_done, errand_new(s));
+}
+
+struct status *status_new(struct node *n)
+{
+    struct status *s = xcalloc(1, sizeof *s);
+
+    s->node = n;
+    s->deadline = timer_new(n->loop, census_late, s);
+    return s;
+}
+
+void status_free(struct status *s)
+{
+    if (!s)
+        return;
+    if (s->work)
+        work_abandon(s->work);
+    timer_free(s->deadline);
+    free(s);
+}

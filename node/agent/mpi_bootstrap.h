@@ -1,0 +1,44 @@
+/* How a rank reaches an MPI server that does not run yet.
+ *
+ * The agent gives each rank a connected socket for PMI-1, and the address of a listening one for
+ * PMIx. Only when a rank uses either is a server started, and the agent hands it those sockets. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/util/strv.h"
+
+enum {
+    CONTACT_SPAWN_FD = 3, /* where spawn() puts a server's handover */
+    CONTACT_PMI_FD = 99,  /* out of the way of a script's own descriptors */
+    CONTACT_NAME_MAX = 40,
+};
+
+#define CONTACT_SERVER "qtether" /* the PMIx server's own namespace */
+
+struct contact {
+    uint64_t step;
+    unsigned size;
+    const char *host;
+    unsigned mpi;       /* QT_MPI_ bits */
+    unsigned pmix_port; /* on loopback */
+    char *const *given; /* the user's environment */
+};
+
+/* The name of the step's PMI key space and PMIx namespace. It is known only to the step's owner. */
+void contact_name(uint64_t step, char name[CONTACT_NAME_MAX]);
+
+/* Sets RANK's variables in ENV. A user's own tuning of an MPI stays. */
+void contact_variables(const struct contact *c, unsigned rank, struct strv *env);
+
+struct contact_socket {
+    unsigned rank;
+    int fd;
+};
+
+/* Returns a descriptor from which contact_take() reads copies of SOCKETS, or -1 with errno. Does
+ * not block. */
+int contact_hand_over(const struct contact_socket *sockets, size_t count);
+
+/* Returns an array for the caller to free, or NULL if sockets were lost on the way. */
+struct contact_socket *contact_take(int handover, size_t *count);

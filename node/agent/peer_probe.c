@@ -1,0 +1,72 @@
+#include "node/agent/peer_probe.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "plugin/common/probe.h"
+
+struct look {
+    LIST_ENTRY(look) entry;
+    struct node *node;
+    unsigned about;
+    bool full_size;
+    struct probe *probe;
+};
+
+struct witness {
+    struct node *node;
+    LIST_HEAD(, look) looks;
+};
+
+static void look_free(struct look *look)
+{
+    probe_free(look->probe);
+    free(look);
+}
+
+/* The greeting is only there because execd takes a silent connection for an error. */
+static void on_result(void *arg, const struct probe_result *result)
+{
+    struct look *look = arg;
+    bool connected =
+        *result->report.from_address && !reach_could_not_connect(&result->report, "execd");
+    bool ok = result->ok || (connected && !look->full_size);
+
+    node_tell_news(look->node, QT_LEADER, QT_VIEW, look->about, ok ? QT_HOST_UP : QT_HOST_FAILED,
+                   &result->report);
+    LIST_REMOVE(look, entry);
+    look_free(look);
+}
+
+void witness_look(struct witness *w, const qt_ask_view *question)
+{
+    struct look *look = xcalloc(1, sizeof *look);
+    struct probe_request request = {.depth =
+                                        question->full_size ? PROBE_FULL_SIZE : PROBE_HANDSHAKE,
+                                    .done = on_result,
+                                    .arg = look};
+
+    reach_target_init(&request.target, w->node->host, question->host, "execd", question->port);
+    look->node = w->node;
+    look->full_size = question->full_size;
+    look->about = question->about;
+    look->probe = probe_start(w->node->loop, &request);
+    LIST_INSERT_HEAD(&w->looks, look, entry);
+}
+
+struct witness *witness_new(struct node *n)
+{
+    struct witness *w = xcalloc(1, sizeof *w);
+
+    w->node = n;
+    return w;
+}
+
+void witness_free(struct witness *w)
+{
+    for (struct look *look = w ? LIST_FIRST(&w->looks) : NULL, *next; look; look = next) {
+        next = LIST_NEXT(look, entry);
+        look_free(look);
+    }
+    free(w);
+}

@@ -1,0 +1,117 @@
+/* qtether-spawner: a client's child that starts the client's tasks for the master host's agent.
+ * spawners.h says why. Its stdin is a socket to the agent, and its stdout one to the client.
+ *
+ * When the client has finished, it exits and is waited for, which adds the tasks' CPU time to the
+ * job script's. If they have left something running, it says so with a byte and stays to end that
+ * with the agent. */
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/util/clock.h"
+#include "lib/util/fdlimit.h"
+#include "lib/util/io.h"
+#include "node/agent/spawner_msg.h"
+#include "node/keeper/sweep.h"
+
+enum {
+    AGENT = STDIN_FILENO,
+    CLIENT = STDOUT_FILENO,
+    TERM_GRACE_MS = 500,
+    SWEEP_MS = 10000,
+    LOOK_MS = 5
+};
+
+/* Returns false once the agent is gone. */
+static bool take_order(void)
+{
+    struct spawn_order_msg msg;
+    struct spawn_order order;
+    int fds[ORDER_FDS_MAX];
+    int outcome = -1;
+
+    if (spawn_order_receive(AGENT, &msg, fds) != sizeof msg)
+        return false;
+
+    struct error err = {.errnum = spawn_order_unpack(&order, fds)};
+    pid_t pid = err.errnum ? -1 : spawn(&order.spawn, &outcome, &err);
+
+    for (int i = 0; i < ORDER_FDS_MAX; i++)
+        io_close(&fds[i]);
+    msg = (struct spawn_order_msg){ORDER_STARTED, pid, err.errnum};
+    if (spawn_order_send(AGENT, msg, &outcome, pid > 0))
+        spawn_order_send(AGENT, msg, NULL, 0);
+    io_close(&outcome);
+    spawn_order_free(&order);
+    return true;
+}
+
+/* Returns whether any child is left. */
+static bool reap(void)
+{
+    int status;
+    pid_t pid;
+
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
+        spawn_order_send(AGENT, (struct spawn_order_msg){ORDER_ENDED, pid, status}, NULL, 0);
+    return pid == 0;
+}
+
+static void end_descendants(void)
+{
+    uint64_t began = clock_ms();
+
+    sweep(SIGTERM, false);
+    sweep(SIGCONT, false);
+    while (reap() && clock_ms() - began < SWEEP_MS) {
+        if (clock_ms() - began >= TERM_GRACE_MS)
+            sweep(SIGKILL, false);
+        usleep(LOOK_MS * 1000);
+    }
+}
+
+static void serve(int children)
+{
+    struct pollfd fds[] = {{AGENT, POLLIN, 0}, {CLIENT, POLLIN, 0}, {children, POLLIN, 0}};
+    struct signalfd_siginfo ignored;
+
+    for (;;) {
+        poll(fds, COUNT_OF(fds), -1);
+        if (fds[0].revents && !take_order())
+            return;
+        while (fds[2].revents && read(children, &ignored, sizeof ignored) > 0)
+            continue;
+        if (!reap() && (fds[1].revents || fds[1].fd < 0))
+            return;
+        if (fds[1].revents) {
+            io_write_all(CLIENT, "", 1);
+            fds[1].fd = -1;
+        }
+    }
+}
+
+int main(void)
+{
+    sigset_t signals;
+
+    sigfillset(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    fdlimit_raise();
+
+    int children = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (children < 0 || chdir("/") < 0 ||
+        spawn_order_send(AGENT, (struct spawn_order_msg){ORDER_READY, getpid(), 0}, NULL, 0)) {
+        fputs("qtether-spawner is started by qtether, and not by hand; see qtether(1)\n", stderr);
+        return EXIT_USAGE;
+    }
+    serve(children);
+    end_descendants();
+    return 0;
+}

@@ -1,0 +1,159 @@
+#include "node/agent/spawner_msg.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/util/io.h"
+
+/* The slots follow it, and then the words of the directories, the arguments and the environment. */
+struct head {
+    struct softlimits limits;
+    mode_t umask;
+    int fds[ORDER_FDS_MAX - 1]; /* where each is among those sent, or -1 */
+    int fd_count, last_fd_at;
+    unsigned host_slots, slot_count;
+    size_t ends[3];
+};
+
+union rights {
+    struct cmsghdr head;
+    char room[CMSG_SPACE(ORDER_FDS_MAX * sizeof(int))];
+};
+
+int spawn_order_send(int socket, struct spawn_order_msg msg, const int *fds, unsigned count)
+{
+    union rights rights = {.room = ""};
+    struct iovec data = {&msg, sizeof msg};
+    struct msghdr whole = {.msg_iov = &data, .msg_iovlen = 1};
+
+    if (count) {
+        whole.msg_control = &rights;
+        whole.msg_controllen = CMSG_SPACE(count * sizeof *fds);
+        rights.head.cmsg_len = CMSG_LEN(count * sizeof *fds);
+        rights.head.cmsg_level = SOL_SOCKET;
+        rights.head.cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(&rights.head), fds, count * sizeof *fds);
+    }
+    if (sendmsg(socket, &whole, MSG_NOSIGNAL) >= 0)
+        return 0;
+    return errno == ETOOMANYREFS ? EMFILE : errno;
+}
+
+ssize_t spawn_order_receive(int socket, struct spawn_order_msg *msg, int fds[ORDER_FDS_MAX])
+{
+    union rights rights = {.room = ""};
+    struct iovec data = {msg, sizeof *msg};
+    struct msghdr whole = {.msg_iov = &data,
+                           .msg_iovlen = 1,
+                           .msg_control = &rights,
+                           .msg_controllen = CMSG_LEN(ORDER_FDS_MAX * sizeof *fds)};
+    ssize_t n = recvmsg(socket, &whole, MSG_CMSG_CLOEXEC);
+
+    for (int i = 0; i < ORDER_FDS_MAX; i++)
+        fds[i] = -1;
+    if (n > 0 && rights.head.cmsg_type == SCM_RIGHTS)
+        memcpy(fds, CMSG_DATA(&rights.head), rights.head.cmsg_len - CMSG_LEN(0));
+    return n;
+}
+
+int spawn_order_place(int socket, const struct spawn *s, const struct binding *binding)
+{
+    char *const places[] = {(char *)s->cwd, (char *)s->fallback_cwd, NULL};
+    char *const *lists[] = {places, s->argv, s->env};
+    struct head head = {.limits = s->limits,
+                        .umask = s->umask,
+                        .fd_count = s->fd_count,
+                        .last_fd_at = s->last_fd_at};
+    int fds[ORDER_FDS_MAX] = {memfd_create("qtether-order", MFD_CLOEXEC)};
+    struct buf bytes = {0};
+    int count = 1;
+
+    if (fds[0] < 0)
+        return errno;
+    for (int i = 0; i < s->fd_count; i++) {
+        head.fds[i] = s->fds[i] < 0 ? -1 : count;
+        if (s->fds[i] >= 0)
+            fds[count++] = s->fds[i];
+    }
+    buf_add(&bytes, &head, sizeof head);
+    if (binding) {
+        head.host_slots = binding->host_slots;
+        head.slot_count = binding->slot_count;
+        buf_add(&bytes, binding->slots, binding->slot_count * sizeof *binding->slots);
+    }
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        strv_pack(lists[i], &bytes);
+        head.ends[i] = bytes.len;
+    }
+    memcpy(bytes.data, &head, sizeof head);
+
+    int errnum = io_write_all(fds[0], bytes.data, bytes.len) < 0 || lseek(fds[0], 0, SEEK_SET) < 0
+                     ? errno
+                     : spawn_order_send(socket, (struct spawn_order_msg){.kind = ORDER_SPAWN}, fds,
+                                        (unsigned)count);
+    close(fds[0]);
+    buf_free(&bytes);
+    return errnum;
+}
+
+int spawn_order_unpack(struct spawn_order *o, const int fds[ORDER_FDS_MAX])
+{
+    struct strv *lists[] = {&o->places, &o->argv, &o->env};
+    struct head head;
+
+    *o = (struct spawn_order){0};
+    while (io_read_some(fds[0], &o->bytes, 65536) > 0)
+        continue;
+    if (o->bytes.len < sizeof head)
+        return EMFILE; /* the kernel drops descriptors that we have no room for */
+    memcpy(&head, o->bytes.data, sizeof head);
+    o->binding = (struct binding){.host_slots = head.host_slots,
+                                  .slots = (const void *)(o->bytes.data + sizeof head),
+                                  .slot_count = head.slot_count};
+    for (size_t i = 0, at = sizeof head + head.slot_count * sizeof(unsigned); i < COUNT_OF(lists);
+         at = head.ends[i++])
+        strv_unpack(lists[i], o->bytes.data + at, head.ends[i] - at);
+    o->spawn = (struct spawn){
+        .argv = o->argv.v,
+        .env = o->env.v,
+        .cwd = o->places.v[0],
+        .fallback_cwd = o->places.v[1],
+        .sets_umask = true,
+        .umask = head.umask,
+        .limits = head.limits,
+        .lean = true,
+        .fd_count = head.fd_count,
+        .last_fd_at = head.last_fd_at,
+        .group = SPAWN_OWN_GROUP,
+    };
+    spawn_order_bind(&o->spawn, head.slot_count ? &o->binding : NULL);
+    for (int i = 0; i < head.fd_count; i++) {
+        o->spawn.fds[i] = head.fds[i] < 0 ? -1 : fds[head.fds[i]];
+        if (head.fds[i] >= 0 && o->spawn.fds[i] < 0)
+            return EMFILE;
+    }
+    return 0;
+}
+
+void spawn_order_free(struct spawn_order *o)
+{
+    strv_free(&o->places);
+    strv_free(&o->argv);
+    strv_free(&o->env);
+    buf_free(&o->bytes);
+}
+
+static int bind_child(void *binding)
+{
+    binding_apply(binding);
+    return 0;
+}
+
+void spawn_order_bind(struct spawn *s, const struct binding *binding)
+{
+    s->prepare = binding ? bind_child : NULL;
+    s->arg = (void *)binding;
+}

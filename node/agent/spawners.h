@@ -1,0 +1,55 @@
+/* Where the scheduler did not start the master host's agent, that agent is a child of the job's
+ * first client. It cannot undo that client's hard limits or niceness, and nobody waits for it, so
+ * the scheduler learns its children's CPU time only by sampling.
+ *
+ * So it has each client on its host start a qtether-spawner, which forks that client's tasks. They
+ * inherit from their own caller, and are accounted with it. All else stays the agent's. */
+#pragma once
+
+#include "lib/util/spawn.h"
+#include "node/agent/binding.h"
+#include "node/common/node.h"
+
+struct spawners;
+struct spawner;
+struct spawned;
+
+/* Borrows LISTENER. PROGRESS is called when a spawner may have ceased to be busy. */
+struct spawners *spawners_new(struct node *n, int listener, void (*progress)(void *arg), void *arg);
+
+/* Accepts NULL, as the next four do. */
+void spawners_free(struct spawners *all);
+
+/* Asks that client for a spawner, unless it has one or is on another host. */
+void spawners_ask(struct spawners *all, const struct asker *client);
+
+/* NULL if the client was not asked, could not start one or has lost it. */
+struct spawner *spawners_find(const struct spawners *all, const struct asker *client);
+
+/* The client is gone. */
+void spawners_forget(struct spawners *all, const struct asker *client);
+
+/* For the spawners and all that they have started. */
+void spawners_signal(const struct spawners *all, int sig);
+
+/* Whether it is yet to come, or has enough to do. Accepts NULL. */
+bool spawner_busy(const struct spawner *s);
+
+/* None is called from inside spawner_spawn(). */
+struct spawned_events {
+    /* As from spawn(), but OUTCOME may be -1. A PID of -1 comes with ERRNUM, and is the last event.
+     */
+    void (*started)(void *arg, pid_t pid, int outcome, int errnum);
+
+    /* The last event otherwise: its wait status, or the death of its spawner. */
+    void (*ended)(void *arg, int status);
+    void (*orphaned)(void *arg);
+};
+
+/* Returns NULL with errno. The result is freed before its last event. */
+struct spawned *spawner_spawn(struct spawner *s, const struct spawn *spawn,
+                              const struct binding *binding, const struct spawned_events *events,
+                              void *arg);
+
+/* No event follows. Accepts NULL. */
+void spawned_forget(struct spawned *child);

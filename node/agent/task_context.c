@@ -1,0 +1,131 @@
+#include "node/agent/task_context.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/net/net.h"
+#include "lib/util/proc.h"
+#include "lib/util/shell.h"
+#include "node/agent/task_env.h"
+
+static void read_script_environment(struct strv *env)
+{
+    struct job job;
+    struct buf packed = {0};
+
+    if (!job_from_environment(&job) || !job.may_lead)
+        return;
+
+    pid_t script = scheduler_of(job.scheduler)->find_script();
+    if (script > 0 && proc_read(script, "environ", &packed) && packed.len)
+        strv_unpack(env, packed.data, packed.len);
+    buf_free(&packed);
+}
+
+static const char *first_set(const char *a, const char *b, const char *fallback)
+{
+    return a && *a ? a : b && *b ? b : fallback;
+}
+
+static void set_if_missing(struct strv *env, const char *name, const char *value)
+{
+    if (!strv_get(env->v, name))
+        strv_set(env, name, value);
+}
+
+static void load_recipe(struct account *a)
+{
+    struct job job;
+
+    strv_add_all(&a->task.env, a->env.v);
+    if (job_from_environment(&job) && scheduler_of(job.scheduler)->amend_recipe)
+        scheduler_of(job.scheduler)->amend_recipe(&a->task);
+}
+
+void account_load(struct account *a, bool master)
+{
+    const struct passwd *user = getpwuid(getuid());
+
+    *a = (struct account){0};
+    if (master)
+        read_script_environment(&a->env);
+    if (!a->env.count)
+        strv_add_all(&a->env, environ);
+    a->home = xstrdup(first_set(strv_get(a->env.v, "HOME"), user ? user->pw_dir : NULL, "/"));
+    a->shell = xstrdup(first_set(user ? user->pw_shell : NULL, getenv("SHELL"), "/bin/sh"));
+    set_if_missing(&a->env, "HOME", a->home);
+    set_if_missing(&a->env, "SHELL", a->shell);
+    if (user) {
+        set_if_missing(&a->env, "USER", user->pw_name);
+        set_if_missing(&a->env, "LOGNAME", user->pw_name);
+        a->user = xstrdup(user->pw_name);
+    }
+    task_env_of_login(a, &a->login_env, &a->system_env);
+    load_recipe(a);
+}
+
+static void add_place(const struct node *n, struct strv *env)
+{
+    strv_set(env, "QTETHER_HOST", n->host);
+    if (n->job.scheduler == SCHEDULER_LOCAL) {
+        char *value = job_local_value(&n->job);
+
+        strv_set(env, JOB_LOCAL_VARIABLE, value);
+        free(value);
+    }
+}
+
+void account_join(struct account *a, const struct node *n)
+{
+    struct endpoints own;
+
+    net_own_endpoints(&own, 0, "");
+    a->address = xstrdup(own.count ? net_address_text(own.at).s : "127.0.0.1");
+    add_place(n, &a->env);
+    add_place(n, &a->task.env);
+    add_place(n, &a->login_env);
+}
+
+void account_free(struct account *a)
+{
+    free(a->home);
+    free(a->shell);
+    free(a->user);
+    free(a->address);
+    free(a->task.starter);
+    strv_free(&a->env);
+    strv_free(&a->login_env);
+    strv_free(&a->system_env);
+    strv_free(&a->task.env);
+    strv_free(&a->task.before_starter);
+}
+
+const char *account_command(const struct account *a, const qt_launch *launch, struct strv *env,
+                            struct strv *argv)
+{
+    const char *wrapper = first_set(strv_get(env->v, "QRSH_WRAPPER"), a->task.starter, NULL);
+    bool wrapped = wrapper && launch->flags & QT_LAUNCH_WRAPPED;
+    struct strv words = {0};
+    struct buf joined = {0};
+
+    if (wrapped) {
+        strv_add(argv, wrapper);
+        strv_unset(env, "QRSH_WRAPPER");
+    }
+    if (wrapped || !(launch->flags & QT_LAUNCH_SHELL)) {
+        strv_unpack(argv, launch->argv.qt_words_val, launch->argv.qt_words_len);
+        return NULL;
+    }
+    strv_unpack(&words, launch->argv.qt_words_val, launch->argv.qt_words_len);
+    for (size_t i = 0; i < words.count; i++)
+        buf_printf(&joined, "%s%s", i ? " " : "", words.v[i]);
+    if (words.count)
+        shell_command(argv, basename(a->shell), buf_str(&joined));
+    else /* it reads its input, as with ssh */
+        strv_add(argv, basename(a->shell));
+    strv_free(&words);
+    buf_free(&joined);
+    return a->shell;
+}

@@ -1,0 +1,382 @@
+#include "node/agent/tasks.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "lib/job/shortage.h"
+#include "lib/util/fdlimit.h"
+#include "node/agent/agent_steps.h"
+#include "node/agent/task_env.h"
+#include "node/keeper/sweep.h"
+
+enum {
+    BUCKETS = 1024,
+    FDS_A_TASK = 4,
+    FDS_KEPT = 32, /* for the agent's own needs, beside two for each child */
+    OOM_SAMPLE_MS = 2000,
+    FORKS_A_TURN = 64, /* so that a large launch does not hold up heartbeats */
+};
+
+struct entry {
+    LIST_ENTRY(entry) in_bucket, in_all;
+    struct tasks *all;
+    struct asker owner;
+    struct task *task;
+};
+
+/* A launch whose tasks are not all started yet. */
+struct batch {
+    TAILQ_ENTRY(batch) entry;
+    struct asker owner;
+    qt_launch launch;
+    const char *program;
+    struct strv argv, env;
+    unsigned next;
+};
+
+struct tasks {
+    struct node *node;
+    const struct account *account;
+    LIST_HEAD(, entry) buckets[BUCKETS], entries;
+    unsigned count;
+    TAILQ_HEAD(, batch) batches;
+    struct timer *more;
+    struct steps *steps;
+    struct spawners *spawners;    /* may be NULL */
+    struct proc_table *processes; /* NULL, or of this turn of the loop */
+    struct timer *turn_over;
+
+    /* The kernel's count of kills for memory, at the last sample and at the one before. */
+    struct timer *sampler;
+    bool sampling;
+    uint64_t oom_kills[2];
+};
+
+static unsigned bucket_of(const struct asker *owner)
+{
+    return (owner->node * 131 + owner->client * 31 + owner->tag) % BUCKETS;
+}
+
+static struct task *find_task(const struct tasks *all, struct asker owner)
+{
+    const struct entry *e;
+
+    LIST_FOREACH (e, &all->buckets[bucket_of(&owner)], in_bucket)
+        if (!memcmp(&e->owner, &owner, sizeof owner))
+            return e->task;
+    return NULL;
+}
+
+static void sample_oom_kills(void *arg)
+{
+    struct tasks *all = arg;
+    uint64_t kills = shortage_oom_kills();
+
+    all->oom_kills[1] = all->sampling ? all->oom_kills[0] : kills;
+    all->oom_kills[0] = kills;
+    all->sampling = !all->sampling || all->count > 0;
+    timer_at(all->sampler, all->sampling ? loop_now(all->node->loop) + OOM_SAMPLE_MS : NEVER);
+}
+
+static bool memory_ran_out(void *arg)
+{
+    return shortage_oom_kills() > ((struct entry *)arg)->all->oom_kills[1];
+}
+
+static void forget_processes(void *arg)
+{
+    struct tasks *all = arg;
+
+    proc_table_free(all->processes);
+    all->processes = NULL;
+}
+
+static struct proc_table *processes(void *arg)
+{
+    struct tasks *all = ((struct entry *)arg)->all;
+
+    if (!all->processes) {
+        all->processes = proc_table_take();
+        timer_soon(all->turn_over);
+    }
+    return all->processes;
+}
+
+static void remove_entry(void *arg)
+{
+    struct entry *e = arg;
+
+    LIST_REMOVE(e, in_bucket);
+    LIST_REMOVE(e, in_all);
+    e->all->count--;
+    task_free(e->task);
+    free(e);
+}
+
+static bool has_room(struct tasks *all, const struct asker *owner)
+{
+    struct node *n = all->node;
+    unsigned long limit = fdlimit_now();
+    unsigned long kept = FDS_KEPT + 2UL * MIN(n->settings.link_fanout, n->hosts);
+    struct report r;
+
+    if (all->count >= QT_TASKS_MAX) {
+        report_init(&r, CAUSE_LIMIT_REACHED, n->host, "this host already runs %d tasks of the job",
+                    QT_TASKS_MAX);
+    } else if ((all->count + 1UL) * FDS_A_TASK + kept > limit) {
+        report_init(&r, CAUSE_LIMIT_REACHED, n->host,
+                    "the agent may open %lu files, which allows the %u tasks that it runs", limit,
+                    all->count);
+        shortage_explain(EMFILE, &r);
+    } else {
+        return true;
+    }
+    task_refuse(n, owner, &r);
+    return false;
+}
+
+/* A launch's tasks differ in a few variables, which go before the shared ones that they hide. */
+static char **task_environment(const struct strv *own, const struct strv *shared)
+{
+    char **env = xcalloc(own->count + shared->count + 1, sizeof *env);
+    size_t count = own->count;
+
+    memcpy(env, own->v, count * sizeof *env);
+    for (size_t i = 0; i < shared->count; i++) {
+        size_t len = strcspn(shared->v[i], "=") + 1;
+        size_t j = 0;
+
+        while (j < own->count && strncmp(own->v[j], shared->v[i], len) != 0)
+            j++;
+        if (j == own->count)
+            env[count++] = shared->v[i];
+    }
+    return env;
+}
+
+static void add_task(struct tasks *all, const struct task_spec *spec)
+{
+    static const struct task_ops ops = {memory_ran_out, processes, remove_entry};
+    struct entry *e = xcalloc(1, sizeof *e);
+
+    if (!all->sampling)
+        sample_oom_kills(all);
+    *e = (struct entry){.all = all, .owner = spec->owner};
+    e->task = task_start(all->node, spec, &ops, e);
+    if (!e->task) {
+        free(e);
+        return;
+    }
+    LIST_INSERT_HEAD(&all->buckets[bucket_of(&e->owner)], e, in_bucket);
+    LIST_INSERT_HEAD(&all->entries, e, in_all);
+    all->count++;
+}
+
+static struct softlimits limits_of(const qt_caller *caller)
+{
+    struct softlimits limits = {.given = caller->limits_given};
+
+    memcpy(limits.value, caller->limits, sizeof limits.value);
+    for (int resource = 0; resource < SOFTLIMITS_COUNT; resource++) {
+        struct rlimit64 own;
+
+        if (caller->limits_unsure >> resource & 1 && getrlimit64(resource, &own) == 0 &&
+            own.rlim_max == RLIM64_INFINITY)
+            limits.given |= 1U << resource;
+    }
+    return limits;
+}
+
+/* The user's own commands do, and our helpers do not. */
+static bool takes_spawner(const qt_launch *launch)
+{
+    return launch->caller || launch->flags & (QT_LAUNCH_AS_TASK | QT_LAUNCH_AS_LOGIN);
+}
+
+static void start_next(struct tasks *all, struct batch *b)
+{
+    const qt_task *wanted = &b->launch.tasks.tasks_val[b->next];
+    const char *home = all->account->home;
+    bool anywhere = !*b->launch.cwd || (b->launch.flags & QT_LAUNCH_CWD_MAYBE);
+    struct task_spec spec = {
+        .owner = {b->owner.node, b->owner.client, b->owner.tag + b->next},
+        .program = b->program,
+        .argv = b->argv.v,
+        .cwd = *b->launch.cwd ? b->launch.cwd : home,
+        .fallback_cwd = anywhere ? home : NULL,
+        .umask = b->launch.umask,
+        .window = b->launch.window,
+        .flags = b->launch.flags,
+        .wants_input = wanted->wants_input,
+        .of_step = b->launch.step,
+    };
+    struct strv own = {0};
+    struct binding binding;
+    unsigned index = b->next++;
+
+    if (!has_room(all, &spec.owner))
+        return;
+    if (b->launch.caller)
+        spec.limits = limits_of(b->launch.caller);
+    if (takes_spawner(&b->launch))
+        spec.spawner = spawners_find(all->spawners, &b->owner);
+    if (spec.flags & QT_LAUNCH_AS_LOGIN) /* sshd leaves no core files */
+        softlimits_set(&spec.limits, RLIMIT_CORE, 0);
+    strv_unpack(&own, wanted->variables.variables_val, wanted->variables.variables_len);
+    if (!b->launch.step ||
+        steps_prepare(all->steps, b->launch.step, index, b->env.v, &spec, &own, &binding)) {
+        char **env = task_environment(&own, &b->env);
+
+        spec.env = env;
+        add_task(all, &spec);
+        free(env);
+    }
+    if (spec.extra_fd)
+        close(spec.extra_fd);
+    strv_free(&own);
+}
+
+static void batch_free(struct tasks *all, struct batch *b)
+{
+    TAILQ_REMOVE(&all->batches, b, entry);
+    wire_free_msg(&(qt_msg){.body = {QT_LAUNCH, {.launch = b->launch}}});
+    strv_free(&b->argv);
+    strv_free(&b->env);
+    free(b);
+}
+
+static void start_batches(void *arg)
+{
+    struct tasks *all = arg;
+    unsigned forks = 0;
+
+    if (all->node->suspended || all->node->ending)
+        return;
+    for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
+        next = TAILQ_NEXT(b, entry);
+
+        const struct spawner *spawner = spawners_find(all->spawners, &b->owner);
+        while (b->next < b->launch.tasks.tasks_len && !spawner_busy(spawner)) {
+            if (forks++ == FORKS_A_TURN) {
+                timer_in(all->more, 1);
+                return;
+            }
+            start_next(all, b);
+        }
+        if (b->next == b->launch.tasks.tasks_len)
+            batch_free(all, b);
+    }
+}
+
+/* Takes the launch out of MSG. */
+static void take_launch(struct tasks *all, qt_msg *msg)
+{
+    struct batch *b = xcalloc(1, sizeof *b);
+
+    b->owner = asker_of(msg);
+    b->launch = BODY(msg).launch;
+    BODY(msg).launch = (qt_launch){0};
+    task_env_make(all->account, all->node, msg->node, &b->launch, &b->env);
+    b->program = account_command(all->account, &b->launch, &b->env, &b->argv);
+    if (!b->argv.count)
+        strv_add(&b->argv, "");
+    if (takes_spawner(&b->launch))
+        spawners_ask(all->spawners, &b->owner);
+    TAILQ_INSERT_TAIL(&all->batches, b, entry);
+    timer_soon(all->more);
+}
+
+/* CLIENT 0 stands for all of that node's. */
+static void abandon(struct tasks *all, unsigned node, unsigned client)
+{
+    for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
+        next = TAILQ_NEXT(b, entry);
+        if (b->owner.node == node && (!client || b->owner.client == client))
+            batch_free(all, b);
+    }
+    for (struct entry *e = LIST_FIRST(&all->entries), *next; e; e = next) {
+        next = LIST_NEXT(e, in_all);
+        if (e->owner.node == node && (!client || e->owner.client == client))
+            task_abandon(e->task);
+    }
+    spawners_forget(all->spawners, &(struct asker){node, client, 0});
+    steps_abandon(all->steps, node, client);
+}
+
+void tasks_take(struct tasks *all, qt_msg *msg)
+{
+    bool from_leader = msg->node == QT_LEADER && !msg->client;
+    struct task *t;
+
+    if (msg->body.type == QT_LAUNCH) {
+        take_launch(all, msg);
+    } else if (msg->body.type == QT_CLIENT_GONE) {
+        abandon(all, msg->node, msg->client);
+    } else if (msg->body.type == QT_HOST_NEWS && from_leader) {
+        if (BODY(msg).news.state == QT_HOST_GONE)
+            abandon(all, BODY(msg).news.about, 0);
+    } else if ((t = find_task(all, asker_of(msg)))) {
+        task_take(t, msg);
+    }
+}
+
+void tasks_follow_suspension(struct tasks *all)
+{
+    sweep(all->node->suspended ? SIGSTOP : SIGCONT, all->node->suspended);
+    spawners_signal(all->spawners, all->node->suspended ? SIGSTOP : SIGCONT);
+    timer_soon(all->more);
+}
+
+void tasks_each(const struct tasks *all, void (*visit)(void *arg, const struct task *t), void *arg)
+{
+    const struct entry *e;
+
+    LIST_FOREACH (e, &all->entries, in_all)
+        visit(arg, e->task);
+}
+
+static void start_soon(void *arg)
+{
+    timer_soon(((struct tasks *)arg)->more);
+}
+
+struct tasks *tasks_new(struct node *n, const struct account *account, int spawner_listener)
+{
+    struct tasks *all = xcalloc(1, sizeof *all);
+
+    all->node = n;
+    all->account = account;
+    TAILQ_INIT(&all->batches);
+    all->steps = steps_new(n);
+    all->more = timer_new(n->loop, start_batches, all);
+    if (spawner_listener >= 0)
+        all->spawners = spawners_new(n, spawner_listener, start_soon, all);
+    all->turn_over = timer_new(n->loop, forget_processes, all);
+    all->sampler = timer_new(n->loop, sample_oom_kills, all);
+    return all;
+}
+
+void tasks_free(struct tasks *all)
+{
+    if (!all)
+        return;
+    for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
+        next = TAILQ_NEXT(b, entry);
+        batch_free(all, b);
+    }
+    for (struct entry *e = LIST_FIRST(&all->entries), *next; e; e = next) {
+        next = LIST_NEXT(e, in_all);
+        remove_entry(e);
+    }
+    spawners_free(all->spawners);
+    steps_free(all->steps);
+    forget_processes(all);
+    timer_free(all->turn_over);
+    timer_free(all->more);
+    timer_free(all->sampler);
+    free(all);
+}

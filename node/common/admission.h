@@ -1,0 +1,21 @@
+/* Who may become a node's child: a new agent with the key that came back by its first hop, or any
+ * agent with the job's key. The port is opened when the node first has a child to start. */
+#pragma once
+
+#include "node/common/node.h"
+
+struct door *door_new(struct node *n);
+void door_free(struct door *d);
+
+/* Where children call, as net_endpoints_format() gives it, or NULL if no port can be had. */
+const char *door_addresses(struct door *d, struct error *err);
+
+/* A caller with KEY is no child: its connection goes to VISIT, whatever its HELLO said. */
+void door_expect_visitors(struct door *d, const struct fingerprint *key,
+                          void (*visit)(void *arg, struct conn *c), void *arg);
+
+/* A new agent's key has come. */
+void door_recheck(struct door *d);
+
+/* Appends the WELCOME that makes HOST a child of this node. The port must be open. */
+void door_write_briefing(struct door *d, const char *host, struct buf *out);

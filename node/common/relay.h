@@ -1,0 +1,18 @@
+/* A node's clients: it carries their messages to any node of the job and the answers back, and
+ * sees to it that every request is answered, by a report if need be. */
+#pragma once
+
+#include "node/common/node.h"
+
+/* Owns LISTENER, which may be -1. */
+struct relay *relay_new(struct node *n, int listener);
+void relay_free(struct relay *r);
+
+void relay_answer(struct relay *r, const qt_msg *msg);
+void relay_news(struct relay *r, const qt_host_news *news);
+
+/* The node is ending: hangs up on all clients but those that wait for that. */
+void relay_end(struct relay *r);
+
+/* The newest client that runs inside the job, or 0. */
+unsigned relay_client_in_job(const struct relay *r);

@@ -1,0 +1,300 @@
+#include "node/leader/leader.h"
+
+#include <stdlib.h>
+
+#include "node/leader/master_start.h"
+#include "node/leader/prelink.h"
+#include "node/leader/resolve.h"
+#include "node/leader/script_watch.h"
+#include "node/leader/second_probe.h"
+#include "node/leader/slots.h"
+#include "node/leader/status_collector.h"
+
+const char *leader_host_name(const struct leader *l, unsigned node)
+{
+    return allocation_name(l->grant.allocation, MAX(node, QT_MASTER) - 1);
+}
+
+/* The roster's clock stands while the job is suspended: the scheduler may stop agents too. */
+static uint64_t now(struct leader *l)
+{
+    return (l->node.suspended ? l->suspended_at : loop_now(l->node.loop)) - l->suspended_ms;
+}
+
+void leader_want(struct leader *l, unsigned node, unsigned watcher)
+{
+    roster_want(l->roster, node, watcher, now(l));
+    timer_soon(l->roster_timer);
+}
+
+/* The roster's hands. */
+
+static const char *roster_name(void *arg, unsigned node)
+{
+    return leader_host_name(arg, node);
+}
+
+static void roster_start(void *arg, unsigned parent, unsigned node, unsigned timeout_ms)
+{
+    struct leader *l = arg;
+    qt_start_host order = {node, (char *)leader_host_name(l, node), timeout_ms,
+                           l->grant.places ? l->grant.places[node - 1] : NO_PLACE};
+
+    node_tell(&l->node, parent, (qt_body){QT_START_HOST, {.start = order}});
+}
+
+static void roster_tell(void *arg, unsigned watcher, unsigned node, qt_host_state state,
+                        const struct report *r)
+{
+    struct leader *l = arg;
+    qt_host_state listener = roster_state(l->roster, watcher);
+
+    if (listener == QT_HOST_UP || listener == QT_HOST_SILENT)
+        node_tell_news(&l->node, watcher, QT_HOST_NEWS, node, state, r);
+}
+
+static void tell_suspension(struct leader *l, unsigned node)
+{
+    node_tell(&l->node, node, (qt_body){QT_SUSPEND, {.suspend = l->node.suspended}});
+}
+
+static void roster_happened(void *arg, enum roster_event event, unsigned node,
+                            const struct report *r)
+{
+    static const struct {
+        const char *name;
+        bool trouble;
+    } events[] = {
+        [ROSTER_STARTING] = {"host-starting", false},
+        [ROSTER_RETRY] = {"retry", true},
+        [ROSTER_UP] = {"host-up", false},
+        [ROSTER_FAILED] = {"host-failed", true},
+        [ROSTER_LINK_DOWN] = {"link-down", true},
+        [ROSTER_RESUMED] = {"link-resumed", false},
+        [ROSTER_LOST] = {"host-lost", true},
+        [ROSTER_LEFT] = {"host-left", false},
+    };
+    struct leader *l = arg;
+
+    if (event == ROSTER_LINK_DOWN && l->node.suspended)
+        return;
+    if (events[event].trouble)
+        eventlog_trouble(l->log, events[event].name, r);
+    else
+        eventlog_step(l->log, events[event].name, leader_host_name(l, node),
+                      leader_host_name(l, roster_parent(l->roster, node)));
+    if (event == ROSTER_UP && l->node.suspended)
+        tell_suspension(l, node);
+    slots_note_host(l->slots, node,
+                    event == ROSTER_RETRY ? QT_HOST_FAILED : roster_state(l->roster, node));
+    if (event == ROSTER_LOST || event == ROSTER_LEFT) {
+        tree_forget(l->node.tree, node);
+        slots_release(l->slots, node, 0);
+    }
+    ahead_happened(l->ahead, event, node, r);
+}
+
+static void run_roster(void *arg)
+{
+    struct leader *l = arg;
+    uint64_t due = l->node.ending ? NEVER : roster_run(l->roster, now(l));
+
+    timer_at(l->roster_timer, due == NEVER || l->node.suspended ? NEVER : due + l->suspended_ms);
+}
+
+/* The job script. */
+
+static void on_script_stopped(void *arg, bool stopped)
+{
+    struct leader *l = arg;
+
+    if (stopped)
+        l->suspended_at = loop_now(l->node.loop);
+    else
+        l->suspended_ms += loop_now(l->node.loop) - l->suspended_at;
+    node_suspend(&l->node, stopped);
+    timer_soon(l->roster_timer);
+    eventlog_step(l->log, stopped ? "suspended" : "continued", NULL, NULL);
+    for (unsigned node = QT_MASTER; node <= l->node.hosts; node++) {
+        qt_host_state state = roster_state(l->roster, node);
+
+        if (state == QT_HOST_UP || state == QT_HOST_SILENT)
+            tell_suspension(l, node);
+    }
+}
+
+static void on_script_ended(void *arg)
+{
+    node_end(&((struct leader *)arg)->node, true);
+}
+
+/* Messages. */
+
+static void answer_hosts(struct leader *l, struct asker asker)
+{
+    qt_host *list = xcalloc(l->node.hosts, sizeof *list);
+    struct buf store = {0};
+
+    for (unsigned i = 0; i < l->node.hosts; i++)
+        list[i] =
+            (qt_host){(char *)leader_host_name(l, i + 1), allocation_slots(l->grant.allocation, i),
+                      roster_state(l->roster, i + 1), roster_parent(l->roster, i + 1)};
+
+    qt_hosts hosts = {node_describe_job(&l->node, &store), l->grant.rule, {l->node.hosts, list}};
+    node_answer(&l->node, &asker, (qt_body){QT_HOSTS, {.hosts = hosts}});
+    buf_free(&store);
+    free(list);
+}
+
+static void grant_slots(void *arg, const struct asker *to, const qt_slots *slots)
+{
+    struct node *n = &((struct leader *)arg)->node;
+    struct report r;
+
+    if (slots) {
+        node_answer(n, to, (qt_body){QT_SLOTS, {.slots = *slots}});
+        return;
+    }
+    report_init(&r, CAUSE_LIMIT_REACHED, n->host,
+                "the step does not fit on the hosts that the job has left");
+    REPORT_SET(r.check, "qtether status %s", n->job.id);
+    node_answer_report(n, to, QT_FAILED, &r);
+}
+
+static void take_slots(struct leader *l, struct asker asker, const qt_take_slots *request)
+{
+    if (!slots_take(l->slots, asker, request))
+        grant_slots(l, &asker, NULL);
+}
+
+static void take_from_client(struct leader *l, const qt_msg *msg)
+{
+    if (msg->body.type == QT_RESOLVE)
+        resolver_answer(l->resolver, asker_of(msg), BODY(msg).name);
+    else if (msg->body.type == QT_ASK_HOSTS)
+        answer_hosts(l, asker_of(msg));
+    else if (msg->body.type == QT_ASK_STATUS)
+        survey_ask(l->survey, asker_of(msg));
+    else if (msg->body.type == QT_LINK_AHEAD)
+        ahead_begin(l->ahead, asker_of(msg));
+    else if (msg->body.type == QT_TAKE_SLOTS)
+        take_slots(l, asker_of(msg), &BODY(msg).take);
+    else if (msg->body.type == QT_CLIENT_GONE)
+        slots_release(l->slots, msg->node, msg->client);
+    else if (msg->body.type == QT_END_JOB)
+        node_end(&l->node, true);
+}
+
+static void take_from_node(struct leader *l, const qt_msg *msg)
+{
+    const qt_host_news *news = &BODY(msg).news;
+    struct report r;
+
+    if (msg->body.type == QT_WANT_HOST) {
+        leader_want(l, BODY(msg).wanted, msg->node);
+    } else if (msg->body.type == QT_STATUS) {
+        survey_take(l->survey, msg);
+    } else if (msg->body.type == QT_HERE) {
+        resolver_learn(l->resolver, msg->node, &BODY(msg).here);
+    } else if (msg->body.type == QT_TASK_TROUBLE) {
+        wire_to_report(&BODY(msg).report, &r);
+        eventlog_trouble(l->log, "task-failed", &r);
+    } else if (msg->body.type == QT_VIEW) {
+        views_learn(l->views, news);
+    } else if (msg->body.type == QT_CHILD_NEWS) {
+        if (news->report) {
+            wire_to_report(news->report, &r);
+            views_sharpen(l->views, msg->node, news->about, &r);
+        }
+        roster_news(l->roster, msg->node, news->about, news->state, news->report ? &r : NULL,
+                    now(l));
+        timer_soon(l->roster_timer);
+    }
+}
+
+/* The node's role. */
+
+static void on_message(struct node *n, qt_msg *msg)
+{
+    if (msg->client)
+        take_from_client(n->owner, msg);
+    else
+        take_from_node(n->owner, msg);
+}
+
+static void on_reach(struct node *n, unsigned node, bool reachable)
+{
+    struct leader *l = n->owner;
+
+    roster_reach(l->roster, node, reachable, now(l));
+    if (node != QT_LEADER && node <= n->hosts)
+        slots_note_host(l->slots, node, roster_state(l->roster, node));
+    timer_soon(l->roster_timer);
+}
+
+/* An agent that a client must fork is started whatever this one is after: later, only a task on
+ * another host may be there to ask for it. */
+static void on_client_in_job(struct node *n, pid_t pid)
+{
+    struct leader *l = n->owner;
+
+    script_hint(l->script, pid);
+    if (inside_is_needed(l) && roster_state(l->roster, QT_MASTER) == QT_HOST_IDLE)
+        leader_want(l, QT_MASTER, QT_LEADER);
+}
+
+static void on_ending(struct node *n)
+{
+    eventlog_step(((struct leader *)n->owner)->log, "job-end", NULL, NULL);
+}
+
+void leader_start(struct leader *l, int listener, pid_t script)
+{
+    static const struct node_role role = {
+        .message = on_message,
+        .reach = on_reach,
+        .client_in_job = on_client_in_job,
+        .keeper_output = inside_take_output,
+        .starter_for = inside_starter_for,
+        .ending = on_ending,
+    };
+    static const struct roster_ops roster_ops = {roster_name, roster_start, roster_tell,
+                                                 roster_happened};
+    static const struct script_ops script_ops = {on_script_stopped, on_script_ended};
+    struct node *n = &l->node;
+
+    n->role = &role;
+    n->owner = l;
+    n->hosts = allocation_hosts(l->grant.allocation);
+    snprintf(n->host, sizeof n->host, "%s", leader_host_name(l, QT_LEADER));
+    node_start(n, listener);
+
+    struct roster_config config = {n->hosts, n->settings.link_fanout, n->settings.launch_timeout,
+                                   n->settings.link_timeout, n->settings.link_silence};
+    l->roster = roster_new(&config, &roster_ops, l);
+    l->roster_timer = timer_new(n->loop, run_roster, l);
+    l->resolver = resolver_new(l);
+    l->ahead = ahead_new(l);
+    l->survey = survey_new(l);
+    l->slots = slots_new(l->grant.allocation, grant_slots, l);
+    l->views = views_new(l);
+    l->script = script_watch(n->loop, scheduler_of(n->job.scheduler), script, &script_ops, l);
+    l->log = eventlog_open(scheduler_name(n->job.scheduler), n->job.id, &n->settings);
+    eventlog_step(l->log, "job-start", n->host, NULL);
+}
+
+void leader_free(struct leader *l)
+{
+    eventlog_close(l->log);
+    survey_free(l->survey);
+    script_free(l->script);
+    slots_free(l->slots);
+    ahead_free(l->ahead);
+    views_free(l->views);
+    resolver_free(l->resolver);
+    timer_free(l->roster_timer);
+    roster_free(l->roster);
+    allocation_destroy(l->grant.allocation);
+    free(l->grant.places);
+    node_free(&l->node);
+}

@@ -1,0 +1,35 @@
+/* The root of a job's tree. It owns the allocation and the event log, and runs no task. */
+#pragma once
+
+#include "lib/job/eventlog.h"
+#include "node/common/node.h"
+#include "node/leader/roster.h"
+#include "plugin/scheduler.h"
+
+struct leader {
+    /* Set before leader_start(): the node's loop, job, settings and key, and the grant. */
+    struct node node;
+    struct grant grant;
+
+    struct eventlog *log;
+    struct roster *roster;
+    struct timer *roster_timer;
+    struct resolver *resolver;
+    struct script *script;
+    struct ahead *ahead;
+    struct survey *survey;
+    struct slots *slots;
+    uint64_t suspended_at, suspended_ms; /* since when, and for how long before that */
+    struct views *views;
+};
+
+/* SCRIPT is the process whose end is the job's, or 0 for the scheduler's job script. */
+void leader_start(struct leader *l, int listener, pid_t script);
+
+/* Also frees the node and the grant. */
+void leader_free(struct leader *l);
+
+const char *leader_host_name(const struct leader *l, unsigned node);
+
+/* Starts NODE unless it is up or gone, and keeps WATCHER told about it. */
+void leader_want(struct leader *l, unsigned node, unsigned watcher);

@@ -1,0 +1,70 @@
+#include "node/leader/prelink.h"
+
+#include "lib/tree/nodeset.h"
+
+struct ahead {
+    struct leader *leader;
+    struct asker asker;
+    struct nodeset *missing;
+    unsigned missing_count;
+};
+
+struct ahead *ahead_new(struct leader *l)
+{
+    struct ahead *a = xcalloc(1, sizeof *a);
+
+    a->leader = l;
+    a->missing = nodeset_new(l->node.hosts + 1);
+    return a;
+}
+
+void ahead_free(struct ahead *a)
+{
+    if (a)
+        free(a->missing);
+    free(a);
+}
+
+static void finish_if_done(struct ahead *a)
+{
+    if (!a->missing_count)
+        node_answer(&a->leader->node, &a->asker, (qt_body){.type = QT_DONE});
+}
+
+static bool needs_linking(const struct leader *l, unsigned node)
+{
+    qt_host_state state = roster_state(l->roster, node);
+
+    return l->node.settings.launch_ahead && !l->grant.takes_no_tasks && l->grant.extra_tasks &&
+           allocation_slots(l->grant.allocation, node - 1) &&
+           (state == QT_HOST_IDLE || state == QT_HOST_STARTING || state == QT_HOST_FAILED);
+}
+
+void ahead_begin(struct ahead *a, struct asker asker)
+{
+    struct leader *l = a->leader;
+
+    a->asker = asker;
+    for (unsigned node = QT_MASTER + 1; node <= l->node.hosts; node++) {
+        if (needs_linking(l, node) && !nodeset_has(a->missing, node)) {
+            nodeset_add(a->missing, node);
+            a->missing_count++;
+            leader_want(l, node, QT_LEADER);
+        }
+    }
+    finish_if_done(a);
+}
+
+void ahead_happened(struct ahead *a, enum roster_event event, unsigned node, const struct report *r)
+{
+    if (event == ROSTER_STARTING || !nodeset_has(a->missing, node))
+        return;
+    if (r)
+        node_answer_report(&a->leader->node, &a->asker,
+                           event == ROSTER_RETRY ? QT_NOTICE : QT_FAILED, r);
+    if (event != ROSTER_RETRY) {
+        nodeset_remove(a->missing, node);
+        a->missing_count--;
+        finish_if_done(a);
+    }
+}

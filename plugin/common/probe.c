@@ -1,0 +1,133 @@
+#include "plugin/common/probe.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "plugin/gridengine/start/execd.h"
+#include "plugin/pbs/start/mom.h"
+
+struct probe {
+    struct loop *loop;
+    struct probe_request request;
+    uint64_t began;
+    struct reach *reach;
+    struct execd *execd;
+    struct mom_probe *mom;
+    struct probe_result result;
+};
+
+void probe_explain_wrong_host(struct report *r, const struct reach_target *target,
+                              const char *other)
+{
+    struct net_text address = net_address_text(&target->address);
+
+    report_init(r, CAUSE_NAME_MISMATCH, target->host,
+                "to %s this name is %s, but to the execd at "
+                "that address it is the address of %s",
+                target->from, address.s, other);
+    reach_describe(r, target, "name look-up", -1);
+    REPORT_SET(r->likely, "the hosts file or the name service of %s has a wrong address",
+               target->from);
+    REPORT_SET(r->check, "on %s and on %s: getent hosts %s %s", target->from, other, target->host,
+               address.s);
+}
+
+static void stop(struct probe *p)
+{
+    reach_free(p->reach);
+    execd_free(p->execd);
+    mom_probe_free(p->mom);
+    p->reach = NULL;
+    p->execd = NULL;
+    p->mom = NULL;
+}
+
+static void finish(struct probe *p)
+{
+    struct probe_result result = p->result;
+
+    result.report.elapsed_ms = (unsigned)(loop_now(p->loop) - p->began);
+    stop(p);
+    p->request.done(p->request.arg, &result);
+}
+
+static void on_failed(void *arg, const struct report *r, bool may_pass)
+{
+    struct probe *p = arg;
+
+    p->result = (struct probe_result){.may_pass = may_pass, .report = *r};
+    finish(p);
+}
+
+static void on_slow(void *arg, const struct report *r)
+{
+    struct probe *p = arg;
+
+    if (p->request.slow)
+        p->request.slow(p->request.arg, r);
+    else
+        on_failed(p, r, true);
+}
+
+static void note_success(struct probe *p, int fd, const struct endpoint *address)
+{
+    p->result = (struct probe_result){.ok = true, .address = *address};
+    REPORT_SET(p->result.report.host, "%s", p->request.target.host);
+    reach_describe(&p->result.report, &p->request.target, "", fd);
+}
+
+static void on_connected(void *arg, int fd, const struct endpoint *address)
+{
+    note_success(arg, fd, address);
+    close(fd);
+    finish(arg);
+}
+
+static void on_ready(void *arg)
+{
+    struct probe *p = arg;
+    const struct reach_target *target = execd_target(p->execd);
+    const char *name = execd_name(p->execd);
+    struct report r;
+
+    note_success(p, execd_fd(p->execd), &target->address);
+    if (p->request.depth != PROBE_NAME) {
+        execd_close(p->execd, p->request.depth == PROBE_FULL_SIZE);
+    } else if (*name && !reach_same_short_name(name, target->host)) {
+        probe_explain_wrong_host(&r, target, name);
+        on_failed(p, &r, false);
+    } else {
+        finish(p);
+    }
+}
+
+static void on_closed(void *arg)
+{
+    finish(arg);
+}
+
+struct probe *probe_start(struct loop *loop, const struct probe_request *request)
+{
+    static const struct reach_ops reach_ops = {on_connected, on_slow, on_failed};
+    static const struct execd_ops execd_ops = {
+        .ready = on_ready, .closed = on_closed, .slow = on_slow, .failed = on_failed};
+    struct probe *p = xcalloc(1, sizeof *p);
+    unsigned flags = (request->take_turns ? EXECD_TAKE_TURNS : 0) |
+                     (request->depth == PROBE_NAME ? EXECD_ASK_NAME : 0);
+
+    *p = (struct probe){.loop = loop, .request = *request, .began = loop_now(loop)};
+    if (request->depth == PROBE_TCP)
+        p->reach = reach_start(loop, &request->target, &reach_ops, p);
+    else if (request->depth == PROBE_MOM)
+        p->mom = mom_probe_start(loop, &request->target, request->done, request->arg);
+    else
+        p->execd = execd_open(loop, &request->target, flags, &execd_ops, p);
+    return p;
+}
+
+void probe_free(struct probe *p)
+{
+    if (p)
+        stop(p);
+    free(p);
+}

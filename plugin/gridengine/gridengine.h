@@ -1,9 +1,0 @@
-/* Grid Engine, as the leader and the agents see it. */
-#pragma once
-
-#include "plugin/agent/scheduler.h"
-
-extern const struct scheduler gridengine_scheduler;
-
-/* The direct starter or the real qrsh, whichever suits the host. */
-extern const struct starter gridengine_starter;

@@ -1,0 +1,84 @@
+#include "plugin/gridengine/hooks/failure_count.h"
+
+#include <string.h>
+
+#include "lib/job/cause.h"
+#include "lib/job/faillog.h"
+#include "lib/util/strv.h"
+
+/* These say something about the job, its owner, its PE or the sender, and nothing about the host.
+ * An agent that can be reported dead was killed on a host that works. */
+static const enum cause not_the_host[] = {
+    CAUSE_HOST_NOT_GRANTED, CAUSE_NAME_UNRESOLVED, CAUSE_TASK_REFUSED,
+    CAUSE_ACCOUNT_DENIED,   CAUSE_AGENT_DIED,      CAUSE_EXEC_FAILED,
+    CAUSE_CWD_MISSING,      CAUSE_OUT_OF_MEMORY,   CAUSE_LIMIT_REACHED,
+};
+
+/* Equal, or one is the other without its domain. */
+static bool same_host(const char *a, const char *b)
+{
+    size_t len = MIN(strlen(a), strlen(b));
+    const char *longer = a[len] ? a : b;
+
+    return !strncasecmp(a, b, len) &&
+           (!longer[len] || (longer[len] == '.' && !memchr(a, '.', len)));
+}
+
+static bool blames(char *const *words, const char *host)
+{
+    const char *named = strv_get(words, "host");
+    const char *code = strv_get(words, "code");
+
+    if (!named || !code || !same_host(named, host))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(not_the_host); i++)
+        if (cause_from_name(code) == not_the_host[i])
+            return false;
+    return true;
+}
+
+static size_t place_for(struct failures *f, uint32_t uid)
+{
+    size_t oldest = 0;
+
+    for (size_t i = 0; i < f->count; i++) {
+        if (f->v[i].uid == uid)
+            return i;
+        if (f->v[i].when_ms < f->v[oldest].when_ms)
+            oldest = i;
+    }
+    return f->count < FAILURES_MAX ? f->count++ : oldest;
+}
+
+void failures_note(struct failures *f, const char *line, const char *host, uint64_t now_ms)
+{
+    uint32_t uid;
+    const char *message = faillog_message(line, &uid);
+    struct strv words = {0};
+
+    if (!message) {
+        f->count = 0;
+        f->unvouched = true;
+        f->unvouched_ms = now_ms;
+        return;
+    }
+    strv_split(&words, message, " ");
+    if (blames(words.v, host)) {
+        size_t at = place_for(f, uid);
+
+        f->v[at].uid = uid;
+        f->v[at].when_ms = now_ms;
+    }
+    strv_free(&words);
+}
+
+size_t failures_recent(const struct failures *f, uint64_t window_ms, uint64_t now_ms)
+{
+    size_t count = 0;
+
+    /* A line that follows one with no sender may be the forged rest of that. */
+    for (size_t i = 0; i < f->count; i++)
+        count += now_ms - f->v[i].when_ms < window_ms &&
+                 !(f->unvouched && f->v[i].when_ms - f->unvouched_ms < window_ms);
+    return count > 1 ? count : 0;
+}

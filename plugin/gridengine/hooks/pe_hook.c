@@ -1,0 +1,238 @@
+/* qtether-pe-hook start|stop: a parallel environment's start_proc_args and stop_proc_args.
+ *
+ * Any exit status but these three puts the queue in error. So a fault of our own is printed, and
+ * the job goes on. */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/client/client.h"
+#include "lib/job/reportset.h"
+#include "lib/job/settings.h"
+#include "lib/util/clock.h"
+#include "lib/util/io.h"
+#include "lib/util/text.h"
+#include "plugin/gridengine/gespool.h"
+
+enum {
+    GO_ON = 0,
+    REQUEUE = 99,
+    JOB_ERROR = 100
+};
+
+enum {
+    DELETION_POLL_MS = 500,
+    TRACE_MAX = 1 << 20
+};
+
+/* Such a job has nothing to link, and gets a leader only if it asks for one. */
+static bool has_one_host(void)
+{
+    const char *hosts = getenv("NHOSTS");
+
+    return hosts && !strcmp(hosts, "1");
+}
+
+/* qdel waits for a running hook, and all that shows of it is a line in the shepherd's trace. */
+static bool job_is_deleted(void)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+    char *path = xasprintf("%s/trace", spool ? spool : ".");
+    struct buf trace = {0};
+    struct error err;
+    bool deleted = io_read_file(path, TRACE_MAX, &trace, &err) == 0 &&
+                   strstr(buf_str(&trace), ": queued signal KILL\n");
+
+    buf_free(&trace);
+    free(path);
+    return deleted;
+}
+
+/* Prints each cause of a retry once, and collects the hosts that did not come up. Returns false as
+ * soon as the job is deleted. */
+static bool link_hosts(struct client *c, struct reportset *failures)
+{
+    bool noticed[CAUSE_COUNT] = {0};
+    struct report r;
+    struct error err;
+    qt_msg msg = {.node = QT_LEADER, .body.type = QT_LINK_AHEAD};
+    uint64_t next_poll = clock_ms() + DELETION_POLL_MS;
+    int got;
+
+    client_send(c, &msg, &err);
+    while ((got = client_wait(c, &msg, DELETION_POLL_MS)) >= 0) {
+        if (clock_ms() >= next_poll) {
+            next_poll = clock_ms() + DELETION_POLL_MS;
+            if (job_is_deleted()) {
+                if (got)
+                    wire_free_msg(&msg);
+                return false;
+            }
+        }
+        if (!got)
+            continue;
+
+        qt_msg_type type = msg.body.type;
+        if (type == QT_NOTICE || type == QT_FAILED)
+            wire_to_report(&BODY(&msg).report, &r);
+        wire_free_msg(&msg);
+        if (type == QT_DONE)
+            return true;
+        if (type == QT_FAILED) {
+            reportset_add(failures, &r);
+        } else if (type == QT_NOTICE && !noticed[r.cause]) {
+            noticed[r.cause] = true;
+            report_print_line(&r);
+        }
+    }
+    client_loss(c, &r);
+    report_print(&r); /* the job's first launch starts another leader */
+    return true;
+}
+
+/* Also clears the sender of suspicion if it did link a host. */
+static void ask_settings(struct client *c, struct settings *settings, struct reportset *failures)
+{
+    struct strv words = {0};
+    struct report r;
+    qt_msg answer;
+
+    settings_defaults(settings);
+    if (client_ask(c, &(qt_msg){.tag = 1, .body.type = QT_ASK_HOSTS}, QT_HOSTS, &answer, &r) < 0)
+        return;
+
+    const qt_hosts *hosts = &BODY(&answer).hosts;
+    strv_unpack(&words, hosts->job.settings.qt_words_val, hosts->job.settings.qt_words_len);
+    settings_import(settings, words.v);
+    for (unsigned i = 1; i < hosts->list.list_len; i++)
+        if (hosts->list.list_val[i].state == QT_HOST_UP)
+            reportset_reached(failures, client_host(c));
+    strv_free(&words);
+    wire_free_msg(&answer);
+}
+
+/* Grid Engine counts no requeues: so only once. After 99 or 100 it may grant the same master host
+ * again, but keeps the job off its former slave hosts for good. */
+static int verdict(const struct settings *settings)
+{
+    const char *restarted = getenv("RESTARTED");
+    bool requeue =
+        settings->launch_on_failure == ON_FAILURE_REQUEUE && !(restarted && *restarted != '0');
+
+    if (settings->launch_on_failure == ON_FAILURE_CONTINUE) {
+        fputs("qtether: the job runs all the same, and a launch there tries again\n", stderr);
+        return GO_ON;
+    }
+    fprintf(stderr,
+            "qtether: the job script has not run; the job is %s\n"
+            "qtether: Grid Engine now bars it from these slave hosts, also after qmod -cj; if it\n"
+            "  needs them it waits for ever, so copy it with qresub and delete it\n",
+            requeue ? "requeued" : "put in error");
+    return requeue ? REQUEUE : JOB_ERROR;
+}
+
+static void end_job(struct client *c)
+{
+    struct error err;
+
+    if (client_end_job(c, &err) < 0)
+        error_print(&err);
+}
+
+static int start(const struct job *job)
+{
+    struct settings settings;
+    struct error err;
+    struct client *c = client_open(job, CLIENT_START | CLIENT_OUTSIDE, &err);
+    int status = GO_ON;
+
+    if (!c) {
+        error_print(&err);
+        return GO_ON;
+    }
+
+    struct reportset *failures = reportset_create();
+    if (!link_hosts(c, failures)) {
+        fputs("qtether: the job was deleted while its hosts were being linked\n", stderr);
+        status = REQUEUE; /* so that its script does not start */
+    } else if (!reportset_empty(failures)) {
+        ask_settings(c, &settings, failures);
+        reportset_print(failures);
+        status = verdict(&settings);
+    }
+    reportset_destroy(failures);
+    if (status == GO_ON)
+        client_close(c);
+    else
+        end_job(c);
+    return status;
+}
+
+/* In the installer's line, a procedure of the site's would follow this word. */
+static bool is_only_ours(const char *procedure)
+{
+    const char *last = procedure ? strrchr(procedure, ' ') : NULL;
+
+    return last && !strcmp(last, " qtether");
+}
+
+static void remove_if_unused(int fd, const char *kind)
+{
+    char *link = xasprintf("/proc/self/fd/%d", fd);
+    char *path = realpath(link, NULL);
+    char *name = xasprintf("%s.%s%s", getenv("JOB_NAME"), kind, getenv("JOB_ID"));
+    struct stat st;
+
+    if (path && text_starts_with(basename(path), name) && fstat(fd, &st) == 0 &&
+        S_ISREG(st.st_mode) && !st.st_size)
+        unlink(path);
+    free(name);
+    free(path);
+    free(link);
+}
+
+/* Grid Engine makes NAME.poJOB and NAME.peJOB for a PE that has procedures, and for no other. */
+static void remove_our_output_files(void)
+{
+    struct strv config = {0};
+
+    if (getenv("JOB_NAME") && gespool_read("config", &config) &&
+        is_only_ours(strv_get(config.v, "pe_start")) &&
+        is_only_ours(strv_get(config.v, "pe_stop"))) {
+        remove_if_unused(STDOUT_FILENO, "po");
+        remove_if_unused(STDERR_FILENO, "pe");
+    }
+    strv_free(&config);
+}
+
+static int stop(const struct job *job)
+{
+    struct error err;
+    struct client *c = client_open(job, CLIENT_OUTSIDE, &err);
+
+    if (c)
+        end_job(c);
+    else if (err.errnum != ENOENT && err.errnum != ECONNRESET)
+        error_print(&err);
+    remove_our_output_files();
+    return GO_ON;
+}
+
+int main(int argc, char **argv)
+{
+    struct job job;
+
+    io_reserve_stdio();
+    signal(SIGXFSZ, SIG_IGN); /* a message may be lost to the job's h_fsize, but not its verdict */
+    if (argc == 2 && job_from_environment(&job) && job.scheduler == SCHEDULER_GRIDENGINE) {
+        if (!strcmp(argv[1], "start"))
+            return has_one_host() ? GO_ON : start(&job);
+        if (!strcmp(argv[1], "stop"))
+            return stop(&job);
+    }
+    fputs("qtether-pe-hook start|stop is run by Grid Engine; see qtether-install(1)\n", stderr);
+    return GO_ON;
+}

@@ -1,0 +1,236 @@
+#include "plugin/gridengine/rsh/auth.h"
+
+#include <openssl/ssl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/util/text.h"
+
+#define EXPORTER_LABEL "EXPORTER-qtether-rsh"
+#define REFUSAL "refused "
+
+enum {
+    REFUSAL_WAIT_MS = 2000
+};
+
+struct proof {
+    struct loop *loop;
+    const struct proof_ops *ops;
+    void *arg;
+    struct conn *conn;
+    struct timer *deadline;
+    struct work *work;
+    struct claim own;
+    struct objection denial;
+    struct proof_failure failure;
+};
+
+/* What is asked of munged: to check THEIRS, to make OURS, or one after the other. */
+struct errand {
+    struct proof *proof;
+    struct claim own;
+    char *theirs;
+    char ours[CREDENTIAL_MAX];
+    bool ok;
+    struct objection objection;
+};
+
+static void stop(struct proof *p)
+{
+    timer_at(p->deadline, NEVER);
+    work_abandon(p->work);
+    p->work = NULL;
+}
+
+static void report_failure(void *arg)
+{
+    struct proof *p = arg;
+    struct proof_failure failure = p->failure;
+
+    stop(p);
+    failure.fd = p->conn ? conn_fd(p->conn) : -1;
+    p->ops->failed(p->arg, &failure);
+}
+
+static void refusal_sent(void *arg)
+{
+    ((struct proof *)arg)->conn = NULL;
+    report_failure(arg);
+}
+
+static void object(struct proof *p, const struct objection *no)
+{
+    p->failure.kind = PROOF_OBJECTED;
+    p->failure.objection = *no;
+    if (!p->own.daemon) {
+        report_failure(p);
+        return;
+    }
+    stop(p);
+    buf_printf(conn_out(p->conn), REFUSAL "%s %s %s\n", cause_name(no->cause),
+               no->may_pass ? "again" : "never", no->text);
+    conn_close(p->conn, REFUSAL_WAIT_MS, refusal_sent, p);
+}
+
+static void run_errand(void *arg)
+{
+    struct errand *e = arg;
+    struct claim expected = e->own;
+
+    expected.daemon = !e->own.daemon;
+    e->ok = !e->theirs || credential_check(e->theirs, &expected, &e->objection);
+    if (e->ok && (e->own.daemon || !e->theirs))
+        e->ok = credential_make(&e->own, e->ours, &e->objection);
+}
+
+static void use_errand(struct proof *p, const struct errand *e)
+{
+    struct conn *c = p->conn;
+
+    p->work = NULL;
+    if (!e->ok || *p->denial.text) {
+        object(p, e->ok ? &p->denial : &e->objection);
+        return;
+    }
+    if (*e->ours)
+        buf_printf(conn_out(c), "%s\n", e->ours);
+    conn_read(c, true);
+    if (e->theirs) {
+        stop(p);
+        p->conn = NULL;
+        p->ops->proved(p->arg, c);
+    }
+}
+
+static void errand_done(void *arg, bool wanted)
+{
+    struct errand *e = arg;
+
+    if (wanted)
+        use_errand(e->proof, e);
+    free(e->theirs);
+    free(e);
+}
+
+static void ask_munge(struct proof *p, const char *theirs)
+{
+    struct errand *e = xcalloc(1, sizeof *e);
+
+    e->proof = p;
+    e->own = p->own;
+    e->theirs = theirs ? xstrdup(theirs) : NULL;
+    conn_read(p->conn, false);
+    p->work = loop_offload(p->loop, run_errand, errand_done, e);
+}
+
+static void take_refusal(struct proof *p, char *words)
+{
+    struct objection *no = &p->failure.objection;
+
+    no->cause = cause_from_name(strsep(&words, " "));
+    if (no->cause != CAUSE_VERSION_MISMATCH && no->cause != CAUSE_ACCOUNT_DENIED)
+        no->cause = CAUSE_AUTH_FAILED;
+    no->may_pass = words && strcmp(strsep(&words, " "), "again") == 0;
+    REPORT_SET(no->text, "%s", words ? words : "no reason given");
+    p->failure.kind = PROOF_REFUSED;
+    report_failure(p);
+}
+
+static void on_input(void *arg, struct conn *c)
+{
+    static const struct objection not_credential = {CAUSE_AUTH_FAILED, false,
+                                                    "what was sent is not a credential"};
+    struct proof *p = arg;
+    struct buf *in = conn_in(c);
+
+    if (!in->len || !memchr(in->data, '\n', MIN(in->len, CREDENTIAL_MAX))) {
+        if (in->len >= CREDENTIAL_MAX)
+            object(p, &not_credential);
+        return;
+    }
+
+    char *line = text_take_line(in);
+    if (!p->own.daemon && text_starts_with(line, REFUSAL))
+        take_refusal(p, line + strlen(REFUSAL));
+    else if (!text_starts_with(line, "MUNGE:"))
+        object(p, &not_credential);
+    else
+        ask_munge(p, line);
+}
+
+static void on_secured(void *arg, struct conn *c)
+{
+    static const struct objection unbound = {CAUSE_AUTH_FAILED, false,
+                                             "TLS gave nothing to bind a credential to"};
+    struct proof *p = arg;
+    unsigned char binding[BINDING_SIZE];
+
+    p->failure.secured = true;
+    if (SSL_export_keying_material(conn_session(c), binding, sizeof binding, EXPORTER_LABEL,
+                                   strlen(EXPORTER_LABEL), NULL, 0, 0) != 1) {
+        object(p, &unbound);
+        return;
+    }
+    for (size_t i = 0; i < sizeof binding; i++)
+        snprintf(p->own.session + 2 * i, 3, "%02x", binding[i]);
+    if (p->own.daemon)
+        conn_read(c, true);
+    else
+        ask_munge(p, NULL);
+}
+
+static void on_closed(void *arg, struct conn *c, int errnum)
+{
+    struct proof *p = arg;
+
+    (void)c;
+    p->failure.kind = PROOF_CUT_OFF;
+    p->failure.errnum = errnum;
+    report_failure(p);
+}
+
+static void on_deadline(void *arg)
+{
+    static const struct objection late = {CAUSE_AUTH_FAILED, true, "munged did not answer"};
+    struct proof *p = arg;
+
+    p->failure.kind = PROOF_SILENT;
+    if (p->work)
+        object(p, &late);
+    else
+        report_failure(p);
+}
+
+struct proof *proof_start(struct loop *loop, int fd, struct key *key, bool daemon, const char *task,
+                          const struct proof_ops *ops, void *arg)
+{
+    static const struct conn_ops conn_ops = {
+        .secured = on_secured, .input = on_input, .closed = on_closed};
+    struct proof *p = xcalloc(1, sizeof *p);
+
+    *p = (struct proof){.loop = loop, .ops = ops, .arg = arg, .own.daemon = daemon};
+    REPORT_SET(p->own.task, "%s", task);
+    p->conn = conn_tls(loop, fd, key, daemon, &conn_ops, p);
+    p->deadline = timer_new(loop, on_deadline, p);
+
+    /* The command waits longer, so that it hears why a slow daemon gave up. */
+    timer_in(p->deadline, PROOF_DEADLINE_MS + (daemon ? 0 : REFUSAL_WAIT_MS));
+    return p;
+}
+
+void proof_deny(struct proof *p, const char *why)
+{
+    p->denial.cause = CAUSE_ACCOUNT_DENIED;
+    REPORT_SET(p->denial.text, "%s", why);
+    text_make_printable(p->denial.text, strlen(p->denial.text));
+}
+
+void proof_free(struct proof *p)
+{
+    if (!p)
+        return;
+    stop(p);
+    conn_free(p->conn);
+    timer_free(p->deadline);
+    free(p);
+}

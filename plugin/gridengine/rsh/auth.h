@@ -1,0 +1,45 @@
+/* The start of a connection between rsh_command and rsh_daemon: each side proves its user.
+ *
+ * After an anonymous TLS handshake, the command sends one line, its credential. The
+ * daemon answers with one line: its own credential, or "refused CODE again|never REASON". Nothing
+ * else is decoded until then. What follows is the messages of rsh.x. */
+#pragma once
+
+#include "lib/net/conn.h"
+#include "plugin/gridengine/rsh/credential.h"
+
+enum {
+    PROOF_DEADLINE_MS = 15000
+};
+
+struct proof_failure {
+    enum {
+        PROOF_CUT_OFF,  /* the connection ended with ERRNUM, as in struct conn_ops */
+        PROOF_SILENT,   /* the deadline passed */
+        PROOF_OBJECTED, /* we objected */
+        PROOF_REFUSED   /* the daemon did */
+    } kind;
+    int errnum;
+    bool secured; /* the TLS handshake had ended */
+    struct objection objection;
+    int fd; /* for net_annotate(), or -1 */
+};
+
+/* Each is the last event, and may free the proof. */
+struct proof_ops {
+    /* C is the callee's, for conn_hand_over(). */
+    void (*proved)(void *arg, struct conn *c);
+    void (*failed)(void *arg, const struct proof_failure *f);
+};
+
+struct proof;
+
+/* Owns FD. TASK is the task's spool directory. */
+struct proof *proof_start(struct loop *loop, int fd, struct key *key, bool daemon, const char *task,
+                          const struct proof_ops *ops, void *arg);
+
+/* For a daemon: a command that proves its user is refused all the same, and told WHY. */
+void proof_deny(struct proof *p, const char *why);
+
+/* Accepts NULL. */
+void proof_free(struct proof *p);

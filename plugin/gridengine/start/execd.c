@@ -1,0 +1,430 @@
+#include "plugin/gridengine/start/execd.h"
+
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/net/conn.h"
+#include "lib/util/text.h"
+#include "plugin/common/connect_limit.h"
+
+enum {
+    DEFAULT_PORT = 6445,
+    MESSAGES_MAX = 16,  /* an execd sends four */
+    PADDING_MAX = 9000, /* a jumbo frame */
+    TIMEOUTS_LOST = 3,  /* in a row, before a segment counts as one that cannot pass */
+    GOODBYE_MS = 3000,
+    LOOK_AGAIN_MS = 1000,
+    QUOTE_MAX = 60
+};
+
+enum step {
+    CONNECTING,
+    HANDSHAKE,
+    READY,
+    REQUEST,
+    CLOSING,
+    REFUSED,  /* the owner hears of it after the goodbye, since it will then free us */
+    ANSWERED, /* the owner has had its last event, and the goodbye is on its way */
+};
+
+struct execd {
+    struct loop *loop;
+    struct reach_target target;
+    unsigned flags;
+    const struct execd_ops *ops;
+    void *arg;
+    enum step step;
+    struct turnstile *place;
+    struct reach *reach;
+    struct conn *conn;
+    struct timer *patience, *more;
+    struct execd *control; /* a second, small exchange, while a large message goes unacknowledged */
+    size_t padding;
+    unsigned messages;
+    char name[COMMLIB_NAME_MAX];
+};
+
+unsigned execd_port(void)
+{
+    const char *text = getenv("SGE_EXECD_PORT");
+    struct servent entry;
+    struct servent *found = NULL;
+    char space[1024];
+    uint64_t port;
+
+    if (text && text_uint(text, UINT16_MAX, &port) && port)
+        return (unsigned)port;
+    getservbyname_r("sge_execd", "tcp", &entry, space, sizeof space, &found);
+    return found ? ntohs((uint16_t)found->s_port) : DEFAULT_PORT;
+}
+
+static const char *step_name(const struct execd *x)
+{
+    return x->step == REQUEST   ? "task request"
+           : x->step == CLOSING ? "commlib close"
+                                : "commlib handshake";
+}
+
+static void describe(const struct execd *x, struct report *r)
+{
+    reach_describe(r, &x->target, step_name(x), execd_fd(x));
+    r->task = x->step == REQUEST ? TASK_UNKNOWN : TASK_NOT_STARTED;
+}
+
+static void stop_waiting(struct execd *x)
+{
+    timer_at(x->patience, NEVER);
+    turnstile_leave(x->place);
+    execd_free(x->control);
+    x->place = NULL;
+    x->control = NULL;
+}
+
+static void hang_up(struct execd *x)
+{
+    stop_waiting(x);
+    timer_at(x->more, NEVER);
+    if (x->conn && x->step == REQUEST)
+        net_reset_on_close(conn_fd(x->conn));
+    conn_free(x->conn);
+    x->conn = NULL;
+}
+
+static void fail(struct execd *x, const struct report *r, bool may_pass)
+{
+    hang_up(x);
+    x->ops->failed(x->arg, r, may_pass);
+}
+
+static void fail_on_nonsense(struct execd *x, const char *expected)
+{
+    const struct buf *in = conn_in(x->conn);
+    char quote[QUOTE_MAX + 1] = "";
+    struct report r;
+
+    for (size_t i = 0; i < MIN(in->len, QUOTE_MAX); i++)
+        quote[i] = in->data[i] >= ' ' && in->data[i] <= '~' ? in->data[i] : '?';
+    report_init(&r, CAUSE_UNKNOWN, x->target.host,
+                "%s does not answer as an execd does: expected %s, got \"%s\"",
+                net_text(&x->target.address).s, expected, quote);
+    describe(x, &r);
+    REPORT_SET(r.likely, "another program has the port, or execd uses a security mode");
+    REPORT_SET(r.check, "on %s: ss -ltnp sport = :%u", x->target.host, x->target.port);
+    fail(x, &r, false);
+}
+
+static void fail_on_denial(struct execd *x, const char *reason)
+{
+    const struct reach_target *t = &x->target;
+    struct endpoint own;
+    struct report r;
+
+    net_local_endpoint(conn_fd(x->conn), &own);
+    if (!strstr(reason, "resolv")) {
+        report_init(&r, CAUSE_UNKNOWN, t->host, "execd denied the connection: %s", reason);
+    } else {
+        report_init(&r, CAUSE_NAME_MISMATCH, t->host,
+                    "to the sender, %s is %s and %s is %s; execd says: %s", t->from,
+                    net_address_text(&own).s, t->host, net_address_text(&t->address).s, reason);
+        REPORT_SET(r.likely, "the hosts files, name services or host_aliases of the two disagree");
+        REPORT_SET(r.check, "on both hosts: getent hosts %s %s %s", t->from,
+                   net_address_text(&own).s, t->host);
+    }
+    describe(x, &r);
+    fail(x, &r, false);
+}
+
+/* The control exchange passed. If the large message is still not acknowledged, size is the cause.
+ */
+static void control_closed(void *arg)
+{
+    struct execd *x = arg;
+    struct tcp_facts facts;
+    struct report r;
+
+    execd_free(x->control);
+    x->control = NULL;
+    net_facts(conn_fd(x->conn), &facts);
+    if (!facts.unacked || facts.timeouts < TIMEOUTS_LOST) {
+        timer_in(x->patience, LOOK_AGAIN_MS);
+        return;
+    }
+    report_init(
+        &r, CAUSE_LARGE_PACKETS_LOST, x->target.host,
+        "small packets reach execd on %s, but a segment of %zu bytes was never acknowledged",
+        net_text(&x->target.address).s, x->padding);
+    describe(x, &r);
+    r.task = TASK_NOT_STARTED;
+    REPORT_SET(r.likely, "the MTUs of the hosts and the switches between them differ");
+    REPORT_SET(r.check, "ping -M do -c 3 -s %zu %s", x->padding,
+               net_address_text(&x->target.address).s);
+    fail(x, &r, true);
+}
+
+static void control_ready(void *arg)
+{
+    execd_close(((struct execd *)arg)->control, false);
+}
+
+/* Nothing passes any more, and the control exchange has found out why. */
+static void control_failed(void *arg, const struct report *cause, bool may_pass)
+{
+    struct execd *x = arg;
+    struct report r = *cause;
+
+    describe(x, &r);
+    fail(x, &r, may_pass);
+}
+
+static void control_slow(void *arg, const struct report *cause)
+{
+    control_failed(arg, cause, true);
+}
+
+static const struct execd_ops control_ops = {
+    .ready = control_ready,
+    .closed = control_closed,
+    .slow = control_slow,
+    .failed = control_failed,
+};
+
+static void report_stall(struct execd *x)
+{
+    const struct reach_target *t = &x->target;
+    struct report r;
+
+    report_init(&r, CAUSE_DAEMON_STALLED, t->host, "execd %s on %s but did not answer",
+                x->step == REQUEST ? "received the request" : "accepted the connection",
+                net_text(&t->address).s);
+    describe(x, &r);
+    REPORT_SET(r.likely, "execd is stopped or blocked, often on a spool directory on NFS");
+    REPORT_SET(r.check, "qping -info %s %u execd 1", t->host, t->port);
+    x->ops->slow(x->arg, &r);
+}
+
+/* An execd whose client leaves in mid-message registers with qmaster again, and then reports all
+ * its jobs late. So its last message is waited for. */
+static void end_goodbye(struct execd *x)
+{
+    hang_up(x);
+    if (x->step == REFUSED)
+        x->ops->answered(x->arg, NULL);
+}
+
+/* The peer's kernel acknowledges bytes whatever execd does, which tells the two silences apart. */
+static void lose_patience(void *arg)
+{
+    struct execd *x = arg;
+    struct tcp_facts facts;
+    struct report r;
+
+    net_facts(conn_fd(x->conn), &facts);
+    if (x->step >= REFUSED) {
+        end_goodbye(x);
+    } else if (!facts.unacked) {
+        report_stall(x);
+    } else if (x->padding) {
+        x->control = execd_open(x->loop, &x->target, 0, &control_ops, x);
+    } else {
+        report_init(&r, CAUSE_CONNECT_TIMEOUT, x->target.host,
+                    "%s answered the SYN and then stopped acknowledging",
+                    net_text(&x->target.address).s);
+        describe(x, &r);
+        REPORT_SET(r.likely, "the network loses many packets, or execd's backlog is full");
+        fail(x, &r, true);
+    }
+}
+
+static void take_connect_answer(struct execd *x, const struct commlib_message *m)
+{
+    if (x->flags & EXECD_ASK_NAME) {
+        if (!strstr(m->text, "destination host") || !commlib_denial_name(m->text, x->name))
+            x->name[0] = '\0';
+        hang_up(x);
+    } else if (m->kind == COMMLIB_DENIED) {
+        fail_on_denial(x, m->text);
+        return;
+    }
+    x->step = READY;
+    timer_at(x->patience, NEVER);
+    x->ops->ready(x->arg);
+}
+
+static void take_task_answer(struct execd *x, const struct commlib_message *m)
+{
+    x->step = m->kind == COMMLIB_ACCEPTED ? ANSWERED : REFUSED;
+    stop_waiting(x);
+    commlib_put_close(conn_out(x->conn), 2, 0);
+    timer_in(x->patience, x->step == REFUSED ? GOODBYE_MS : 10 * GOODBYE_MS);
+    if (x->step == ANSWERED)
+        x->ops->answered(x->arg, m->text);
+}
+
+static bool expects(const struct execd *x, enum commlib_kind kind)
+{
+    if (x->step == HANDSHAKE)
+        return kind == COMMLIB_CONNECTED || kind == COMMLIB_DENIED;
+    return (kind == COMMLIB_OTHER && x->messages < MESSAGES_MAX) ||
+           (x->step == REQUEST && (kind == COMMLIB_ACCEPTED || kind == COMMLIB_REFUSED)) ||
+           (x->step == CLOSING && kind == COMMLIB_CLOSED);
+}
+
+/* Takes messages up to the first that the owner hears of, since the owner may free X. */
+static void take_input(void *arg)
+{
+    struct execd *x = arg;
+    struct buf *in = conn_in(x->conn);
+    struct commlib_message m;
+
+    if (x->step >= REFUSED) {
+        commlib_decode(in->data, in->len, &m);
+        if (m.kind != COMMLIB_INCOMPLETE)
+            end_goodbye(x);
+        return;
+    }
+    do {
+        commlib_decode(in->data, in->len, &m);
+        if (m.kind == COMMLIB_INCOMPLETE)
+            return;
+        if (!expects(x, m.kind)) {
+            fail_on_nonsense(x, m.kind == COMMLIB_MALFORMED ? m.text : "the answer to our message");
+            return;
+        }
+        buf_drop(in, m.size);
+        x->messages++;
+    } while (m.kind == COMMLIB_OTHER);
+
+    timer_soon(x->more);
+    if (x->step == HANDSHAKE) {
+        take_connect_answer(x, &m);
+    } else if (x->step == REQUEST) {
+        take_task_answer(x, &m);
+    } else {
+        hang_up(x);
+        x->ops->closed(x->arg);
+    }
+}
+
+static void on_input(void *arg, struct conn *c)
+{
+    (void)c;
+    take_input(arg);
+}
+
+static void on_closed(void *arg, struct conn *c, int errnum)
+{
+    struct execd *x = arg;
+    struct report r;
+
+    if (x->step >= REFUSED) {
+        end_goodbye(x);
+        return;
+    }
+    reach_explain_end(&r, &x->target, step_name(x), conn_fd(c), errnum);
+    describe(x, &r);
+    fail(x, &r, true);
+}
+
+static const struct conn_ops conn_ops = {.input = on_input, .closed = on_closed};
+
+/* execd refuses a connection that names it by its address, and gives its name for that address. */
+static void on_connected(void *arg, int fd, const struct endpoint *address)
+{
+    struct execd *x = arg;
+    struct net_text number = net_address_text(address);
+
+    x->target.address = *address;
+    x->conn = conn_plain(x->loop, fd, &conn_ops, x);
+    x->step = HANDSHAKE;
+    commlib_put_connect(conn_out(x->conn), x->target.from,
+                        x->flags & EXECD_ASK_NAME ? number.s : x->target.host);
+    timer_in(x->patience, x->target.patience_ms);
+}
+
+static void on_reach_slow(void *arg, const struct report *r)
+{
+    struct execd *x = arg;
+
+    x->ops->slow(x->arg, r);
+}
+
+static void on_reach_failed(void *arg, const struct report *r, bool may_pass)
+{
+    fail(arg, r, may_pass);
+}
+
+static const struct reach_ops reach_ops = {on_connected, on_reach_slow, on_reach_failed};
+
+static void begin(void *arg)
+{
+    struct execd *x = arg;
+
+    x->reach = reach_start(x->loop, &x->target, &reach_ops, x);
+}
+
+struct execd *execd_open(struct loop *loop, const struct reach_target *target, unsigned flags,
+                         const struct execd_ops *ops, void *arg)
+{
+    struct execd *x = xcalloc(1, sizeof *x);
+
+    *x = (struct execd){.loop = loop, .target = *target, .flags = flags, .ops = ops, .arg = arg};
+    x->patience = timer_new(loop, lose_patience, x);
+    x->more = timer_new(loop, take_input, x);
+    if (flags & EXECD_TAKE_TURNS)
+        x->place = turnstile_enter(loop, target->host, target->port, begin, x);
+    else
+        begin(x);
+    return x;
+}
+
+/* A large message gets less patience, to leave time for the control exchange. */
+static void await_answer(struct execd *x, enum step step, bool full_size)
+{
+    int segment = 0;
+
+    x->step = step;
+    if (full_size)
+        getsockopt(conn_fd(x->conn), IPPROTO_TCP, TCP_MAXSEG, &segment, &(socklen_t){sizeof(int)});
+    x->padding = MIN((size_t)segment, PADDING_MAX);
+    timer_in(x->patience, x->target.patience_ms * (full_size ? 4 : 5) / 5);
+}
+
+void execd_submit(struct execd *x, const struct commlib_task *task)
+{
+    await_answer(x, REQUEST, true);
+    commlib_put_task(conn_out(x->conn), task, x->padding);
+}
+
+void execd_close(struct execd *x, bool full_size)
+{
+    await_answer(x, CLOSING, full_size);
+    commlib_put_close(conn_out(x->conn), 1, x->padding);
+}
+
+const struct reach_target *execd_target(const struct execd *x)
+{
+    return &x->target;
+}
+
+int execd_fd(const struct execd *x)
+{
+    return x->conn ? conn_fd(x->conn) : -1;
+}
+
+const char *execd_name(const struct execd *x)
+{
+    return x->name;
+}
+
+void execd_free(struct execd *x)
+{
+    if (!x)
+        return;
+    hang_up(x);
+    reach_free(x->reach);
+    timer_free(x->patience);
+    timer_free(x->more);
+    free(x);
+}

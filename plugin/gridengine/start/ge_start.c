@@ -1,0 +1,191 @@
+#include "plugin/gridengine/start/ge_start.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/paths.h"
+#include "plugin/gridengine/gecell.h"
+#include "plugin/gridengine/gespool.h"
+#include "plugin/gridengine/hostfile.h"
+#include "plugin/gridengine/start/execd.h"
+#include "plugin/gridengine/start/host_config.h"
+
+enum {
+    QCONF_MS = 2000
+};
+
+static const char *const host_variables[] = {
+    "QUEUE",
+    "PE_HOSTFILE",
+    "SGE_JOB_SPOOL_DIR",
+    "SGE_BINDING*",
+    "SGE_HGR_*",
+    "SGE_STDIN_PATH",
+    "SGE_STDOUT_PATH",
+    "SGE_STDERR_PATH",
+    "SGE_CWD_PATH",
+    "SGE_ARCH",
+    "SGE_BINARY_PATH",
+    "SGE_RSH_COMMAND",
+    "ARC",
+    "QRSH_*",
+    NULL,
+};
+
+static const char *const task_variables[] = {
+    "NSLOTS",     "NHOSTS",  "NQUEUES",  "JOB_NAME", "JOB_SCRIPT",  "REQNAME",     "REQUEST",
+    "RESTARTED",  "HOME",    "SHELL",    "USER",     "LOGNAME",     "PE",          "JOB_ID",
+    "SGE_TASK_*", "SGE_O_*", "SGE_ROOT", "SGE_CELL", "SGE_ACCOUNT", "ENVIRONMENT", NULL,
+};
+
+/* The spool's own file comes first: qsub -V carries PE_HOSTFILE into a serial job submitted from
+ * a parallel one, and a script may point it at a part of its hosts. NULL in a serial job. */
+static char *hostfile_path(void)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+    const char *named = getenv("PE_HOSTFILE");
+    char *own = spool ? xasprintf("%s/pe_hostfile", spool) : NULL;
+
+    if (own && access(own, F_OK) == 0)
+        return own;
+    free(own);
+    return named && !(spool && strstr(named, "/active_jobs/")) ? xstrdup(named) : NULL;
+}
+
+static int grant_serial_job(struct grant *grant, struct error *err)
+{
+    char name[256] = "localhost";
+
+    gethostname(name, sizeof name - 1);
+    grant->allocation = allocation_create();
+    return allocation_add(grant->allocation, name, 1, err);
+}
+
+static bool says(const struct geobject *pe, const char *key, const char *value)
+{
+    const char *found = geobject_get(pe, key);
+
+    return found && !strcasecmp(found, value);
+}
+
+/* The job can do without it: qmaster may be busy, or may not answer this host. The second question
+ * is for a qconf that stopped at one of the hosts. */
+static void ask_about_pe(const char *name, struct grant *grant)
+{
+    struct geobject pe = {0};
+    struct error err;
+
+    if (hopfacts_ask_early(grant->allocation, &pe) && !pe.keys.count && name)
+        gecell_object("-sp", name, clock_ms() + QCONF_MS, &pe, &err);
+    snprintf(grant->rule, sizeof grant->rule, "%s",
+             says(&pe, "allocation_rule", "$round_robin") ? "round_robin"
+             : says(&pe, "allocation_rule", "$fill_up")   ? "fill_up"
+                                                          : "");
+    grant->extra_tasks =
+        says(&pe, "job_is_first_task", "FALSE") && !says(&pe, "daemon_forks_slaves", "TRUE");
+    grant->no_master_task |= says(&pe, "master_forks_slaves", "TRUE");
+    grant->takes_no_tasks = says(&pe, "control_slaves", "FALSE");
+    geobject_free(&pe);
+}
+
+/* Such as the rsh of startmpi.sh -catch_rsh, which calls qrsh by its full path. */
+static bool has_site_wrappers(const char *tmpdir)
+{
+    static const char *const names[] = {"rsh", "ssh", "remsh"};
+    bool found = false;
+
+    for (size_t i = 0; tmpdir && i < COUNT_OF(names); i++) {
+        char *path = xasprintf("%s/%s", tmpdir, names[i]);
+
+        found |= access(path, X_OK) == 0;
+        free(path);
+    }
+    return found;
+}
+
+static void read_job_config(struct grant *grant)
+{
+    struct strv config = {0};
+
+    gespool_read("config", &config);
+
+    const char *binding = strv_get(config.v, "binding");
+    const char *stop = strv_get(config.v, "pe_stop");
+
+    grant->has_site_wrappers = has_site_wrappers(strv_get(config.v, "tmpdir"));
+    grant->no_master_task = getenv("SGE_BINDING") || getenv("SGE_BINDING_CPUSET") ||
+                            (binding && *binding && strcmp(binding, "NULL") != 0 &&
+                             strcmp(binding, "no_job_binding") != 0);
+    grant->lacks_stop_hook = !stop || !strstr(stop, basename(PATH_PE_HOOK));
+    strv_free(&config);
+}
+
+static int read_grant(const struct job *job, struct grant *grant, struct error *err)
+{
+    char *path = hostfile_path();
+
+    (void)job;
+    if (!path)
+        return grant_serial_job(grant, err);
+    read_job_config(grant);
+    grant->execd_port = execd_port();
+    grant->allocation = hostfile_read(path, err);
+    free(path);
+    if (!grant->allocation)
+        return -1;
+    if (allocation_hosts(grant->allocation) > 1)
+        ask_about_pe(getenv("PE"), grant);
+    return 0;
+}
+
+/* The shepherd writes job_pid when it starts the script, and not for the hooks. */
+static pid_t find_script(void)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+
+    if (spool && access(spool, F_OK) < 0 && errno == ENOENT)
+        return -1;
+    return (pid_t)gespool_number("job_pid");
+}
+
+/* An agent that was forked in the job has the script's variables, and not those of a task. */
+static void make_like_a_task(struct strv *env)
+{
+    strv_set(env, "JOB_NAME", "petask");
+    strv_set(env, "REQNAME", "petask");
+    strv_set(env, "REQUEST", "petask");
+    strv_set(env, "JOB_SCRIPT", "QRSH");
+    strv_unset(env, "PE_HOSTFILE");
+}
+
+static void amend_recipe(struct task_recipe *recipe)
+{
+    /* The agent's own is not meant for commands. Their caller sends the one that is. */
+    strv_unset(&recipe->env, "QRSH_WRAPPER");
+    recipe->starter = gespool_starter_method();
+    if (recipe->starter && gespool_read("environment", &recipe->before_starter)) {
+        strv_unset(&recipe->before_starter, "QRSH_COMMAND");
+        strv_unset(&recipe->before_starter, "QRSH_WRAPPER");
+        strv_set(&recipe->before_starter, "SGE_STARTER_SHELL_PATH", "");
+        strv_set(&recipe->before_starter, "SGE_STARTER_SHELL_START_MODE", "unix_behavior");
+        strv_set(&recipe->before_starter, "SGE_STARTER_USE_LOGIN_SHELL", "false");
+    }
+    if (gespool_is_of_task())
+        return;
+    make_like_a_task(&recipe->env);
+    if (recipe->starter)
+        make_like_a_task(&recipe->before_starter);
+}
+
+const struct scheduler gridengine_scheduler = {
+    .read_grant = read_grant,
+    .find_script = find_script,
+    .starter = &gridengine_starter,
+    .host_variables = host_variables,
+    .task_variables = task_variables,
+    .tmpdir_leads_path = true,
+    .amend_recipe = amend_recipe,
+    .signals_whole_job = true, /* by the additional group, unless ENABLE_ADDGRP_KILL is off */
+};

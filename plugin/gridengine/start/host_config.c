@@ -1,0 +1,291 @@
+#include "plugin/gridengine/start/host_config.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/io.h"
+#include "lib/util/paths.h"
+#include "plugin/gridengine/gecell.h"
+#include "plugin/gridengine/gespool.h"
+#include "plugin/gridengine/start/execd.h"
+
+enum {
+    QMASTER_WAIT_MS = 3000,
+    BATCH_MAX = 64,
+    EARLY_MAX = 33,       /* the master, and the leader's children at the default fan-out */
+    FRESH_MS = 250,       /* for an early answer, since rsh_daemon can change */
+    SETTLES_MAX_S = 3600, /* a later time is not believed */
+    CONFIG_MAX = 16 << 20
+};
+
+/* First lines of qconf -help. */
+static const char *const proven_releases[] = {"\nSGE 8.1.9\n"};
+
+struct hopfacts_query {
+    char *host;
+    void (*done)(void *arg, const struct hopfacts *facts); /* NULL once cancelled */
+    void *arg;
+    struct hopfacts facts;
+};
+
+struct batch {
+    struct loop *loop;
+    struct timer *start;
+    struct hopfacts_query queries[BATCH_MAX];
+    size_t count;
+    struct geobject pe;
+    bool late;            /* qmaster was */
+    uint64_t answered_at; /* 0 unless qconf got through all the hosts */
+};
+
+/* The batch that new queries join, until the end of this turn of the loop. */
+static struct batch *gathering;
+
+/* What hopfacts_ask_early() found, for the next batch alone. */
+static struct batch *early;
+
+static bool has_no_security_mode(void)
+{
+    char *mode = gecell_bootstrap("security_mode");
+    bool plain = strcasecmp(mode, "none") == 0;
+
+    free(mode);
+    return plain;
+}
+
+static bool job_has_terminal(void)
+{
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+    char *path = xasprintf("%s/config", spool ? spool : "/nonexistent");
+    struct buf text = {0};
+    struct error err;
+    bool has =
+        io_read_file(path, CONFIG_MAX, &text, &err) == 0 && strstr(buf_str(&text), "\npty=1\n");
+
+    buf_free(&text);
+    free(path);
+    return has;
+}
+
+static void find_owner(struct hopfacts *facts)
+{
+    struct passwd entry;
+    struct passwd *found = NULL;
+    char space[16384];
+
+    getpwuid_r(getuid(), &entry, space, sizeof space, &found);
+    REPORT_SET(facts->owner, "%s", found ? found->pw_name : "");
+
+    char *wrapper = gespool_neutral_wrapper();
+    REPORT_SET(facts->wrapper, "%s", wrapper ? wrapper : "");
+    free(wrapper);
+}
+
+/* In TEXT each configuration follows a line "#NAME:". A host that has none is left out. */
+static void parse_configuration(const char *text, const char *name, struct geobject *object)
+{
+    char *heading = xasprintf("#%s:\n", name);
+    const char *from = strcasestr(text, heading);
+
+    if (from) {
+        const char *to = strstr(from, "\n#");
+        char *own = xstrndup(from, to ? (size_t)(to - from) : strlen(from));
+
+        geobject_parse(object, own);
+        free(own);
+    }
+    free(heading);
+}
+
+static unsigned settles_in(const struct geobject *global)
+{
+    const char *stamp = strstr(geobject_get_or(global, "execd_params", ""), GESITE_SETTLES);
+    long long left = stamp ? strtoll(stamp + strlen(GESITE_SETTLES), NULL, 10) : 0;
+
+    left = left > 0 ? left - time(NULL) : 0;
+    return left > 0 && left <= SETTLES_MAX_S ? (unsigned)left : 0;
+}
+
+/* qrsh -inherit takes its rsh_command from the job's environment, whatever the target runs. */
+static const char *matching_command(const char *daemon, const char *configured)
+{
+    enum transport wanted = transport_of(daemon);
+
+    if (wanted == TRANSPORT_UNKNOWN || wanted == transport_of(getenv("SGE_RSH_COMMAND")))
+        return "";
+    if (wanted == transport_of(configured))
+        return configured;
+    if (wanted == TRANSPORT_OTHER)
+        return strstr(daemon, "sshd") ? "ssh" : "";
+    return wanted == TRANSPORT_BUILTIN ? "builtin" : PATH_RSH_COMMAND;
+}
+
+static void read_transport(struct hopfacts_query *q, const char *text)
+{
+    struct geobject global = {0};
+    struct geobject local = {0};
+
+    parse_configuration(text, "global", &global);
+    if (global.keys.count)
+        parse_configuration(text, q->host, &local);
+
+    const char *daemon = geobject_get_or(&local, "rsh_daemon", geobject_get(&global, "rsh_daemon"));
+    const char *command =
+        geobject_get_or(&local, "rsh_command", geobject_get(&global, "rsh_command"));
+    q->facts.daemon = transport_of(daemon);
+    q->facts.settles_s = settles_in(&global);
+    REPORT_SET(q->facts.rsh_command, "%s", matching_command(daemon, command));
+    geobject_free(&global);
+    geobject_free(&local);
+}
+
+/* Starting qconf costs far more than one more option. It prints the hosts' configurations, the
+ * global one, the PE and its own release, and may stop at any that fails. The loop may reap it
+ * before we do, so its output is all that is looked at. */
+static void ask_qconf(const struct batch *b, struct question *q)
+{
+    struct strv argv = {0};
+    struct strv env = {0};
+    struct buf hosts = {0};
+    char *pe = getenv("PE");
+    struct error err;
+
+    gecell_command("qconf", &argv, &env);
+    for (size_t i = 0; i < b->count; i++)
+        buf_printf(&hosts, "%s,", b->queries[i].host);
+    strv_add(&argv, "-sconf");
+    strv_addf(&argv, "%sglobal", buf_str(&hosts)); /* last, to mark the end */
+    if (pe)
+        strv_add_all(&argv, (char *[]){"-sp", pe, NULL});
+    strv_add(&argv, "-help");
+    *q = (struct question){.argv = argv.v, .env = env.v};
+    ask_all(q, 1, clock_ms() + QMASTER_WAIT_MS, &err);
+    strv_free(&argv);
+    strv_free(&env);
+    buf_free(&hosts);
+}
+
+static void find_out(void *arg)
+{
+    struct batch *b = arg;
+    struct hopfacts common = {.plain = has_no_security_mode(), .execd_port = execd_port()};
+    struct question q;
+
+    common.terminal = job_has_terminal();
+    find_owner(&common);
+    ask_qconf(b, &q);
+
+    char *text = buf_str(&q.out);
+    char *after = strstr(text, "\npe_name ");
+    for (size_t i = 0; i < COUNT_OF(proven_releases); i++)
+        common.proven |= common.plain && strstr(text, proven_releases[i]);
+    if (after) {
+        geobject_parse(&b->pe, after + 1);
+        after[1] = '\0';
+    }
+    common.no_tasks = strcasecmp(geobject_get_or(&b->pe, "control_slaves", ""), "FALSE") == 0;
+    for (size_t i = 0; i < b->count; i++) {
+        b->queries[i].facts = common;
+        if (!q.late)
+            read_transport(&b->queries[i], text);
+    }
+    b->late = q.late;
+    b->answered_at = !q.late && strstr(text, "#global:\n") ? clock_ms() : 0;
+    question_free(&q);
+}
+
+static void batch_free(struct batch *b)
+{
+    if (!b)
+        return;
+    for (size_t i = 0; i < b->count; i++)
+        free(b->queries[i].host);
+    geobject_free(&b->pe);
+    free(b);
+}
+
+static void answer(void *arg, bool wanted)
+{
+    struct batch *b = arg;
+
+    (void)wanted;
+    for (size_t i = 0; i < b->count; i++)
+        if (b->queries[i].done)
+            b->queries[i].done(b->queries[i].arg, &b->queries[i].facts);
+    batch_free(b);
+}
+
+static bool copy_early_facts(struct hopfacts_query *q)
+{
+    for (size_t i = 0; i < early->count; i++) {
+        if (strcmp(early->queries[i].host, q->host) == 0) {
+            q->facts = early->queries[i].facts;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void start_batch(void *arg)
+{
+    struct batch *b = arg;
+    bool known = early && early->answered_at && clock_ms() - early->answered_at <= FRESH_MS;
+
+    if (gathering == b)
+        gathering = NULL;
+    timer_free(b->start);
+    for (size_t i = 0; known && i < b->count; i++)
+        known = copy_early_facts(&b->queries[i]);
+    batch_free(early);
+    early = NULL;
+    if (known)
+        answer(b, true);
+    else
+        loop_offload(b->loop, find_out, answer, b);
+}
+
+struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
+                                    void (*done)(void *arg, const struct hopfacts *facts),
+                                    void *arg)
+{
+    if (!gathering || gathering->count == BATCH_MAX) {
+        gathering = xcalloc(1, sizeof *gathering);
+        gathering->loop = loop;
+        gathering->start = timer_new(loop, start_batch, gathering);
+        timer_in(gathering->start, 0);
+    }
+
+    struct hopfacts_query *q = &gathering->queries[gathering->count++];
+    q->host = xstrdup(host);
+    q->done = done;
+    q->arg = arg;
+    return q;
+}
+
+bool hopfacts_ask_early(const struct allocation *hosts, struct geobject *pe)
+{
+    batch_free(early);
+    early = xcalloc(1, sizeof *early);
+    for (; early->count < MIN(allocation_hosts(hosts), EARLY_MAX); early->count++)
+        early->queries[early->count].host = xstrdup(allocation_name(hosts, (unsigned)early->count));
+    find_out(early);
+    *pe = early->pe;
+    early->pe = (struct geobject){0};
+    return !early->late;
+}
+
+/* A short launch.timeout must still leave time to find the cause. */
+void hopfacts_target(const struct hopfacts *facts, const struct start_request *request,
+                     struct reach_target *target)
+{
+    reach_target_init(target, request->from, request->host, "execd", facts->execd_port);
+    target->patience_ms = (unsigned)MIN(target->patience_ms, request->settings->launch_timeout / 2);
+}
+
+void hopfacts_cancel(struct hopfacts_query *q)
+{
+    if (q)
+        q->done = NULL;
+}

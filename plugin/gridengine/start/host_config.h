@@ -1,0 +1,42 @@
+/* What the cluster's configuration says about the first hop to one host. Hosts that are asked
+ * about together share one call of qconf. */
+#pragma once
+
+#include "pe/allocation.h"
+#include "plugin/common/connector.h"
+#include "plugin/common/starter.h"
+#include "plugin/gridengine/geobject.h"
+#include "plugin/gridengine/gesite.h"
+
+struct hopfacts {
+    bool plain;  /* the cell has no security mode, so its execds take our handshake */
+    bool proven; /* ... and it is of a release whose task request we can write */
+    unsigned execd_port;
+    char owner[256];    /* our user's name, or empty */
+    char wrapper[1024]; /* see gespool_neutral_wrapper(); or empty */
+
+    enum transport daemon;  /* the host's rsh_daemon */
+    char rsh_command[1024]; /* what qrsh must run in place of the job's own; else empty */
+    unsigned settles_s;     /* for this much longer, the execd may have the former rsh_daemon */
+    bool no_tasks;          /* the job's parallel environment has control_slaves FALSE */
+    bool terminal;          /* the job has "-pty y", so "builtin" gives each of its tasks one */
+};
+
+/* The execd to which REQUEST goes. */
+void hopfacts_target(const struct hopfacts *facts, const struct start_request *request,
+                     struct reach_target *target);
+
+struct hopfacts_query;
+
+/* Calls DONE once, within a few seconds and not from inside this call. The query is then gone. */
+struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
+                                    void (*done)(void *arg, const struct hopfacts *facts),
+                                    void *arg);
+
+/* Accepts NULL. */
+void hopfacts_cancel(struct hopfacts_query *q);
+
+/* For a leader that is starting; it blocks. Fills PE with the job's parallel environment, and asks
+ * about the first HOSTS in the same call, for a hopfacts_ask() that follows at once. PE stays empty
+ * if qconf fails. Returns false if qmaster did not answer in time. */
+bool hopfacts_ask_early(const struct allocation *hosts, struct geobject *pe);

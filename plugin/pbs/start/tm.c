@@ -1,0 +1,181 @@
+#include "plugin/pbs/start/tm.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/strv.h"
+#include "plugin/pbs/pbs_query.h"
+#include "plugin/pbs/torque.h"
+
+enum {
+    ERROR_NO_SUCH_INFO = 15009 /* a sister's word for TM_ERROR_NOT_FOUND */
+};
+
+/* The task manager's interface, which OpenPBS and PBS Professional share. */
+struct calls {
+    int (*init)(void *unused, void *roots);
+    int (*finalize)(void);
+    int (*poll)(int event, int *result, int wait, int *error);
+    int (*spawn)(int argc, char **argv, char **env, int node, unsigned *task, int *event);
+    int (*obit)(unsigned task, int *status, int *event);
+    int (*publish)(const char *name, const void *data, int len, int *event);
+    int (*subscribe)(unsigned task, const char *name, void *data, int size, int *len, int *event);
+};
+
+struct tm {
+    struct calls call;
+    char path[4096];
+    bool connected;
+    unsigned task;
+    int obit_event, obit_error, status;
+    bool ended;
+};
+
+static void list_candidates(struct strv *paths)
+{
+    static const char *const pbs_names[] = {"lib/libpbs.so.0", "lib64/libpbs.so.0",
+                                            "lib/libpbs.so"};
+    char *exec = pbs_setting("PBS_EXEC");
+
+    for (size_t i = 0; exec && i < COUNT_OF(pbs_names); i++)
+        strv_addf(paths, "%s/%s", exec, pbs_names[i]);
+    strv_add(paths, "libpbs.so.0");
+    free(exec);
+}
+
+static bool find_calls(void *library, struct calls *c)
+{
+    return (c->init = dlsym(library, "tm_init")) && (c->finalize = dlsym(library, "tm_finalize")) &&
+           (c->poll = dlsym(library, "tm_poll")) && (c->spawn = dlsym(library, "tm_spawn")) &&
+           (c->obit = dlsym(library, "tm_obit")) && (c->publish = dlsym(library, "tm_publish")) &&
+           (c->subscribe = dlsym(library, "tm_subscribe"));
+}
+
+/* Adds PATH to TRIED if it will not do, with the loader's reason if the file is there. */
+static bool try_library(const char *path, struct calls *calls, struct buf *tried)
+{
+    void *library = dlopen(path, RTLD_LAZY);
+    bool torque = library && dlsym(library, "tm_adopt"); /* under whatever name it is installed */
+
+    if (library && !torque && find_calls(library, calls))
+        return true;
+
+    const char *why = torque ? "it is Torque's, and " TORQUE_UNSUPPORTED : dlerror();
+    bool present = library || (strchr(path, '/') && access(path, F_OK) == 0);
+    buf_printf(tried, "%s%s", tried->len ? ", " : "", path);
+    if (present && why)
+        buf_printf(tried, " (%s)", why);
+    return false;
+}
+
+struct tm *tm_load(struct error *err)
+{
+    static struct tm tm; /* the library's own state is one to a process too */
+    struct strv paths = {0};
+    struct buf tried = {0};
+
+    if (torque_runs_job()) {
+        error_set(err, TORQUE_UNSUPPORTED);
+        return NULL;
+    }
+    list_candidates(&paths);
+    for (size_t i = 0; i < paths.count && !*tm.path; i++)
+        if (try_library(paths.v[i], &tm.call, &tried))
+            snprintf(tm.path, sizeof tm.path, "%s", paths.v[i]);
+    if (!*tm.path)
+        error_set(err, "PBS's task manager library was not found; tried %s", buf_str(&tried));
+    buf_free(&tried);
+    strv_free(&paths);
+    return *tm.path ? &tm : NULL;
+}
+
+const char *tm_library_path(const struct tm *tm)
+{
+    return tm->path;
+}
+
+int tm_connect(struct tm *tm)
+{
+    static long roots[16]; /* struct tm_roots, of which nothing is needed */
+
+    if (tm->connected)
+        tm->call.finalize();
+    tm->connected = true;
+    return tm->call.init(NULL, roots);
+}
+
+/* Another host's error comes in ERROR while the call itself succeeds. A call that was to wait and
+ * brings no event has met the end of the connection. */
+static int await_event(struct tm *tm, int wanted)
+{
+    for (;;) {
+        int event = 0;
+        int error = 0;
+        int result = tm->call.poll(0, &event, 1, &error);
+
+        if (result != 0 || event <= 0)
+            return result ? result : TM_ERROR_NOT_CONNECTED;
+        if (event == tm->obit_event) {
+            tm->ended = true;
+            tm->obit_error = error;
+        }
+        if (event == wanted)
+            return error;
+    }
+}
+
+int tm_start_task(struct tm *tm, unsigned node_id, char **argv)
+{
+    char *no_variables[] = {NULL};
+    int argc = 0;
+    int event;
+
+    while (argv[argc])
+        argc++;
+
+    int result = tm->call.spawn(argc, argv, no_variables, (int)node_id, &tm->task, &event);
+    return result ? result : await_event(tm, event);
+}
+
+int tm_watch_task(struct tm *tm)
+{
+    return tm->call.obit(tm->task, &tm->status, &tm->obit_event);
+}
+
+bool tm_task_ended(const struct tm *tm)
+{
+    return tm->ended;
+}
+
+int tm_await_task(struct tm *tm, int *status)
+{
+    int result = tm->ended ? tm->obit_error : await_event(tm, tm->obit_event);
+
+    *status = tm->status;
+    return result;
+}
+
+int tm_post(struct tm *tm, const char *name, const char *text)
+{
+    int event;
+    int result = tm->call.publish(name, text, (int)strlen(text) + 1, &event);
+
+    return result ? result : await_event(tm, event);
+}
+
+int tm_fetch(struct tm *tm, const char *name, char *text, size_t size, bool *found)
+{
+    int len = 0;
+    int event;
+
+    memset(text, 0, size);
+
+    int result = tm->call.subscribe(tm->task, name, text, (int)size - 1, &len, &event);
+    if (result == 0)
+        result = await_event(tm, event);
+    *found = result == 0;
+    return result == ERROR_NO_SUCH_INFO || result == TM_ERROR_NOT_FOUND ? 0 : result;
+}

@@ -1,0 +1,95 @@
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "lib/util/clock.h"
+#include "lib/util/json.h"
+#include "lib/util/text.h"
+#include "plugin/common/block_request.h"
+#include "plugin/gridengine/gevalue.h"
+#include "plugin/pbs/pbs_query.h"
+#include "plugin/pbs/torque.h"
+
+enum {
+    ROUTES_MAX = 4 /* queues that a job passes through */
+};
+
+/* KIND is "resources_max" or "resources_min". PBS writes times as Grid Engine does. */
+static double walltime_of(const json_t *object, const char *kind, double otherwise)
+{
+    double seconds;
+
+    return gevalue_number(json_get_text(json_object_get(object, kind), "walltime"), &seconds)
+               ? seconds
+               : otherwise;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): DEPTH bounds it
+static double longest_in(const json_t *queues, const char *name, double server_limit, int depth)
+{
+    const json_t *queue = json_object_get(queues, name);
+    struct strv destinations = {0};
+    double longest = 0;
+
+    strv_split(&destinations, json_get_text(queue, "route_destinations"), ", ");
+    if (!destinations.count || !depth) {
+        strv_free(&destinations);
+        return walltime_of(queue, "resources_max", server_limit);
+    }
+    for (size_t i = 0; i < destinations.count; i++) {
+        double limit = longest_in(queues, destinations.v[i], server_limit, depth - 1);
+
+        longest = MAX(longest, limit);
+    }
+    strv_free(&destinations);
+    return MIN(longest, walltime_of(queue, "resources_max", HUGE_VAL));
+}
+
+static const char *queue_named(char *const *args, const char *otherwise)
+{
+    for (; *args; args++)
+        if (text_starts_with(*args, "-q"))
+            otherwise = (*args)[2] || !args[1] ? *args + 2 : args[1];
+    return otherwise;
+}
+
+static int fit_time(struct order *o, char *const *args, struct error *err)
+{
+    uint64_t deadline = clock_ms() + BATCH_ASK_MS;
+    json_t *servers =
+        pbs_ask_json((const char *[]){"qstat", "-Bf", "-F", "json", NULL}, "Server", deadline, err);
+    json_t *queues = servers ? pbs_ask_json((const char *[]){"qstat", "-Qf", "-F", "json", NULL},
+                                            "Queue", deadline, err)
+                             : NULL;
+    const json_t *server = json_object_iter_value(json_object_iter(servers));
+    const char *queue = queue_named(args, json_get_text(server, "default_queue"));
+    char *name = xstrndup(queue, strcspn(queue, "@"));
+    double most =
+        longest_in(queues, name, walltime_of(server, "resources_max", HUGE_VAL), ROUTES_MAX);
+    double least = walltime_of(json_object_get(queues, name), "resources_min", 0);
+    int result = queues ? 0 : error_prefix(err, "ask for the queues' limits");
+
+    o->time_ms = (uint64_t)MIN(MAX((double)o->time_ms / 1000, least), most) * 1000;
+    free(name);
+    json_decref(queues);
+    json_decref(servers);
+    return result;
+}
+
+int order_fit_pbs(struct order *o, const struct farm_options *options, struct error *err)
+{
+    char *const *given = options->qsub_args;
+    unsigned each = options->slots_each;
+
+    if (options->pe)
+        return error_set(err, "--pe is for Grid Engine");
+    if (torque_refuse(err) < 0 || fit_time(o, given, err) < 0)
+        return -1;
+    strv_split(&o->args, "-N qtether-farm -o /dev/null -j oe -m n -r n", " ");
+    strv_add_all(&o->args, given);
+    strv_split(&o->args, "-S /bin/sh", " ");
+    strv_addf(&o->args, "-lwalltime=%" PRIu64, o->time_ms / 1000);
+    if (!order_names_resource(given, "select") && !order_names_resource(given, "nodes"))
+        strv_addf(&o->args, "-lselect=%u:ncpus=%u:mpiprocs=%u", o->slots / each, each, each);
+    return 0;
+}

@@ -1,0 +1,52 @@
+/* Where each rank of a step runs. Nothing changes it once it is made. */
+#pragma once
+
+#include "step/controller/rank_request.h"
+
+struct layout_host {
+    const char *name;
+    unsigned node;
+    unsigned slots; /* that the job has there */
+
+    unsigned *ranks; /* ascending */
+    unsigned rank_count;
+
+    /* The step's slots there, or NULL if it has none of its own for each rank. */
+    const unsigned *slot_numbers;
+};
+
+struct layout_rank {
+    unsigned host; /* in the layout */
+    unsigned local_rank;
+    unsigned program;
+    unsigned tag; /* of its task: from 1, host after host */
+};
+
+struct layout {
+    unsigned size;
+    struct layout_rank *ranks;
+    unsigned *by_tag; /* the rank with tag I + 1 */
+
+    unsigned host_count; /* only those with ranks, in the allocation's order */
+    struct layout_host *hosts;
+    bool oversubscribed;
+};
+
+/* Places R->ranks_on. SLOT_NUMBERS is as in qt_slots, or NULL; it and the names in A are borrowed.
+ */
+void layout_make(struct layout *l, const struct run_options *o, const struct allocation *a,
+                 const struct request *r, const unsigned *slot_numbers);
+void layout_free(struct layout *l);
+
+/* The host whose agent is NODE, or NULL. */
+const struct layout_host *layout_host_of_node(const struct layout *l, unsigned node);
+
+/* Append "rank 3", "ranks 0-2,7"; "n[1-2]"; and "ranks 0-2,7 on n[1-2]". RANKS ascend. */
+void layout_name_ranks(const unsigned *ranks, unsigned count, struct buf *out);
+void layout_name_hosts(const struct layout *l, const unsigned *ranks, unsigned count,
+                       struct buf *out);
+void layout_describe(const struct layout *l, const unsigned *ranks, unsigned count,
+                     struct buf *out);
+
+/* The table of --dry-run. */
+void layout_print(const struct layout *l, const struct run_options *o);

@@ -1,0 +1,304 @@
+#include "step/controller/mpi.h"
+
+#include <stdlib.h>
+
+#include "lib/client/fanout.h"
+#include "lib/util/paths.h"
+
+enum {
+    FENCE_MAX = 64 << 20
+};
+
+struct mpi_rank {
+    bool answered, joined, ended, failed, aborted;
+};
+
+/* The servers of one interface. */
+struct service {
+    struct mpi *mpi;
+    const char *program;
+    unsigned tag; /* of the question for the tree; its helpers' tags follow */
+    bool wanted, asked_for_tree;
+    struct fanout *fanout;
+};
+
+struct mpi {
+    const struct step_spec *spec;
+    const struct mpi_events *events;
+    void *arg;
+
+    /* Anyone on a host can knock at the port for PMIx, so a call alone proves nothing. A service
+     * is in use, and its fanout is the one here, once a rank has joined through it. */
+    struct service pmi, pmix;
+    struct fanout *fanout;
+    bool closed;
+
+    struct mpi_rank *ranks;
+    unsigned answered;
+
+    struct buf *shares; /* each host's part of the fence */
+    size_t fence_size;
+    unsigned fenced;
+};
+
+struct mpi *mpi_create(const struct step_spec *spec, const struct mpi_events *events, void *arg)
+{
+    struct mpi *m = xcalloc(1, sizeof *m);
+
+    *m = (struct mpi){.spec = spec, .events = events, .arg = arg};
+    m->pmi = (struct service){.mpi = m, .program = PATH_PMI, .tag = TAG_PMI};
+    m->pmix = (struct service){.mpi = m, .program = PATH_PMIX, .tag = TAG_PMIX};
+    m->ranks = xcalloc(spec->layout->size, sizeof *m->ranks);
+    m->shares = xcalloc(spec->layout->host_count, sizeof *m->shares);
+    return m;
+}
+
+void mpi_destroy(struct mpi *m)
+{
+    for (unsigned i = 0; i < m->spec->layout->host_count; i++)
+        buf_free(&m->shares[i]);
+    fanout_destroy(m->pmi.fanout);
+    fanout_destroy(m->pmix.fanout);
+    free(m->shares);
+    free(m->ranks);
+    free(m);
+}
+
+static void send_share(struct mpi *m, struct buf *share)
+{
+    qt_parcel parcel = {.content.type = QT_FENCE_DATA};
+
+    for (size_t at = 0; at < share->len; at += QT_DATA_MAX) {
+        CONTENT(&parcel).data = (qt_data){MIN(share->len - at, QT_DATA_MAX), share->data + at};
+        fanout_send(m->fanout, &parcel);
+    }
+    buf_free(share);
+}
+
+static void on_fence(struct mpi *m)
+{
+    unsigned hosts = m->spec->layout->host_count;
+    struct buf all = {0};
+
+    if (++m->fenced < hosts)
+        return;
+    for (unsigned i = 0; i < hosts; i++) {
+        buf_add(&all, m->shares[i].data, m->shares[i].len);
+        buf_free(&m->shares[i]);
+    }
+    send_share(m, &all);
+    fanout_send(m->fanout, &(qt_parcel){.content.type = QT_FENCE});
+    m->fenced = 0;
+    m->fence_size = 0;
+}
+
+static void on_fence_data(struct mpi *m, unsigned node, const qt_data *data)
+{
+    const struct layout *l = m->spec->layout;
+    const struct layout_host *host = layout_host_of_node(l, node);
+    struct report r;
+
+    m->fence_size += data->qt_data_len;
+    if (m->fence_size <= FENCE_MAX) {
+        buf_add(&m->shares[host - l->hosts], data->qt_data_val, data->qt_data_len);
+        return;
+    }
+    report_init(&r, CAUSE_LIMIT_REACHED, client_host(m->spec->client),
+                "the ranks put more than %d MiB into one MPI barrier", FENCE_MAX >> 20);
+    r.task = TASK_STARTED;
+    m->events->trouble(m->arg, &r);
+}
+
+static void on_abort(struct mpi *m, const qt_abort *abort)
+{
+    int status = abort->code & 0xff;
+    char *how = xasprintf("called MPI_Abort with code %d", abort->code);
+
+    m->ranks[abort->rank].aborted = true;
+    m->events->rank_failed(m->arg, abort->rank, status ? status : EXIT_FAILURE, how);
+    free(how);
+}
+
+static void on_verdict(struct mpi *m, const qt_verdict *verdict)
+{
+    const struct mpi_rank *r = &m->ranks[verdict->rank];
+
+    if (r->aborted || (r->failed && verdict->state != QT_MPI_ABSENT))
+        return;
+    if (verdict->state == QT_MPI_JOINED)
+        m->events->rank_left(m->arg, verdict->rank);
+    else if (verdict->state == QT_MPI_ABSENT)
+        m->events->rank_failed(m->arg, verdict->rank, EXIT_FAILURE,
+                               r->failed ? NULL
+                                         : "exited without reaching the barrier in MPI_Init");
+}
+
+static void ask_verdict(struct mpi *m, unsigned rank)
+{
+    const struct layout *l = m->spec->layout;
+    qt_parcel parcel = {.node = l->hosts[l->ranks[rank].host].node, .content.type = QT_RANK_ENDED};
+
+    CONTENT(&parcel).rank = rank;
+    fanout_send(m->fanout, &parcel);
+}
+
+static void on_joined(struct mpi *m, struct fanout *through, unsigned rank)
+{
+    m->ranks[rank].joined = true;
+    if (m->fanout && m->fanout != through)
+        m->events->rank_failed(m->arg, rank, EXIT_FAILURE, "uses another MPI than the others");
+    if (m->fanout)
+        return;
+    m->fanout = through;
+    for (unsigned other = 0; other < m->spec->layout->size; other++)
+        if (m->ranks[other].ended)
+            ask_verdict(m, other);
+}
+
+static void on_parcel(void *arg, const qt_parcel *parcel)
+{
+    struct service *service = arg;
+    struct mpi *m = service->mpi;
+    unsigned size = m->spec->layout->size;
+    qt_parcel_type type = parcel->content.type;
+    struct report r;
+
+    if (type == QT_JOINED && CONTENT(parcel).rank < size) {
+        on_joined(m, service->fanout, CONTENT(parcel).rank);
+    } else if (type == QT_FENCE_DATA) {
+        on_fence_data(m, parcel->node, &CONTENT(parcel).data);
+    } else if (type == QT_FENCE && m->fence_size <= FENCE_MAX) {
+        on_fence(m);
+    } else if (type == QT_ABORT && CONTENT(parcel).abort.rank < size) {
+        on_abort(m, &CONTENT(parcel).abort);
+    } else if (type == QT_VERDICT && CONTENT(parcel).verdict.rank < size) {
+        on_verdict(m, &CONTENT(parcel).verdict);
+    } else if (type == QT_TROUBLE && !m->closed) {
+        wire_to_report(&CONTENT(parcel).report, &r);
+        r.task = TASK_STARTED;
+        m->events->trouble(m->arg, &r);
+    }
+}
+
+static void send_map(struct mpi *m, struct fanout *to, qt_member *members)
+{
+    const struct layout *l = m->spec->layout;
+    unsigned programs = m->spec->options->program_count;
+    unsigned *host_of_rank = xcalloc(l->size, sizeof *host_of_rank);
+    unsigned *program_sizes = xcalloc(programs, sizeof *program_sizes);
+    qt_parcel parcel = {.content.type = QT_MAP};
+
+    for (unsigned rank = 0; rank < l->size; rank++) {
+        host_of_rank[rank] = l->ranks[rank].host;
+        program_sizes[l->ranks[rank].program]++;
+    }
+    CONTENT(&parcel).map = (qt_map){
+        .step = m->spec->id,
+        .hosts = {l->host_count, members},
+        .host_of_rank = {l->size, host_of_rank},
+        .program_sizes = {programs, program_sizes},
+    };
+    fanout_send(to, &parcel);
+    free(program_sizes);
+    free(host_of_rank);
+}
+
+static void start_servers(struct service *service, const qt_hosts *tree)
+{
+    const struct step_spec *spec = service->mpi->spec;
+    qt_branches branches = {
+        .helper = (char *)service->program,
+        .step = spec->id,
+        .mpi = service == &service->mpi->pmi ? QT_MPI_PMI : QT_MPI_PMIX,
+        .members = {spec->layout->host_count, step_members(spec, tree)},
+    };
+
+    service->fanout = fanout_create(spec->client, service->tag + 1, &branches, on_parcel, service);
+    send_map(service->mpi, service->fanout, branches.members.members_val);
+    free(branches.members.members_val);
+}
+
+/* A server takes over its ranks' sockets, so it may not start before them. By then every host is
+ * linked, and the leader knows the whole tree. */
+static void start_when_ready(struct service *service)
+{
+    struct mpi *m = service->mpi;
+    qt_msg ask = {.node = QT_LEADER, .tag = service->tag, .body.type = QT_ASK_HOSTS};
+    struct error err;
+
+    if (!service->wanted || service->asked_for_tree || m->answered < m->spec->layout->size)
+        return;
+    service->asked_for_tree = true;
+    client_send(m->spec->client, &ask, &err); /* a lost connection shows when the client reads */
+}
+
+static void serve(struct service *service, const qt_msg *msg)
+{
+    if (service->fanout)
+        fanout_handle(service->fanout, msg);
+    else if (msg->tag == service->tag && !service->mpi->closed && msg->body.type != QT_NOTICE)
+        start_servers(service,
+                      msg->body.type == QT_HOSTS ? &BODY(msg).hosts : service->mpi->spec->hosts);
+}
+
+void mpi_handle(struct mpi *m, const qt_msg *msg)
+{
+    if (msg->body.type == QT_MPI_WANTED) {
+        struct service *service = BODY(msg).mpi == QT_MPI_PMI ? &m->pmi : &m->pmix;
+
+        service->wanted = true;
+        start_when_ready(service);
+        return;
+    }
+    serve(&m->pmi, msg);
+    serve(&m->pmix, msg);
+}
+
+void mpi_rank_started(struct mpi *m, unsigned rank)
+{
+    m->answered += !m->ranks[rank].answered;
+    m->ranks[rank].answered = true;
+    start_when_ready(&m->pmi);
+    start_when_ready(&m->pmix);
+}
+
+void mpi_rank_ended(struct mpi *m, unsigned rank, bool failed)
+{
+    m->ranks[rank].ended = true;
+    m->ranks[rank].failed = failed;
+    mpi_rank_started(m, rank);
+    if (m->fanout)
+        ask_verdict(m, rank);
+}
+
+bool mpi_in_use(const struct mpi *m)
+{
+    return m->fanout;
+}
+
+bool mpi_describe_late(const struct mpi *m, struct buf *out)
+{
+    const struct layout *l = m->spec->layout;
+    unsigned *late = xcalloc(l->size, sizeof *late);
+    unsigned count = 0;
+
+    for (unsigned rank = 0; m->fanout && rank < l->size; rank++)
+        if (!m->ranks[rank].joined)
+            late[count++] = rank;
+    if (count)
+        layout_describe(l, late, count, out);
+    free(late);
+    return count;
+}
+
+void mpi_close(struct mpi *m)
+{
+    m->closed = true;
+    fanout_close(m->pmi.fanout);
+    fanout_close(m->pmix.fanout);
+}
+
+bool mpi_closed(const struct mpi *m)
+{
+    return fanout_done(m->pmi.fanout) && fanout_done(m->pmix.fanout);
+}

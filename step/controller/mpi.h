@@ -1,0 +1,36 @@
+/* A step's MPI servers, one on each host, and the fences between them. They are started only when
+ * a rank calls on one, so a step without MPI costs nothing and needs no flag. */
+#pragma once
+
+#include "step/controller/spec.h"
+
+struct mpi;
+
+struct mpi_events {
+    /* The step cannot go on. HOW completes "rank 3 on n2: ", and is NULL if its exit says all. */
+    void (*rank_failed)(void *arg, unsigned rank, int status, const char *how);
+    void (*trouble)(void *arg, const struct report *r);
+
+    /* RANK has exited 0 after MPI_Init, without MPI_Finalize. */
+    void (*rank_left)(void *arg, unsigned rank);
+};
+
+struct mpi *mpi_create(const struct step_spec *spec, const struct mpi_events *events, void *arg);
+void mpi_destroy(struct mpi *m);
+
+/* Give it every message that the client receives. */
+void mpi_handle(struct mpi *m, const qt_msg *msg);
+
+/* Each rank ends once, whether it has started or not. */
+void mpi_rank_started(struct mpi *m, unsigned rank);
+void mpi_rank_ended(struct mpi *m, unsigned rank, bool failed);
+
+/* Whether any rank has turned out to use MPI. */
+bool mpi_in_use(const struct mpi *m);
+
+/* If some ranks keep others waiting at the first barrier, names them and returns true. */
+bool mpi_describe_late(const struct mpi *m, struct buf *out);
+
+/* Stops the servers once they have said how each rank left them. */
+void mpi_close(struct mpi *m);
+bool mpi_closed(const struct mpi *m);

@@ -1,0 +1,29 @@
+/* How a step went: its exit status, and which ranks failed, how and where. */
+#pragma once
+
+#include "step/controller/layout.h"
+
+struct outcome;
+
+struct outcome *outcome_create(const struct layout *layout);
+void outcome_destroy(struct outcome *o);
+
+/* The step has failed as a whole, or in a way that was told elsewhere. The first failure of any
+ * kind gives the exit status. */
+void outcome_fail(struct outcome *o, int status);
+
+/* RANK has failed, unless that is known already. HOW completes "rank 3 on n2: ". */
+void outcome_rank_failed(struct outcome *o, unsigned rank, int status, const char *how, ...)
+    PRINTF_LIKE(4, 5);
+
+/* The same, but this is the cause behind what is known already, and replaces it. */
+void outcome_rank_explained(struct outcome *o, unsigned rank, int status, const char *how);
+
+/* RANK was ended because the step had failed. */
+void outcome_rank_ended_by_us(struct outcome *o, unsigned rank);
+
+/* 0 if nothing has failed. */
+int outcome_status(const struct outcome *o);
+
+/* A line for each way in which ranks failed, the earliest first. */
+void outcome_summarize(const struct outcome *o, struct buf *out);

@@ -1,0 +1,220 @@
+#include "step/controller/rank_launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/job/output_name.h"
+#include "lib/util/io.h"
+#include "lib/util/paths.h"
+#include "lib/util/text.h"
+#include "plugin/common/given.h"
+#include "step/controller/output.h"
+
+/* The ranks of one program on one host. */
+struct batch {
+    const struct step_spec *spec;
+    const struct layout_host *host;
+    unsigned first, count; /* local ranks */
+    unsigned program;
+};
+
+static bool needs_supervisor(const struct run_options *o)
+{
+    return o->pty || o->output || o->error;
+}
+
+static void add_word(struct buf *out, const char *word)
+{
+    buf_add(out, word, strlen(word) + 1);
+}
+
+static void pack_command(const struct batch *b, const char *copies, struct buf *out)
+{
+    const struct run_options *o = b->spec->options;
+    char *const *argv = o->programs[b->program].argv.v;
+
+    if (needs_supervisor(o)) {
+        add_word(out, PATH_RANK);
+        add_word(out, o->pty ? "terminal" : "files");
+    }
+    if (copies)
+        buf_printf(out, "%s/%u/%s%c", copies, b->program, basename(*argv++), 0);
+    strv_pack(argv, out);
+}
+
+/* Inside a rank of another step, that step's MPI server is not ours. */
+static void pack_environment(struct buf *out)
+{
+    static const char *const stale[] = {
+        "PMI_FD=", "PMIX_NAMESPACE=", "PMIX_RANK=", "PMIX_SERVER_URI"};
+
+    for (char **entry = environ; *entry; entry++) {
+        bool keep = true;
+
+        for (size_t i = 0; i < COUNT_OF(stale); i++)
+            keep &= !text_starts_with(*entry, stale[i]);
+        if (keep)
+            add_word(out, *entry);
+    }
+}
+
+static bool hosts_share_a_machine(const struct step_spec *spec)
+{
+    return spec->job->scheduler == SCHEDULER_LOCAL && spec->hosts->list.list_len > 1;
+}
+
+static void pack_open_mpi_defaults(const struct step_spec *spec, struct buf *out)
+{
+    if (spec->layout->oversubscribed && !getenv("OMPI_MCA_mpi_yield_when_idle"))
+        add_word(out, "OMPI_MCA_mpi_yield_when_idle=1");
+
+    /* It takes local hosts for separate machines. Their shared memory would get the same names,
+     * and it would not connect them by loopback. */
+    if (!hosts_share_a_machine(spec))
+        return;
+    if (!getenv("OMPI_MCA_btl"))
+        add_word(out, "OMPI_MCA_btl=self,tcp");
+    if (!getenv("OMPI_MCA_btl_tcp_if_include") && !getenv("OMPI_MCA_btl_tcp_if_exclude"))
+        add_word(out, "OMPI_MCA_btl_tcp_if_include=lo");
+}
+
+static void pack_file(const struct batch *b, const char *name, const char *pattern, unsigned rank,
+                      struct buf *out)
+{
+    if (!pattern)
+        return;
+    buf_printf(out, "%s=", name);
+    step_file(b->spec, pattern, rank, out);
+    buf_add(out, "", 1);
+}
+
+/* Whether another rank writes to the same file. */
+static bool is_shared(const struct batch *b, const char *pattern)
+{
+    return pattern && !filename_has(pattern, 'r') && b->host->rank_count > 1;
+}
+
+static void pack_variables(const struct batch *b, unsigned rank, struct buf *out)
+{
+    const struct run_options *o = b->spec->options;
+    const struct layout *l = b->spec->layout;
+    char label[16];
+
+    buf_printf(out, "QTETHER_RANK=%u%c", rank, 0);
+    buf_printf(out, "QTETHER_SIZE=%u%c", l->size, 0);
+    buf_printf(out, "QTETHER_LOCAL_RANK=%u%c", l->ranks[rank].local_rank, 0);
+    buf_printf(out, "QTETHER_LOCAL_SIZE=%u%c", b->host->rank_count, 0);
+    buf_printf(out, "QTETHER_HOST=%s%c", b->host->name, 0);
+    buf_printf(out, "QTETHER_CPUS_PER_TASK=%u%c", o->cpus_per_task, 0);
+    pack_file(b, "QTETHER_RANK_OUTPUT", o->output, rank, out);
+    pack_file(b, "QTETHER_RANK_ERROR", o->error, rank, out);
+    if (o->output || o->error)
+        buf_printf(out, "QTETHER_RANK_SHARES=%s%s%c", is_shared(b, o->output) ? "1" : "",
+                   is_shared(b, o->error) ? "2" : "", 0);
+    if (o->label && needs_supervisor(o)) {
+        output_label(l, rank, label, sizeof label);
+        buf_printf(out, "QTETHER_RANK_LABEL=%s%c", label, 0);
+    }
+}
+
+/* Whether the host's cores are the job's alone is for its agent to see. */
+static bool wants_binding(const struct batch *b)
+{
+    const struct step_spec *spec = b->spec;
+    const struct run_options *o = spec->options;
+    bool local = spec->job->scheduler == SCHEDULER_LOCAL;
+
+    if (!b->host->slot_numbers || hosts_share_a_machine(spec))
+        return false;
+    if (o->bind == BIND_AUTO)
+        return !local && b->host->rank_count * o->cpus_per_task == b->host->slots;
+    return o->bind == BIND_SLOTS;
+}
+
+static qt_step describe_step(const struct batch *b)
+{
+    size_t each = b->spec->options->cpus_per_task;
+    qt_step step = {
+        .id = b->spec->id,
+        .size = b->spec->layout->size,
+        .mpi = b->spec->options->mpi,
+        .host_slots = b->host->slots,
+        .ranks = {b->count, b->host->ranks + b->first},
+    };
+
+    if (wants_binding(b)) {
+        step.bind = QT_BIND_SLOTS;
+        step.slots.slots_len = (u_int)(b->count * each);
+        step.slots.slots_val = (u_int *)b->host->slot_numbers + b->first * each;
+    }
+    return step;
+}
+
+static int send_batch(const struct batch *b, const char *copies, qt_task *tasks, struct error *err)
+{
+    const struct layout *l = b->spec->layout;
+    qt_step step = describe_step(b);
+    struct buf argv = {0};
+    struct buf environment = {0};
+    struct buf unchanged = {0};
+    qt_msg msg = {
+        .node = b->host->node,
+        .tag = l->ranks[b->host->ranks[b->first]].tag,
+        .body.type = QT_LAUNCH,
+    };
+
+    pack_command(b, copies, &argv);
+    pack_environment(&environment);
+    if (step.mpi & QT_MPI_PMIX)
+        pack_open_mpi_defaults(b->spec, &environment);
+    given_sort(b->spec->job, &environment, &unchanged);
+    BODY(&msg).launch = (qt_launch){
+        .flags = b->spec->options->timeout_ms ? QT_LAUNCH_MARKED : 0,
+        .argv = wire_words(&argv),
+        .environment = wire_words(&environment),
+        .unchanged = wire_words(&unchanged),
+        .cwd = (char *)b->spec->cwd,
+        .umask = io_umask(),
+        .window = output_window(l),
+        .tasks = {b->count, tasks},
+        .step = &step,
+        .caller = (qt_caller *)&b->spec->caller,
+    };
+
+    int result = client_send(b->spec->client, &msg, err);
+    buf_free(&argv);
+    buf_free(&environment);
+    buf_free(&unchanged);
+    return result;
+}
+
+int launch_host(const struct step_spec *spec, const struct layout_host *host, const char *copies,
+                bool (*wants_input)(void *arg, unsigned rank), void *arg, struct error *err)
+{
+    const struct layout_rank *ranks = spec->layout->ranks;
+    qt_task *tasks = xcalloc(host->rank_count, sizeof *tasks);
+    struct buf *variables = xcalloc(host->rank_count, sizeof *variables);
+    struct batch b = {.spec = spec, .host = host};
+    int result = 0;
+
+    for (unsigned i = 0; i < host->rank_count; i++) {
+        pack_variables(&b, host->ranks[i], &variables[i]);
+        tasks[i] = (qt_task){
+            .variables = {(u_int)variables[i].len, variables[i].data},
+            .wants_input = wants_input(arg, host->ranks[i]),
+        };
+    }
+    for (; result == 0 && b.first < host->rank_count; b.first += b.count) {
+        b.program = ranks[host->ranks[b.first]].program;
+        for (b.count = 1; b.first + b.count < host->rank_count; b.count++)
+            if (ranks[host->ranks[b.first + b.count]].program != b.program)
+                break;
+        result = send_batch(&b, copies, tasks + b.first, err);
+    }
+    for (unsigned i = 0; i < host->rank_count; i++)
+        buf_free(&variables[i]);
+    free(variables);
+    free(tasks);
+    return result;
+}

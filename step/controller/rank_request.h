@@ -1,0 +1,21 @@
+/* What the placement options ask of this job's allocation. */
+#pragma once
+
+#include "cmd/run/run_options.h"
+#include "pe/allocation.h"
+#include "pe/plan.h"
+
+struct request {
+    struct plan plan;
+    unsigned host_count; /* in the allocation; the length of each array */
+    unsigned *slots;
+    unsigned *limits;   /* the plan's */
+    unsigned *ranks_on; /* where the ranks go if no other step is running */
+};
+
+/* LOST names the hosts that the job has given up, and JOB_RULE is the scheduler's allocation rule.
+ * Fails if the job can never hold the step, and ERR
+ * then says what was asked and what was granted. Free R in either case. */
+int request_make(struct request *r, const struct run_options *o, const struct allocation *a,
+                 const struct strv *lost, const char *job_rule, struct error *err);
+void request_free(struct request *r);

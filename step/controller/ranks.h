@@ -1,0 +1,50 @@
+/* The tasks of a step's ranks: which have started and ended, their input, output and signals. */
+#pragma once
+
+#include "step/controller/output.h"
+#include "step/controller/staging.h"
+
+struct ranks;
+
+struct ranks_events {
+    void (*started)(void *arg, unsigned rank);
+
+    /* Its first process has ended, and others hold its output. */
+    void (*held)(void *arg, unsigned rank, const qt_held *held);
+
+    /* Once for each rank. EXITED is NULL if its launch failed or its host was lost. */
+    void (*ended)(void *arg, unsigned rank, const qt_exited *exited, bool had_started);
+
+    /* Before the ranks that it concerns are ended. */
+    void (*trouble)(void *arg, const struct report *r);
+
+    /* Input was queued on the client, which needs flushing. */
+    void (*queued)(void *arg);
+};
+
+struct ranks *ranks_create(struct loop *loop, const struct step_spec *spec, struct output *output,
+                           const struct ranks_events *events, void *arg);
+void ranks_destroy(struct ranks *r);
+
+/* STAGE may be NULL. */
+int ranks_launch(struct ranks *r, const struct stage *stage, struct error *err);
+
+/* Give it every message that the client receives. */
+void ranks_handle(struct ranks *r, const qt_msg *msg);
+
+void ranks_credit(struct ranks *r, unsigned rank, unsigned bytes);
+
+/* A rank that has not started yet gets SIG when it does. */
+void ranks_signal(struct ranks *r, int sig);
+
+/* SIG and soon SIGKILL for all descendants of each rank, also of one that has yet to start. */
+void ranks_end(struct ranks *r, int sig);
+
+/* Ends, without an answer, every rank that has not ended. */
+void ranks_abandon(struct ranks *r);
+
+unsigned ranks_starting(const struct ranks *r);
+unsigned ranks_running(const struct ranks *r);
+
+/* See input_failure(). */
+int ranks_input_failure(const struct ranks *r);

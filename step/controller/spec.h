@@ -1,0 +1,32 @@
+/* What all parts of a step share, and none changes. */
+#pragma once
+
+#include "lib/client/client.h"
+#include "step/controller/layout.h"
+
+/* Where each kind of request has its tags, above those of the ranks. */
+enum {
+    TAG_HOSTS = 1 << 24,
+    TAG_SLOTS,
+    TAG_PMI = 2 << 24,
+    TAG_PMIX = 3 << 24,
+    TAG_STAGE = 4 << 24,
+    TAG_LINK = 5 << 24,
+};
+
+struct step_spec {
+    struct client *client;
+    const struct job *job;
+    const struct run_options *options;
+    const struct layout *layout;
+    const qt_hosts *hosts; /* of the whole job, as they were before the step */
+    const char *cwd;
+    uint64_t id;
+    qt_caller caller;
+};
+
+/* The step's hosts, each with its parent in HOSTS. The caller frees the array. */
+qt_member *step_members(const struct step_spec *spec, const qt_hosts *hosts);
+
+/* Appends the absolute name that PATTERN gives RANK. */
+void step_file(const struct step_spec *spec, const char *pattern, unsigned rank, struct buf *out);

@@ -1,0 +1,581 @@
+#include "step/controller/step.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/util/io.h"
+#include "step/controller/held_reports.h"
+#include "step/controller/mpi.h"
+#include "step/controller/outcome.h"
+#include "step/controller/ranks.h"
+
+enum {
+    GRACE_MS = 3000,     /* from SIGTERM to SIGKILL */
+    PATIENCE_MS = 10000, /* for an answer to SIGKILL, and for the helpers to exit */
+    STALL_MS = 3000,     /* a reader of our output may rest so long once we are told to end */
+    LATE_NOTICE_MS = 30000,
+    THREAD_WAIT_MS = 10000,
+    LOOK_MS = 100,
+    GATHER_MS = 1000, /* for the other ranks whose output is held */
+};
+
+/* A step goes down this list, and may skip any phase. */
+enum phase {
+    STAGING,
+    RUNNING,
+    CLOSING, /* the helpers */
+    DRAINING /* our output */
+};
+
+enum alarm {
+    ALARM_TIMEOUT,
+    ALARM_HELD,
+    ALARM_PATIENCE,
+    ALARM_STALL,
+    ALARM_STARVED,
+    ALARM_LATE_NOTICE,
+    ALARM_LATE,
+    ALARM_ADVANCE,
+    ALARMS
+};
+
+struct step {
+    const struct step_spec *spec;
+    struct loop *loop;
+    struct watch *watch;
+    struct timer *alarms[ALARMS];
+
+    struct stage *stage;
+    struct ranks *ranks;
+    struct mpi *mpi;
+    struct output *output;
+    struct outcome *outcome;
+    struct reports *reports;
+
+    bool *exited;    /* for each rank: its first process has, and MPI knows */
+    struct buf held; /* the numbers of ranks whose long wait is yet to be told */
+    char *holders;   /* of the first of them */
+
+    enum phase phase;
+    bool ending;     /* we are ending the ranks */
+    bool abandoning; /* ... and wait for them no longer */
+    int interrupt;   /* a signal, or the timeout: ranks that have not started are not waited for */
+    uint64_t began;
+    bool mpi_seen, output_failed, line_split, summarized;
+};
+
+/* After anything that may have queued a message or changed the phase. */
+static void wake(void *arg)
+{
+    struct step *s = arg;
+
+    timer_soon(s->alarms[ALARM_ADVANCE]);
+}
+
+static void hold_report(void *arg, const struct report *r)
+{
+    struct step *s = arg;
+
+    reports_hold(s->reports, r, s->phase == STAGING || ranks_starting(s->ranks));
+}
+
+static void end_ranks(struct step *s, int sig)
+{
+    if (s->ending || s->phase > RUNNING)
+        return;
+    s->ending = true;
+    ranks_end(s->ranks, sig);
+    timer_in(s->alarms[ALARM_PATIENCE], GRACE_MS + PATIENCE_MS);
+    wake(s);
+}
+
+static void abandon_ranks(struct step *s)
+{
+    s->abandoning = true;
+    ranks_abandon(s->ranks);
+}
+
+static void lose_patience(void *arg)
+{
+    struct step *s = arg;
+
+    /* A rank's end comes after its output, which a slow reader holds up. */
+    if (s->phase == RUNNING && !output_drained(s->output))
+        timer_in(s->alarms[ALARM_PATIENCE], PATIENCE_MS);
+    else if (s->phase == RUNNING)
+        abandon_ranks(s);
+    else
+        s->phase = DRAINING;
+    wake(s);
+}
+
+static void end_if_failure_is_fatal(struct step *s)
+{
+    enum kill_choice choice = s->spec->options->kill_on_fail;
+
+    if (outcome_status(s->outcome) &&
+        (choice == KILL_ALWAYS || (choice == KILL_IF_MPI && mpi_in_use(s->mpi))))
+        end_ranks(s, SIGTERM);
+}
+
+static void on_rank_started(void *arg, unsigned rank)
+{
+    struct step *s = arg;
+
+    mpi_rank_started(s->mpi, rank);
+    if (!ranks_starting(s->ranks))
+        reports_all_answered(s->reports);
+}
+
+static void note_exit(struct step *s, unsigned rank, const qt_exited *exited)
+{
+    int status = (int)exited->status;
+    int sig = (int)exited->signal;
+
+    if (s->ending && (sig == SIGTERM || sig == SIGKILL || sig == SIGPIPE))
+        outcome_rank_ended_by_us(s->outcome, rank);
+    else if (sig)
+        outcome_rank_failed(s->outcome, rank, status, "killed by signal %d (%s)", sig,
+                            strsignal(sig));
+    else if (status)
+        outcome_rank_failed(s->outcome, rank, status, "exited with status %d", status);
+}
+
+static void note_rank_gone(struct step *s, unsigned rank, bool failed)
+{
+    if (!s->exited[rank])
+        mpi_rank_ended(s->mpi, rank, failed || s->ending || s->interrupt);
+    s->exited[rank] = true;
+    end_if_failure_is_fatal(s);
+}
+
+static int by_number(const void *a, const void *b)
+{
+    return (int)*(const unsigned *)a - (int)*(const unsigned *)b;
+}
+
+static void name_holders(void *arg)
+{
+    struct step *s = arg;
+    unsigned count = (unsigned)(s->held.len / sizeof count);
+    struct buf ranks = {0};
+
+    qsort(s->held.data, count, sizeof count, by_number);
+    layout_describe(s->spec->layout, (const void *)s->held.data, count, &ranks);
+    if (s->phase == RUNNING)
+        output_sayf(s->output,
+                    "%s: exited, but the output is held open%s by %s; waiting for its end. "
+                    "A process that is to outlast the step needs its output redirected",
+                    buf_str(&ranks), count > 1 ? ", in one case" : "", s->holders);
+    buf_free(&ranks);
+    buf_free(&s->held);
+}
+
+static void on_rank_held(void *arg, unsigned rank, const qt_held *held)
+{
+    struct step *s = arg;
+
+    note_exit(s, rank, &(qt_exited){.status = held->status, .signal = held->signal});
+    note_rank_gone(s, rank, held->status);
+    if (!*held->holders)
+        return;
+    if (!s->held.len) {
+        free(s->holders);
+        s->holders = xstrdup(held->holders);
+        timer_in(s->alarms[ALARM_HELD], GATHER_MS);
+    }
+    buf_add(&s->held, &rank, sizeof rank);
+}
+
+static void on_rank_ended(void *arg, unsigned rank, const qt_exited *exited, bool had_started)
+{
+    struct step *s = arg;
+    bool ours = !exited || exited->ours;
+
+    if (exited && exited->report && exited->report->task == TASK_NOT_STARTED)
+        had_started = false; /* its process was made, but not its program */
+    if (exited && had_started)
+        note_exit(s, rank, exited);
+    else if (had_started || s->abandoning)
+        outcome_rank_failed(s->outcome, rank, EXIT_QTETHER, "%s",
+                            had_started ? "lost, and may still be running" : "not seen to start");
+    else
+        outcome_fail(s->outcome, ours ? EXIT_QTETHER : (int)exited->status);
+    if (!had_started && !ranks_starting(s->ranks))
+        reports_all_answered(s->reports);
+    note_rank_gone(s, rank, ours || exited->status);
+}
+
+static void on_mpi_failure(void *arg, unsigned rank, int status, const char *how)
+{
+    struct step *s = arg;
+
+    if (how)
+        outcome_rank_explained(s->outcome, rank, status, how);
+    if (outcome_status(s->outcome))
+        end_ranks(s, SIGTERM);
+}
+
+static void on_mpi_rank_left(void *arg, unsigned rank)
+{
+    struct step *s = arg;
+
+    outcome_rank_explained(s->outcome, rank, EXIT_FAILURE, "exited without calling MPI_Finalize");
+    end_if_failure_is_fatal(s);
+}
+
+static void on_stage_trouble(void *arg, const struct report *r, int status)
+{
+    struct step *s = arg;
+
+    if (s->phase != STAGING)
+        return;
+    hold_report(s, r);
+    outcome_fail(s->outcome, status);
+}
+
+static void on_mpi_trouble(void *arg, const struct report *r)
+{
+    struct step *s = arg;
+
+    if (s->ending)
+        return;
+    hold_report(s, r);
+    outcome_fail(s->outcome, EXIT_QTETHER);
+    end_ranks(s, SIGTERM);
+}
+
+static bool name_late_ranks(struct step *s, const char *what)
+{
+    struct buf late = {0};
+    bool any = s->phase == RUNNING && !s->ending && mpi_describe_late(s->mpi, &late);
+
+    if (any)
+        output_sayf(s->output, "%s: %s", buf_str(&late), what);
+    buf_free(&late);
+    return any;
+}
+
+static void notice_late_ranks(void *arg)
+{
+    name_late_ranks(arg, "not yet at the barrier in MPI_Init, where the others wait");
+}
+
+static void give_up_late_ranks(void *arg)
+{
+    struct step *s = arg;
+
+    if (!name_late_ranks(s, "did not reach the barrier in MPI_Init within --mpi-timeout"))
+        return;
+    outcome_fail(s->outcome, EXIT_QTETHER);
+    end_ranks(s, SIGTERM);
+}
+
+static void notice_mpi(struct step *s)
+{
+    uint64_t timeout = s->spec->options->mpi_timeout_ms;
+
+    if (s->mpi_seen || !mpi_in_use(s->mpi))
+        return;
+    s->mpi_seen = true;
+    timer_in(s->alarms[ALARM_LATE_NOTICE], LATE_NOTICE_MS);
+    if (timeout)
+        timer_in(s->alarms[ALARM_LATE], timeout);
+    end_if_failure_is_fatal(s);
+}
+
+static void drop_stalled_output(void *arg)
+{
+    struct step *s = arg;
+
+    output_drop_stalled(s->output, STALL_MS);
+    timer_in(s->alarms[ALARM_STALL], STALL_MS / 4);
+}
+
+static void interrupt(struct step *s, int sig)
+{
+    if (s->interrupt)
+        return;
+    s->interrupt = sig;
+    name_late_ranks(s, "never reached the barrier in MPI_Init");
+}
+
+static void time_out(void *arg)
+{
+    struct step *s = arg;
+    uint64_t timeout = s->spec->options->timeout_ms;
+    uint64_t spent = loop_now(s->loop) - s->began - output_held_ms(s->output);
+
+    if (s->phase > RUNNING)
+        return;
+    if (spent < timeout) {
+        timer_in(s->alarms[ALARM_TIMEOUT], MAX(timeout - spent, LOOK_MS));
+        return;
+    }
+    output_sayf(s->output, "the step has reached its --timeout of %g s", (double)timeout / 1000);
+    outcome_fail(s->outcome, EXIT_SIGNAL_BASE + SIGTERM);
+    interrupt(s, SIGTERM);
+    end_ranks(s, SIGTERM);
+}
+
+static void on_signal(void *arg, int sig)
+{
+    struct step *s = arg;
+
+    if (sig == SIGINT && s->interrupt == SIGINT) {
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + sig);
+        end_ranks(s, SIGTERM);
+    }
+    if (sig == SIGINT || sig == SIGTERM || sig == SIGHUP || sig == SIGQUIT) {
+        interrupt(s, sig);
+        drop_stalled_output(s);
+    }
+    ranks_signal(s->ranks, sig == SIGTSTP ? SIGSTOP : sig);
+    client_flush(s->spec->client);
+    if (sig == SIGTSTP)
+        raise(SIGSTOP);
+    wake(s);
+}
+
+static void catch_signals(struct step *s)
+{
+    static const int passed_on[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
+
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        loop_on_signal(s->loop, passed_on[i], on_signal, s);
+    loop_on_hangup(s->loop, on_signal, s);
+}
+
+/* Output for a file waits for a thread, and so may the ranks behind it. */
+static void check_for_threads(void *arg)
+{
+    struct step *s = arg;
+    bool too_long = output_starved_ms(s->output) >= THREAD_WAIT_MS;
+    struct report r;
+
+    timer_in(s->alarms[ALARM_STARVED], LOOK_MS * 10);
+    if (too_long) {
+        report_init(&r, CAUSE_LIMIT_REACHED, client_host(s->spec->client),
+                    "no thread could be started to write the ranks' output");
+        REPORT_SET(r.check, "ulimit -u, and pids.max of the job's cgroup");
+        hold_report(s, &r);
+        outcome_fail(s->outcome, EXIT_QTETHER);
+        abandon_ranks(s);
+        wake(s);
+    }
+    if (s->phase == DRAINING)
+        output_write_starved(s->output);
+}
+
+static void check_output(struct step *s)
+{
+    int errnum = output_failure(s->output);
+
+    if (output_split_line(s->output) && !s->line_split) {
+        s->line_split = true;
+        output_sayf(s->output, "a long line was split, since it could not be held in %s: %s",
+                    io_temp_directory(), strerror(output_split_line(s->output)));
+        outcome_fail(s->outcome, EXIT_QTETHER);
+    }
+    if (!errnum || s->output_failed)
+        return;
+    s->output_failed = true;
+    if (errnum == ETIMEDOUT && s->interrupt) {
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + s->interrupt);
+    } else if (errnum == EPIPE) {
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + SIGPIPE);
+        end_ranks(s, SIGPIPE);
+    } else {
+        output_sayf(s->output, "write the ranks' output: %s", strerror(errnum));
+        outcome_fail(s->outcome, EXIT_QTETHER);
+        end_ranks(s, SIGTERM);
+    }
+}
+
+static void start_running(struct step *s)
+{
+    struct error err;
+
+    s->phase = RUNNING;
+    if (s->interrupt)
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + s->interrupt);
+    if (outcome_status(s->outcome) || ranks_launch(s->ranks, s->stage, &err) == 0)
+        return;
+    output_sayf(s->output, "%s", err.text);
+    outcome_fail(s->outcome, EXIT_QTETHER);
+    end_ranks(s, SIGTERM);
+}
+
+static void start_closing(struct step *s)
+{
+    if (ranks_starting(s->ranks)) {
+        outcome_fail(s->outcome, EXIT_SIGNAL_BASE + s->interrupt);
+        abandon_ranks(s);
+    }
+    s->phase = s->abandoning ? DRAINING : CLOSING;
+    mpi_close(s->mpi);
+    if (s->stage)
+        stage_close(s->stage);
+    timer_in(s->alarms[ALARM_PATIENCE], s->interrupt ? GRACE_MS : PATIENCE_MS);
+}
+
+static void say_last_words(struct step *s)
+{
+    struct buf summary = {0};
+    int errnum = ranks_input_failure(s->ranks);
+
+    s->summarized = true;
+    timer_in(s->alarms[ALARM_STARVED], LOOK_MS);
+    output_finish(s->output);
+    reports_print(s->reports);
+    if (errnum) {
+        output_sayf(s->output, "read stdin: %s",
+                    errnum == EAGAIN ? "limit-reached: no thread could be started"
+                                     : strerror(errnum));
+        outcome_fail(s->outcome, EXIT_QTETHER);
+    }
+    if (!s->spec->options->pty && output_failure(s->output) != EPIPE)
+        outcome_summarize(s->outcome, &summary);
+    output_say(s->output, &summary);
+    buf_free(&summary);
+}
+
+static void advance(void *arg)
+{
+    struct step *s = arg;
+    struct client *c = s->spec->client;
+
+    check_output(s);
+    if (s->phase == STAGING && (!s->stage || stage_settled(s->stage) || s->interrupt))
+        start_running(s);
+    if (s->phase == RUNNING && !ranks_running(s->ranks) &&
+        (!ranks_starting(s->ranks) || s->interrupt))
+        start_closing(s);
+    if (s->phase == CLOSING && mpi_closed(s->mpi) && (!s->stage || stage_closed(s->stage)))
+        s->phase = DRAINING;
+    if (s->phase == DRAINING && !s->summarized)
+        say_last_words(s);
+    if (s->phase == DRAINING && output_drained(s->output))
+        loop_stop(s->loop);
+    client_flush(c);
+    watch_set(s->watch, s->phase == DRAINING
+                            ? 0
+                            : WATCH_READ | (client_events(c) & POLLOUT ? WATCH_WRITE : 0));
+}
+
+static void on_notice(struct step *s, const qt_report *wire)
+{
+    struct report r;
+
+    wire_to_report(wire, &r);
+    reports_notice(s->reports, &r);
+}
+
+static void on_disconnect(struct step *s)
+{
+    struct report r;
+
+    if (s->phase <= RUNNING) {
+        client_loss(s->spec->client, &r);
+        hold_report(s, &r);
+        outcome_fail(s->outcome, EXIT_QTETHER);
+        abandon_ranks(s);
+    }
+    s->phase = DRAINING;
+}
+
+static void on_ready(void *arg, unsigned events)
+{
+    struct step *s = arg;
+    qt_msg msg;
+    int got;
+
+    (void)events;
+    client_pump(s->spec->client);
+    while ((got = client_next(s->spec->client, &msg)) > 0) {
+        if (msg.body.type == QT_NOTICE)
+            on_notice(s, &BODY(&msg).report);
+        ranks_handle(s->ranks, &msg);
+        mpi_handle(s->mpi, &msg);
+        if (s->stage)
+            stage_handle(s->stage, &msg);
+        wire_free_msg(&msg);
+    }
+    notice_mpi(s);
+    if (got < 0)
+        on_disconnect(s);
+    wake(s);
+}
+
+static void on_credit(void *arg, unsigned rank, unsigned bytes)
+{
+    struct step *s = arg;
+
+    ranks_credit(s->ranks, rank, bytes);
+}
+
+static void assemble(struct step *s)
+{
+    static const struct output_events output_events = {on_credit, wake};
+    static const struct ranks_events ranks_events = {on_rank_started, on_rank_held, on_rank_ended,
+                                                     hold_report, wake};
+    static const struct mpi_events mpi_events = {on_mpi_failure, on_mpi_trouble, on_mpi_rank_left};
+    static void (*const handlers[ALARMS])(void *arg) = {
+        [ALARM_TIMEOUT] = time_out,          [ALARM_HELD] = name_holders,
+        [ALARM_PATIENCE] = lose_patience,    [ALARM_STALL] = drop_stalled_output,
+        [ALARM_STARVED] = check_for_threads, [ALARM_LATE_NOTICE] = notice_late_ranks,
+        [ALARM_LATE] = give_up_late_ranks,   [ALARM_ADVANCE] = advance,
+    };
+    const struct step_spec *spec = s->spec;
+
+    s->loop = loop_new();
+    for (int i = 0; i < ALARMS; i++)
+        s->alarms[i] = timer_new(s->loop, handlers[i], s);
+    s->watch = watch_new(s->loop, client_fd(spec->client), on_ready, s);
+    s->exited = xcalloc(spec->layout->size, sizeof *s->exited);
+    s->outcome = outcome_create(spec->layout);
+    s->output = output_create(s->loop, spec->options, spec->layout, &output_events, s);
+    s->reports = reports_create(s->loop, s->output);
+    s->ranks = ranks_create(s->loop, spec, s->output, &ranks_events, s);
+    s->mpi = mpi_create(spec, &mpi_events, s);
+    if (stage_needed(spec->options))
+        s->stage = stage_create(s->loop, spec, on_stage_trouble, wake, s);
+}
+
+static void take_apart(struct step *s)
+{
+    stage_destroy(s->stage);
+    mpi_destroy(s->mpi);
+    ranks_destroy(s->ranks);
+    output_destroy(s->output);
+    reports_destroy(s->reports);
+    outcome_destroy(s->outcome);
+    free(s->exited);
+    free(s->holders);
+    buf_free(&s->held);
+    watch_free(s->watch);
+    for (int i = 0; i < ALARMS; i++)
+        timer_free(s->alarms[i]);
+    loop_free(s->loop);
+}
+
+int step_run(const struct step_spec *spec)
+{
+    struct step s = {.spec = spec};
+
+    assemble(&s);
+    catch_signals(&s);
+    s.began = loop_now(s.loop);
+    check_for_threads(&s);
+    if (spec->options->timeout_ms)
+        timer_in(s.alarms[ALARM_TIMEOUT], spec->options->timeout_ms);
+    wake(&s);
+    loop_run(s.loop);
+
+    int status = outcome_status(s.outcome);
+    take_apart(&s);
+    return status;
+}

@@ -1,0 +1,11 @@
+/* What libpmix is told about a step, and passes on to its ranks. */
+#pragma once
+
+#include <pmix_server.h>
+
+#include "lib/wire/proto.h"
+
+/* Fills FACTS for PMIx_server_register_nspace() on the map's host HOST, whose ranks keep their
+ * files in DIRECTORY. After success the caller destructs it. */
+pmix_status_t pmix_facts_make(const qt_map *map, unsigned host, const char *directory,
+                              pmix_data_array_t *facts);
