@@ -11,17 +11,17 @@ enum {
     LIKE_EVENTS_GAP_MS = 10000
 };
 
-void story_summary(const struct story *s, struct buf *out)
+void job_report_summary(const struct job_report *s, struct buf *out)
 {
     buf_printf(out, "Job %s (%s), %.19sZ, %s: %" PRIu64 " failure%s, %" PRIu64 " retr%s", s->job,
                s->scheduler, stamp_of(s->events[0].ms).s,
-               amount_of_us((uint64_t)story_length_ms(s) * 1000).s, s->failures,
+               amount_of_us((uint64_t)job_report_length_ms(s) * 1000).s, s->failures,
                s->failures == 1 ? "" : "s", s->retries, s->retries == 1 ? "y" : "ies");
     if (s->runs > 1)
         buf_printf(out, ", in %u runs", s->runs);
     if (s->dropped)
         buf_printf(out, "; %" PRIu64 " more events were not logged", s->dropped);
-    if (!story_ended(s))
+    if (!job_report_ended(s))
         buf_printf(out, "; no end is logged, so it still runs or its leader was killed");
 }
 
@@ -42,7 +42,7 @@ static void add_range(struct table *t, struct strv *names)
     strv_free(names);
 }
 
-static void add_episode(struct table *t, const struct story *s, struct episode *ep)
+static void add_episode(struct table *t, const struct job_report *s, struct episode *ep)
 {
     const struct event *e = ep->first;
 
@@ -57,7 +57,7 @@ static void add_episode(struct table *t, const struct story *s, struct episode *
         table_text(t, json_get_text(e->line, "code"));
 }
 
-void story_table(const struct story *s, struct table *t)
+void job_report_table(const struct job_report *s, struct table *t)
 {
     struct episode *episodes = xcalloc(s->count, sizeof *episodes);
     json_t *latest = xcheck(json_object()); /* the episode of each name and code */
@@ -107,7 +107,7 @@ static void add_report(struct reportset *set, const json_t *line)
     reportset_add(set, &r);
 }
 
-static void sort_out(const struct story *s, struct reportset *sets[OUTCOMES])
+static void sort_out(const struct job_report *s, struct reportset *sets[OUTCOMES])
 {
     json_t *pending = xcheck(json_object()); /* each host's latest retry */
 
@@ -131,7 +131,7 @@ static void sort_out(const struct story *s, struct reportset *sets[OUTCOMES])
     json_decref(pending);
 }
 
-void story_reports(const struct story *s, struct buf *out)
+void job_report_reports(const struct job_report *s, struct buf *out)
 {
     static const char *const titles[OUTCOMES] = {
         "Failures:", "Trouble that had not passed when the log ends:", "Trouble that passed:"};
@@ -163,7 +163,7 @@ static json_t *event_json(const struct event *e)
     return out;
 }
 
-json_t *story_json(const struct story *s)
+json_t *job_report_json(const struct job_report *s)
 {
     json_t *out = xcheck(json_object());
     json_t *events = xcheck(json_array());
@@ -172,7 +172,7 @@ json_t *story_json(const struct story *s)
     json_put_text(out, "scheduler", s->scheduler);
     json_put_text(out, "log", s->path);
     json_put_count(out, "runs", s->runs);
-    json_object_set_new(out, "ended", json_boolean(story_ended(s)));
+    json_object_set_new(out, "ended", json_boolean(job_report_ended(s)));
     json_put_count(out, "failures", s->failures);
     json_put_count(out, "retries", s->retries);
     json_put_count(out, "dropped", s->dropped);

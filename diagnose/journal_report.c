@@ -22,7 +22,7 @@ struct reading {
     struct buf verdicts;
 };
 
-bool chronicle_is_journal(const char *path)
+bool journal_report_is_journal(const char *path)
 {
     struct stat st;
     FILE *file = stat(path, &st) == 0 && S_ISREG(st.st_mode) ? fopen(path, "re") : NULL;
@@ -132,7 +132,7 @@ static json_t *count_outcomes(struct buf *verdicts)
     return counts;
 }
 
-int chronicle_read(const char *path, json_t *farms, struct error *err)
+int journal_report_read(const char *path, json_t *farms, struct error *err)
 {
     FILE *file = fopen(path, "re");
     struct journal_damage damage;
@@ -158,7 +158,7 @@ int chronicle_read(const char *path, json_t *farms, struct error *err)
     return result < 0 ? error_prefix(err, "%s", path) : 0;
 }
 
-void chronicle_summary(const json_t *farm, struct buf *out)
+void journal_report_summary(const json_t *farm, struct buf *out)
 {
     const json_t *outcomes = json_object_get(farm, "outcomes");
     uint64_t left = json_get_count(farm, "tasks");
@@ -175,7 +175,7 @@ void chronicle_summary(const json_t *farm, struct buf *out)
         buf_printf(out, ", %" PRIu64 " not run", left);
 }
 
-void chronicle_run_summary(const json_t *run, struct buf *out)
+void journal_report_run_summary(const json_t *run, struct buf *out)
 {
     const json_t *slots = json_object_get(run, "slots");
     time_t began = (time_t)(json_get_count(run, "time_ms") / 1000);
@@ -204,7 +204,7 @@ void chronicle_run_summary(const json_t *run, struct buf *out)
         buf_printf(out, "; %.0f%% of the available slot time was used", 100 * busy / available);
 }
 
-void chronicle_notes(const json_t *run, struct buf *out)
+void journal_report_notes(const json_t *run, struct buf *out)
 {
     const json_t *notes = json_object_get(run, "notes");
 
@@ -222,7 +222,7 @@ static int by_name(const void *a, const void *b)
     return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
-void chronicle_hosts(const json_t *farm, struct table *t)
+void journal_report_hosts(const json_t *farm, struct table *t)
 {
     json_t *hosts = json_object_get(farm, "hosts");
     struct strv names = {0};
@@ -240,23 +240,23 @@ void chronicle_hosts(const json_t *farm, struct table *t)
     strv_free(&names);
 }
 
-void chronicle_print(const json_t *farm)
+void journal_report_print(const json_t *farm)
 {
     const json_t *runs = json_object_get(farm, "runs");
     struct buf text = {0};
     struct table hosts;
 
-    chronicle_summary(farm, &text);
+    journal_report_summary(farm, &text);
     for (size_t i = 0; i < json_array_size(runs); i++) {
         buf_printf(&text, i ? "\n" : "\n\n");
-        chronicle_run_summary(json_array_get(runs, i), &text);
+        journal_report_run_summary(json_array_get(runs, i), &text);
         buf_printf(&text, "\n");
-        chronicle_notes(json_array_get(runs, i), &text);
+        journal_report_notes(json_array_get(runs, i), &text);
     }
     buf_printf(&text, "\n");
     for (const char *line = text_take_line(&text); line; line = text_take_line(&text))
         print_line("%s", line);
-    chronicle_hosts(farm, &hosts);
+    journal_report_hosts(farm, &hosts);
     table_print(&hosts);
     buf_free(&text);
 }

@@ -5,18 +5,18 @@
 #include "lib/util/json.h"
 #include "lib/util/table.h"
 
-bool chronicle_is_journal(const char *path);
+bool journal_report_is_journal(const char *path);
 
 /* Appends to FARMS. Says on stderr if a record is left out. */
-int chronicle_read(const char *path, json_t *farms, struct error *err);
+int journal_report_read(const char *path, json_t *farms, struct error *err);
 
 /* One sentence on the farm, and on one of its "runs". */
-void chronicle_summary(const json_t *farm, struct buf *out);
-void chronicle_run_summary(const json_t *run, struct buf *out);
+void journal_report_summary(const json_t *farm, struct buf *out);
+void journal_report_run_summary(const json_t *run, struct buf *out);
 
 /* Each note of the run, after its time. */
-void chronicle_notes(const json_t *run, struct buf *out);
+void journal_report_notes(const json_t *run, struct buf *out);
 
-void chronicle_hosts(const json_t *farm, struct table *t);
+void journal_report_hosts(const json_t *farm, struct table *t);
 
-void chronicle_print(const json_t *farm);
+void journal_report_print(const json_t *farm);

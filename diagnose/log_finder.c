@@ -16,7 +16,7 @@ enum {
 };
 
 struct reader {
-    struct history *history;
+    struct eventlog_history *history;
     char *directory;
     json_t *seen; /* files, so that one named twice counts once */
     bool failed;
@@ -77,7 +77,7 @@ static void read_log(struct reader *r, const char *path, const struct stat *st)
     if (io_read_file(path, LOG_SIZE_MAX, &text, &err) < 0) {
         fail(r, &err);
     } else {
-        history_add(r->history, path, text.data, text.len, &notes);
+        eventlog_history_add(r->history, path, text.data, text.len, &notes);
         tell_notes(r, path, &notes);
     }
     buf_free(&text);
@@ -144,7 +144,7 @@ static void read_named(struct reader *r, const char *name)
     }
 }
 
-bool logs_read(char *const *names, struct history *h)
+bool logs_read(char *const *names, struct eventlog_history *h)
 {
     struct settings settings;
     struct error err;

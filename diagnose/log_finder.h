@@ -6,4 +6,4 @@
 /* Each of NAMES, which ends with NULL, is a job, a log or a directory of logs. With none, all the
  * user's logs are read. Says on stderr what was odd. Returns false if one could not be read; the
  * rest are read all the same. */
-bool logs_read(char *const *names, struct history *h);
+bool logs_read(char *const *names, struct eventlog_history *h);

@@ -46,7 +46,7 @@ static bool is_new_contact(json_t *seen, const struct event *e)
     return fresh;
 }
 
-static void weigh(const struct story *s, struct evidence *ev)
+static void weigh(const struct job_report *s, struct evidence *ev)
 {
     json_t *seen = xcheck(json_object());
 
@@ -137,7 +137,7 @@ static json_t *judge(const struct evidence *ev)
                              all));
 }
 
-json_t *pattern_find(const struct history *h)
+json_t *pattern_find(const struct eventlog_history *h)
 {
     struct evidence ev = {.troubled_by_host = xcheck(json_object()),
                           .troubled_by_sender = xcheck(json_object()),

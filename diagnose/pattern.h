@@ -4,4 +4,4 @@
 #include "lib/job/eventlog_history.h"
 
 /* The "pattern" object of `qtether why --json`. */
-json_t *pattern_find(const struct history *h);
+json_t *pattern_find(const struct eventlog_history *h);

@@ -109,7 +109,7 @@ static json_t *own_host_alone(const struct fetch *f, const struct job *job)
 json_t *fetch_here(const struct job *job, struct error *err)
 {
     const qt_msg attach = {.body = {QT_ATTACH, {.attach = {QT_PROTOCOL, QT_ROLE_OUTSIDE}}}};
-    int fd = meet_connect(job, err);
+    int fd = rendezvous_connect(job, err);
 
     if (fd < 0)
         return NULL;

@@ -22,7 +22,7 @@ static const struct way {
 
 struct row {
     const json_t *first; /* event */
-    const struct story *last_story;
+    const struct job_report *last_job_report;
     uint64_t failures, retries, jobs, retransmits;
     uint64_t *rtts;
     size_t rtt_count;
@@ -55,15 +55,15 @@ static struct row *row_for(struct rows *rows, const struct way *way, const json_
     return row;
 }
 
-static void add(struct row *row, const struct way *way, const struct story *s,
+static void add(struct row *row, const struct way *way, const struct job_report *s,
                 const struct event *e)
 {
     uint64_t rtt = json_get_count(e->line, "rtt_us");
 
     row->failures += event_is_failure(e);
     row->retries += event_is_retry(e);
-    row->jobs += row->last_story != s;
-    row->last_story = s;
+    row->jobs += row->last_job_report != s;
+    row->last_job_report = s;
     /* Not a sum: a failure repeats the figure of its last retry. */
     row->retransmits = MAX(row->retransmits, json_get_count(e->line, "retransmits"));
     json_object_set_new(row->others, json_get_text(e->line, way->other), json_true());
@@ -121,13 +121,13 @@ static json_t *finish_row(struct row *row, const struct way *way)
     return out;
 }
 
-static json_t *count_by(const struct history *h, const struct way *way)
+static json_t *count_by(const struct eventlog_history *h, const struct way *way)
 {
     struct rows rows = {.index = xcheck(json_object())};
     json_t *list = xcheck(json_array());
 
     for (size_t i = 0; i < h->count; i++) {
-        const struct story *s = &h->stories[i];
+        const struct job_report *s = &h->stories[i];
 
         for (const struct event *e = s->events; e < s->events + s->count; e++)
             if (event_is_failure(e) || event_is_retry(e))
@@ -142,7 +142,7 @@ static json_t *count_by(const struct history *h, const struct way *way)
     return list;
 }
 
-json_t *tally_create(const struct history *h)
+json_t *tally_create(const struct eventlog_history *h)
 {
     json_t *tally = xcheck(json_object());
 

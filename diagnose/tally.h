@@ -12,7 +12,7 @@ enum tally_by {
 };
 
 /* The keys "causes", "hosts", "pairs" and "pattern" of `qtether why --json`. */
-json_t *tally_create(const struct history *h);
+json_t *tally_create(const struct eventlog_history *h);
 
 /* Fills T with at most LIMIT rows, worst first, and returns how many more there are. */
 size_t tally_table(const json_t *tally, enum tally_by by, size_t limit, struct table *t);

@@ -80,14 +80,14 @@ static void add_logged_failures(struct exam *exam, const struct trial *trial, bo
 {
     char *directory = statedir_logs(&exam->settings);
     char *path = xasprintf("%s/%s" LOG_SUFFIX, directory, trial->job.id);
-    struct history history = {0};
+    struct eventlog_history history = {0};
     struct log_notes notes;
     struct buf text = {0};
     struct error ignored;
     struct report r;
 
     io_read_file(path, FILE_MAX, &text, &ignored);
-    history_add(&history, path, text.data, text.len, &notes);
+    eventlog_history_add(&history, path, text.data, text.len, &notes);
     for (size_t i = 0, run = 0; history.count && i < history.stories->count; i++) {
         const struct event *e = &history.stories->events[i];
 
@@ -97,7 +97,7 @@ static void add_logged_failures(struct exam *exam, const struct trial *trial, bo
             findings_report(exam->findings, "job", &r);
         }
     }
-    history_free(&history);
+    eventlog_history_free(&history);
     buf_free(&text);
     free(path);
     free(directory);

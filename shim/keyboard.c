@@ -11,7 +11,7 @@ enum {
 
 bool keyboard_type(struct keyboard *k, const char *keys, size_t len)
 {
-    qt_parcel parcel = {.content.type = QT_KEYS};
+    qt_step_msg step_msg = {.content.type = QT_KEYS};
     struct buf plain = {0};
     size_t i = 0;
 
@@ -24,35 +24,35 @@ bool keyboard_type(struct keyboard *k, const char *keys, size_t len)
         k->mid_line = keys[i] != '\r' && keys[i] != '\n';
     }
     k->taken += len;
-    CONTENT(&parcel).data = (qt_data){(u_int)plain.len, plain.data};
+    CONTENT(&step_msg).data = (qt_data){(u_int)plain.len, plain.data};
     if (plain.len)
-        wire_put_parcel(&k->parcels, &parcel);
+        wire_put_step_msg(&k->step_msgs, &step_msg);
     buf_free(&plain);
     return i == len;
 }
 
 struct buf keyboard_next(struct keyboard *k)
 {
-    if (!k->sized && !k->parcels.len) {
+    if (!k->sized && !k->step_msgs.len) {
         struct winsize size = isatty(STDIN_FILENO) ? terminal_size() : (struct winsize){0};
-        qt_parcel parcel = {.content.type = QT_WINDOW};
+        qt_step_msg step_msg = {.content.type = QT_WINDOW};
 
-        CONTENT(&parcel).window = (qt_window){size.ws_row, size.ws_col};
-        wire_put_parcel(&k->parcels, &parcel);
+        CONTENT(&step_msg).window = (qt_window){size.ws_row, size.ws_col};
+        wire_put_step_msg(&k->step_msgs, &step_msg);
         k->sized = true;
     }
 
-    size_t len = MIN(MIN(k->parcels.len, k->credit), QT_DATA_MAX);
-    struct buf next = buf_borrow(k->parcels.data, len);
+    size_t len = MIN(MIN(k->step_msgs.len, k->credit), QT_DATA_MAX);
+    struct buf next = buf_borrow(k->step_msgs.data, len);
 
     k->credit -= len;
-    buf_drop(&k->parcels, len);
+    buf_drop(&k->step_msgs, len);
     return next;
 }
 
 size_t keyboard_allow(struct keyboard *k)
 {
-    if (k->parcels.len)
+    if (k->step_msgs.len)
         return 0;
 
     size_t more = KEYS_MAX - (k->outstanding - k->taken);

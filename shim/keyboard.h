@@ -1,4 +1,4 @@
-/* What ssh's user types, and the size of the window, as parcels for a task on a terminal. */
+/* What ssh's user types, and the size of the window, as step messages for a task on a terminal. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +12,7 @@ struct keyboard {
     size_t credit;      /* the task's, which the owner adds to */
     size_t outstanding; /* keys that may be read, or are in PARCELS */
     size_t taken;
-    struct buf parcels;
+    struct buf step_msgs;
 };
 
 /* Returns false if the user has asked to hang up. */

@@ -478,7 +478,7 @@ static int finish(struct pump *p)
     sigset_t none;
 
     terminal_restore();
-    buf_free(&p->keyboard.parcels);
+    buf_free(&p->keyboard.step_msgs);
     client_close(p->client);
     io_close(&p->signal_fd);
     sigemptyset(&none);

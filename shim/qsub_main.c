@@ -96,7 +96,7 @@ int main(int argc, char **argv)
 {
     if (argc < 1)
         return EXIT_USAGE;
-    if (standing_of_caller() != STANDING_FREE)
+    if (shim_guard_check() != STANDING_FREE)
         return real_exec("qsub", argv);
     io_reserve_stdio();
 

@@ -92,7 +92,7 @@ char *real_find(const char *name)
             return path;
         next += len;
     } while (*next++);
-    return standing_of_caller() == STANDING_STRANGER ? NULL : among_binaries(name);
+    return shim_guard_check() == STANDING_STRANGER ? NULL : among_binaries(name);
 }
 
 int real_exec(const char *name, char **argv)

@@ -252,7 +252,7 @@ int main(int argc, char **argv)
     struct error why = {0};
     struct call call;
     struct job job;
-    bool is_free = standing_of_caller() == STANDING_FREE;
+    bool is_free = shim_guard_check() == STANDING_FREE;
 
     if (!g->parse)
         return fallback_exec_copier(g->real, argv, is_free && job_from_environment(&job));

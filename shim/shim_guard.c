@@ -69,7 +69,7 @@ static bool gridengine_job_is_over(void)
     return gespool_is_gone() && job_from_environment(&job) && job.scheduler == SCHEDULER_GRIDENGINE;
 }
 
-enum standing standing_of_caller(void)
+enum standing shim_guard_check(void)
 {
     struct strv config = {0};
     bool spooled = gespool_read("config", &config);

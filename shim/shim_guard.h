@@ -10,4 +10,4 @@ enum standing {
     STANDING_STRANGER   /* another user: the job's variables are not to be trusted */
 };
 
-enum standing standing_of_caller(void);
+enum standing shim_guard_check(void);

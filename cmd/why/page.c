@@ -54,10 +54,10 @@ struct lane {
     struct buf html;
 };
 
-static void add_bar(struct lane *lane, const struct story *s, const char *class,
+static void add_bar(struct lane *lane, const struct job_report *s, const char *class,
                     const struct event *e, int64_t until_ms)
 {
-    double scale = 100.0 / (double)MAX(story_length_ms(s), 1);
+    double scale = 100.0 / (double)MAX(job_report_length_ms(s), 1);
     int64_t at = e->ms - s->events[0].ms;
     char *title = e->line ? xasprintf("%s: %s: %s", e->name, json_get_text(e->line, "code"),
                                       json_get_text(e->line, "observed"))
@@ -70,7 +70,7 @@ static void add_bar(struct lane *lane, const struct story *s, const char *class,
     free(title);
 }
 
-static void change_state(struct lane *lane, const struct story *s, const char *state,
+static void change_state(struct lane *lane, const struct job_report *s, const char *state,
                          const struct event *e)
 {
     if (lane->state == state)
@@ -81,7 +81,7 @@ static void change_state(struct lane *lane, const struct story *s, const char *s
     lane->since = e;
 }
 
-static void add_to_lane(struct lane *lane, const struct story *s, const struct event *e)
+static void add_to_lane(struct lane *lane, const struct job_report *s, const struct event *e)
 {
     static const char up[] = "up";
     static const char trouble[] = "trouble";
@@ -99,7 +99,7 @@ static void add_to_lane(struct lane *lane, const struct story *s, const struct e
 }
 
 /* Returns the number of LANES that it filled, at most one for each event. */
-static size_t draw_lanes(const struct story *s, struct lane *lanes)
+static size_t draw_lanes(const struct job_report *s, struct lane *lanes)
 {
     const struct event *last = &s->events[s->count - 1];
     json_t *index = xcheck(json_object());
@@ -125,7 +125,7 @@ static int by_host(const void *a, const void *b)
     return strverscmp(((const struct lane *)a)->host, ((const struct lane *)b)->host);
 }
 
-static void add_timeline(struct buf *out, const struct story *s)
+static void add_timeline(struct buf *out, const struct job_report *s)
 {
     struct lane *lanes = xcalloc(s->count, sizeof *lanes);
     size_t count = draw_lanes(s, lanes);
@@ -140,12 +140,12 @@ static void add_timeline(struct buf *out, const struct story *s)
     buf_printf(out, "<span></span><div class=\"axis\">");
     for (uint64_t step = 0; step <= AXIS_STEPS; step++)
         html_element(out, "span",
-                     amount_of_us((uint64_t)story_length_ms(s) * 1000 * step / AXIS_STEPS).s);
+                     amount_of_us((uint64_t)job_report_length_ms(s) * 1000 * step / AXIS_STEPS).s);
     buf_printf(out, "</div></div>\n%s", key);
     free(lanes);
 }
 
-static void add_story(struct buf *out, const struct story *s)
+static void add_job_report(struct buf *out, const struct job_report *s)
 {
     struct buf text = {0};
     struct table events;
@@ -153,21 +153,22 @@ static void add_story(struct buf *out, const struct story *s)
     buf_printf(&text, "Job %s", s->job);
     html_element(out, "h2", buf_str(&text));
     buf_free(&text);
-    story_summary(s, &text);
+    job_report_summary(s, &text);
     html_element(out, "p", buf_str(&text));
     buf_free(&text);
     add_timeline(out, s);
-    story_reports(s, &text);
+    job_report_reports(s, &text);
     if (text.len)
         html_element(out, "pre", buf_str(&text));
     buf_free(&text);
     buf_printf(out, "<details><summary>Events</summary>\n");
-    story_table(s, &events);
+    job_report_table(s, &events);
     html_table(out, &events);
     buf_printf(out, "</details>\n");
 }
 
-void page_write(const struct history *h, const json_t *tally, const json_t *farms, struct buf *out)
+void page_write(const struct eventlog_history *h, const json_t *tally, const json_t *farms,
+                struct buf *out)
 {
     buf_printf(out, "%s", head);
     if (*tally_pattern(tally))
@@ -180,7 +181,7 @@ void page_write(const struct history *h, const json_t *tally, const json_t *farm
         html_table(out, &t);
     }
     for (size_t i = 0; i < h->count; i++)
-        add_story(out, &h->stories[i]);
+        add_job_report(out, &h->stories[i]);
     for (size_t i = 0; i < json_array_size(farms); i++)
         plot_farm(json_array_get(farms, i), out);
     buf_printf(out, "</body>\n</html>\n");

@@ -3,4 +3,5 @@
 
 #include "lib/job/eventlog_history.h"
 
-void page_write(const struct history *h, const json_t *tally, const json_t *farms, struct buf *out);
+void page_write(const struct eventlog_history *h, const json_t *tally, const json_t *farms,
+                struct buf *out);

@@ -94,16 +94,16 @@ void plot_farm(const json_t *farm, struct buf *out)
     struct table hosts;
 
     html_element(out, "h2", json_get_text(farm, "journal"));
-    chronicle_summary(farm, &text);
+    journal_report_summary(farm, &text);
     add_part(out, "p", &text);
     for (size_t i = 0; i < json_array_size(runs); i++) {
-        chronicle_run_summary(json_array_get(runs, i), &text);
+        journal_report_run_summary(json_array_get(runs, i), &text);
         add_part(out, "p", &text);
         add_plot(out, json_array_get(runs, i));
-        chronicle_notes(json_array_get(runs, i), &text);
+        journal_report_notes(json_array_get(runs, i), &text);
         add_part(out, "pre", &text);
     }
     html_element(out, "h3", "Attempts by host");
-    chronicle_hosts(farm, &hosts);
+    journal_report_hosts(farm, &hosts);
     html_table(out, &hosts);
 }

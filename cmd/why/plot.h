@@ -3,5 +3,5 @@
 
 #include "lib/util/json.h"
 
-/* FARM is from chronicle_read(). */
+/* FARM is from journal_report_read(). */
 void plot_farm(const json_t *farm, struct buf *out);

@@ -4,14 +4,14 @@
 
 struct block_facts block_facts(const struct block *k, uint64_t now)
 {
-    const struct depot *s = k->depot;
+    const struct farm_job *s = k->farm_job;
     struct block_facts f = {0};
 
-    for (const struct post *p = s->posts; p < s->posts + s->count; p++) {
+    for (const struct farm_host *p = s->posts; p < s->posts + s->count; p++) {
         const struct host *h = &p->host;
         bool barred = standing_is_aside(h->standing) && !standing_admits(h->standing, now);
         bool usable = h->state != HOST_DOWN && !barred;
-        bool has_time = dispatch_has_time(s->yard->dispatch, h, now);
+        bool has_time = dispatch_has_time(s->farm_core->dispatch, h, now);
         bool open = usable && has_time && !h->closed;
         unsigned idle = open && h->state != HOST_RESTING ? h->lanes - MIN(h->count, h->lanes) : 0;
 
@@ -27,21 +27,21 @@ struct block_facts block_facts(const struct block *k, uint64_t now)
     return f;
 }
 
-static const struct post *find_host(const struct depot *s, const char *name)
+static const struct farm_host *find_host(const struct farm_job *s, const char *name)
 {
     size_t len = strcspn(name, ".");
 
-    for (const struct post *p = s->posts; p < s->posts + s->count; p++)
+    for (const struct farm_host *p = s->posts; p < s->posts + s->count; p++)
         if (strcspn(p->host.name, ".") == len && !strncasecmp(p->host.name, name, len))
             return p;
     return NULL;
 }
 
 bool block_find_limit(const struct block *k, const struct batch_job *job, struct block_limit *limit,
-                      const struct post **host)
+                      const struct farm_host **host)
 {
-    const struct post *p = find_host(k->depot, job->peak_host);
-    uint64_t allowed = p ? k->depot->memory_a_slot * p->slots : 0;
+    const struct farm_host *p = find_host(k->farm_job, job->peak_host);
+    uint64_t allowed = p ? k->farm_job->memory_a_slot * p->slots : 0;
 
     *limit = (struct block_limit){0};
     *host = allowed && job->peak_bytes > allowed ? p : NULL;
@@ -53,20 +53,20 @@ bool block_find_limit(const struct block *k, const struct batch_job *job, struct
     else
         REPORT_SET(limit->text, "a limit of its block (%.300s); ask for more with -- -l NAME=VALUE",
                    job->words);
-    return (*host || job->over_limit) && !depot_has_expired(k->depot);
+    return (*host || job->over_limit) && !farm_job_has_expired(k->farm_job);
 }
 
 enum block_verdict block_judge(const struct block *k, const struct block_facts *f, uint64_t now)
 {
-    const struct depot *s = k->depot;
-    const struct yard *yard = s->yard;
+    const struct farm_job *s = k->farm_job;
+    const struct farm_core *farm_core = s->farm_core;
 
     if (s->failed || s->left ||
-        (s->broken_at != NEVER && now - s->broken_at >= yard->settings.link_timeout))
+        (s->broken_at != NEVER && now - s->broken_at >= farm_core->settings.link_timeout))
         return BLOCK_LOST;
     if (f->tasks || !s->introduced)
         return BLOCK_KEEP;
     if (!f->lanes_open)
         return f->has_worked ? BLOCK_SPENT : BLOCK_USELESS;
-    return now - k->needed_at >= yard->options->idle_timeout ? BLOCK_IDLE : BLOCK_KEEP;
+    return now - k->needed_at >= farm_core->options->idle_timeout ? BLOCK_IDLE : BLOCK_KEEP;
 }

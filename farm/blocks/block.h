@@ -7,7 +7,7 @@
 /* A block goes down this list, and may skip a phase. */
 enum block_phase {
     BLOCK_COMING,   /* submitted, or being submitted */
-    BLOCK_LINKED,   /* it has a depot */
+    BLOCK_LINKED,   /* it has a job */
     BLOCK_LEAVING,  /* told to end by itself */
     BLOCK_DELETING, /* qdel is due */
 };
@@ -18,12 +18,12 @@ struct block {
     enum block_phase phase;
     uint64_t since; /* of the phase; for one that is coming, since it was seen to run, or NEVER */
     struct batch_job job; /* its id is empty until qsub has answered */
-    struct depot *depot;
+    struct farm_job *farm_job;
     struct fingerprint key;
     uint64_t needed_at; /* when it last had a task, or one waited */
     bool retired;       /* it has lost hosts, and makes way for a whole one */
     bool has_worked, told_silent;
-    uint64_t silent_since; /* the depot's BROKEN_AT, once we have acted on it */
+    uint64_t silent_since; /* the job's BROKEN_AT, once we have acted on it */
     uint64_t gone_at;      /* when the scheduler first said so, or 0 */
     unsigned deletions;
 };
@@ -50,7 +50,7 @@ enum block_verdict {
 /* Whether JOB, a linked block's, was ended at a limit other than that on time. *HOST is where it
  * was passed, or NULL if that is not known. */
 bool block_find_limit(const struct block *k, const struct batch_job *job, struct block_limit *limit,
-                      const struct post **host);
+                      const struct farm_host **host);
 
 /* For a linked block. */
 enum block_verdict block_judge(const struct block *k, const struct block_facts *f, uint64_t now);

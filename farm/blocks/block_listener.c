@@ -21,19 +21,19 @@ enum {
 
 /* The thread's own, since it may outlive the reception. */
 struct lookup {
-    struct reception *reception;
+    struct block_listener *block_listener;
     struct work *work;
     struct fingerprint key;
     char *path;
     bool found;
 };
 
-struct reception {
+struct block_listener {
     struct loop *loop;
-    const struct reception_ops *ops;
+    const struct block_listener_ops *ops;
     void *arg;
     struct key *key;
-    struct gate *gate;
+    struct listener *listener;
     struct buf addresses;
     char *directory, *marker;
     struct work *unmarking;
@@ -42,15 +42,15 @@ struct reception {
     struct lookup *lookups[LOOKUPS_MAX];
 };
 
-void reception_vouch(struct reception *r, const char *tag)
+void block_listener_vouch(struct block_listener *r, const char *tag)
 {
     if (!*tag || strv_has(&r->known, tag))
         return;
     strv_add(&r->known, tag);
-    gate_recheck(r->gate);
+    listener_recheck(r->listener);
 }
 
-void reception_forget(struct reception *r, const struct fingerprint *key)
+void block_listener_forget(struct block_listener *r, const struct fingerprint *key)
 {
     for (size_t i = r->known.count; i-- > 0;)
         if (!strcmp(r->known.v[i], key->hex))
@@ -77,12 +77,12 @@ static void look_up(void *arg)
 static void looked_up(void *arg, bool wanted)
 {
     struct lookup *l = arg;
-    struct reception *r = l->reception;
+    struct block_listener *r = l->block_listener;
 
     for (size_t i = 0; wanted && i < LOOKUPS_MAX; i++)
         r->lookups[i] = r->lookups[i] == l ? NULL : r->lookups[i];
     if (wanted && l->found)
-        reception_vouch(r, l->key.hex);
+        block_listener_vouch(r, l->key.hex);
     else if (wanted)
         r->ops->stranger(r->arg);
     free(l->path);
@@ -91,7 +91,7 @@ static void looked_up(void *arg, bool wanted)
 
 static bool knows(void *arg, const struct fingerprint *key)
 {
-    struct reception *r = arg;
+    struct block_listener *r = arg;
     struct lookup **place = NULL;
 
     if (strv_has(&r->known, key->hex))
@@ -105,7 +105,7 @@ static bool knows(void *arg, const struct fingerprint *key)
     if (place) {
         struct lookup *l = *place = xcalloc(1, sizeof *l);
 
-        *l = (struct lookup){.reception = r, .key = *key};
+        *l = (struct lookup){.block_listener = r, .key = *key};
         l->path = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, r->directory, key->hex);
         l->work = loop_offload(r->loop, look_up, looked_up, l);
     }
@@ -114,14 +114,14 @@ static bool knows(void *arg, const struct fingerprint *key)
 
 static void admit(void *arg, struct conn *c, const qt_hello *hello)
 {
-    struct reception *r = arg;
+    struct block_listener *r = arg;
 
     r->ops->called(r->arg, hello->node, c);
 }
 
 /* Without the marker, blocks use the scheduler for their keys, and write no log. In a directory
  * that others can write to, a log's name could be made to lead anywhere. */
-static void mark_directory(struct reception *r)
+static void mark_directory(struct block_listener *r)
 {
     char *state = statedir_path();
     struct error ignored;
@@ -142,7 +142,7 @@ static void mark_directory(struct reception *r)
 
 /* The thread's own, like a lookup. */
 struct unmarking {
-    struct reception *reception;
+    struct block_listener *block_listener;
     char *path;
 };
 
@@ -156,14 +156,14 @@ static void unmarked(void *arg, bool wanted)
     struct unmarking *u = arg;
 
     if (wanted) {
-        u->reception->unmarking = NULL;
-        u->reception->unmarked = true;
+        u->block_listener->unmarking = NULL;
+        u->block_listener->unmarked = true;
     }
     free(u->path);
     free(u);
 }
 
-void reception_withdraw(struct reception *r)
+void block_listener_withdraw(struct block_listener *r)
 {
     struct unmarking *u = xcalloc(1, sizeof *u);
 
@@ -171,29 +171,30 @@ void reception_withdraw(struct reception *r)
     r->unmarking = loop_offload(r->loop, unmark, unmarked, u);
 }
 
-bool reception_withdrawn(const struct reception *r)
+bool block_listener_withdrawn(const struct block_listener *r)
 {
     return r->unmarked;
 }
 
-struct reception *reception_open(struct loop *loop, const struct settings *s,
-                                 const struct reception_ops *ops, void *arg, struct error *err)
+struct block_listener *block_listener_open(struct loop *loop, const struct settings *s,
+                                           const struct block_listener_ops *ops, void *arg,
+                                           struct error *err)
 {
-    static const struct gate_ops gate_ops = {knows, admit};
-    struct reception *r = xcalloc(1, sizeof *r);
+    static const struct listener_ops listener_ops = {knows, admit};
+    struct block_listener *r = xcalloc(1, sizeof *r);
 
-    *r = (struct reception){.loop = loop, .ops = ops, .arg = arg, .key = key_generate(err)};
-    if (!r->key || !(r->gate = gate_open(loop, r->key, s, false, &gate_ops, r, err))) {
-        reception_close(r);
+    *r = (struct block_listener){.loop = loop, .ops = ops, .arg = arg, .key = key_generate(err)};
+    if (!r->key || !(r->listener = listener_open(loop, r->key, s, false, &listener_ops, r, err))) {
+        block_listener_close(r);
         return NULL;
     }
-    gate_format_addresses(r->gate, &r->addresses);
+    listener_format_addresses(r->listener, &r->addresses);
     buf_str(&r->addresses);
     mark_directory(r);
     return r;
 }
 
-void reception_close(struct reception *r)
+void block_listener_close(struct block_listener *r)
 {
     if (!r)
         return;
@@ -201,7 +202,7 @@ void reception_close(struct reception *r)
         if (r->lookups[i])
             work_abandon(r->lookups[i]->work);
     work_abandon(r->unmarking);
-    gate_close(r->gate);
+    listener_close(r->listener);
     key_free(r->key);
     buf_free(&r->addresses);
     strv_free(&r->known);
@@ -210,15 +211,15 @@ void reception_close(struct reception *r)
     free(r);
 }
 
-char *reception_log(const struct reception *r, unsigned block)
+char *block_listener_log(const struct block_listener *r, unsigned block)
 {
     return xasprintf("%s/%.12s-%u" BLOCK_FILE_SUFFIX, r->directory, key_fingerprint(r->key)->hex,
                      block);
 }
 
-char *reception_script(const struct reception *r, unsigned block)
+char *block_listener_script(const struct block_listener *r, unsigned block)
 {
-    char *log = reception_log(r, block);
+    char *log = block_listener_log(r, block);
     struct buf script = {0};
 
     buf_printf(&script, "#!/bin/sh\n[ -O ");
@@ -226,7 +227,7 @@ char *reception_script(const struct reception *r, unsigned block)
     buf_printf(&script, " ] && exec >");
     text_shell_quote(&script, log);
     buf_printf(&script, " 2>&1\nexec ");
-    text_shell_quote(&script, PATH_FOREMAN);
+    text_shell_quote(&script, PATH_GATEWAY);
     buf_printf(&script, " block %u %s %s ", block, r->addresses.data, key_fingerprint(r->key)->hex);
     text_shell_quote(&script, r->directory);
     buf_printf(&script, "\n");

@@ -3,9 +3,9 @@
 
 #include "lib/net/listener.h"
 
-struct reception;
+struct block_listener;
 
-struct reception_ops {
+struct block_listener_ops {
     /* C is the owner's, who answers the caller with WELCOME or BYE. */
     void (*called)(void *arg, unsigned block, struct conn *c);
 
@@ -14,21 +14,22 @@ struct reception_ops {
 };
 
 /* Blocks. */
-struct reception *reception_open(struct loop *loop, const struct settings *s,
-                                 const struct reception_ops *ops, void *arg, struct error *err);
+struct block_listener *block_listener_open(struct loop *loop, const struct settings *s,
+                                           const struct block_listener_ops *ops, void *arg,
+                                           struct error *err);
 
 /* Once, before closing: starts to remove the farm's file from the directory. */
-void reception_withdraw(struct reception *r);
-bool reception_withdrawn(const struct reception *r);
+void block_listener_withdraw(struct block_listener *r);
+bool block_listener_withdrawn(const struct block_listener *r);
 
 /* Accepts NULL. */
-void reception_close(struct reception *r);
+void block_listener_close(struct block_listener *r);
 
 /* TAG is on a job that the farm has submitted. */
-void reception_vouch(struct reception *r, const char *tag);
-void reception_forget(struct reception *r, const struct fingerprint *key);
+void block_listener_vouch(struct block_listener *r, const char *tag);
+void block_listener_forget(struct block_listener *r, const struct fingerprint *key);
 
 /* The job script of a block, and the file that it writes to if it shares our directory. The caller
  * frees each. */
-char *reception_script(const struct reception *r, unsigned block);
-char *reception_log(const struct reception *r, unsigned block);
+char *block_listener_script(const struct block_listener *r, unsigned block);
+char *block_listener_log(const struct block_listener *r, unsigned block);

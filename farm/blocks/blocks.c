@@ -28,26 +28,26 @@ static void on_called(void *arg, unsigned number, struct conn *c)
     struct block *k = pool_find(b, number);
 
     if (!k || k->phase > BLOCK_LINKED || b->closing) {
-        gate_turn_away(c, QT_BYE_JOB_OVER);
+        listener_turn_away(c, QT_BYE_JOB_OVER);
         return;
     }
-    if (k->depot && !fingerprint_equal(&k->key, conn_peer(c))) {
+    if (k->farm_job && !fingerprint_equal(&k->key, conn_peer(c))) {
         pool_tell_loss(b, k, "was started again", "");
-        reception_forget(b->reception, &k->key);
-        pool_drop_depot(k);
+        block_listener_forget(b->block_listener, &k->key);
+        pool_drop_farm_job(k);
     }
-    if (!k->depot) {
-        k->depot = depot_new(b->yard, b->order->time_ms);
+    if (!k->farm_job) {
+        k->farm_job = farm_job_new(b->farm_core, b->order->time_ms);
         k->key = *conn_peer(c);
         k->needed_at = pool_now(b);
         pool_enter(b, k, BLOCK_LINKED);
     } else if (k->told_silent) {
-        ledger_note(b->yard->ledger, "block %s is linked again", k->job.id);
+        recorder_note(b->farm_core->recorder, "block %s is linked again", k->job.id);
     }
     k->told_silent = false;
     k->gone_at = 0;
     wire_put_frame(conn_out(c), &(qt_frame){.type = QT_WELCOME});
-    depot_attach(k->depot, c);
+    farm_job_attach(k->farm_job, c);
 }
 
 static void on_stranger(void *arg)
@@ -66,51 +66,52 @@ static void retire_if_maimed(struct blocks *b, struct block *k, const struct blo
     size_t known = b->lost_hosts.count;
 
     if (k->retired || !f->lanes_down || f->lanes_down * DOWN_SHARE < f->lanes ||
-        waiting < f->lanes || b->count < b->yard->options->max_blocks)
+        waiting < f->lanes || b->count < b->farm_core->options->max_blocks)
         return;
-    for (const struct post *p = k->depot->posts; p < k->depot->posts + k->depot->count; p++)
+    for (const struct farm_host *p = k->farm_job->posts;
+         p < k->farm_job->posts + k->farm_job->count; p++)
         if (p->host.state == HOST_DOWN &&
             (p->host.seasoned || !strv_has(&b->lost_hosts, p->host.name)))
             strv_add(&b->lost_hosts, p->host.name);
     if (b->lost_hosts.count == known)
         return;
     k->retired = true;
-    depot_close(k->depot);
-    ledger_note(b->yard->ledger,
-                "block %s has lost hosts, and is replaced when its tasks have ended", k->job.id);
+    farm_job_close(k->farm_job);
+    recorder_note(b->farm_core->recorder,
+                  "block %s has lost hosts, and is replaced when its tasks have ended", k->job.id);
 }
 
 static void notice_silence(struct blocks *b, struct block *k, uint64_t now)
 {
-    if (k->depot->broken_at == NEVER)
+    if (k->farm_job->broken_at == NEVER)
         return;
-    if (k->silent_since != k->depot->broken_at)
+    if (k->silent_since != k->farm_job->broken_at)
         pool_look_soon(b);
-    k->silent_since = k->depot->broken_at;
-    if (k->told_silent || k->gone_at || depot_has_expired(k->depot) ||
-        now - k->silent_since < (k->depot->memory_a_slot ? TELL_LIMITED_MS : TELL_SILENCE_MS))
+    k->silent_since = k->farm_job->broken_at;
+    if (k->told_silent || k->gone_at || farm_job_has_expired(k->farm_job) ||
+        now - k->silent_since < (k->farm_job->memory_a_slot ? TELL_LIMITED_MS : TELL_SILENCE_MS))
         return;
-    ledger_note(b->yard->ledger, "block %s: link-lost: %s; it may call again", k->job.id,
-                k->depot->why_broken);
+    recorder_note(b->farm_core->recorder, "block %s: link-lost: %s; it may call again", k->job.id,
+                  k->farm_job->why_broken);
     k->told_silent = true;
 }
 
 static uint64_t waiting_for_new_blocks(const struct blocks *b, uint64_t waiting)
 {
-    return MIN(conduct_tally(b->yard->conduct)->waiting[NEED_NEW_BLOCK], waiting);
+    return MIN(retry_policy_tally(b->farm_core->retry_policy)->waiting[NEED_NEW_BLOCK], waiting);
 }
 
 static void expect_whole_block(const struct blocks *b, struct capacity *c)
 {
-    c->free_lanes += b->order->slots / b->yard->options->slots_each;
-    c->new_lanes += b->order->slots / b->yard->options->slots_each;
+    c->free_lanes += b->order->slots / b->farm_core->options->slots_each;
+    c->new_lanes += b->order->slots / b->farm_core->options->slots_each;
 }
 
 static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting, struct capacity *c)
 {
     uint64_t now = pool_now(b);
 
-    depot_tend(k->depot);
+    farm_job_tend(k->farm_job);
 
     struct block_facts f = block_facts(k, now);
     if (f.tasks || waiting > (f.lanes_new ? 0 : waiting_for_new_blocks(b, waiting)))
@@ -123,7 +124,7 @@ static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting, str
 
     enum block_verdict verdict = block_judge(k, &f, now);
     if (verdict == BLOCK_KEEP) {
-        if (!k->depot->introduced) {
+        if (!k->farm_job->introduced) {
             expect_whole_block(b, c);
         } else if (!k->told_silent && !k->gone_at) {
             c->free_lanes += f.lanes_free;
@@ -132,26 +133,26 @@ static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting, str
         return;
     }
     if (verdict == BLOCK_LOST)
-        pool_tell_loss(b, k, "is given up", k->depot->failed ? "" : k->depot->why_broken);
+        pool_tell_loss(b, k, "is given up", k->farm_job->failed ? "" : k->farm_job->why_broken);
     else if (verdict == BLOCK_USELESS && waiting)
         pool_count_failure(b, "block %s ran no task: %s", k->job.id,
                            f.lanes && !f.has_time ? "it had too little time left for one"
                                                   : "none of its hosts can take one");
     pool_enter(b, k,
-               verdict == BLOCK_LOST || k->depot->broken_at != NEVER ? BLOCK_DELETING
-                                                                     : BLOCK_LEAVING);
+               verdict == BLOCK_LOST || k->farm_job->broken_at != NEVER ? BLOCK_DELETING
+                                                                        : BLOCK_LEAVING);
 }
 
 static void tend_coming(struct blocks *b, struct block *k, uint64_t waiting, struct capacity *c)
 {
     uint64_t now = pool_now(b);
 
-    /* The start hook and the foreman each have this long, and then give their own reports. */
-    uint64_t patience = 3 * b->yard->settings.launch_timeout;
+    /* The start hook and the gateway each have this long, and then give their own reports. */
+    uint64_t patience = 3 * b->farm_core->settings.launch_timeout;
 
     if (waiting)
         k->needed_at = now;
-    if (now - k->needed_at >= b->yard->options->idle_timeout) {
+    if (now - k->needed_at >= b->farm_core->options->idle_timeout) {
         pool_enter(b, k, BLOCK_DELETING);
     } else if (k->since != NEVER && now - k->since > patience) {
         pool_count_failure(b, "block %s has run for %s and has not called", k->job.id,
@@ -174,18 +175,18 @@ static void run_next_errand(struct blocks *b, uint64_t waiting, const struct cap
         b->failed = true;
         error_prefix(&b->last_failure, "%u blocks in a row have failed; the last", b->failures);
     }
-    if (errands_remove(b, now))
+    if (scheduler_calls_remove(b, now))
         return;
-    if (short_of_lanes && b->count < b->yard->options->max_blocks && !hopeless &&
+    if (short_of_lanes && b->count < b->farm_core->options->max_blocks && !hopeless &&
         now >= b->submit_at)
-        errands_submit(b);
+        scheduler_calls_submit(b);
     else if (b->inquiring || now >= b->looked_at + b->look_every)
-        errands_look(b, now);
+        scheduler_calls_look(b, now);
 }
 
 void blocks_tend(struct blocks *b, bool wanted)
 {
-    uint64_t waiting = wanted && !b->closing ? dispatch_load(b->yard->dispatch).waiting : 0;
+    uint64_t waiting = wanted && !b->closing ? dispatch_load(b->farm_core->dispatch).waiting : 0;
     struct capacity capacity = {0};
     struct block *k;
 
@@ -212,16 +213,17 @@ void blocks_close(struct blocks *b)
     struct block *k;
 
     b->closing = true;
-    reception_withdraw(b->reception);
+    block_listener_withdraw(b->block_listener);
     TAILQ_FOREACH (k, &b->all, entry)
         if (k->phase <= BLOCK_LINKED)
             pool_enter(b, k,
-                       k->depot && k->depot->broken_at == NEVER ? BLOCK_LEAVING : BLOCK_DELETING);
+                       k->farm_job && k->farm_job->broken_at == NEVER ? BLOCK_LEAVING
+                                                                      : BLOCK_DELETING);
 }
 
 bool blocks_closed(const struct blocks *b)
 {
-    return !b->count && reception_withdrawn(b->reception);
+    return !b->count && block_listener_withdrawn(b->block_listener);
 }
 
 void blocks_inquire(struct blocks *b)
@@ -248,8 +250,8 @@ void blocks_explain(const struct blocks *b, void (*tell)(void *arg, const char *
         else if (k->phase == BLOCK_COMING)
             error_set(&line, "block %s is still queued%s%s", k->job.id, *k->job.words ? ": " : "",
                       k->job.words);
-        else if (k->phase == BLOCK_LINKED && k->depot->broken_at != NEVER)
-            error_set(&line, "block %s is silent: %s", k->job.id, k->depot->why_broken);
+        else if (k->phase == BLOCK_LINKED && k->farm_job->broken_at != NEVER)
+            error_set(&line, "block %s is silent: %s", k->job.id, k->farm_job->why_broken);
         else
             continue;
         tell(arg, line.text);
@@ -262,15 +264,16 @@ void blocks_explain(const struct blocks *b, void (*tell)(void *arg, const char *
         tell(arg, b->last_failure.text);
 }
 
-struct blocks *blocks_new(struct yard *yard, const struct order *order, struct error *err)
+struct blocks *blocks_new(struct farm_core *farm_core, const struct block_request *order,
+                          struct error *err)
 {
-    static const struct reception_ops ops = {on_called, on_stranger};
+    static const struct block_listener_ops ops = {on_called, on_stranger};
     struct blocks *b = xcalloc(1, sizeof *b);
 
-    *b = (struct blocks){.yard = yard, .order = order};
+    *b = (struct blocks){.farm_core = farm_core, .order = order};
     TAILQ_INIT(&b->all);
-    b->reception = reception_open(yard->loop, &yard->settings, &ops, b, err);
-    if (b->reception)
+    b->block_listener = block_listener_open(farm_core->loop, &farm_core->settings, &ops, b, err);
+    if (b->block_listener)
         return b;
     free(b);
     return NULL;
@@ -284,10 +287,10 @@ void blocks_free(struct blocks *b)
     for (struct block *k = TAILQ_FIRST(&b->all), *next; k; k = next) {
         next = TAILQ_NEXT(k, entry);
         if (*k->job.id)
-            ledger_note(b->yard->ledger, "block %s is left to end by itself", k->job.id);
+            recorder_note(b->farm_core->recorder, "block %s is left to end by itself", k->job.id);
         pool_forget(b, k);
     }
-    reception_close(b->reception);
+    block_listener_close(b->block_listener);
     strv_free(&b->lost_hosts);
     free(b);
 }

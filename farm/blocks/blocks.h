@@ -10,7 +10,8 @@
 struct blocks;
 
 /* Blocks. ORDER must outlive the pool. */
-struct blocks *blocks_new(struct yard *yard, const struct order *order, struct error *err);
+struct blocks *blocks_new(struct farm_core *farm_core, const struct block_request *order,
+                          struct error *err);
 
 /* Names any job that is left. Accepts NULL. */
 void blocks_free(struct blocks *b);

@@ -12,7 +12,7 @@ enum {
 
 uint64_t pool_now(const struct blocks *b)
 {
-    return loop_now(b->yard->loop);
+    return loop_now(b->farm_core->loop);
 }
 
 void pool_look_soon(struct blocks *b)
@@ -30,10 +30,10 @@ struct block *pool_find(const struct blocks *b, unsigned number)
     return NULL;
 }
 
-void pool_drop_depot(struct block *k)
+void pool_drop_farm_job(struct block *k)
 {
-    depot_free(k->depot);
-    k->depot = NULL;
+    farm_job_free(k->farm_job);
+    k->farm_job = NULL;
 }
 
 /* What was refused while a block worked, as under a limit on a user's jobs, may pass now. */
@@ -43,7 +43,7 @@ void pool_forget(struct blocks *b, struct block *k)
         b->failures = 0;
         b->submit_at = 0;
     }
-    pool_drop_depot(k);
+    pool_drop_farm_job(k);
     TAILQ_REMOVE(&b->all, k, entry);
     b->count--;
     free(k);
@@ -54,10 +54,10 @@ void pool_enter(struct blocks *b, struct block *k, enum block_phase phase)
     k->phase = phase;
     k->since = pool_now(b);
     if (phase == BLOCK_LEAVING) {
-        depot_close(k->depot);
-        tether_leave(k->depot->tether);
+        farm_job_close(k->farm_job);
+        resumable_leave(k->farm_job->resumable);
     } else if (phase == BLOCK_DELETING) {
-        pool_drop_depot(k);
+        pool_drop_farm_job(k);
     }
     pool_look_soon(b);
 }
@@ -73,7 +73,7 @@ void pool_count_failure(struct blocks *b, const char *fmt, ...)
     if (b->closing || b->failed)
         return;
     if (strcmp(failure.text, b->last_failure.text) != 0)
-        ledger_note(b->yard->ledger, "%s", failure.text);
+        recorder_note(b->farm_core->recorder, "%s", failure.text);
     b->last_failure = failure;
     b->submit_at = pool_now(b) + MIN(BACK_OFF_FIRST_MS << MIN(b->failures, 16), BACK_OFF_MOST_MS);
     b->failures++;
@@ -83,14 +83,14 @@ void pool_tell_loss(struct blocks *b, const struct block *k, const char *how, co
 {
     struct block_facts f = block_facts(k, pool_now(b));
 
-    if (depot_has_expired(k->depot) && f.has_worked)
-        ledger_note(b->yard->ledger, "block %s has reached its time limit", k->job.id);
-    else if (depot_has_expired(k->depot))
+    if (farm_job_has_expired(k->farm_job) && f.has_worked)
+        recorder_note(b->farm_core->recorder, "block %s has reached its time limit", k->job.id);
+    else if (farm_job_has_expired(k->farm_job))
         pool_count_failure(b, "block %s reached its time limit (--block-time) before a task ended",
                            k->job.id);
     else if (f.has_worked)
-        ledger_note(b->yard->ledger, "block %s %s; %u tasks are run again%s%s%s", k->job.id, how,
-                    f.tasks, *why ? " (" : "", why, *why ? ")" : "");
+        recorder_note(b->farm_core->recorder, "block %s %s; %u tasks are run again%s%s%s",
+                      k->job.id, how, f.tasks, *why ? " (" : "", why, *why ? ")" : "");
     else
         pool_count_failure(b, "block %s %s before a task had ended%s%s", k->job.id, how,
                            *why ? ": " : "", why);

@@ -1,5 +1,5 @@
-/* The inside of blocks.h: blocks.c decides, errands.c asks the scheduler and takes its answers, and
- * pool.c makes the changes that both need. */
+/* The inside of blocks.h: blocks.c decides, scheduler_calls.c asks the scheduler and takes its
+ * answers, and pool.c makes the changes that both need. */
 #pragma once
 
 #include "farm/blocks/block.h"
@@ -7,9 +7,9 @@
 #include "plugin/common/block_request.h"
 
 struct blocks {
-    struct yard *yard;
-    const struct order *order;
-    struct reception *reception;
+    struct farm_core *farm_core;
+    const struct block_request *order;
+    struct block_listener *block_listener;
     TAILQ_HEAD(, block) all;
     unsigned count, last_number;
     struct work *errand;
@@ -33,7 +33,7 @@ struct block *pool_find(const struct blocks *b, unsigned number);
 void pool_enter(struct blocks *b, struct block *k, enum block_phase phase);
 
 /* Each loses the block's tasks, and the second frees it. */
-void pool_drop_depot(struct block *k);
+void pool_drop_farm_job(struct block *k);
 void pool_forget(struct blocks *b, struct block *k);
 
 /* After a change, the scheduler is asked soon, and then less and less often. */
@@ -42,10 +42,10 @@ void pool_look_soon(struct blocks *b);
 /* Tells of a block that was not submitted or did no work, and puts off the next one. */
 void pool_count_failure(struct blocks *b, const char *fmt, ...) PRINTF_LIKE(2, 3);
 
-/* For a block that has a depot. WHY may be empty. */
+/* For a block that has a job. WHY may be empty. */
 void pool_tell_loss(struct blocks *b, const struct block *k, const char *how, const char *why);
 
 /* One errand is under way at a time. The last returns false if no block is due to be deleted. */
-void errands_submit(struct blocks *b);
-void errands_look(struct blocks *b, uint64_t now);
-bool errands_remove(struct blocks *b, uint64_t now);
+void scheduler_calls_submit(struct blocks *b);
+void scheduler_calls_look(struct blocks *b, uint64_t now);
+bool scheduler_calls_remove(struct blocks *b, uint64_t now);

@@ -43,24 +43,24 @@ static void see_coming(struct blocks *b, struct block *k)
 /* Its tasks are not run again until it is known whether one of them was the cause. */
 static bool awaits_cause(const struct block *k, const struct batch_job *job, uint64_t now)
 {
-    bool to_come = !job->accounted && (job->copies_output || k->depot->memory_a_slot);
+    bool to_come = !job->accounted && (job->copies_output || k->farm_job->memory_a_slot);
 
     return to_come && now - k->gone_at < ACCOUNTING_MS && block_facts(k, now).tasks &&
-           !depot_has_expired(k->depot);
+           !farm_job_has_expired(k->farm_job);
 }
 
 static void see_ended(struct blocks *b, struct block *k, const struct batch_job *job)
 {
     struct block_limit limit;
-    const struct post *host;
+    const struct farm_host *host;
 
     k->gone_at = k->gone_at ? k->gone_at : pool_now(b);
     if (job->state == BATCH_GONE && awaits_cause(k, job, pool_now(b)))
         return;
     if (block_find_limit(k, job, &limit, &host)) {
-        ledger_note(b->yard->ledger, "block %s was ended at a limit%s%s", k->job.id,
-                    host ? " on memory, on " : ": ", host ? host->host.name : job->words);
-        depot_cut_off(k->depot, host, &limit);
+        recorder_note(b->farm_core->recorder, "block %s was ended at a limit%s%s", k->job.id,
+                      host ? " on memory, on " : ": ", host ? host->host.name : job->words);
+        farm_job_cut_off(k->farm_job, host, &limit);
     } else {
         pool_tell_loss(b, k, "has ended", job->words);
     }
@@ -72,13 +72,13 @@ static void see_ended(struct blocks *b, struct block *k, const struct batch_job 
 
 static void see(struct blocks *b, struct block *k, const struct batch_job *job)
 {
-    reception_vouch(b->reception, job->tag);
+    block_listener_vouch(b->block_listener, job->tag);
     if (k->phase == BLOCK_COMING) {
         k->job = *job;
         see_coming(b, k);
     } else if (k->phase == BLOCK_LEAVING && job->state == BATCH_GONE) {
         pool_forget(b, k);
-    } else if (k->phase == BLOCK_LINKED && k->depot->broken_at != NEVER &&
+    } else if (k->phase == BLOCK_LINKED && k->farm_job->broken_at != NEVER &&
                job->state != BATCH_RUNNING) {
         see_ended(b, k, job);
     }
@@ -87,8 +87,8 @@ static void see(struct blocks *b, struct block *k, const struct batch_job *job)
 static void take_look(struct blocks *b, const struct errand *e)
 {
     if (e->failed && !b->blind)
-        ledger_note(b->yard->ledger, "the scheduler does not answer, so blocks are kept: %s",
-                    e->err.text);
+        recorder_note(b->farm_core->recorder,
+                      "the scheduler does not answer, so blocks are kept: %s", e->err.text);
     b->blind = e->failed;
     b->blindness = e->err;
     b->inquiring &= !b->inquiry_sent;
@@ -110,8 +110,8 @@ static void take_removal(struct blocks *b, const struct errand *e)
         if (e->failed && ++k->deletions < DELETIONS_MAX)
             continue;
         if (e->failed)
-            ledger_note(b->yard->ledger, "block %s is left to end by itself: %s", k->job.id,
-                        e->err.text);
+            recorder_note(b->farm_core->recorder, "block %s is left to end by itself: %s",
+                          k->job.id, e->err.text);
         pool_forget(b, k);
     }
 }
@@ -127,10 +127,10 @@ static void on_errand_done(void *arg, const struct errand *e)
         take_look(b, e);
     else
         take_removal(b, e);
-    timer_soon(b->yard->tick);
+    timer_soon(b->farm_core->tick);
 }
 
-void errands_submit(struct blocks *b)
+void scheduler_calls_submit(struct blocks *b)
 {
     struct errand *e = errand_new(ERRAND_SUBMIT, b->order->system, 1);
     struct block *k = xcalloc(1, sizeof *k);
@@ -139,19 +139,19 @@ void errands_submit(struct blocks *b)
     *k = (struct block){.number = ++b->last_number, .since = NEVER, .needed_at = pool_now(b)};
     TAILQ_INSERT_TAIL(&b->all, k, entry);
     b->count++;
-    health_list_aside(conduct_health(b->yard->conduct), &avoid);
-    order_arguments(b->order, &avoid, &e->args);
+    host_health_list_aside(retry_policy_health(b->farm_core->retry_policy), &avoid);
+    block_request_arguments(b->order, &avoid, &e->args);
     strv_free(&avoid);
     e->blocks[0] = k->number;
-    e->script = reception_script(b->reception, k->number);
-    b->errand = errand_start(e, b->yard->loop, on_errand_done, b);
+    e->script = block_listener_script(b->block_listener, k->number);
+    b->errand = errand_start(e, b->farm_core->loop, on_errand_done, b);
 }
 
 static bool concerns(const struct block *k, enum errand_kind kind, uint64_t now)
 {
     if (kind == ERRAND_REMOVE)
         return k->phase == BLOCK_DELETING && now >= k->since;
-    return k->phase != BLOCK_DELETING && (!k->depot || k->depot->broken_at != NEVER);
+    return k->phase != BLOCK_DELETING && (!k->farm_job || k->farm_job->broken_at != NEVER);
 }
 
 /* Returns false if it concerns no block. */
@@ -165,7 +165,7 @@ static bool send_errand(struct blocks *b, enum errand_kind kind, uint64_t now)
         if (!concerns(k, kind, now))
             continue;
 
-        char *log = reception_log(b->reception, k->number);
+        char *log = block_listener_log(b->block_listener, k->number);
         bool coming = k->phase == BLOCK_COMING;
         e = e ? e : errand_new(kind, b->order->system, b->count);
         e->jobs[e->count] = k->job;
@@ -179,11 +179,11 @@ static bool send_errand(struct blocks *b, enum errand_kind kind, uint64_t now)
         free(log);
     }
     if (e)
-        b->errand = errand_start(e, b->yard->loop, on_errand_done, b);
+        b->errand = errand_start(e, b->farm_core->loop, on_errand_done, b);
     return e;
 }
 
-void errands_look(struct blocks *b, uint64_t now)
+void scheduler_calls_look(struct blocks *b, uint64_t now)
 {
     b->inquiry_sent = b->inquiring;
     if (send_errand(b, ERRAND_LOOK, now))
@@ -193,7 +193,7 @@ void errands_look(struct blocks *b, uint64_t now)
     b->wants_tags = false;
 }
 
-bool errands_remove(struct blocks *b, uint64_t now)
+bool scheduler_calls_remove(struct blocks *b, uint64_t now)
 {
     return send_errand(b, ERRAND_REMOVE, now);
 }

@@ -19,7 +19,7 @@ enum {
 };
 
 static struct {
-    struct courier *courier;
+    struct async_writer *async_writer;
     bool terminal;
     pthread_mutex_t lock; /* guards what follows */
     bool shown, in_mid_line;
@@ -69,18 +69,18 @@ static void deliver(void *arg, struct buf *text)
 
 void console_open(void)
 {
-    static const struct courier_ops ops = {deliver, NULL};
+    static const struct async_writer_ops ops = {deliver, NULL};
     const char *kind = getenv("TERM");
 
     console.terminal = isatty(STDERR_FILENO) && !(kind && !strcmp(kind, "dumb"));
-    console.courier = courier_start(&ops, NULL);
+    console.async_writer = async_writer_start(&ops, NULL);
 }
 
 void console_close(uint64_t deadline_ms)
 {
     console_show("");
-    courier_finish(console.courier, deadline_ms);
-    console.courier = NULL;
+    async_writer_finish(console.async_writer, deadline_ms);
+    console.async_writer = NULL;
 }
 
 bool console_is_terminal(void)
@@ -90,8 +90,8 @@ bool console_is_terminal(void)
 
 void console_say(const char *text)
 {
-    if (console.courier)
-        courier_post(console.courier, text, QUEUED_MAX);
+    if (console.async_writer)
+        async_writer_post(console.async_writer, text, QUEUED_MAX);
     else
         io_write_all(STDERR_FILENO, text, strlen(text));
 }
@@ -101,7 +101,7 @@ void console_show(const char *line)
     char *marked = xasprintf("%c%s\n", LINE_MARK, line);
 
     if (console.terminal)
-        courier_post(console.courier, marked, QUEUED_MAX / 2);
+        async_writer_post(console.async_writer, marked, QUEUED_MAX / 2);
     free(marked);
 }
 

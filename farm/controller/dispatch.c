@@ -14,7 +14,7 @@ enum {
 
 struct dispatch {
     const struct farm_options *options;
-    struct conduct *conduct;
+    struct retry_policy *retry_policy;
     const struct dispatch_ops *ops;
     void *arg;
     TAILQ_HEAD(, host) all, hungry;
@@ -53,7 +53,7 @@ void dispatch_cut_off(struct dispatch *d, struct host *h, const struct block_lim
         if (is_time && !lost.had_all)
             d->longest_ms = MAX(d->longest_ms, 2 * (now - t->sent_at));
         take_off(d, h, t);
-        conduct_ended(d->conduct, h->standing, t, lost, now);
+        retry_policy_ended(d->retry_policy, h->standing, t, lost, now);
     }
 }
 
@@ -69,7 +69,7 @@ void dispatch_change(struct dispatch *d, struct host *h, enum host_state state, 
 void dispatch_add(struct dispatch *d, struct host *h)
 {
     h->state = HOST_STARTING;
-    h->standing = health_standing(conduct_health(d->conduct), h->name);
+    h->standing = host_health_standing(retry_policy_health(d->retry_policy), h->name);
     standing_count(h->standing, 1);
     TAILQ_INIT(&h->tasks);
     TAILQ_INSERT_TAIL(&d->all, h, in_all);
@@ -113,13 +113,13 @@ void dispatch_result(struct dispatch *d, struct host *h, const qt_result *result
     d->longest_ms = MAX(d->longest_ms - d->longest_ms / FORGETTING, us / 1000);
     h->usual_us = h->seasoned ? h->usual_us - h->usual_us / 8 + us / 8 : us;
     h->seasoned = true;
-    conduct_ended(d->conduct, h->standing, t,
-                  (struct ending){.outcome = outcome_of(result),
-                                  .status = result->status,
-                                  .signal = result->signal,
-                                  .began_ms = result->began_ms,
-                                  .run_us = us},
-                  now);
+    retry_policy_ended(d->retry_policy, h->standing, t,
+                       (struct ending){.outcome = outcome_of(result),
+                                       .status = result->status,
+                                       .signal = result->signal,
+                                       .began_ms = result->began_ms,
+                                       .run_us = us},
+                       now);
 }
 
 void dispatch_returned(struct dispatch *d, struct host *h, uint64_t id, const struct report *fault,
@@ -131,7 +131,7 @@ void dispatch_returned(struct dispatch *d, struct host *h, uint64_t id, const st
         return;
     take_off(d, h, t);
     h->usual_us = MAX(h->usual_us, 2 * SHORT_US);
-    conduct_returned(d->conduct, h->standing, t, fault, now);
+    retry_policy_returned(d->retry_policy, h->standing, t, fault, now);
 }
 
 /* A guess must not keep a new block from its first tasks, or no block would ever do. */
@@ -147,12 +147,13 @@ bool dispatch_has_time(const struct dispatch *d, const struct host *h, uint64_t 
  * to a free lane, so that it is not lost once more without having started. */
 static unsigned depth_of(const struct dispatch *d, const struct host *h, uint64_t waiting)
 {
-    bool reruns_wait = conduct_tally(d->conduct)->waiting[NEED_NOTHING];
+    bool reruns_wait = retry_policy_tally(d->retry_policy)->waiting[NEED_NOTHING];
 
     if (h->count && TAILQ_FIRST(&h->tasks)->need == NEED_OWN_HOST)
         return 1;
     if (reruns_wait || !h->seasoned || h->usual_us > SHORT_US || d->options->halt ||
-        standing_is_failing(h->standing) || health_wants_news(conduct_health(d->conduct)))
+        standing_is_failing(h->standing) ||
+        host_health_wants_news(retry_policy_health(d->retry_policy)))
         return h->lanes;
 
     uint64_t ahead = h->lanes * MIN(AHEAD_US / MAX(h->usual_us, 1), AHEAD_A_LANE_MAX);
@@ -166,12 +167,13 @@ static bool is_open(const struct host *h)
 
 static struct task *next_for(struct dispatch *d, const struct host *h, uint64_t now)
 {
-    struct task *t = h->count ? NULL : conduct_next(d->conduct, h->standing, NEED_OWN_HOST, now);
+    struct task *t =
+        h->count ? NULL : retry_policy_next(d->retry_policy, h->standing, NEED_OWN_HOST, now);
 
     if (!t && now <= h->new_until && h->count < h->lanes)
-        t = conduct_next(d->conduct, h->standing, NEED_NEW_BLOCK, now);
+        t = retry_policy_next(d->retry_policy, h->standing, NEED_NEW_BLOCK, now);
     if (!t)
-        t = conduct_next(d->conduct, h->standing, NEED_NOTHING, now);
+        t = retry_policy_next(d->retry_policy, h->standing, NEED_NOTHING, now);
     return t ? t : d->ops->next(d->arg);
 }
 
@@ -209,7 +211,7 @@ void dispatch_assign(struct dispatch *d, bool all, uint64_t now)
 {
     struct host *h;
 
-    health_review(conduct_health(d->conduct));
+    host_health_review(retry_policy_health(d->retry_policy));
     for (h = all ? TAILQ_FIRST(&d->all) : NULL; h; h = TAILQ_NEXT(h, in_all)) {
         if (is_open(h))
             review_running(h, now);
@@ -225,7 +227,7 @@ void dispatch_assign(struct dispatch *d, bool all, uint64_t now)
 
 static uint64_t waiting_here(const struct dispatch *d)
 {
-    return d->ops->waiting(d->arg) + conduct_tally(d->conduct)->again;
+    return d->ops->waiting(d->arg) + retry_policy_tally(d->retry_policy)->again;
 }
 
 bool dispatch_is_empty(const struct dispatch *d)
@@ -260,12 +262,12 @@ uint64_t dispatch_last_event(const struct dispatch *d)
     return d->last_event;
 }
 
-struct dispatch *dispatch_new(const struct farm_options *o, struct conduct *c,
+struct dispatch *dispatch_new(const struct farm_options *o, struct retry_policy *c,
                               const struct dispatch_ops *ops, void *arg)
 {
     struct dispatch *d = xcalloc(1, sizeof *d);
 
-    *d = (struct dispatch){.options = o, .conduct = c, .ops = ops, .arg = arg};
+    *d = (struct dispatch){.options = o, .retry_policy = c, .ops = ops, .arg = arg};
     TAILQ_INIT(&d->all);
     TAILQ_INIT(&d->hungry);
     return d;

@@ -48,7 +48,7 @@ struct load {
     unsigned hopes; /* hosts that are neither down nor set aside */
 };
 
-struct dispatch *dispatch_new(const struct farm_options *o, struct conduct *c,
+struct dispatch *dispatch_new(const struct farm_options *o, struct retry_policy *c,
                               const struct dispatch_ops *ops, void *arg);
 
 /* After all hosts were removed. */

@@ -15,7 +15,7 @@
 enum {
     TICK_MS = 200,
     BACKLOG_MAX = 8 << 20,
-    STUCK_MS = 5000,    /* no task starts while the scribe has been stuck for this long */
+    STUCK_MS = 5000,    /* no task starts while the record writer has been stuck for this long */
     STOPPING_MS = 5000, /* for tasks to end after a signal */
     CLOSING_MS = 120000,
     HURRY_MS = 3000, /* after a signal, for a reader that rests */
@@ -31,10 +31,10 @@ enum phase {
 
 struct farm {
     const struct farm_spec *spec;
-    struct yard yard;
+    struct farm_core farm_core;
     const struct source_state *source;
-    struct depot *depot;   /* in a job */
-    struct blocks *blocks; /* otherwise */
+    struct farm_job *farm_job; /* in a job */
+    struct blocks *blocks;     /* otherwise */
     struct progress progress;
     struct stall stall;
 
@@ -42,22 +42,22 @@ struct farm {
     uint64_t phase_ends_at;
     int status; /* for what is not a task's failure */
     int signals;
-    bool input_recorded, input_failure_told, scribe_failure_told, summarized;
+    bool input_recorded, input_failure_told, record_writer_failure_told, summarized;
 };
 
 static void enter(struct farm *f, enum phase phase, uint64_t limit_ms)
 {
     f->phase = phase;
-    f->phase_ends_at = limit_ms == NEVER ? NEVER : loop_now(f->yard.loop) + limit_ms;
-    timer_soon(f->yard.tick);
+    f->phase_ends_at = limit_ms == NEVER ? NEVER : loop_now(f->farm_core.loop) + limit_ms;
+    timer_soon(f->farm_core.tick);
 }
 
-static void tell_depots(struct farm *f, qt_slip_type type)
+static void tell_farm_jobs(struct farm *f, qt_farm_msg_type type)
 {
-    struct depot *s;
+    struct farm_job *s;
 
-    LIST_FOREACH (s, &f->yard.depots, entry)
-        depot_tell(s, type);
+    LIST_FOREACH (s, &f->farm_core.farm_jobs, entry)
+        farm_job_tell(s, type);
 }
 
 /* STATUS is 0 to leave it to the tasks. */
@@ -67,7 +67,7 @@ static void halt(struct farm *f, int status)
     if (f->phase != RUNNING)
         return;
     enter(f, HALTING, NEVER);
-    tell_depots(f, QT_RECALL);
+    tell_farm_jobs(f, QT_RECALL);
 }
 
 static void stop(struct farm *f, int status)
@@ -75,7 +75,7 @@ static void stop(struct farm *f, int status)
     halt(f, status);
     if (f->phase == HALTING && f->phase_ends_at == NEVER) {
         enter(f, HALTING, STOPPING_MS);
-        tell_depots(f, QT_STOP);
+        tell_farm_jobs(f, QT_STOP);
     }
 }
 
@@ -88,12 +88,12 @@ static void on_signal(void *arg, int sig)
     if (f->signals++ && sig == SIGINT)
         f->phase_ends_at = 0;
     else if (f->signals == 1 && f->phase <= HALTING)
-        ledger_note(f->yard.ledger, "%s: ending the tasks%s", strsignal(sig),
-                    f->blocks ? " and removing the blocks" : "");
+        recorder_note(f->farm_core.recorder, "%s: ending the tasks%s", strsignal(sig),
+                      f->blocks ? " and removing the blocks" : "");
     if (f->phase <= HALTING)
         f->status = EXIT_SIGNAL_BASE + sig;
     stop(f, EXIT_SIGNAL_BASE + sig);
-    timer_soon(f->yard.tick);
+    timer_soon(f->farm_core.tick);
 }
 
 static void catch_signals(struct farm *f)
@@ -101,86 +101,87 @@ static void catch_signals(struct farm *f)
     static const int caught[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2};
 
     for (size_t i = 0; i < COUNT_OF(caught); i++)
-        loop_on_signal(f->yard.loop, caught[i], on_signal, f);
-    loop_on_hangup(f->yard.loop, on_signal, f);
+        loop_on_signal(f->farm_core.loop, caught[i], on_signal, f);
+    loop_on_hangup(f->farm_core.loop, on_signal, f);
 }
 
 /* The tasks before a bad line in a pipe still run. */
 static void check_input(struct farm *f)
 {
     if (f->source->counted && !f->input_recorded) {
-        ledger_input(f->yard.ledger, f->source->tasks, f->source->digest);
+        recorder_input(f->farm_core.recorder, f->source->tasks, f->source->digest);
         if (!f->source->tasks)
-            ledger_note(f->yard.ledger, "%s has no task%s", f->source->name,
-                        f->source->lines ? ", only comments and blank lines" : ": it is empty");
+            recorder_note(f->farm_core.recorder, "%s has no task%s", f->source->name,
+                          f->source->lines ? ", only comments and blank lines" : ": it is empty");
     }
     f->input_recorded = f->source->counted;
     if (f->source->failure && !f->input_failure_told) {
-        ledger_note(f->yard.ledger, "%s", f->source->failure->text);
+        recorder_note(f->farm_core.recorder, "%s", f->source->failure->text);
         f->status = f->status ? f->status : EXIT_QTETHER;
         f->input_failure_told = true;
     }
 }
 
-static void check_scribe(struct farm *f)
+static void check_record_writer(struct farm *f)
 {
-    struct scribe *scribe = ledger_scribe(f->yard.ledger);
-    const struct error *failure = scribe_failure(scribe);
-    bool crowded = scribe_backlog(scribe) > BACKLOG_MAX && f->phase <= HALTING;
-    struct depot *s;
+    struct record_writer *record_writer = recorder_record_writer(f->farm_core.recorder);
+    const struct error *failure = record_writer_failure(record_writer);
+    bool crowded = record_writer_backlog(record_writer) > BACKLOG_MAX && f->phase <= HALTING;
+    struct farm_job *s;
 
-    if (crowded != f->yard.paused)
-        LIST_FOREACH (s, &f->yard.depots, entry)
-            tether_pause(s->tether, crowded);
-    f->yard.paused = crowded;
-    if (!failure || f->scribe_failure_told)
+    if (crowded != f->farm_core.paused)
+        LIST_FOREACH (s, &f->farm_core.farm_jobs, entry)
+            resumable_pause(s->resumable, crowded);
+    f->farm_core.paused = crowded;
+    if (!failure || f->record_writer_failure_told)
         return;
-    f->scribe_failure_told = true;
+    f->record_writer_failure_told = true;
     if (failure->errnum == EPIPE) {
         stop(f, EXIT_SIGNAL_BASE + SIGPIPE);
         return;
     }
-    ledger_note(f->yard.ledger, "%s%s", failure->text,
-                f->phase == RUNNING ? "; no more tasks are started" : "");
+    recorder_note(f->farm_core.recorder, "%s%s", failure->text,
+                  f->phase == RUNNING ? "; no more tasks are started" : "");
     halt(f, EXIT_QTETHER);
 }
 
 static void check_failures(struct farm *f)
 {
-    const struct tally *t = conduct_tally(f->yard.conduct);
+    const struct tally *t = retry_policy_tally(f->farm_core.retry_policy);
     uint64_t failed = t->ended[OUTCOME_FAILED] + t->ended[OUTCOME_TIMED_OUT];
-    unsigned most = f->yard.options->halt;
+    unsigned most = f->farm_core.options->halt;
 
     if (!most || failed < most || f->phase != RUNNING)
         return;
-    ledger_note(f->yard.ledger, "--halt %u is reached: no more tasks are started", most);
+    recorder_note(f->farm_core.recorder, "--halt %u is reached: no more tasks are started", most);
     halt(f, 0);
 }
 
 static void check_own_job(struct farm *f)
 {
-    bool lost = f->depot->failed || f->depot->broken_at != NEVER;
+    bool lost = f->farm_job->failed || f->farm_job->broken_at != NEVER;
 
     if (lost && f->phase <= HALTING) {
-        if (f->depot->introduced && !f->depot->failed) /* otherwise it has said why */
-            ledger_note(f->yard.ledger, "the farm's foreman is gone: %s", f->depot->why_broken);
+        if (f->farm_job->introduced && !f->farm_job->failed) /* otherwise it has said why */
+            recorder_note(f->farm_core.recorder, "the farm's gateway is gone: %s",
+                          f->farm_job->why_broken);
         halt(f, EXIT_QTETHER);
     }
     if (lost) {
-        depot_free(f->depot);
-        f->depot = NULL;
+        farm_job_free(f->farm_job);
+        f->farm_job = NULL;
     }
 }
 
 static void check_hosts(struct farm *f)
 {
     const struct error *failure = f->blocks ? blocks_failure(f->blocks) : NULL;
-    struct load load = dispatch_load(f->yard.dispatch);
+    struct load load = dispatch_load(f->farm_core.dispatch);
 
     if (failure)
-        ledger_note(f->yard.ledger, "%s", failure->text);
-    else if (f->depot && f->depot->introduced && load.waiting && !load.out && !load.hopes)
-        ledger_note(f->yard.ledger, "no host is left to run tasks on");
+        recorder_note(f->farm_core.recorder, "%s", failure->text);
+    else if (f->farm_job && f->farm_job->introduced && load.waiting && !load.out && !load.hopes)
+        recorder_note(f->farm_core.recorder, "no host is left to run tasks on");
     else
         return;
     halt(f, EXIT_QTETHER);
@@ -188,77 +189,79 @@ static void check_hosts(struct farm *f)
 
 static void assign(struct farm *f, bool all)
 {
-    uint64_t now = loop_now(f->yard.loop);
+    uint64_t now = loop_now(f->farm_core.loop);
     bool input_over = f->source->counted || f->source->failure;
 
-    if (f->yard.paused || scribe_stuck_on(ledger_scribe(f->yard.ledger), STUCK_MS))
+    if (f->farm_core.paused ||
+        record_writer_stuck_on(recorder_record_writer(f->farm_core.recorder), STUCK_MS))
         return;
-    dispatch_assign(f->yard.dispatch, all, now);
-    if (input_over && dispatch_is_empty(f->yard.dispatch))
+    dispatch_assign(f->farm_core.dispatch, all, now);
+    if (input_over && dispatch_is_empty(f->farm_core.dispatch))
         halt(f, 0);
 }
 
 static void start_closing(struct farm *f)
 {
     enter(f, CLOSING, CLOSING_MS);
-    check_scribe(f);
+    check_record_writer(f);
     if (f->blocks)
         blocks_close(f->blocks);
-    else if (f->depot)
-        tether_leave(f->depot->tether);
+    else if (f->farm_job)
+        resumable_leave(f->farm_job->resumable);
 }
 
 static int final_status(const struct farm *f)
 {
-    return f->status ? f->status : conduct_tally(f->yard.conduct)->status;
+    return f->status ? f->status : retry_policy_tally(f->farm_core.retry_policy)->status;
 }
 
 static void let_go(struct farm *f)
 {
-    depot_free(f->depot);
+    farm_job_free(f->farm_job);
     blocks_free(f->blocks);
-    f->depot = NULL;
+    f->farm_job = NULL;
     f->blocks = f->stall.blocks = NULL;
     enter(f, DRAINING, NEVER);
 }
 
 static void drain(struct farm *f, bool late)
 {
-    struct scribe *scribe = ledger_scribe(f->yard.ledger);
-    const char *stuck_on = f->signals ? scribe_stuck_on(scribe, late ? 0 : HURRY_MS) : NULL;
+    struct record_writer *record_writer = recorder_record_writer(f->farm_core.recorder);
+    const char *stuck_on =
+        f->signals ? record_writer_stuck_on(record_writer, late ? 0 : HURRY_MS) : NULL;
 
     if (stuck_on) {
-        ledger_note(f->yard.ledger, "gave up writing to %s", stuck_on);
+        recorder_note(f->farm_core.recorder, "gave up writing to %s", stuck_on);
         f->status = f->status ? f->status : EXIT_QTETHER;
-    } else if (scribe_backlog(scribe)) {
+    } else if (record_writer_backlog(record_writer)) {
         return;
     }
     if (!f->summarized) {
-        ledger_flush_reports(f->yard.ledger);
-        if (final_status(f) != EXIT_SIGNAL_BASE + SIGPIPE || !scribe_failure(scribe))
+        recorder_flush_reports(f->farm_core.recorder);
+        if (final_status(f) != EXIT_SIGNAL_BASE + SIGPIPE || !record_writer_failure(record_writer))
             progress_finish(&f->progress, final_status(f));
-        ledger_end(f->yard.ledger, final_status(f));
+        recorder_end(f->farm_core.recorder, final_status(f));
     }
     if (f->summarized || stuck_on)
-        loop_stop(f->yard.loop);
+        loop_stop(f->farm_core.loop);
     f->summarized = true;
 }
 
 static void step(struct farm *f, bool all)
 {
     check_input(f);
-    check_scribe(f);
+    check_record_writer(f);
     check_failures(f);
-    if (f->depot)
+    if (f->farm_job)
         check_own_job(f);
     if (f->phase == RUNNING)
         assign(f, all);
     if (f->phase == HALTING &&
-        (!dispatch_out(f->yard.dispatch) || loop_now(f->yard.loop) >= f->phase_ends_at))
+        (!dispatch_out(f->farm_core.dispatch) || loop_now(f->farm_core.loop) >= f->phase_ends_at))
         start_closing(f);
 
-    bool late = loop_now(f->yard.loop) >= f->phase_ends_at;
-    if (f->phase == CLOSING && (late || (f->blocks ? blocks_closed(f->blocks) : !f->depot)))
+    bool late = loop_now(f->farm_core.loop) >= f->phase_ends_at;
+    if (f->phase == CLOSING && (late || (f->blocks ? blocks_closed(f->blocks) : !f->farm_job)))
         let_go(f);
     if (f->phase == DRAINING)
         drain(f, late);
@@ -273,7 +276,7 @@ static void tick(void *arg)
 {
     struct farm *f = arg;
 
-    timer_in(f->yard.tick, TICK_MS);
+    timer_in(f->farm_core.tick, TICK_MS);
     if (f->blocks)
         blocks_tend(f->blocks, f->phase == RUNNING);
     step(f, true);
@@ -287,12 +290,12 @@ static void tick(void *arg)
 
 static void wake(void *arg)
 {
-    timer_soon(((struct farm *)arg)->yard.advance);
+    timer_soon(((struct farm *)arg)->farm_core.advance);
 }
 
 static void on_revoked(void *arg)
 {
-    conduct_revoke(((struct farm *)arg)->yard.conduct);
+    retry_policy_revoke(((struct farm *)arg)->farm_core.retry_policy);
 }
 
 static struct task *next_task(void *arg)
@@ -307,13 +310,13 @@ static uint64_t tasks_waiting(void *arg)
 
 static void assemble(struct farm *f, struct loop *loop, const struct buf *environment)
 {
-    static const struct dispatch_ops ops = {next_task, tasks_waiting, depot_send_task};
-    static const struct ledger_ops ledger_ops = {wake, on_revoked};
+    static const struct dispatch_ops ops = {next_task, tasks_waiting, farm_job_send_task};
+    static const struct recorder_ops recorder_ops = {wake, on_revoked};
     const struct farm_spec *spec = f->spec;
     const struct farm_options *o = spec->options;
-    struct yard *y = &f->yard;
+    struct farm_core *y = &f->farm_core;
 
-    *y = (struct yard){.options = o, .settings = *spec->settings, .loop = loop};
+    *y = (struct farm_core){.options = o, .settings = *spec->settings, .loop = loop};
     y->brief = (qt_brief){wire_words(environment),
                           spec->cwd,
                           io_umask(),
@@ -325,12 +328,12 @@ static void assemble(struct farm *f, struct loop *loop, const struct buf *enviro
                           o->resume};
     y->advance = timer_new(y->loop, advance, f);
     y->tick = timer_new(y->loop, tick, f);
-    y->ledger = ledger_new(y->loop, o, spec->past, spec->joblog, &ledger_ops, f);
-    y->conduct = conduct_new(o, &ledger_conduct_ops, y->ledger);
-    y->dispatch = dispatch_new(o, y->conduct, &ops, f);
+    y->recorder = recorder_new(y->loop, o, spec->past, spec->joblog, &recorder_ops, f);
+    y->retry_policy = retry_policy_new(o, &recorder_retry_policy_ops, y->recorder);
+    y->dispatch = dispatch_new(o, y->retry_policy, &ops, f);
     f->source = source_state(spec->source);
-    f->progress = (struct progress){.yard = y, .source = f->source};
-    f->stall = (struct stall){.yard = y};
+    f->progress = (struct progress){.farm_core = y, .source = f->source};
+    f->stall = (struct stall){.farm_core = y};
     source_start(spec->source, y->loop, wake, f);
     progress_start(&f->progress);
     enter(f, RUNNING, NEVER);
@@ -340,13 +343,13 @@ static void find_work_force(struct farm *f)
 {
     struct error err;
 
-    if (f->spec->foreman >= 0) {
-        f->depot = depot_new(&f->yard, NEVER);
-        depot_attach_socket(f->depot, f->spec->foreman);
+    if (f->spec->gateway >= 0) {
+        f->farm_job = farm_job_new(&f->farm_core, NEVER);
+        farm_job_attach_socket(f->farm_job, f->spec->gateway);
     } else if (f->spec->order) {
-        f->blocks = f->stall.blocks = blocks_new(&f->yard, f->spec->order, &err);
+        f->blocks = f->stall.blocks = blocks_new(&f->farm_core, f->spec->order, &err);
         if (!f->blocks) {
-            ledger_note(f->yard.ledger, "listen for blocks: %s", err.text);
+            recorder_note(f->farm_core.recorder, "listen for blocks: %s", err.text);
             halt(f, EXIT_QTETHER);
         }
     }
@@ -363,8 +366,8 @@ int farm_run(const struct farm_spec *spec)
                 cause_name(CAUSE_LIMIT_REACHED));
         loop_free(loop);
         source_free(spec->source);
-        if (spec->foreman >= 0)
-            close(spec->foreman);
+        if (spec->gateway >= 0)
+            close(spec->gateway);
         return EXIT_QTETHER;
     }
     strv_pack(environ, &environment);
@@ -372,16 +375,16 @@ int farm_run(const struct farm_spec *spec)
     assemble(&f, loop, &environment);
     find_work_force(&f);
     catch_signals(&f); /* only now, so that they end a wait on the home directory */
-    loop_run(f.yard.loop);
+    loop_run(f.farm_core.loop);
 
     int status = final_status(&f);
-    dispatch_free(f.yard.dispatch);
-    conduct_free(f.yard.conduct);
-    ledger_free(f.yard.ledger);
+    dispatch_free(f.farm_core.dispatch);
+    retry_policy_free(f.farm_core.retry_policy);
+    recorder_free(f.farm_core.recorder);
     source_free(spec->source);
-    timer_free(f.yard.advance);
-    timer_free(f.yard.tick);
-    loop_free(f.yard.loop);
+    timer_free(f.farm_core.advance);
+    timer_free(f.farm_core.tick);
+    loop_free(f.farm_core.loop);
     console_close(clock_ms() + (f.signals ? HURRY_MS : CLOSING_MS));
     buf_free(&environment);
     return status;

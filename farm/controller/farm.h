@@ -8,14 +8,14 @@
 struct farm_spec {
     const struct farm_options *options;
     const struct settings *settings;
-    const struct past *past;
+    const struct resume *past;
     struct source *source; /* farm_run() frees it */
     int joblog;            /* or -1 */
     char *cwd;
 
-    /* Either blocks are submitted, or a foreman is on a socket, which farm_run() closes. */
-    const struct order *order;
-    int foreman;
+    /* Either blocks are submitted, or a gateway is on a socket, which farm_run() closes. */
+    const struct block_request *order;
+    int gateway;
 };
 
 /* Returns the exit status. */

@@ -18,146 +18,151 @@ enum {
     DOOMED_MS = 10000,
 };
 
-uint64_t depot_margin_ms(uint64_t time_ms)
+uint64_t farm_job_margin_ms(uint64_t time_ms)
 {
     return MIN(MAX(time_ms / MARGIN_SHARE, MARGIN_LEAST_MS), MARGIN_MOST_MS);
 }
 
-static uint64_t ends_at(const struct depot *s, uint64_t age_ms)
+static uint64_t ends_at(const struct farm_job *s, uint64_t age_ms)
 {
     if (s->time_ms == NEVER)
         return NEVER;
 
-    uint64_t used = age_ms + depot_margin_ms(s->time_ms);
-    return loop_now(s->yard->loop) + s->time_ms - MIN(used, s->time_ms);
+    uint64_t used = age_ms + farm_job_margin_ms(s->time_ms);
+    return loop_now(s->farm_core->loop) + s->time_ms - MIN(used, s->time_ms);
 }
 
-static void take_crew(struct depot *s, const qt_crew *crew)
+static void take_workers(struct farm_job *s, const qt_workers *workers)
 {
-    unsigned each = s->yard->options->slots_each;
+    unsigned each = s->farm_core->options->slots_each;
     unsigned most = 0;
     uint64_t unused = 0;
 
     s->introduced = true;
-    s->memory_a_slot = crew->memory_a_slot;
-    snprintf(s->job, sizeof s->job, "%s", crew->job);
-    s->posts = xcalloc(crew->hosts.hosts_len + 1, sizeof *s->posts);
-    for (unsigned i = 0; i < crew->hosts.hosts_len; i++) {
-        const qt_crew_host *granted = &crew->hosts.hosts_val[i];
-        struct post *p = &s->posts[s->count];
+    s->memory_a_slot = workers->memory_a_slot;
+    snprintf(s->job, sizeof s->job, "%s", workers->job);
+    s->posts = xcalloc(workers->hosts.hosts_len + 1, sizeof *s->posts);
+    for (unsigned i = 0; i < workers->hosts.hosts_len; i++) {
+        const qt_workers_host *granted = &workers->hosts.hosts_val[i];
+        struct farm_host *p = &s->posts[s->count];
 
         most = MAX(most, granted->slots);
         unused += granted->slots % each;
         if (granted->slots < each)
             continue;
-        *p = (struct post){.depot = s, .node = i + 1, .slots = granted->slots, .died_at = NEVER};
+        *p = (struct farm_host){
+            .farm_job = s, .node = i + 1, .slots = granted->slots, .died_at = NEVER};
         p->host = (struct host){.name = xstrdup(granted->name),
                                 .lanes = MIN(granted->slots / each, QT_TASKS_MAX),
-                                .ends_at = ends_at(s, crew->age_ms),
+                                .ends_at = ends_at(s, workers->age_ms),
                                 .new_until = NEVER};
-        dispatch_add(s->yard->dispatch, &p->host);
+        dispatch_add(s->farm_core->dispatch, &p->host);
         s->count++;
     }
     if (!s->count)
-        ledger_note(s->yard->ledger,
-                    "a task takes %u slots, and no host of job %s has more than %u", each, s->job,
-                    most);
+        recorder_note(s->farm_core->recorder,
+                      "a task takes %u slots, and no host of job %s has more than %u", each, s->job,
+                      most);
     else if (unused)
-        ledger_note(s->yard->ledger, "%u of the slots of job %s stay idle, since a task takes %u",
-                    (unsigned)unused, s->job, each);
+        recorder_note(s->farm_core->recorder,
+                      "%u of the slots of job %s stay idle, since a task takes %u",
+                      (unsigned)unused, s->job, each);
 }
 
 static int compare_node(const void *key, const void *element)
 {
     unsigned node = *(const unsigned *)key;
-    const struct post *p = element;
+    const struct farm_host *p = element;
 
     return node < p->node ? -1 : node > p->node;
 }
 
-static bool has_expired(const struct post *p)
+static bool has_expired(const struct farm_host *p)
 {
-    uint64_t heard_at = MIN(MIN(p->depot->broken_at, p->died_at), loop_now(p->depot->yard->loop));
+    uint64_t heard_at =
+        MIN(MIN(p->farm_job->broken_at, p->died_at), loop_now(p->farm_job->farm_core->loop));
 
     return heard_at >= p->host.ends_at;
 }
 
-bool depot_has_expired(const struct depot *s)
+bool farm_job_has_expired(const struct farm_job *s)
 {
-    return s->count && MIN(s->broken_at, loop_now(s->yard->loop)) >= s->posts->host.ends_at;
+    return s->count && MIN(s->broken_at, loop_now(s->farm_core->loop)) >= s->posts->host.ends_at;
 }
 
-static void cut_off_if_expired(struct post *p)
+static void cut_off_if_expired(struct farm_host *p)
 {
     struct block_limit limit = {.is_time = true};
 
     if (!has_expired(p))
         return;
     REPORT_SET(limit.text, "its block's time limit of %s; give a longer --block-time%s",
-               amount_of_us(p->depot->time_ms * 1000).s,
-               p->depot->time_ms < p->depot->yard->options->block_time
+               amount_of_us(p->farm_job->time_ms * 1000).s,
+               p->farm_job->time_ms < p->farm_job->farm_core->options->block_time
                    ? " in a queue that allows it"
                    : "");
-    dispatch_cut_off(p->depot->yard->dispatch, &p->host, &limit, false,
-                     loop_now(p->depot->yard->loop));
+    dispatch_cut_off(p->farm_job->farm_core->dispatch, &p->host, &limit, false,
+                     loop_now(p->farm_job->farm_core->loop));
 }
 
-void depot_cut_off(struct depot *s, const struct post *host, const struct block_limit *limit)
+void farm_job_cut_off(struct farm_job *s, const struct farm_host *host,
+                      const struct block_limit *limit)
 {
     unsigned busy = 0;
 
-    for (const struct post *p = s->posts; p < s->posts + s->count; p++)
+    for (const struct farm_host *p = s->posts; p < s->posts + s->count; p++)
         busy += p->host.count > 0;
-    for (struct post *p = s->posts; p < s->posts + s->count; p++)
+    for (struct farm_host *p = s->posts; p < s->posts + s->count; p++)
         if (!host || p == host)
-            dispatch_cut_off(s->yard->dispatch, &p->host, limit, !host && busy > 1,
-                             loop_now(s->yard->loop));
+            dispatch_cut_off(s->farm_core->dispatch, &p->host, limit, !host && busy > 1,
+                             loop_now(s->farm_core->loop));
 }
 
-static void change(struct post *p, enum host_state state)
+static void change(struct farm_host *p, enum host_state state)
 {
     if (state == HOST_STARTING || state == HOST_DOWN)
         cut_off_if_expired(p);
     p->died_at = NEVER;
-    p->host.unreachable = p->depot->broken_at != NEVER;
-    dispatch_change(p->depot->yard->dispatch, &p->host, state, loop_now(p->depot->yard->loop));
+    p->host.unreachable = p->farm_job->broken_at != NEVER;
+    dispatch_change(p->farm_job->farm_core->dispatch, &p->host, state,
+                    loop_now(p->farm_job->farm_core->loop));
 }
 
 /* The host may be the first sign that the scheduler is ending the block for memory. */
-static void take_death(struct post *p)
+static void take_death(struct farm_host *p)
 {
-    if (!p->depot->memory_a_slot || !p->host.count || has_expired(p)) {
+    if (!p->farm_job->memory_a_slot || !p->host.count || has_expired(p)) {
         change(p, HOST_DOWN);
         return;
     }
-    p->died_at = MIN(p->died_at, loop_now(p->depot->yard->loop));
+    p->died_at = MIN(p->died_at, loop_now(p->farm_job->farm_core->loop));
     p->host.unreachable = true;
 }
 
-void depot_tend(struct depot *s)
+void farm_job_tend(struct farm_job *s)
 {
-    uint64_t now = loop_now(s->yard->loop);
+    uint64_t now = loop_now(s->farm_core->loop);
 
-    for (struct post *p = s->posts; p < s->posts + s->count && s->broken_at == NEVER; p++)
+    for (struct farm_host *p = s->posts; p < s->posts + s->count && s->broken_at == NEVER; p++)
         if (p->died_at != NEVER && now - p->died_at >= DOOMED_MS)
             change(p, HOST_DOWN);
 }
 
 /* The same trouble is told once, however often the host is tried. */
-static void take_trouble(struct post *p, qt_slip_type type, const qt_report *wire)
+static void take_trouble(struct farm_host *p, qt_farm_msg_type type, const qt_report *wire)
 {
-    struct ledger *ledger = p->depot->yard->ledger;
+    struct recorder *recorder = p->farm_job->farm_core->recorder;
     enum host_state state = p->host.state;
     struct report r;
 
     wire_to_report(wire, &r);
     if (type == QT_RESTING)
-        ledger_note(ledger, "%s gets no new tasks while it is short of memory: %s", r.host,
-                    r.observed);
+        recorder_note(recorder, "%s gets no new tasks while it is short of memory: %s", r.host,
+                      r.observed);
     else if (type == QT_WARNING && state != HOST_DOWN)
-        ledger_note(ledger, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
+        recorder_note(recorder, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
     else if (state != HOST_DOWN && !has_expired(p))
-        ledger_report(ledger, &r);
+        recorder_report(recorder, &r);
     snprintf(p->trouble, sizeof p->trouble, "%s: %s", cause_name(r.cause), r.observed);
     if (type == QT_DOWN)
         take_death(p);
@@ -166,50 +171,50 @@ static void take_trouble(struct post *p, qt_slip_type type, const qt_report *wir
 }
 
 /* From the first host that is ready, so that a slow start cannot use it up. */
-static void begin_as_new(struct depot *s, uint64_t now)
+static void begin_as_new(struct farm_job *s, uint64_t now)
 {
-    for (struct post *p = s->posts; p < s->posts + s->count; p++)
+    for (struct farm_host *p = s->posts; p < s->posts + s->count; p++)
         p->host.new_until = now + s->time_ms / NEW_SHARE;
 }
 
-static void take_ready(struct post *p, unsigned life)
+static void take_ready(struct farm_host *p, unsigned life)
 {
-    struct yard *yard = p->depot->yard;
+    struct farm_core *farm_core = p->farm_job->farm_core;
 
     if (p->died_at != NEVER)
         change(p, HOST_DOWN);
     if (p->host.state == HOST_RESTING || p->host.state == HOST_DOWN)
-        ledger_note(yard->ledger, "%s takes tasks again", p->host.name);
-    if (p->host.new_until == NEVER && p->depot->time_ms != NEVER)
-        begin_as_new(p->depot, loop_now(yard->loop));
+        recorder_note(farm_core->recorder, "%s takes tasks again", p->host.name);
+    if (p->host.new_until == NEVER && p->farm_job->time_ms != NEVER)
+        begin_as_new(p->farm_job, loop_now(farm_core->loop));
     p->life = life;
     *p->trouble = '\0';
     change(p, HOST_READY);
 }
 
-static void take_printed(struct post *p, const qt_printed *printed)
+static void take_printed(struct farm_host *p, const qt_printed *printed)
 {
     struct task *t = dispatch_find(&p->host, printed->id);
 
     if (!t)
         return;
     t->printed += printed->data.data_len;
-    scribe_hold(ledger_scribe(p->depot->yard->ledger), t->id, printed->stream,
-                printed->data.data_val, printed->data.data_len);
+    record_writer_hold(recorder_record_writer(p->farm_job->farm_core->recorder), t->id,
+                       printed->stream, printed->data.data_val, printed->data.data_len);
 }
 
-static void take_returned(struct post *p, const qt_returned *returned)
+static void take_returned(struct farm_host *p, const qt_returned *returned)
 {
-    struct yard *yard = p->depot->yard;
+    struct farm_core *farm_core = p->farm_job->farm_core;
     struct report fault;
 
     if (returned->fault)
         wire_to_report(returned->fault, &fault);
-    dispatch_returned(yard->dispatch, &p->host, returned->id, returned->fault ? &fault : NULL,
-                      loop_now(yard->loop));
+    dispatch_returned(farm_core->dispatch, &p->host, returned->id, returned->fault ? &fault : NULL,
+                      loop_now(farm_core->loop));
 }
 
-static void take_doings(struct post *p, const qt_doing *list, unsigned count)
+static void take_doings(struct farm_host *p, const qt_doing *list, unsigned count)
 {
     struct doings *d = &p->doings;
 
@@ -231,156 +236,160 @@ static void take_doings(struct post *p, const qt_doing *list, unsigned count)
     }
 }
 
-static void take_lingering(struct post *p, const qt_lingering *lingering)
+static void take_lingering(struct farm_host *p, const qt_lingering *lingering)
 {
     const struct task *t = dispatch_find(&p->host, lingering->id);
-    struct yard *yard = p->depot->yard;
+    struct farm_core *farm_core = p->farm_job->farm_core;
 
-    if (!t || yard->lingerers++ >= LINGERERS_TOLD)
+    if (!t || farm_core->lingerers++ >= LINGERERS_TOLD)
         return;
-    ledger_note(yard->ledger,
-                "task %" PRIu64 " (line %" PRIu64 ") on %s waits for %s, which %s; a daemon leaves "
-                "by setsid, with its output redirected%s",
-                t->id, t->line, p->host.name, lingering->processes,
-                lingering->for_output ? "can still write to its output" : "it has left running",
-                yard->lingerers == LINGERERS_TOLD ? " (no more such tasks are named)" : "");
+    recorder_note(farm_core->recorder,
+                  "task %" PRIu64 " (line %" PRIu64
+                  ") on %s waits for %s, which %s; a daemon leaves "
+                  "by setsid, with its output redirected%s",
+                  t->id, t->line, p->host.name, lingering->processes,
+                  lingering->for_output ? "can still write to its output" : "it has left running",
+                  farm_core->lingerers == LINGERERS_TOLD ? " (no more such tasks are named)" : "");
 }
 
-static void take_from_host(struct post *p, const qt_slip *slip)
+static void take_from_host(struct farm_host *p, const qt_farm_msg *farm_msg)
 {
-    qt_slip_type type = slip->errand.type;
+    qt_farm_msg_type type = farm_msg->errand.type;
 
     if (type == QT_RESULT)
-        dispatch_result(p->depot->yard->dispatch, &p->host, &SLIP(slip).result,
-                        loop_now(p->depot->yard->loop));
+        dispatch_result(p->farm_job->farm_core->dispatch, &p->host, &FARM_MSG(farm_msg).result,
+                        loop_now(p->farm_job->farm_core->loop));
     else if (type == QT_PRINTED)
-        take_printed(p, &SLIP(slip).printed);
+        take_printed(p, &FARM_MSG(farm_msg).printed);
     else if (type == QT_RETURNED)
-        take_returned(p, &SLIP(slip).returned);
+        take_returned(p, &FARM_MSG(farm_msg).returned);
     else if (type == QT_READY)
-        take_ready(p, slip->life);
+        take_ready(p, farm_msg->life);
     else if (type == QT_LINGERING)
-        take_lingering(p, &SLIP(slip).lingering);
+        take_lingering(p, &FARM_MSG(farm_msg).lingering);
     else if (type == QT_DOINGS)
-        take_doings(p, SLIP(slip).doings.doings_val, SLIP(slip).doings.doings_len);
+        take_doings(p, FARM_MSG(farm_msg).doings.doings_val, FARM_MSG(farm_msg).doings.doings_len);
     else if (type == QT_STARTING || type == QT_DOWN || type == QT_WARNING || type == QT_RESTING)
-        take_trouble(p, type, &SLIP(slip).report);
+        take_trouble(p, type, &FARM_MSG(farm_msg).report);
 }
 
-static void on_slip(void *arg, qt_slip *slip)
+static void on_farm_msg(void *arg, qt_farm_msg *farm_msg)
 {
-    struct depot *s = arg;
-    struct post *p =
-        s->count ? bsearch(&slip->node, s->posts, s->count, sizeof *p, compare_node) : NULL;
+    struct farm_job *s = arg;
+    struct farm_host *p =
+        s->count ? bsearch(&farm_msg->node, s->posts, s->count, sizeof *p, compare_node) : NULL;
     struct report r;
 
     if (p) {
-        take_from_host(p, slip);
-    } else if (slip->errand.type == QT_CREW && !s->introduced) {
-        take_crew(s, &SLIP(slip).crew);
-    } else if (slip->errand.type == QT_DOWN && slip->node == QT_FOREMAN) {
-        wire_to_report(&SLIP(slip).report, &r);
-        ledger_report(s->yard->ledger, &r);
+        take_from_host(p, farm_msg);
+    } else if (farm_msg->errand.type == QT_WORKERS && !s->introduced) {
+        take_workers(s, &FARM_MSG(farm_msg).workers);
+    } else if (farm_msg->errand.type == QT_DOWN && farm_msg->node == QT_GATEWAY) {
+        wire_to_report(&FARM_MSG(farm_msg).report, &r);
+        recorder_report(s->farm_core->recorder, &r);
         s->failed = true;
     }
-    timer_soon(s->yard->advance);
+    timer_soon(s->farm_core->advance);
 }
 
 static void on_broken(void *arg, const char *why)
 {
-    struct depot *s = arg;
+    struct farm_job *s = arg;
 
-    s->broken_at = loop_now(s->yard->loop);
+    s->broken_at = loop_now(s->farm_core->loop);
     s->left = !why;
     snprintf(s->why_broken, sizeof s->why_broken, "%s", why ? why : "it has left");
     for (unsigned i = 0; i < s->count; i++)
         s->posts[i].host.unreachable = true;
-    timer_soon(s->yard->advance);
+    timer_soon(s->farm_core->advance);
 }
 
-static void mark_connected(struct depot *s)
+static void mark_connected(struct farm_job *s)
 {
     s->broken_at = NEVER;
     for (unsigned i = 0; i < s->count; i++)
         s->posts[i].host.unreachable = s->posts[i].died_at != NEVER;
 }
 
-void depot_attach(struct depot *s, struct conn *c)
+void farm_job_attach(struct farm_job *s, struct conn *c)
 {
     mark_connected(s);
-    tether_attach(s->tether, c);
+    resumable_attach(s->resumable, c);
 }
 
-void depot_attach_socket(struct depot *s, int fd)
+void farm_job_attach_socket(struct farm_job *s, int fd)
 {
     mark_connected(s);
-    tether_attach_socket(s->tether, fd);
+    resumable_attach_socket(s->resumable, fd);
 }
 
-struct depot *depot_new(struct yard *yard, uint64_t time_ms)
+struct farm_job *farm_job_new(struct farm_core *farm_core, uint64_t time_ms)
 {
-    static const struct tether_ops ops = {on_slip, on_broken, NULL};
-    struct depot *s = xcalloc(1, sizeof *s);
+    static const struct resumable_ops ops = {on_farm_msg, on_broken, NULL};
+    struct farm_job *s = xcalloc(1, sizeof *s);
 
-    *s = (struct depot){.yard = yard, .time_ms = time_ms};
-    s->tether = tether_new(yard->loop, time_ms == NEVER ? NULL : &yard->settings, &ops, s);
-    tether_send(s->tether, &(qt_slip){.errand = {QT_BRIEF, {.brief = yard->brief}}});
-    tether_pause(s->tether, yard->paused);
-    LIST_INSERT_HEAD(&yard->depots, s, entry);
+    *s = (struct farm_job){.farm_core = farm_core, .time_ms = time_ms};
+    s->resumable =
+        resumable_new(farm_core->loop, time_ms == NEVER ? NULL : &farm_core->settings, &ops, s);
+    resumable_send(s->resumable, &(qt_farm_msg){.errand = {QT_BRIEF, {.brief = farm_core->brief}}});
+    resumable_pause(s->resumable, farm_core->paused);
+    LIST_INSERT_HEAD(&farm_core->farm_jobs, s, entry);
     return s;
 }
 
-void depot_free(struct depot *s)
+void farm_job_free(struct farm_job *s)
 {
     if (!s)
         return;
-    for (struct post *p = s->posts; p < s->posts + s->count; p++) {
+    for (struct farm_host *p = s->posts; p < s->posts + s->count; p++) {
         cut_off_if_expired(p);
-        dispatch_remove(s->yard->dispatch, &p->host, loop_now(s->yard->loop));
+        dispatch_remove(s->farm_core->dispatch, &p->host, loop_now(s->farm_core->loop));
         free((char *)p->host.name);
     }
     LIST_REMOVE(s, entry);
-    tether_free(s->tether);
+    resumable_free(s->resumable);
     free(s->posts);
     free(s);
 }
 
-void depot_close(struct depot *s)
+void farm_job_close(struct farm_job *s)
 {
     for (unsigned i = 0; i < s->count; i++)
         s->posts[i].host.closed = true;
 }
 
-void depot_tell(struct depot *s, qt_slip_type type)
+void farm_job_tell(struct farm_job *s, qt_farm_msg_type type)
 {
-    for (struct post *p = s->posts; p < s->posts + s->count; p++) {
+    for (struct farm_host *p = s->posts; p < s->posts + s->count; p++) {
         if (type == QT_INQUIRE)
             p->doings = (struct doings){.asked = p->host.count > 0};
         if (p->host.count)
-            tether_send(s->tether, &(qt_slip){p->node, p->life, {.type = type}});
+            resumable_send(s->resumable, &(qt_farm_msg){p->node, p->life, {.type = type}});
     }
 }
 
-static char *file_of(const char *pattern, const struct post *p, const struct task *t,
+static char *file_of(const char *pattern, const struct farm_host *p, const struct task *t,
                      struct buf *out)
 {
     if (!pattern)
         return "";
-    filename_expand(pattern, &(struct filename_values){t->id, p->host.name, p->depot->job}, out);
+    output_name_expand(pattern, &(struct filename_values){t->id, p->host.name, p->farm_job->job},
+                       out);
     return buf_str(out);
 }
 
-void depot_send_task(void *arg, struct host *h, const struct task *t)
+void farm_job_send_task(void *arg, struct host *h, const struct task *t)
 {
-    struct post *p = (struct post *)h;
-    const struct farm_options *o = p->depot->yard->options;
+    struct farm_host *p = (struct farm_host *)h;
+    const struct farm_options *o = p->farm_job->farm_core->options;
     struct buf output = {0};
     struct buf error = {0};
     qt_run run = {t->id, t->attempts + 1, (char *)t->command, file_of(o->output, p, t, &output),
                   file_of(o->error, p, t, &error)};
 
     (void)arg;
-    tether_send(p->depot->tether, &(qt_slip){p->node, p->life, {QT_RUN, {.run = run}}});
+    resumable_send(p->farm_job->resumable,
+                   &(qt_farm_msg){p->node, p->life, {QT_RUN, {.run = run}}});
     buf_free(&output);
     buf_free(&error);
 }

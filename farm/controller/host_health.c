@@ -29,7 +29,7 @@ enum state {
 
 struct standing {
     char *name; /* first, for compare_names() */
-    struct health *health;
+    struct host_health *health;
     LIST_ENTRY(standing) in_all, in_suspects;
     enum state state;
     int present;
@@ -49,8 +49,8 @@ struct standing {
     uint64_t successes_before, excused_before;
 };
 
-struct health {
-    const struct health_ops *ops;
+struct host_health {
+    const struct host_health_ops *ops;
     void *arg;
     void *by_name;
     LIST_HEAD(, standing) all, suspects;
@@ -88,7 +88,7 @@ static void set_aside(struct standing *s, const struct report *fault, uint64_t n
     s->health->ops->set_aside(s->health->arg, s->name, s->streak, fault);
 }
 
-static bool has_witness(const struct health *h)
+static bool has_witness(const struct host_health *h)
 {
     const struct standing *s;
 
@@ -113,7 +113,7 @@ static bool is_trial_earned(const struct standing *s)
 
 static bool are_failures_rare_elsewhere(const struct standing *s)
 {
-    const struct health *h = s->health;
+    const struct host_health *h = s->health;
 
     return (h->excused - s->excused_before) * RARE <= h->successes - s->successes_before;
 }
@@ -136,7 +136,7 @@ static void take_failure(struct standing *s, const struct task *t, bool counts, 
     }
 }
 
-static void take_success(struct health *h, const struct task *t)
+static void take_success(struct host_health *h, const struct task *t)
 {
     struct standing *s;
 
@@ -203,14 +203,14 @@ bool standing_shuns(const struct standing *s, const struct task *t, uint64_t now
            s->health->names > 1;
 }
 
-void health_review(struct health *h)
+void host_health_review(struct host_health *h)
 {
     if (!LIST_EMPTY(&h->suspects) && !has_witness(h))
         while (!LIST_EMPTY(&h->suspects))
             clear(LIST_FIRST(&h->suspects));
 }
 
-bool health_wants_news(const struct health *h)
+bool host_health_wants_news(const struct host_health *h)
 {
     const struct standing *s;
 
@@ -250,7 +250,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-struct standing *health_standing(struct health *h, const char *host)
+struct standing *host_health_standing(struct host_health *h, const char *host)
 {
     struct standing **found = tfind(&host, &h->by_name, compare_names);
 
@@ -265,7 +265,7 @@ struct standing *health_standing(struct health *h, const char *host)
     return s;
 }
 
-void health_list_aside(const struct health *h, struct strv *names)
+void host_health_list_aside(const struct host_health *h, struct strv *names)
 {
     const struct standing *s;
 
@@ -274,11 +274,11 @@ void health_list_aside(const struct health *h, struct strv *names)
             strv_add(names, s->name);
 }
 
-struct health *health_new(const struct health_ops *ops, void *arg)
+struct host_health *host_health_new(const struct host_health_ops *ops, void *arg)
 {
-    struct health *h = xcalloc(1, sizeof *h);
+    struct host_health *h = xcalloc(1, sizeof *h);
 
-    *h = (struct health){.ops = ops, .arg = arg};
+    *h = (struct host_health){.ops = ops, .arg = arg};
     return h;
 }
 
@@ -288,7 +288,7 @@ static void standing_free(void *arg)
     free(arg);
 }
 
-void health_free(struct health *h)
+void host_health_free(struct host_health *h)
 {
     tdestroy(h->by_name, standing_free);
     free(h);

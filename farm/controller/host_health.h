@@ -11,31 +11,31 @@
 #include "lib/job/report.h"
 #include "lib/util/strv.h"
 
-struct health;
+struct host_health;
 
 /* Of a host's name, in whichever block. */
 struct standing;
 
-struct health_ops {
+struct host_health_ops {
     /* FAULT is NULL unless the host itself could not start a task. */
     void (*set_aside)(void *arg, const char *host, unsigned failures, const struct report *fault);
     void (*taken_back)(void *arg, const char *host);
 };
 
-struct health *health_new(const struct health_ops *ops, void *arg);
-void health_free(struct health *h);
+struct host_health *host_health_new(const struct host_health_ops *ops, void *arg);
+void host_health_free(struct host_health *h);
 
 /* It lasts as long as H. */
-struct standing *health_standing(struct health *h, const char *host);
+struct standing *host_health_standing(struct host_health *h, const char *host);
 
 /* Clears the suspects that no working host is left to be compared with. */
-void health_review(struct health *h);
+void host_health_review(struct host_health *h);
 
 /* Whether a suspect waits for the outcome of tasks that are yet to be sent. */
-bool health_wants_news(const struct health *h);
+bool host_health_wants_news(const struct host_health *h);
 
 /* Appends the names of the hosts that are set aside. */
-void health_list_aside(const struct health *h, struct strv *names);
+void host_health_list_aside(const struct host_health *h, struct strv *names);
 
 const char *standing_name(const struct standing *s);
 

@@ -53,8 +53,8 @@ static void add_pace(struct buf *out, double rate, const struct load *load, bool
 
 static void show_line(struct progress *p, const struct load *load, uint64_t now)
 {
-    const struct farm_options *o = p->yard->options;
-    const struct tally *tally = conduct_tally(p->yard->conduct);
+    const struct farm_options *o = p->farm_core->options;
+    const struct tally *tally = retry_policy_tally(p->farm_core->retry_policy);
     uint64_t done = tally->ended[OUTCOME_SUCCEEDED];
     double rate = update_rate(p, load, done + failures_of(tally), now);
     bool redrawn = console_is_terminal();
@@ -82,19 +82,19 @@ static void show_line(struct progress *p, const struct load *load, uint64_t now)
 
 static void sample(struct progress *p, const struct load *load, uint64_t now)
 {
-    unsigned each = p->yard->options->slots_each;
+    unsigned each = p->farm_core->options->slots_each;
 
-    ledger_slots(p->yard->ledger, (unsigned)load->running * each, load->lanes * each,
-                 load->waiting);
+    recorder_slots(p->farm_core->recorder, (unsigned)load->running * each, load->lanes * each,
+                   load->waiting);
     p->sampled = *load;
     p->sampled_at = now;
 }
 
 void progress_start(struct progress *p)
 {
-    uint64_t every = p->yard->options->progress;
+    uint64_t every = p->farm_core->options->progress;
 
-    p->began_at = loop_now(p->yard->loop);
+    p->began_at = loop_now(p->farm_core->loop);
     p->marks[0].at = p->marks[1].at = p->began_at;
     p->line_every = every ? every : FIRST_LINE_MS;
     p->line_at = p->began_at + p->line_every;
@@ -103,8 +103,8 @@ void progress_start(struct progress *p)
 
 void progress_tick(struct progress *p)
 {
-    struct load load = dispatch_load(p->yard->dispatch);
-    uint64_t now = loop_now(p->yard->loop);
+    struct load load = dispatch_load(p->farm_core->dispatch);
+    uint64_t now = loop_now(p->farm_core->loop);
     bool due = now - p->sampled_at >= (now - p->began_at) / SAMPLES_A_RUN;
 
     show_line(p, &load, now);
@@ -119,15 +119,15 @@ static void add_count(struct buf *out, uint64_t count, const char *what)
         buf_printf(out, ", %" PRIu64 " %s", count, what);
 }
 
-static void name_hosts_set_aside(struct yard *yard)
+static void name_hosts_set_aside(struct farm_core *farm_core)
 {
     struct strv names = {0};
     struct buf text = {0};
 
-    health_list_aside(conduct_health(yard->conduct), &names);
+    host_health_list_aside(retry_policy_health(farm_core->retry_policy), &names);
     if (names.count) {
         hostrange_compress((const char *const *)names.v, names.count, &text);
-        ledger_note(yard->ledger, "set aside: %s", buf_str(&text));
+        recorder_note(farm_core->recorder, "set aside: %s", buf_str(&text));
     }
     strv_free(&names);
     buf_free(&text);
@@ -135,15 +135,15 @@ static void name_hosts_set_aside(struct yard *yard)
 
 void progress_finish(struct progress *p, int status)
 {
-    struct yard *yard = p->yard;
-    const struct tally *t = conduct_tally(yard->conduct);
-    uint64_t unwritten = scribe_receipts(ledger_scribe(yard->ledger));
-    uint64_t left = dispatch_load(yard->dispatch).waiting;
-    uint64_t now = loop_now(yard->loop);
+    struct farm_core *farm_core = p->farm_core;
+    const struct tally *t = retry_policy_tally(farm_core->retry_policy);
+    uint64_t unwritten = record_writer_receipts(recorder_record_writer(farm_core->recorder));
+    uint64_t left = dispatch_load(farm_core->dispatch).waiting;
+    uint64_t now = loop_now(farm_core->loop);
     struct buf text = {0};
 
     sample(p, &(struct load){.waiting = left}, now);
-    if (yard->options->quiet && !status)
+    if (farm_core->options->quiet && !status)
         return;
     buf_printf(&text, "%" PRIu64 " succeeded", t->ended[OUTCOME_SUCCEEDED] - unwritten);
     add_count(&text, unwritten, "ended with output that may not be written");
@@ -153,14 +153,15 @@ void progress_finish(struct progress *p, int status)
     add_count(&text, t->ended[OUTCOME_STOPPED], "interrupted");
     add_count(&text, left, p->source->counted ? "not run" : "or more not run");
     add_count(&text, p->source->skipped, "done before");
-    ledger_note(yard->ledger, "farm ended after %s: %s", amount_of_us((now - p->began_at) * 1000).s,
-                buf_str(&text));
+    recorder_note(farm_core->recorder, "farm ended after %s: %s",
+                  amount_of_us((now - p->began_at) * 1000).s, buf_str(&text));
     if (t->lost_attempts)
-        ledger_note(yard->ledger,
-                    "lost hosts cut short %" PRIu64 " attempt%s, not counted as failures",
-                    t->lost_attempts, t->lost_attempts == 1 ? "" : "s");
-    name_hosts_set_aside(yard);
-    if (status && yard->options->journal && (left || failures_of(t) || t->ended[OUTCOME_STOPPED]))
-        ledger_note(yard->ledger, "--resume runs the tasks that have not succeeded");
+        recorder_note(farm_core->recorder,
+                      "lost hosts cut short %" PRIu64 " attempt%s, not counted as failures",
+                      t->lost_attempts, t->lost_attempts == 1 ? "" : "s");
+    name_hosts_set_aside(farm_core);
+    if (status && farm_core->options->journal &&
+        (left || failures_of(t) || t->ended[OUTCOME_STOPPED]))
+        recorder_note(farm_core->recorder, "--resume runs the tasks that have not succeeded");
     buf_free(&text);
 }

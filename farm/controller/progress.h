@@ -6,7 +6,7 @@
 
 /* Set the first two, and zero the rest. */
 struct progress {
-    struct yard *yard;
+    struct farm_core *farm_core;
     const struct source_state *source;
 
     uint64_t began_at, line_at, line_every, sampled_at;

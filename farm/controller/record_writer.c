@@ -49,9 +49,9 @@ struct outlet {
     bool is_file, unsynced;
 };
 
-/* What the writing thread works on. It may outlive the scribe. */
+/* What the writing thread works on. It may outlive the record writer. */
 struct desk {
-    struct scribe *scribe;
+    struct record_writer *record_writer;
     struct buf round;
     struct spool spool;
     struct book journal, joblog;
@@ -69,7 +69,7 @@ struct desk {
     _Atomic uint64_t busy_since;
 };
 
-struct scribe {
+struct record_writer {
     struct loop *loop;
     struct desk *desk;
     struct buf queue;
@@ -79,7 +79,7 @@ struct scribe {
     struct timer *starter, *syncer;
     struct error failure;
     bool failed;
-    const struct scribe_ops *ops;
+    const struct record_writer_ops *ops;
     void *arg;
 };
 
@@ -286,7 +286,7 @@ static void desk_free(struct desk *d)
     free(d);
 }
 
-static void settle_receipts(struct scribe *s)
+static void settle_receipts(struct record_writer *s)
 {
     const char *verdict = s->desk->verdicts.data;
     const char *text;
@@ -302,7 +302,7 @@ static void settle_receipts(struct scribe *s)
 static void round_written(void *arg, bool wanted)
 {
     struct desk *d = arg;
-    struct scribe *s = d->scribe;
+    struct record_writer *s = d->record_writer;
 
     if (!wanted) {
         desk_free(d);
@@ -322,7 +322,7 @@ static void round_written(void *arg, bool wanted)
 
 static void start_round(void *arg)
 {
-    struct scribe *s = arg;
+    struct record_writer *s = arg;
 
     if (s->work || !s->queue.len)
         return;
@@ -336,7 +336,7 @@ static void start_round(void *arg)
     s->work = loop_offload(s->loop, write_round, round_written, s->desk);
 }
 
-static void enqueue(struct scribe *s, enum piece_kind kind, uint64_t task, const char *text,
+static void enqueue(struct record_writer *s, enum piece_kind kind, uint64_t task, const char *text,
                     size_t len)
 {
     if (!s->queue.len || s->queue.len + len >= GATHER_BYTES)
@@ -345,12 +345,13 @@ static void enqueue(struct scribe *s, enum piece_kind kind, uint64_t task, const
     buf_add(&s->queue, text, len);
 }
 
-void scribe_hold(struct scribe *s, uint64_t task, unsigned stream, const char *data, size_t len)
+void record_writer_hold(struct record_writer *s, uint64_t task, unsigned stream, const char *data,
+                        size_t len)
 {
     enqueue(s, stream == STDERR_FILENO ? PIECE_STDERR : PIECE_STDOUT, task, data, len);
 }
 
-void scribe_add(struct scribe *s, struct scribe_entry *e)
+void record_writer_add(struct record_writer *s, struct record_writer_entry *e)
 {
     if (e->task)
         enqueue(s, e->print ? PIECE_PRINT : PIECE_DROP, e->task, e->remark.data, e->remark.len);
@@ -367,7 +368,7 @@ void scribe_add(struct scribe *s, struct scribe_entry *e)
     buf_drop(&e->joblog, e->joblog.len);
 }
 
-void scribe_sync(struct scribe *s)
+void record_writer_sync(struct record_writer *s)
 {
     enqueue(s, PIECE_SYNC, 0, NULL, 0);
     s->start_at = 0;
@@ -376,20 +377,20 @@ void scribe_sync(struct scribe *s)
 
 static void sync_now(void *arg)
 {
-    scribe_sync(arg);
+    record_writer_sync(arg);
 }
 
-size_t scribe_backlog(const struct scribe *s)
+size_t record_writer_backlog(const struct record_writer *s)
 {
     return s->queue.len + s->in_round;
 }
 
-uint64_t scribe_receipts(const struct scribe *s)
+uint64_t record_writer_receipts(const struct record_writer *s)
 {
     return s->receipts;
 }
 
-const char *scribe_stuck_on(const struct scribe *s, uint64_t ms)
+const char *record_writer_stuck_on(const struct record_writer *s, uint64_t ms)
 {
     const char *what = s->desk->busy_with;
     uint64_t since = s->desk->busy_since;
@@ -397,31 +398,32 @@ const char *scribe_stuck_on(const struct scribe *s, uint64_t ms)
     return what && clock_ms() - since >= ms ? what : NULL;
 }
 
-const struct error *scribe_failure(const struct scribe *s)
+const struct error *record_writer_failure(const struct record_writer *s)
 {
     return s->failed ? &s->failure : NULL;
 }
 
-struct scribe *scribe_new(struct loop *loop, struct scribe_file journal, struct scribe_file joblog,
-                          const struct scribe_ops *ops, void *arg)
+struct record_writer *record_writer_new(struct loop *loop, struct record_writer_file journal,
+                                        struct record_writer_file joblog,
+                                        const struct record_writer_ops *ops, void *arg)
 {
-    struct scribe *s = xcalloc(1, sizeof *s);
+    struct record_writer *s = xcalloc(1, sizeof *s);
     struct desk *d = xcalloc(1, sizeof *d);
     struct stat st;
 
-    d->scribe = s;
+    d->record_writer = s;
     d->journal = (struct book){.fd = journal.fd, .name = xasprintf("the journal %s", journal.name)};
     d->joblog = (struct book){.fd = joblog.fd, .name = xasprintf("the job log %s", joblog.name)};
     d->one_screen = io_same_file(STDOUT_FILENO, STDERR_FILENO);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         d->outlets[fd - 1].is_file = fstat(fd, &st) == 0 && S_ISREG(st.st_mode);
-    *s = (struct scribe){.loop = loop, .desk = d, .ops = ops, .arg = arg};
+    *s = (struct record_writer){.loop = loop, .desk = d, .ops = ops, .arg = arg};
     s->starter = timer_new(loop, start_round, s);
     s->syncer = timer_new(loop, sync_now, s);
     return s;
 }
 
-void scribe_free(struct scribe *s)
+void record_writer_free(struct record_writer *s)
 {
     if (!s)
         return;

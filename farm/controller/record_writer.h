@@ -6,15 +6,15 @@
 #include "lib/util/error.h"
 #include "lib/util/loop.h"
 
-struct scribe;
+struct record_writer;
 
-struct scribe_file {
+struct record_writer_file {
     int fd; /* -1 for none; it stays the caller's */
     const char *name;
 };
 
-/* Neither may free the scribe. */
-struct scribe_ops {
+/* Neither may free the record writer. */
+struct record_writer_ops {
     /* The output of the entry with this RECEIPT was lost, and so its records were left out. */
     void (*unwritten)(void *arg, const char *receipt);
 
@@ -22,17 +22,19 @@ struct scribe_ops {
     void (*wrote)(void *arg);
 };
 
-struct scribe *scribe_new(struct loop *loop, struct scribe_file journal, struct scribe_file joblog,
-                          const struct scribe_ops *ops, void *arg);
+struct record_writer *record_writer_new(struct loop *loop, struct record_writer_file journal,
+                                        struct record_writer_file joblog,
+                                        const struct record_writer_ops *ops, void *arg);
 
 /* Accepts NULL. What is not yet written is lost. */
-void scribe_free(struct scribe *s);
+void record_writer_free(struct record_writer *s);
 
 /* Holds a piece of a task's stdout (1) or stderr (2). */
-void scribe_hold(struct scribe *s, uint64_t task, unsigned stream, const char *data, size_t len);
+void record_writer_hold(struct record_writer *s, uint64_t task, unsigned stream, const char *data,
+                        size_t len);
 
 /* The end of an attempt. Each buffer may be empty. */
-struct scribe_entry {
+struct record_writer_entry {
     uint64_t task;
     bool print; /* what is held for it; otherwise that is dropped */
     struct buf remark, journal, joblog;
@@ -40,20 +42,20 @@ struct scribe_entry {
 };
 
 /* Empties ENTRY's buffers. */
-void scribe_add(struct scribe *s, struct scribe_entry *entry);
+void record_writer_add(struct record_writer *s, struct record_writer_entry *entry);
 
 /* The caller bounds the backlog. */
-size_t scribe_backlog(const struct scribe *s);
+size_t record_writer_backlog(const struct record_writer *s);
 
 /* The receipts in it. */
-uint64_t scribe_receipts(const struct scribe *s);
+uint64_t record_writer_receipts(const struct record_writer *s);
 
-/* What the scribe has been stuck on for at least MS, such as "the journal x", or NULL. */
-const char *scribe_stuck_on(const struct scribe *s, uint64_t ms);
+/* What the record writer has been stuck on for at least MS, such as "the journal x", or NULL. */
+const char *record_writer_stuck_on(const struct record_writer *s, uint64_t ms);
 
 /* The first failure, or NULL. What a file did not take is offered to it again with the next entry.
  * Output is not, and none is written after it. */
-const struct error *scribe_failure(const struct scribe *s);
+const struct error *record_writer_failure(const struct record_writer *s);
 
 /* Has everything up to now forced to the disk; otherwise that happens about once a second. */
-void scribe_sync(struct scribe *s);
+void record_writer_sync(struct record_writer *s);

@@ -16,27 +16,27 @@ enum {
     COMMAND_SHOWN = 100
 };
 
-struct ledger {
+struct recorder {
     const struct farm_options *options;
-    const struct ledger_ops *ops;
+    const struct recorder_ops *ops;
     void *arg;
-    struct scribe *scribe;
-    struct scribe_entry entry;
+    struct record_writer *record_writer;
+    struct record_writer_entry entry;
     bool has_journal, has_joblog;
     struct reportset *reports;
     struct timer *gatherer;
 };
 
 /* For what concerns no task. */
-static void post(struct ledger *r)
+static void post(struct recorder *r)
 {
     if (!r->has_journal)
         buf_drop(&r->entry.journal, r->entry.journal.len);
     r->entry.task = 0;
-    scribe_add(r->scribe, &r->entry);
+    record_writer_add(r->record_writer, &r->entry);
 }
 
-void ledger_lines(struct ledger *r, const char *text)
+void recorder_lines(struct recorder *r, const char *text)
 {
     char *note = xstrndup(text, strlen(text) - 1);
 
@@ -46,7 +46,7 @@ void ledger_lines(struct ledger *r, const char *text)
     free(note);
 }
 
-void ledger_note(struct ledger *r, const char *fmt, ...)
+void recorder_note(struct recorder *r, const char *fmt, ...)
 {
     char text[4096];
     va_list ap;
@@ -57,12 +57,12 @@ void ledger_note(struct ledger *r, const char *fmt, ...)
     text_make_printable(text, strlen(text));
 
     char *line = xasprintf("qtether: %s\n", text);
-    ledger_flush_reports(r);
-    ledger_lines(r, line);
+    recorder_flush_reports(r);
+    recorder_lines(r, line);
     free(line);
 }
 
-void ledger_flush_reports(struct ledger *r)
+void recorder_flush_reports(struct recorder *r)
 {
     struct buf text = {0};
 
@@ -72,16 +72,16 @@ void ledger_flush_reports(struct ledger *r)
     reportset_format(r->reports, &text);
     reportset_destroy(r->reports);
     r->reports = NULL;
-    ledger_lines(r, buf_str(&text));
+    recorder_lines(r, buf_str(&text));
     buf_free(&text);
 }
 
 static void on_gathered(void *arg)
 {
-    ledger_flush_reports(arg);
+    recorder_flush_reports(arg);
 }
 
-void ledger_report(struct ledger *r, const struct report *report)
+void recorder_report(struct recorder *r, const struct report *report)
 {
     if (!r->reports) {
         r->reports = reportset_create();
@@ -90,7 +90,7 @@ void ledger_report(struct ledger *r, const struct report *report)
     reportset_add(r->reports, report);
 }
 
-static void add_remark(const struct ledger *r, const struct task *t, const struct ending *e,
+static void add_remark(const struct recorder *r, const struct task *t, const struct ending *e,
                        struct buf *out)
 {
     buf_printf(out, "qtether: task %" PRIu64 " (line %" PRIu64 ") ", t->id, t->line);
@@ -126,19 +126,19 @@ static void add_row(const struct task *t, const struct ending *e, struct buf *ou
                t->printed, exitval, e->signal, t->command);
 }
 
-static void record(struct ledger *r, const struct task *t, const struct ending *e)
+static void record(struct recorder *r, const struct task *t, const struct ending *e)
 {
     r->entry.task = t->id;
     if (r->has_journal)
         journal_put_task(&r->entry.journal, t, e);
     if (r->has_joblog && !e->again)
         add_row(t, e, &r->entry.joblog);
-    scribe_add(r->scribe, &r->entry);
+    record_writer_add(r->record_writer, &r->entry);
 }
 
 static void on_ended(void *arg, const struct task *t, const struct ending *e)
 {
-    struct ledger *r = arg;
+    struct recorder *r = arg;
     bool is_lost = e->outcome == OUTCOME_LOST;
 
     r->entry.print = !e->again && !is_lost;
@@ -154,7 +154,7 @@ static void on_ended(void *arg, const struct task *t, const struct ending *e)
 
 static void on_unwritten(void *arg, const char *receipt)
 {
-    struct ledger *r = arg;
+    struct recorder *r = arg;
     const char *command = receipt + sizeof(struct ending) + sizeof(struct task);
     struct task *t = xcalloc(1, sizeof *t + strlen(command) + 1);
     struct ending e;
@@ -172,7 +172,7 @@ static void on_unwritten(void *arg, const char *receipt)
 
 static void on_wrote(void *arg)
 {
-    const struct ledger *r = arg;
+    const struct recorder *r = arg;
 
     r->ops->wrote(r->arg);
 }
@@ -182,61 +182,63 @@ static void on_set_aside(void *arg, const char *host, unsigned failures, const s
     struct report own;
 
     if (!fault) {
-        ledger_note(arg,
-                    "%s is set aside: it failed %u tasks in a row at once, while those between "
-                    "them succeeded on other hosts",
-                    host, failures);
+        recorder_note(arg,
+                      "%s is set aside: it failed %u tasks in a row at once, while those between "
+                      "them succeeded on other hosts",
+                      host, failures);
         return;
     }
     own = *fault;
     REPORT_SET(own.step, "starting a task; the host is set aside");
-    ledger_report(arg, &own);
+    recorder_report(arg, &own);
 }
 
 static void on_taken_back(void *arg, const char *host)
 {
-    ledger_note(arg, "%s works again, and is taken back", host);
+    recorder_note(arg, "%s works again, and is taken back", host);
 }
 
-const struct conduct_ops ledger_conduct_ops = {on_ended, {on_set_aside, on_taken_back}};
+const struct retry_policy_ops recorder_retry_policy_ops = {on_ended, {on_set_aside, on_taken_back}};
 
-void ledger_input(struct ledger *r, uint64_t tasks, uint64_t digest)
+void recorder_input(struct recorder *r, uint64_t tasks, uint64_t digest)
 {
     journal_put_input(&r->entry.journal, tasks, digest);
     post(r);
 }
 
-void ledger_slots(struct ledger *r, unsigned busy, unsigned available, uint64_t waiting)
+void recorder_slots(struct recorder *r, unsigned busy, unsigned available, uint64_t waiting)
 {
     journal_put_slots(&r->entry.journal, busy, available, waiting);
     post(r);
 }
 
-void ledger_end(struct ledger *r, int status)
+void recorder_end(struct recorder *r, int status)
 {
     journal_put_end(&r->entry.journal, status);
     post(r);
-    scribe_sync(r->scribe);
+    record_writer_sync(r->record_writer);
 }
 
-struct scribe *ledger_scribe(const struct ledger *r)
+struct record_writer *recorder_record_writer(const struct recorder *r)
 {
-    return r->scribe;
+    return r->record_writer;
 }
 
-struct ledger *ledger_new(struct loop *loop, const struct farm_options *o, const struct past *past,
-                          int joblog, const struct ledger_ops *ops, void *arg)
+struct recorder *recorder_new(struct loop *loop, const struct farm_options *o,
+                              const struct resume *past, int joblog, const struct recorder_ops *ops,
+                              void *arg)
 {
-    static const struct scribe_ops scribe_ops = {on_unwritten, on_wrote};
-    struct scribe_file journal = {past->file ? fileno(past->file) : -1,
-                                  o->journal ? o->journal : ""};
-    struct ledger *r = xcalloc(1, sizeof *r);
+    static const struct record_writer_ops record_writer_ops = {on_unwritten, on_wrote};
+    struct record_writer_file journal = {past->file ? fileno(past->file) : -1,
+                                         o->journal ? o->journal : ""};
+    struct recorder *r = xcalloc(1, sizeof *r);
     struct stat st;
 
-    *r = (struct ledger){
+    *r = (struct recorder){
         .options = o, .ops = ops, .arg = arg, .has_journal = past->file, .has_joblog = joblog >= 0};
-    r->scribe = scribe_new(loop, journal, (struct scribe_file){joblog, o->joblog ? o->joblog : ""},
-                           &scribe_ops, r);
+    r->record_writer = record_writer_new(
+        loop, journal, (struct record_writer_file){joblog, o->joblog ? o->joblog : ""},
+        &record_writer_ops, r);
     r->gatherer = timer_new(loop, on_gathered, r);
     if (past->damage.unfinished)
         buf_add(&r->entry.journal, "\n", 1);
@@ -248,9 +250,9 @@ struct ledger *ledger_new(struct loop *loop, const struct farm_options *o, const
     return r;
 }
 
-void ledger_free(struct ledger *r)
+void recorder_free(struct recorder *r)
 {
-    scribe_free(r->scribe);
+    record_writer_free(r->record_writer);
     reportset_destroy(r->reports);
     timer_free(r->gatherer);
     buf_free(&r->entry.receipt);

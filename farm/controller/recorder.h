@@ -6,35 +6,36 @@
 #include "farm/controller/resume.h"
 #include "farm/controller/retry_policy.h"
 
-struct ledger;
+struct recorder;
 
-struct ledger_ops {
-    void (*wrote)(void *arg); /* as for the scribe */
+struct recorder_ops {
+    void (*wrote)(void *arg); /* as for the record writer */
 
     /* A task that had succeeded is now on record as failed, since its output was lost. */
     void (*revoked)(void *arg);
 };
 
-/* JOBLOG is a descriptor or -1. PAST must outlive the ledger. */
-struct ledger *ledger_new(struct loop *loop, const struct farm_options *o, const struct past *past,
-                          int joblog, const struct ledger_ops *ops, void *arg);
-void ledger_free(struct ledger *r);
+/* JOBLOG is a descriptor or -1. PAST must outlive the recorder. */
+struct recorder *recorder_new(struct loop *loop, const struct farm_options *o,
+                              const struct resume *past, int joblog, const struct recorder_ops *ops,
+                              void *arg);
+void recorder_free(struct recorder *r);
 
-struct scribe *ledger_scribe(const struct ledger *r);
+struct record_writer *recorder_record_writer(const struct recorder *r);
 
-/* For conduct_new(), with the ledger as its argument. */
-extern const struct conduct_ops ledger_conduct_ops;
+/* For retry_policy_new(), with the recorder as its argument. */
+extern const struct retry_policy_ops recorder_retry_policy_ops;
 
 /* One line, after "qtether: ". */
-void ledger_note(struct ledger *r, const char *fmt, ...) PRINTF_LIKE(2, 3);
+void recorder_note(struct recorder *r, const char *fmt, ...) PRINTF_LIKE(2, 3);
 
 /* Whole lines, as they are. */
-void ledger_lines(struct ledger *r, const char *text);
+void recorder_lines(struct recorder *r, const char *text);
 
 /* Held for a moment, so that hosts with the same trouble share a report. */
-void ledger_report(struct ledger *r, const struct report *report);
-void ledger_flush_reports(struct ledger *r);
+void recorder_report(struct recorder *r, const struct report *report);
+void recorder_flush_reports(struct recorder *r);
 
-void ledger_input(struct ledger *r, uint64_t tasks, uint64_t digest);
-void ledger_slots(struct ledger *r, unsigned busy, unsigned available, uint64_t waiting);
-void ledger_end(struct ledger *r, int status);
+void recorder_input(struct recorder *r, uint64_t tasks, uint64_t digest);
+void recorder_slots(struct recorder *r, unsigned busy, unsigned available, uint64_t waiting);
+void recorder_end(struct recorder *r, int status);

@@ -12,14 +12,14 @@ struct success {
 };
 
 struct reading {
-    struct past *past;
+    struct resume *past;
     char holder[320]; /* of the last run */
 };
 
 static void visit(void *arg, const char *event, const json_t *record)
 {
     struct reading *r = arg;
-    struct past *p = r->past;
+    struct resume *p = r->past;
 
     if (!strcmp(event, "task") && journal_get_outcome(record) == OUTCOME_SUCCEEDED) {
         struct success s = {json_get_count(record, "id"), journal_get_hash(record, "hash")};
@@ -66,7 +66,7 @@ static bool is_taken(FILE *file, const char *path)
     return false;
 }
 
-int past_open(struct past *p, const char *path, bool resume, struct error *err)
+int resume_open(struct resume *p, const char *path, bool resume, struct error *err)
 {
     struct reading r = {.past = p};
     struct stat st;
@@ -94,20 +94,20 @@ int past_open(struct past *p, const char *path, bool resume, struct error *err)
     return 0;
 }
 
-void past_close(struct past *p)
+void resume_close(struct resume *p)
 {
     if (p->file)
         fclose(p->file);
     buf_free(&p->successes);
 }
 
-enum past_verdict past_find(const struct past *p, uint64_t id, uint64_t hash)
+enum resume_verdict resume_find(const struct resume *p, uint64_t id, uint64_t hash)
 {
     struct success key = {id, hash};
     size_t count = p->successes.len / sizeof key;
 
     if (!count || !bsearch(&key, p->successes.data, count, sizeof key, by_id))
-        return PAST_NOT_DONE;
-    return bsearch(&key, p->successes.data, count, sizeof key, by_id_and_hash) ? PAST_DONE
-                                                                               : PAST_OTHER;
+        return RESUME_NOT_DONE;
+    return bsearch(&key, p->successes.data, count, sizeof key, by_id_and_hash) ? RESUME_DONE
+                                                                               : RESUME_OTHER;
 }

@@ -6,7 +6,7 @@
 
 #include "farm/controller/journal.h"
 
-struct past {
+struct resume {
     FILE *file; /* append to its descriptor */
     struct journal_damage damage;
 
@@ -21,13 +21,13 @@ struct past {
 
 /* Creates the journal if there is none. Fails if it is something else, if another farm has it, or
  * without RESUME if it is not empty; nothing is written then. Close P either way. */
-int past_open(struct past *p, const char *path, bool resume, struct error *err);
-void past_close(struct past *p);
+int resume_open(struct resume *p, const char *path, bool resume, struct error *err);
+void resume_close(struct resume *p);
 
-enum past_verdict {
-    PAST_NOT_DONE,
-    PAST_DONE,
-    PAST_OTHER /* what succeeded under this id was another command */
+enum resume_verdict {
+    RESUME_NOT_DONE,
+    RESUME_DONE,
+    RESUME_OTHER /* what succeeded under this id was another command */
 };
 
-enum past_verdict past_find(const struct past *p, uint64_t id, uint64_t hash);
+enum resume_verdict resume_find(const struct resume *p, uint64_t id, uint64_t hash);

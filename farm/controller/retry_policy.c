@@ -8,23 +8,23 @@ enum {
     SEARCH_MAX = 64,
 };
 
-struct conduct {
+struct retry_policy {
     const struct farm_options *options;
-    const struct conduct_ops *ops;
+    const struct retry_policy_ops *ops;
     void *arg;
-    struct health *health;
+    struct host_health *health;
     struct tasks again[NEEDS];
     struct tally tally;
 };
 
-static void run_again(struct conduct *c, struct task *t)
+static void run_again(struct retry_policy *c, struct task *t)
 {
     TAILQ_INSERT_TAIL(&c->again[t->need], t, entry);
     c->tally.waiting[t->need]++;
     c->tally.again++;
 }
 
-static void count_end(struct conduct *c, enum outcome outcome, unsigned status)
+static void count_end(struct retry_policy *c, enum outcome outcome, unsigned status)
 {
     c->tally.ended[outcome]++;
     if (c->tally.status)
@@ -36,7 +36,7 @@ static void count_end(struct conduct *c, enum outcome outcome, unsigned status)
 }
 
 /* After a limit of its block, the task gets all that a block has. If it had that, it has failed. */
-static void take_loss(struct conduct *c, struct task *t, struct ending *e)
+static void take_loss(struct retry_policy *c, struct task *t, struct ending *e)
 {
     if (e->limit && e->had_all) {
         e->outcome = e->limit->is_time ? OUTCOME_TIMED_OUT : OUTCOME_FAILED;
@@ -52,8 +52,8 @@ static void take_loss(struct conduct *c, struct task *t, struct ending *e)
         t->need = NEED_OWN_HOST;
 }
 
-void conduct_ended(struct conduct *c, struct standing *s, struct task *t, struct ending e,
-                   uint64_t now)
+void retry_policy_ended(struct retry_policy *c, struct standing *s, struct task *t, struct ending e,
+                        uint64_t now)
 {
     standing_ended(s, t, &e, now);
     t->attempts++;
@@ -75,20 +75,21 @@ void conduct_ended(struct conduct *c, struct standing *s, struct task *t, struct
     free(t);
 }
 
-void conduct_returned(struct conduct *c, struct standing *s, struct task *t,
-                      const struct report *fault, uint64_t now)
+void retry_policy_returned(struct retry_policy *c, struct standing *s, struct task *t,
+                           const struct report *fault, uint64_t now)
 {
     standing_returned(s, t, fault, now);
     run_again(c, t);
 }
 
-void conduct_revoke(struct conduct *c)
+void retry_policy_revoke(struct retry_policy *c)
 {
     c->tally.ended[OUTCOME_SUCCEEDED]--;
     count_end(c, OUTCOME_FAILED, EXIT_QTETHER);
 }
 
-struct task *conduct_next(struct conduct *c, const struct standing *s, enum need need, uint64_t now)
+struct task *retry_policy_next(struct retry_policy *c, const struct standing *s, enum need need,
+                               uint64_t now)
 {
     struct task *t = TAILQ_FIRST(&c->again[need]);
 
@@ -103,28 +104,29 @@ struct task *conduct_next(struct conduct *c, const struct standing *s, enum need
     return NULL;
 }
 
-struct health *conduct_health(const struct conduct *c)
+struct host_health *retry_policy_health(const struct retry_policy *c)
 {
     return c->health;
 }
 
-const struct tally *conduct_tally(const struct conduct *c)
+const struct tally *retry_policy_tally(const struct retry_policy *c)
 {
     return &c->tally;
 }
 
-struct conduct *conduct_new(const struct farm_options *o, const struct conduct_ops *ops, void *arg)
+struct retry_policy *retry_policy_new(const struct farm_options *o,
+                                      const struct retry_policy_ops *ops, void *arg)
 {
-    struct conduct *c = xcalloc(1, sizeof *c);
+    struct retry_policy *c = xcalloc(1, sizeof *c);
 
-    *c = (struct conduct){.options = o, .ops = ops, .arg = arg};
-    c->health = health_new(&ops->hosts, arg);
+    *c = (struct retry_policy){.options = o, .ops = ops, .arg = arg};
+    c->health = host_health_new(&ops->hosts, arg);
     for (enum need need = 0; need < NEEDS; need++)
         TAILQ_INIT(&c->again[need]);
     return c;
 }
 
-void conduct_free(struct conduct *c)
+void retry_policy_free(struct retry_policy *c)
 {
     for (enum need need = 0; need < NEEDS; need++) {
         for (struct task *t = TAILQ_FIRST(&c->again[need]), *next; t; t = next) {
@@ -132,6 +134,6 @@ void conduct_free(struct conduct *c)
             free(t);
         }
     }
-    health_free(c->health);
+    host_health_free(c->health);
     free(c);
 }

@@ -2,14 +2,14 @@
  * That takes --retries, or an attempt that was lost. It does no I/O and reads no clock. */
 #pragma once
 
-#include "cmd/farm/farm_options.h"
+#include "cmd/farm_options.h"
 #include "farm/controller/host_health.h"
 
-struct conduct;
+struct retry_policy;
 
-struct conduct_ops {
+struct retry_policy_ops {
     void (*ended)(void *arg, const struct task *t, const struct ending *e);
-    struct health_ops hosts;
+    struct host_health_ops hosts;
 };
 
 struct tally {
@@ -20,21 +20,22 @@ struct tally {
     int status; /* of the first task to fail, or 0 */
 };
 
-struct conduct *conduct_new(const struct farm_options *o, const struct conduct_ops *ops, void *arg);
-void conduct_free(struct conduct *c);
+struct retry_policy *retry_policy_new(const struct farm_options *o,
+                                      const struct retry_policy_ops *ops, void *arg);
+void retry_policy_free(struct retry_policy *c);
 
-struct health *conduct_health(const struct conduct *c);
-const struct tally *conduct_tally(const struct conduct *c);
+struct host_health *retry_policy_health(const struct retry_policy *c);
+const struct tally *retry_policy_tally(const struct retry_policy *c);
 
 /* These take the task. E's AGAIN is ignored. FAULT may be NULL. */
-void conduct_ended(struct conduct *c, struct standing *s, struct task *t, struct ending e,
-                   uint64_t now);
-void conduct_returned(struct conduct *c, struct standing *s, struct task *t,
-                      const struct report *fault, uint64_t now);
+void retry_policy_ended(struct retry_policy *c, struct standing *s, struct task *t, struct ending e,
+                        uint64_t now);
+void retry_policy_returned(struct retry_policy *c, struct standing *s, struct task *t,
+                           const struct report *fault, uint64_t now);
 
 /* A task that had succeeded has failed after all, since its output was lost. */
-void conduct_revoke(struct conduct *c);
+void retry_policy_revoke(struct retry_policy *c);
 
 /* A task with this NEED for this host, which goes before any new one, or NULL. */
-struct task *conduct_next(struct conduct *c, const struct standing *s, enum need need,
-                          uint64_t now);
+struct task *retry_policy_next(struct retry_policy *c, const struct standing *s, enum need need,
+                               uint64_t now);

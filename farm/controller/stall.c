@@ -30,7 +30,7 @@ struct reasons {
     unsigned count[KINDS];
     struct strv silent;
     unsigned running;
-    const struct post *oldest;
+    const struct farm_host *oldest;
 };
 
 PRINTF_LIKE(3, 4) static void add(struct reasons *r, enum kind kind, const char *fmt, ...)
@@ -47,14 +47,14 @@ PRINTF_LIKE(3, 4) static void add(struct reasons *r, enum kind kind, const char 
     buf_printf(&r->text[kind], "  %s\n", line);
 }
 
-static const char *command_of(const struct post *p, uint64_t id)
+static const char *command_of(const struct farm_host *p, uint64_t id)
 {
     const struct task *t = dispatch_find(&p->host, id);
 
     return t ? t->command : "";
 }
 
-static void look_at_tasks(struct reasons *r, const struct post *p)
+static void look_at_tasks(struct reasons *r, const struct farm_host *p)
 {
     const struct doings *d = &p->doings;
 
@@ -69,7 +69,7 @@ static void look_at_tasks(struct reasons *r, const struct post *p)
         r->oldest = p;
 }
 
-static void look_at_host(struct reasons *r, const struct post *p)
+static void look_at_host(struct reasons *r, const struct farm_host *p)
 {
     const char *name = p->host.name;
 
@@ -95,8 +95,9 @@ static void add_block_line(void *arg, const char *line)
 
 static void gather(const struct stall *s, struct reasons *r)
 {
-    const char *stuck_on = scribe_stuck_on(ledger_scribe(s->yard->ledger), ANSWER_MS);
-    const struct depot *depot;
+    const char *stuck_on =
+        record_writer_stuck_on(recorder_record_writer(s->farm_core->recorder), ANSWER_MS);
+    const struct farm_job *farm_job;
     struct buf names = {0};
 
     if (stuck_on) {
@@ -106,9 +107,9 @@ static void gather(const struct stall *s, struct reasons *r)
     }
     if (s->blocks)
         blocks_explain(s->blocks, add_block_line, r);
-    LIST_FOREACH (depot, &s->yard->depots, entry)
-        for (unsigned i = 0; i < depot->count; i++)
-            look_at_host(r, &depot->posts[i]);
+    LIST_FOREACH (farm_job, &s->farm_core->farm_jobs, entry)
+        for (unsigned i = 0; i < farm_job->count; i++)
+            look_at_host(r, &farm_job->posts[i]);
     if (r->silent.count) {
         hostrange_compress((const char *const *)r->silent.v, r->silent.count, &names);
         add(r, KIND_SILENT,
@@ -116,7 +117,7 @@ static void gather(const struct stall *s, struct reasons *r)
             "lasts "
             "for link.timeout (%s)",
             buf_str(&names), ANSWER_MS / 1000,
-            amount_of_us(s->yard->settings.link_timeout * 1000).s);
+            amount_of_us(s->farm_core->settings.link_timeout * 1000).s);
     }
     if (r->oldest)
         add(r, KIND_BUSY, "%u running and not blocked; task %" PRIu64 " on %s began %s ago: %.*s",
@@ -140,7 +141,7 @@ static bool is_news(const struct stall *s, unsigned kinds, uint64_t waiting, uin
 
 static void tell(struct stall *s, uint64_t now)
 {
-    struct load load = dispatch_load(s->yard->dispatch);
+    struct load load = dispatch_load(s->farm_core->dispatch);
     struct reasons r = {0};
     struct buf text = {0};
     unsigned kinds = 0;
@@ -160,7 +161,7 @@ static void tell(struct stall *s, uint64_t now)
     if (!kinds && !s->blocks)
         buf_printf(&text, "  the job's leader has not answered yet\n");
     if (is_news(s, kinds ? kinds : 1U << KINDS, load.waiting, now)) {
-        ledger_lines(s->yard->ledger, buf_str(&text));
+        recorder_lines(s->farm_core->recorder, buf_str(&text));
         s->told = kinds ? kinds : 1U << KINDS;
         s->told_at = now;
     }
@@ -170,12 +171,13 @@ static void tell(struct stall *s, uint64_t now)
 
 static bool all_have_answered(const struct stall *s, uint64_t waited)
 {
-    const struct depot *depot;
+    const struct farm_job *farm_job;
 
     if (s->blocks && blocks_inquiring(s->blocks) && waited < SCHEDULER_ANSWER_MS)
         return false;
-    LIST_FOREACH (depot, &s->yard->depots, entry)
-        for (const struct post *p = depot->posts; p < depot->posts + depot->count; p++)
+    LIST_FOREACH (farm_job, &s->farm_core->farm_jobs, entry)
+        for (const struct farm_host *p = farm_job->posts; p < farm_job->posts + farm_job->count;
+             p++)
             if (p->doings.asked && !p->doings.answered && waited < ANSWER_MS)
                 return false;
     return true;
@@ -183,12 +185,12 @@ static bool all_have_answered(const struct stall *s, uint64_t waited)
 
 void stall_tick(struct stall *s)
 {
-    struct yard *yard = s->yard;
-    uint64_t now = loop_now(yard->loop);
-    bool idle =
-        dispatch_is_empty(yard->dispatch) && !scribe_stuck_on(ledger_scribe(yard->ledger), 0);
-    uint64_t event = idle || !s->quiet_since ? now : dispatch_last_event(yard->dispatch);
-    struct depot *depot;
+    struct farm_core *farm_core = s->farm_core;
+    uint64_t now = loop_now(farm_core->loop);
+    bool idle = dispatch_is_empty(farm_core->dispatch) &&
+                !record_writer_stuck_on(recorder_record_writer(farm_core->recorder), 0);
+    uint64_t event = idle || !s->quiet_since ? now : dispatch_last_event(farm_core->dispatch);
+    struct farm_job *farm_job;
 
     if (event > s->quiet_since) {
         s->quiet_since = s->looked_at = event;
@@ -197,11 +199,11 @@ void stall_tick(struct stall *s)
         tell(s, now);
         s->asking = false;
         s->looked_at = now;
-    } else if (!s->asking && now - s->looked_at >= yard->options->stall) {
+    } else if (!s->asking && now - s->looked_at >= farm_core->options->stall) {
         s->asking = true;
         s->asked_at = now;
-        LIST_FOREACH (depot, &yard->depots, entry)
-            depot_tell(depot, QT_INQUIRE);
+        LIST_FOREACH (farm_job, &farm_core->farm_jobs, entry)
+            farm_job_tell(farm_job, QT_INQUIRE);
         if (s->blocks)
             blocks_inquire(s->blocks);
     }

@@ -29,7 +29,7 @@ struct chunk {
 struct source {
     const char *name;
     struct stat identity;
-    const struct past *past;
+    const struct resume *past;
     bool accept_changes, is_file;
     int fd;
     struct taskfile file;
@@ -59,13 +59,13 @@ static int next_command(struct source *s, const char **command, struct error *er
     int got;
 
     while ((got = taskfile_next(f, command, err)) > 0) {
-        enum past_verdict verdict = past_find(s->past, f->count, f->hash);
+        enum resume_verdict verdict = resume_find(s->past, f->count, f->hash);
 
-        if (verdict == PAST_OTHER && !s->accept_changes) {
+        if (verdict == RESUME_OTHER && !s->accept_changes) {
             error_set(err, "task %" PRIu64 " on line %" PRIu64 " has changed", f->count, f->line);
             return fail_as_changed(s, err);
         }
-        if (verdict != PAST_DONE)
+        if (verdict != RESUME_DONE)
             return 1;
         s->state.skipped += !s->state.counted;
     }
@@ -79,7 +79,7 @@ static int next_command(struct source *s, const char **command, struct error *er
 
 static int conclude(struct source *s, struct error *err)
 {
-    const struct past *past = s->past;
+    const struct resume *past = s->past;
 
     if (past->has_input && past->digest != s->file.digest && !s->accept_changes) {
         if (past->tasks == s->file.count)
@@ -108,7 +108,7 @@ static int keep_copy(struct buf *kept, int *copy, bool last, struct error *err)
     return 0;
 }
 
-static int survey(struct source *s, struct error *err)
+static int status_collector(struct source *s, struct error *err)
 {
     struct buf kept = {0};
     const char *command;
@@ -215,7 +215,8 @@ static void refill(struct source *s)
     }
 }
 
-struct source *source_open(const struct farm_options *o, const struct past *past, struct error *err)
+struct source *source_open(const struct farm_options *o, const struct resume *past,
+                           struct error *err)
 {
     struct source *s = xcalloc(1, sizeof *s);
     const char *path = o->taskfile;
@@ -232,7 +233,7 @@ struct source *source_open(const struct farm_options *o, const struct past *past
         error_sys(err, errno, "open the task file %s", s->name);
     } else {
         s->is_file = S_ISREG(s->identity.st_mode) || S_ISDIR(s->identity.st_mode);
-        if (!s->is_file || survey(s, err) == 0)
+        if (!s->is_file || status_collector(s, err) == 0)
             return s;
     }
     source_free(s);

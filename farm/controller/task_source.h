@@ -1,7 +1,7 @@
 /* The tasks that have yet to be run, from a file or a pipe, with a bound on what is read ahead. */
 #pragma once
 
-#include "cmd/farm/farm_options.h"
+#include "cmd/farm_options.h"
 #include "farm/controller/resume.h"
 #include "lib/util/loop.h"
 
@@ -19,7 +19,7 @@ struct source_state {
 /* Blocks. A regular file is checked whole, and copied so that an edit cannot change a running
  * farm's commands; a pipe is checked as it is read. Without --accept-changes, input other than that
  * of PAST, which must outlive the source, is a failure. */
-struct source *source_open(const struct farm_options *o, const struct past *past,
+struct source *source_open(const struct farm_options *o, const struct resume *past,
                            struct error *err);
 
 /* CHANGED is called whenever more was read. */

@@ -12,17 +12,17 @@
 #include "plugin/common/batch.h"
 
 enum {
-    CALL_MS = 12000, /* longer than a gate holds a key that it does not know yet */
+    CALL_MS = 12000, /* longer than a listener holds a key that it does not know yet */
     PAUSE_MS = 500,
 
     /* A farm that was killed refuses calls, but so for a moment does a firewall that reloads. */
     REFUSED_MS = 10000,
 };
 
-struct caller {
+struct block_dial {
     struct loop *loop;
-    struct caller_plan plan;
-    const struct caller_ops *ops;
+    struct block_dial_plan plan;
+    const struct block_dial_ops *ops;
     void *arg;
     struct key *key;
     struct dial *dial;
@@ -31,7 +31,7 @@ struct caller {
     unsigned answered; /* the address that last led to the farm, as in dial.h */
 };
 
-static bool leave_in_directory(const struct caller_plan *plan, const struct fingerprint *key)
+static bool leave_in_directory(const struct block_dial_plan *plan, const struct fingerprint *key)
 {
     char *marker = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, plan->directory, plan->farm_key.hex);
     char *path = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, plan->directory, key->hex);
@@ -46,7 +46,7 @@ static bool leave_in_directory(const struct caller_plan *plan, const struct fing
     return fd >= 0 && close(fd) == 0 && written;
 }
 
-static int hand_in_key(const struct caller *c, struct error *err)
+static int hand_in_key(const struct block_dial *c, struct error *err)
 {
     const struct batch_system *system = batch_system_of(c->plan.job->scheduler);
     const struct fingerprint *key = key_fingerprint(c->key);
@@ -61,7 +61,7 @@ static int hand_in_key(const struct caller *c, struct error *err)
     return 0;
 }
 
-static void give_up(struct caller *c, enum cause cause, const char *what, const char *details)
+static void give_up(struct block_dial *c, enum cause cause, const char *what, const char *details)
 {
     char host[256] = "";
     struct report r;
@@ -75,7 +75,7 @@ static void give_up(struct caller *c, enum cause cause, const char *what, const 
 
 static void on_answer(void *arg, const struct dial_result *result)
 {
-    struct caller *c = arg;
+    struct block_dial *c = arg;
     uint64_t now = loop_now(c->loop);
     bool unwanted = result->conn && result->answer->type == QT_BYE &&
                     FRAME(result->answer).bye == QT_BYE_JOB_OVER;
@@ -106,7 +106,7 @@ static void on_answer(void *arg, const struct dial_result *result)
 
 static void dial(void *arg)
 {
-    struct caller *c = arg;
+    struct block_dial *c = arg;
     const struct dial_request request = {
         .key = c->key,
         .expected = c->plan.farm_key,
@@ -118,7 +118,7 @@ static void dial(void *arg)
     c->dial = dial_start(c->loop, &request, on_answer, c);
 }
 
-void caller_call(struct caller *c)
+void block_dial_call(struct block_dial *c)
 {
     const struct settings *s = c->plan.settings;
 
@@ -127,24 +127,24 @@ void caller_call(struct caller *c)
     timer_in(c->pause, c->answered ? PAUSE_MS / 5 : 0);
 }
 
-struct caller *caller_new(struct loop *loop, const struct caller_plan *plan,
-                          const struct caller_ops *ops, void *arg, struct error *err)
+struct block_dial *block_dial_new(struct loop *loop, const struct block_dial_plan *plan,
+                                  const struct block_dial_ops *ops, void *arg, struct error *err)
 {
-    struct caller *c = xcalloc(1, sizeof *c);
+    struct block_dial *c = xcalloc(1, sizeof *c);
     struct endpoints own;
 
-    *c = (struct caller){.loop = loop, .plan = *plan, .ops = ops, .arg = arg};
+    *c = (struct block_dial){.loop = loop, .plan = *plan, .ops = ops, .arg = arg};
     net_own_endpoints(&own, 0, "");
     net_endpoints_drop_shared(&c->plan.farm, &own);
     c->pause = timer_new(loop, dial, c);
     c->key = key_generate(err);
     if (c->key && hand_in_key(c, err) == 0)
         return c;
-    caller_free(c);
+    block_dial_free(c);
     return NULL;
 }
 
-void caller_free(struct caller *c)
+void block_dial_free(struct block_dial *c)
 {
     if (!c)
         return;

@@ -8,9 +8,9 @@
 #include "lib/job/job.h"
 #include "lib/net/dial.h"
 
-struct caller;
+struct block_dial;
 
-struct caller_plan {
+struct block_dial_plan {
     unsigned block; /* the farm's number for it */
     struct endpoints farm;
     struct fingerprint farm_key;
@@ -19,7 +19,7 @@ struct caller_plan {
     const struct settings *settings;
 };
 
-struct caller_ops {
+struct block_dial_ops {
     void (*connected)(void *arg, struct conn *c);
 
     /* WHY is NULL if the farm has no more use for the block. */
@@ -27,11 +27,11 @@ struct caller_ops {
 };
 
 /* Blocks while it hands in the key. What PLAN points to must outlive the caller. */
-struct caller *caller_new(struct loop *loop, const struct caller_plan *plan,
-                          const struct caller_ops *ops, void *arg, struct error *err);
+struct block_dial *block_dial_new(struct loop *loop, const struct block_dial_plan *plan,
+                                  const struct block_dial_ops *ops, void *arg, struct error *err);
 
 /* Calls until one of the two callbacks is made. */
-void caller_call(struct caller *c);
+void block_dial_call(struct block_dial *c);
 
 /* Accepts NULL. */
-void caller_free(struct caller *c);
+void block_dial_free(struct block_dial *c);

@@ -1,4 +1,4 @@
-/* qtether-foreman: puts one job's hosts to work for a farm.
+/* qtether-gateway: puts one job's hosts to work for a farm.
  *
  *   job                                the job around it; the farm is on stdin
  *   local [HOSTS[xSLOTS]]              a job of its own on this machine; likewise
@@ -22,38 +22,38 @@ enum {
     DISMISSAL_MS = 6000, /* a little more than a worker gives its tasks */
 };
 
-struct foreman {
+struct gateway {
     struct job job;
     struct settings settings;
-    struct caller_plan plan;
+    struct block_dial_plan plan;
     bool is_block, is_local;
 
     struct client *client;
     qt_msg hosts;
     struct loop *loop;
-    struct tether *tether;
-    struct caller *caller;
-    struct crew *crew;
+    struct resumable *resumable;
+    struct block_dial *caller;
+    struct workers *workers;
     struct timer *deadline;
-    bool leaving, crew_over;
+    bool leaving, workers_over;
     int status;
 };
 
 static void stop(void *arg)
 {
-    loop_stop(((struct foreman *)arg)->loop);
+    loop_stop(((struct gateway *)arg)->loop);
 }
 
-static void wind_up(struct foreman *f)
+static void wind_up(struct gateway *f)
 {
     if (f->leaving)
         return;
     f->leaving = true;
     timer_in(f->deadline, DISMISSAL_MS);
-    if (f->crew_over)
+    if (f->workers_over)
         stop(f);
     else
-        crew_dismiss(f->crew);
+        workers_dismiss(f->workers);
 }
 
 /* The farm's devices are not those of any host here, and it may itself run in another job. */
@@ -71,66 +71,66 @@ static bool is_the_blocks_own(const char *entry)
     return own || task_env_is_device_list(entry);
 }
 
-static void brief_block(struct foreman *f, const qt_slip *slip)
+static void brief_block(struct gateway *f, const qt_farm_msg *farm_msg)
 {
-    const qt_words *sent = &SLIP(slip).brief.environment;
+    const qt_words *sent = &FARM_MSG(farm_msg).brief.environment;
     struct strv env = {0};
     struct buf kept = {0};
-    qt_slip own = *slip;
+    qt_farm_msg own = *farm_msg;
 
     strv_unpack(&env, sent->qt_words_val, sent->qt_words_len);
     for (size_t i = 0; i < env.count; i++)
         if (!is_the_blocks_own(env.v[i]))
             buf_add(&kept, env.v[i], strlen(env.v[i]) + 1);
-    SLIP(&own).brief.environment = wire_words(&kept);
-    crew_send(f->crew, &own);
+    FARM_MSG(&own).brief.environment = wire_words(&kept);
+    workers_send(f->workers, &own);
     buf_free(&kept);
     strv_free(&env);
 }
 
-static void from_farm(void *arg, qt_slip *slip)
+static void from_farm(void *arg, qt_farm_msg *farm_msg)
 {
-    struct foreman *f = arg;
+    struct gateway *f = arg;
 
-    if (f->is_block && slip->errand.type == QT_BRIEF)
-        brief_block(f, slip);
+    if (f->is_block && farm_msg->errand.type == QT_BRIEF)
+        brief_block(f, farm_msg);
     else
-        crew_send(f->crew, slip);
+        workers_send(f->workers, farm_msg);
 }
 
 static void on_broken(void *arg, const char *why)
 {
-    struct foreman *f = arg;
+    struct gateway *f = arg;
 
-    if (why && f->caller && !f->leaving && !f->crew_over)
-        caller_call(f->caller);
+    if (why && f->caller && !f->leaving && !f->workers_over)
+        block_dial_call(f->caller);
     else
         wind_up(f);
 }
 
 static void on_room(void *arg)
 {
-    crew_resume(((struct foreman *)arg)->crew);
+    workers_resume(((struct gateway *)arg)->workers);
 }
 
-static void to_farm(void *arg, const qt_slip *slip)
+static void to_farm(void *arg, const qt_farm_msg *farm_msg)
 {
-    struct foreman *f = arg;
+    struct gateway *f = arg;
 
     if (!f->leaving)
-        tether_send(f->tether, slip);
+        resumable_send(f->resumable, farm_msg);
 }
 
 static bool is_crowded(void *arg)
 {
-    return tether_backlog(((struct foreman *)arg)->tether) > BACKLOG_MAX;
+    return resumable_backlog(((struct gateway *)arg)->resumable) > BACKLOG_MAX;
 }
 
-static void on_crew_over(void *arg)
+static void on_workers_over(void *arg)
 {
-    struct foreman *f = arg;
+    struct gateway *f = arg;
 
-    f->crew_over = true;
+    f->workers_over = true;
     if (f->leaving) {
         stop(f);
         return;
@@ -141,12 +141,12 @@ static void on_crew_over(void *arg)
 
 static void on_connected(void *arg, struct conn *c)
 {
-    tether_attach(((struct foreman *)arg)->tether, c);
+    resumable_attach(((struct gateway *)arg)->resumable, c);
 }
 
 static void on_call_failed(void *arg, const struct report *why)
 {
-    struct foreman *f = arg;
+    struct gateway *f = arg;
 
     if (why) {
         report_print(why);
@@ -170,7 +170,7 @@ static uint64_t job_age_ms(const struct job *job)
 
 /* Grid Engine gives each process h_vmem times the host's slots, and kills a job whose processes on
  * a host have more together. */
-static uint64_t memory_a_slot(const struct foreman *f)
+static uint64_t memory_a_slot(const struct gateway *f)
 {
     struct rlimit limit;
 
@@ -180,49 +180,50 @@ static uint64_t memory_a_slot(const struct foreman *f)
     return limit.rlim_cur / MAX(BODY(&f->hosts).hosts.list.list_val[0].slots, 1);
 }
 
-static void introduce_crew(struct foreman *f)
+static void introduce_workers(struct gateway *f)
 {
     const qt_hosts *hosts = &BODY(&f->hosts).hosts;
     unsigned count = hosts->list.list_len;
-    qt_crew_host *list = xcalloc(count, sizeof *list);
-    qt_crew crew = {
+    qt_workers_host *list = xcalloc(count, sizeof *list);
+    qt_workers workers = {
         f->job.id, f->is_block ? job_age_ms(&f->job) : 0, memory_a_slot(f), {count, list}};
 
     for (unsigned i = 0; i < count; i++)
-        list[i] = (qt_crew_host){hosts->list.list_val[i].name, hosts->list.list_val[i].slots};
-    to_farm(f, &(qt_slip){.errand = {QT_CREW, {.crew = crew}}});
+        list[i] = (qt_workers_host){hosts->list.list_val[i].name, hosts->list.list_val[i].slots};
+    to_farm(f, &(qt_farm_msg){.errand = {QT_WORKERS, {.workers = workers}}});
     free(list);
 }
 
-static int work(struct foreman *f, struct error *err)
+static int work(struct gateway *f, struct error *err)
 {
-    static const struct tether_ops tether_ops = {from_farm, on_broken, on_room};
-    static const struct crew_ops crew_ops = {to_farm, is_crowded, on_crew_over};
-    static const struct caller_ops caller_ops = {on_connected, on_call_failed};
+    static const struct resumable_ops resumable_ops = {from_farm, on_broken, on_room};
+    static const struct workers_ops workers_ops = {to_farm, is_crowded, on_workers_over};
+    static const struct block_dial_ops block_dial_ops = {on_connected, on_call_failed};
 
     f->loop = loop_new();
     f->deadline = timer_new(f->loop, stop, f);
-    f->tether = tether_new(f->loop, f->is_block ? &f->settings : NULL, &tether_ops, f);
-    f->crew = crew_new(f->loop, f->client, &BODY(&f->hosts).hosts, !f->is_block, &crew_ops, f);
+    f->resumable = resumable_new(f->loop, f->is_block ? &f->settings : NULL, &resumable_ops, f);
+    f->workers =
+        workers_new(f->loop, f->client, &BODY(&f->hosts).hosts, !f->is_block, &workers_ops, f);
     if (!f->is_block)
-        tether_attach_socket(f->tether, STDIN_FILENO);
-    else if ((f->caller = caller_new(f->loop, &f->plan, &caller_ops, f, err)))
-        caller_call(f->caller);
+        resumable_attach_socket(f->resumable, STDIN_FILENO);
+    else if ((f->caller = block_dial_new(f->loop, &f->plan, &block_dial_ops, f, err)))
+        block_dial_call(f->caller);
 
     bool ready = !f->is_block || f->caller;
     if (ready) {
-        introduce_crew(f);
+        introduce_workers(f);
         loop_run(f->loop);
     }
-    caller_free(f->caller);
-    crew_free(f->crew);
-    tether_free(f->tether);
+    block_dial_free(f->caller);
+    workers_free(f->workers);
+    resumable_free(f->resumable);
     timer_free(f->deadline);
     loop_free(f->loop);
     return ready ? 0 : -1;
 }
 
-static int join_job(struct foreman *f, const char *local_hosts, struct error *err)
+static int join_job(struct gateway *f, const char *local_hosts, struct error *err)
 {
     qt_msg ask = {.node = QT_LEADER, .body.type = QT_ASK_HOSTS};
     struct report r;
@@ -233,7 +234,7 @@ static int join_job(struct foreman *f, const char *local_hosts, struct error *er
     else if (job_from_environment(&f->job))
         f->client = client_open(&f->job, CLIENT_START, err);
     else
-        return error_set(err, "the farm's foreman is not inside a job");
+        return error_set(err, "the farm's gateway is not inside a job");
     if (!f->client)
         return -1;
     if (client_ask(f->client, &ask, QT_HOSTS, &answer, &r) < 0)
@@ -242,7 +243,7 @@ static int join_job(struct foreman *f, const char *local_hosts, struct error *er
     return f->is_block ? settings_load(&f->settings, getenv("PE"), err) : 0;
 }
 
-static bool read_arguments(struct foreman *f, int argc, char **argv)
+static bool read_arguments(struct gateway *f, int argc, char **argv)
 {
     uint64_t number;
 
@@ -252,7 +253,7 @@ static bool read_arguments(struct foreman *f, int argc, char **argv)
         return f->is_local || (argc == 2 && !strcmp(argv[1], "job"));
     if (!text_uint(argv[2], UINT32_MAX, &number))
         return false;
-    f->plan = (struct caller_plan){
+    f->plan = (struct block_dial_plan){
         .block = (unsigned)number, .directory = argv[5], .job = &f->job, .settings = &f->settings};
     return net_endpoints_parse(&f->plan.farm, argv[3]) &&
            fingerprint_parse(&f->plan.farm_key, argv[4]);
@@ -265,7 +266,7 @@ static void ignore(int sig)
 
 int main(int argc, char **argv)
 {
-    struct foreman f = {0};
+    struct gateway f = {0};
     struct error err;
 
     if (!read_arguments(&f, argc, argv)) {

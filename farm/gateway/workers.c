@@ -14,8 +14,8 @@ enum {
     TRY_AGAIN_MS = 30000, /* for a host that did not come up */
 };
 
-struct hand {
-    struct crew *crew;
+struct worker_link {
+    struct workers *workers;
     unsigned node, life, restarts;
     const qt_host *host;
     bool launched;
@@ -24,99 +24,100 @@ struct hand {
     struct timer *feeder, *again;
 };
 
-struct crew {
+struct workers {
     struct loop *loop;
     struct client *client;
-    const struct crew_ops *ops;
+    const struct workers_ops *ops;
     void *arg;
     struct watch *watch;
     struct timer *flusher;
-    struct hand *hands;
+    struct worker_link *hands;
     unsigned count, running;
-    struct buf brief, environment; /* the slip without the environment, and that */
+    struct buf brief, environment; /* the farm message without the environment, and that */
     struct buf unchanged;
     unsigned slots_each, umask;
     bool for_caller, withholding, dismissed, over;
 };
 
-static void send_to(struct hand *h, qt_body body)
+static void send_to(struct worker_link *h, qt_body body)
 {
     struct error ignored; /* a lost connection shows when the client next reads */
 
-    client_send(h->crew->client, &(qt_msg){.node = h->node, .tag = h->life, .body = body},
+    client_send(h->workers->client, &(qt_msg){.node = h->node, .tag = h->life, .body = body},
                 &ignored);
-    timer_soon(h->crew->flusher);
+    timer_soon(h->workers->flusher);
 }
 
-static void report_up(struct hand *h, qt_slip_type type, const qt_report *report)
+static void report_up(struct worker_link *h, qt_farm_msg_type type, const qt_report *report)
 {
-    h->crew->ops->slip(h->crew->arg, &(qt_slip){h->node, h->life, {type, {.report = *report}}});
+    h->workers->ops->farm_msg(h->workers->arg,
+                              &(qt_farm_msg){h->node, h->life, {type, {.report = *report}}});
 }
 
 static void launch(void *arg)
 {
-    struct hand *h = arg;
-    struct crew *crew = h->crew;
+    struct worker_link *h = arg;
+    struct workers *workers = h->workers;
     qt_task task = {.wants_input = true};
     qt_caller caller = wire_from_caller();
     struct buf argv = {0};
 
     buf_printf(&argv, "%s%c%s%c%u%c", PATH_WORKER, 0, h->host->name, 0,
-               MIN(h->host->slots / crew->slots_each, QT_TASKS_MAX), 0);
+               MIN(h->host->slots / workers->slots_each, QT_TASKS_MAX), 0);
     h->life++;
     h->launched = true;
-    buf_add(&h->feed.down, crew->brief.data, crew->brief.len);
+    buf_add(&h->feed.down, workers->brief.data, workers->brief.len);
     send_to(h, (qt_body){QT_LAUNCH,
                          {.launch = {.flags = QT_LAUNCH_MARKED | QT_LAUNCH_WHOLE,
                                      .argv = wire_words(&argv),
-                                     .environment = wire_words(&crew->environment),
-                                     .unchanged = wire_words(&crew->unchanged),
+                                     .environment = wire_words(&workers->environment),
+                                     .unchanged = wire_words(&workers->unchanged),
                                      .cwd = "/",
-                                     .umask = crew->umask,
+                                     .umask = workers->umask,
                                      .window = WINDOW,
                                      .tasks = {1, &task},
-                                     .caller = crew->for_caller ? &caller : NULL}}});
+                                     .caller = workers->for_caller ? &caller : NULL}}});
     buf_free(&argv);
 }
 
 static void feed(void *arg)
 {
-    struct hand *h = arg;
+    struct worker_link *h = arg;
 
-    feed_send(&h->feed, h->crew->client, h->node, h->life, h->crew->dismissed);
-    timer_soon(h->crew->flusher);
+    feed_send(&h->feed, h->workers->client, h->node, h->life, h->workers->dismissed);
+    timer_soon(h->workers->flusher);
 }
 
-static void finish(struct crew *crew)
+static void finish(struct workers *workers)
 {
-    if (!crew->over)
-        crew->ops->over(crew->arg);
-    crew->over = true;
+    if (!workers->over)
+        workers->ops->over(workers->arg);
+    workers->over = true;
 }
 
-static void clear(struct hand *h)
+static void clear(struct worker_link *h)
 {
-    h->crew->running -= h->feed.started;
+    h->workers->running -= h->feed.started;
     h->launched = false;
     h->owed = 0;
     feed_free(&h->feed);
 }
 
 /* AGAIN_MS is NEVER for a host that is given up. */
-static void lose(struct hand *h, const qt_report *report, uint64_t again_ms)
+static void lose(struct worker_link *h, const qt_report *report, uint64_t again_ms)
 {
-    struct crew *crew = h->crew;
+    struct workers *workers = h->workers;
 
-    if (!crew->dismissed) {
+    if (!workers->dismissed) {
         report_up(h, again_ms ? QT_DOWN : QT_STARTING, report);
-        timer_at(h->again, again_ms == NEVER ? NEVER : loop_now(crew->loop) + again_ms);
+        timer_at(h->again, again_ms == NEVER ? NEVER : loop_now(workers->loop) + again_ms);
     }
     clear(h);
-    if (crew->dismissed && !crew->running)
-        finish(crew);
+    if (workers->dismissed && !workers->running)
+        finish(workers);
 }
 
-static void on_exited(struct hand *h, const qt_exited *exited)
+static void on_exited(struct worker_link *h, const qt_exited *exited)
 {
     struct report r;
 
@@ -131,31 +132,31 @@ static void on_exited(struct hand *h, const qt_exited *exited)
 }
 
 /* Credit goes back in large pieces, which saves a message for nearly every result. */
-static void repay(struct hand *h)
+static void repay(struct worker_link *h)
 {
-    struct crew *crew = h->crew;
+    struct workers *workers = h->workers;
 
     if (h->owed < WINDOW / 4)
         return;
-    if (!crew->dismissed && crew->ops->crowded(crew->arg)) {
-        crew->withholding = true;
+    if (!workers->dismissed && workers->ops->crowded(workers->arg)) {
+        workers->withholding = true;
         return;
     }
     send_to(h, (qt_body){QT_CREDIT, {.credit = (unsigned)h->owed}});
     h->owed = 0;
 }
 
-static void on_output(struct hand *h, const qt_output *output)
+static void on_output(struct worker_link *h, const qt_output *output)
 {
     enum wire_result result;
-    qt_slip slip;
+    qt_farm_msg farm_msg;
 
-    while ((result = wire_take_slip(&h->feed.up, &slip)) == WIRE_OK) {
-        slip.node = h->node;
-        slip.life = h->life;
-        h->restarts = slip.errand.type == QT_RESULT ? 0 : h->restarts;
-        h->crew->ops->slip(h->crew->arg, &slip);
-        wire_free_slip(&slip);
+    while ((result = wire_take_farm_msg(&h->feed.up, &farm_msg)) == WIRE_OK) {
+        farm_msg.node = h->node;
+        farm_msg.life = h->life;
+        h->restarts = farm_msg.errand.type == QT_RESULT ? 0 : h->restarts;
+        h->workers->ops->farm_msg(h->workers->arg, &farm_msg);
+        wire_free_farm_msg(&farm_msg);
     }
     if (result == WIRE_BAD) { /* such as a preloaded library's greeting */
         buf_printf(&h->feed.complaint, " (it wrote what is not our protocol)");
@@ -166,7 +167,7 @@ static void on_output(struct hand *h, const qt_output *output)
     repay(h);
 }
 
-static void take(struct hand *h, const qt_msg *msg)
+static void take(struct worker_link *h, const qt_msg *msg)
 {
     qt_msg_type type = msg->body.type;
 
@@ -177,7 +178,7 @@ static void take(struct hand *h, const qt_msg *msg)
     } else if (!h->launched || msg->tag != h->life) {
         return;
     } else if (type == QT_STARTED || type == QT_CREDIT) {
-        h->crew->running += !h->feed.started;
+        h->workers->running += !h->feed.started;
         feed_take(&h->feed, msg);
         feed(h);
     } else if (type == QT_OUTPUT) {
@@ -192,131 +193,137 @@ static void take(struct hand *h, const qt_msg *msg)
 
 static void flush(void *arg)
 {
-    struct crew *crew = arg;
+    struct workers *workers = arg;
 
-    client_flush(crew->client);
-    watch_set(crew->watch,
-              crew->over ? 0
-                         : WATCH_READ | (client_events(crew->client) & POLLOUT ? WATCH_WRITE : 0));
+    client_flush(workers->client);
+    watch_set(workers->watch,
+              workers->over
+                  ? 0
+                  : WATCH_READ | (client_events(workers->client) & POLLOUT ? WATCH_WRITE : 0));
 }
 
-static void on_leader_lost(struct crew *crew)
+static void on_leader_lost(struct workers *workers)
 {
     struct report r;
 
-    client_loss(crew->client, &r);
-    if (!crew->dismissed)
-        crew->ops->slip(crew->arg,
-                        &(qt_slip){QT_FOREMAN, 0, {QT_DOWN, {.report = wire_from_report(&r)}}});
-    finish(crew);
+    client_loss(workers->client, &r);
+    if (!workers->dismissed)
+        workers->ops->farm_msg(
+            workers->arg,
+            &(qt_farm_msg){QT_GATEWAY, 0, {QT_DOWN, {.report = wire_from_report(&r)}}});
+    finish(workers);
 }
 
 static void on_ready(void *arg, unsigned events)
 {
-    struct crew *crew = arg;
+    struct workers *workers = arg;
     qt_msg msg;
     int got;
 
     (void)events;
-    client_pump(crew->client);
-    while ((got = client_next(crew->client, &msg)) > 0) {
-        if (msg.node >= QT_MASTER && msg.node <= crew->count)
-            take(&crew->hands[msg.node - 1], &msg);
+    client_pump(workers->client);
+    while ((got = client_next(workers->client, &msg)) > 0) {
+        if (msg.node >= QT_MASTER && msg.node <= workers->count)
+            take(&workers->hands[msg.node - 1], &msg);
         wire_free_msg(&msg);
     }
     if (got < 0)
-        on_leader_lost(crew);
-    timer_soon(crew->flusher);
+        on_leader_lost(workers);
+    timer_soon(workers->flusher);
 }
 
-static void take_brief(struct crew *crew, const qt_slip *slip)
+static void take_brief(struct workers *workers, const qt_farm_msg *farm_msg)
 {
-    const qt_brief *brief = &SLIP(slip).brief;
-    qt_slip bare = *slip;
+    const qt_brief *brief = &FARM_MSG(farm_msg).brief;
+    qt_farm_msg bare = *farm_msg;
 
-    SLIP(&bare).brief.environment = (qt_words){0};
-    wire_put_slip(&crew->brief, &bare);
-    buf_add(&crew->environment, brief->environment.qt_words_val, brief->environment.qt_words_len);
-    given_sort(client_job(crew->client), &crew->environment, &crew->unchanged);
-    crew->slots_each = MAX(brief->slots_each, 1);
-    crew->umask = brief->umask;
-    for (struct hand *h = crew->hands; h < crew->hands + crew->count; h++)
-        if (h->host->slots >= crew->slots_each)
+    FARM_MSG(&bare).brief.environment = (qt_words){0};
+    wire_put_farm_msg(&workers->brief, &bare);
+    buf_add(&workers->environment, brief->environment.qt_words_val,
+            brief->environment.qt_words_len);
+    given_sort(client_job(workers->client), &workers->environment, &workers->unchanged);
+    workers->slots_each = MAX(brief->slots_each, 1);
+    workers->umask = brief->umask;
+    for (struct worker_link *h = workers->hands; h < workers->hands + workers->count; h++)
+        if (h->host->slots >= workers->slots_each)
             launch(h);
 }
 
-void crew_send(struct crew *crew, const qt_slip *slip)
+void workers_send(struct workers *workers, const qt_farm_msg *farm_msg)
 {
-    struct hand *h = slip->node && slip->node <= crew->count ? &crew->hands[slip->node - 1] : NULL;
+    struct worker_link *h = farm_msg->node && farm_msg->node <= workers->count
+                                ? &workers->hands[farm_msg->node - 1]
+                                : NULL;
 
-    if (crew->dismissed)
+    if (workers->dismissed)
         return;
-    if (slip->errand.type == QT_BRIEF && !crew->brief.len) {
-        take_brief(crew, slip);
-    } else if (h && h->launched && h->life == slip->life) {
-        wire_put_slip(&h->feed.down, slip);
+    if (farm_msg->errand.type == QT_BRIEF && !workers->brief.len) {
+        take_brief(workers, farm_msg);
+    } else if (h && h->launched && h->life == farm_msg->life) {
+        wire_put_farm_msg(&h->feed.down, farm_msg);
         timer_soon(h->feeder);
     }
 }
 
-void crew_resume(struct crew *crew)
+void workers_resume(struct workers *workers)
 {
-    if (!crew->withholding)
+    if (!workers->withholding)
         return;
-    crew->withholding = false;
-    for (unsigned i = 0; i < crew->count; i++)
-        repay(&crew->hands[i]);
+    workers->withholding = false;
+    for (unsigned i = 0; i < workers->count; i++)
+        repay(&workers->hands[i]);
 }
 
-void crew_dismiss(struct crew *crew)
+void workers_dismiss(struct workers *workers)
 {
-    crew->dismissed = true;
-    crew_resume(crew);
-    for (struct hand *h = crew->hands; h < crew->hands + crew->count; h++) {
+    workers->dismissed = true;
+    workers_resume(workers);
+    for (struct worker_link *h = workers->hands; h < workers->hands + workers->count; h++) {
         timer_at(h->again, NEVER);
         buf_free(&h->feed.down);
         feed(h);
     }
-    if (!crew->running)
-        finish(crew);
+    if (!workers->running)
+        finish(workers);
 }
 
-struct crew *crew_new(struct loop *loop, struct client *c, const qt_hosts *hosts, bool for_caller,
-                      const struct crew_ops *ops, void *arg)
+struct workers *workers_new(struct loop *loop, struct client *c, const qt_hosts *hosts,
+                            bool for_caller, const struct workers_ops *ops, void *arg)
 {
-    struct crew *crew = xcalloc(1, sizeof *crew);
+    struct workers *workers = xcalloc(1, sizeof *workers);
 
-    *crew =
-        (struct crew){.loop = loop, .client = c, .ops = ops, .arg = arg, .for_caller = for_caller};
-    crew->count = hosts->list.list_len;
-    crew->hands = xcalloc(crew->count, sizeof *crew->hands);
-    for (unsigned i = 0; i < crew->count; i++) {
-        struct hand *h = &crew->hands[i];
+    *workers = (struct workers){
+        .loop = loop, .client = c, .ops = ops, .arg = arg, .for_caller = for_caller};
+    workers->count = hosts->list.list_len;
+    workers->hands = xcalloc(workers->count, sizeof *workers->hands);
+    for (unsigned i = 0; i < workers->count; i++) {
+        struct worker_link *h = &workers->hands[i];
 
-        *h = (struct hand){.crew = crew, .node = i + 1, .host = &hosts->list.list_val[i]};
+        *h = (struct worker_link){
+            .workers = workers, .node = i + 1, .host = &hosts->list.list_val[i]};
         h->feeder = timer_new(loop, feed, h);
         h->again = timer_new(loop, launch, h);
     }
-    crew->watch = watch_new(loop, client_fd(c), on_ready, crew);
-    crew->flusher = timer_new(loop, flush, crew);
-    flush(crew);
-    return crew;
+    workers->watch = watch_new(loop, client_fd(c), on_ready, workers);
+    workers->flusher = timer_new(loop, flush, workers);
+    flush(workers);
+    return workers;
 }
 
-void crew_free(struct crew *crew)
+void workers_free(struct workers *workers)
 {
-    if (!crew)
+    if (!workers)
         return;
-    for (struct hand *h = crew->hands; h < crew->hands + crew->count; h++) {
+    for (struct worker_link *h = workers->hands; h < workers->hands + workers->count; h++) {
         clear(h);
         timer_free(h->feeder);
         timer_free(h->again);
     }
-    watch_free(crew->watch);
-    timer_free(crew->flusher);
-    buf_free(&crew->brief);
-    buf_free(&crew->environment);
-    buf_free(&crew->unchanged);
-    free(crew->hands);
-    free(crew);
+    watch_free(workers->watch);
+    timer_free(workers->flusher);
+    buf_free(&workers->brief);
+    buf_free(&workers->environment);
+    buf_free(&workers->unchanged);
+    free(workers->hands);
+    free(workers);
 }

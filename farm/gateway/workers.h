@@ -1,35 +1,36 @@
-/* A worker on each host of a job, kept going, and the slips to and from them. */
+/* A worker on each host of a job, kept going, and the farm messages to and from them. */
 #pragma once
 
 #include "lib/client/client.h"
 #include "lib/util/loop.h"
 #include "lib/wire/wire.h"
 
-struct crew;
+struct workers;
 
-/* None may free the crew. */
-struct crew_ops {
-    void (*slip)(void *arg, const qt_slip *slip);
+/* None may free the workers. */
+struct workers_ops {
+    void (*farm_msg)(void *arg, const qt_farm_msg *farm_msg);
 
-    /* Whether the slips so far have yet to leave. Workers' output then waits for crew_resume(). */
+    /* Whether the farm messages so far have yet to leave. Workers' output then waits for
+     * workers_resume(). */
     bool (*crowded)(void *arg);
 
-    /* After crew_dismiss(), all workers have exited; or else the job's leader is lost. */
+    /* After workers_dismiss(), all workers have exited; or else the job's leader is lost. */
     void (*over)(void *arg);
 };
 
 /* Keeps C and HOSTS, which stay the caller's. With FOR_CALLER, the tasks inherit from us as ranks
  * do from qtether run. */
-struct crew *crew_new(struct loop *loop, struct client *c, const qt_hosts *hosts, bool for_caller,
-                      const struct crew_ops *ops, void *arg);
+struct workers *workers_new(struct loop *loop, struct client *c, const qt_hosts *hosts,
+                            bool for_caller, const struct workers_ops *ops, void *arg);
 
 /* Accepts NULL. */
-void crew_free(struct crew *crew);
+void workers_free(struct workers *workers);
 
-/* The first BRIEF starts the workers. Any other slip goes to the worker that it names. */
-void crew_send(struct crew *crew, const qt_slip *slip);
+/* The first BRIEF starts the workers. Any other farm message goes to the worker that it names. */
+void workers_send(struct workers *workers, const qt_farm_msg *farm_msg);
 
-void crew_resume(struct crew *crew);
+void workers_resume(struct workers *workers);
 
 /* Ends the workers' input, and with it their tasks. */
-void crew_dismiss(struct crew *crew);
+void workers_dismiss(struct workers *workers);

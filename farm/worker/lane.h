@@ -1,5 +1,5 @@
-/* The inside of lanes.h: lanes.c has the queue and the slips, lane.c is the thread that sees one
- * task after another to its end, and overseer.c looks at those that run. */
+/* The inside of lanes.h: lanes.c has the queue and the farm messages, lane.c is the thread that
+ * sees one task after another to its end, and overseer.c looks at those that run. */
 #pragma once
 
 #include <pthread.h>

@@ -46,7 +46,7 @@ static void flush(struct lanes *l)
 
 void lanes_put(struct lanes *l, qt_errand errand, bool urgent)
 {
-    wire_put_slip(&l->out, &(qt_slip){.errand = errand});
+    wire_put_farm_msg(&l->out, &(qt_farm_msg){.errand = errand});
     l->due = MIN(l->due, lanes_now(l) + LANES_TICK_MS);
     if (!l->blocked && (urgent || l->out.len >= BATCH_BYTES))
         flush(l);
@@ -54,7 +54,7 @@ void lanes_put(struct lanes *l, qt_errand errand, bool urgent)
 
 void queued_free(struct queued *q)
 {
-    wire_free_slip(&(qt_slip){.errand = {QT_RUN, {.run = q->run}}});
+    wire_free_farm_msg(&(qt_farm_msg){.errand = {QT_RUN, {.run = q->run}}});
     free(q);
 }
 

@@ -9,8 +9,8 @@
 
 struct lanes;
 
-/* BRIEF and HOST must outlive the lanes. Slips go to stdout, which is made non-blocking. All
- * signals must be blocked. CLOCK gives monotonic milliseconds, to any thread. */
+/* BRIEF and HOST must outlive the lanes. Farm messages go to stdout, which is made non-blocking.
+ * All signals must be blocked. CLOCK gives monotonic milliseconds, to any thread. */
 struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host,
                         uint64_t (*clock)(void));
 

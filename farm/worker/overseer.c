@@ -120,7 +120,7 @@ void overseer_tend(struct lanes *l, bool asked)
 
 void lanes_describe(struct lanes *l)
 {
-    struct census census = {.families = xcalloc(l->count + 1, sizeof *census.families)};
+    struct proc_usage proc_usage = {.families = xcalloc(l->count + 1, sizeof *proc_usage.families)};
     qt_doing *doings = xcalloc(l->count + 1, sizeof *doings);
     pid_t *threads = xcalloc(l->count + 1, sizeof *threads);
     const struct lane *lane;
@@ -131,26 +131,28 @@ void lanes_describe(struct lanes *l)
         const struct attempt *a = &lane->attempt;
 
         if (a->task) {
-            doings[census.count] = (qt_doing){a->task->run.id, lanes_now(l) - a->began, 0, NULL};
-            threads[census.count] = a->process.on_file ? lane->thread_id : 0;
-            census.families[census.count++].pid = a->process.pid;
+            doings[proc_usage.count] =
+                (qt_doing){a->task->run.id, lanes_now(l) - a->began, 0, NULL};
+            threads[proc_usage.count] = a->process.on_file ? lane->thread_id : 0;
+            proc_usage.families[proc_usage.count++].pid = a->process.pid;
         }
     }
-    if (l->syncer && (doings[census.count].id = syncer_task(l->syncer, &threads[census.count])))
-        census.count++;
-    for (const struct queued *q = STAILQ_FIRST(&l->queue); q && census.count < l->count;
+    if (l->syncer &&
+        (doings[proc_usage.count].id = syncer_task(l->syncer, &threads[proc_usage.count])))
+        proc_usage.count++;
+    for (const struct queued *q = STAILQ_FIRST(&l->queue); q && proc_usage.count < l->count;
          q = STAILQ_NEXT(q, entry)) /* a free lane is about to take it */
-        doings[census.count++].id = q->run.id;
+        doings[proc_usage.count++].id = q->run.id;
     pthread_mutex_unlock(&l->lock);
-    census_take(&census);
-    for (size_t i = 0; i < census.count; i++) {
+    proc_usage_take(&proc_usage);
+    for (size_t i = 0; i < proc_usage.count; i++) {
         if (threads[i])
-            census_add_thread(&census.families[i], threads[i]);
-        doings[i].stopped = census.families[i].activity == ACTIVITY_STOPPED;
-        doings[i].waits_for = census.families[i].waits_for;
+            proc_usage_add_thread(&proc_usage.families[i], threads[i]);
+        doings[i].stopped = proc_usage.families[i].activity == ACTIVITY_STOPPED;
+        doings[i].waits_for = proc_usage.families[i].waits_for;
     }
-    lanes_say(l, (qt_errand){QT_DOINGS, {.doings = {(u_int)census.count, doings}}});
-    free(census.families);
+    lanes_say(l, (qt_errand){QT_DOINGS, {.doings = {(u_int)proc_usage.count, doings}}});
+    free(proc_usage.families);
     free(doings);
     free(threads);
 }

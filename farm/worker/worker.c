@@ -27,7 +27,7 @@ struct worker {
     const char *host;
     unsigned count;
     struct buf in;
-    qt_slip brief;
+    qt_farm_msg brief;
     struct lanes *lanes;
     uint64_t memory_seen_at;
     bool announced, resting, stopped;
@@ -35,12 +35,12 @@ struct worker {
 
 static bool is_short_of_memory(const struct worker *w, struct report *r)
 {
-    int64_t wanted = SLIP(&w->brief).brief.min_free;
-    struct census c = {0};
+    int64_t wanted = FARM_MSG(&w->brief).brief.min_free;
+    struct proc_usage c = {0};
 
     if (!wanted)
         return false;
-    census_take(&c);
+    proc_usage_take(&c);
     if (wanted < 0)
         wanted = (int64_t)MIN(c.memory_total / FREE_SHARE, (uint64_t)FREE_ENOUGH_MIB << 20);
     if (c.memory_total && c.memory_available < (uint64_t)wanted)
@@ -75,14 +75,14 @@ static void look_at_memory(struct worker *w)
     }
 }
 
-static void take_brief(struct worker *w, qt_slip *slip)
+static void take_brief(struct worker *w, qt_farm_msg *farm_msg)
 {
-    w->brief = *slip;
-    *slip = (qt_slip){.errand.type = QT_READY};
-    setenv("PWD", SLIP(&w->brief).brief.cwd, 1);
+    w->brief = *farm_msg;
+    *farm_msg = (qt_farm_msg){.errand.type = QT_READY};
+    setenv("PWD", FARM_MSG(&w->brief).brief.cwd, 1);
     unsetenv("QTETHER_TASK_ID");
     unsetenv("QTETHER_TASK_ATTEMPT");
-    w->lanes = lanes_new(w->count, &SLIP(&w->brief).brief, w->host, clock_ms);
+    w->lanes = lanes_new(w->count, &FARM_MSG(&w->brief).brief, w->host, clock_ms);
     look_at_memory(w);
 }
 
@@ -95,15 +95,15 @@ static void take_run(struct worker *w, qt_run *run)
         lanes_add(w->lanes, run);
 }
 
-static void take(struct worker *w, qt_slip *slip)
+static void take(struct worker *w, qt_farm_msg *farm_msg)
 {
-    qt_slip_type type = slip->errand.type;
+    qt_farm_msg_type type = farm_msg->errand.type;
 
     if (!w->lanes) {
         if (type == QT_BRIEF)
-            take_brief(w, slip);
+            take_brief(w, farm_msg);
     } else if (type == QT_RUN) {
-        take_run(w, &SLIP(slip).run);
+        take_run(w, &FARM_MSG(farm_msg).run);
     } else if (type == QT_RECALL) {
         lanes_recall(w->lanes);
     } else if (type == QT_STOP) {
@@ -114,17 +114,17 @@ static void take(struct worker *w, qt_slip *slip)
     }
 }
 
-/* Returns false at the end of the input, or if it is not slips. */
-static bool read_slips(struct worker *w)
+/* Returns false at the end of the input, or if it is not farm messages. */
+static bool read_farm_msgs(struct worker *w)
 {
     enum wire_result result;
-    qt_slip slip;
+    qt_farm_msg farm_msg;
 
     if (io_read_some(STDIN_FILENO, &w->in, QT_DATA_MAX) <= 0)
         return false;
-    while ((result = wire_take_slip(&w->in, &slip)) == WIRE_OK) {
-        take(w, &slip);
-        wire_free_slip(&slip);
+    while ((result = wire_take_farm_msg(&w->in, &farm_msg)) == WIRE_OK) {
+        take(w, &farm_msg);
+        wire_free_farm_msg(&farm_msg);
     }
     return result == WIRE_MORE;
 }
@@ -144,7 +144,7 @@ static void serve(struct worker *w, int signals)
                                {.fd = needs.wake_fd, .events = POLLIN},
                                {.fd = needs.backlog ? STDOUT_FILENO : -1, .events = POLLOUT}};
         poll(fds, COUNT_OF(fds), needs.busy || w->resting ? LANES_TICK_MS : -1);
-        if (fds[1].revents || (fds[0].revents && !read_slips(w)))
+        if (fds[1].revents || (fds[0].revents && !read_farm_msgs(w)))
             return;
     }
 }
@@ -184,7 +184,7 @@ int main(int argc, char **argv)
     serve(&w, signalfd(-1, &set, SFD_CLOEXEC));
     if (w.lanes) {
         wind_up(w.lanes);
-        wire_free_slip(&w.brief);
+        wire_free_farm_msg(&w.brief);
     }
     buf_free(&w.in);
     return 0;

@@ -78,9 +78,9 @@ static int await_leader(int fd, struct error *err)
     return rc;
 }
 
-int summon_leader(const struct job *job, const char *local_hosts, struct error *err)
+int bootstrap_leader(const struct job *job, const char *local_hosts, struct error *err)
 {
-    int listener = meet_listen(job, err);
+    int listener = rendezvous_listen(job, err);
     int ends[2];
 
     if (listener < 0)
@@ -106,13 +106,13 @@ int summon_leader(const struct job *job, const char *local_hosts, struct error *
     return rc;
 }
 
-void summon_agent(const struct job *job, const qt_words *command)
+void bootstrap_agent(const struct job *job, const qt_words *command)
 {
     qt_msg attach = {.body = {QT_ATTACH, {.attach = {QT_PROTOCOL, QT_ROLE_KEEPER}}}};
     struct strv argv = {0};
     struct buf out = {0};
     struct error err;
-    int fd = meet_connect(job, &err);
+    int fd = rendezvous_connect(job, &err);
 
     if (fd < 0)
         return;
@@ -128,19 +128,19 @@ void summon_agent(const struct job *job, const qt_words *command)
     close(fd);
 }
 
-bool summon_spawner(const struct job *job, unsigned client, struct summoned *spawner)
+bool bootstrap_spawner(const struct job *job, unsigned client, struct summoned *spawner)
 {
     struct job place = *job;
     struct error err;
     int ends[2];
 
-    snprintf(place.local_host, sizeof place.local_host, MEET_MASTER_AGENT);
+    snprintf(place.local_host, sizeof place.local_host, RENDEZVOUS_MASTER_AGENT);
 
-    int agent = meet_connect(&place, &err);
+    int agent = rendezvous_connect(&place, &err);
     if (agent < 0)
         return false;
     fcntl(agent, F_SETFL, 0);
-    summon_dismiss(spawner);
+    bootstrap_dismiss(spawner);
     if (send(agent, &client, sizeof client, MSG_NOSIGNAL) > 0 &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
         char program[] = PATH_SPAWNER;
@@ -159,7 +159,7 @@ bool summon_spawner(const struct job *job, unsigned client, struct summoned *spa
     return true;
 }
 
-void summon_dismiss(struct summoned *spawner)
+void bootstrap_dismiss(struct summoned *spawner)
 {
     char stays;
 

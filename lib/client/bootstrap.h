@@ -7,10 +7,10 @@
 #include "lib/wire/proto.h"
 
 /* Returns 0 once the job has a leader, ours or another client's. LOCAL_HOSTS is for a local job. */
-int summon_leader(const struct job *job, const char *local_hosts, struct error *err);
+int bootstrap_leader(const struct job *job, const char *local_hosts, struct error *err);
 
 /* Runs the COMMAND of a START_AGENT message. The leader hears of a failure, or notices it. */
-void summon_agent(const struct job *job, const qt_words *command);
+void bootstrap_agent(const struct job *job, const qt_words *command);
 
 /* A qtether-spawner of ours. Zeroed, there is none. */
 struct summoned {
@@ -20,7 +20,7 @@ struct summoned {
 
 /* Answers START_SPAWNER. If none can be started, the agent does without. Returns false if it could
  * not be reached. */
-bool summon_spawner(const struct job *job, unsigned client, struct summoned *spawner);
+bool bootstrap_spawner(const struct job *job, unsigned client, struct summoned *spawner);
 
 /* Waits for the spawner's end, unless it stays for what our tasks have left running. */
-void summon_dismiss(struct summoned *spawner);
+void bootstrap_dismiss(struct summoned *spawner);

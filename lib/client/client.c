@@ -39,7 +39,7 @@ void client_close(struct client *c)
 {
     if (!c)
         return;
-    summon_dismiss(&c->spawner);
+    bootstrap_dismiss(&c->spawner);
     close(c->fd);
     buf_free(&c->in);
     buf_free(&c->out);
@@ -148,9 +148,9 @@ int client_next(struct client *c, qt_msg *msg)
 
     while ((result = wire_take_msg(&c->in, msg)) == WIRE_OK) {
         if (msg->body.type == QT_START_AGENT)
-            summon_agent(&c->job, &BODY(msg).command);
+            bootstrap_agent(&c->job, &BODY(msg).command);
         else if (msg->body.type == QT_START_SPAWNER)
-            c->over |= !summon_spawner(&c->job, BODY(msg).client, &c->spawner);
+            c->over |= !bootstrap_spawner(&c->job, BODY(msg).client, &c->spawner);
         else
             return 1;
         wire_free_msg(msg);
@@ -254,7 +254,7 @@ static int attach(struct client *c, unsigned flags, struct error *err)
 
 static struct client *open_once(const struct job *job, unsigned flags, struct error *err)
 {
-    int fd = meet_connect(job, err);
+    int fd = rendezvous_connect(job, err);
 
     if (fd < 0)
         return NULL;
@@ -282,7 +282,7 @@ struct client *client_open(const struct job *job, unsigned flags, struct error *
 
         if (c || !may_start || (err->errnum != ENOENT && err->errnum != ECONNRESET))
             return c;
-        if (summon_leader(job, NULL, err) < 0)
+        if (bootstrap_leader(job, NULL, err) < 0)
             return NULL;
     }
     error_set(err, "the leader of job %s went away %d times in a row", job->id, OPEN_TRIES);
@@ -298,7 +298,7 @@ struct client *client_open_local(const char *spec, struct job *job, struct error
     char *value = job_local_value(job);
     setenv(JOB_LOCAL_VARIABLE, value, 1);
     free(value);
-    return summon_leader(job, spec, err) < 0 ? NULL : open_once(job, 0, err);
+    return bootstrap_leader(job, spec, err) < 0 ? NULL : open_once(job, 0, err);
 }
 
 int client_end_job(struct client *c, struct error *err)

@@ -28,7 +28,7 @@ struct fanout {
     unsigned count;
     unsigned *heads, head_count, running;
     bool closed;
-    void (*arrived)(void *arg, const qt_parcel *parcel);
+    void (*arrived)(void *arg, const qt_step_msg *step_msg);
     void *arg;
 };
 
@@ -99,22 +99,22 @@ static void launch(struct fanout *f, const struct member *head, const qt_branche
 
 static void brief_relay(struct fanout *f, struct member *head, const qt_branches *branches)
 {
-    qt_parcel parcel = {.node = head->is.node, .content.type = QT_BRANCHES};
+    qt_step_msg step_msg = {.node = head->is.node, .content.type = QT_BRANCHES};
     qt_member *below = xcalloc(head->size, sizeof *below);
     unsigned count = 0;
 
     for (unsigned i = 0; i < f->count; i++)
         if (&f->members[f->members[i].head] == head)
             below[count++] = f->members[i].is;
-    CONTENT(&parcel).branches = *branches;
-    CONTENT(&parcel).branches.members.members_len = count;
-    CONTENT(&parcel).branches.members.members_val = below;
-    wire_put_parcel(&head->feed.down, &parcel);
+    CONTENT(&step_msg).branches = *branches;
+    CONTENT(&step_msg).branches.members.members_len = count;
+    CONTENT(&step_msg).branches.members.members_val = below;
+    wire_put_step_msg(&head->feed.down, &step_msg);
     free(below);
 }
 
 struct fanout *fanout_create(struct client *c, unsigned first_tag, const qt_branches *branches,
-                             void (*arrived)(void *arg, const qt_parcel *parcel), void *arg)
+                             void (*arrived)(void *arg, const qt_step_msg *step_msg), void *arg)
 {
     struct fanout *f = xcalloc(1, sizeof *f);
 
@@ -162,22 +162,22 @@ static void feed(struct fanout *f, struct member *head)
         feed_send(&head->feed, f->client, head->is.node, tag_of(f, head), f->closed);
 }
 
-static void queue(struct fanout *f, struct member *head, const qt_parcel *parcel)
+static void queue(struct fanout *f, struct member *head, const qt_step_msg *step_msg)
 {
     if (head->ended || f->closed)
         return;
-    wire_put_parcel(&head->feed.down, parcel);
+    wire_put_step_msg(&head->feed.down, step_msg);
     feed(f, head);
 }
 
-void fanout_send(struct fanout *f, const qt_parcel *parcel)
+void fanout_send(struct fanout *f, const qt_step_msg *step_msg)
 {
-    const struct member *m = find_member(f, parcel->node);
+    const struct member *m = find_member(f, step_msg->node);
 
     if (m)
-        queue(f, &f->members[m->head], parcel);
-    for (unsigned i = 0; parcel->node == QT_EVERY_NODE && i < f->head_count; i++)
-        queue(f, &f->members[f->heads[i]], parcel);
+        queue(f, &f->members[m->head], step_msg);
+    for (unsigned i = 0; step_msg->node == QT_EVERY_NODE && i < f->head_count; i++)
+        queue(f, &f->members[f->heads[i]], step_msg);
 }
 
 size_t fanout_backlog(const struct fanout *f)
@@ -206,7 +206,7 @@ bool fanout_done(const struct fanout *f)
 /* REPORT is NULL if the branch has ended as it should. */
 static void end_branch(struct fanout *f, struct member *head, const qt_report *report)
 {
-    qt_parcel trouble = {.content.type = QT_TROUBLE};
+    qt_step_msg trouble = {.content.type = QT_TROUBLE};
 
     head->ended = true;
     f->running--;
@@ -250,17 +250,17 @@ static void on_output(struct fanout *f, struct member *head, const qt_output *ou
 {
     qt_msg credit = {.body.type = QT_CREDIT};
     enum wire_result result;
-    qt_parcel parcel;
+    qt_step_msg step_msg;
 
     BODY(&credit).credit = output->data.qt_data_len;
     send_to(f, head, &credit);
-    while ((result = wire_take_parcel(&head->feed.up, &parcel)) == WIRE_OK) {
-        if (find_member(f, parcel.node))
-            f->arrived(f->arg, &parcel);
-        wire_free_parcel(&parcel);
+    while ((result = wire_take_step_msg(&head->feed.up, &step_msg)) == WIRE_OK) {
+        if (find_member(f, step_msg.node))
+            f->arrived(f->arg, &step_msg);
+        wire_free_step_msg(&step_msg);
     }
     if (result == WIRE_BAD)
-        break_branch(f, head, "wrote what is not a parcel");
+        break_branch(f, head, "wrote what is not a step message");
 }
 
 void fanout_handle(struct fanout *f, const qt_msg *msg)

@@ -1,7 +1,7 @@
-/* One helper program on each of many hosts, and the parcels (proto.x) to and from them.
+/* One helper program on each of many hosts, and the step messages (proto.x) to and from them.
  *
  * It follows the job's tree: a host with members below it runs qtether-relay, which does the same
- * for those. So a parcel for every node crosses each link once. It does no I/O of its own. */
+ * for those. So a step message for every node crosses each link once. It does no I/O of its own. */
 #pragma once
 
 #include "lib/client/client.h"
@@ -14,10 +14,10 @@ struct fanout;
 
 /* Starts BRANCHES->helper on each member, with its node and host as arguments. Members
  * ascend by node, and are copied. The tags from FIRST_TAG on, one for each member, are used.
- * ARRIVED gets each parcel from a helper, and TROUBLE for each that is lost or was never
+ * ARRIVED gets each step message from a helper, and TROUBLE for each that is lost or was never
  * started, with the report on the host at fault. It may not destroy the fanout. */
 struct fanout *fanout_create(struct client *c, unsigned first_tag, const qt_branches *branches,
-                             void (*arrived)(void *arg, const qt_parcel *parcel), void *arg);
+                             void (*arrived)(void *arg, const qt_step_msg *step_msg), void *arg);
 
 /* Accepts NULL. */
 void fanout_destroy(struct fanout *f);
@@ -26,7 +26,7 @@ void fanout_destroy(struct fanout *f);
 void fanout_handle(struct fanout *f, const qt_msg *msg);
 
 /* The caller bounds what is queued: a steady sender waits while the backlog is over the maximum. */
-void fanout_send(struct fanout *f, const qt_parcel *parcel);
+void fanout_send(struct fanout *f, const qt_step_msg *step_msg);
 size_t fanout_backlog(const struct fanout *f);
 
 /* Ends the helpers' input, after what is queued. It is done when they have all exited.

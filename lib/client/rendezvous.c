@@ -85,7 +85,7 @@ static int call_listed(const struct job *job)
     return fd;
 }
 
-int meet_connect(const struct job *job, struct error *err)
+int rendezvous_connect(const struct job *job, struct error *err)
 {
     int fd = call(job, 0);
 
@@ -132,7 +132,7 @@ static int bind_first_free(int fd, const struct job *job)
     return EADDRNOTAVAIL;
 }
 
-int meet_listen(const struct job *job, struct error *err)
+int rendezvous_listen(const struct job *job, struct error *err)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM | FLAGS, 0);
     int errnum = fd < 0 ? errno : bind_first_free(fd, job);
@@ -145,7 +145,7 @@ int meet_listen(const struct job *job, struct error *err)
     return -1;
 }
 
-int meet_accept(int listener, pid_t *pid)
+int rendezvous_accept(int listener, pid_t *pid)
 {
     int fd = accept4(listener, NULL, NULL, FLAGS);
 

@@ -12,13 +12,13 @@
 #include "lib/util/error.h"
 
 /* As LOCAL_HOST: the place of the master host's agent, since the host's own is the leader's. */
-#define MEET_MASTER_AGENT "agent"
+#define RENDEZVOUS_MASTER_AGENT "agent"
 
 /* Returns a connected socket, or -1; with ENOENT if this user has nobody there. */
-int meet_connect(const struct job *job, struct error *err);
+int rendezvous_connect(const struct job *job, struct error *err);
 
 /* Returns a listening socket, or -1; with EADDRINUSE if this user has somebody there. */
-int meet_listen(const struct job *job, struct error *err);
+int rendezvous_listen(const struct job *job, struct error *err);
 
 /* Returns as accept() does. Another user is hung up on, with EPERM. */
-int meet_accept(int listener, pid_t *pid);
+int rendezvous_accept(int listener, pid_t *pid);

@@ -24,10 +24,10 @@ enum {
 };
 
 struct posting {
-    struct courier *courier;
+    struct async_writer *async_writer;
 };
 
-/* Belongs to the courier's thread. */
+/* Belongs to the writer's thread. */
 struct place {
     char *directory, *path;
     bool written;
@@ -99,16 +99,16 @@ static char *path_of(const char *job_id)
 
 struct posting *ticket_post(const char *job_id, const struct ticket *ticket)
 {
-    static const struct courier_ops ops = {write_ticket, remove_ticket};
+    static const struct async_writer_ops ops = {write_ticket, remove_ticket};
     struct posting *p = xcalloc(1, sizeof *p);
     struct place *place = xcalloc(1, sizeof *place);
     char *text = format(ticket);
 
     *place = (struct place){statedir_path(), path_of(job_id), false};
-    p->courier = courier_start(&ops, place);
-    if (!p->courier)
+    p->async_writer = async_writer_start(&ops, place);
+    if (!p->async_writer)
         remove_ticket(place);
-    courier_post(p->courier, text, TICKET_SIZE_MAX);
+    async_writer_post(p->async_writer, text, TICKET_SIZE_MAX);
     free(text);
     return p;
 }
@@ -116,7 +116,7 @@ struct posting *ticket_post(const char *job_id, const struct ticket *ticket)
 void ticket_withdraw(struct posting *p)
 {
     if (p)
-        courier_finish(p->courier, clock_ms() + WITHDRAW_WAIT_MS);
+        async_writer_finish(p->async_writer, clock_ms() + WITHDRAW_WAIT_MS);
     free(p);
 }
 

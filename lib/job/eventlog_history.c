@@ -36,7 +36,7 @@ bool event_is_retry(const struct event *e)
     return e->line && (e->kind == EVENT_RETRY || e->kind == EVENT_LINK_DOWN);
 }
 
-bool story_ended(const struct story *s)
+bool job_report_ended(const struct job_report *s)
 {
     for (size_t i = s->count; i-- > 0 && s->events[i].kind != EVENT_JOB_START;)
         if (s->events[i].kind == EVENT_JOB_END)
@@ -44,7 +44,7 @@ bool story_ended(const struct story *s)
     return false;
 }
 
-int64_t story_length_ms(const struct story *s)
+int64_t job_report_length_ms(const struct job_report *s)
 {
     return s->events[s->count - 1].ms - s->events[0].ms;
 }
@@ -77,15 +77,15 @@ static int64_t parse_stamp(const char *text)
 }
 
 /* INDEX gives the story of each job in this file, which may be several logs joined. */
-static struct story *story_for(struct history *h, json_t *index, const char *path,
-                               const json_t *line)
+static struct job_report *job_report_for(struct eventlog_history *h, json_t *index,
+                                         const char *path, const json_t *line)
 {
     const char *job = json_get_text(line, "job");
 
     if (!json_object_get(index, job)) {
         json_put_count(index, job, h->count);
         h->stories = xreallocarray(h->stories, h->count + 1, sizeof *h->stories);
-        h->stories[h->count++] = (struct story){
+        h->stories[h->count++] = (struct job_report){
             .job = xstrdup(job),
             .scheduler = xstrdup(json_get_text(line, "scheduler")),
             .path = xstrdup(path),
@@ -94,7 +94,7 @@ static struct story *story_for(struct history *h, json_t *index, const char *pat
     return &h->stories[json_get_count(index, job)];
 }
 
-static void add_event(struct story *s, json_t *line, int64_t ms)
+static void add_event(struct job_report *s, json_t *line, int64_t ms)
 {
     struct event e = {
         .kind = kind_of(json_get_text(line, "event")),
@@ -114,14 +114,14 @@ static void add_event(struct story *s, json_t *line, int64_t ms)
     s->dropped += json_get_count(line, "dropped_before");
 }
 
-static bool add_line(struct history *h, json_t *index, const char *path, json_t *line)
+static bool add_line(struct eventlog_history *h, json_t *index, const char *path, json_t *line)
 {
     int64_t ms = parse_stamp(json_get_text(line, "time"));
 
     if (ms < 0 || !json_get_count(line, "version") || !*json_get_text(line, "event") ||
         !*json_get_text(line, "job"))
         return false;
-    add_event(story_for(h, index, path, line), line, ms);
+    add_event(job_report_for(h, index, path, line), line, ms);
     return true;
 }
 
@@ -135,8 +135,8 @@ static const char *skip_filler(const char *p, const char *end)
     return p;
 }
 
-void history_add(struct history *h, const char *path, const char *text, size_t len,
-                 struct log_notes *notes)
+void eventlog_history_add(struct eventlog_history *h, const char *path, const char *text,
+                          size_t len, struct log_notes *notes)
 {
     json_t *index = xcheck(json_object());
     size_t number = 0;
@@ -167,10 +167,10 @@ void history_add(struct history *h, const char *path, const char *text, size_t l
     json_decref(index);
 }
 
-void history_free(struct history *h)
+void eventlog_history_free(struct eventlog_history *h)
 {
     for (size_t n = 0; n < h->count; n++) {
-        struct story *s = &h->stories[n];
+        struct job_report *s = &h->stories[n];
 
         for (size_t i = 0; i < s->count; i++) {
             free(s->events[i].name);
@@ -184,5 +184,5 @@ void history_free(struct history *h)
         free(s->path);
     }
     free(h->stories);
-    *h = (struct history){0};
+    *h = (struct eventlog_history){0};
 }

@@ -31,7 +31,7 @@ struct event {
 };
 
 /* One job's events from one file. There is at least one. */
-struct story {
+struct job_report {
     char *job;
     char *scheduler;
     char *path;
@@ -42,8 +42,8 @@ struct story {
     unsigned runs;
 };
 
-struct history {
-    struct story *stories;
+struct eventlog_history {
+    struct job_report *stories;
     size_t count;
 };
 
@@ -57,17 +57,17 @@ struct log_notes {
 };
 
 /* Adds the events in the LEN bytes of TEXT, which may hold anything. */
-void history_add(struct history *h, const char *path, const char *text, size_t len,
-                 struct log_notes *notes);
+void eventlog_history_add(struct eventlog_history *h, const char *path, const char *text,
+                          size_t len, struct log_notes *notes);
 
-void history_free(struct history *h);
+void eventlog_history_free(struct eventlog_history *h);
 
 bool event_is_failure(const struct event *e);
 bool event_is_retry(const struct event *e);
 
 /* Whether the last run's end was recorded. */
-bool story_ended(const struct story *s);
-int64_t story_length_ms(const struct story *s);
+bool job_report_ended(const struct job_report *s);
+int64_t job_report_length_ms(const struct job_report *s);
 
 /* As in the log: 2026-03-02T09:15:00.000Z */
 struct stamp {

@@ -13,7 +13,7 @@ static const char *skip_width(const char *at, int *width)
     return at;
 }
 
-int filename_check(const char *pattern, char letter, struct error *err)
+int output_name_check(const char *pattern, char letter, struct error *err)
 {
     int width;
 
@@ -40,7 +40,7 @@ bool filename_has(const char *pattern, char letter)
     return false;
 }
 
-void filename_expand(const char *pattern, const struct filename_values *values, struct buf *out)
+void output_name_expand(const char *pattern, const struct filename_values *values, struct buf *out)
 {
     int width;
 

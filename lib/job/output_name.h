@@ -13,8 +13,8 @@ struct filename_values {
     const char *host, *job;
 };
 
-int filename_check(const char *pattern, char letter, struct error *err);
+int output_name_check(const char *pattern, char letter, struct error *err);
 
 /* These take a PATTERN that has passed the check. */
 bool filename_has(const char *pattern, char letter);
-void filename_expand(const char *pattern, const struct filename_values *values, struct buf *out);
+void output_name_expand(const char *pattern, const struct filename_values *values, struct buf *out);

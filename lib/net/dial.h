@@ -1,4 +1,4 @@
-/* One call to a node's gate: connect, check its key, say HELLO, and read the answer. The node's
+/* One call to a node's listener: connect, check its key, say HELLO, and read the answer. The node's
  * addresses are tried in order, each with a short head start on the next. */
 #pragma once
 

@@ -19,18 +19,18 @@ enum {
 
 struct stranger {
     TAILQ_ENTRY(stranger) entry;
-    struct gate *gate;
+    struct listener *listener;
     struct conn *conn;
     struct timer *deadline;
     unsigned origin; /* a hash of its address */
     bool secured, known;
 };
 
-struct gate {
+struct listener {
     struct loop *loop;
     struct key *key;
     struct settings settings;
-    const struct gate_ops *ops;
+    const struct listener_ops *ops;
     void *arg;
     int fd;
     unsigned port;
@@ -45,15 +45,15 @@ static struct conn *release(struct stranger *s)
 {
     struct conn *conn = s->conn;
 
-    TAILQ_REMOVE(&s->gate->strangers, s, entry);
-    s->gate->count--;
-    s->gate->from_origin[s->origin]--;
+    TAILQ_REMOVE(&s->listener->strangers, s, entry);
+    s->listener->count--;
+    s->listener->from_origin[s->origin]--;
     timer_free(s->deadline);
     free(s);
     return conn;
 }
 
-void gate_turn_away(struct conn *c, qt_bye why)
+void listener_turn_away(struct conn *c, qt_bye why)
 {
     wire_put_frame(conn_out(c), &(qt_frame){QT_BYE, {.bye = why}});
     conn_flush(c);
@@ -66,14 +66,14 @@ static void on_deadline(void *arg)
 
     /* An agent whose key was lost on the first hop would otherwise hold its slot in vain. */
     if (s->secured && !s->known)
-        gate_turn_away(release(s), QT_BYE_TURNED_AWAY);
+        listener_turn_away(release(s), QT_BYE_TURNED_AWAY);
     else
         conn_free(release(s));
 }
 
 static void check_key(struct stranger *s)
 {
-    if (s->secured && !s->known && s->gate->ops->knows(s->gate->arg, conn_peer(s->conn))) {
+    if (s->secured && !s->known && s->listener->ops->knows(s->listener->arg, conn_peer(s->conn))) {
         s->known = true;
         conn_read(s->conn, true);
     }
@@ -90,7 +90,7 @@ static void on_secured(void *arg, struct conn *c)
 
 static void on_input(void *arg, struct conn *c)
 {
-    struct gate *g = ((struct stranger *)arg)->gate;
+    struct listener *g = ((struct stranger *)arg)->listener;
     qt_frame frame;
     enum wire_result result = wire_take_frame(conn_in(c), &frame);
 
@@ -114,7 +114,7 @@ static void on_closed(void *arg, struct conn *c, int errnum)
 static const struct conn_ops stranger_ops = {on_secured, on_input, NULL, on_closed};
 
 /* The oldest from the busiest address goes, so that a flood crowds out only itself. */
-static void make_room(struct gate *g)
+static void make_room(struct listener *g)
 {
     struct stranger *victim = TAILQ_FIRST(&g->strangers);
     struct stranger *s;
@@ -125,7 +125,7 @@ static void make_room(struct gate *g)
     conn_free(release(victim));
 }
 
-static void greet(struct gate *g, int fd, const struct endpoint *from)
+static void greet(struct listener *g, int fd, const struct endpoint *from)
 {
     struct stranger *s = xcalloc(1, sizeof *s);
     struct net_text address = net_address_text(from);
@@ -134,7 +134,7 @@ static void greet(struct gate *g, int fd, const struct endpoint *from)
         make_room(g);
     for (const char *p = address.s; *p; p++)
         s->origin = (s->origin * 31 + (unsigned char)*p) % ORIGINS;
-    s->gate = g;
+    s->listener = g;
     s->conn = conn_tls(g->loop, fd, g->key, true, &stranger_ops, s);
     s->deadline = timer_new(g->loop, on_deadline, s);
     timer_in(s->deadline, STRANGER_MS);
@@ -145,7 +145,7 @@ static void greet(struct gate *g, int fd, const struct endpoint *from)
 
 static void on_caller(void *arg, unsigned events)
 {
-    struct gate *g = arg;
+    struct listener *g = arg;
     struct endpoint from;
 
     (void)events;
@@ -168,11 +168,12 @@ static void on_caller(void *arg, unsigned events)
 
 static void resume(void *arg)
 {
-    watch_set(((struct gate *)arg)->watch, WATCH_READ);
+    watch_set(((struct listener *)arg)->watch, WATCH_READ);
 }
 
-struct gate *gate_open(struct loop *loop, struct key *key, const struct settings *s, bool loopback,
-                       const struct gate_ops *ops, void *arg, struct error *err)
+struct listener *listener_open(struct loop *loop, struct key *key, const struct settings *s,
+                               bool loopback, const struct listener_ops *ops, void *arg,
+                               struct error *err)
 {
     unsigned port;
     int fd = net_listen(s, loopback, &port, err);
@@ -182,8 +183,9 @@ struct gate *gate_open(struct loop *loop, struct key *key, const struct settings
     /* The kernel keeps callers that say nothing to itself. */
     setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){STRANGER_MS / 1000}, sizeof(int));
 
-    struct gate *g = xcalloc(1, sizeof *g);
-    *g = (struct gate){.loop = loop, .key = key, .ops = ops, .arg = arg, .fd = fd, .port = port};
+    struct listener *g = xcalloc(1, sizeof *g);
+    *g =
+        (struct listener){.loop = loop, .key = key, .ops = ops, .arg = arg, .fd = fd, .port = port};
     g->settings = *s;
     TAILQ_INIT(&g->strangers);
     g->watch = watch_new(loop, fd, on_caller, g);
@@ -192,7 +194,7 @@ struct gate *gate_open(struct loop *loop, struct key *key, const struct settings
     return g;
 }
 
-void gate_close(struct gate *g)
+void listener_close(struct listener *g)
 {
     if (!g)
         return;
@@ -206,12 +208,12 @@ void gate_close(struct gate *g)
     free(g);
 }
 
-unsigned gate_port(const struct gate *g)
+unsigned listener_port(const struct listener *g)
 {
     return g->port;
 }
 
-void gate_format_addresses(const struct gate *g, struct buf *out)
+void listener_format_addresses(const struct listener *g, struct buf *out)
 {
     struct endpoints own = {.count = 1};
 
@@ -220,7 +222,7 @@ void gate_format_addresses(const struct gate *g, struct buf *out)
     net_endpoints_format(&own, out);
 }
 
-void gate_recheck(struct gate *g)
+void listener_recheck(struct listener *g)
 {
     struct stranger *s;
 

@@ -6,29 +6,30 @@
 #include "lib/net/conn.h"
 #include "lib/wire/proto.h"
 
-struct gate;
+struct listener;
 
-struct gate_ops {
+struct listener_ops {
     bool (*knows)(void *arg, const struct fingerprint *key);
 
     /* C, which is now the owner's, proved a known key and sent HELLO. */
     void (*admit)(void *arg, struct conn *c, const qt_hello *hello);
 };
 
-/* KEY must outlive the gate. S and LOOPBACK are as for net_listen(). */
-struct gate *gate_open(struct loop *loop, struct key *key, const struct settings *s, bool loopback,
-                       const struct gate_ops *ops, void *arg, struct error *err);
+/* KEY must outlive the listener. S and LOOPBACK are as for net_listen(). */
+struct listener *listener_open(struct loop *loop, struct key *key, const struct settings *s,
+                               bool loopback, const struct listener_ops *ops, void *arg,
+                               struct error *err);
 
 /* Accepts NULL. Not from inside a callback. */
-void gate_close(struct gate *g);
+void listener_close(struct listener *g);
 
-unsigned gate_port(const struct gate *g);
+unsigned listener_port(const struct listener *g);
 
 /* Appends where it can be called, as net_endpoints_format() does. */
-void gate_format_addresses(const struct gate *g, struct buf *out);
+void listener_format_addresses(const struct listener *g, struct buf *out);
 
 /* The owner has learnt a key. A new agent often calls before its key has come by the first hop. */
-void gate_recheck(struct gate *g);
+void listener_recheck(struct listener *g);
 
 /* Answers an admitted caller with BYE, and frees C. */
-void gate_turn_away(struct conn *c, qt_bye why);
+void listener_turn_away(struct conn *c, qt_bye why);

@@ -10,9 +10,9 @@ enum {
     QUEUED_MAX = 256 * 1024 /* on the connection; the rest waits in the channel */
 };
 
-struct tether {
+struct resumable {
     struct loop *loop;
-    const struct tether_ops *ops;
+    const struct resumable_ops *ops;
     void *arg;
     struct channel channel;
     struct buf in;
@@ -22,7 +22,7 @@ struct tether {
     bool paused, leaving;
 };
 
-static void lose_connection(struct tether *t, const char *why)
+static void lose_connection(struct resumable *t, const char *why)
 {
     conn_free(t->conn);
     t->conn = NULL;
@@ -31,7 +31,7 @@ static void lose_connection(struct tether *t, const char *why)
 
 static void send_segments(void *arg)
 {
-    struct tether *t = arg;
+    struct resumable *t = arg;
     qt_frame frame = {.type = QT_SEGMENT};
 
     if (!t->conn || t->leaving)
@@ -45,25 +45,25 @@ static void send_segments(void *arg)
     }
 }
 
-static bool take_segment(struct tether *t, const qt_segment *segment)
+static bool take_segment(struct resumable *t, const qt_segment *segment)
 {
     enum wire_result result;
     struct buf fresh;
-    qt_slip slip;
+    qt_farm_msg farm_msg;
 
     if (!channel_receive(&t->channel, segment, &fresh, t->heard_at))
         return false;
     buf_add(&t->in, fresh.data, fresh.len);
-    while ((result = wire_take_slip(&t->in, &slip)) == WIRE_OK) {
-        t->ops->slip(t->arg, &slip);
-        wire_free_slip(&slip);
+    while ((result = wire_take_farm_msg(&t->in, &farm_msg)) == WIRE_OK) {
+        t->ops->farm_msg(t->arg, &farm_msg);
+        wire_free_farm_msg(&farm_msg);
     }
     return result == WIRE_MORE;
 }
 
 static void on_input(void *arg, struct conn *c)
 {
-    struct tether *t = arg;
+    struct resumable *t = arg;
     enum wire_result result = WIRE_MORE;
     bool valid = true;
     bool left = false;
@@ -88,7 +88,7 @@ static void on_input(void *arg, struct conn *c)
 static void on_drained(void *arg, struct conn *c)
 {
     (void)c;
-    timer_soon(((struct tether *)arg)->sender);
+    timer_soon(((struct resumable *)arg)->sender);
 }
 
 static void on_closed(void *arg, struct conn *c, int errnum)
@@ -101,7 +101,7 @@ static const struct conn_ops conn_ops = {NULL, on_input, on_drained, on_closed};
 
 static void beat(void *arg)
 {
-    struct tether *t = arg;
+    struct resumable *t = arg;
 
     if (!t->conn)
         return;
@@ -114,12 +114,12 @@ static void beat(void *arg)
     timer_in(t->pulse, t->heartbeat_ms);
 }
 
-struct tether *tether_new(struct loop *loop, const struct settings *s, const struct tether_ops *ops,
-                          void *arg)
+struct resumable *resumable_new(struct loop *loop, const struct settings *s,
+                                const struct resumable_ops *ops, void *arg)
 {
-    struct tether *t = xcalloc(1, sizeof *t);
+    struct resumable *t = xcalloc(1, sizeof *t);
 
-    *t = (struct tether){.loop = loop, .ops = ops, .arg = arg};
+    *t = (struct resumable){.loop = loop, .ops = ops, .arg = arg};
     channel_init(&t->channel);
     t->sender = timer_new(loop, send_segments, t);
     t->pulse = timer_new(loop, beat, t);
@@ -130,7 +130,7 @@ struct tether *tether_new(struct loop *loop, const struct settings *s, const str
     return t;
 }
 
-void tether_free(struct tether *t)
+void resumable_free(struct resumable *t)
 {
     if (!t)
         return;
@@ -144,7 +144,7 @@ void tether_free(struct tether *t)
     free(t);
 }
 
-void tether_attach(struct tether *t, struct conn *c)
+void resumable_attach(struct resumable *t, struct conn *c)
 {
     conn_free(t->conn);
     t->conn = c;
@@ -158,24 +158,24 @@ void tether_attach(struct tether *t, struct conn *c)
         timer_in(t->pulse, t->heartbeat_ms);
 }
 
-void tether_attach_socket(struct tether *t, int fd)
+void resumable_attach_socket(struct resumable *t, int fd)
 {
     io_set_nonblocking(fd);
-    tether_attach(t, conn_plain(t->loop, fd, &conn_ops, t));
+    resumable_attach(t, conn_plain(t->loop, fd, &conn_ops, t));
 }
 
-void tether_send(struct tether *t, const qt_slip *slip)
+void resumable_send(struct resumable *t, const qt_farm_msg *farm_msg)
 {
-    wire_put_slip(&t->channel.out, slip);
+    wire_put_farm_msg(&t->channel.out, farm_msg);
     timer_soon(t->sender);
 }
 
-size_t tether_backlog(const struct tether *t)
+size_t resumable_backlog(const struct resumable *t)
 {
     return t->channel.out.len;
 }
 
-void tether_pause(struct tether *t, bool paused)
+void resumable_pause(struct resumable *t, bool paused)
 {
     if (t->paused == paused)
         return;
@@ -185,12 +185,12 @@ void tether_pause(struct tether *t, bool paused)
         conn_read(t->conn, !paused);
 }
 
-void tether_leave(struct tether *t)
+void resumable_leave(struct resumable *t)
 {
     if (!t->conn || t->leaving)
         return;
     send_segments(t);
     t->leaving = true;
-    tether_pause(t, false);
+    resumable_pause(t, false);
     wire_put_frame(conn_out(t->conn), &(qt_frame){QT_BYE, {.bye = QT_BYE_LEAVING}});
 }

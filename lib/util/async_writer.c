@@ -7,8 +7,8 @@
 
 #include "lib/util/thread.h"
 
-struct courier {
-    const struct courier_ops *ops;
+struct async_writer {
+    const struct async_writer_ops *ops;
     void *arg;
     pthread_t thread;
 
@@ -17,10 +17,10 @@ struct courier {
     struct buf waiting;
     bool finishing;
     bool finished;
-    bool abandoned; /* the thread frees the courier */
+    bool abandoned; /* the thread frees the writer */
 };
 
-static void destroy(struct courier *c)
+static void destroy(struct async_writer *c)
 {
     pthread_cond_destroy(&c->changed);
     pthread_mutex_destroy(&c->lock);
@@ -29,7 +29,7 @@ static void destroy(struct courier *c)
 }
 
 /* Returns an empty buffer at the end. */
-static struct buf take(struct courier *c)
+static struct buf take(struct async_writer *c)
 {
     pthread_mutex_lock(&c->lock);
     while (!c->waiting.len && !c->finishing)
@@ -43,7 +43,7 @@ static struct buf take(struct courier *c)
 
 static void *run(void *arg)
 {
-    struct courier *c = arg;
+    struct async_writer *c = arg;
     struct buf text;
 
     for (text = take(c); text.len; text = take(c)) {
@@ -65,9 +65,9 @@ static void *run(void *arg)
     return NULL;
 }
 
-struct courier *courier_start(const struct courier_ops *ops, void *arg)
+struct async_writer *async_writer_start(const struct async_writer_ops *ops, void *arg)
 {
-    struct courier *c = xcalloc(1, sizeof *c);
+    struct async_writer *c = xcalloc(1, sizeof *c);
     pthread_condattr_t monotonic;
 
     c->ops = ops;
@@ -85,7 +85,7 @@ struct courier *courier_start(const struct courier_ops *ops, void *arg)
     return c;
 }
 
-bool courier_post(struct courier *c, const char *text, size_t limit)
+bool async_writer_post(struct async_writer *c, const char *text, size_t limit)
 {
     size_t len = strlen(text);
 
@@ -102,7 +102,7 @@ bool courier_post(struct courier *c, const char *text, size_t limit)
     return fits;
 }
 
-void courier_finish(struct courier *c, uint64_t deadline_ms)
+void async_writer_finish(struct async_writer *c, uint64_t deadline_ms)
 {
     const struct timespec deadline = {(time_t)(deadline_ms / 1000),
                                       (long)(deadline_ms % 1000) * 1000000};

@@ -24,6 +24,6 @@
 #define PATH_STAGE PKGLIBEXECDIR "/qtether-stage"
 #define PATH_PMI PKGLIBEXECDIR "/qtether-pmi"
 #define PATH_PMIX PKGLIBEXECDIR "/qtether-pmix"
-#define PATH_FOREMAN PKGLIBEXECDIR "/qtether-foreman"
+#define PATH_GATEWAY PKGLIBEXECDIR "/qtether-gateway"
 #define PATH_WORKER PKGLIBEXECDIR "/qtether-worker"
 #define PATH_SITE_SETTINGS SYSCONFDIR "/qtether.conf"

@@ -84,7 +84,7 @@ static void note_activity(struct family *f, const struct proc_entry *p, struct b
     f->activity = MAX(f->activity, activity);
 }
 
-void census_add_thread(struct family *f, pid_t thread)
+void proc_usage_add_thread(struct family *f, pid_t thread)
 {
     struct proc_entry p = {.pid = thread};
     struct buf text = {0};
@@ -101,7 +101,7 @@ static uint64_t meminfo_bytes(const char *meminfo, const char *label)
     return line ? strtoull(line + strlen(label), NULL, 10) * 1024 : 0;
 }
 
-static void read_memory(struct census *c, struct buf *text)
+static void read_memory(struct proc_usage *c, struct buf *text)
 {
     static const char label[] = "some avg10=";
     const char *meminfo = read_proc(text, 0, "meminfo");
@@ -114,7 +114,7 @@ static void read_memory(struct census *c, struct buf *text)
         text_starts_with(pressure, label) ? strtod(pressure + strlen(label), NULL) : -1;
 }
 
-void census_take(struct census *c)
+void proc_usage_take(struct proc_usage *c)
 {
     struct buf text = {0};
 

@@ -25,7 +25,7 @@ struct family {
     char waits_for[160]; /* if blocked */
 };
 
-struct census {
+struct proc_usage {
     struct family *families; /* the caller's */
     size_t count;
 
@@ -33,7 +33,7 @@ struct census {
     double memory_pressure; /* percent of the last 10 s; negative if the kernel does not say */
 };
 
-void census_take(struct census *c);
+void proc_usage_take(struct proc_usage *c);
 
 /* Adds what one of our own threads is doing to the activity of F. */
-void census_add_thread(struct family *f, pid_t thread);
+void proc_usage_add_thread(struct family *f, pid_t thread);

@@ -1,6 +1,6 @@
 /*
- * Slips: between qtether farm, the foreman of each job that works for it, and the worker on each
- * of that job's hosts. They are records as in proto.x: inside a channel between farm and foreman,
+ * Farm messages: between qtether farm, the gateway of each job that works for it, and the worker on
+ * each of that job's hosts. They are records as in proto.x: inside a channel between farm and gateway,
  * and on a worker's stdin (down) and stdout (up). A worker ends its tasks and exits at the end of
  * its input.
  *
@@ -15,10 +15,10 @@
 % * one that vouches for it. */
 %#define BLOCK_FILE_SUFFIX ".qtblock"
 
-const QT_FOREMAN = 0;
+const QT_GATEWAY = 0;
 const QT_COMMAND_MAX = 6291456; /* what the kernel allows for all arguments */
 
-enum qt_slip_type {
+enum qt_farm_msg_type {
     /* Down. */
     QT_BRIEF = 1,
     QT_RUN = 2,
@@ -26,10 +26,10 @@ enum qt_slip_type {
     QT_STOP = 4,    /* ... and end those that have */
     QT_INQUIRE = 5, /* answered by DOINGS */
 
-    /* Up, from the foreman. */
-    QT_CREW = 10,
+    /* Up, from the gateway. */
+    QT_WORKERS = 10,
     QT_STARTING = 11, /* the host's worker is lost with its tasks, and another is being started */
-    QT_DOWN = 12,     /* the host is lost, or did not come up; from QT_FOREMAN, all of them */
+    QT_DOWN = 12,     /* the host is lost, or did not come up; from QT_GATEWAY, all of them */
     QT_WARNING = 13,  /* the host is in trouble and is being retried */
 
     /* Up, from a worker. */
@@ -62,17 +62,17 @@ struct qt_run {
     string error<65536>;
 };
 
-struct qt_crew_host {
+struct qt_workers_host {
     qt_name name;
     unsigned slots;
 };
 
 /* Host I has the node I + 1. */
-struct qt_crew {
+struct qt_workers {
     qt_name job;
     unsigned hyper age_ms; /* of the job */
     unsigned hyper memory_a_slot; /* of a block: the scheduler's limit in bytes, or 0 */
-    qt_crew_host hosts<65536>;
+    qt_workers_host hosts<65536>;
 };
 
 struct qt_printed {
@@ -116,13 +116,13 @@ struct qt_lingering {
     qt_text processes;
 };
 
-union qt_errand switch (qt_slip_type type) {
+union qt_errand switch (qt_farm_msg_type type) {
 case QT_BRIEF:
     qt_brief brief;
 case QT_RUN:
     qt_run run;
-case QT_CREW:
-    qt_crew crew;
+case QT_WORKERS:
+    qt_workers workers;
 case QT_STARTING:
 case QT_DOWN:
 case QT_WARNING:
@@ -145,10 +145,10 @@ case QT_READY:
     void;
 };
 
-struct qt_slip {
+struct qt_farm_msg {
     unsigned node;
     unsigned life; /* counts the host's workers: what was sent to one never reaches the next */
     qt_errand errand;
 };
 
-%#define SLIP(slip) ((slip)->errand.qt_errand_u)
+%#define FARM_MSG(farm_msg) ((farm_msg)->errand.qt_errand_u)

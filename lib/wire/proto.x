@@ -464,14 +464,14 @@ struct qt_msg {
 };
 
 /*
- * Parcels: between qtether run and its helper programs, as records on a helper's stdin (down) and
- * stdout (up). A helper exits at the end of its input.
+ * Step messages: between qtether run and its helper programs, as records on a helper's stdin
+ * (down) and stdout (up). A helper exits at the end of its input.
  */
 
 const QT_EVERY_NODE = 0;
 
-enum qt_parcel_type {
-    QT_BRANCHES = 1, /* down, first, to a relay: the helpers to start and pass parcels to */
+enum qt_step_msg_type {
+    QT_BRANCHES = 1, /* down, first, to a relay: the helpers to start and pass step messages to */
     QT_TROUBLE = 2,  /* up: the helper has failed */
 
     /* An MPI server. In a fence, each host sends any FENCE_DATA and then FENCE. When all have,
@@ -544,7 +544,7 @@ struct qt_window {
     unsigned columns;
 };
 
-union qt_content switch (qt_parcel_type type) {
+union qt_content switch (qt_step_msg_type type) {
 case QT_BRANCHES:
     qt_branches branches;
 case QT_TROUBLE:
@@ -575,7 +575,7 @@ case QT_STAGE:
     void;
 };
 
-struct qt_parcel {
+struct qt_step_msg {
     unsigned node; /* the helper that it is for, or from */
     qt_content content;
 };
@@ -583,4 +583,4 @@ struct qt_parcel {
 %/* The arm of a union: FRAME(f).hello, BODY(m).launch. */
 %#define FRAME(frame) ((frame)->qt_frame_u)
 %#define BODY(msg) ((msg)->body.qt_body_u)
-%#define CONTENT(parcel) ((parcel)->content.qt_content_u)
+%#define CONTENT(step_msg) ((step_msg)->content.qt_content_u)

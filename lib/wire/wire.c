@@ -186,34 +186,34 @@ void wire_free_msg(qt_msg *msg)
     xdr_free(WIRE_CODEC(xdr_qt_msg), msg);
 }
 
-bool wire_put_parcel(struct buf *out, const qt_parcel *parcel)
+bool wire_put_step_msg(struct buf *out, const qt_step_msg *step_msg)
 {
-    return wire_put(out, WIRE_CODEC(xdr_qt_parcel), parcel, QT_MSG_MAX);
+    return wire_put(out, WIRE_CODEC(xdr_qt_step_msg), step_msg, QT_MSG_MAX);
 }
 
-enum wire_result wire_take_parcel(struct buf *in, qt_parcel *parcel)
+enum wire_result wire_take_step_msg(struct buf *in, qt_step_msg *step_msg)
 {
-    return wire_take(in, WIRE_CODEC(xdr_qt_parcel), parcel, sizeof *parcel, QT_MSG_MAX);
+    return wire_take(in, WIRE_CODEC(xdr_qt_step_msg), step_msg, sizeof *step_msg, QT_MSG_MAX);
 }
 
-void wire_free_parcel(qt_parcel *parcel)
+void wire_free_step_msg(qt_step_msg *step_msg)
 {
-    xdr_free(WIRE_CODEC(xdr_qt_parcel), parcel);
+    xdr_free(WIRE_CODEC(xdr_qt_step_msg), step_msg);
 }
 
-bool wire_put_slip(struct buf *out, const qt_slip *slip)
+bool wire_put_farm_msg(struct buf *out, const qt_farm_msg *farm_msg)
 {
-    return wire_put(out, WIRE_CODEC(xdr_qt_slip), slip, QT_MSG_MAX);
+    return wire_put(out, WIRE_CODEC(xdr_qt_farm_msg), farm_msg, QT_MSG_MAX);
 }
 
-enum wire_result wire_take_slip(struct buf *in, qt_slip *slip)
+enum wire_result wire_take_farm_msg(struct buf *in, qt_farm_msg *farm_msg)
 {
-    return wire_take(in, WIRE_CODEC(xdr_qt_slip), slip, sizeof *slip, QT_MSG_MAX);
+    return wire_take(in, WIRE_CODEC(xdr_qt_farm_msg), farm_msg, sizeof *farm_msg, QT_MSG_MAX);
 }
 
-void wire_free_slip(qt_slip *slip)
+void wire_free_farm_msg(qt_farm_msg *farm_msg)
 {
-    xdr_free(WIRE_CODEC(xdr_qt_slip), slip);
+    xdr_free(WIRE_CODEC(xdr_qt_farm_msg), farm_msg);
 }
 
 qt_report wire_from_report(const struct report *r)

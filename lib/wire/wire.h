@@ -19,8 +19,8 @@ enum wire_result {
  * string of the arm in use must be set: "" and not NULL. */
 bool wire_put_frame(struct buf *out, const qt_frame *frame);
 bool wire_put_msg(struct buf *out, const qt_msg *msg);
-bool wire_put_parcel(struct buf *out, const qt_parcel *parcel);
-bool wire_put_slip(struct buf *out, const qt_slip *slip);
+bool wire_put_step_msg(struct buf *out, const qt_step_msg *step_msg);
+bool wire_put_farm_msg(struct buf *out, const qt_farm_msg *farm_msg);
 
 /* The same two ways for a record of another .x file, of SIZE in memory and at most MAX bytes long.
  * The cast is through void (*)(void), the one function type that converts without a warning. */
@@ -43,8 +43,8 @@ ssize_t wire_read_output(struct buf *out, const qt_msg *output, int fd, size_t m
  * The bytes of a qt_data are borrowed from IN, until it is next added to, trimmed or freed. */
 enum wire_result wire_take_frame(struct buf *in, qt_frame *frame);
 enum wire_result wire_take_msg(struct buf *in, qt_msg *msg);
-enum wire_result wire_take_parcel(struct buf *in, qt_parcel *parcel);
-enum wire_result wire_take_slip(struct buf *in, qt_slip *slip);
+enum wire_result wire_take_step_msg(struct buf *in, qt_step_msg *step_msg);
+enum wire_result wire_take_farm_msg(struct buf *in, qt_farm_msg *farm_msg);
 
 /* For a reader that moves output from its socket without looking at it. An OUTPUT's record is a
  * head of this size, the data, and padding to a multiple of four. */
@@ -61,8 +61,8 @@ size_t wire_take_stdout_head(struct buf *in, size_t least);
 
 void wire_free_frame(qt_frame *frame);
 void wire_free_msg(qt_msg *msg);
-void wire_free_parcel(qt_parcel *parcel);
-void wire_free_slip(qt_slip *slip);
+void wire_free_step_msg(qt_step_msg *step_msg);
+void wire_free_farm_msg(qt_farm_msg *farm_msg);
 
 /* The result borrows R's text. */
 qt_report wire_from_report(const struct report *r);

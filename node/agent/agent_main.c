@@ -18,7 +18,7 @@
 
 enum {
     FIRST_CALL_MS = 5000, /* short, so that a blocked link is named early */
-    CALL_MS = 15000,      /* longer than a gate holds a stranger */
+    CALL_MS = 15000,      /* longer than a listener holds a stranger */
     PAUSE_MOST_MS = 2000,
     LAST_WORD_MS = 20000,
 
@@ -30,7 +30,7 @@ enum {
 
 struct agent {
     struct node node;
-    struct account account;
+    struct task_context account;
     struct dial_request call;
     struct timer *next_call;
     uint64_t give_up_at, refused_since;
@@ -62,9 +62,9 @@ static int take_meeting_place(const struct node *n, struct error *err)
     struct job place = n->job;
 
     if (n->id == QT_MASTER)
-        snprintf(place.local_host, sizeof place.local_host, MEET_MASTER_AGENT);
+        snprintf(place.local_host, sizeof place.local_host, RENDEZVOUS_MASTER_AGENT);
 
-    int fd = meet_listen(&place, err);
+    int fd = rendezvous_listen(&place, err);
     if (fd < 0 && err->errnum == EADDRINUSE)
         error_set(err, "another agent or leader of this job runs on that host");
     return fd;
@@ -83,7 +83,7 @@ static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, s
 {
     static const struct node_role role = {.message = on_message};
     struct node *n = &a->node;
-    struct buf will = {0};
+    struct buf death_notice = {0};
 
     if (briefing_apply(FRAME(welcome).briefing, n, err) < 0)
         return -1;
@@ -95,10 +95,10 @@ static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, s
         a->lock = listener;
         listener = -1;
     }
-    wire_put_frame(&will, welcome);
-    will_write(n->id, &will);
-    buf_free(&will);
-    account_join(&a->account, n);
+    wire_put_frame(&death_notice, welcome);
+    death_notice_write(n->id, &death_notice);
+    buf_free(&death_notice);
+    task_context_join(&a->account, n);
     n->role = &role;
     n->tasks = tasks_new(n, &a->account, forked_by_client(n) ? a->lock : -1);
     node_start(n, listener);
@@ -210,7 +210,7 @@ static int serve(struct agent *a, int argc, char **argv)
         return KEPT_LEFT;
     }
     announce_key(key_fingerprint(a->call.key));
-    account_load(&a->account, a->node.id == QT_MASTER);
+    task_context_load(&a->account, a->node.id == QT_MASTER);
     if (chdir("/") < 0)
         perror("qtether: enter /");
     a->next_call = timer_new(a->node.loop, call_parent, a);
@@ -246,9 +246,9 @@ static int announce_death(struct agent *a, const char *status)
     struct report r;
     struct error err;
 
-    if (will_read(&a->node, &err) < 0)
+    if (death_notice_read(&a->node, &err) < 0)
         return KEPT_LEFT;
-    will_describe_death(&a->node, status, &r);
+    death_notice_describe_death(&a->node, status, &r);
 
     qt_report died = wire_from_report(&r);
     a->call.key = a->node.key;
@@ -274,7 +274,7 @@ int main(int argc, char **argv)
 
     tasks_free(a.node.tasks);
     node_free(&a.node);
-    account_free(&a.account);
+    task_context_free(&a.account);
     timer_free(a.next_call);
     io_close(&a.lock);
     loop_free(a.node.loop);

@@ -8,7 +8,7 @@
 #include "node/agent/tasks.h"
 
 enum {
-    CENSUS_WAIT_MS = 800,
+    PROC_USAGE_WAIT_MS = 800,
     ASKERS_MAX = 64,          /* more get no answer, and their own deadlines say so */
     JOB_TASKS_LISTED = 16384, /* shared among the hosts, so that the whole fits one message */
 };
@@ -16,7 +16,7 @@ enum {
 /* A census on its thread, which may outlive the status. */
 struct errand {
     struct status *status;
-    struct census census;
+    struct proc_usage proc_usage;
     json_t *tasks; /* one for each family; only the loop touches it */
 };
 
@@ -55,17 +55,17 @@ static struct errand *errand_new(struct status *s)
     e->status = s;
     e->tasks = xcheck(json_array());
     tasks_each(s->node->tasks, list_task, e);
-    e->census.count = json_array_size(e->tasks);
-    e->census.families = xcalloc(e->census.count + 1, sizeof *e->census.families);
-    for (size_t i = 0; i < e->census.count; i++)
-        e->census.families[i].pid = (pid_t)json_get_count(json_array_get(e->tasks, i), "pid");
+    e->proc_usage.count = json_array_size(e->tasks);
+    e->proc_usage.families = xcalloc(e->proc_usage.count + 1, sizeof *e->proc_usage.families);
+    for (size_t i = 0; i < e->proc_usage.count; i++)
+        e->proc_usage.families[i].pid = (pid_t)json_get_count(json_array_get(e->tasks, i), "pid");
     return e;
 }
 
 static void errand_free(struct errand *e)
 {
     json_decref(e->tasks);
-    free(e->census.families);
+    free(e->proc_usage.families);
     free(e);
 }
 
@@ -114,7 +114,7 @@ static json_t *describe_link(const struct node *n)
     return link;
 }
 
-static json_t *describe_memory(const struct census *c)
+static json_t *describe_memory(const struct proc_usage *c)
 {
     json_t *memory = xcheck(json_object());
 
@@ -130,13 +130,13 @@ static void answer_all(struct status *s, struct errand *e, bool counted)
     struct node *n = s->node;
     json_t *host = xcheck(json_object());
 
-    for (size_t i = 0; counted && i < e->census.count; i++)
-        add_family(json_array_get(e->tasks, i), &e->census.families[i]);
+    for (size_t i = 0; counted && i < e->proc_usage.count; i++)
+        add_family(json_array_get(e->tasks, i), &e->proc_usage.families[i]);
     json_put_count(host, "agent_pid", (uint64_t)getpid());
     json_object_set_new(host, "link", describe_link(n));
-    if (counted && e->census.memory_total)
-        json_object_set_new(host, "memory", describe_memory(&e->census));
-    json_put_count(host, "task_count", e->census.count);
+    if (counted && e->proc_usage.memory_total)
+        json_object_set_new(host, "memory", describe_memory(&e->proc_usage));
+    json_put_count(host, "task_count", e->proc_usage.count);
     json_object_set_new(host, "tasks", choose_tasks(e->tasks, MAX(JOB_TASKS_LISTED / n->hosts, 1)));
     char *text = xcheck(json_dumps(host, JSON_COMPACT));
 
@@ -148,12 +148,12 @@ static void answer_all(struct status *s, struct errand *e, bool counted)
     json_decref(host);
 }
 
-static void run_census(void *arg)
+static void run_proc_usage(void *arg)
 {
-    census_take(&((struct errand *)arg)->census);
+    proc_usage_take(&((struct errand *)arg)->proc_usage);
 }
 
-static void census_done(void *arg, bool wanted)
+static void proc_usage_done(void *arg, bool wanted)
 {
     struct errand *e = arg;
 
@@ -165,7 +165,7 @@ static void census_done(void *arg, bool wanted)
 }
 
 /* The census stays the only one, so a /proc that hangs costs one thread and no more. */
-static void census_late(void *arg)
+static void proc_usage_late(void *arg)
 {
     struct errand *e = errand_new(arg);
 
@@ -179,9 +179,9 @@ void status_answer(struct status *s, struct asker asker)
         return;
     s->askers[s->waiting++] = asker;
     if (s->waiting == 1)
-        timer_in(s->deadline, CENSUS_WAIT_MS);
+        timer_in(s->deadline, PROC_USAGE_WAIT_MS);
     if (!s->work)
-        s->work = loop_offload(s->node->loop, run_census, census_done, errand_new(s));
+        s->work = loop_offload(s->node->loop, run_proc_usage, proc_usage_done, errand_new(s));
 }
 
 struct status *status_new(struct node *n)
@@ -189,7 +189,7 @@ struct status *status_new(struct node *n)
     struct status *s = xcalloc(1, sizeof *s);
 
     s->node = n;
-    s->deadline = timer_new(n->loop, census_late, s);
+    s->deadline = timer_new(n->loop, proc_usage_late, s);
     return s;
 }
 

@@ -17,7 +17,7 @@ struct line {
     LIST_ENTRY(line) entry;
     struct step *step;
     unsigned kind; /* a QT_MPI_ bit */
-    struct contact_socket socket;
+    struct mpi_bootstrap_socket socket;
     struct watch *watch;
 };
 
@@ -132,7 +132,8 @@ static int prepare_server(struct step *step, unsigned kind, struct task_spec *sp
         if (line->kind == kind)
             buf_add(&sockets, &line->socket, sizeof line->socket);
 
-    int fd = contact_hand_over((void *)sockets.data, sockets.len / sizeof(struct contact_socket));
+    int fd = mpi_bootstrap_hand_over((void *)sockets.data,
+                                     sockets.len / sizeof(struct mpi_bootstrap_socket));
     int errnum = fd < 0 ? errno : 0;
     buf_free(&sockets);
     if (step)
@@ -152,7 +153,7 @@ static int open_lines(struct step *step, unsigned kinds, unsigned rank, struct t
         return errno;
     add_line(step, QT_MPI_PMI, rank, ends[0]);
     spec->extra_fd = ends[1];
-    spec->extra_fd_at = CONTACT_PMI_FD;
+    spec->extra_fd_at = MPI_BOOTSTRAP_PMI_FD;
     return 0;
 }
 
@@ -179,7 +180,7 @@ static int prepare(struct steps *all, const qt_step *step, unsigned index, char 
     struct contact contact = {
         step->id, step->size, all->node->host, step->mpi, ours->pmix_port, given,
     };
-    contact_variables(&contact, rank, variables);
+    mpi_bootstrap_variables(&contact, rank, variables);
     return errnum;
 }
 

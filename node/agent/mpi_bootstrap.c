@@ -20,9 +20,9 @@ union control {
     char space[CMSG_SPACE(BATCH * sizeof(int))];
 };
 
-void contact_name(uint64_t step, char name[CONTACT_NAME_MAX])
+void mpi_bootstrap_name(uint64_t step, char name[MPI_BOOTSTRAP_NAME_MAX])
 {
-    snprintf(name, CONTACT_NAME_MAX, "qtether.%016" PRIx64, step);
+    snprintf(name, MPI_BOOTSTRAP_NAME_MAX, "qtether.%016" PRIx64, step);
 }
 
 static void set_number(struct strv *env, const char *name, unsigned value)
@@ -45,11 +45,11 @@ static void pmix_variables(const struct contact *c, unsigned rank, struct strv *
 {
     static const char *const uris[] = {"PMIX_SERVER_URI41", "PMIX_SERVER_URI4", "PMIX_SERVER_URI3",
                                        "PMIX_SERVER_URI21", "PMIX_SERVER_URI2"};
-    char name[CONTACT_NAME_MAX];
+    char name[MPI_BOOTSTRAP_NAME_MAX];
     char uri[64];
 
-    contact_name(c->step, name);
-    snprintf(uri, sizeof uri, CONTACT_SERVER ".0;tcp4://127.0.0.1:%u", c->pmix_port);
+    mpi_bootstrap_name(c->step, name);
+    snprintf(uri, sizeof uri, MPI_BOOTSTRAP_SERVER ".0;tcp4://127.0.0.1:%u", c->pmix_port);
     for (size_t i = 0; i < COUNT_OF(uris); i++)
         strv_set(env, uris[i], uri);
     strv_set(env, "PMIX_NAMESPACE", name);
@@ -67,10 +67,10 @@ static void pmix_variables(const struct contact *c, unsigned rank, struct strv *
     set_default(c, env, "OMPI_MCA_schizo", "^orte");
 }
 
-void contact_variables(const struct contact *c, unsigned rank, struct strv *env)
+void mpi_bootstrap_variables(const struct contact *c, unsigned rank, struct strv *env)
 {
     if (c->mpi & QT_MPI_PMI) {
-        set_number(env, "PMI_FD", CONTACT_PMI_FD);
+        set_number(env, "PMI_FD", MPI_BOOTSTRAP_PMI_FD);
         set_number(env, "PMI_RANK", rank);
         set_number(env, "PMI_SIZE", c->size);
     }
@@ -80,7 +80,7 @@ void contact_variables(const struct contact *c, unsigned rank, struct strv *env)
         set_default(c, env, "MPIR_CVAR_PMI_VERSION", "1");
 }
 
-static int send_batch(int to, const struct contact_socket *sockets, size_t count)
+static int send_batch(int to, const struct mpi_bootstrap_socket *sockets, size_t count)
 {
     unsigned ranks[BATCH];
     union control control = {0};
@@ -102,7 +102,7 @@ static int send_batch(int to, const struct contact_socket *sockets, size_t count
     return sendmsg(to, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -1 : 0;
 }
 
-int contact_hand_over(const struct contact_socket *sockets, size_t count)
+int mpi_bootstrap_hand_over(const struct mpi_bootstrap_socket *sockets, size_t count)
 {
     int ends[2];
     int errnum = 0;
@@ -120,9 +120,9 @@ int contact_hand_over(const struct contact_socket *sockets, size_t count)
     return -1;
 }
 
-struct contact_socket *contact_take(int handover, size_t *count)
+struct mpi_bootstrap_socket *mpi_bootstrap_take(int handover, size_t *count)
 {
-    struct contact_socket *sockets = xcalloc(1, sizeof *sockets);
+    struct mpi_bootstrap_socket *sockets = xcalloc(1, sizeof *sockets);
 
     for (*count = 0;;) {
         unsigned ranks[BATCH];

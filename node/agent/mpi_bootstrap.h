@@ -9,12 +9,12 @@
 #include "lib/util/strv.h"
 
 enum {
-    CONTACT_SPAWN_FD = 3, /* where spawn() puts a server's handover */
-    CONTACT_PMI_FD = 99,  /* out of the way of a script's own descriptors */
-    CONTACT_NAME_MAX = 40,
+    MPI_BOOTSTRAP_SPAWN_FD = 3, /* where spawn() puts a server's handover */
+    MPI_BOOTSTRAP_PMI_FD = 99,  /* out of the way of a script's own descriptors */
+    MPI_BOOTSTRAP_NAME_MAX = 40,
 };
 
-#define CONTACT_SERVER "qtether" /* the PMIx server's own namespace */
+#define MPI_BOOTSTRAP_SERVER "qtether" /* the PMIx server's own namespace */
 
 struct contact {
     uint64_t step;
@@ -26,19 +26,19 @@ struct contact {
 };
 
 /* The name of the step's PMI key space and PMIx namespace. It is known only to the step's owner. */
-void contact_name(uint64_t step, char name[CONTACT_NAME_MAX]);
+void mpi_bootstrap_name(uint64_t step, char name[MPI_BOOTSTRAP_NAME_MAX]);
 
 /* Sets RANK's variables in ENV. A user's own tuning of an MPI stays. */
-void contact_variables(const struct contact *c, unsigned rank, struct strv *env);
+void mpi_bootstrap_variables(const struct contact *c, unsigned rank, struct strv *env);
 
-struct contact_socket {
+struct mpi_bootstrap_socket {
     unsigned rank;
     int fd;
 };
 
-/* Returns a descriptor from which contact_take() reads copies of SOCKETS, or -1 with errno. Does
- * not block. */
-int contact_hand_over(const struct contact_socket *sockets, size_t count);
+/* Returns a descriptor from which mpi_bootstrap_take() reads copies of SOCKETS, or -1 with errno.
+ * Does not block. */
+int mpi_bootstrap_hand_over(const struct mpi_bootstrap_socket *sockets, size_t count);
 
 /* Returns an array for the caller to free, or NULL if sockets were lost on the way. */
-struct contact_socket *contact_take(int handover, size_t *count);
+struct mpi_bootstrap_socket *mpi_bootstrap_take(int handover, size_t *count);

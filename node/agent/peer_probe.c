@@ -13,7 +13,7 @@ struct look {
     struct probe *probe;
 };
 
-struct witness {
+struct peer_probe {
     struct node *node;
     LIST_HEAD(, look) looks;
 };
@@ -29,7 +29,7 @@ static void on_result(void *arg, const struct probe_result *result)
 {
     struct look *look = arg;
     bool connected =
-        *result->report.from_address && !reach_could_not_connect(&result->report, "execd");
+        *result->report.from_address && !connector_could_not_connect(&result->report, "execd");
     bool ok = result->ok || (connected && !look->full_size);
 
     node_tell_news(look->node, QT_LEADER, QT_VIEW, look->about, ok ? QT_HOST_UP : QT_HOST_FAILED,
@@ -38,7 +38,7 @@ static void on_result(void *arg, const struct probe_result *result)
     look_free(look);
 }
 
-void witness_look(struct witness *w, const qt_ask_view *question)
+void peer_probe_look(struct peer_probe *w, const qt_ask_view *question)
 {
     struct look *look = xcalloc(1, sizeof *look);
     struct probe_request request = {.depth =
@@ -46,7 +46,7 @@ void witness_look(struct witness *w, const qt_ask_view *question)
                                     .done = on_result,
                                     .arg = look};
 
-    reach_target_init(&request.target, w->node->host, question->host, "execd", question->port);
+    connector_target_init(&request.target, w->node->host, question->host, "execd", question->port);
     look->node = w->node;
     look->full_size = question->full_size;
     look->about = question->about;
@@ -54,15 +54,15 @@ void witness_look(struct witness *w, const qt_ask_view *question)
     LIST_INSERT_HEAD(&w->looks, look, entry);
 }
 
-struct witness *witness_new(struct node *n)
+struct peer_probe *peer_probe_new(struct node *n)
 {
-    struct witness *w = xcalloc(1, sizeof *w);
+    struct peer_probe *w = xcalloc(1, sizeof *w);
 
     w->node = n;
     return w;
 }
 
-void witness_free(struct witness *w)
+void peer_probe_free(struct peer_probe *w)
 {
     for (struct look *look = w ? LIST_FIRST(&w->looks) : NULL, *next; look; look = next) {
         next = LIST_NEXT(look, entry);

@@ -3,10 +3,10 @@
 
 #include "node/common/node.h"
 
-struct witness *witness_new(struct node *n);
+struct peer_probe *peer_probe_new(struct node *n);
 
 /* Accepts NULL. */
-void witness_free(struct witness *w);
+void peer_probe_free(struct peer_probe *w);
 
 /* Answers the leader with VIEW. */
-void witness_look(struct witness *w, const qt_ask_view *question);
+void peer_probe_look(struct peer_probe *w, const qt_ask_view *question);

@@ -29,24 +29,24 @@ enum {
 /* Returns false once the agent is gone. */
 static bool take_order(void)
 {
-    struct spawn_order_msg msg;
-    struct spawn_order order;
+    struct spawner_msg msg;
+    struct spawner_request order;
     int fds[ORDER_FDS_MAX];
     int outcome = -1;
 
-    if (spawn_order_receive(AGENT, &msg, fds) != sizeof msg)
+    if (spawner_msg_receive(AGENT, &msg, fds) != sizeof msg)
         return false;
 
-    struct error err = {.errnum = spawn_order_unpack(&order, fds)};
+    struct error err = {.errnum = spawner_msg_unpack(&order, fds)};
     pid_t pid = err.errnum ? -1 : spawn(&order.spawn, &outcome, &err);
 
     for (int i = 0; i < ORDER_FDS_MAX; i++)
         io_close(&fds[i]);
-    msg = (struct spawn_order_msg){ORDER_STARTED, pid, err.errnum};
-    if (spawn_order_send(AGENT, msg, &outcome, pid > 0))
-        spawn_order_send(AGENT, msg, NULL, 0);
+    msg = (struct spawner_msg){ORDER_STARTED, pid, err.errnum};
+    if (spawner_msg_send(AGENT, msg, &outcome, pid > 0))
+        spawner_msg_send(AGENT, msg, NULL, 0);
     io_close(&outcome);
-    spawn_order_free(&order);
+    spawner_msg_free(&order);
     return true;
 }
 
@@ -57,7 +57,7 @@ static bool reap(void)
     pid_t pid;
 
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
-        spawn_order_send(AGENT, (struct spawn_order_msg){ORDER_ENDED, pid, status}, NULL, 0);
+        spawner_msg_send(AGENT, (struct spawner_msg){ORDER_ENDED, pid, status}, NULL, 0);
     return pid == 0;
 }
 
@@ -107,7 +107,7 @@ int main(void)
 
     int children = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     if (children < 0 || chdir("/") < 0 ||
-        spawn_order_send(AGENT, (struct spawn_order_msg){ORDER_READY, getpid(), 0}, NULL, 0)) {
+        spawner_msg_send(AGENT, (struct spawner_msg){ORDER_READY, getpid(), 0}, NULL, 0)) {
         fputs("qtether-spawner is started by qtether, and not by hand; see qtether(1)\n", stderr);
         return EXIT_USAGE;
     }

@@ -23,7 +23,7 @@ union rights {
     char room[CMSG_SPACE(ORDER_FDS_MAX * sizeof(int))];
 };
 
-int spawn_order_send(int socket, struct spawn_order_msg msg, const int *fds, unsigned count)
+int spawner_msg_send(int socket, struct spawner_msg msg, const int *fds, unsigned count)
 {
     union rights rights = {.room = ""};
     struct iovec data = {&msg, sizeof msg};
@@ -42,7 +42,7 @@ int spawn_order_send(int socket, struct spawn_order_msg msg, const int *fds, uns
     return errno == ETOOMANYREFS ? EMFILE : errno;
 }
 
-ssize_t spawn_order_receive(int socket, struct spawn_order_msg *msg, int fds[ORDER_FDS_MAX])
+ssize_t spawner_msg_receive(int socket, struct spawner_msg *msg, int fds[ORDER_FDS_MAX])
 {
     union rights rights = {.room = ""};
     struct iovec data = {msg, sizeof *msg};
@@ -59,7 +59,7 @@ ssize_t spawn_order_receive(int socket, struct spawn_order_msg *msg, int fds[ORD
     return n;
 }
 
-int spawn_order_place(int socket, const struct spawn *s, const struct binding *binding)
+int spawner_msg_place(int socket, const struct spawn *s, const struct binding *binding)
 {
     char *const places[] = {(char *)s->cwd, (char *)s->fallback_cwd, NULL};
     char *const *lists[] = {places, s->argv, s->env};
@@ -92,19 +92,19 @@ int spawn_order_place(int socket, const struct spawn *s, const struct binding *b
 
     int errnum = io_write_all(fds[0], bytes.data, bytes.len) < 0 || lseek(fds[0], 0, SEEK_SET) < 0
                      ? errno
-                     : spawn_order_send(socket, (struct spawn_order_msg){.kind = ORDER_SPAWN}, fds,
+                     : spawner_msg_send(socket, (struct spawner_msg){.kind = ORDER_SPAWN}, fds,
                                         (unsigned)count);
     close(fds[0]);
     buf_free(&bytes);
     return errnum;
 }
 
-int spawn_order_unpack(struct spawn_order *o, const int fds[ORDER_FDS_MAX])
+int spawner_msg_unpack(struct spawner_request *o, const int fds[ORDER_FDS_MAX])
 {
     struct strv *lists[] = {&o->places, &o->argv, &o->env};
     struct head head;
 
-    *o = (struct spawn_order){0};
+    *o = (struct spawner_request){0};
     while (io_read_some(fds[0], &o->bytes, 65536) > 0)
         continue;
     if (o->bytes.len < sizeof head)
@@ -129,7 +129,7 @@ int spawn_order_unpack(struct spawn_order *o, const int fds[ORDER_FDS_MAX])
         .last_fd_at = head.last_fd_at,
         .group = SPAWN_OWN_GROUP,
     };
-    spawn_order_bind(&o->spawn, head.slot_count ? &o->binding : NULL);
+    spawner_msg_bind(&o->spawn, head.slot_count ? &o->binding : NULL);
     for (int i = 0; i < head.fd_count; i++) {
         o->spawn.fds[i] = head.fds[i] < 0 ? -1 : fds[head.fds[i]];
         if (head.fds[i] >= 0 && o->spawn.fds[i] < 0)
@@ -138,7 +138,7 @@ int spawn_order_unpack(struct spawn_order *o, const int fds[ORDER_FDS_MAX])
     return 0;
 }
 
-void spawn_order_free(struct spawn_order *o)
+void spawner_msg_free(struct spawner_request *o)
 {
     strv_free(&o->places);
     strv_free(&o->argv);
@@ -152,7 +152,7 @@ static int bind_child(void *binding)
     return 0;
 }
 
-void spawn_order_bind(struct spawn *s, const struct binding *binding)
+void spawner_msg_bind(struct spawn *s, const struct binding *binding)
 {
     s->prepare = binding ? bind_child : NULL;
     s->arg = (void *)binding;

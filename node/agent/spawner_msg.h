@@ -10,8 +10,8 @@ enum {
     ORDER_FDS_MAX = 5 /* a file with the order, and the child's four */
 };
 
-struct spawn_order_msg {
-    enum spawn_order_kind {
+struct spawner_msg {
+    enum spawner_msg_kind {
         ORDER_READY,   /* up, first: the spawner's PID */
         ORDER_SPAWN,   /* down; answered in order */
         ORDER_STARTED, /* up, with spawn()'s outcome: PID, or -1 and an errno as VALUE */
@@ -21,8 +21,8 @@ struct spawn_order_msg {
     int value;
 };
 
-/* A child in a process group of its own, as read by spawn_order_unpack(). */
-struct spawn_order {
+/* A child in a process group of its own, as read by spawner_msg_unpack(). */
+struct spawner_request {
     struct spawn spawn;
     struct binding binding;
     struct strv places, argv, env;
@@ -30,16 +30,16 @@ struct spawn_order {
 };
 
 /* Each returns 0 or an errno. BINDING may be NULL. */
-int spawn_order_send(int socket, struct spawn_order_msg msg, const int *fds, unsigned count);
-int spawn_order_place(int socket, const struct spawn *s, const struct binding *binding);
+int spawner_msg_send(int socket, struct spawner_msg msg, const int *fds, unsigned count);
+int spawner_msg_place(int socket, const struct spawn *s, const struct binding *binding);
 
 /* Returns as read() does. FDS is filled up with -1. */
-ssize_t spawn_order_receive(int socket, struct spawn_order_msg *msg, int fds[ORDER_FDS_MAX]);
+ssize_t spawner_msg_receive(int socket, struct spawner_msg *msg, int fds[ORDER_FDS_MAX]);
 
 /* Reads what came with ORDER_SPAWN, and borrows FDS. Returns 0 or an errno. Free O in either case.
  */
-int spawn_order_unpack(struct spawn_order *o, const int fds[ORDER_FDS_MAX]);
-void spawn_order_free(struct spawn_order *o);
+int spawner_msg_unpack(struct spawner_request *o, const int fds[ORDER_FDS_MAX]);
+void spawner_msg_free(struct spawner_request *o);
 
 /* Has S bind its child to BINDING, which may be NULL. */
-void spawn_order_bind(struct spawn *s, const struct binding *binding);
+void spawner_msg_bind(struct spawn *s, const struct binding *binding);

@@ -100,7 +100,7 @@ static struct spawned *find_child(const struct spawner *s, pid_t pid)
     return NULL;
 }
 
-static void take_start(struct spawner *s, const struct spawn_order_msg *msg, int *outcome)
+static void take_start(struct spawner *s, const struct spawner_msg *msg, int *outcome)
 {
     struct spawned *waiting = find_child(s, 0);
 
@@ -116,7 +116,7 @@ static void take_start(struct spawner *s, const struct spawn_order_msg *msg, int
     }
 }
 
-static void take_end(struct spawner *s, const struct spawn_order_msg *msg)
+static void take_end(struct spawner *s, const struct spawner_msg *msg)
 {
     struct spawned *found = find_child(s, msg->pid);
     struct spawned child = found ? take_child(s, found) : (struct spawned){0};
@@ -143,9 +143,9 @@ static ssize_t learn_client(struct spawner *s)
 
 static ssize_t take_message(struct spawner *s)
 {
-    struct spawn_order_msg msg;
+    struct spawner_msg msg;
     int fds[ORDER_FDS_MAX];
-    ssize_t n = spawn_order_receive(s->fd, &msg, fds);
+    ssize_t n = spawner_msg_receive(s->fd, &msg, fds);
 
     if (n != sizeof msg)
         return MIN(n, 0);
@@ -174,7 +174,7 @@ static void on_readable(void *arg, unsigned events)
 static void on_caller(void *arg, unsigned events)
 {
     struct spawners *all = arg;
-    int fd = meet_accept(all->listener, NULL);
+    int fd = rendezvous_accept(all->listener, NULL);
 
     (void)events;
     if (fd >= 0) {
@@ -267,7 +267,7 @@ struct spawned *spawner_spawn(struct spawner *s, const struct spawn *spawn,
                               const struct binding *binding, const struct spawned_events *events,
                               void *arg)
 {
-    int errnum = spawn_order_place(s->fd, spawn, binding);
+    int errnum = spawner_msg_place(s->fd, spawn, binding);
 
     if (errnum) {
         errno = errnum;

@@ -505,7 +505,7 @@ static int start_process(struct task *t, const struct task_spec *spec)
             fcntl(t->streams[i].fd, F_SETFL, O_NONBLOCK);
         }
     }
-    spawn_order_bind(&s, spec->binding);
+    spawner_msg_bind(&s, spec->binding);
     if (!err.errnum && !spec->spawner)
         t->lineage.pid = spawn(&s, &t->outcome, &err);
     else if (!err.errnum &&

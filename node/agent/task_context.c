@@ -35,7 +35,7 @@ static void set_if_missing(struct strv *env, const char *name, const char *value
         strv_set(env, name, value);
 }
 
-static void load_recipe(struct account *a)
+static void load_recipe(struct task_context *a)
 {
     struct job job;
 
@@ -44,11 +44,11 @@ static void load_recipe(struct account *a)
         scheduler_of(job.scheduler)->amend_recipe(&a->task);
 }
 
-void account_load(struct account *a, bool master)
+void task_context_load(struct task_context *a, bool master)
 {
     const struct passwd *user = getpwuid(getuid());
 
-    *a = (struct account){0};
+    *a = (struct task_context){0};
     if (master)
         read_script_environment(&a->env);
     if (!a->env.count)
@@ -77,7 +77,7 @@ static void add_place(const struct node *n, struct strv *env)
     }
 }
 
-void account_join(struct account *a, const struct node *n)
+void task_context_join(struct task_context *a, const struct node *n)
 {
     struct endpoints own;
 
@@ -88,7 +88,7 @@ void account_join(struct account *a, const struct node *n)
     add_place(n, &a->login_env);
 }
 
-void account_free(struct account *a)
+void task_context_free(struct task_context *a)
 {
     free(a->home);
     free(a->shell);
@@ -102,8 +102,8 @@ void account_free(struct account *a)
     strv_free(&a->task.before_starter);
 }
 
-const char *account_command(const struct account *a, const qt_launch *launch, struct strv *env,
-                            struct strv *argv)
+const char *task_context_command(const struct task_context *a, const qt_launch *launch,
+                                 struct strv *env, struct strv *argv)
 {
     const char *wrapper = first_set(strv_get(env->v, "QRSH_WRAPPER"), a->task.starter, NULL);
     bool wrapped = wrapper && launch->flags & QT_LAUNCH_WRAPPED;

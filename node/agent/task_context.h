@@ -7,7 +7,7 @@
 #include "node/common/node.h"
 #include "plugin/scheduler.h"
 
-struct account {
+struct task_context {
     char *home, *shell;
     char *user;      /* NULL if it has no name */
     char *address;   /* of this host */
@@ -19,14 +19,14 @@ struct account {
 
 /* May block, so it runs before the loop. An agent that a client forked has the environment of
  * whichever came first, so the job script's own is taken in its place. */
-void account_load(struct account *a, bool master);
+void task_context_load(struct task_context *a, bool master);
 
 /* Adds what tells a task its host and its job. */
-void account_join(struct account *a, const struct node *n);
+void task_context_join(struct task_context *a, const struct node *n);
 
-void account_free(struct account *a);
+void task_context_free(struct task_context *a);
 
 /* Sets the words to exec for LAUNCH, whose environment is ENV. Returns the file to run, or NULL if
  * the first word names it. */
-const char *account_command(const struct account *a, const qt_launch *launch, struct strv *env,
-                            struct strv *argv);
+const char *task_context_command(const struct task_context *a, const qt_launch *launch,
+                                 struct strv *env, struct strv *argv);

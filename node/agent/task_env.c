@@ -164,7 +164,7 @@ static void add_shims(const struct node *n, struct strv *env)
 }
 
 /* SSH_CLIENT is also what makes bash read ~/.bashrc. It is "ADDRESS PORT 22". */
-static void describe_connection(const struct account *a, struct strv *env)
+static void describe_connection(const struct task_context *a, struct strv *env)
 {
     const char *client = strv_get(env->v, "SSH_CLIENT");
     const char *port = client ? strrchr(client, ' ') : NULL;
@@ -185,7 +185,7 @@ static void set_all(struct strv *env, const struct strv *more)
     }
 }
 
-static void make_for_login(const struct account *a, const qt_launch *launch, struct strv *env)
+static void make_for_login(const struct task_context *a, const qt_launch *launch, struct strv *env)
 {
     strv_unpack(env, launch->environment.qt_words_val, launch->environment.qt_words_len);
     describe_connection(a, env);
@@ -198,7 +198,7 @@ static void make_for_login(const struct account *a, const qt_launch *launch, str
     fill_gaps(env, &a->login_env);
 }
 
-static void make_from_caller(const struct account *a, const struct node *n, unsigned origin,
+static void make_from_caller(const struct task_context *a, const struct node *n, unsigned origin,
                              const qt_launch *launch, struct strv *env)
 {
     struct route r = {
@@ -220,7 +220,7 @@ static void make_from_caller(const struct account *a, const struct node *n, unsi
     strv_free(&spare);
 }
 
-void task_env_make(const struct account *a, const struct node *n, unsigned origin,
+void task_env_make(const struct task_context *a, const struct node *n, unsigned origin,
                    const qt_launch *launch, struct strv *env)
 {
     if (launch->flags & QT_LAUNCH_AS_LOGIN)
@@ -259,7 +259,7 @@ static void add_system_file(const char *path, struct strv *env)
     buf_free(&text);
 }
 
-void task_env_of_login(const struct account *a, struct strv *env, struct strv *system)
+void task_env_of_login(const struct task_context *a, struct strv *env, struct strv *system)
 {
     struct job job;
     bool local = job_from_environment(&job) && job.scheduler == SCHEDULER_LOCAL;

@@ -40,7 +40,7 @@ struct batch {
 
 struct tasks {
     struct node *node;
-    const struct account *account;
+    const struct task_context *account;
     LIST_HEAD(, entry) buckets[BUCKETS], entries;
     unsigned count;
     TAILQ_HEAD(, batch) batches;
@@ -281,7 +281,7 @@ static void take_launch(struct tasks *all, qt_msg *msg)
     b->launch = BODY(msg).launch;
     BODY(msg).launch = (qt_launch){0};
     task_env_make(all->account, all->node, msg->node, &b->launch, &b->env);
-    b->program = account_command(all->account, &b->launch, &b->env, &b->argv);
+    b->program = task_context_command(all->account, &b->launch, &b->env, &b->argv);
     if (!b->argv.count)
         strv_add(&b->argv, "");
     if (takes_spawner(&b->launch))
@@ -344,7 +344,7 @@ static void start_soon(void *arg)
     timer_soon(((struct tasks *)arg)->more);
 }
 
-struct tasks *tasks_new(struct node *n, const struct account *account, int spawner_listener)
+struct tasks *tasks_new(struct node *n, const struct task_context *account, int spawner_listener)
 {
     struct tasks *all = xcalloc(1, sizeof *all);
 

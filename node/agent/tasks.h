@@ -5,7 +5,7 @@
 #include "node/agent/task_context.h"
 
 /* SPAWNER_LISTENER is borrowed for spawners.h, or is -1. */
-struct tasks *tasks_new(struct node *n, const struct account *account, int spawner_listener);
+struct tasks *tasks_new(struct node *n, const struct task_context *account, int spawner_listener);
 void tasks_free(struct tasks *all);
 
 /* Takes the messages that concern tasks, and ignores the others. */

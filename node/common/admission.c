@@ -5,9 +5,9 @@
 #include "lib/net/listener.h"
 #include "node/common/agent_start.h"
 
-struct door {
+struct admission {
     struct node *node;
-    struct gate *gate;
+    struct listener *listener;
     struct buf addresses;
 
     struct fingerprint visitors_key;
@@ -15,24 +15,24 @@ struct door {
     void *visit_arg;
 };
 
-struct door *door_new(struct node *n)
+struct admission *admission_new(struct node *n)
 {
-    struct door *d = xcalloc(1, sizeof *d);
+    struct admission *d = xcalloc(1, sizeof *d);
 
     d->node = n;
     return d;
 }
 
-void door_free(struct door *d)
+void admission_free(struct admission *d)
 {
     if (!d)
         return;
-    gate_close(d->gate);
+    listener_close(d->listener);
     buf_free(&d->addresses);
     free(d);
 }
 
-void door_write_briefing(struct door *d, const char *host, struct buf *out)
+void admission_write_briefing(struct admission *d, const char *host, struct buf *out)
 {
     struct node *n = d->node;
     unsigned count = MIN(n->ancestor_count + 1, QT_DEPTH_MAX);
@@ -62,87 +62,87 @@ void door_write_briefing(struct door *d, const char *host, struct buf *out)
     buf_free(&key);
 }
 
-static bool has_job_key(const struct door *d, const struct fingerprint *key)
+static bool has_job_key(const struct admission *d, const struct fingerprint *key)
 {
     return fingerprint_equal(key, key_fingerprint(d->node->key));
 }
 
-void door_expect_visitors(struct door *d, const struct fingerprint *key,
-                          void (*visit)(void *arg, struct conn *c), void *arg)
+void admission_expect_visitors(struct admission *d, const struct fingerprint *key,
+                               void (*visit)(void *arg, struct conn *c), void *arg)
 {
     d->visitors_key = *key;
     d->visit = visit;
     d->visit_arg = arg;
 }
 
-static bool has_visitors_key(const struct door *d, const struct fingerprint *key)
+static bool has_visitors_key(const struct admission *d, const struct fingerprint *key)
 {
     return d->visit && fingerprint_equal(key, &d->visitors_key);
 }
 
 static bool knows(void *arg, const struct fingerprint *key)
 {
-    struct door *d = arg;
+    struct admission *d = arg;
     struct newcomer newcomer;
 
     return has_job_key(d, key) || has_visitors_key(d, key) ||
-           bringup_find(d->node->bringup, key, &newcomer);
+           agent_start_find(d->node->agent_start, key, &newcomer);
 }
 
-static void admit_newcomer(struct door *d, struct conn *c, const qt_hello *hello)
+static void admit_newcomer(struct admission *d, struct conn *c, const qt_hello *hello)
 {
     struct newcomer newcomer;
 
-    if (!bringup_find(d->node->bringup, conn_peer(c), &newcomer) || newcomer.node != hello->node ||
-        newcomer.linked) {
-        gate_turn_away(c, QT_BYE_TURNED_AWAY);
+    if (!agent_start_find(d->node->agent_start, conn_peer(c), &newcomer) ||
+        newcomer.node != hello->node || newcomer.linked) {
+        listener_turn_away(c, QT_BYE_TURNED_AWAY);
         return;
     }
-    door_write_briefing(d, newcomer.host, conn_out(c));
+    admission_write_briefing(d, newcomer.host, conn_out(c));
     tree_add_child(d->node->tree, hello->node, c);
 }
 
 static void admit(void *arg, struct conn *c, const qt_hello *hello)
 {
-    struct door *d = arg;
+    struct admission *d = arg;
     struct node *n = d->node;
 
     if (n->ending) {
-        gate_turn_away(c, n->job_over ? QT_BYE_JOB_OVER : QT_BYE_LEAVING);
+        listener_turn_away(c, n->job_over ? QT_BYE_JOB_OVER : QT_BYE_LEAVING);
     } else if (has_visitors_key(d, conn_peer(c))) {
         d->visit(d->visit_arg, c);
     } else if (hello->node == QT_LEADER || hello->node == n->id || hello->node > n->hosts) {
-        gate_turn_away(c, QT_BYE_TURNED_AWAY);
+        listener_turn_away(c, QT_BYE_TURNED_AWAY);
     } else if (!tree_has_way_up(n->tree)) {
-        gate_turn_away(c, QT_BYE_TRY_HIGHER);
+        listener_turn_away(c, QT_BYE_TRY_HIGHER);
     } else if (!has_job_key(d, conn_peer(c))) {
         admit_newcomer(d, c, hello);
     } else if (hello->died) {
         node_tell(n, QT_LEADER,
                   (qt_body){QT_CHILD_NEWS, {.news = {hello->node, QT_HOST_GONE, hello->died}}});
-        gate_turn_away(c, QT_BYE_TURNED_AWAY);
+        listener_turn_away(c, QT_BYE_TURNED_AWAY);
     } else {
         wire_put_frame(conn_out(c), &(qt_frame){.type = QT_WELCOME});
         tree_add_child(n->tree, hello->node, c);
     }
 }
 
-const char *door_addresses(struct door *d, struct error *err)
+const char *admission_addresses(struct admission *d, struct error *err)
 {
-    static const struct gate_ops ops = {knows, admit};
+    static const struct listener_ops ops = {knows, admit};
     struct node *n = d->node;
     bool loopback = n->job.scheduler == SCHEDULER_LOCAL;
 
-    if (d->gate)
+    if (d->listener)
         return buf_str(&d->addresses);
-    d->gate = gate_open(n->loop, n->key, &n->settings, loopback, &ops, d, err);
-    if (!d->gate)
+    d->listener = listener_open(n->loop, n->key, &n->settings, loopback, &ops, d, err);
+    if (!d->listener)
         return NULL;
-    gate_format_addresses(d->gate, &d->addresses);
+    listener_format_addresses(d->listener, &d->addresses);
     return buf_str(&d->addresses);
 }
 
-void door_recheck(struct door *d)
+void admission_recheck(struct admission *d)
 {
-    gate_recheck(d->gate);
+    listener_recheck(d->listener);
 }

@@ -4,18 +4,18 @@
 
 #include "node/common/node.h"
 
-struct door *door_new(struct node *n);
-void door_free(struct door *d);
+struct admission *admission_new(struct node *n);
+void admission_free(struct admission *d);
 
 /* Where children call, as net_endpoints_format() gives it, or NULL if no port can be had. */
-const char *door_addresses(struct door *d, struct error *err);
+const char *admission_addresses(struct admission *d, struct error *err);
 
 /* A caller with KEY is no child: its connection goes to VISIT, whatever its HELLO said. */
-void door_expect_visitors(struct door *d, const struct fingerprint *key,
-                          void (*visit)(void *arg, struct conn *c), void *arg);
+void admission_expect_visitors(struct admission *d, const struct fingerprint *key,
+                               void (*visit)(void *arg, struct conn *c), void *arg);
 
 /* A new agent's key has come. */
-void door_recheck(struct door *d);
+void admission_recheck(struct admission *d);
 
 /* Appends the WELCOME that makes HOST a child of this node. The port must be open. */
-void door_write_briefing(struct door *d, const char *host, struct buf *out);
+void admission_write_briefing(struct admission *d, const char *host, struct buf *out);

@@ -44,7 +44,7 @@ struct start {
     struct buf line, words; /* output: the unfinished line, and what was no announcement */
 };
 
-struct bringup {
+struct agent_start {
     struct node *node;
     LIST_HEAD(, start) starts;
     unsigned seed;
@@ -98,7 +98,7 @@ static uint64_t back_off(struct start *s)
     uint64_t most = MIN(settings->launch_retry_min << MIN(s->request.attempt - 1, 20U),
                         settings->launch_retry_max);
 
-    return most - (uint64_t)rand_r(&s->node->bringup->seed) % (most / 2 + 1);
+    return most - (uint64_t)rand_r(&s->node->agent_start->seed) % (most / 2 + 1);
 }
 
 static void on_failed(void *arg, const struct report *r, bool retry)
@@ -149,7 +149,7 @@ static void take_line(struct start *s, const char *line)
     if (kind == ANNOUNCED_KEY) {
         s->keys[s->key_count++ % KEYS_KEPT] = a.key;
         s->keyed = true;
-        door_recheck(s->node->door);
+        admission_recheck(s->node->admission);
     } else if (kind != ANNOUNCED_NOTHING) {
         REPORT_SET(a.report.step, "the agent's call to its parent");
         if (a.report.cause == CAUSE_LINK_BLOCKED && shortage_of_descriptors()) {
@@ -204,7 +204,7 @@ static void on_ended(void *arg, int status)
 static int make_command(struct start *s, struct error *err)
 {
     struct node *n = s->node;
-    const char *addresses = door_addresses(n->door, err);
+    const char *addresses = admission_addresses(n->admission, err);
 
     if (!addresses)
         return -1;
@@ -215,7 +215,7 @@ static int make_command(struct start *s, struct error *err)
     strv_add(&s->argv, addresses);
     strv_addf(&s->argv, "%" PRIu64, n->settings.launch_timeout);
     if (n->ends_abruptly)
-        strv_add(&s->argv, FUSE_ARGUMENT);
+        strv_add(&s->argv, CLEAN_EXIT_ARGUMENT);
     s->request.argv = s->argv.v;
     return 0;
 }
@@ -259,7 +259,7 @@ static void on_deadline(void *arg)
     give_up(s);
 }
 
-static struct start *find_start(const struct bringup *b, unsigned node)
+static struct start *find_start(const struct agent_start *b, unsigned node)
 {
     struct start *s;
 
@@ -269,7 +269,7 @@ static struct start *find_start(const struct bringup *b, unsigned node)
     return NULL;
 }
 
-static struct start *start_new(struct bringup *b, const qt_start_host *order)
+static struct start *start_new(struct agent_start *b, const qt_start_host *order)
 {
     struct node *n = b->node;
     struct start *s = xcalloc(1, sizeof *s);
@@ -289,7 +289,7 @@ static struct start *start_new(struct bringup *b, const qt_start_host *order)
     return s;
 }
 
-void bringup_start(struct bringup *b, const qt_start_host *order)
+void agent_start_begin(struct agent_start *b, const qt_start_host *order)
 {
     struct start *s = find_start(b, order->about);
 
@@ -310,7 +310,7 @@ void bringup_start(struct bringup *b, const qt_start_host *order)
     }
 }
 
-void bringup_linked(struct bringup *b, unsigned node)
+void agent_start_linked(struct agent_start *b, unsigned node)
 {
     struct start *s = find_start(b, node);
 
@@ -323,7 +323,8 @@ void bringup_linked(struct bringup *b, unsigned node)
         s->starter->linked(s->attempt);
 }
 
-bool bringup_find(const struct bringup *b, const struct fingerprint *key, struct newcomer *found)
+bool agent_start_find(const struct agent_start *b, const struct fingerprint *key,
+                      struct newcomer *found)
 {
     const struct start *s;
 
@@ -338,7 +339,7 @@ bool bringup_find(const struct bringup *b, const struct fingerprint *key, struct
     return false;
 }
 
-bool bringup_busy(const struct bringup *b)
+bool agent_start_busy(const struct agent_start *b)
 {
     const struct start *s;
 
@@ -348,16 +349,16 @@ bool bringup_busy(const struct bringup *b)
     return false;
 }
 
-struct bringup *bringup_new(struct node *n)
+struct agent_start *agent_start_new(struct node *n)
 {
-    struct bringup *b = xcalloc(1, sizeof *b);
+    struct agent_start *b = xcalloc(1, sizeof *b);
 
     b->node = n;
     b->seed = (unsigned)clock_ms() * 2654435761U + (unsigned)getpid();
     return b;
 }
 
-void bringup_free(struct bringup *b)
+void agent_start_free(struct agent_start *b)
 {
     if (!b)
         return;

@@ -4,13 +4,13 @@
 
 #include "node/common/node.h"
 
-struct bringup *bringup_new(struct node *n);
-void bringup_free(struct bringup *b);
+struct agent_start *agent_start_new(struct node *n);
+void agent_start_free(struct agent_start *b);
 
-void bringup_start(struct bringup *b, const qt_start_host *order);
+void agent_start_begin(struct agent_start *b, const qt_start_host *order);
 
 /* NODE can be reached, whoever started it. */
-void bringup_linked(struct bringup *b, unsigned node);
+void agent_start_linked(struct agent_start *b, unsigned node);
 
 struct newcomer {
     unsigned node;
@@ -19,7 +19,8 @@ struct newcomer {
 };
 
 /* Whose first hop announced KEY. */
-bool bringup_find(const struct bringup *b, const struct fingerprint *key, struct newcomer *found);
+bool agent_start_find(const struct agent_start *b, const struct fingerprint *key,
+                      struct newcomer *found);
 
 /* Whether a task that we started in the scheduler can be expected to end soon. */
-bool bringup_busy(const struct bringup *b);
+bool agent_start_busy(const struct agent_start *b);

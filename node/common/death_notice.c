@@ -9,14 +9,15 @@
 #include "lib/util/io.h"
 #include "node/keeper/keeper.h"
 
-void will_write(unsigned node, const struct buf *welcome)
+void death_notice_write(unsigned node, const struct buf *welcome)
 {
     char target[64] = "";
 
-    if (readlink("/proc/self/fd/4", target, sizeof target - 1) < 0 || !strstr(target, WILL_NAME))
+    if (readlink("/proc/self/fd/4", target, sizeof target - 1) < 0 ||
+        !strstr(target, DEATH_NOTICE_NAME))
         return;
-    io_write_all(KEPT_WILL_FD, &node, sizeof node);
-    io_write_all(KEPT_WILL_FD, welcome->data, welcome->len);
+    io_write_all(KEPT_DEATH_NOTICE_FD, &node, sizeof node);
+    io_write_all(KEPT_DEATH_NOTICE_FD, welcome->data, welcome->len);
 }
 
 static int take_ancestors(const qt_briefing *briefing, struct node *n, struct error *err)
@@ -63,25 +64,25 @@ int briefing_apply(const qt_briefing *briefing, struct node *n, struct error *er
     return n->key ? take_ancestors(briefing, n, err) : -1;
 }
 
-int will_read(struct node *n, struct error *err)
+int death_notice_read(struct node *n, struct error *err)
 {
-    struct buf will = {0};
+    struct buf death_notice = {0};
     qt_frame frame;
     int rc = error_set(err, "no will was written");
 
-    if (lseek(KEPT_WILL_FD, 0, SEEK_SET) == 0 &&
-        read(KEPT_WILL_FD, &n->id, sizeof n->id) == sizeof n->id &&
-        io_read_some(KEPT_WILL_FD, &will, QT_FRAME_MAX) > 0 &&
-        wire_take_frame(&will, &frame) == WIRE_OK) {
+    if (lseek(KEPT_DEATH_NOTICE_FD, 0, SEEK_SET) == 0 &&
+        read(KEPT_DEATH_NOTICE_FD, &n->id, sizeof n->id) == sizeof n->id &&
+        io_read_some(KEPT_DEATH_NOTICE_FD, &death_notice, QT_FRAME_MAX) > 0 &&
+        wire_take_frame(&death_notice, &frame) == WIRE_OK) {
         if (frame.type == QT_WELCOME)
             rc = briefing_apply(FRAME(&frame).briefing, n, err);
         wire_free_frame(&frame);
     }
-    buf_free(&will);
+    buf_free(&death_notice);
     return rc;
 }
 
-void will_describe_death(const struct node *n, const char *status, struct report *r)
+void death_notice_describe_death(const struct node *n, const char *status, struct report *r)
 {
     const char *who = n->id == QT_LEADER ? "the job's leader" : "its agent";
     int code = (int)strtol(status, NULL, 10);

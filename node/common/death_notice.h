@@ -6,13 +6,13 @@
 #include "node/common/node.h"
 
 /* WELCOME is one encoded frame. Does nothing where there is no keeper. */
-void will_write(unsigned node, const struct buf *welcome);
+void death_notice_write(unsigned node, const struct buf *welcome);
 
 /* Fills in N as node_start() needs it, less its loop and role. Fails if no will was written. */
-int will_read(struct node *n, struct error *err);
+int death_notice_read(struct node *n, struct error *err);
 
 /* The same from a briefing. N->id must be set. */
 int briefing_apply(const qt_briefing *briefing, struct node *n, struct error *err);
 
 /* What became of the process, from the argument of --died. */
-void will_describe_death(const struct node *n, const char *status, struct report *r);
+void death_notice_describe_death(const struct node *n, const char *status, struct report *r);

@@ -89,9 +89,9 @@ static void on_message(void *arg, qt_msg *msg)
     } else if (msg->body.type == QT_SUSPEND && from_leader) {
         node_suspend(n, BODY(msg).suspend);
     } else if (msg->body.type == QT_START_HOST && from_leader) {
-        bringup_start(n->bringup, &BODY(msg).start);
+        agent_start_begin(n->agent_start, &BODY(msg).start);
     } else if (msg->body.type == QT_ASK_VIEW && from_leader) {
-        witness_look(n->witness, &BODY(msg).ask_view);
+        peer_probe_look(n->witness, &BODY(msg).ask_view);
     } else {
         if (msg->body.type == QT_HOST_NEWS && from_leader)
             relay_news(n->relay, &BODY(msg).news);
@@ -104,7 +104,7 @@ static void on_reach(void *arg, unsigned node, bool reachable)
     struct node *n = arg;
 
     if (reachable)
-        bringup_linked(n->bringup, node);
+        agent_start_linked(n->agent_start, node);
     if (n->role->reach && !n->ending)
         n->role->reach(n, node, reachable);
 }
@@ -166,9 +166,9 @@ void node_start(struct node *n, int listener)
     };
 
     n->tree = tree_new(n->loop, &config, &ops, n);
-    n->door = door_new(n);
-    n->bringup = bringup_new(n);
-    n->witness = witness_new(n);
+    n->admission = admission_new(n);
+    n->agent_start = agent_start_new(n);
+    n->witness = peer_probe_new(n);
     n->relay = relay_new(n, listener);
     n->status = status_new(n);
     loop_reap(n->loop);
@@ -184,7 +184,7 @@ static void check_ending(void *arg)
     e->swept = e->swept || !sweep(spent < TERM_GRACE_MS ? 0 : SIGKILL, true);
     /* A task of the scheduler's that outlives the job is accounted as failed, so wait for them. */
     if (spent >= END_MS ||
-        (e->swept && e->links_closed && !(n->job_over && bringup_busy(n->bringup))))
+        (e->swept && e->links_closed && !(n->job_over && agent_start_busy(n->agent_start))))
         loop_stop(n->loop);
     else
         timer_in(e->timer, MIN(1 + spent / 4, POLL_MOST_MS));
@@ -217,9 +217,9 @@ void node_end(struct node *n, bool job_over)
 void node_free(struct node *n)
 {
     status_free(n->status);
-    witness_free(n->witness);
-    bringup_free(n->bringup);
-    door_free(n->door);
+    peer_probe_free(n->witness);
+    agent_start_free(n->agent_start);
+    admission_free(n->admission);
     tree_free(n->tree);
     key_free(n->key);
     free(n->ancestors);

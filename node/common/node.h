@@ -1,4 +1,4 @@
-/* What the leader and an agent have in common: a place in the tree, a door for children, the
+/* What the leader and an agent have in common: a place in the tree, a admission for children, the
  * starting of those children, a relay for the host's clients, and an orderly end. */
 #pragma once
 
@@ -52,11 +52,11 @@ struct node {
     struct tasks *tasks; /* NULL in the leader */
 
     struct tree *tree;
-    struct door *door;
-    struct bringup *bringup;
+    struct admission *admission;
+    struct agent_start *agent_start;
     struct relay *relay;
     struct status *status;
-    struct witness *witness;
+    struct peer_probe *witness;
 
     bool suspended;        /* see node_suspend() */
     uint64_t continued_at; /* when it last ceased to be */

@@ -208,7 +208,7 @@ static void on_caller(void *arg, unsigned events)
     static const struct conn_ops ops = {NULL, on_input, NULL, on_closed};
     struct relay *r = arg;
     pid_t pid;
-    int fd = meet_accept(r->listener, &pid);
+    int fd = rendezvous_accept(r->listener, &pid);
 
     (void)events;
     if (fd < 0) {

@@ -19,7 +19,7 @@ enum {
     LOOK_MS = 5
 };
 
-struct fuse {
+struct clean_exit {
     pid_t pid;  /* 0 once reaped */
     int record; /* the status file */
 };
@@ -55,7 +55,7 @@ static int create_status_file(void)
     return fd;
 }
 
-static _Noreturn void be_fuse(pid_t keeper)
+static _Noreturn void write_clean_exit(pid_t keeper)
 {
     prctl(PR_SET_NAME, "qtether-fuse");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -66,13 +66,13 @@ static _Noreturn void be_fuse(pid_t keeper)
     _exit(0);
 }
 
-static void take_record_back(const struct fuse *f)
+static void take_record_back(const struct clean_exit *f)
 {
     if (ftruncate(f->record, 0) < 0)
         perror("qtether: empty the task's status file");
 }
 
-struct fuse *fuse_arm(void)
+struct clean_exit *clean_exit_arm(void)
 {
     pid_t keeper = getpid();
     int record = create_status_file();
@@ -82,13 +82,13 @@ struct fuse *fuse_arm(void)
 
     pid_t pid = fork();
     if (pid == 0)
-        be_fuse(keeper);
+        write_clean_exit(keeper);
 
-    struct fuse *f = xcalloc(1, sizeof *f);
-    *f = (struct fuse){MAX(pid, 0), record};
+    struct clean_exit *f = xcalloc(1, sizeof *f);
+    *f = (struct clean_exit){MAX(pid, 0), record};
     if (pid > 0 && setpgid(0, getpgid(getppid())) == 0 && io_write_all(record, "0\n", 2) == 0)
         return f;
-    fuse_disarm(f, false);
+    clean_exit_disarm(f, false);
     return NULL;
 }
 
@@ -105,7 +105,7 @@ static bool work_goes_on(void)
     return false;
 }
 
-bool fuse_watch(struct fuse *f, pid_t agent)
+bool clean_exit_watch(struct clean_exit *f, pid_t agent)
 {
     siginfo_t ended;
 
@@ -124,7 +124,7 @@ bool fuse_watch(struct fuse *f, pid_t agent)
     return false;
 }
 
-void fuse_disarm(struct fuse *f, bool clean)
+void clean_exit_disarm(struct clean_exit *f, bool clean)
 {
     if (!f)
         return;

@@ -13,14 +13,14 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-struct fuse;
+struct clean_exit;
 
 /* Returns NULL, with nothing changed, unless this process is a task that qrsh_starter runs. */
-struct fuse *fuse_arm(void);
+struct clean_exit *clean_exit_arm(void);
 
 /* Waits until AGENT has ended, and leaves it unreaped. Returns true if it was killed here, on the
  * scheduler's behalf. Returns false at once for NULL. */
-bool fuse_watch(struct fuse *f, pid_t agent);
+bool clean_exit_watch(struct clean_exit *f, pid_t agent);
 
 /* Accepts NULL. The record stays if CLEAN, and otherwise the keeper's own exit status counts. */
-void fuse_disarm(struct fuse *f, bool clean);
+void clean_exit_disarm(struct clean_exit *f, bool clean);

@@ -2,7 +2,7 @@
  *     Keeps an agent or the leader. This is the process that the scheduler sees as its task, and
  *     Grid Engine kills the whole job if a task dies by a signal: so it blocks them all, and
  *     always exits. Whatever becomes of its child, it ends what that child started. An agent's
- *     last argument may be --fuse, which is for the keeper: see fuse.h.
+ *     last argument may be --fuse, which is for the keeper: see clean_exit.h.
  *
  * qtether-keeper hold COMMAND...
  *     Holds the local end of another agent's first hop, such as the real qrsh, whose death would
@@ -98,12 +98,13 @@ static void end_descendants(bool spare_holders)
         continue;
 }
 
-/* Runs the program again, to tell the rest of the job with the keys in its will. */
-static void announce_death(const char *program, int status, int will)
+/* Runs the program again, to tell the rest of the job with the keys in its death notice. */
+static void announce_death(const char *program, int status, int death_notice)
 {
     char status_text[16];
     char *argv[] = {(char *)program, "--died", status_text, NULL};
-    struct spawn s = {.argv = argv, .fds = {-1, 1, 2, -1, will}, .fd_count = KEPT_WILL_FD + 1};
+    struct spawn s = {
+        .argv = argv, .fds = {-1, 1, 2, -1, death_notice}, .fd_count = KEPT_DEATH_NOTICE_FD + 1};
     int outcome;
 
     snprintf(status_text, sizeof status_text, "%d", status);
@@ -121,13 +122,13 @@ static void let_go_of_client(void)
 }
 
 /* ARGV[0] is free for the program's name. Frees FUSE, which may be NULL. */
-static int keep(char *program, char **argv, bool leader, struct fuse *fuse)
+static int keep(char *program, char **argv, bool leader, struct clean_exit *clean_exit)
 {
-    int will = memfd_create(WILL_NAME, MFD_CLOEXEC);
+    int death_notice = memfd_create(DEATH_NOTICE_NAME, MFD_CLOEXEC);
     struct spawn s = {
         .argv = argv,
-        .fds = {-1, 1, 2, leader ? KEPT_LISTENER_FD : -1, will},
-        .fd_count = KEPT_WILL_FD + 1,
+        .fds = {-1, 1, 2, leader ? KEPT_LISTENER_FD : -1, death_notice},
+        .fd_count = KEPT_DEATH_NOTICE_FD + 1,
         .group = SPAWN_OWN_GROUP,
     };
     int outcome;
@@ -137,7 +138,7 @@ static int keep(char *program, char **argv, bool leader, struct fuse *fuse)
 
     pid_t pid = start(&s, &outcome);
     if (pid < 0) {
-        fuse_disarm(fuse, false);
+        clean_exit_disarm(clean_exit, false);
         return EXIT_QTETHER;
     }
     if (leader)
@@ -145,14 +146,14 @@ static int keep(char *program, char **argv, bool leader, struct fuse *fuse)
     if (chdir("/") < 0)
         perror("qtether: enter /");
 
-    bool blown = fuse_watch(fuse, pid);
+    bool blown = clean_exit_watch(clean_exit, pid);
     int status = finish(pid, outcome, program);
     int code = blown ? KEPT_JOB_OVER : spawn_shell_status(status);
     bool ran = code != EXIT_NOT_FOUND && code != EXIT_CANNOT_RUN;
-    fuse_disarm(fuse, ran);
+    clean_exit_disarm(clean_exit, ran);
     end_descendants(code != KEPT_JOB_OVER);
     if (code != KEPT_JOB_OVER && code != KEPT_LEFT)
-        announce_death(program, status, will);
+        announce_death(program, status, death_notice);
     while (code != KEPT_JOB_OVER && wait(NULL) > 0)
         continue; /* for the holders, which the scheduler may end with this task */
     return ran ? 0 : code;
@@ -171,12 +172,12 @@ static void give_up_terminal(void)
 
 static int keep_agent(int argc, char **argv)
 {
-    bool fused = !strcmp(argv[argc - 1], FUSE_ARGUMENT);
+    bool fused = !strcmp(argv[argc - 1], CLEAN_EXIT_ARGUMENT);
 
     give_up_terminal();
     if (fused)
         argv[argc - 1] = NULL;
-    return keep(PATH_AGENT, argv + 1, false, fused ? fuse_arm() : NULL);
+    return keep(PATH_AGENT, argv + 1, false, fused ? clean_exit_arm() : NULL);
 }
 
 int main(int argc, char **argv)

@@ -2,8 +2,8 @@
 #pragma once
 
 enum {
-    KEPT_LISTENER_FD = 3, /* a leader's meeting place, bound by the client that summoned it */
-    KEPT_WILL_FD = 4,     /* see will.h */
+    KEPT_LISTENER_FD = 3,     /* a leader's meeting place, bound by the client that summoned it */
+    KEPT_DEATH_NOTICE_FD = 4, /* see death_notice.h */
 };
 
 /* Any other end is a death, which the keeper has announced with --died STATUS. */
@@ -12,8 +12,8 @@ enum {
     KEPT_LEFT = 3,     /* the job may go on, so the first hops of other agents must too */
 };
 
-#define FUSE_ARGUMENT "--fuse"
-#define WILL_NAME "qtether-will"
+#define CLEAN_EXIT_ARGUMENT "--fuse"
+#define DEATH_NOTICE_NAME "qtether-will"
 
 /* The process name of "qtether-keeper hold", which sweeps pass over with all that is below it. */
 #define HOLDER_NAME "qtether-hold"

@@ -91,7 +91,7 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
         tree_forget(l->node.tree, node);
         slots_release(l->slots, node, 0);
     }
-    ahead_happened(l->ahead, event, node, r);
+    prelink_happened(l->ahead, event, node, r);
 }
 
 static void run_roster(void *arg)
@@ -174,9 +174,9 @@ static void take_from_client(struct leader *l, const qt_msg *msg)
     else if (msg->body.type == QT_ASK_HOSTS)
         answer_hosts(l, asker_of(msg));
     else if (msg->body.type == QT_ASK_STATUS)
-        survey_ask(l->survey, asker_of(msg));
+        status_collector_ask(l->status_collector, asker_of(msg));
     else if (msg->body.type == QT_LINK_AHEAD)
-        ahead_begin(l->ahead, asker_of(msg));
+        prelink_begin(l->ahead, asker_of(msg));
     else if (msg->body.type == QT_TAKE_SLOTS)
         take_slots(l, asker_of(msg), &BODY(msg).take);
     else if (msg->body.type == QT_CLIENT_GONE)
@@ -193,18 +193,18 @@ static void take_from_node(struct leader *l, const qt_msg *msg)
     if (msg->body.type == QT_WANT_HOST) {
         leader_want(l, BODY(msg).wanted, msg->node);
     } else if (msg->body.type == QT_STATUS) {
-        survey_take(l->survey, msg);
+        status_collector_take(l->status_collector, msg);
     } else if (msg->body.type == QT_HERE) {
         resolver_learn(l->resolver, msg->node, &BODY(msg).here);
     } else if (msg->body.type == QT_TASK_TROUBLE) {
         wire_to_report(&BODY(msg).report, &r);
         eventlog_trouble(l->log, "task-failed", &r);
     } else if (msg->body.type == QT_VIEW) {
-        views_learn(l->views, news);
+        second_probe_learn(l->second_probe, news);
     } else if (msg->body.type == QT_CHILD_NEWS) {
         if (news->report) {
             wire_to_report(news->report, &r);
-            views_sharpen(l->views, msg->node, news->about, &r);
+            second_probe_sharpen(l->second_probe, msg->node, news->about, &r);
         }
         roster_news(l->roster, msg->node, news->about, news->state, news->report ? &r : NULL,
                     now(l));
@@ -239,7 +239,7 @@ static void on_client_in_job(struct node *n, pid_t pid)
     struct leader *l = n->owner;
 
     script_hint(l->script, pid);
-    if (inside_is_needed(l) && roster_state(l->roster, QT_MASTER) == QT_HOST_IDLE)
+    if (master_start_is_needed(l) && roster_state(l->roster, QT_MASTER) == QT_HOST_IDLE)
         leader_want(l, QT_MASTER, QT_LEADER);
 }
 
@@ -254,8 +254,8 @@ void leader_start(struct leader *l, int listener, pid_t script)
         .message = on_message,
         .reach = on_reach,
         .client_in_job = on_client_in_job,
-        .keeper_output = inside_take_output,
-        .starter_for = inside_starter_for,
+        .keeper_output = master_start_take_output,
+        .starter_for = master_start_starter_for,
         .ending = on_ending,
     };
     static const struct roster_ops roster_ops = {roster_name, roster_start, roster_tell,
@@ -274,10 +274,10 @@ void leader_start(struct leader *l, int listener, pid_t script)
     l->roster = roster_new(&config, &roster_ops, l);
     l->roster_timer = timer_new(n->loop, run_roster, l);
     l->resolver = resolver_new(l);
-    l->ahead = ahead_new(l);
-    l->survey = survey_new(l);
+    l->ahead = prelink_new(l);
+    l->status_collector = status_collector_new(l);
     l->slots = slots_new(l->grant.allocation, grant_slots, l);
-    l->views = views_new(l);
+    l->second_probe = second_probe_new(l);
     l->script = script_watch(n->loop, scheduler_of(n->job.scheduler), script, &script_ops, l);
     l->log = eventlog_open(scheduler_name(n->job.scheduler), n->job.id, &n->settings);
     eventlog_step(l->log, "job-start", n->host, NULL);
@@ -286,11 +286,11 @@ void leader_start(struct leader *l, int listener, pid_t script)
 void leader_free(struct leader *l)
 {
     eventlog_close(l->log);
-    survey_free(l->survey);
+    status_collector_free(l->status_collector);
     script_free(l->script);
     slots_free(l->slots);
-    ahead_free(l->ahead);
-    views_free(l->views);
+    prelink_free(l->ahead);
+    second_probe_free(l->second_probe);
     resolver_free(l->resolver);
     timer_free(l->roster_timer);
     roster_free(l->roster);

@@ -16,11 +16,11 @@ struct leader {
     struct timer *roster_timer;
     struct resolver *resolver;
     struct script *script;
-    struct ahead *ahead;
-    struct survey *survey;
+    struct prelink *ahead;
+    struct status_collector *status_collector;
     struct slots *slots;
     uint64_t suspended_at, suspended_ms; /* since when, and for how long before that */
-    struct views *views;
+    struct second_probe *second_probe;
 };
 
 /* SCRIPT is the process whose end is the job's, or 0 for the scheduler's job script. */

@@ -41,15 +41,15 @@ static int prepare(struct leader *l, const char *local_hosts, struct error *err)
     return n->key ? 0 : -1;
 }
 
-static int open_door(struct node *n, struct error *err)
+static int open_admission(struct node *n, struct error *err)
 {
-    struct buf will = {0};
+    struct buf death_notice = {0};
 
-    if (!door_addresses(n->door, err))
+    if (!admission_addresses(n->admission, err))
         return error_prefix(err, "%s: %s", n->host, cause_name(CAUSE_LIMIT_REACHED));
-    door_write_briefing(n->door, n->host, &will);
-    will_write(QT_LEADER, &will);
-    buf_free(&will);
+    admission_write_briefing(n->admission, n->host, &death_notice);
+    death_notice_write(QT_LEADER, &death_notice);
+    buf_free(&death_notice);
     return 0;
 }
 
@@ -68,11 +68,11 @@ static int lead(struct loop *loop, pid_t client, const char *local_hosts)
 
     if (rc == 0) {
         leader_start(&l, KEPT_LISTENER_FD, l.node.job.scheduler == SCHEDULER_LOCAL ? client : 0);
-        rc = open_door(&l.node, &err);
+        rc = open_admission(&l.node, &err);
     }
     tell_client(rc == 0 ? (char[]){"ready"} : err.text);
     if (rc == 0) {
-        survey_invite(l.survey, door_addresses(l.node.door, &err));
+        status_collector_invite(l.status_collector, admission_addresses(l.node.admission, &err));
         loop_run(loop);
     }
     leader_free(&l);
@@ -88,7 +88,7 @@ int main(int argc, char **argv)
 
     struct loop *loop = loop_new();
     if (argc == 3 && !strcmp(argv[1], "--died")) {
-        wake_hold(loop, argv[2]);
+        leader_postmortem(loop, argv[2]);
     } else if (argc >= 2 && text_uint(argv[1], INT32_MAX, &client)) {
         status = lead(loop, (pid_t)client, argv[2]);
     } else {

@@ -7,7 +7,7 @@
 /* An agent calls at once, or when its next heartbeat is refused, and then twice a second. */
 enum {
     QUIET_MS = 1500,
-    WAKE_MOST_MS = 30000
+    POSTMORTEM_MOST_MS = 30000
 };
 
 struct wake {
@@ -31,7 +31,7 @@ static bool knows(void *arg, const struct fingerprint *key)
 static void admit(void *arg, struct conn *c, const qt_hello *hello)
 {
     (void)hello;
-    gate_turn_away(c, QT_BYE_JOB_OVER);
+    listener_turn_away(c, QT_BYE_JOB_OVER);
     wait_for_more(arg);
 }
 
@@ -42,37 +42,37 @@ static void finish(void *arg)
 
 static void tell_agents(struct wake *w)
 {
-    static const struct gate_ops ops = {knows, admit};
+    static const struct listener_ops ops = {knows, admit};
     const struct endpoint *own = &w->node.ancestors[0].at.at[0];
     struct settings *settings = &w->node.settings;
     struct error err;
 
     settings->link_ports = (struct port_range){net_port(own), net_port(own)};
 
-    struct gate *gate =
-        gate_open(w->node.loop, w->node.key, settings, net_is_loopback(own), &ops, w, &err);
-    if (!gate)
+    struct listener *listener =
+        listener_open(w->node.loop, w->node.key, settings, net_is_loopback(own), &ops, w, &err);
+    if (!listener)
         return;
-    w->end_at = loop_now(w->node.loop) + WAKE_MOST_MS;
+    w->end_at = loop_now(w->node.loop) + POSTMORTEM_MOST_MS;
     w->timer = timer_new(w->node.loop, finish, w);
     wait_for_more(w);
     loop_run(w->node.loop);
     timer_free(w->timer);
-    gate_close(gate);
+    listener_close(listener);
 }
 
-void wake_hold(struct loop *loop, const char *status)
+void leader_postmortem(struct loop *loop, const char *status)
 {
     struct wake w = {.node.loop = loop};
     struct node *n = &w.node;
     struct report r;
     struct error err;
 
-    if (will_read(n, &err) == 0) {
+    if (death_notice_read(n, &err) == 0) {
         struct eventlog *log =
             eventlog_open(scheduler_name(n->job.scheduler), n->job.id, &n->settings);
 
-        will_describe_death(n, status, &r);
+        death_notice_describe_death(n, status, &r);
         r.task = TASK_UNKNOWN;
         eventlog_trouble(log, "host-lost", &r);
         tell_agents(&w);

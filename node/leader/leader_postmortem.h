@@ -1,8 +1,8 @@
-/* What is done for a dead leader, from its will: its death is logged, and its port is opened
- * again to tell the agents, as they call back, that the job is over. */
+/* What is done for a dead leader, from its death notice: its death is logged, and its port is
+ * opened again to tell the agents, as they call back, that the job is over. */
 #pragma once
 
 #include "lib/util/loop.h"
 
 /* STATUS is the argument of --died. */
-void wake_hold(struct loop *loop, const char *status);
+void leader_postmortem(struct loop *loop, const char *status);

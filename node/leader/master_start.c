@@ -39,7 +39,7 @@ static void on_closed(void *arg, struct conn *c, int errnum)
     a->events->ended(a->arg, 0);
 }
 
-void inside_take_output(struct node *n, struct conn *c)
+void master_start_take_output(struct node *n, struct conn *c)
 {
     static const struct conn_ops ops = {NULL, on_input, NULL, on_closed};
 
@@ -95,7 +95,7 @@ static bool is_possible(const struct leader *l)
            !(l->grant.places && *l->grant.places != NO_PLACE);
 }
 
-bool inside_is_needed(const struct leader *l)
+bool master_start_is_needed(const struct leader *l)
 {
     /* The master host takes one task fewer than a slave with as many slots. */
     unsigned as_slave = allocation_slots(l->grant.allocation, 0) + l->grant.extra_tasks;
@@ -105,12 +105,12 @@ bool inside_is_needed(const struct leader *l)
             l->grant.takes_no_tasks || l->grant.has_site_wrappers || l->grant.no_master_task);
 }
 
-const struct starter *inside_starter_for(struct node *n, unsigned node, unsigned attempt)
+const struct starter *master_start_starter_for(struct node *n, unsigned node, unsigned attempt)
 {
     static const struct starter inside = {.start = start, .free = free_attempt};
 
     leader = n;
     if (node != QT_MASTER || !is_possible(n->owner) || !relay_client_in_job(n->relay))
         return NULL;
-    return attempt > 1 || inside_is_needed(n->owner) ? &inside : NULL;
+    return attempt > 1 || master_start_is_needed(n->owner) ? &inside : NULL;
 }

@@ -9,8 +9,8 @@
 #include "node/leader/leader.h"
 
 /* Whether this job's master host has no other way. */
-bool inside_is_needed(const struct leader *l);
+bool master_start_is_needed(const struct leader *l);
 
 /* For struct node_role. */
-const struct starter *inside_starter_for(struct node *n, unsigned node, unsigned attempt);
-void inside_take_output(struct node *n, struct conn *c);
+const struct starter *master_start_starter_for(struct node *n, unsigned node, unsigned attempt);
+void master_start_take_output(struct node *n, struct conn *c);

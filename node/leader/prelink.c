@@ -2,30 +2,30 @@
 
 #include "lib/tree/nodeset.h"
 
-struct ahead {
+struct prelink {
     struct leader *leader;
     struct asker asker;
     struct nodeset *missing;
     unsigned missing_count;
 };
 
-struct ahead *ahead_new(struct leader *l)
+struct prelink *prelink_new(struct leader *l)
 {
-    struct ahead *a = xcalloc(1, sizeof *a);
+    struct prelink *a = xcalloc(1, sizeof *a);
 
     a->leader = l;
     a->missing = nodeset_new(l->node.hosts + 1);
     return a;
 }
 
-void ahead_free(struct ahead *a)
+void prelink_free(struct prelink *a)
 {
     if (a)
         free(a->missing);
     free(a);
 }
 
-static void finish_if_done(struct ahead *a)
+static void finish_if_done(struct prelink *a)
 {
     if (!a->missing_count)
         node_answer(&a->leader->node, &a->asker, (qt_body){.type = QT_DONE});
@@ -40,7 +40,7 @@ static bool needs_linking(const struct leader *l, unsigned node)
            (state == QT_HOST_IDLE || state == QT_HOST_STARTING || state == QT_HOST_FAILED);
 }
 
-void ahead_begin(struct ahead *a, struct asker asker)
+void prelink_begin(struct prelink *a, struct asker asker)
 {
     struct leader *l = a->leader;
 
@@ -55,7 +55,8 @@ void ahead_begin(struct ahead *a, struct asker asker)
     finish_if_done(a);
 }
 
-void ahead_happened(struct ahead *a, enum roster_event event, unsigned node, const struct report *r)
+void prelink_happened(struct prelink *a, enum roster_event event, unsigned node,
+                      const struct report *r)
 {
     if (event == ROSTER_STARTING || !nodeset_has(a->missing, node))
         return;

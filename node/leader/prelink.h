@@ -5,10 +5,10 @@
 
 #include "node/leader/leader.h"
 
-struct ahead *ahead_new(struct leader *l);
-void ahead_free(struct ahead *a);
+struct prelink *prelink_new(struct leader *l);
+void prelink_free(struct prelink *a);
 
 /* A later asker takes the place of an earlier one. */
-void ahead_begin(struct ahead *a, struct asker asker);
-void ahead_happened(struct ahead *a, enum roster_event event, unsigned node,
-                    const struct report *r);
+void prelink_begin(struct prelink *a, struct asker asker);
+void prelink_happened(struct prelink *a, enum roster_event event, unsigned node,
+                      const struct report *r);

@@ -17,21 +17,21 @@ struct view {
     enum cause cause;
 };
 
-struct views {
+struct second_probe {
     struct leader *leader;
     struct view *of; /* by node */
 };
 
-struct views *views_new(struct leader *l)
+struct second_probe *second_probe_new(struct leader *l)
 {
-    struct views *v = xcalloc(1, sizeof *v);
+    struct second_probe *v = xcalloc(1, sizeof *v);
 
     v->leader = l;
     v->of = xcalloc(l->node.hosts + 1, sizeof *v->of);
     return v;
 }
 
-void views_free(struct views *v)
+void second_probe_free(struct second_probe *v)
 {
     if (v)
         free(v->of);
@@ -41,7 +41,7 @@ void views_free(struct views *v)
 /* What a probe repeats exactly. A stalled execd is left in peace, since its backlog is short. */
 static bool can_be_repeated(const struct report *r)
 {
-    return r->cause == CAUSE_LARGE_PACKETS_LOST || reach_could_not_connect(r, "execd");
+    return r->cause == CAUSE_LARGE_PACKETS_LOST || connector_could_not_connect(r, "execd");
 }
 
 /* The leader and the master's agent are on one host, so neither is a second view of the other. */
@@ -84,7 +84,7 @@ static void add_view(const struct leader *l, const struct view *view, struct rep
                    r->from);
 }
 
-void views_sharpen(struct views *v, unsigned sender, unsigned node, struct report *r)
+void second_probe_sharpen(struct second_probe *v, unsigned sender, unsigned node, struct report *r)
 {
     struct leader *l = v->leader;
 
@@ -99,7 +99,7 @@ void views_sharpen(struct views *v, unsigned sender, unsigned node, struct repor
         ask(l, view, sender, node, r->cause);
 }
 
-void views_learn(struct views *v, const qt_host_news *view)
+void second_probe_learn(struct second_probe *v, const qt_host_news *view)
 {
     if (view->about > v->leader->node.hosts || !view->report)
         return;

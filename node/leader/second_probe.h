@@ -4,14 +4,14 @@
 
 #include "node/leader/leader.h"
 
-struct views *views_new(struct leader *l);
+struct second_probe *second_probe_new(struct leader *l);
 
 /* Accepts NULL. */
-void views_free(struct views *v);
+void second_probe_free(struct second_probe *v);
 
 /* R is SENDER's report on its start of NODE. Adds to it what a second host saw last, and has one
  * look again, so that the next report says how things stand then. */
-void views_sharpen(struct views *v, unsigned sender, unsigned node, struct report *r);
+void second_probe_sharpen(struct second_probe *v, unsigned sender, unsigned node, struct report *r);
 
 /* A VIEW message. */
-void views_learn(struct views *v, const qt_host_news *view);
+void second_probe_learn(struct second_probe *v, const qt_host_news *view);

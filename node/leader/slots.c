@@ -6,7 +6,7 @@
 
 #include "pe/plan.h"
 
-enum health {
+enum host_health {
     SOUND,
     DOUBTFUL,
     LOST
@@ -24,7 +24,7 @@ struct claim {
 struct slots {
     unsigned hosts;
     unsigned *total, *idle;
-    enum health *health;
+    enum host_health *health;
     struct buf *taken; /* for each host, a flag for each slot up to the highest that was used */
     uint64_t all_idle;
     TAILQ_HEAD(, claim) claims;
@@ -124,7 +124,7 @@ static bool could_be_met(const struct slots *s, const struct plan *plan)
 /* Keeps C to the soundest hosts that can hold it. Returns false if the living cannot. */
 static bool choose_hosts(const struct slots *s, struct claim *c)
 {
-    for (enum health worst = SOUND; worst < LOST; worst++) {
+    for (enum host_health worst = SOUND; worst < LOST; worst++) {
         for (unsigned host = 0; host < s->hosts; host++)
             c->usable[host] = s->health[host] <= worst ? c->limits[host] : 0;
         if (could_be_met(s, &c->plan))
@@ -135,8 +135,8 @@ static bool choose_hosts(const struct slots *s, struct claim *c)
 
 void slots_note_host(struct slots *s, unsigned node, qt_host_state state)
 {
-    enum health *health = &s->health[node - 1];
-    enum health now = state == QT_HOST_GONE ? LOST : state == QT_HOST_UP ? SOUND : DOUBTFUL;
+    enum host_health *health = &s->health[node - 1];
+    enum host_health now = state == QT_HOST_GONE ? LOST : state == QT_HOST_UP ? SOUND : DOUBTFUL;
 
     if (state == QT_HOST_IDLE || state == QT_HOST_STARTING || now == *health)
         return;

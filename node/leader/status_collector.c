@@ -10,7 +10,7 @@
 #include "node/common/admission.h"
 
 enum {
-    SURVEY_MS = 1200,
+    STATUS_COLLECTOR_MS = 1200,
     ASKERS_MAX = 64,
     VISITORS_MAX = 16,
     VISIT_MS = 10000, /* to take the answer */
@@ -23,7 +23,7 @@ struct visitor {
 };
 
 /* Whoever asks while a round is under way shares its answer. */
-struct survey {
+struct status_collector {
     struct leader *leader;
     uint64_t born;
     struct posting *posting;
@@ -38,7 +38,7 @@ struct survey {
     struct visitor visitors[VISITORS_MAX];
 };
 
-static json_t *describe_host(const struct survey *s, unsigned node)
+static json_t *describe_host(const struct status_collector *s, unsigned node)
 {
     static const char *const states[] = {"idle", "starting", "up", "silent", "failed", "gone"};
     const struct leader *l = s->leader;
@@ -59,7 +59,7 @@ static json_t *describe_host(const struct survey *s, unsigned node)
     return host;
 }
 
-static char *describe_job(const struct survey *s)
+static char *describe_job(const struct status_collector *s)
 {
     const struct node *n = &s->leader->node;
     json_t *job = xcheck(json_object());
@@ -81,7 +81,7 @@ static char *describe_job(const struct survey *s)
     return text;
 }
 
-static void forget_answers(struct survey *s)
+static void forget_answers(struct status_collector *s)
 {
     for (unsigned node = 0; s->answers && node <= s->leader->node.hosts; node++)
         json_decref(s->answers[node]);
@@ -91,7 +91,7 @@ static void forget_answers(struct survey *s)
 
 static void end_round(void *arg)
 {
-    struct survey *s = arg;
+    struct status_collector *s = arg;
     struct node *n = &s->leader->node;
     char *text = describe_job(s);
     qt_msg answer = {.body = {QT_STATUS, {.json = text}}};
@@ -115,7 +115,7 @@ static void end_round(void *arg)
 }
 
 /* A host that is known to be silent is not asked, so nobody waits for it. */
-static void begin_round(struct survey *s)
+static void begin_round(struct status_collector *s)
 {
     struct node *n = &s->leader->node;
 
@@ -130,10 +130,10 @@ static void begin_round(struct survey *s)
         tree_send(n->tree, &(qt_msg){.node = node, .tag = s->round, .body.type = QT_ASK_STATUS});
         s->missing++;
     }
-    timer_in(s->deadline, s->missing ? SURVEY_MS : 0);
+    timer_in(s->deadline, s->missing ? STATUS_COLLECTOR_MS : 0);
 }
 
-void survey_take(struct survey *s, const qt_msg *msg)
+void status_collector_take(struct status_collector *s, const qt_msg *msg)
 {
     if (!s->answers || msg->tag != s->round || msg->node > s->leader->node.hosts ||
         s->answers[msg->node])
@@ -143,7 +143,7 @@ void survey_take(struct survey *s, const qt_msg *msg)
         timer_soon(s->deadline);
 }
 
-void survey_ask(struct survey *s, struct asker asker)
+void status_collector_ask(struct status_collector *s, struct asker asker)
 {
     struct node *n = &s->leader->node;
     struct report r;
@@ -184,7 +184,7 @@ static void visitor_left(void *arg, struct conn *c, int errnum)
 static void on_visitor(void *arg, struct conn *c)
 {
     static const struct conn_ops ops = {NULL, discard_input, NULL, visitor_left};
-    struct survey *s = arg;
+    struct status_collector *s = arg;
 
     for (struct visitor *v = s->visitors; v < s->visitors + VISITORS_MAX; v++) {
         if (v->conn)
@@ -196,10 +196,10 @@ static void on_visitor(void *arg, struct conn *c)
         begin_round(s);
         return;
     }
-    gate_turn_away(c, QT_BYE_TURNED_AWAY);
+    listener_turn_away(c, QT_BYE_TURNED_AWAY);
 }
 
-void survey_invite(struct survey *s, const char *addresses)
+void status_collector_invite(struct status_collector *s, const char *addresses)
 {
     struct node *n = &s->leader->node;
     struct error ignored;
@@ -207,15 +207,15 @@ void survey_invite(struct survey *s, const char *addresses)
 
     snprintf(ticket.host, sizeof ticket.host, "%s", n->host);
     if (ticket.key && net_endpoints_parse(&ticket.at, addresses)) {
-        door_expect_visitors(n->door, key_fingerprint(ticket.key), on_visitor, s);
+        admission_expect_visitors(n->admission, key_fingerprint(ticket.key), on_visitor, s);
         s->posting = ticket_post(n->job.id, &ticket);
     }
     key_free(ticket.key);
 }
 
-struct survey *survey_new(struct leader *l)
+struct status_collector *status_collector_new(struct leader *l)
 {
-    struct survey *s = xcalloc(1, sizeof *s);
+    struct status_collector *s = xcalloc(1, sizeof *s);
 
     s->leader = l;
     s->born = loop_now(l->node.loop);
@@ -223,7 +223,7 @@ struct survey *survey_new(struct leader *l)
     return s;
 }
 
-void survey_free(struct survey *s)
+void status_collector_free(struct status_collector *s)
 {
     if (!s)
         return;

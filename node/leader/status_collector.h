@@ -4,14 +4,14 @@
 
 #include "node/leader/leader.h"
 
-struct survey *survey_new(struct leader *l);
+struct status_collector *status_collector_new(struct leader *l);
 
 /* Accepts NULL. Withdraws the ticket. */
-void survey_free(struct survey *s);
+void status_collector_free(struct status_collector *s);
 
-/* Posts the job's ticket, once the door is open at ADDRESSES. */
-void survey_invite(struct survey *s, const char *addresses);
+/* Posts the job's ticket, once the admission is open at ADDRESSES. */
+void status_collector_invite(struct status_collector *s, const char *addresses);
 
 /* A client's ASK_STATUS, and an agent's STATUS. */
-void survey_ask(struct survey *s, struct asker asker);
-void survey_take(struct survey *s, const qt_msg *msg);
+void status_collector_ask(struct status_collector *s, struct asker asker);
+void status_collector_take(struct status_collector *s, const qt_msg *msg);

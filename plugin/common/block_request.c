@@ -10,7 +10,7 @@ enum {
     AVOIDED_MAX = 64
 };
 
-bool order_names_resource(char *const *args, const char *name)
+bool block_request_names_resource(char *const *args, const char *name)
 {
     struct strv resources = {0};
     size_t len = strlen(name);
@@ -34,28 +34,30 @@ static const struct batch_system *choose_system(const struct farm_options *optio
     return batch_pbs.present() ? &batch_pbs : NULL;
 }
 
-int order_make(struct order *o, const struct farm_options *options, struct error *err)
+int block_request_make(struct block_request *o, const struct farm_options *options,
+                       struct error *err)
 {
     static const char *const own[] = {"h_rt", "s_rt", "walltime"};
 
-    *o = (struct order){.system = choose_system(options),
-                        .time_ms = (options->block_time + 999) / 1000 * 1000,
-                        .slots = options->block_slots};
+    *o = (struct block_request){.system = choose_system(options),
+                                .time_ms = (options->block_time + 999) / 1000 * 1000,
+                                .slots = options->block_slots};
     if (!o->system)
         return error_set(err, "--submit: this host has neither a Grid Engine cell (SGE_ROOT) nor a "
                               "PBS server (pbs.conf)");
     for (size_t i = 0; i < COUNT_OF(own); i++)
-        if (order_names_resource(options->qsub_args, own[i]))
+        if (block_request_names_resource(options->qsub_args, own[i]))
             return error_set(err, "the farm sets %s itself; give the time with --block-time",
                              own[i]);
     for (char *const *arg = options->qsub_args; *arg; arg++)
         if (!strcmp(*arg, "-t") || text_starts_with(*arg, "-J") || !strcmp(*arg, "-I"))
             return error_set(err, "%s: a block cannot be an array or an interactive job", *arg);
-    if ((o->system == &batch_pbs ? order_fit_pbs : order_fit_gridengine)(o, options, err) < 0)
+    if ((o->system == &batch_pbs ? block_request_fit_pbs : block_request_fit_gridengine)(o, options,
+                                                                                         err) < 0)
         return -1;
 
     struct amount time = amount_of_us(o->time_ms * 1000);
-    uint64_t margin = depot_margin_ms(o->time_ms);
+    uint64_t margin = farm_job_margin_ms(o->time_ms);
     bool lowered = o->time_ms < options->block_time;
     if (options->task_time + margin >= o->time_ms)
         return error_set(err, "a block of %s%s is too short for a task of %s and %s to spare",
@@ -68,12 +70,13 @@ int order_make(struct order *o, const struct farm_options *options, struct error
     return 0;
 }
 
-void order_free(struct order *o)
+void block_request_free(struct block_request *o)
 {
     strv_free(&o->args);
 }
 
-void order_arguments(const struct order *o, const struct strv *avoid, struct strv *args)
+void block_request_arguments(const struct block_request *o, const struct strv *avoid,
+                             struct strv *args)
 {
     struct buf others = {0};
 

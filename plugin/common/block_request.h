@@ -2,10 +2,10 @@
  */
 #pragma once
 
-#include "cmd/farm/farm_options.h"
+#include "cmd/farm_options.h"
 #include "plugin/common/batch.h"
 
-struct order {
+struct block_request {
     const struct batch_system *system;
     struct strv args; /* for qsub, without the script */
     uint64_t time_ms;
@@ -14,15 +14,19 @@ struct order {
 };
 
 /* Says on stderr what it had to change or choose. Free O either way. */
-int order_make(struct order *o, const struct farm_options *options, struct error *err);
-void order_free(struct order *o);
+int block_request_make(struct block_request *o, const struct farm_options *options,
+                       struct error *err);
+void block_request_free(struct block_request *o);
 
 /* Appends the arguments for one block, which should rather not get the hosts in AVOID. */
-void order_arguments(const struct order *o, const struct strv *avoid, struct strv *args);
+void block_request_arguments(const struct block_request *o, const struct strv *avoid,
+                             struct strv *args);
 
-/* For order_make(). Each lowers TIME_MS where it must, and adds to ARGS. */
-int order_fit_gridengine(struct order *o, const struct farm_options *options, struct error *err);
-int order_fit_pbs(struct order *o, const struct farm_options *options, struct error *err);
+/* For block_request_make(). Each lowers TIME_MS where it must, and adds to ARGS. */
+int block_request_fit_gridengine(struct block_request *o, const struct farm_options *options,
+                                 struct error *err);
+int block_request_fit_pbs(struct block_request *o, const struct farm_options *options,
+                          struct error *err);
 
 /* Whether ARGS have -l with the resource NAME. */
-bool order_names_resource(char *const *args, const char *name);
+bool block_request_names_resource(char *const *args, const char *name);

@@ -12,7 +12,7 @@ enum {
     POLL_MS = 25
 };
 
-struct turnstile {
+struct connect_limit {
     struct loop *loop;
     struct timer *timer;
     uint64_t deadline;
@@ -22,9 +22,9 @@ struct turnstile {
     void *arg;
 };
 
-static bool all_taken(const struct turnstile *t)
+static bool all_taken(const struct connect_limit *t)
 {
-    for (int place = 0; place < TURNSTILE_PLACES; place++) {
+    for (int place = 0; place < CONNECT_LIMIT_PLACES; place++) {
         struct sockaddr_un name = {.sun_family = AF_UNIX};
 
         snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "qtether-place/%d/%s", place,
@@ -37,7 +37,7 @@ static bool all_taken(const struct turnstile *t)
 
 static void try_to_pass(void *arg)
 {
-    struct turnstile *t = arg;
+    struct connect_limit *t = arg;
 
     if (all_taken(t) && loop_now(t->loop) < t->deadline)
         timer_in(t->timer, POLL_MS);
@@ -45,13 +45,13 @@ static void try_to_pass(void *arg)
         t->go(t->arg);
 }
 
-struct turnstile *turnstile_enter(struct loop *loop, const char *host, unsigned port,
-                                  void (*go)(void *arg), void *arg)
+struct connect_limit *connect_limit_enter(struct loop *loop, const char *host, unsigned port,
+                                          void (*go)(void *arg), void *arg)
 {
-    struct turnstile *t = xcalloc(1, sizeof *t);
+    struct connect_limit *t = xcalloc(1, sizeof *t);
 
-    *t = (struct turnstile){.loop = loop, .go = go, .arg = arg};
-    t->deadline = loop_now(loop) + TURNSTILE_WAIT_MS;
+    *t = (struct connect_limit){.loop = loop, .go = go, .arg = arg};
+    t->deadline = loop_now(loop) + CONNECT_LIMIT_WAIT_MS;
     t->daemon = xasprintf("%u/%s", port, host);
     t->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     t->timer = timer_new(loop, try_to_pass, t);
@@ -59,7 +59,7 @@ struct turnstile *turnstile_enter(struct loop *loop, const char *host, unsigned 
     return t;
 }
 
-void turnstile_leave(struct turnstile *t)
+void connect_limit_leave(struct connect_limit *t)
 {
     if (!t)
         return;

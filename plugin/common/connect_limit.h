@@ -2,21 +2,21 @@
  * execd listens with a backlog of 5, and what overflows it waits for TCP to try again.
  *
  * A place is an abstract socket's name, so it is given back however its holder ends. Anyone can
- * take such names, so nobody waits for longer than TURNSTILE_WAIT_MS. */
+ * take such names, so nobody waits for longer than CONNECT_LIMIT_WAIT_MS. */
 #pragma once
 
 #include "lib/util/loop.h"
 
 enum {
-    TURNSTILE_PLACES = 4,
-    TURNSTILE_WAIT_MS = 3000
+    CONNECT_LIMIT_PLACES = 4,
+    CONNECT_LIMIT_WAIT_MS = 3000
 };
 
-struct turnstile;
+struct connect_limit;
 
 /* Calls GO once, and not from inside this call. */
-struct turnstile *turnstile_enter(struct loop *loop, const char *host, unsigned port,
-                                  void (*go)(void *arg), void *arg);
+struct connect_limit *connect_limit_enter(struct loop *loop, const char *host, unsigned port,
+                                          void (*go)(void *arg), void *arg);
 
 /* Gives the place back, or stops waiting. Accepts NULL. */
-void turnstile_leave(struct turnstile *t);
+void connect_limit_leave(struct connect_limit *t);

@@ -16,10 +16,10 @@ enum {
 
 #define CONNECT_STEP "TCP connect"
 
-struct reach {
+struct connector {
     struct loop *loop;
-    struct reach_target target;
-    const struct reach_ops *ops;
+    struct connector_target target;
+    const struct connector_ops *ops;
     void *arg;
     struct work *resolving;
     struct timer *begin, *patience;
@@ -28,23 +28,23 @@ struct reach {
 };
 
 struct lookup {
-    struct reach *reach;
+    struct connector *reach;
     char host[256];
     unsigned port;
     struct endpoints found;
     struct error err;
 };
 
-void reach_target_init(struct reach_target *t, const char *from, const char *host,
-                       const char *daemon, unsigned port)
+void connector_target_init(struct connector_target *t, const char *from, const char *host,
+                           const char *daemon, unsigned port)
 {
-    *t = (struct reach_target){.port = port, .patience_ms = REACH_PATIENCE_MS};
+    *t = (struct connector_target){.port = port, .patience_ms = CONNECTOR_PATIENCE_MS};
     REPORT_SET(t->from, "%s", from);
     REPORT_SET(t->host, "%s", host);
     REPORT_SET(t->daemon, "%s", daemon);
 }
 
-void reach_set_port(struct reach_target *t, unsigned port)
+void connector_set_port(struct connector_target *t, unsigned port)
 {
     struct endpoint *e = &t->address;
 
@@ -52,14 +52,14 @@ void reach_set_port(struct reach_target *t, unsigned port)
     *(e->any.sa_family == AF_INET6 ? &e->v6.sin6_port : &e->v4.sin_port) = htons((uint16_t)port);
 }
 
-bool reach_same_short_name(const char *a, const char *b)
+bool connector_same_short_name(const char *a, const char *b)
 {
     size_t len = strcspn(a, ".");
 
     return len == strcspn(b, ".") && strncasecmp(a, b, len) == 0;
 }
 
-void reach_keep_alive(int fd, int seconds)
+void connector_keep_alive(int fd, int seconds)
 {
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
@@ -67,7 +67,8 @@ void reach_keep_alive(int fd, int seconds)
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEP_ALIVE_PROBES}, sizeof(int));
 }
 
-void reach_describe(struct report *r, const struct reach_target *target, const char *step, int fd)
+void connector_describe(struct report *r, const struct connector_target *target, const char *step,
+                        int fd)
 {
     REPORT_SET(r->step, "%s", step);
     REPORT_SET(r->from, "%s", target->from);
@@ -108,7 +109,7 @@ static enum cause cause_of(int errnum)
     }
 }
 
-static void advise(struct report *r, const struct reach_target *t)
+static void advise(struct report *r, const struct connector_target *t)
 {
     struct net_text address = net_address_text(&t->address);
 
@@ -142,19 +143,19 @@ static void advise(struct report *r, const struct reach_target *t)
     }
 }
 
-void reach_explain_end(struct report *r, const struct reach_target *target, const char *step,
-                       int fd, int errnum)
+void connector_explain_end(struct report *r, const struct connector_target *target,
+                           const char *step, int fd, int errnum)
 {
     report_init(r, cause_of(errnum), target->host, "the connection to %s on %s ended: %s",
                 target->daemon, net_text(&target->address).s,
                 errnum ? strerror(errnum) : "closed by the other end");
-    reach_describe(r, target, step, fd);
+    connector_describe(r, target, step, fd);
     advise(r, target);
 }
 
-static void fail_to_connect(struct reach *d, struct report *r)
+static void fail_to_connect(struct connector *d, struct report *r)
 {
-    reach_describe(r, &d->target, CONNECT_STEP, d->fd);
+    connector_describe(r, &d->target, CONNECT_STEP, d->fd);
     advise(r, &d->target);
     timer_at(d->patience, NEVER);
     watch_free(d->watch);
@@ -164,7 +165,7 @@ static void fail_to_connect(struct reach *d, struct report *r)
 }
 
 /* Each such report says "DAEMON on ADDRESS". */
-bool reach_could_not_connect(const struct report *r, const char *daemon)
+bool connector_could_not_connect(const struct report *r, const char *daemon)
 {
     const char *named = strstr(r->observed, daemon);
 
@@ -172,7 +173,7 @@ bool reach_could_not_connect(const struct report *r, const char *daemon)
            text_starts_with(named + strlen(daemon), " on ");
 }
 
-static void fail_with_errno(struct reach *d, int errnum)
+static void fail_with_errno(struct connector *d, int errnum)
 {
     struct report r;
 
@@ -183,7 +184,7 @@ static void fail_with_errno(struct reach *d, int errnum)
 
 static void on_writable(void *arg, unsigned events)
 {
-    struct reach *d = arg;
+    struct connector *d = arg;
     struct endpoint address = d->target.address;
     int errnum = net_connect_error(d->fd);
     int fd = d->fd;
@@ -197,13 +198,13 @@ static void on_writable(void *arg, unsigned events)
     watch_free(d->watch);
     d->watch = NULL;
     d->fd = -1;
-    reach_keep_alive(fd, KEEP_ALIVE_S);
+    connector_keep_alive(fd, KEEP_ALIVE_S);
     d->ops->connected(d->arg, fd, &address);
 }
 
 static void connect_now(void *arg)
 {
-    struct reach *d = arg;
+    struct connector *d = arg;
     struct error err;
 
     d->fd = net_connect(&d->target.address, &err);
@@ -216,19 +217,19 @@ static void connect_now(void *arg)
     timer_in(d->patience, d->target.patience_ms);
 }
 
-static void explain_lookup(const struct reach *d, struct report *r, const char *why)
+static void explain_lookup(const struct connector *d, struct report *r, const char *why)
 {
-    const struct reach_target *t = &d->target;
+    const struct connector_target *t = &d->target;
 
     report_init(r, CAUSE_NAME_UNRESOLVED, t->host, "%s cannot resolve this name: %s", t->from, why);
-    reach_describe(r, t, "name look-up", -1);
+    connector_describe(r, t, "name look-up", -1);
     REPORT_SET(r->likely, "the hosts file or the name service of %s is at fault", t->from);
     REPORT_SET(r->check, "on %s: getent hosts %s", t->from, t->host);
 }
 
 static void lose_patience(void *arg)
 {
-    struct reach *d = arg;
+    struct connector *d = arg;
     struct report r;
 
     if (d->resolving) {
@@ -257,7 +258,7 @@ static struct endpoint choose_address(const struct endpoints *found)
     return found->at[0];
 }
 
-static void use_lookup(struct reach *d, const struct lookup *l)
+static void use_lookup(struct connector *d, const struct lookup *l)
 {
     struct report r;
 
@@ -281,12 +282,12 @@ static void looked_up(void *arg, bool wanted)
     free(l);
 }
 
-struct reach *reach_start(struct loop *loop, const struct reach_target *target,
-                          const struct reach_ops *ops, void *arg)
+struct connector *connector_start(struct loop *loop, const struct connector_target *target,
+                                  const struct connector_ops *ops, void *arg)
 {
-    struct reach *d = xcalloc(1, sizeof *d);
+    struct connector *d = xcalloc(1, sizeof *d);
 
-    *d = (struct reach){.loop = loop, .target = *target, .ops = ops, .arg = arg, .fd = -1};
+    *d = (struct connector){.loop = loop, .target = *target, .ops = ops, .arg = arg, .fd = -1};
     d->begin = timer_new(loop, connect_now, d);
     d->patience = timer_new(loop, lose_patience, d);
     if (target->address.any.sa_family != AF_UNSPEC) {
@@ -303,7 +304,7 @@ struct reach *reach_start(struct loop *loop, const struct reach_target *target,
     return d;
 }
 
-void reach_free(struct reach *d)
+void connector_free(struct connector *d)
 {
     if (!d)
         return;

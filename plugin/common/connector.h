@@ -5,11 +5,11 @@
 #include "lib/util/loop.h"
 
 enum {
-    REACH_PATIENCE_MS = 5000
+    CONNECTOR_PATIENCE_MS = 5000
 };
 
-/* Owns no memory: fill it with reach_target_init() and copy it by assignment. */
-struct reach_target {
+/* Owns no memory: fill it with connector_target_init() and copy it by assignment. */
+struct connector_target {
     char from[256];
     char host[256];
     char daemon[32]; /* for reports: "execd", "pbs_mom" */
@@ -18,14 +18,14 @@ struct reach_target {
     struct endpoint address; /* looked up, unless it is set beforehand */
 };
 
-void reach_target_init(struct reach_target *t, const char *from, const char *host,
-                       const char *daemon, unsigned port);
+void connector_target_init(struct connector_target *t, const char *from, const char *host,
+                           const char *daemon, unsigned port);
 
 /* Another port on the same host. */
-void reach_set_port(struct reach_target *t, unsigned port);
+void connector_set_port(struct connector_target *t, unsigned port);
 
-/* None is called from inside reach_start(). Any may free the object. */
-struct reach_ops {
+/* None is called from inside connector_start(). Any may free the object. */
+struct connector_ops {
     /* The last event. FD is the callee's. It has keep-alives, so a vanished peer is noticed. */
     void (*connected)(void *arg, int fd, const struct endpoint *address);
 
@@ -36,28 +36,29 @@ struct reach_ops {
     void (*failed)(void *arg, const struct report *r, bool may_pass);
 };
 
-struct reach;
+struct connector;
 
-struct reach *reach_start(struct loop *loop, const struct reach_target *target,
-                          const struct reach_ops *ops, void *arg);
+struct connector *connector_start(struct loop *loop, const struct connector_target *target,
+                                  const struct connector_ops *ops, void *arg);
 
 /* Accepts NULL. */
-void reach_free(struct reach *d);
+void connector_free(struct connector *d);
 
 /* Completes R, whose first line is set, with STEP, the sender, and what the kernel knows of FD,
  * which may be -1. */
-void reach_describe(struct report *r, const struct reach_target *target, const char *step, int fd);
+void connector_describe(struct report *r, const struct connector_target *target, const char *step,
+                        int fd);
 
 /* The report for a connection that ended during STEP with ERRNUM, or 0 for end of file. */
-void reach_explain_end(struct report *r, const struct reach_target *target, const char *step,
-                       int fd, int errnum);
+void connector_explain_end(struct report *r, const struct connector_target *target,
+                           const char *step, int fd, int errnum);
 
 /* Whether R is this file's report of a failed connect to DAEMON. It may have come from another
  * host. */
-bool reach_could_not_connect(const struct report *r, const char *daemon);
+bool connector_could_not_connect(const struct report *r, const char *daemon);
 
 /* Probes an idle connection every SECONDS, and ends it after five probes go unanswered. */
-void reach_keep_alive(int fd, int seconds);
+void connector_keep_alive(int fd, int seconds);
 
 /* Whether two names begin with the same label, in any letter case. */
-bool reach_same_short_name(const char *a, const char *b);
+bool connector_same_short_name(const char *a, const char *b);

@@ -62,8 +62,8 @@ static void take_off(struct flight *flight)
     if (s->started == s->hosts->count * s->each)
         return;
     flight->host = s->started++ / s->each;
-    reach_target_init(&request.target, s->plan->from, s->hosts->v[flight->host], s->plan->daemon,
-                      s->plan->port);
+    connector_target_init(&request.target, s->plan->from, s->hosts->v[flight->host],
+                          s->plan->daemon, s->plan->port);
     flight->probe = probe_start(s->loop, &request);
 }
 
@@ -114,7 +114,7 @@ static void doubt_addresses(const struct strv *hosts, const struct outcome *outc
 
         strv_split(&words, line, " \t");
         if (words.count > 1 &&
-            !reach_same_short_name(words.v[1], json_get_text(owners, words.v[0])))
+            !connector_same_short_name(words.v[1], json_get_text(owners, words.v[0])))
             json_object_set_new(doubted, words.v[0], json_true());
         strv_free(&words);
     }

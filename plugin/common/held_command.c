@@ -9,7 +9,7 @@
 #include "lib/util/paths.h"
 #include "lib/util/spawn.h"
 
-struct held {
+struct held_command {
     const struct start_request *request;
     const struct start_events *events;
     void *arg;
@@ -23,7 +23,7 @@ struct held {
 
 static void finish(void *arg)
 {
-    struct held *h = arg;
+    struct held_command *h = arg;
     struct report r;
 
     if (h->pid == 0) {
@@ -37,7 +37,7 @@ static void finish(void *arg)
 
 static void on_output(void *arg, unsigned events)
 {
-    struct held *h = arg;
+    struct held_command *h = arg;
     char data[4096];
     ssize_t n = read(h->fd, data, sizeof data);
 
@@ -54,7 +54,7 @@ static void on_output(void *arg, unsigned events)
 
 static void on_holder_exit(void *arg, int status)
 {
-    struct held *h = arg;
+    struct held_command *h = arg;
 
     h->pid = 0;
     h->status = spawn_shell_status(status);
@@ -62,7 +62,7 @@ static void on_holder_exit(void *arg, int status)
         finish(h);
 }
 
-static pid_t run_holder(struct held *h, char *const *prefix)
+static pid_t run_holder(struct held_command *h, char *const *prefix)
 {
     struct strv argv = {0};
     int ends[2];
@@ -86,12 +86,12 @@ static pid_t run_holder(struct held *h, char *const *prefix)
     return pid;
 }
 
-void *held_start(const struct start_request *request, char *const *prefix,
-                 const struct start_events *events, void *arg)
+void *held_command_start(const struct start_request *request, char *const *prefix,
+                         const struct start_events *events, void *arg)
 {
-    struct held *h = xcalloc(1, sizeof *h);
+    struct held_command *h = xcalloc(1, sizeof *h);
 
-    *h = (struct held){.request = request, .events = events, .arg = arg, .fd = -1};
+    *h = (struct held_command){.request = request, .events = events, .arg = arg, .fd = -1};
     h->pid = run_holder(h, prefix);
     if (h->pid < 0) {
         h->finish = timer_new(request->loop, finish, h);
@@ -105,9 +105,9 @@ void *held_start(const struct start_request *request, char *const *prefix,
     return h;
 }
 
-void held_free(void *attempt)
+void held_command_free(void *attempt)
 {
-    struct held *h = attempt;
+    struct held_command *h = attempt;
 
     if (h->pid > 0)
         loop_forget_child(h->request->loop, h->pid);

@@ -5,8 +5,8 @@
 #include "plugin/common/starter.h"
 
 /* Runs the words of PREFIX, which may be NULL, followed by the request's own. */
-void *held_start(const struct start_request *request, char *const *prefix,
-                 const struct start_events *events, void *arg);
+void *held_command_start(const struct start_request *request, char *const *prefix,
+                         const struct start_events *events, void *arg);
 
 /* Leaves the command running; the keeper ends it if it outlasts the job. */
-void held_free(void *attempt);
+void held_command_free(void *attempt);

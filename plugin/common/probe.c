@@ -10,13 +10,13 @@ struct probe {
     struct loop *loop;
     struct probe_request request;
     uint64_t began;
-    struct reach *reach;
+    struct connector *reach;
     struct execd *execd;
     struct mom_probe *mom;
     struct probe_result result;
 };
 
-void probe_explain_wrong_host(struct report *r, const struct reach_target *target,
+void probe_explain_wrong_host(struct report *r, const struct connector_target *target,
                               const char *other)
 {
     struct net_text address = net_address_text(&target->address);
@@ -25,7 +25,7 @@ void probe_explain_wrong_host(struct report *r, const struct reach_target *targe
                 "to %s this name is %s, but to the execd at "
                 "that address it is the address of %s",
                 target->from, address.s, other);
-    reach_describe(r, target, "name look-up", -1);
+    connector_describe(r, target, "name look-up", -1);
     REPORT_SET(r->likely, "the hosts file or the name service of %s has a wrong address",
                target->from);
     REPORT_SET(r->check, "on %s and on %s: getent hosts %s %s", target->from, other, target->host,
@@ -34,7 +34,7 @@ void probe_explain_wrong_host(struct report *r, const struct reach_target *targe
 
 static void stop(struct probe *p)
 {
-    reach_free(p->reach);
+    connector_free(p->reach);
     execd_free(p->execd);
     mom_probe_free(p->mom);
     p->reach = NULL;
@@ -73,7 +73,7 @@ static void note_success(struct probe *p, int fd, const struct endpoint *address
 {
     p->result = (struct probe_result){.ok = true, .address = *address};
     REPORT_SET(p->result.report.host, "%s", p->request.target.host);
-    reach_describe(&p->result.report, &p->request.target, "", fd);
+    connector_describe(&p->result.report, &p->request.target, "", fd);
 }
 
 static void on_connected(void *arg, int fd, const struct endpoint *address)
@@ -86,14 +86,14 @@ static void on_connected(void *arg, int fd, const struct endpoint *address)
 static void on_ready(void *arg)
 {
     struct probe *p = arg;
-    const struct reach_target *target = execd_target(p->execd);
+    const struct connector_target *target = execd_target(p->execd);
     const char *name = execd_name(p->execd);
     struct report r;
 
     note_success(p, execd_fd(p->execd), &target->address);
     if (p->request.depth != PROBE_NAME) {
         execd_close(p->execd, p->request.depth == PROBE_FULL_SIZE);
-    } else if (*name && !reach_same_short_name(name, target->host)) {
+    } else if (*name && !connector_same_short_name(name, target->host)) {
         probe_explain_wrong_host(&r, target, name);
         on_failed(p, &r, false);
     } else {
@@ -108,7 +108,7 @@ static void on_closed(void *arg)
 
 struct probe *probe_start(struct loop *loop, const struct probe_request *request)
 {
-    static const struct reach_ops reach_ops = {on_connected, on_slow, on_failed};
+    static const struct connector_ops connector_ops = {on_connected, on_slow, on_failed};
     static const struct execd_ops execd_ops = {
         .ready = on_ready, .closed = on_closed, .slow = on_slow, .failed = on_failed};
     struct probe *p = xcalloc(1, sizeof *p);
@@ -117,7 +117,7 @@ struct probe *probe_start(struct loop *loop, const struct probe_request *request
 
     *p = (struct probe){.loop = loop, .request = *request, .began = loop_now(loop)};
     if (request->depth == PROBE_TCP)
-        p->reach = reach_start(loop, &request->target, &reach_ops, p);
+        p->reach = connector_start(loop, &request->target, &connector_ops, p);
     else if (request->depth == PROBE_MOM)
         p->mom = mom_probe_start(loop, &request->target, request->done, request->arg);
     else

@@ -22,9 +22,10 @@ struct probe_result {
 };
 
 struct probe_request {
-    struct reach_target target; /* for an execd, FROM must be Grid Engine's name for this host */
+    struct connector_target
+        target; /* for an execd, FROM must be Grid Engine's name for this host */
     enum probe_depth depth;
-    bool take_turns; /* pass the turnstile first; not for PROBE_TCP */
+    bool take_turns; /* pass the connect limit first; not for PROBE_TCP */
 
     /* Called once, and not from inside probe_start(). May free the probe. */
     void (*done)(void *arg, const struct probe_result *result);
@@ -43,5 +44,5 @@ struct probe *probe_start(struct loop *loop, const struct probe_request *request
 void probe_free(struct probe *p);
 
 /* The report for an execd at TARGET's address that turned out to be that of the host OTHER. */
-void probe_explain_wrong_host(struct report *r, const struct reach_target *target,
+void probe_explain_wrong_host(struct report *r, const struct connector_target *target,
                               const char *other);

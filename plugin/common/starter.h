@@ -1,5 +1,5 @@
 /* How an agent first gets onto a host. A starter makes one attempt to run a command there.
- * Retries, the deadline and the keys belong to its caller, bringup.c. */
+ * Retries, the deadline and the keys belong to its caller, agent_start.c. */
 #pragma once
 
 #include "lib/job/job.h"
@@ -21,7 +21,7 @@ struct start_request {
 
 /* None is called from inside start(). Any may free the attempt. */
 struct start_events {
-    /* The command's stdout and stderr: lines for bringup.c, or a shell's complaint. */
+    /* The command's stdout and stderr: lines for agent_start.c, or a shell's complaint. */
     void (*output)(void *arg, const char *data, size_t len);
 
     /* Something is wrong, but this attempt may yet succeed. Shown at once, and the final report

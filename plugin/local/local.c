@@ -54,9 +54,9 @@ static pid_t find_script(void)
 static void *start(const struct start_request *request, const struct start_events *events,
                    void *arg)
 {
-    return held_start(request, NULL, events, arg);
+    return held_command_start(request, NULL, events, arg);
 }
 
-static const struct starter local_starter = {.start = start, .free = held_free};
+static const struct starter local_starter = {.start = start, .free = held_command_free};
 
 const struct scheduler local_scheduler = {.find_script = find_script, .starter = &local_starter};

@@ -75,14 +75,14 @@ static void feed_all(struct input *in)
 static void on_read(void *arg, const char *data, size_t len, int errnum)
 {
     struct input *in = arg;
-    qt_parcel keys = {.content.type = QT_KEYS};
+    qt_step_msg keys = {.content.type = QT_KEYS};
 
     if (!len) {
         in->at_end = true;
         in->errnum = errnum;
     } else if (in->terminal) {
         CONTENT(&keys).data = (qt_data){(u_int)len, (char *)data};
-        wire_put_parcel(&in->pending, &keys);
+        wire_put_step_msg(&in->pending, &keys);
     } else {
         buf_add(&in->pending, data, len);
     }
@@ -93,13 +93,13 @@ static void send_window(void *arg, int sig)
 {
     struct input *in = arg;
     struct winsize size = terminal_size();
-    qt_parcel window = {.content.type = QT_WINDOW};
+    qt_step_msg window = {.content.type = QT_WINDOW};
 
     (void)sig;
     if (in->pending.len > 2 * (size_t)QT_DATA_MAX)
         return;
     CONTENT(&window).window = (qt_window){size.ws_row, size.ws_col};
-    wire_put_parcel(&in->pending, &window);
+    wire_put_step_msg(&in->pending, &window);
     feed_all(in);
 }
 

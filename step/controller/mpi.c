@@ -66,11 +66,11 @@ void mpi_destroy(struct mpi *m)
 
 static void send_share(struct mpi *m, struct buf *share)
 {
-    qt_parcel parcel = {.content.type = QT_FENCE_DATA};
+    qt_step_msg step_msg = {.content.type = QT_FENCE_DATA};
 
     for (size_t at = 0; at < share->len; at += QT_DATA_MAX) {
-        CONTENT(&parcel).data = (qt_data){MIN(share->len - at, QT_DATA_MAX), share->data + at};
-        fanout_send(m->fanout, &parcel);
+        CONTENT(&step_msg).data = (qt_data){MIN(share->len - at, QT_DATA_MAX), share->data + at};
+        fanout_send(m->fanout, &step_msg);
     }
     buf_free(share);
 }
@@ -87,7 +87,7 @@ static void on_fence(struct mpi *m)
         buf_free(&m->shares[i]);
     }
     send_share(m, &all);
-    fanout_send(m->fanout, &(qt_parcel){.content.type = QT_FENCE});
+    fanout_send(m->fanout, &(qt_step_msg){.content.type = QT_FENCE});
     m->fenced = 0;
     m->fence_size = 0;
 }
@@ -136,10 +136,11 @@ static void on_verdict(struct mpi *m, const qt_verdict *verdict)
 static void ask_verdict(struct mpi *m, unsigned rank)
 {
     const struct layout *l = m->spec->layout;
-    qt_parcel parcel = {.node = l->hosts[l->ranks[rank].host].node, .content.type = QT_RANK_ENDED};
+    qt_step_msg step_msg = {.node = l->hosts[l->ranks[rank].host].node,
+                            .content.type = QT_RANK_ENDED};
 
-    CONTENT(&parcel).rank = rank;
-    fanout_send(m->fanout, &parcel);
+    CONTENT(&step_msg).rank = rank;
+    fanout_send(m->fanout, &step_msg);
 }
 
 static void on_joined(struct mpi *m, struct fanout *through, unsigned rank)
@@ -155,26 +156,26 @@ static void on_joined(struct mpi *m, struct fanout *through, unsigned rank)
             ask_verdict(m, other);
 }
 
-static void on_parcel(void *arg, const qt_parcel *parcel)
+static void on_step_msg(void *arg, const qt_step_msg *step_msg)
 {
     struct service *service = arg;
     struct mpi *m = service->mpi;
     unsigned size = m->spec->layout->size;
-    qt_parcel_type type = parcel->content.type;
+    qt_step_msg_type type = step_msg->content.type;
     struct report r;
 
-    if (type == QT_JOINED && CONTENT(parcel).rank < size) {
-        on_joined(m, service->fanout, CONTENT(parcel).rank);
+    if (type == QT_JOINED && CONTENT(step_msg).rank < size) {
+        on_joined(m, service->fanout, CONTENT(step_msg).rank);
     } else if (type == QT_FENCE_DATA) {
-        on_fence_data(m, parcel->node, &CONTENT(parcel).data);
+        on_fence_data(m, step_msg->node, &CONTENT(step_msg).data);
     } else if (type == QT_FENCE && m->fence_size <= FENCE_MAX) {
         on_fence(m);
-    } else if (type == QT_ABORT && CONTENT(parcel).abort.rank < size) {
-        on_abort(m, &CONTENT(parcel).abort);
-    } else if (type == QT_VERDICT && CONTENT(parcel).verdict.rank < size) {
-        on_verdict(m, &CONTENT(parcel).verdict);
+    } else if (type == QT_ABORT && CONTENT(step_msg).abort.rank < size) {
+        on_abort(m, &CONTENT(step_msg).abort);
+    } else if (type == QT_VERDICT && CONTENT(step_msg).verdict.rank < size) {
+        on_verdict(m, &CONTENT(step_msg).verdict);
     } else if (type == QT_TROUBLE && !m->closed) {
-        wire_to_report(&CONTENT(parcel).report, &r);
+        wire_to_report(&CONTENT(step_msg).report, &r);
         r.task = TASK_STARTED;
         m->events->trouble(m->arg, &r);
     }
@@ -186,19 +187,19 @@ static void send_map(struct mpi *m, struct fanout *to, qt_member *members)
     unsigned programs = m->spec->options->program_count;
     unsigned *host_of_rank = xcalloc(l->size, sizeof *host_of_rank);
     unsigned *program_sizes = xcalloc(programs, sizeof *program_sizes);
-    qt_parcel parcel = {.content.type = QT_MAP};
+    qt_step_msg step_msg = {.content.type = QT_MAP};
 
     for (unsigned rank = 0; rank < l->size; rank++) {
         host_of_rank[rank] = l->ranks[rank].host;
         program_sizes[l->ranks[rank].program]++;
     }
-    CONTENT(&parcel).map = (qt_map){
+    CONTENT(&step_msg).map = (qt_map){
         .step = m->spec->id,
         .hosts = {l->host_count, members},
         .host_of_rank = {l->size, host_of_rank},
         .program_sizes = {programs, program_sizes},
     };
-    fanout_send(to, &parcel);
+    fanout_send(to, &step_msg);
     free(program_sizes);
     free(host_of_rank);
 }
@@ -213,7 +214,8 @@ static void start_servers(struct service *service, const qt_hosts *tree)
         .members = {spec->layout->host_count, step_members(spec, tree)},
     };
 
-    service->fanout = fanout_create(spec->client, service->tag + 1, &branches, on_parcel, service);
+    service->fanout =
+        fanout_create(spec->client, service->tag + 1, &branches, on_step_msg, service);
     send_map(service->mpi, service->fanout, branches.members.members_val);
     free(branches.members.members_val);
 }

@@ -1,7 +1,7 @@
 /* What the placement options ask of this job's allocation. */
 #pragma once
 
-#include "cmd/run/run_options.h"
+#include "cmd/run_options.h"
 #include "pe/allocation.h"
 #include "pe/plan.h"
 

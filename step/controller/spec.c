@@ -22,5 +22,5 @@ void step_file(const struct step_spec *spec, const char *pattern, unsigned rank,
 
     if (*pattern != '/')
         buf_printf(out, "%s/", spec->cwd);
-    filename_expand(pattern, &values, out);
+    output_name_expand(pattern, &values, out);
 }

@@ -34,12 +34,12 @@ bool stage_needed(const struct run_options *o)
     return o->bcast || o->output || o->error;
 }
 
-static void send_path(struct stage *s, unsigned node, qt_parcel_type type, const char *path)
+static void send_path(struct stage *s, unsigned node, qt_step_msg_type type, const char *path)
 {
-    qt_parcel parcel = {.node = node, .content.type = type};
+    qt_step_msg step_msg = {.node = node, .content.type = type};
 
-    CONTENT(&parcel).path = (char *)path;
-    fanout_send(s->fanout, &parcel);
+    CONTENT(&step_msg).path = (char *)path;
+    fanout_send(s->fanout, &step_msg);
 }
 
 static int status_of(const struct report *r)
@@ -59,28 +59,28 @@ static void fail_to_read(struct stage *s, unsigned program, int errnum)
     s->trouble(s->arg, &r, status_of(&r));
 }
 
-static void on_parcel(void *arg, const qt_parcel *parcel)
+static void on_step_msg(void *arg, const qt_step_msg *step_msg)
 {
     struct stage *s = arg;
     const struct layout *l = s->spec->layout;
-    char **answer = &s->answers[layout_host_of_node(l, parcel->node) - l->hosts];
-    bool staged = parcel->content.type == QT_STAGED;
+    char **answer = &s->answers[layout_host_of_node(l, step_msg->node) - l->hosts];
+    bool staged = step_msg->content.type == QT_STAGED;
     struct report r;
 
     if (*answer)
         return;
-    *answer = xstrdup(staged ? CONTENT(parcel).path : "");
+    *answer = xstrdup(staged ? CONTENT(step_msg).path : "");
     s->awaited--;
-    if (parcel->content.type != QT_TROUBLE)
+    if (step_msg->content.type != QT_TROUBLE)
         return;
-    wire_to_report(&CONTENT(parcel).report, &r);
+    wire_to_report(&CONTENT(step_msg).report, &r);
     s->trouble(s->arg, &r, status_of(&r));
 }
 
 static void check_programs(struct stage *s, const struct layout_host *host)
 {
     const struct step_spec *spec = s->spec;
-    qt_parcel parcel = {.node = host->node, .content.type = QT_FIND_PROGRAM};
+    qt_step_msg step_msg = {.node = host->node, .content.type = QT_FIND_PROGRAM};
     const char *search_path = getenv("PATH");
 
     for (unsigned i = 0; i < host->rank_count; i++) {
@@ -88,12 +88,12 @@ static void check_programs(struct stage *s, const struct layout_host *host)
 
         if (i && program == spec->layout->ranks[host->ranks[i - 1]].program)
             continue;
-        CONTENT(&parcel).find = (qt_find_program){
+        CONTENT(&step_msg).find = (qt_find_program){
             .name = spec->options->bcast ? "" : spec->options->programs[program].argv.v[0],
             .search_path = (char *)(search_path ? search_path : "/bin:/usr/bin"),
             .cwd = (char *)spec->cwd,
         };
-        fanout_send(s->fanout, &parcel);
+        fanout_send(s->fanout, &step_msg);
     }
 }
 
@@ -116,7 +116,7 @@ static void begin_copy(struct stage *s)
     if (s->copying < o->program_count)
         send_path(s, QT_EVERY_NODE, QT_COPY, basename(o->programs[s->copying].argv.v[0]));
     else
-        fanout_send(s->fanout, &(qt_parcel){.content.type = QT_STAGE});
+        fanout_send(s->fanout, &(qt_step_msg){.content.type = QT_STAGE});
 }
 
 static void copy_more(struct stage *s)
@@ -129,7 +129,7 @@ static void copy_more(struct stage *s)
 static void on_read(void *arg, const char *data, size_t len, int errnum)
 {
     struct stage *s = arg;
-    qt_parcel parcel = {.content.type = QT_COPY_DATA};
+    qt_step_msg step_msg = {.content.type = QT_COPY_DATA};
 
     if (stage_settled(s))
         return;
@@ -139,8 +139,8 @@ static void on_read(void *arg, const char *data, size_t len, int errnum)
         s->copying++;
         begin_copy(s);
     } else {
-        CONTENT(&parcel).data = (qt_data){(u_int)len, (char *)data};
-        fanout_send(s->fanout, &parcel);
+        CONTENT(&step_msg).data = (qt_data){(u_int)len, (char *)data};
+        fanout_send(s->fanout, &step_msg);
     }
     copy_more(s);
     s->progress(s->arg);
@@ -170,7 +170,7 @@ static struct fanout *start_helpers(struct stage *s, unsigned tag, const qt_host
         .helper = PATH_STAGE,
         .members = {s->spec->layout->host_count, step_members(s->spec, tree)},
     };
-    struct fanout *f = fanout_create(s->spec->client, tag, &branches, on_parcel, s);
+    struct fanout *f = fanout_create(s->spec->client, tag, &branches, on_step_msg, s);
 
     free(branches.members.members_val);
     return f;

@@ -1,5 +1,5 @@
-/* qtether-relay: an inner node of a fanout. It passes parcels from its stdin down to the helpers
- * on this host and below it, and theirs up to its stdout. */
+/* qtether-relay: an inner node of a fanout. It passes step messages from its stdin down to the
+ * helpers on this host and below it, and theirs up to its stdout. */
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -16,21 +16,21 @@ struct relay {
     bool input_over;
 };
 
-static void pass_up(void *arg, const qt_parcel *parcel)
+static void pass_up(void *arg, const qt_step_msg *step_msg)
 {
     struct relay *r = arg;
 
-    wire_put_parcel(&r->up, parcel);
+    wire_put_step_msg(&r->up, step_msg);
 }
 
-static void pass_down(void *arg, qt_parcel *parcel)
+static void pass_down(void *arg, qt_step_msg *step_msg)
 {
     struct relay *r = arg;
 
     if (r->fanout)
-        fanout_send(r->fanout, parcel);
-    else if (parcel->content.type == QT_BRANCHES)
-        r->fanout = fanout_create(r->client, 1, &CONTENT(parcel).branches, pass_up, r);
+        fanout_send(r->fanout, step_msg);
+    else if (step_msg->content.type == QT_BRANCHES)
+        r->fanout = fanout_create(r->client, 1, &CONTENT(step_msg).branches, pass_up, r);
 }
 
 /* Returns false if either side is gone. */

@@ -26,17 +26,17 @@ bool helper_init(struct helper *h, int argc, char **argv)
     return true;
 }
 
-bool helper_read(struct helper *h, void (*take)(void *arg, qt_parcel *parcel), void *arg)
+bool helper_read(struct helper *h, void (*take)(void *arg, qt_step_msg *step_msg), void *arg)
 {
     ssize_t len = io_read_some(STDIN_FILENO, &h->in, QT_DATA_MAX);
     enum wire_result result;
-    qt_parcel parcel;
+    qt_step_msg step_msg;
 
     if (len <= 0)
         return len < 0 && (errno == EINTR || errno == EAGAIN);
-    while ((result = wire_take_parcel(&h->in, &parcel)) == WIRE_OK) {
-        take(arg, &parcel);
-        wire_free_parcel(&parcel);
+    while ((result = wire_take_step_msg(&h->in, &step_msg)) == WIRE_OK) {
+        take(arg, &step_msg);
+        wire_free_step_msg(&step_msg);
     }
     return result != WIRE_BAD;
 }
@@ -45,7 +45,7 @@ void helper_send(const struct helper *h, qt_content content)
 {
     struct buf out = {0};
 
-    wire_put_parcel(&out, &(qt_parcel){h->node, content});
+    wire_put_step_msg(&out, &(qt_step_msg){h->node, content});
     io_write_all(STDOUT_FILENO, out.data, out.len);
     buf_free(&out);
 }

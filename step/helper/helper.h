@@ -1,4 +1,4 @@
-/* A helper program's end of the parcels (proto.x) on its stdin and stdout. qtether run always
+/* A helper program's end of the step messages (proto.x) on its stdin and stdout. qtether run always
  * reads what a helper writes, so a write may block. */
 #pragma once
 
@@ -15,9 +15,9 @@ struct helper {
 /* From the arguments NODE HOST. Returns false after a usage message. */
 bool helper_init(struct helper *h, int argc, char **argv);
 
-/* One read from stdin, and TAKE for each whole parcel. TAKE may keep a parcel by zeroing it.
- * Returns false at the end of the input, or if it is not parcels. */
-bool helper_read(struct helper *h, void (*take)(void *arg, qt_parcel *parcel), void *arg);
+/* One read from stdin, and TAKE for each whole step message. TAKE may keep a step message by
+ * zeroing it. Returns false at the end of the input, or if it is not step messages. */
+bool helper_read(struct helper *h, void (*take)(void *arg, qt_step_msg *step_msg), void *arg);
 
 void helper_send(const struct helper *h, qt_content content);
 

@@ -227,9 +227,9 @@ int rank_with_files(char **argv)
     struct error err;
 
     read_settings(streams);
-    if (fcntl(CONTACT_PMI_FD, F_GETFD) >= 0) {
-        s.fds[s.fd_count++] = CONTACT_PMI_FD;
-        s.last_fd_at = CONTACT_PMI_FD;
+    if (fcntl(MPI_BOOTSTRAP_PMI_FD, F_GETFD) >= 0) {
+        s.fds[s.fd_count++] = MPI_BOOTSTRAP_PMI_FD;
+        s.last_fd_at = MPI_BOOTSTRAP_PMI_FD;
     }
 
     bool opened = open_stream(&streams[0], &s.fds[1], &err) == 0 &&

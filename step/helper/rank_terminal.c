@@ -1,4 +1,5 @@
-/* --pty, ssh -t. Our stdin brings parcels of keys and window sizes, and our stdout is the screen.
+/* --pty, ssh -t. Our stdin brings step messages of keys and window sizes, and our stdout is the
+ * screen.
  */
 #include <errno.h>
 #include <poll.h>
@@ -26,14 +27,14 @@ struct terminal {
     struct buf keys;
 };
 
-static void take(void *arg, qt_parcel *parcel)
+static void take(void *arg, qt_step_msg *step_msg)
 {
     struct terminal *t = arg;
 
-    if (parcel->content.type == QT_KEYS)
-        buf_add(&t->keys, CONTENT(parcel).data.qt_data_val, CONTENT(parcel).data.qt_data_len);
-    if (parcel->content.type == QT_WINDOW) {
-        terminal_resize(t->master, CONTENT(parcel).window.rows, CONTENT(parcel).window.columns);
+    if (step_msg->content.type == QT_KEYS)
+        buf_add(&t->keys, CONTENT(step_msg).data.qt_data_val, CONTENT(step_msg).data.qt_data_len);
+    if (step_msg->content.type == QT_WINDOW) {
+        terminal_resize(t->master, CONTENT(step_msg).window.rows, CONTENT(step_msg).window.columns);
         t->sized = true;
     }
 }

@@ -86,20 +86,20 @@ static void begin_copy(struct stage *s, const char *name)
     free(folder);
 }
 
-static void take(void *arg, qt_parcel *parcel)
+static void take(void *arg, qt_step_msg *step_msg)
 {
     struct stage *s = arg;
-    const qt_data *data = &CONTENT(parcel).data;
-    qt_parcel_type type = parcel->content.type;
+    const qt_data *data = &CONTENT(step_msg).data;
+    qt_step_msg_type type = step_msg->content.type;
 
     if (s->helper.failed)
         return;
     if (type == QT_FIND_PROGRAM)
-        find_program(s, &CONTENT(parcel).find);
+        find_program(s, &CONTENT(step_msg).find);
     if (type == QT_CREATE_FILE)
-        create_file(s, CONTENT(parcel).path);
+        create_file(s, CONTENT(step_msg).path);
     if (type == QT_COPY)
-        begin_copy(s, CONTENT(parcel).path);
+        begin_copy(s, CONTENT(step_msg).path);
     if (type == QT_COPY_DATA && io_write_all(s->copy, data->qt_data_val, data->qt_data_len) < 0)
         fail_on_file(s, "write the copy of the program in", s->directory);
     if (type == QT_STAGE)

@@ -11,7 +11,7 @@ struct server {
     struct helper helper;
     const struct server_ops *ops;
     void *self;
-    qt_parcel map;
+    qt_step_msg map;
     struct server_setup setup;
     struct buf gathered; /* qtether run bounds it */
 
@@ -70,13 +70,13 @@ static void give_verdict(struct server *s, unsigned rank)
     pthread_mutex_unlock(&s->lock);
 }
 
-static void start(struct server *s, qt_parcel *parcel)
+static void start(struct server *s, qt_step_msg *step_msg)
 {
     const qt_map *map = &CONTENT(&s->map).map;
     struct error err;
 
-    s->map = *parcel;
-    *parcel = (qt_parcel){0};
+    s->map = *step_msg;
+    *step_msg = (qt_step_msg){0};
     s->setup.map = map;
     s->states = xcalloc(step_size(s), sizeof *s->states);
     while (s->setup.host < map->hosts.hosts_len &&
@@ -90,23 +90,24 @@ static void start(struct server *s, qt_parcel *parcel)
         server_fail(s, err.text);
 }
 
-static void take(void *arg, qt_parcel *parcel)
+static void take(void *arg, qt_step_msg *step_msg)
 {
     struct server *s = arg;
-    qt_parcel_type type = parcel->content.type;
+    qt_step_msg_type type = step_msg->content.type;
 
     if (type == QT_MAP && !s->setup.map)
-        start(s, parcel);
+        start(s, step_msg);
     if (!s->self)
         return;
     if (type == QT_FENCE_DATA)
-        buf_add(&s->gathered, CONTENT(parcel).data.qt_data_val, CONTENT(parcel).data.qt_data_len);
+        buf_add(&s->gathered, CONTENT(step_msg).data.qt_data_val,
+                CONTENT(step_msg).data.qt_data_len);
     if (type == QT_FENCE) {
         s->ops->release(s->self, &s->gathered);
         buf_free(&s->gathered);
     }
-    if (type == QT_RANK_ENDED && CONTENT(parcel).rank < step_size(s))
-        give_verdict(s, CONTENT(parcel).rank);
+    if (type == QT_RANK_ENDED && CONTENT(step_msg).rank < step_size(s))
+        give_verdict(s, CONTENT(step_msg).rank);
 }
 
 static void on_input(void *arg, unsigned events)
@@ -132,7 +133,8 @@ int server_main(int argc, char **argv, const struct server_ops *ops)
         return EXIT_USAGE;
     fdlimit_raise(); /* each rank takes up to three descriptors */
 
-    struct contact_socket *sockets = contact_take(CONTACT_SPAWN_FD, &s.setup.socket_count);
+    struct mpi_bootstrap_socket *sockets =
+        mpi_bootstrap_take(MPI_BOOTSTRAP_SPAWN_FD, &s.setup.socket_count);
     struct loop *loop = loop_new();
     struct watch *input = watch_new(loop, STDIN_FILENO, on_input, &s);
 
@@ -146,7 +148,7 @@ int server_main(int argc, char **argv, const struct server_ops *ops)
         ops->stop(s.self);
     watch_free(input);
     loop_free(loop);
-    wire_free_parcel(&s.map);
+    wire_free_step_msg(&s.map);
     buf_free(&s.gathered);
     buf_free(&s.helper.in);
     free(s.states);

@@ -12,7 +12,7 @@ struct server_setup {
     struct loop *loop;
     const qt_map *map;
     unsigned host; /* in the map */
-    const struct contact_socket *sockets;
+    const struct mpi_bootstrap_socket *sockets;
     size_t socket_count;
 };
 

@@ -38,7 +38,7 @@ struct pmi1 {
     const qt_map *map;
     const struct pmi1_ops *ops;
     void *arg;
-    char name[CONTACT_NAME_MAX];
+    char name[MPI_BOOTSTRAP_NAME_MAX];
 
     struct peer *peers; /* by ascending rank */
     unsigned count, in_barrier;
@@ -91,7 +91,7 @@ struct pmi1 *pmi1_create(const qt_map *map, unsigned host, const struct pmi1_ops
     struct buf mapping = {0};
 
     *p = (struct pmi1){.map = map, .ops = ops, .arg = arg};
-    contact_name(map->step, p->name);
+    mpi_bootstrap_name(map->step, p->name);
     for (unsigned rank = 0; rank < size; rank++) {
         if (host_of_rank[rank] != host)
             continue;

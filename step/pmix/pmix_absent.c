@@ -30,13 +30,13 @@ struct absent {
 static void on_greeting(void *arg, unsigned events)
 {
     struct caller *c = arg;
-    char name[CONTACT_NAME_MAX];
+    char name[MPI_BOOTSTRAP_NAME_MAX];
     char greeting[GREETING_MAX];
     ssize_t len = recv(c->fd, greeting, sizeof greeting, MSG_DONTWAIT);
 
     (void)events;
     watch_set(c->watch, 0);
-    contact_name(c->absent->setup->map->step, name);
+    mpi_bootstrap_name(c->absent->setup->map->step, name);
     if (len > 0 && memmem(greeting, (size_t)len, name, strlen(name)))
         server_fail(c->absent->server, "a rank needs PMIx, as Open MPI does, and this qtether was "
                                        "built without libpmix; start it with mpirun");

@@ -144,9 +144,9 @@ pmix_status_t pmix_facts_make(const qt_map *map, unsigned host, const char *dire
 {
     unsigned size = map->host_of_rank.host_of_rank_len;
     struct facts f = start_list();
-    char name[CONTACT_NAME_MAX];
+    char name[MPI_BOOTSTRAP_NAME_MAX];
 
-    contact_name(map->step, name);
+    mpi_bootstrap_name(map->step, name);
     add(&f, PMIX_JOBID, name, PMIX_STRING);
     add_u32(&f, PMIX_JOB_SIZE, size);
     add_u32(&f, PMIX_UNIV_SIZE, size);

@@ -115,10 +115,10 @@ static int start_library(const char *host, struct error *err)
     };
     pmix_info_t info[5];
 
-    /* As the ranks were told, in contact.c. */
+    /* As the ranks were told, in mpi_bootstrap.c. */
     setenv("PMIX_MCA_gds", "hash", 1);
     setenv("PMIX_MCA_psec", "native", 1);
-    PMIx_Info_load(&info[0], PMIX_SERVER_NSPACE, CONTACT_SERVER, PMIX_STRING);
+    PMIx_Info_load(&info[0], PMIX_SERVER_NSPACE, MPI_BOOTSTRAP_SERVER, PMIX_STRING);
     PMIx_Info_load(&info[1], PMIX_SERVER_RANK, &(pmix_rank_t){0}, PMIX_PROC_RANK);
     PMIx_Info_load(&info[2], PMIX_HOSTNAME, host, PMIX_STRING);
     PMIx_Info_load(&info[3], PMIX_SERVER_TMPDIR, pmix.directory, PMIX_STRING);
@@ -138,7 +138,7 @@ static int register_step(const struct server_setup *setup, pmix_proc_t *proc, st
     pmix_data_array_t facts;
     int count = 0;
 
-    contact_name(setup->map->step, proc->nspace);
+    mpi_bootstrap_name(setup->map->step, proc->nspace);
     for (unsigned rank = 0; rank < pmix.size; rank++)
         count += host_of_rank[rank] == setup->host;
 

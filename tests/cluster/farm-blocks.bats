@@ -33,10 +33,10 @@ setup_file() {
         ours { match($0, /@n[0-9]+/); host = substr($0, RSTART + 1, RLENGTH - 1); seen[host]; if (/MASTER/) master = host }
         END { for (host in seen) if (host != master) print host }')
     kill -KILL "$(pids_of "$slave" agent)"
-    # qdel may reach the agents first. Their foreman must not get to report that and be released.
+    # qdel may reach the agents first. Their gateway must not get to report that and be released.
     while read -r pid; do
         if grep -qz "^JOB_ID=${first[1]}$" "/proc/$pid/environ"; then kill -STOP "$pid"; fi
-    done < <(lab_processes | awk '$4 ~ /qtether-foreman$/ { print $3 }')
+    done < <(lab_processes | awk '$4 ~ /qtether-gateway$/ { print $3 }')
     ge qdel "${first[1]}"
     await 90 says "block ${first[1]} has ended"
     await 90 says "block ${first[0]} has lost hosts, and is replaced"

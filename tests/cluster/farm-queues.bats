@@ -105,7 +105,7 @@ END
     await 60 has_block_count 1
     block=$(blocks)
     call=$(find "$LAB_DIR" -path '*/job_scripts/*' -name "$block" -exec sed -n 's/^exec //p' {} + | head -1)
-    assert_contains "$call" 'qtether-foreman block 1 '
+    assert_contains "$call" 'qtether-gateway block 1 '
 
     # bob can read the script, and runs it in a job of his own.
     echo 'launch = { timeout = "1s"; };' >bob.conf

@@ -1,7 +1,7 @@
-/* The first byte chooses: the rest is one frame, message or parcel without its length, or a script
- * of what happens to a mesh. In a script, each step is a byte for what happens and on which link,
- * and a byte for how much: a frame's length in words, a time or a node. Every input is also tried
- * as the head of an OUTPUT. */
+/* The first byte chooses: the rest is one frame, message or step message without its length, or a
+ * script of what happens to a mesh. In a script, each step is a byte for what happens and on which
+ * link, and a byte for how much: a frame's length in words, a time or a node. Every input is also
+ * tried as the head of an OUTPUT. */
 #include <arpa/inet.h>
 #include <string.h>
 
@@ -61,7 +61,7 @@ static void decode(unsigned kind, const uint8_t *data, size_t size)
     size_t len = in.len;
     qt_frame frame;
     qt_msg msg;
-    qt_parcel parcel;
+    qt_step_msg step_msg;
 
     if (kind == 0 && wire_take_frame(&in, &frame) == WIRE_OK) {
         FUZZ_REQUIRE(wire_put_frame(&out, &frame));
@@ -75,9 +75,9 @@ static void decode(unsigned kind, const uint8_t *data, size_t size)
             report_format(&r, &in);
         }
         wire_free_msg(&msg);
-    } else if (kind == 2 && wire_take_parcel(&in, &parcel) == WIRE_OK) {
-        FUZZ_REQUIRE(wire_put_parcel(&out, &parcel));
-        wire_free_parcel(&parcel);
+    } else if (kind == 2 && wire_take_step_msg(&in, &step_msg) == WIRE_OK) {
+        FUZZ_REQUIRE(wire_put_step_msg(&out, &step_msg));
+        wire_free_step_msg(&step_msg);
     }
     FUZZ_REQUIRE(out.len <= len);
     buf_free(&in);

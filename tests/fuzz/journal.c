@@ -13,17 +13,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     int fd = memfd_create("journal", 0);
     json_t *farms = json_array();
-    struct past past = {0};
+    struct resume past = {0};
     struct buf page = {0};
     struct error err;
     char path[32];
 
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     FUZZ_REQUIRE(io_write_all(fd, data, size) == 0);
-    if (past_open(&past, path, true, &err) == 0)
-        past_find(&past, 1, 0);
-    past_close(&past);
-    if (chronicle_read(path, farms, &err) == 0)
+    if (resume_open(&past, path, true, &err) == 0)
+        resume_find(&past, 1, 0);
+    resume_close(&past);
+    if (journal_report_read(path, farms, &err) == 0)
         plot_farm(json_array_get(farms, 0), &page);
     FUZZ_REQUIRE(!strstr(buf_str(&page), "<script") && !strchr(page.data, '\033'));
     buf_free(&page);

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct report r;
     bool may_pass;
 
-    if (qrsh_words_explain(output, "n2", &r, &may_pass))
+    if (qrsh_errors_explain(output, "n2", &r, &may_pass))
         FUZZ_REQUIRE(r.cause < CAUSE_COUNT && !strchr(r.observed, '\n'));
     free(output);
     return 0;

@@ -28,7 +28,7 @@ static void place(const struct run_options *o)
         layout_free(&layout);
     }
     if (o->output)
-        filename_expand(o->output, &(struct filename_values){1, "n1", "7"}, &name);
+        output_name_expand(o->output, &(struct filename_values){1, "n1", "7"}, &name);
     buf_free(&name);
     request_free(&request);
     allocation_destroy(a);

@@ -1,4 +1,4 @@
-/* A node's process around its mesh. It does what tree.c, door.c and the agent's main() do. */
+/* A node's process around its mesh. It does what tree.c, admission.c and the agent's main() do. */
 #include <stdlib.h>
 
 #include "tests/sim/sim.h"
@@ -132,7 +132,7 @@ static void lose_link(struct end *e, bool peer_left, enum end_state how)
 static void call(struct agent *a, unsigned ancestor)
 {
     qt_report died = wire_from_report(&some_trouble);
-    qt_hello hello = {QT_PROTOCOL, a->node, a->state == AGENT_WILL ? &died : NULL};
+    qt_hello hello = {QT_PROTOCOL, a->node, a->state == AGENT_DEATH_NOTICE ? &died : NULL};
     struct agent *to = a->starter;
 
     REQUIRE(!a->call, "node %u makes two calls at once", a->node);
@@ -167,7 +167,7 @@ static void on_call_alarm(void *arg)
         a->call_ms = MIN(2 * a->call_ms, world.silence_ms);
         call_failed(a, false, END_FLUSHING);
     } else {
-        call(a, a->state == AGENT_WILL ? a->calls % a->ancestors : 0);
+        call(a, a->state == AGENT_DEATH_NOTICE ? a->calls % a->ancestors : 0);
         a->calls++;
     }
 }
@@ -255,7 +255,7 @@ static void on_cut_off(void *arg)
     a->leaving = true;
 }
 
-/* Joining, and the door. */
+/* Joining, and the admission. */
 
 static void on_run(void *arg)
 {
@@ -398,7 +398,7 @@ void agent_crash(struct agent *a, bool keeper_lives)
     end_process(a, false);
     a->stalled_until = 0;
     if (keeper_lives) {
-        a->state = AGENT_WILL;
+        a->state = AGENT_DEATH_NOTICE;
         a->calls = 0;
         a->give_up_at = world.now + LAST_WORD_MS;
         alarm_in(&a->call_alarm, between(1, 1500));

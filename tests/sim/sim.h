@@ -53,7 +53,7 @@ struct end {
 enum agent_state {
     AGENT_NEW, /* calls its parent for the first time */
     AGENT_JOINED,
-    AGENT_WILL, /* dead, and its keeper tries to say so */
+    AGENT_DEATH_NOTICE, /* dead, and its keeper tries to say so */
     AGENT_ENDED
 };
 

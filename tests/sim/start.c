@@ -1,4 +1,4 @@
-/* The first hop, as bringup.c and a scheduler play it. In a storm an attempt may fail, hang, or
+/* The first hop, as agent_start.c and a scheduler play it. In a storm an attempt may fail, hang, or
  * be reported as failed while its agent comes all the same. */
 #include <stdlib.h>
 

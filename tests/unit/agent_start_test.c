@@ -56,9 +56,10 @@ START_TEST(the_end_of_a_task_is_reported_only_if_its_agent_is_the_one_that_linke
 
     settings_defaults(&n.settings);
     node_start(&n, -1);
-    bringup_start(n.bringup, &(qt_start_host){.about = 2, .host = "n2", .timeout_ms = 60000});
+    agent_start_begin(n.agent_start,
+                      &(qt_start_host){.about = 2, .host = "n2", .timeout_ms = 60000});
     events->output(attempt, cases[_i].before, strlen(cases[_i].before));
-    bringup_linked(n.bringup, 2);
+    agent_start_linked(n.agent_start, 2);
     events->output(attempt, cases[_i].after, strlen(cases[_i].after));
     events->ended(attempt, 0);
     node_tell(&n, QT_LEADER, (qt_body){.type = QT_DONE});
@@ -69,7 +70,7 @@ START_TEST(the_end_of_a_task_is_reported_only_if_its_agent_is_the_one_that_linke
 }
 END_TEST
 
-SUITE(bringup)
+SUITE(agent_start)
 {
     tcase_add_loop_test(tc, the_end_of_a_task_is_reported_only_if_its_agent_is_the_one_that_linked,
                         0, COUNT_OF(cases));

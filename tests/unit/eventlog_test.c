@@ -214,18 +214,18 @@ static void say_finished(void *arg)
 
 START_TEST(a_hung_writer_bounds_the_queue_and_holds_up_nobody)
 {
-    static const struct courier_ops ops = {hang, say_finished};
+    static const struct async_writer_ops ops = {hang, say_finished};
     struct buf seen = {0};
 
     ck_assert(pipe(entered) == 0 && pipe(release) == 0);
-    struct courier *c = courier_start(&ops, NULL);
+    struct async_writer *c = async_writer_start(&ops, NULL);
 
-    ck_assert(courier_post(c, "a", 4));
+    ck_assert(async_writer_post(c, "a", 4));
     ck_assert_int_eq(io_read_some(entered[0], &seen, 16), 1);
-    ck_assert(courier_post(c, "bcd", 4));
-    ck_assert(!courier_post(c, "ef", 4));
-    ck_assert(courier_post(c, "gh", 8));
-    courier_finish(c, clock_ms() + 10);
+    ck_assert(async_writer_post(c, "bcd", 4));
+    ck_assert(!async_writer_post(c, "ef", 4));
+    ck_assert(async_writer_post(c, "gh", 8));
+    async_writer_finish(c, clock_ms() + 10);
     close(release[1]);
     while (io_read_some(entered[0], &seen, 16) > 0)
         continue;

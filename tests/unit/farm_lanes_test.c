@@ -20,7 +20,7 @@ static _Atomic uint64_t now = 1;
 static qt_brief brief = {.shell = "", .timeout_ms = TIMEOUT_MS};
 static struct lanes *lanes;
 static struct buf heard;
-static int slips;
+static int farm_msgs;
 
 static uint64_t read_clock(void)
 {
@@ -39,27 +39,27 @@ static void await_file(const char *name)
         poll(NULL, 0, 5);
 }
 
-static qt_slip hear(qt_slip_type type)
+static qt_farm_msg hear(qt_farm_msg_type type)
 {
-    qt_slip slip;
+    qt_farm_msg farm_msg;
 
-    while (wire_take_slip(&heard, &slip) == WIRE_MORE)
-        ck_assert_int_gt(io_read_some(slips, &heard, 4096), 0);
-    ck_assert_int_eq(slip.errand.type, type);
-    return slip;
+    while (wire_take_farm_msg(&heard, &farm_msg) == WIRE_MORE)
+        ck_assert_int_gt(io_read_some(farm_msgs, &heard, 4096), 0);
+    ck_assert_int_eq(farm_msg.errand.type, type);
+    return farm_msg;
 }
 
 static void hear_result(uint64_t id, qt_ending ending)
 {
-    qt_slip slip = hear(QT_RESULT);
+    qt_farm_msg farm_msg = hear(QT_RESULT);
 
-    ck_assert_uint_eq(SLIP(&slip).result.id, id);
-    ck_assert_int_eq(SLIP(&slip).result.ending, ending);
+    ck_assert_uint_eq(FARM_MSG(&farm_msg).result.id, id);
+    ck_assert_int_eq(FARM_MSG(&farm_msg).result.ending, ending);
 }
 
 static bool is_silent(void)
 {
-    return !heard.len && !poll(&(struct pollfd){.fd = slips, .events = POLLIN}, 1, 0);
+    return !heard.len && !poll(&(struct pollfd){.fd = farm_msgs, .events = POLLIN}, 1, 0);
 }
 
 /* One lane, in which task 1 runs until start_second(). */
@@ -71,7 +71,7 @@ static void begin(void)
     brief.cwd = xasprintf("%s/qtether-lanes.XXXXXX", io_temp_directory());
     ck_assert(mkdtemp(brief.cwd) && chdir(brief.cwd) == 0);
     ck_assert(pipe2(ends, O_CLOEXEC) == 0 && dup2(ends[1], STDOUT_FILENO) == STDOUT_FILENO);
-    slips = ends[0];
+    farm_msgs = ends[0];
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     lanes = lanes_new(1, &brief, "n1", read_clock);
@@ -112,10 +112,10 @@ START_TEST(a_suspension_counts_against_no_time_limit)
     hear_result(1, QT_BY_ITSELF);
     lanes_describe(lanes);
 
-    qt_slip slip = hear(QT_DOINGS);
-    ck_assert_uint_eq(SLIP(&slip).doings.doings_len, 1);
-    ck_assert_uint_eq(SLIP(&slip).doings.doings_val->age_ms, TIMEOUT_MS - STEP_MS);
-    wire_free_slip(&slip);
+    qt_farm_msg farm_msg = hear(QT_DOINGS);
+    ck_assert_uint_eq(FARM_MSG(&farm_msg).doings.doings_len, 1);
+    ck_assert_uint_eq(FARM_MSG(&farm_msg).doings.doings_val->age_ms, TIMEOUT_MS - STEP_MS);
+    wire_free_farm_msg(&farm_msg);
     now += STEP_MS;
     while (lanes_tend(lanes).busy)
         poll(NULL, 0, 5);

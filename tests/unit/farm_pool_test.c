@@ -15,16 +15,16 @@ enum {
 };
 
 static struct farm_options options = {.slots_each = 1, .max_blocks = 2, .idle_timeout = LONG_MS};
-static struct yard yard;
+static struct farm_core farm_core;
 static struct blocks *blocks;
 static struct timer *pause_timer;
 static struct dial_request request;
 static struct error err;
 
-static struct foreman {
+static struct gateway {
     struct key *key;
     struct dial *dial;
-    struct tether *tether; /* once it was welcomed */
+    struct resumable *resumable; /* once it was welcomed */
 } first, second;
 
 static int submit(char *const *args, struct batch_job *job, struct error *error)
@@ -59,9 +59,9 @@ static void ignore(void *arg)
     (void)arg;
 }
 
-static void ignore_slip(void *arg, qt_slip *slip)
+static void ignore_farm_msg(void *arg, qt_farm_msg *farm_msg)
 {
-    (void)arg, (void)slip;
+    (void)arg, (void)farm_msg;
 }
 
 static void ignore_break(void *arg, const char *why)
@@ -77,7 +77,7 @@ static void stop(void *arg)
 static void turn(void)
 {
     timer_in(pause_timer, 1);
-    loop_run(yard.loop);
+    loop_run(farm_core.loop);
 }
 
 /* The suite's time limit is the deadline. */
@@ -93,7 +93,7 @@ static void tend(void)
 
 static void read_script(void)
 {
-    char *script = reception_script(blocks->reception, 1);
+    char *script = block_listener_script(blocks->block_listener, 1);
     struct strv words = {0};
     char loopback[32];
 
@@ -113,23 +113,25 @@ static void begin(void)
 {
     static const struct batch_system system = {
         .submit = submit, .look = look, .remove = remove_jobs};
-    static const struct order order = {.system = &system, .time_ms = LONG_MS, .slots = SLOTS};
+    static const struct block_request order = {
+        .system = &system, .time_ms = LONG_MS, .slots = SLOTS};
     static const struct dispatch_ops ops = {.waiting = waiting};
-    static const struct ledger_ops ledger_ops = {ignore, ignore};
-    static const struct past past;
+    static const struct recorder_ops recorder_ops = {ignore, ignore};
+    static const struct resume past;
 
     setenv("HOME", "/dev/null", 1); /* so keys come as the jobs' tags */
     options.taskfile = "tasks";
-    yard = (struct yard){.options = &options, .loop = loop_new()};
-    yard.brief = (qt_brief){.cwd = "/", .shell = ""};
-    settings_defaults(&yard.settings);
-    yard.advance = timer_new(yard.loop, ignore, NULL);
-    yard.tick = timer_new(yard.loop, ignore, NULL);
-    yard.ledger = ledger_new(yard.loop, &options, &past, -1, &ledger_ops, NULL);
-    yard.conduct = conduct_new(&options, &ledger_conduct_ops, yard.ledger);
-    yard.dispatch = dispatch_new(&options, yard.conduct, &ops, NULL);
-    pause_timer = timer_new(yard.loop, stop, yard.loop);
-    blocks = blocks_new(&yard, &order, &err);
+    farm_core = (struct farm_core){.options = &options, .loop = loop_new()};
+    farm_core.brief = (qt_brief){.cwd = "/", .shell = ""};
+    settings_defaults(&farm_core.settings);
+    farm_core.advance = timer_new(farm_core.loop, ignore, NULL);
+    farm_core.tick = timer_new(farm_core.loop, ignore, NULL);
+    farm_core.recorder = recorder_new(farm_core.loop, &options, &past, -1, &recorder_ops, NULL);
+    farm_core.retry_policy =
+        retry_policy_new(&options, &recorder_retry_policy_ops, farm_core.recorder);
+    farm_core.dispatch = dispatch_new(&options, farm_core.retry_policy, &ops, NULL);
+    pause_timer = timer_new(farm_core.loop, stop, farm_core.loop);
+    blocks = blocks_new(&farm_core, &order, &err);
     ck_assert_msg(blocks, "%s", err.text);
     read_script();
     tend();
@@ -138,57 +140,57 @@ static void begin(void)
 static void end(void)
 {
     dial_cancel(first.dial);
-    tether_free(first.tether);
-    tether_free(second.tether);
+    resumable_free(first.resumable);
+    resumable_free(second.resumable);
     blocks_free(blocks);
-    AWAIT(!scribe_backlog(ledger_scribe(yard.ledger)));
+    AWAIT(!record_writer_backlog(recorder_record_writer(farm_core.recorder)));
     key_free(first.key);
     key_free(second.key);
-    dispatch_free(yard.dispatch);
-    conduct_free(yard.conduct);
-    ledger_free(yard.ledger);
-    timer_free(yard.advance);
-    timer_free(yard.tick);
+    dispatch_free(farm_core.dispatch);
+    retry_policy_free(farm_core.retry_policy);
+    recorder_free(farm_core.recorder);
+    timer_free(farm_core.advance);
+    timer_free(farm_core.tick);
     timer_free(pause_timer);
-    loop_free(yard.loop);
+    loop_free(farm_core.loop);
 }
 
 static void on_answer(void *arg, const struct dial_result *result)
 {
-    static const struct tether_ops ops = {ignore_slip, ignore_break, NULL};
-    struct foreman *f = arg;
+    static const struct resumable_ops ops = {ignore_farm_msg, ignore_break, NULL};
+    struct gateway *f = arg;
 
     f->dial = NULL;
     if (!result->conn || result->answer->type != QT_WELCOME) {
         conn_free(result->conn);
         return;
     }
-    f->tether = tether_new(yard.loop, NULL, &ops, NULL);
-    tether_attach(f->tether, result->conn);
+    f->resumable = resumable_new(farm_core.loop, NULL, &ops, NULL);
+    resumable_attach(f->resumable, result->conn);
 }
 
-static void call(struct foreman *f)
+static void call(struct gateway *f)
 {
-    tether_free(f->tether);
-    f->tether = NULL;
+    resumable_free(f->resumable);
+    f->resumable = NULL;
     request.key = f->key;
-    f->dial = dial_start(yard.loop, &request, on_answer, f);
+    f->dial = dial_start(farm_core.loop, &request, on_answer, f);
 }
 
 /* Returns the block's one host. */
-static struct host *start_block(struct foreman *f)
+static struct host *start_block(struct gateway *f)
 {
-    qt_crew crew = {"1", 0, 0, {1, &(qt_crew_host){"n1", SLOTS}}};
+    qt_workers workers = {"1", 0, 0, {1, &(qt_workers_host){"n1", SLOTS}}};
     const struct block *k = pool_find(blocks, 1);
 
     f->key = key_generate(&err);
-    reception_vouch(blocks->reception, key_fingerprint(f->key)->hex);
+    block_listener_vouch(blocks->block_listener, key_fingerprint(f->key)->hex);
     call(f);
     AWAIT(!f->dial);
-    ck_assert(f->tether);
-    tether_send(f->tether, &(qt_slip){.errand = {QT_CREW, {.crew = crew}}});
-    AWAIT(k->depot->introduced);
-    return &k->depot->posts->host;
+    ck_assert(f->resumable);
+    resumable_send(f->resumable, &(qt_farm_msg){.errand = {QT_WORKERS, {.workers = workers}}});
+    AWAIT(k->farm_job->introduced);
+    return &k->farm_job->posts->host;
 }
 
 START_TEST(a_block_that_is_short_of_memory_is_kept_and_another_is_submitted)
@@ -196,11 +198,11 @@ START_TEST(a_block_that_is_short_of_memory_is_kept_and_another_is_submitted)
     begin();
 
     struct host *h = start_block(&first);
-    dispatch_change(yard.dispatch, h, HOST_READY, pool_now(blocks));
+    dispatch_change(farm_core.dispatch, h, HOST_READY, pool_now(blocks));
     tend();
     ck_assert_uint_eq(blocks->count, 1);
 
-    dispatch_change(yard.dispatch, h, HOST_RESTING, pool_now(blocks));
+    dispatch_change(farm_core.dispatch, h, HOST_RESTING, pool_now(blocks));
     tend();
     ck_assert_uint_eq(blocks->count, 2);
     ck_assert_int_eq(pool_find(blocks, 1)->phase, BLOCK_LINKED);
@@ -208,7 +210,7 @@ START_TEST(a_block_that_is_short_of_memory_is_kept_and_another_is_submitted)
 }
 END_TEST
 
-START_TEST(a_block_that_was_started_again_is_not_displaced_by_its_first_foreman)
+START_TEST(a_block_that_was_started_again_is_not_displaced_by_its_first_gateway)
 {
     begin();
     start_block(&first);
@@ -216,7 +218,7 @@ START_TEST(a_block_that_was_started_again_is_not_displaced_by_its_first_foreman)
     blocks->wants_tags = false;
     call(&first);
     AWAIT(blocks->wants_tags || !first.dial); /* it is a stranger, or has an answer */
-    ck_assert(!first.tether);
+    ck_assert(!first.resumable);
     ck_assert(fingerprint_equal(&pool_find(blocks, 1)->key, key_fingerprint(second.key)));
     end();
 }
@@ -232,7 +234,8 @@ START_TEST(a_block_on_a_host_that_is_set_aside_is_kept_once_a_trial_is_due)
     const struct block *k = pool_find(blocks, 1);
     uint64_t now = pool_now(blocks);
     report_init(&fault, CAUSE_CWD_MISSING, h->name, "cannot enter /");
-    conduct_returned(yard.conduct, h->standing, xcalloc(1, sizeof(struct task) + 1), &fault, now);
+    retry_policy_returned(farm_core.retry_policy, h->standing, xcalloc(1, sizeof(struct task) + 1),
+                          &fault, now);
 
     struct block_facts facts = block_facts(k, now);
     ck_assert_int_eq(block_judge(k, &facts, now), BLOCK_USELESS);
@@ -245,6 +248,6 @@ END_TEST
 SUITE(farm_pool)
 {
     tcase_add_test(tc, a_block_that_is_short_of_memory_is_kept_and_another_is_submitted);
-    tcase_add_test(tc, a_block_that_was_started_again_is_not_displaced_by_its_first_foreman);
+    tcase_add_test(tc, a_block_that_was_started_again_is_not_displaced_by_its_first_gateway);
     tcase_add_test(tc, a_block_on_a_host_that_is_set_aside_is_kept_once_a_trial_is_due);
 }

@@ -27,7 +27,7 @@ struct world {
     uint64_t now, next_id;
     struct farm_options options;
     struct host hosts[HOSTS];
-    struct conduct *conduct;
+    struct retry_policy *retry_policy;
     struct dispatch *dispatch;
     bool broken[HOSTS]; /* it fails every task at once */
     bool faulty;        /* hosts say that they cannot start tasks */
@@ -109,7 +109,7 @@ static void taken_back(void *arg, const char *host)
 
 static struct world *world_new(unsigned seed)
 {
-    static const struct conduct_ops conduct_ops = {ended, {set_aside, taken_back}};
+    static const struct retry_policy_ops retry_policy_ops = {ended, {set_aside, taken_back}};
     static const struct dispatch_ops dispatch_ops = {next, waiting, give};
     static const char *const names[HOSTS] = {"a", "b", "c", "d", "e"};
     struct world *w = xcalloc(1, sizeof *w);
@@ -117,8 +117,8 @@ static struct world *world_new(unsigned seed)
 
     w->seed = seed;
     w->options.halt = draw(w, 2) ? TASKS : 0;
-    w->conduct = conduct_new(&w->options, &conduct_ops, w);
-    w->dispatch = dispatch_new(&w->options, w->conduct, &dispatch_ops, w);
+    w->retry_policy = retry_policy_new(&w->options, &retry_policy_ops, w);
+    w->dispatch = dispatch_new(&w->options, w->retry_policy, &dispatch_ops, w);
     for (unsigned i = 1; i <= TASKS; i++)
         w->tasks[i].length_ms = 1 + draw(w, longest);
     for (unsigned i = 0; i < HOSTS; i++) {
@@ -134,7 +134,7 @@ static void world_free(struct world *w)
     for (unsigned i = 0; i < HOSTS; i++)
         dispatch_remove(w->dispatch, &w->hosts[i], w->now);
     dispatch_free(w->dispatch);
-    conduct_free(w->conduct);
+    retry_policy_free(w->retry_policy);
     free(w);
 }
 
@@ -192,8 +192,8 @@ START_TEST(each_task_succeeds_once_when_hosts_are_lost)
         struct world *w = world_new(seed);
 
         play(w, 3);
-        ck_assert_msg(count_successes(w) == TASKS && !conduct_tally(w->conduct)->status &&
-                          conduct_tally(w->conduct)->ended[OUTCOME_SUCCEEDED] == TASKS,
+        ck_assert_msg(count_successes(w) == TASKS && !retry_policy_tally(w->retry_policy)->status &&
+                          retry_policy_tally(w->retry_policy)->ended[OUTCOME_SUCCEEDED] == TASKS,
                       "seed %u", seed);
         world_free(w);
     }
@@ -214,7 +214,7 @@ START_TEST(a_broken_host_is_set_aside_after_few_tasks_whose_failures_stand)
 {
     for (unsigned seed = 0; seed < SEEDS; seed++) {
         struct world *w = world_new(seed);
-        const struct tally *tally = conduct_tally(w->conduct);
+        const struct tally *tally = retry_policy_tally(w->retry_policy);
         unsigned broken = 1 + (unsigned)_i;
 
         w->broken[seed % HOSTS] = w->broken[(seed + (unsigned)_i) % HOSTS] = true;
@@ -241,7 +241,7 @@ START_TEST(with_a_retry_for_each_broken_hosts_cost_no_task)
         w->broken[seed % HOSTS] = w->broken[(seed + (unsigned)_i) % HOSTS] = true;
         w->options.retries = 1 + (unsigned)_i;
         play(w, 0);
-        ck_assert_msg(count_successes(w) == TASKS && !conduct_tally(w->conduct)->status,
+        ck_assert_msg(count_successes(w) == TASKS && !retry_policy_tally(w->retry_policy)->status,
                       "seed %u: %u succeeded", seed, count_successes(w));
         world_free(w);
     }
@@ -318,7 +318,7 @@ START_TEST(bad_tasks_cost_no_host_and_none_is_run_twice)
 {
     for (unsigned seed = 0; seed < 3 * SEEDS; seed++) {
         struct world *w = world_new(seed);
-        const struct tally *tally = conduct_tally(w->conduct);
+        const struct tally *tally = retry_policy_tally(w->retry_policy);
         unsigned first = draw(w, TASKS);
         unsigned last = first + draw(w, TASKS);
         unsigned period = 2 + draw(w, 60);
@@ -378,7 +378,7 @@ START_TEST(a_task_that_began_late_in_its_block_gets_a_new_one_and_no_third)
     ck_assert_uint_eq(w->hosts[1].count, 1);
     replace_block(w, 1, &limit);
     ck_assert(dispatch_is_empty(w->dispatch) && count_runs(w) == 2);
-    ck_assert_uint_eq(conduct_tally(w->conduct)->ended[OUTCOME_TIMED_OUT], 1);
+    ck_assert_uint_eq(retry_policy_tally(w->retry_policy)->ended[OUTCOME_TIMED_OUT], 1);
     world_free(w);
 }
 END_TEST
@@ -393,7 +393,7 @@ START_TEST(of_the_tasks_on_a_host_over_its_memory_each_gets_one_to_itself_and_no
     replace_block(w, 1, &limit);
     pass_time(w, 6000);
     ck_assert(dispatch_is_empty(w->dispatch) && count_runs(w) == 4 && count_successes(w) == 1);
-    ck_assert_int_eq(conduct_tally(w->conduct)->status, 137);
+    ck_assert_int_eq(retry_policy_tally(w->retry_policy)->status, 137);
     world_free(w);
 }
 END_TEST
@@ -489,7 +489,7 @@ START_TEST(after_a_read_error_on_the_copy_only_the_tasks_that_were_read_wait)
     enum {
         LINES = 20000
     };
-    static const struct past past;
+    static const struct resume past;
     struct loop *loop = loop_new();
     int file = memfd_create("tasks", MFD_CLOEXEC);
     int next_fds[] = {dup(file), dup(file)}; /* for the source's file, and its copy */

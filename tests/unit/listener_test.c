@@ -1,4 +1,4 @@
-/* Who gets in: conn over a socket pair, gate and dial over loopback, and the meeting place. */
+/* Who gets in: conn over a socket pair, listener and dial over loopback, and the meeting place. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -17,9 +17,9 @@ enum {
 };
 
 static struct loop *loop;
-static struct key *gate_key, *caller_key, *stranger_key;
-static struct gate *gate;
-static struct endpoints gate_at;
+static struct key *listener_key, *caller_key, *stranger_key;
+static struct listener *listener;
+static struct endpoints listener_at;
 static struct error err;
 
 static struct {
@@ -53,23 +53,23 @@ static void admit(void *arg, struct conn *c, const qt_hello *hello)
 
 static void begin(void)
 {
-    static const struct gate_ops ops = {knows, admit};
+    static const struct listener_ops ops = {knows, admit};
     char text[32];
 
     loop = loop_new();
-    gate_key = key_generate(&err);
+    listener_key = key_generate(&err);
     caller_key = key_generate(&err);
     stranger_key = key_generate(&err);
-    gate = gate_open(loop, gate_key, &(struct settings){0}, true, &ops, NULL, &err);
-    ck_assert_msg(gate, "%s", err.text);
-    snprintf(text, sizeof text, "%u,127.0.0.1", gate_port(gate));
-    ck_assert(net_endpoints_parse(&gate_at, text));
+    listener = listener_open(loop, listener_key, &(struct settings){0}, true, &ops, NULL, &err);
+    ck_assert_msg(listener, "%s", err.text);
+    snprintf(text, sizeof text, "%u,127.0.0.1", listener_port(listener));
+    ck_assert(net_endpoints_parse(&listener_at, text));
 }
 
 static void end(void)
 {
-    gate_close(gate);
-    key_free(gate_key);
+    listener_close(listener);
+    key_free(listener_key);
     key_free(caller_key);
     key_free(stranger_key);
     loop_free(loop);
@@ -87,7 +87,7 @@ static void on_dialled(void *arg, const struct dial_result *result)
 static struct dial *call(struct key *own, const struct key *expected)
 {
     struct dial_request request = {
-        own, *key_fingerprint(expected), gate_at, {.node = CALLER_NODE}, LONG_MS};
+        own, *key_fingerprint(expected), listener_at, {.node = CALLER_NODE}, LONG_MS};
     struct dial *d = dial_start(loop, &request, on_dialled, NULL);
 
     loop_run(loop);
@@ -97,11 +97,11 @@ static struct dial *call(struct key *own, const struct key *expected)
 START_TEST(a_stranger_is_not_admitted_unless_its_key_becomes_known)
 {
     seen.stop_at_stranger = true;
-    call(stranger_key, gate_key);
-    call(caller_key, gate_key); /* meanwhile the stranger's HELLO has long been waiting */
+    call(stranger_key, listener_key);
+    call(caller_key, listener_key); /* meanwhile the stranger's HELLO has long been waiting */
     ck_assert(seen.strangers == 1 && seen.admitted == 1 && seen.answer == QT_WELCOME);
     seen.knows_all = true;
-    gate_recheck(gate);
+    listener_recheck(listener);
     loop_run(loop);
     ck_assert_uint_eq(seen.admitted, 2);
 }
@@ -111,19 +111,19 @@ START_TEST(an_anonymous_caller_is_a_stranger)
 {
     struct key *nobody = key_anonymous(&err);
 
-    call(nobody, gate_key);
+    call(nobody, listener_key);
     ck_assert(seen.wrong_key && !seen.admitted); /* it cannot tell whom it has reached */
-    call(caller_key, gate_key);
+    call(caller_key, listener_key);
     ck_assert(seen.strangers == 1 && seen.admitted == 1);
     key_free(nobody);
 }
 END_TEST
 
-START_TEST(a_gate_with_a_strangers_key_is_told_nothing)
+START_TEST(a_listener_with_a_strangers_key_is_told_nothing)
 {
     call(caller_key, stranger_key);
     ck_assert(seen.wrong_key && !seen.answer);
-    call(caller_key, gate_key);
+    call(caller_key, listener_key);
     ck_assert(seen.answer == QT_WELCOME && seen.admitted == 1);
 }
 END_TEST
@@ -132,9 +132,9 @@ START_TEST(an_address_that_refuses_is_passed_over)
 {
     char text[64];
 
-    snprintf(text, sizeof text, "%u,127.0.0.2,127.0.0.1", gate_port(gate));
-    ck_assert(net_endpoints_parse(&gate_at, text));
-    call(caller_key, gate_key);
+    snprintf(text, sizeof text, "%u,127.0.0.2,127.0.0.1", listener_port(listener));
+    ck_assert(net_endpoints_parse(&listener_at, text));
+    call(caller_key, listener_key);
     ck_assert_int_eq(seen.answer, QT_WELCOME);
 }
 END_TEST
@@ -145,10 +145,10 @@ START_TEST(idle_callers_do_not_keep_a_known_one_out)
 
     for (size_t i = 0; i < COUNT_OF(fds); i++) {
         fds[i] = socket(AF_INET, SOCK_STREAM, 0);
-        ck_assert_int_eq(connect(fds[i], &gate_at.at[0].any, sizeof gate_at.at[0].v4), 0);
+        ck_assert_int_eq(connect(fds[i], &listener_at.at[0].any, sizeof listener_at.at[0].v4), 0);
         ck_assert_int_eq(write(fds[i], "\x16", 1), 1);
     }
-    call(caller_key, gate_key);
+    call(caller_key, listener_key);
     ck_assert_int_eq(seen.answer, QT_WELCOME);
     ck_assert_int_le(read(fds[0], &(char){0}, 1), 0); /* the oldest was hung up on */
     for (size_t i = 0; i < COUNT_OF(fds); i++)
@@ -193,7 +193,7 @@ START_TEST(a_handshake_that_goes_on_is_cut_off_after_a_few_kilobytes)
 
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
     ck_assert_int_eq(write(fds[0], hello, sizeof hello), sizeof hello);
-    conn_tls(loop, dup(fds[1]), gate_key, true, &conn_ops, NULL);
+    conn_tls(loop, dup(fds[1]), listener_key, true, &conn_ops, NULL);
     loop_run(loop);
     ck_assert(!seen.secured && seen.closed == EPROTO);
     ck_assert_int_ge(read(fds[1], hello, sizeof hello), sizeof hello - 8192);
@@ -214,9 +214,9 @@ START_TEST(all_that_was_written_before_a_close_arrives_before_the_end)
     int fds[2];
 
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
-    conn_tls(loop, fds[0], gate_key, true, &conn_ops, caller_key);
+    conn_tls(loop, fds[0], listener_key, true, &conn_ops, caller_key);
 
-    struct conn *c = conn_tls(loop, fds[1], caller_key, false, &conn_ops, gate_key);
+    struct conn *c = conn_tls(loop, fds[1], caller_key, false, &conn_ops, listener_key);
     for (size_t i = 0; i < total; i++)
         buf_add(conn_out(c), &(char){(char)(i % 251)}, 1);
     conn_close(c, LONG_MS, on_sent, NULL);
@@ -261,8 +261,8 @@ START_TEST(pieces_of_any_size_arrive_in_order_with_and_without_tls)
 
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
     if (_i % 2) {
-        conn_tls(loop, fds[0], gate_key, true, &conn_ops, caller_key);
-        w.conn = conn_tls(loop, fds[1], caller_key, false, &conn_ops, gate_key);
+        conn_tls(loop, fds[0], listener_key, true, &conn_ops, caller_key);
+        w.conn = conn_tls(loop, fds[1], caller_key, false, &conn_ops, listener_key);
     } else {
         conn_plain(loop, fds[0], &conn_ops, NULL);
         w.conn = conn_plain(loop, fds[1], &conn_ops, NULL);
@@ -292,11 +292,11 @@ START_TEST(a_key_survives_export_and_a_damaged_one_is_refused)
 {
     struct buf der = {0};
 
-    key_export(gate_key, &der);
+    key_export(listener_key, &der);
 
     struct key *copy = key_import(der.data, der.len, &err);
     ck_assert(der.len <= 256 &&
-              fingerprint_equal(key_fingerprint(copy), key_fingerprint(gate_key)));
+              fingerprint_equal(key_fingerprint(copy), key_fingerprint(listener_key)));
     ck_assert_ptr_null(key_import(der.data, der.len - 1, &err));
     ck_assert(!fingerprint_equal(&(struct fingerprint){""}, &(struct fingerprint){""}));
     key_free(copy);
@@ -304,11 +304,11 @@ START_TEST(a_key_survives_export_and_a_damaged_one_is_refused)
 }
 END_TEST
 
-SUITE(gate)
+SUITE(listener)
 {
     tcase_add_checked_fixture(tc, begin, end);
     tcase_add_test(tc, a_stranger_is_not_admitted_unless_its_key_becomes_known);
-    tcase_add_test(tc, a_gate_with_a_strangers_key_is_told_nothing);
+    tcase_add_test(tc, a_listener_with_a_strangers_key_is_told_nothing);
     tcase_add_test(tc, an_address_that_refuses_is_passed_over);
     tcase_add_test(tc, idle_callers_do_not_keep_a_known_one_out);
     tcase_add_test(tc, a_handshake_that_goes_on_is_cut_off_after_a_few_kilobytes);
@@ -331,18 +331,18 @@ START_TEST(a_meeting_place_has_one_holder_and_vanishes_with_it)
 {
     struct job job = own_job("");
     struct job other = own_job(".1");
-    int listener = meet_listen(&job, &err);
-    int client = meet_connect(&job, &err);
+    int listen_fd = rendezvous_listen(&job, &err);
+    int client = rendezvous_connect(&job, &err);
     pid_t pid = 0;
-    int served = meet_accept(listener, &pid);
+    int served = rendezvous_accept(listen_fd, &pid);
 
-    ck_assert(listener >= 0 && client >= 0 && served >= 0 && pid == getpid());
-    ck_assert(meet_listen(&job, &err) < 0 && err.errnum == EADDRINUSE);
-    ck_assert(meet_connect(&other, &err) < 0 && err.errnum == ENOENT);
+    ck_assert(listen_fd >= 0 && client >= 0 && served >= 0 && pid == getpid());
+    ck_assert(rendezvous_listen(&job, &err) < 0 && err.errnum == EADDRINUSE);
+    ck_assert(rendezvous_connect(&other, &err) < 0 && err.errnum == ENOENT);
     close(served);
     close(client);
-    close(listener);
-    ck_assert(meet_connect(&job, &err) < 0 && err.errnum == ENOENT);
+    close(listen_fd);
+    ck_assert(rendezvous_connect(&job, &err) < 0 && err.errnum == ENOENT);
 }
 END_TEST
 
@@ -359,23 +359,23 @@ static int as_nobody(int (*act)(const struct job *, struct error *), const struc
 START_TEST(another_user_can_neither_stand_in_for_a_job_nor_call_it)
 {
     struct job job = own_job("");
-    int squatter = as_nobody(meet_listen, &job);
+    int squatter = as_nobody(rendezvous_listen, &job);
 
-    ck_assert(squatter >= 0 && meet_connect(&job, &err) < 0 && err.errnum == ENOENT);
+    ck_assert(squatter >= 0 && rendezvous_connect(&job, &err) < 0 && err.errnum == ENOENT);
 
-    int listener = meet_listen(&job, &err);
+    int listen_fd = rendezvous_listen(&job, &err);
     close(squatter);
-    ck_assert(listener >= 0 && as_nobody(meet_connect, &job) < 0);
-    ck_assert(meet_accept(listener, NULL) < 0 && errno == EPERM);
+    ck_assert(listen_fd >= 0 && as_nobody(rendezvous_connect, &job) < 0);
+    ck_assert(rendezvous_accept(listen_fd, NULL) < 0 && errno == EPERM);
 
-    int client = meet_connect(&job, &err);
+    int client = rendezvous_connect(&job, &err);
     ck_assert_int_ge(client, 0);
     close(client);
-    close(listener);
+    close(listen_fd);
 }
 END_TEST
 
-SUITE(meet)
+SUITE(rendezvous)
 {
     tcase_add_test(tc, a_meeting_place_has_one_holder_and_vanishes_with_it);
     if (geteuid() == 0)

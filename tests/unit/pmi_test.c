@@ -143,16 +143,17 @@ END_TEST
 
 START_TEST(more_sockets_than_one_message_holds_are_handed_over)
 {
-    struct contact_socket given[300];
+    struct mpi_bootstrap_socket given[300];
     size_t count;
     int ends[2];
     char byte;
 
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     for (unsigned i = 0; i < COUNT_OF(given); i++)
-        given[i] = (struct contact_socket){i * 2, ends[0]};
+        given[i] = (struct mpi_bootstrap_socket){i * 2, ends[0]};
 
-    struct contact_socket *taken = contact_take(contact_hand_over(given, COUNT_OF(given)), &count);
+    struct mpi_bootstrap_socket *taken =
+        mpi_bootstrap_take(mpi_bootstrap_hand_over(given, COUNT_OF(given)), &count);
     ck_assert(taken && count == COUNT_OF(given) && taken[299].rank == 598);
     ck_assert(write(taken[299].fd, "x", 1) == 1 && read(ends[1], &byte, 1) == 1);
     free(taken);

@@ -78,7 +78,7 @@ static struct probe_request listen_on_loopback(enum probe_depth depth)
     listener = net_listen(&(struct settings){0}, true, &port, &err);
     ck_assert_int_ge(listener, 0);
     ck_assert_int_eq(net_resolve(&own, "127.0.0.1", port, &err), 0);
-    reach_target_init(&request.target, "me", "n7", "execd", port);
+    connector_target_init(&request.target, "me", "n7", "execd", port);
     request.target.address = own.at[0];
     return request;
 }
@@ -131,8 +131,8 @@ START_TEST(a_port_that_nobody_listens_on_is_refused)
     clean_up();
     ck_assert_int_eq(result.report.cause, CAUSE_CONNECT_REFUSED);
     ck_assert_str_eq(result.report.step, "TCP connect");
-    ck_assert(reach_could_not_connect(&result.report, "execd"));
-    ck_assert(!reach_could_not_connect(&result.report, "rsh_daemon"));
+    ck_assert(connector_could_not_connect(&result.report, "execd"));
+    ck_assert(!connector_could_not_connect(&result.report, "rsh_daemon"));
     ck_assert(result.may_pass);
 }
 END_TEST
@@ -143,22 +143,22 @@ static void count_and_stop(void *arg)
     loop_stop(loop);
 }
 
-START_TEST(the_turnstile_holds_back_the_fifth_connection)
+START_TEST(the_connect_limit_holds_back_the_fifth_connection)
 {
-    struct turnstile *places[TURNSTILE_PLACES + 1];
+    struct connect_limit *places[CONNECT_LIMIT_PLACES + 1];
     char *host = xasprintf("test-%d", getpid());
     unsigned passed = 0;
 
     loop = loop_new();
     for (size_t i = 0; i < COUNT_OF(places); i++)
-        places[i] = turnstile_enter(loop, host, 1, count_and_stop, &passed);
+        places[i] = connect_limit_enter(loop, host, 1, count_and_stop, &passed);
     loop_run(loop);
-    ck_assert_uint_eq(passed, TURNSTILE_PLACES);
-    turnstile_leave(places[0]);
+    ck_assert_uint_eq(passed, CONNECT_LIMIT_PLACES);
+    connect_limit_leave(places[0]);
     loop_run(loop);
-    ck_assert_uint_eq(passed, TURNSTILE_PLACES + 1);
+    ck_assert_uint_eq(passed, CONNECT_LIMIT_PLACES + 1);
     for (size_t i = 1; i < COUNT_OF(places); i++)
-        turnstile_leave(places[i]);
+        connect_limit_leave(places[i]);
     loop_free(loop);
     free(host);
 }
@@ -168,5 +168,5 @@ SUITE(probe)
 {
     tcase_add_loop_test(tc, each_answer_gets_its_cause, 0, COUNT_OF(scenes));
     tcase_add_test(tc, a_port_that_nobody_listens_on_is_refused);
-    tcase_add_test(tc, the_turnstile_holds_back_the_fifth_connection);
+    tcase_add_test(tc, the_connect_limit_holds_back_the_fifth_connection);
 }

@@ -34,7 +34,7 @@ START_TEST(a_complaint_gives_its_cause_and_is_quoted_on_one_line)
     struct report r;
     bool may_pass;
 
-    ck_assert(qrsh_words_explain(complaints[_i].output, "n2", &r, &may_pass));
+    ck_assert(qrsh_errors_explain(complaints[_i].output, "n2", &r, &may_pass));
     ck_assert_str_eq(cause_name(r.cause), cause_name(complaints[_i].cause));
     ck_assert_int_eq(may_pass, complaints[_i].may_pass);
     ck_assert_msg(strstr(r.observed, complaints[_i].observed), "%s", r.observed);
@@ -54,11 +54,11 @@ START_TEST(what_the_task_says_is_not_taken_for_qrsh)
     struct report r;
     bool may_pass;
 
-    ck_assert(!qrsh_words_explain(others[_i], "n2", &r, &may_pass));
+    ck_assert(!qrsh_errors_explain(others[_i], "n2", &r, &may_pass));
 }
 END_TEST
 
-SUITE(qrsh_words)
+SUITE(qrsh_errors)
 {
     tcase_add_loop_test(tc, a_complaint_gives_its_cause_and_is_quoted_on_one_line, 0,
                         COUNT_OF(complaints));

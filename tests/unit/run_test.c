@@ -229,7 +229,7 @@ START_TEST(random_requests_are_met_whenever_they_can_be)
 }
 END_TEST
 
-struct ledger {
+struct recorder {
     unsigned slots[HOSTS_MAX], hosts;
     unsigned holder[HOSTS_MAX][SLOTS_MAX];
     unsigned asked[CLIENTS + 1]; /* ranks; 0 for a client that is not there */
@@ -238,7 +238,7 @@ struct ledger {
 
 static void on_grant(void *arg, const struct asker *to, const qt_slots *slots)
 {
-    struct ledger *l = arg;
+    struct recorder *l = arg;
     const unsigned *number = slots->numbers.numbers_val;
 
     ck_assert(!l->granted[to->client] && slots->numbers.numbers_len == l->asked[to->client]);
@@ -252,7 +252,7 @@ static void on_grant(void *arg, const struct asker *to, const qt_slots *slots)
 }
 
 /* Takes CLIENT's slots back, and returns how many are then free. */
-static unsigned forget(struct ledger *l, unsigned client)
+static unsigned forget(struct recorder *l, unsigned client)
 {
     unsigned idle = 0;
 
@@ -269,7 +269,7 @@ static unsigned forget(struct ledger *l, unsigned client)
 START_TEST(steps_never_share_a_slot_and_wait_only_when_they_must)
 {
     unsigned seed = (unsigned)_i;
-    struct ledger l = {.hosts = 1 + pick(&seed, HOSTS_MAX)};
+    struct recorder l = {.hosts = 1 + pick(&seed, HOSTS_MAX)};
 
     for (unsigned host = 0; host < l.hosts; host++)
         l.slots[host] = 1 + pick(&seed, SLOTS_MAX);
@@ -375,12 +375,12 @@ START_TEST(file_names_expand_or_are_refused)
     struct buf name = {0};
     struct error err;
 
-    ck_assert_int_eq(filename_check("%j/%h.%3r.%04r.%%r", 'r', &err), 0);
-    filename_expand("%j/%h.%3r.%04r.%%r", &(struct filename_values){7, "n2", "42"}, &name);
+    ck_assert_int_eq(output_name_check("%j/%h.%3r.%04r.%%r", 'r', &err), 0);
+    output_name_expand("%j/%h.%3r.%04r.%%r", &(struct filename_values){7, "n2", "42"}, &name);
     ck_assert_str_eq(buf_str(&name), "42/n2.007.0007.%r");
     ck_assert(!filename_has("%%r", 'r') && filename_has("%2r", 'r'));
-    ck_assert(filename_check("a%", 'r', &err) && filename_check("%t", 'r', &err) &&
-              filename_check("%2h", 'r', &err) && filename_check("", 'r', &err));
+    ck_assert(output_name_check("a%", 'r', &err) && output_name_check("%t", 'r', &err) &&
+              output_name_check("%2h", 'r', &err) && output_name_check("", 'r', &err));
     buf_free(&name);
 }
 END_TEST

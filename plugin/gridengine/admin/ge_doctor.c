@@ -11,7 +11,7 @@ static const char *find_host(const struct strv *known, const char *name)
             return known->v[i];
     for (size_t i = 0; i < known->count; i++)
         if ((!strchr(name, '.') || !strchr(known->v[i], '.')) &&
-            reach_same_short_name(known->v[i], name))
+            connector_same_short_name(known->v[i], name))
             return known->v[i];
     return NULL;
 }

@@ -138,7 +138,7 @@ static bool is_qmasters_host(void)
     io_read_file(path, HOST_NAME_MAX + 2, &text, &ignored);
     buf_str(&text)[strcspn(buf_str(&text), " \r\n")] = '\0';
 
-    bool same = reach_same_short_name(self, buf_str(&text));
+    bool same = connector_same_short_name(self, buf_str(&text));
     buf_free(&text);
     free(path);
     free(common);

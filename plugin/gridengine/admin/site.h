@@ -77,7 +77,8 @@ int site_commit(struct site *site, struct error *err);
 /* Prints the notes and the number of changes. */
 void site_sum_up(const struct site *site);
 
-/* Checks who could replace or could not reach the files that the settings name; in rights.c. */
+/* Checks who could replace or could not reach the files that the settings name; in file_rights.c.
+ */
 int site_check_rights(const struct site *site, struct error *err);
 
 /* The JSV, in jsv.c. Its relay is a script in the state directory, which an uninstall removes once
@@ -89,7 +90,7 @@ int site_plan_relay(struct site *site, struct error *err);
 /* Whether jsv_allowed_mod is the list with which we let qalter change everything. */
 bool site_qalter_is_open(const struct site *site);
 
-/* The rsh pair, in rsh.c. */
+/* The rsh pair, in install_rsh.c. */
 int site_install_rsh(struct site *site, struct error *err);
 int site_uninstall_rsh(struct site *site, struct error *err);
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugin/gridengine/rsh/auth.h"
+#include "plugin/gridengine/rsh/pair_auth.h"
 
 enum {
     REDIAL_MS = 250,
@@ -20,8 +20,8 @@ struct rsh_client {
     void *arg;
     uint64_t began;
     struct timer *redial, *patience, *more, *last;
-    struct reach *reach;
-    struct proof *proof;
+    struct connector *reach;
+    struct pair_auth *proof;
     struct conn *conn;
     int cancelled; /* the last signal */
     bool reached, started, exited, finishing;
@@ -35,8 +35,8 @@ static void disconnect(struct rsh_client *c)
     timer_at(c->redial, NEVER);
     timer_at(c->patience, NEVER);
     timer_at(c->more, NEVER);
-    reach_free(c->reach);
-    proof_free(c->proof);
+    connector_free(c->reach);
+    pair_auth_free(c->proof);
     conn_free(c->conn);
     c->reach = NULL;
     c->proof = NULL;
@@ -64,8 +64,9 @@ static void on_closed(void *arg, struct conn *conn, int errnum)
         disconnect(c);
         return;
     }
-    reach_explain_end(&r, &c->request.target, c->started ? "running the task" : "starting the task",
-                      conn_fd(conn), errnum);
+    connector_explain_end(&r, &c->request.target,
+                          c->started ? "running the task" : "starting the task", conn_fd(conn),
+                          errnum);
     r.task = c->started ? TASK_STARTED : TASK_UNKNOWN;
     fail(c, &r, true);
 }
@@ -131,7 +132,7 @@ static void on_proved(void *arg, struct conn *conn)
     c->reached = true;
     c->conn = conn;
     conn_hand_over(conn, &conn_ops, c);
-    reach_keep_alive(conn_fd(conn), KEEP_ALIVE_S);
+    connector_keep_alive(conn_fd(conn), KEEP_ALIVE_S);
     launch.flags = (c->request.shell ? RSH_LAUNCH_SHELL : 0) |
                    (c->request.unattended ? RSH_LAUNCH_UNATTENDED : 0) |
                    (c->ops->terminal ? RSH_LAUNCH_KNOWS_TERMINALS : 0);
@@ -157,27 +158,27 @@ static void try_again(struct rsh_client *c, const struct report *r)
 
 static void explain_silence(const struct rsh_client *c, struct report *r, int fd)
 {
-    const struct reach_target *t = &c->request.target;
+    const struct connector_target *t = &c->request.target;
 
     report_init(r, CAUSE_DAEMON_STALLED, t->host,
                 "rsh_daemon on %s took the connection but has not proved its user",
                 net_text(&t->address).s);
-    reach_describe(r, t, "rsh handshake", fd);
+    connector_describe(r, t, "rsh handshake", fd);
     REPORT_SET(r->likely, "munged or the user look-up hangs, or the network loses packets");
     REPORT_SET(r->check, "on both hosts: munge -n | unmunge");
 }
 
 static void explain_objection(const struct rsh_client *c, struct report *r,
-                              const struct proof_failure *f)
+                              const struct pair_auth_failure *f)
 {
-    const struct reach_target *t = &c->request.target;
+    const struct connector_target *t = &c->request.target;
 
-    if (f->kind == PROOF_REFUSED)
+    if (f->kind == PAIR_AUTH_REFUSED)
         report_init(r, f->objection.cause, t->host, "rsh_daemon refused: %s", f->objection.text);
     else
         report_init(r, f->objection.cause, t->host, "on the sender, %s: %s", t->from,
                     f->objection.text);
-    reach_describe(r, t, "rsh handshake", f->fd);
+    connector_describe(r, t, "rsh handshake", f->fd);
     if (r->cause == CAUSE_AUTH_FAILED) {
         REPORT_SET(r->likely, "munged is down, or the hosts differ in MUNGE key, clock or uids");
         REPORT_SET(r->check, "munge -n on %s, and give its output to unmunge on %s", t->from,
@@ -187,11 +188,11 @@ static void explain_objection(const struct rsh_client *c, struct report *r,
     }
 }
 
-static void on_unproved(void *arg, const struct proof_failure *f)
+static void on_unproved(void *arg, const struct pair_auth_failure *f)
 {
     struct rsh_client *c = arg;
-    const struct reach_target *t = &c->request.target;
-    bool foreign = f->kind == PROOF_CUT_OFF && f->errnum == EPROTO && !f->secured;
+    const struct connector_target *t = &c->request.target;
+    bool foreign = f->kind == PAIR_AUTH_CUT_OFF && f->errnum == EPROTO && !f->secured;
     bool may_pass = true;
     struct report r;
 
@@ -199,12 +200,12 @@ static void on_unproved(void *arg, const struct proof_failure *f)
     if (foreign) {
         report_init(&r, CAUSE_VERSION_MISMATCH, t->host, "the rsh_daemon on %s is not qtether's",
                     net_text(&t->address).s);
-        reach_describe(&r, t, "rsh handshake", f->fd);
+        connector_describe(&r, t, "rsh handshake", f->fd);
         REPORT_SET(r.check, "qconf -sconf %s", t->host);
         may_pass = false;
-    } else if (f->kind == PROOF_CUT_OFF) {
-        reach_explain_end(&r, t, "rsh handshake", f->fd, f->errnum);
-    } else if (f->kind == PROOF_SILENT) {
+    } else if (f->kind == PAIR_AUTH_CUT_OFF) {
+        connector_explain_end(&r, t, "rsh handshake", f->fd, f->errnum);
+    } else if (f->kind == PAIR_AUTH_SILENT) {
         explain_silence(c, &r, f->fd);
     } else {
         explain_objection(c, &r, f);
@@ -227,11 +228,11 @@ static void lose_patience(void *arg)
 
 static void on_connected(void *arg, int fd, const struct endpoint *address)
 {
-    static const struct proof_ops proof_ops = {on_proved, on_unproved};
+    static const struct pair_auth_ops pair_auth_ops = {on_proved, on_unproved};
     struct rsh_client *c = arg;
 
     c->request.target.address = *address;
-    c->proof = proof_start(c->loop, fd, key, false, c->task, &proof_ops, c);
+    c->proof = pair_auth_start(c->loop, fd, key, false, c->task, &pair_auth_ops, c);
     timer_in(c->patience, c->request.target.patience_ms);
 }
 
@@ -257,7 +258,8 @@ static void on_reach_failed(void *arg, const struct report *cause, bool may_pass
 
 static void dial(void *arg)
 {
-    static const struct reach_ops reach_ops = {on_connected, on_reach_slow, on_reach_failed};
+    static const struct connector_ops connector_ops = {on_connected, on_reach_slow,
+                                                       on_reach_failed};
     struct rsh_client *c = arg;
     struct error err;
     struct report r;
@@ -267,7 +269,7 @@ static void dial(void *arg)
         fail(c, &r, false);
         return;
     }
-    c->reach = reach_start(c->loop, &c->request.target, &reach_ops, c);
+    c->reach = connector_start(c->loop, &c->request.target, &connector_ops, c);
 }
 
 static void finished(void *arg)

@@ -10,7 +10,7 @@ enum {
 };
 
 struct rsh_request {
-    struct reach_target target;
+    struct connector_target target;
     const char *task; /* its spool directory */
     bool shell, wants_input;
     bool unattended; /* the task does not need us: if we are cut off, its status stays its own */

@@ -222,7 +222,7 @@ static bool parse_arguments(int argc, char **argv, struct rsh_request *request)
         return false;
     request->task = unquote(argv[3]);
     gethostname(self, sizeof self - 1);
-    reach_target_init(&request->target, self, argv[0], "rsh_daemon", (unsigned)port);
+    connector_target_init(&request->target, self, argv[0], "rsh_daemon", (unsigned)port);
     return true;
 }
 

@@ -18,7 +18,7 @@
 #include "lib/util/terminal.h"
 #include "lib/util/text.h"
 #include "plugin/common/connector.h"
-#include "plugin/gridengine/rsh/auth.h"
+#include "plugin/gridengine/rsh/pair_auth.h"
 #include "plugin/gridengine/rsh/rsh_message.h"
 #include "plugin/gridengine/rsh/rsh_task.h"
 
@@ -301,13 +301,13 @@ static void on_proved(void *arg, struct conn *c)
     conn_hand_over(c, &ops, s);
 }
 
-static void on_unproved(void *arg, const struct proof_failure *f)
+static void on_unproved(void *arg, const struct pair_auth_failure *f)
 {
     struct session *s = arg;
-    const char *why = f->kind == PROOF_OBJECTED ? f->objection.text
-                      : f->kind == PROOF_SILENT ? "it sent no credential in time"
-                      : f->errnum == EPROTO     ? "it does not speak our TLS"
-                                                : "it left without a credential";
+    const char *why = f->kind == PAIR_AUTH_OBJECTED ? f->objection.text
+                      : f->kind == PAIR_AUTH_SILENT ? "it sent no credential in time"
+                      : f->errnum == EPROTO         ? "it does not speak our TLS"
+                                                    : "it left without a credential";
 
     tell_syslog(s, LOG_WARNING, "refused", why);
     loop_stop(s->loop);
@@ -326,30 +326,30 @@ static int take_connection(struct session *s)
         close(i);
     io_reserve_stdio();
     io_set_nonblocking(fd);
-    reach_keep_alive(fd, KEEP_ALIVE_S);
+    connector_keep_alive(fd, KEEP_ALIVE_S);
     return fd;
 }
 
 static void serve(struct session *s, int fd, struct key *key)
 {
-    static const struct proof_ops ops = {on_proved, on_unproved};
+    static const struct pair_auth_ops ops = {on_proved, on_unproved};
 
     s->loop = loop_new();
     s->hand_over = timer_new(s->loop, watch_hand_over, s);
     for (unsigned i = 0; i < 3; i++)
         s->pipes[i] = (struct pipe_end){.session = s, .stream = i, .fd = -1};
 
-    struct proof *proof = proof_start(s->loop, fd, key, true, s->spool, &ops, s);
+    struct pair_auth *proof = pair_auth_start(s->loop, fd, key, true, s->spool, &ops, s);
     if (*s->denial) {
         char *why = xasprintf("%s may not run tasks on this host: %s", s->owner, s->denial);
 
-        proof_deny(proof, why);
+        pair_auth_deny(proof, why);
         free(why);
     }
     loop_run(s->loop);
     if (s->delivered)
         rsh_task_record(s->status_file, s->status);
-    proof_free(proof);
+    pair_auth_free(proof);
     conn_free(s->conn);
     for (int i = 0; i < 3; i++)
         close_pipe(&s->pipes[i]);

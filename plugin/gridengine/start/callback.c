@@ -27,10 +27,10 @@ struct caller {
 
 struct dismissal {
     struct callback *callback;
-    struct reach_target target;
+    struct connector_target target;
     uint64_t deadline; /* 0: not in use */
     struct timer *again;
-    struct reach *reach;
+    struct connector *reach;
     struct conn *conn;
 };
 
@@ -38,7 +38,7 @@ struct callback {
     LIST_ENTRY(callback) entry;
     struct loop *loop;
     struct settings settings;
-    struct reach_target target;
+    struct connector_target target;
     void (*called)(void *arg, const struct commlib_call *call); /* NULL: released */
     void *arg;
     int fd;
@@ -55,7 +55,7 @@ static LIST_HEAD(, callback) ports = LIST_HEAD_INITIALIZER(ports);
 
 static void stop_dismissing(struct dismissal *d)
 {
-    reach_free(d->reach);
+    connector_free(d->reach);
     conn_free(d->conn);
     d->reach = NULL;
     d->conn = NULL;
@@ -86,7 +86,7 @@ static void dismissal_connected(void *arg, int fd, const struct endpoint *addres
     (void)address;
     shutdown(fd, SHUT_WR);
     d->conn = conn_plain(d->callback->loop, fd, &ops, d);
-    timer_in(d->again, REACH_PATIENCE_MS);
+    timer_in(d->again, CONNECTOR_PATIENCE_MS);
 }
 
 static void dismissal_failed(void *arg, const struct report *r, bool may_pass)
@@ -97,13 +97,13 @@ static void dismissal_failed(void *arg, const struct report *r, bool may_pass)
 
 static void try_dismissing(void *arg)
 {
-    static const struct reach_ops ops = {.connected = dismissal_connected,
-                                         .failed = dismissal_failed};
+    static const struct connector_ops ops = {.connected = dismissal_connected,
+                                             .failed = dismissal_failed};
     struct dismissal *d = arg;
 
     stop_dismissing(d);
     if (loop_now(d->callback->loop) < d->deadline)
-        d->reach = reach_start(d->callback->loop, &d->target, &ops, d);
+        d->reach = connector_start(d->callback->loop, &d->target, &ops, d);
     else
         d->deadline = 0;
 }
@@ -118,7 +118,7 @@ void callback_dismiss(struct callback *c, unsigned port)
             d = &c->dismissals[i];
     stop_dismissing(d);
     d->target = c->target;
-    reach_set_port(&d->target, port);
+    connector_set_port(&d->target, port);
     d->deadline = loop_now(c->loop) + SHEPHERD_WAIT_MS;
     timer_at(d->again, NEVER);
     timer_soon(d->again);
@@ -232,7 +232,7 @@ static struct callback *create(struct loop *loop, const struct settings *setting
     return c;
 }
 
-struct callback *callback_open(struct loop *loop, const struct reach_target *target,
+struct callback *callback_open(struct loop *loop, const struct connector_target *target,
                                const struct settings *settings,
                                void (*called)(void *arg, const struct commlib_call *call),
                                void *arg, struct error *err)

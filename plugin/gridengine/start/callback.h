@@ -15,7 +15,7 @@ struct callback;
  * an earlier attempt. CALLED gets each call that is READY, FAILED or BUILTIN, and may release the
  * port. It must connect to or dismiss one that is READY. Returns NULL with ERR if no port can be
  * opened. */
-struct callback *callback_open(struct loop *loop, const struct reach_target *target,
+struct callback *callback_open(struct loop *loop, const struct connector_target *target,
                                const struct settings *settings,
                                void (*called)(void *arg, const struct commlib_call *call),
                                void *arg, struct error *err);

@@ -18,7 +18,7 @@ enum {
 
 struct direct {
     const struct start_request *request;
-    const struct hopfacts *facts;
+    const struct host_config *facts;
     const struct start_events *events;
     void *arg;
     struct execd *execd;
@@ -112,7 +112,7 @@ static void on_rsh_failed(void *arg, const struct report *r, bool may_pass)
 
 static void describe(const struct direct *d, struct report *r, const char *step)
 {
-    reach_describe(r, execd_target(d->execd), step, execd_fd(d->execd));
+    connector_describe(r, execd_target(d->execd), step, execd_fd(d->execd));
     REPORT_SET(r->from_address, "%s", net_address_text(&d->own).s);
 }
 
@@ -131,7 +131,7 @@ static void follow_call(struct direct *d, const struct commlib_call *call)
                                   .unattended = true,
                                   .refusal_ms = REFUSAL_MS};
 
-    reach_set_port(&request.target, call->port);
+    connector_set_port(&request.target, call->port);
     REPORT_SET(request.target.daemon, "rsh_daemon");
     timer_at(d->timer, NEVER);
     d->shepherd_port = call->port;
@@ -174,7 +174,7 @@ static void on_call(void *arg, const struct commlib_call *call)
         callback_dismiss(d->callback, call->port);
     } else if (*d->task && strcmp(basename(call->text), d->task) != 0) {
         callback_dismiss(d->callback, call->port); /* an earlier attempt's, or a stranger's */
-    } else if (reach_same_short_name(call->host, d->request->host)) {
+    } else if (connector_same_short_name(call->host, d->request->host)) {
         follow_call(d, call);
     } else {
         callback_dismiss(d->callback, call->port);
@@ -320,7 +320,7 @@ static void on_ready(void *arg)
     fail(d, &r, true);
 }
 
-struct direct *direct_start(const struct start_request *request, const struct hopfacts *facts,
+struct direct *direct_start(const struct start_request *request, const struct host_config *facts,
                             const struct start_events *events, void *arg)
 {
     static const struct execd_ops ops = {.ready = on_ready,
@@ -328,11 +328,11 @@ struct direct *direct_start(const struct start_request *request, const struct ho
                                          .slow = on_execd_slow,
                                          .failed = on_execd_failed};
     struct direct *d = xcalloc(1, sizeof *d);
-    struct reach_target target;
+    struct connector_target target;
 
     *d = (struct direct){.request = request, .facts = facts, .events = events, .arg = arg};
     d->timer = timer_new(request->loop, on_no_call, d);
-    hopfacts_target(facts, request, &target);
+    host_config_target(facts, request, &target);
     d->execd = execd_open(request->loop, &target, EXECD_TAKE_TURNS, &ops, d);
     return d;
 }

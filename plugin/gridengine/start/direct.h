@@ -9,7 +9,7 @@ struct direct;
 
 /* As the members of struct starter. FACTS stays valid as REQUEST does. A refusal by execd is
  * reported as CAUSE_TASK_REFUSED, for the caller to find its reason. */
-struct direct *direct_start(const struct start_request *request, const struct hopfacts *facts,
+struct direct *direct_start(const struct start_request *request, const struct host_config *facts,
                             const struct start_events *events, void *arg);
 
 /* Accepts NULL. */

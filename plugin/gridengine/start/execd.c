@@ -31,13 +31,13 @@ enum step {
 
 struct execd {
     struct loop *loop;
-    struct reach_target target;
+    struct connector_target target;
     unsigned flags;
     const struct execd_ops *ops;
     void *arg;
     enum step step;
-    struct turnstile *place;
-    struct reach *reach;
+    struct connect_limit *place;
+    struct connector *reach;
     struct conn *conn;
     struct timer *patience, *more;
     struct execd *control; /* a second, small exchange, while a large message goes unacknowledged */
@@ -69,14 +69,14 @@ static const char *step_name(const struct execd *x)
 
 static void describe(const struct execd *x, struct report *r)
 {
-    reach_describe(r, &x->target, step_name(x), execd_fd(x));
+    connector_describe(r, &x->target, step_name(x), execd_fd(x));
     r->task = x->step == REQUEST ? TASK_UNKNOWN : TASK_NOT_STARTED;
 }
 
 static void stop_waiting(struct execd *x)
 {
     timer_at(x->patience, NEVER);
-    turnstile_leave(x->place);
+    connect_limit_leave(x->place);
     execd_free(x->control);
     x->place = NULL;
     x->control = NULL;
@@ -117,7 +117,7 @@ static void fail_on_nonsense(struct execd *x, const char *expected)
 
 static void fail_on_denial(struct execd *x, const char *reason)
 {
-    const struct reach_target *t = &x->target;
+    const struct connector_target *t = &x->target;
     struct endpoint own;
     struct report r;
 
@@ -192,7 +192,7 @@ static const struct execd_ops control_ops = {
 
 static void report_stall(struct execd *x)
 {
-    const struct reach_target *t = &x->target;
+    const struct connector_target *t = &x->target;
     struct report r;
 
     report_init(&r, CAUSE_DAEMON_STALLED, t->host, "execd %s on %s but did not answer",
@@ -322,7 +322,7 @@ static void on_closed(void *arg, struct conn *c, int errnum)
         end_goodbye(x);
         return;
     }
-    reach_explain_end(&r, &x->target, step_name(x), conn_fd(c), errnum);
+    connector_explain_end(&r, &x->target, step_name(x), conn_fd(c), errnum);
     describe(x, &r);
     fail(x, &r, true);
 }
@@ -355,16 +355,16 @@ static void on_reach_failed(void *arg, const struct report *r, bool may_pass)
     fail(arg, r, may_pass);
 }
 
-static const struct reach_ops reach_ops = {on_connected, on_reach_slow, on_reach_failed};
+static const struct connector_ops connector_ops = {on_connected, on_reach_slow, on_reach_failed};
 
 static void begin(void *arg)
 {
     struct execd *x = arg;
 
-    x->reach = reach_start(x->loop, &x->target, &reach_ops, x);
+    x->reach = connector_start(x->loop, &x->target, &connector_ops, x);
 }
 
-struct execd *execd_open(struct loop *loop, const struct reach_target *target, unsigned flags,
+struct execd *execd_open(struct loop *loop, const struct connector_target *target, unsigned flags,
                          const struct execd_ops *ops, void *arg)
 {
     struct execd *x = xcalloc(1, sizeof *x);
@@ -373,7 +373,7 @@ struct execd *execd_open(struct loop *loop, const struct reach_target *target, u
     x->patience = timer_new(loop, lose_patience, x);
     x->more = timer_new(loop, take_input, x);
     if (flags & EXECD_TAKE_TURNS)
-        x->place = turnstile_enter(loop, target->host, target->port, begin, x);
+        x->place = connect_limit_enter(loop, target->host, target->port, begin, x);
     else
         begin(x);
     return x;
@@ -403,7 +403,7 @@ void execd_close(struct execd *x, bool full_size)
     commlib_put_close(conn_out(x->conn), 1, x->padding);
 }
 
-const struct reach_target *execd_target(const struct execd *x)
+const struct connector_target *execd_target(const struct execd *x)
 {
     return &x->target;
 }
@@ -423,7 +423,7 @@ void execd_free(struct execd *x)
     if (!x)
         return;
     hang_up(x);
-    reach_free(x->reach);
+    connector_free(x->reach);
     timer_free(x->patience);
     timer_free(x->more);
     free(x);

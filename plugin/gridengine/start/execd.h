@@ -6,7 +6,7 @@
 #include "plugin/gridengine/start/commlib.h"
 
 enum execd_flags {
-    EXECD_TAKE_TURNS = 1, /* pass the turnstile first */
+    EXECD_TAKE_TURNS = 1, /* pass the connect limit first */
     EXECD_ASK_NAME = 2    /* only learn execd's name for its address; execd logs this as an error */
 };
 
@@ -36,7 +36,7 @@ struct execd;
 unsigned execd_port(void);
 
 /* TARGET->from must be Grid Engine's name for this host. */
-struct execd *execd_open(struct loop *loop, const struct reach_target *target, unsigned flags,
+struct execd *execd_open(struct loop *loop, const struct connector_target *target, unsigned flags,
                          const struct execd_ops *ops, void *arg);
 
 /* Asks for TASK, in a message that fills a packet. TASK is not retained. */
@@ -47,7 +47,7 @@ void execd_close(struct execd *x, bool full_size);
 
 /* After ready(): the target with its address, the socket, and the answer to EXECD_ASK_NAME, which
  * is empty if execd gave none. The socket is -1 once the connection is over. */
-const struct reach_target *execd_target(const struct execd *x);
+const struct connector_target *execd_target(const struct execd *x);
 int execd_fd(const struct execd *x);
 const char *execd_name(const struct execd *x);
 

@@ -77,7 +77,7 @@ static void ask_about_pe(const char *name, struct grant *grant)
     struct geobject pe = {0};
     struct error err;
 
-    if (hopfacts_ask_early(grant->allocation, &pe) && !pe.keys.count && name)
+    if (host_config_ask_early(grant->allocation, &pe) && !pe.keys.count && name)
         gecell_object("-sp", name, clock_ms() + QCONF_MS, &pe, &err);
     snprintf(grant->rule, sizeof grant->rule, "%s",
              says(&pe, "allocation_rule", "$round_robin") ? "round_robin"

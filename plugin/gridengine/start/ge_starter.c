@@ -24,8 +24,8 @@ struct attempt {
     struct start_request request;
     const struct start_events *events;
     void *arg;
-    struct hopfacts facts;
-    struct hopfacts_query *query;
+    struct host_config facts;
+    struct host_config_query *query;
     struct timer *settled;
     struct probe *probe;
     struct direct *direct;
@@ -42,7 +42,7 @@ static struct strv were_down;
 
 static void fail(struct attempt *a, const struct report *r, bool may_pass)
 {
-    if (r->cause == CAUSE_CONNECT_REFUSED && reach_could_not_connect(r, "execd") &&
+    if (r->cause == CAUSE_CONNECT_REFUSED && connector_could_not_connect(r, "execd") &&
         !strv_has(&were_down, a->request.host))
         strv_add(&were_down, a->request.host);
     a->events->failed(a->arg, r, may_pass);
@@ -58,7 +58,7 @@ static void start_probe(struct attempt *a, enum probe_depth depth,
                                     .slow = slow,
                                     .arg = a};
 
-    hopfacts_target(&a->facts, &a->request, &request.target);
+    host_config_target(&a->facts, &a->request, &request.target);
     probe_free(a->probe);
     a->probe = probe_start(a->request.loop, &request);
 }
@@ -153,7 +153,7 @@ static void on_ended(void *arg, int status)
     bool may_pass;
 
     if ((!a->linked || a->facts.daemon == TRANSPORT_PAIR) &&
-        qrsh_words_explain(buf_str(&a->words), a->request.host, &r, &may_pass)) {
+        qrsh_errors_explain(buf_str(&a->words), a->request.host, &r, &may_pass)) {
         REPORT_SET(r.step, "qrsh -inherit");
         on_failed(a, &r, may_pass);
     } else {
@@ -229,7 +229,7 @@ static void on_look_after_outage(void *arg, const struct probe_result *result)
 }
 
 /* A client that meets the wrong kind of rsh_daemon gets the job killed. */
-static void on_facts(void *arg, const struct hopfacts *facts)
+static void on_facts(void *arg, const struct host_config *facts)
 {
     struct attempt *a = arg;
     struct report r;
@@ -258,7 +258,7 @@ static void ask_facts(void *arg)
 {
     struct attempt *a = arg;
 
-    a->query = hopfacts_ask(a->request.loop, a->request.host, on_facts, a);
+    a->query = host_config_ask(a->request.loop, a->request.host, on_facts, a);
 }
 
 static void *start(const struct start_request *request, const struct start_events *events,
@@ -284,12 +284,12 @@ static void attempt_free(void *arg)
 {
     struct attempt *a = arg;
 
-    hopfacts_cancel(a->query);
+    host_config_cancel(a->query);
     timer_free(a->settled);
     probe_free(a->probe);
     direct_free(a->direct);
     if (a->qrsh)
-        held_free(a->qrsh);
+        held_command_free(a->qrsh);
     buf_free(&a->words);
     free(a);
 }

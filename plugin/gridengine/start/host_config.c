@@ -23,17 +23,17 @@ enum {
 /* First lines of qconf -help. */
 static const char *const proven_releases[] = {"\nSGE 8.1.9\n"};
 
-struct hopfacts_query {
+struct host_config_query {
     char *host;
-    void (*done)(void *arg, const struct hopfacts *facts); /* NULL once cancelled */
+    void (*done)(void *arg, const struct host_config *facts); /* NULL once cancelled */
     void *arg;
-    struct hopfacts facts;
+    struct host_config facts;
 };
 
 struct batch {
     struct loop *loop;
     struct timer *start;
-    struct hopfacts_query queries[BATCH_MAX];
+    struct host_config_query queries[BATCH_MAX];
     size_t count;
     struct geobject pe;
     bool late;            /* qmaster was */
@@ -43,7 +43,7 @@ struct batch {
 /* The batch that new queries join, until the end of this turn of the loop. */
 static struct batch *gathering;
 
-/* What hopfacts_ask_early() found, for the next batch alone. */
+/* What host_config_ask_early() found, for the next batch alone. */
 static struct batch *early;
 
 static bool has_no_security_mode(void)
@@ -69,7 +69,7 @@ static bool job_has_terminal(void)
     return has;
 }
 
-static void find_owner(struct hopfacts *facts)
+static void find_owner(struct host_config *facts)
 {
     struct passwd entry;
     struct passwd *found = NULL;
@@ -122,7 +122,7 @@ static const char *matching_command(const char *daemon, const char *configured)
     return wanted == TRANSPORT_BUILTIN ? "builtin" : PATH_RSH_COMMAND;
 }
 
-static void read_transport(struct hopfacts_query *q, const char *text)
+static void read_transport(struct host_config_query *q, const char *text)
 {
     struct geobject global = {0};
     struct geobject local = {0};
@@ -170,7 +170,7 @@ static void ask_qconf(const struct batch *b, struct question *q)
 static void find_out(void *arg)
 {
     struct batch *b = arg;
-    struct hopfacts common = {.plain = has_no_security_mode(), .execd_port = execd_port()};
+    struct host_config common = {.plain = has_no_security_mode(), .execd_port = execd_port()};
     struct question q;
 
     common.terminal = job_has_terminal();
@@ -217,7 +217,7 @@ static void answer(void *arg, bool wanted)
     batch_free(b);
 }
 
-static bool copy_early_facts(struct hopfacts_query *q)
+static bool copy_early_facts(struct host_config_query *q)
 {
     for (size_t i = 0; i < early->count; i++) {
         if (strcmp(early->queries[i].host, q->host) == 0) {
@@ -246,9 +246,9 @@ static void start_batch(void *arg)
         loop_offload(b->loop, find_out, answer, b);
 }
 
-struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
-                                    void (*done)(void *arg, const struct hopfacts *facts),
-                                    void *arg)
+struct host_config_query *host_config_ask(struct loop *loop, const char *host,
+                                          void (*done)(void *arg, const struct host_config *facts),
+                                          void *arg)
 {
     if (!gathering || gathering->count == BATCH_MAX) {
         gathering = xcalloc(1, sizeof *gathering);
@@ -257,14 +257,14 @@ struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
         timer_in(gathering->start, 0);
     }
 
-    struct hopfacts_query *q = &gathering->queries[gathering->count++];
+    struct host_config_query *q = &gathering->queries[gathering->count++];
     q->host = xstrdup(host);
     q->done = done;
     q->arg = arg;
     return q;
 }
 
-bool hopfacts_ask_early(const struct allocation *hosts, struct geobject *pe)
+bool host_config_ask_early(const struct allocation *hosts, struct geobject *pe)
 {
     batch_free(early);
     early = xcalloc(1, sizeof *early);
@@ -277,14 +277,14 @@ bool hopfacts_ask_early(const struct allocation *hosts, struct geobject *pe)
 }
 
 /* A short launch.timeout must still leave time to find the cause. */
-void hopfacts_target(const struct hopfacts *facts, const struct start_request *request,
-                     struct reach_target *target)
+void host_config_target(const struct host_config *facts, const struct start_request *request,
+                        struct connector_target *target)
 {
-    reach_target_init(target, request->from, request->host, "execd", facts->execd_port);
+    connector_target_init(target, request->from, request->host, "execd", facts->execd_port);
     target->patience_ms = (unsigned)MIN(target->patience_ms, request->settings->launch_timeout / 2);
 }
 
-void hopfacts_cancel(struct hopfacts_query *q)
+void host_config_cancel(struct host_config_query *q)
 {
     if (q)
         q->done = NULL;

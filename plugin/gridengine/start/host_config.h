@@ -8,7 +8,7 @@
 #include "plugin/gridengine/geobject.h"
 #include "plugin/gridengine/gesite.h"
 
-struct hopfacts {
+struct host_config {
     bool plain;  /* the cell has no security mode, so its execds take our handshake */
     bool proven; /* ... and it is of a release whose task request we can write */
     unsigned execd_port;
@@ -23,20 +23,20 @@ struct hopfacts {
 };
 
 /* The execd to which REQUEST goes. */
-void hopfacts_target(const struct hopfacts *facts, const struct start_request *request,
-                     struct reach_target *target);
+void host_config_target(const struct host_config *facts, const struct start_request *request,
+                        struct connector_target *target);
 
-struct hopfacts_query;
+struct host_config_query;
 
 /* Calls DONE once, within a few seconds and not from inside this call. The query is then gone. */
-struct hopfacts_query *hopfacts_ask(struct loop *loop, const char *host,
-                                    void (*done)(void *arg, const struct hopfacts *facts),
-                                    void *arg);
+struct host_config_query *host_config_ask(struct loop *loop, const char *host,
+                                          void (*done)(void *arg, const struct host_config *facts),
+                                          void *arg);
 
 /* Accepts NULL. */
-void hopfacts_cancel(struct hopfacts_query *q);
+void host_config_cancel(struct host_config_query *q);
 
 /* For a leader that is starting; it blocks. Fills PE with the job's parallel environment, and asks
- * about the first HOSTS in the same call, for a hopfacts_ask() that follows at once. PE stays empty
- * if qconf fails. Returns false if qmaster did not answer in time. */
-bool hopfacts_ask_early(const struct allocation *hosts, struct geobject *pe);
+ * about the first HOSTS in the same call, for a host_config_ask() that follows at once. PE stays
+ * empty if qconf fails. Returns false if qmaster did not answer in time. */
+bool host_config_ask_early(const struct allocation *hosts, struct geobject *pe);

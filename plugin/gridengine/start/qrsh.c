@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 /* By its full path, from the job's variables: the PATH may lead to our own shim. */
-void *qrsh_start(const struct start_request *request, const struct hopfacts *facts,
+void *qrsh_start(const struct start_request *request, const struct host_config *facts,
                  const struct start_events *events, void *arg)
 {
     const char *directory = getenv("SGE_BINARY_PATH");
@@ -24,7 +24,7 @@ void *qrsh_start(const struct start_request *request, const struct hopfacts *fac
         strv_add(&prefix, "-nostdin");
     strv_add_all(&prefix, (char *[]){"-noshell", (char *)request->host, NULL});
 
-    void *attempt = held_start(request, prefix.v, events, arg);
+    void *attempt = held_command_start(request, prefix.v, events, arg);
     strv_free(&prefix);
     return attempt;
 }

@@ -55,7 +55,7 @@ static void collect_complaints(const char *output, struct buf *out)
     }
 }
 
-bool qrsh_words_explain(const char *output, const char *host, struct report *r, bool *may_pass)
+bool qrsh_errors_explain(const char *output, const char *host, struct report *r, bool *may_pass)
 {
     struct buf complaints = {0};
     bool found = quote_our_command(output, host, r);

@@ -81,7 +81,7 @@ static void add_time(struct strv *args, const struct limits *l, uint64_t seconds
         strv_addf(args, "h_rt=%" PRIu64, seconds);
 }
 
-static int verify(const struct order *o, const struct limits *l, uint64_t seconds,
+static int verify(const struct block_request *o, const struct limits *l, uint64_t seconds,
                   bool with_resources, struct error *err)
 {
     struct strv words = {0};
@@ -107,7 +107,7 @@ static bool is_refusal(const struct error *err)
 }
 
 /* The check knows no load values, so it refuses a request such as mem_free that would run. */
-static uint64_t find_time(const struct order *o, const struct limits *l, struct error *err)
+static uint64_t find_time(const struct block_request *o, const struct limits *l, struct error *err)
 {
     struct error own = {0};
 
@@ -124,7 +124,7 @@ static uint64_t find_time(const struct order *o, const struct limits *l, struct 
     return 0;
 }
 
-static int add_pe(struct order *o, const struct farm_options *options, struct error *err)
+static int add_pe(struct block_request *o, const struct farm_options *options, struct error *err)
 {
     if (strv_has(&o->args, "-pe"))
         return error_set(err, "the farm sets -pe itself; give it with --pe and --block-slots");
@@ -143,7 +143,8 @@ static int add_pe(struct order *o, const struct farm_options *options, struct er
     return 0;
 }
 
-int order_fit_gridengine(struct order *o, const struct farm_options *options, struct error *err)
+int block_request_fit_gridengine(struct block_request *o, const struct farm_options *options,
+                                 struct error *err)
 {
     struct limits limits = {.seconds = {o->time_ms / 1000}, .count = 1};
 
@@ -159,7 +160,7 @@ int order_fit_gridengine(struct order *o, const struct farm_options *options, st
     add_time(&o->args, &limits, seconds);
     strv_split(&o->args, "-b n", " ");
     o->time_ms = seconds * 1000;
-    o->can_avoid_hosts =
-        !order_names_resource(o->args.v, "h") && !order_names_resource(o->args.v, "hostname");
+    o->can_avoid_hosts = !block_request_names_resource(o->args.v, "h") &&
+                         !block_request_names_resource(o->args.v, "hostname");
     return 0;
 }

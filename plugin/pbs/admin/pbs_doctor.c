@@ -44,8 +44,8 @@ static const json_t *find_node(json_t *nodes, const char *host)
         return json_object_get(nodes, host);
     json_object_foreach(nodes, name, node)
     {
-        if (reach_same_short_name(name, host) ||
-            reach_same_short_name(json_get_text(node, "Mom"), host))
+        if (connector_same_short_name(name, host) ||
+            connector_same_short_name(json_get_text(node, "Mom"), host))
             return node;
     }
     return NULL;

@@ -7,11 +7,11 @@
 
 struct mom_probe {
     struct loop *loop;
-    struct reach_target target;
+    struct connector_target target;
     void (*done)(void *arg, const struct probe_result *result);
     void *arg;
     uint64_t began;
-    struct reach *reach;
+    struct connector *reach;
     struct timer *patience;
     struct watch *watch;
     int fd;
@@ -19,7 +19,7 @@ struct mom_probe {
 
 static void stop(struct mom_probe *p)
 {
-    reach_free(p->reach);
+    connector_free(p->reach);
     timer_free(p->patience);
     watch_free(p->watch);
     io_close(&p->fd);
@@ -52,7 +52,7 @@ static void on_answer(void *arg, unsigned events)
 
     (void)events;
     REPORT_SET(result.report.host, "%s", p->target.host);
-    reach_describe(&result.report, &p->target, "", p->fd);
+    connector_describe(&result.report, &p->target, "", p->fd);
     finish(p, &result);
 }
 
@@ -64,7 +64,7 @@ static void on_silence(void *arg)
     report_init(&r, CAUSE_DAEMON_STALLED, p->target.host,
                 "pbs_mom accepted the connection on %s but did not answer",
                 net_text(&p->target.address).s);
-    reach_describe(&r, &p->target, "greeting pbs_mom", p->fd);
+    connector_describe(&r, &p->target, "greeting pbs_mom", p->fd);
     REPORT_SET(r.likely, "pbs_mom is stopped, or waits for a file system, a hook, or a task's "
                          "connection to the job's first host that a firewall drops");
     REPORT_SET(r.check, "on %s: ps -o stat,wchan,cmd -C pbs_mom; ss -tn state syn-sent",
@@ -84,16 +84,16 @@ static void on_connected(void *arg, int fd, const struct endpoint *address)
     timer_in(p->patience, p->target.patience_ms);
 }
 
-struct mom_probe *mom_probe_start(struct loop *loop, const struct reach_target *target,
+struct mom_probe *mom_probe_start(struct loop *loop, const struct connector_target *target,
                                   void (*done)(void *arg, const struct probe_result *result),
                                   void *arg)
 {
-    static const struct reach_ops ops = {on_connected, on_slow, on_failed};
+    static const struct connector_ops ops = {on_connected, on_slow, on_failed};
     struct mom_probe *p = xcalloc(1, sizeof *p);
 
     *p = (struct mom_probe){loop, *target, done, arg, loop_now(loop), .fd = -1};
     p->patience = timer_new(loop, on_silence, p);
-    p->reach = reach_start(loop, target, &ops, p);
+    p->reach = connector_start(loop, target, &ops, p);
     return p;
 }
 

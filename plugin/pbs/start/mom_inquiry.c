@@ -22,7 +22,7 @@ struct inquiry {
     struct helper *helper;
     struct timer *patience;
     struct mom_probe *probe;
-    struct reach_target target;
+    struct connector_target target;
     char server_says[400];
 };
 
@@ -100,7 +100,7 @@ struct inquiry *inquiry_start(struct loop *loop, const char *from, const char *h
     struct inquiry *q = xcalloc(1, sizeof *q);
 
     *q = (struct inquiry){loop, host, done, arg, .server_says = "pbsnodes did not answer"};
-    reach_target_init(&q->target, from, host, "pbs_mom", PBS_MOM_PORT);
+    connector_target_init(&q->target, from, host, "pbs_mom", PBS_MOM_PORT);
     q->target.patience_ms = (unsigned)MIN(step_ms, PROBE_STEP_MS);
     q->helper = helper_start(loop, (char *[]){"node", (char *)host, NULL}, &events, q);
     q->patience = timer_new(loop, probe, q);

@@ -112,7 +112,7 @@ static void follow_agent(const struct warden *w)
     }
 }
 
-/* A second empty pass, since a process that forks and exits can slip through one. */
+/* A second empty pass, since a process that forks and exits can farm message through one. */
 static void sweep_marked(rlim_t mark)
 {
     uint64_t give_up = clock_ms() + SWEEP_MS;

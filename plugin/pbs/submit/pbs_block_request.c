@@ -53,7 +53,7 @@ static const char *queue_named(char *const *args, const char *otherwise)
     return otherwise;
 }
 
-static int fit_time(struct order *o, char *const *args, struct error *err)
+static int fit_time(struct block_request *o, char *const *args, struct error *err)
 {
     uint64_t deadline = clock_ms() + BATCH_ASK_MS;
     json_t *servers =
@@ -76,7 +76,8 @@ static int fit_time(struct order *o, char *const *args, struct error *err)
     return result;
 }
 
-int order_fit_pbs(struct order *o, const struct farm_options *options, struct error *err)
+int block_request_fit_pbs(struct block_request *o, const struct farm_options *options,
+                          struct error *err)
 {
     char *const *given = options->qsub_args;
     unsigned each = options->slots_each;
@@ -89,7 +90,8 @@ int order_fit_pbs(struct order *o, const struct farm_options *options, struct er
     strv_add_all(&o->args, given);
     strv_split(&o->args, "-S /bin/sh", " ");
     strv_addf(&o->args, "-lwalltime=%" PRIu64, o->time_ms / 1000);
-    if (!order_names_resource(given, "select") && !order_names_resource(given, "nodes"))
+    if (!block_request_names_resource(given, "select") &&
+        !block_request_names_resource(given, "nodes"))
         strv_addf(&o->args, "-lselect=%u:ncpus=%u:mpiprocs=%u", o->slots / each, each, each);
     return 0;
 }

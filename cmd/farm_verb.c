@@ -17,10 +17,10 @@
 struct start {
     struct farm_options options;
     struct settings settings;
-    struct past past;
-    struct order order;
+    struct resume past;
+    struct block_request order;
     struct farm_spec spec;
-    pid_t foreman;
+    pid_t gateway;
 };
 
 static int open_journal(struct start *s, struct error *err)
@@ -30,7 +30,7 @@ static int open_journal(struct start *s, struct error *err)
     if (!path)
         return 0;
     place_of_this_process(&s->past.place, s->spec.cwd);
-    if (past_open(&s->past, path, s->options.resume, err) < 0)
+    if (resume_open(&s->past, path, s->options.resume, err) < 0)
         return -1;
     if (!s->options.accept_move && place_check(&s->past.last_place, &s->past.place, err) < 0) {
         struct error cause = *err;
@@ -77,11 +77,11 @@ static int open_joblog(struct start *s, struct error *err)
 }
 
 /* In a group of its own, so that a Ctrl-C reaches the tasks through us. */
-static int start_foreman(struct start *s, struct error *err)
+static int start_gateway(struct start *s, struct error *err)
 {
     struct job job;
     bool own_job = s->options.local_hosts || !job_from_environment(&job);
-    char program[] = PATH_FOREMAN;
+    char program[] = PATH_GATEWAY;
     char *argv[] = {program, own_job ? "local" : "job", (char *)s->options.local_hosts, NULL};
     int ends[2];
 
@@ -94,10 +94,10 @@ static int start_foreman(struct start *s, struct error *err)
 
     struct spawn plan = {
         .argv = argv, .fds = {ends[1], -1, STDERR_FILENO}, .fd_count = 3, .group = SPAWN_OWN_GROUP};
-    s->foreman = spawn(&plan, NULL, err);
-    s->spec.foreman = ends[0];
+    s->gateway = spawn(&plan, NULL, err);
+    s->spec.gateway = ends[0];
     close(ends[1]);
-    return s->foreman < 0 ? -1 : 0;
+    return s->gateway < 0 ? -1 : 0;
 }
 
 static int prepare(struct start *s, struct error *err)
@@ -118,19 +118,19 @@ static int prepare(struct start *s, struct error *err)
     bool has_work = tasks->waiting || !tasks->counted;
     if (has_work && o->submit) {
         s->spec.order = &s->order;
-        if (order_make(&s->order, o, err) < 0)
+        if (block_request_make(&s->order, o, err) < 0)
             return -1;
     }
     if (open_joblog(s, err) < 0)
         return -1;
-    return has_work && !o->submit ? start_foreman(s, err) : 0;
+    return has_work && !o->submit ? start_gateway(s, err) : 0;
 }
 
 static int farm(struct start *s)
 {
     struct error err;
 
-    s->spec = (struct farm_spec){&s->options, &s->settings, &s->past, .joblog = -1, .foreman = -1};
+    s->spec = (struct farm_spec){&s->options, &s->settings, &s->past, .joblog = -1, .gateway = -1};
     signal(SIGXFSZ, SIG_IGN); /* so that a write says it */
     if (prepare(s, &err) < 0) {
         error_print(&err);
@@ -139,7 +139,7 @@ static int farm(struct start *s)
     }
 
     int status = farm_run(&s->spec);
-    while (s->foreman > 0 && waitpid(s->foreman, NULL, 0) < 0 && errno == EINTR)
+    while (s->gateway > 0 && waitpid(s->gateway, NULL, 0) < 0 && errno == EINTR)
         continue;
     return status;
 }
@@ -160,7 +160,7 @@ int farm_main(int argc, char **argv)
     }
     io_close(&s.spec.joblog);
     free(s.spec.cwd);
-    order_free(&s.order);
-    past_close(&s.past);
+    block_request_free(&s.order);
+    resume_close(&s.past);
     return status;
 }

@@ -1,4 +1,4 @@
-#include "cmd/run/run_options.h"
+#include "cmd/run_options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -183,7 +183,7 @@ static int parse_pattern(const char *name, const char *text, const char **patter
                          struct error *err)
 {
     *pattern = text;
-    return filename_check(text, 'r', err) < 0 ? error_prefix(err, "%s", name) : 0;
+    return output_name_check(text, 'r', err) < 0 ? error_prefix(err, "%s", name) : 0;
 }
 
 /* The leader knows how many it can make. */

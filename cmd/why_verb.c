@@ -26,24 +26,24 @@ static const char usage[] =
     "  qtether why 4217\n"
     "  qtether why --html week.html /home/*/.local/state/qtether\n";
 
-static void print_story(const struct story *s)
+static void print_job_report(const struct job_report *s)
 {
     struct buf text = {0};
     struct table events;
 
-    story_summary(s, &text);
+    job_report_summary(s, &text);
     print_line("%s", buf_str(&text));
     putchar('\n');
     buf_free(&text);
-    story_table(s, &events);
+    job_report_table(s, &events);
     table_print(&events);
-    story_reports(s, &text);
+    job_report_reports(s, &text);
     if (text.len)
         printf("\n%s", buf_str(&text));
     buf_free(&text);
 }
 
-static void print_tally(const struct history *h, const json_t *tally)
+static void print_tally(const struct eventlog_history *h, const json_t *tally)
 {
     size_t failed = 0;
     size_t retried = 0;
@@ -64,17 +64,17 @@ static void print_tally(const struct history *h, const json_t *tally)
     }
 }
 
-static void print_text(const struct history *h, const json_t *tally, const json_t *farms)
+static void print_text(const struct eventlog_history *h, const json_t *tally, const json_t *farms)
 {
     for (size_t i = 0; i < json_array_size(farms); i++) {
-        chronicle_print(json_array_get(farms, i));
+        journal_report_print(json_array_get(farms, i));
         if (h->count || i + 1 < json_array_size(farms))
             putchar('\n');
     }
     if (!h->count && json_array_size(farms))
         return;
     if (h->count == 1)
-        print_story(h->stories);
+        print_job_report(h->stories);
     else
         print_tally(h, tally);
     if (*tally_pattern(tally)) {
@@ -83,13 +83,13 @@ static void print_text(const struct history *h, const json_t *tally, const json_
     }
 }
 
-static void print_json(const struct history *h, json_t *tally, json_t *farms)
+static void print_json(const struct eventlog_history *h, json_t *tally, json_t *farms)
 {
     json_t *out = xcheck(json_object());
     json_t *jobs = xcheck(json_array());
 
     for (size_t i = 0; i < h->count; i++)
-        json_array_append_new(jobs, story_json(&h->stories[i]));
+        json_array_append_new(jobs, job_report_json(&h->stories[i]));
     json_put_count(out, "version", WHY_JSON_VERSION);
     json_object_update(out, tally);
     json_object_set_new(out, "jobs", jobs);
@@ -99,7 +99,7 @@ static void print_json(const struct history *h, json_t *tally, json_t *farms)
     json_decref(out);
 }
 
-static bool write_page(const struct history *h, const json_t *tally, const json_t *farms,
+static bool write_page(const struct eventlog_history *h, const json_t *tally, const json_t *farms,
                        const char *path)
 {
     struct buf page = {0};
@@ -118,16 +118,16 @@ static bool write_page(const struct history *h, const json_t *tally, const json_
     return written;
 }
 
-static bool read_all(char *const *names, struct history *h, json_t *farms)
+static bool read_all(char *const *names, struct eventlog_history *h, json_t *farms)
 {
     struct strv logs = {0};
     struct error err;
     bool well = true;
 
     for (char *const *name = names; *name; name++) {
-        if (!chronicle_is_journal(*name)) {
+        if (!journal_report_is_journal(*name)) {
             strv_add(&logs, *name);
-        } else if (chronicle_read(*name, farms, &err) < 0) {
+        } else if (journal_report_read(*name, farms, &err) < 0) {
             error_print(&err);
             well = false;
         }
@@ -140,7 +140,7 @@ static bool read_all(char *const *names, struct history *h, json_t *farms)
 
 static int tell(char *const *names, bool json, const char *html)
 {
-    struct history h = {0};
+    struct eventlog_history h = {0};
     json_t *farms = xcheck(json_array());
     bool well = read_all(names, &h, farms);
 
@@ -158,7 +158,7 @@ static int tell(char *const *names, bool json, const char *html)
         print_text(&h, tally, farms);
     json_decref(farms);
     json_decref(tally);
-    history_free(&h);
+    eventlog_history_free(&h);
     return finish_output(well ? 0 : EXIT_QTETHER);
 }
 
@@ -190,7 +190,7 @@ int why_main(int argc, char **argv)
     }
     /* As in "why --html *.qtlog", where the page's name was forgotten. */
     if (html && ((strrchr(html, '.') && !strcmp(strrchr(html, '.'), LOG_SUFFIX)) ||
-                 chronicle_is_journal(html))) {
+                 journal_report_is_journal(html))) {
         fprintf(stderr, "qtether: --html needs a name for the page, and %s is a log's\n", html);
         return EXIT_USAGE;
     }

@@ -1,4 +1,4 @@
-#include "cmd/farm/farm_options.h"
+#include "cmd/farm_options.h"
 
 #include <stddef.h>
 #include <stdio.h>
@@ -151,7 +151,7 @@ static int check_pattern(const char *name, const char *pattern, struct error *er
 {
     if (!pattern || !strcmp(pattern, "/dev/null"))
         return 0;
-    if (filename_check(pattern, 't', err) < 0)
+    if (output_name_check(pattern, 't', err) < 0)
         return error_prefix(err, "%s", name);
     if (!filename_has(pattern, 't'))
         return error_set(err, "%s %s: each task needs a file of its own, so the name needs %%t",

@@ -9,15 +9,15 @@
 #include "plugin/gridengine/rsh/credential.h"
 
 enum {
-    PROOF_DEADLINE_MS = 15000
+    PAIR_AUTH_DEADLINE_MS = 15000
 };
 
-struct proof_failure {
+struct pair_auth_failure {
     enum {
-        PROOF_CUT_OFF,  /* the connection ended with ERRNUM, as in struct conn_ops */
-        PROOF_SILENT,   /* the deadline passed */
-        PROOF_OBJECTED, /* we objected */
-        PROOF_REFUSED   /* the daemon did */
+        PAIR_AUTH_CUT_OFF,  /* the connection ended with ERRNUM, as in struct conn_ops */
+        PAIR_AUTH_SILENT,   /* the deadline passed */
+        PAIR_AUTH_OBJECTED, /* we objected */
+        PAIR_AUTH_REFUSED   /* the daemon did */
     } kind;
     int errnum;
     bool secured; /* the TLS handshake had ended */
@@ -26,20 +26,20 @@ struct proof_failure {
 };
 
 /* Each is the last event, and may free the proof. */
-struct proof_ops {
+struct pair_auth_ops {
     /* C is the callee's, for conn_hand_over(). */
     void (*proved)(void *arg, struct conn *c);
-    void (*failed)(void *arg, const struct proof_failure *f);
+    void (*failed)(void *arg, const struct pair_auth_failure *f);
 };
 
-struct proof;
+struct pair_auth;
 
 /* Owns FD. TASK is the task's spool directory. */
-struct proof *proof_start(struct loop *loop, int fd, struct key *key, bool daemon, const char *task,
-                          const struct proof_ops *ops, void *arg);
+struct pair_auth *pair_auth_start(struct loop *loop, int fd, struct key *key, bool daemon,
+                                  const char *task, const struct pair_auth_ops *ops, void *arg);
 
 /* For a daemon: a command that proves its user is refused all the same, and told WHY. */
-void proof_deny(struct proof *p, const char *why);
+void pair_auth_deny(struct pair_auth *p, const char *why);
 
 /* Accepts NULL. */
-void proof_free(struct proof *p);
+void pair_auth_free(struct pair_auth *p);

@@ -1,4 +1,4 @@
-#include "cmd/status/status_view.h"
+#include "cmd/status_view.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

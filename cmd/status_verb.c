@@ -2,7 +2,7 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "cmd/status/status_view.h"
+#include "cmd/status_view.h"
 #include "cmd/verbs.h"
 #include "diagnose/status_fetch.h"
 #include "lib/client/ticket.h"

@@ -1,4 +1,4 @@
-#include "plugin/gridengine/rsh/auth.h"
+#include "plugin/gridengine/rsh/pair_auth.h"
 
 #include <openssl/ssl.h>
 #include <stdlib.h>
@@ -13,21 +13,21 @@ enum {
     REFUSAL_WAIT_MS = 2000
 };
 
-struct proof {
+struct pair_auth {
     struct loop *loop;
-    const struct proof_ops *ops;
+    const struct pair_auth_ops *ops;
     void *arg;
     struct conn *conn;
     struct timer *deadline;
     struct work *work;
     struct claim own;
     struct objection denial;
-    struct proof_failure failure;
+    struct pair_auth_failure failure;
 };
 
 /* What is asked of munged: to check THEIRS, to make OURS, or one after the other. */
 struct errand {
-    struct proof *proof;
+    struct pair_auth *proof;
     struct claim own;
     char *theirs;
     char ours[CREDENTIAL_MAX];
@@ -35,7 +35,7 @@ struct errand {
     struct objection objection;
 };
 
-static void stop(struct proof *p)
+static void stop(struct pair_auth *p)
 {
     timer_at(p->deadline, NEVER);
     work_abandon(p->work);
@@ -44,8 +44,8 @@ static void stop(struct proof *p)
 
 static void report_failure(void *arg)
 {
-    struct proof *p = arg;
-    struct proof_failure failure = p->failure;
+    struct pair_auth *p = arg;
+    struct pair_auth_failure failure = p->failure;
 
     stop(p);
     failure.fd = p->conn ? conn_fd(p->conn) : -1;
@@ -54,13 +54,13 @@ static void report_failure(void *arg)
 
 static void refusal_sent(void *arg)
 {
-    ((struct proof *)arg)->conn = NULL;
+    ((struct pair_auth *)arg)->conn = NULL;
     report_failure(arg);
 }
 
-static void object(struct proof *p, const struct objection *no)
+static void object(struct pair_auth *p, const struct objection *no)
 {
-    p->failure.kind = PROOF_OBJECTED;
+    p->failure.kind = PAIR_AUTH_OBJECTED;
     p->failure.objection = *no;
     if (!p->own.daemon) {
         report_failure(p);
@@ -83,7 +83,7 @@ static void run_errand(void *arg)
         e->ok = credential_make(&e->own, e->ours, &e->objection);
 }
 
-static void use_errand(struct proof *p, const struct errand *e)
+static void use_errand(struct pair_auth *p, const struct errand *e)
 {
     struct conn *c = p->conn;
 
@@ -112,7 +112,7 @@ static void errand_done(void *arg, bool wanted)
     free(e);
 }
 
-static void ask_munge(struct proof *p, const char *theirs)
+static void ask_munge(struct pair_auth *p, const char *theirs)
 {
     struct errand *e = xcalloc(1, sizeof *e);
 
@@ -123,7 +123,7 @@ static void ask_munge(struct proof *p, const char *theirs)
     p->work = loop_offload(p->loop, run_errand, errand_done, e);
 }
 
-static void take_refusal(struct proof *p, char *words)
+static void take_refusal(struct pair_auth *p, char *words)
 {
     struct objection *no = &p->failure.objection;
 
@@ -132,7 +132,7 @@ static void take_refusal(struct proof *p, char *words)
         no->cause = CAUSE_AUTH_FAILED;
     no->may_pass = words && strcmp(strsep(&words, " "), "again") == 0;
     REPORT_SET(no->text, "%s", words ? words : "no reason given");
-    p->failure.kind = PROOF_REFUSED;
+    p->failure.kind = PAIR_AUTH_REFUSED;
     report_failure(p);
 }
 
@@ -140,7 +140,7 @@ static void on_input(void *arg, struct conn *c)
 {
     static const struct objection not_credential = {CAUSE_AUTH_FAILED, false,
                                                     "what was sent is not a credential"};
-    struct proof *p = arg;
+    struct pair_auth *p = arg;
     struct buf *in = conn_in(c);
 
     if (!in->len || !memchr(in->data, '\n', MIN(in->len, CREDENTIAL_MAX))) {
@@ -162,7 +162,7 @@ static void on_secured(void *arg, struct conn *c)
 {
     static const struct objection unbound = {CAUSE_AUTH_FAILED, false,
                                              "TLS gave nothing to bind a credential to"};
-    struct proof *p = arg;
+    struct pair_auth *p = arg;
     unsigned char binding[BINDING_SIZE];
 
     p->failure.secured = true;
@@ -181,10 +181,10 @@ static void on_secured(void *arg, struct conn *c)
 
 static void on_closed(void *arg, struct conn *c, int errnum)
 {
-    struct proof *p = arg;
+    struct pair_auth *p = arg;
 
     (void)c;
-    p->failure.kind = PROOF_CUT_OFF;
+    p->failure.kind = PAIR_AUTH_CUT_OFF;
     p->failure.errnum = errnum;
     report_failure(p);
 }
@@ -192,40 +192,40 @@ static void on_closed(void *arg, struct conn *c, int errnum)
 static void on_deadline(void *arg)
 {
     static const struct objection late = {CAUSE_AUTH_FAILED, true, "munged did not answer"};
-    struct proof *p = arg;
+    struct pair_auth *p = arg;
 
-    p->failure.kind = PROOF_SILENT;
+    p->failure.kind = PAIR_AUTH_SILENT;
     if (p->work)
         object(p, &late);
     else
         report_failure(p);
 }
 
-struct proof *proof_start(struct loop *loop, int fd, struct key *key, bool daemon, const char *task,
-                          const struct proof_ops *ops, void *arg)
+struct pair_auth *pair_auth_start(struct loop *loop, int fd, struct key *key, bool daemon,
+                                  const char *task, const struct pair_auth_ops *ops, void *arg)
 {
     static const struct conn_ops conn_ops = {
         .secured = on_secured, .input = on_input, .closed = on_closed};
-    struct proof *p = xcalloc(1, sizeof *p);
+    struct pair_auth *p = xcalloc(1, sizeof *p);
 
-    *p = (struct proof){.loop = loop, .ops = ops, .arg = arg, .own.daemon = daemon};
+    *p = (struct pair_auth){.loop = loop, .ops = ops, .arg = arg, .own.daemon = daemon};
     REPORT_SET(p->own.task, "%s", task);
     p->conn = conn_tls(loop, fd, key, daemon, &conn_ops, p);
     p->deadline = timer_new(loop, on_deadline, p);
 
     /* The command waits longer, so that it hears why a slow daemon gave up. */
-    timer_in(p->deadline, PROOF_DEADLINE_MS + (daemon ? 0 : REFUSAL_WAIT_MS));
+    timer_in(p->deadline, PAIR_AUTH_DEADLINE_MS + (daemon ? 0 : REFUSAL_WAIT_MS));
     return p;
 }
 
-void proof_deny(struct proof *p, const char *why)
+void pair_auth_deny(struct pair_auth *p, const char *why)
 {
     p->denial.cause = CAUSE_ACCOUNT_DENIED;
     REPORT_SET(p->denial.text, "%s", why);
     text_make_printable(p->denial.text, strlen(p->denial.text));
 }
 
-void proof_free(struct proof *p)
+void pair_auth_free(struct pair_auth *p)
 {
     if (!p)
         return;
