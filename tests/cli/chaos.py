@@ -9,6 +9,7 @@ It prints how often each kind of round ended in which way. A failure names its s
 """
 
 import contextlib
+import glob
 import json
 import os
 import random
@@ -92,7 +93,7 @@ def drain(stream: IO[bytes] | None, pause: float = 0) -> bytes:
 
 
 def family(pid: int) -> list[int]:
-    lists = b"".join(read_if_there(p) for p in Path(f"/proc/{pid}/task").glob("*/children"))
+    lists = b"".join(read_if_there(Path(p)) for p in glob.glob(f"/proc/{pid}/task/*/children"))
     return [pid, *(found for child in lists.split() for found in family(int(child)))]
 
 
