@@ -18,7 +18,7 @@ static void read_script_environment(struct strv *env)
     if (!job_from_environment(&job) || !job.may_lead)
         return;
 
-    pid_t script = scheduler_of(job.scheduler)->find_script();
+    pid_t script = scheduler_start(job.scheduler)->find_script();
     if (script > 0 && proc_read(script, "environ", &packed) && packed.len)
         strv_unpack(env, packed.data, packed.len);
     buf_free(&packed);
@@ -40,8 +40,8 @@ static void load_recipe(struct task_context *a)
     struct job job;
 
     strv_add_all(&a->task.env, a->env.v);
-    if (job_from_environment(&job) && scheduler_of(job.scheduler)->amend_recipe)
-        scheduler_of(job.scheduler)->amend_recipe(&a->task);
+    if (job_from_environment(&job) && scheduler_start(job.scheduler)->amend_recipe)
+        scheduler_start(job.scheduler)->amend_recipe(&a->task);
 }
 
 void task_context_load(struct task_context *a, bool master)

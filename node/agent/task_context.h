@@ -5,7 +5,7 @@
 #include "lib/util/strv.h"
 #include "lib/wire/proto.h"
 #include "node/common/node.h"
-#include "plugin/scheduler.h"
+#include "plugin/common/starter.h"
 
 struct task_context {
     char *home, *shell;

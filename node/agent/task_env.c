@@ -8,7 +8,7 @@
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/text.h"
-#include "plugin/scheduler.h"
+#include "plugin/common/starter.h"
 
 enum {
     SYSTEM_FILE_MAX = 1 << 20
@@ -80,7 +80,7 @@ bool task_env_is_device_list(const char *entry)
 }
 
 struct route {
-    const struct scheduler *scheduler;
+    const struct scheduler_start *scheduler;
     bool as_task, same_host;
 };
 
@@ -202,7 +202,7 @@ static void make_from_caller(const struct task_context *a, const struct node *n,
                              const qt_launch *launch, struct strv *env)
 {
     struct route r = {
-        .scheduler = scheduler_of(n->job.scheduler),
+        .scheduler = scheduler_start(n->job.scheduler),
         .as_task = launch->flags & QT_LAUNCH_AS_TASK,
         .same_host = n->job.scheduler == SCHEDULER_LOCAL || MAX(origin, QT_MASTER) == n->id,
     };

@@ -12,7 +12,7 @@
 #include "node/common/admission.h"
 #include "node/common/announce.h"
 #include "node/keeper/keeper.h"
-#include "plugin/scheduler.h"
+#include "plugin/common/starter.h"
 
 enum {
     KEYS_KEPT = 4,
@@ -239,7 +239,7 @@ static void begin_attempt(void *arg)
     s->starter =
         n->role->starter_for ? n->role->starter_for(n, s->target, s->request.attempt) : NULL;
     if (!s->starter)
-        s->starter = scheduler_of(n->job.scheduler)->starter;
+        s->starter = scheduler_start(n->job.scheduler)->starter;
     s->attempt = s->starter->start(&s->request, &events, s);
 }
 

@@ -278,7 +278,7 @@ void leader_start(struct leader *l, int listener, pid_t script)
     l->status_collector = status_collector_new(l);
     l->slots = slots_new(l->grant.allocation, grant_slots, l);
     l->second_probe = second_probe_new(l);
-    l->script = script_watch(n->loop, scheduler_of(n->job.scheduler), script, &script_ops, l);
+    l->script = script_watch(n->loop, scheduler_start(n->job.scheduler), script, &script_ops, l);
     l->log = eventlog_open(scheduler_name(n->job.scheduler), n->job.id, &n->settings);
     eventlog_step(l->log, "job-start", n->host, NULL);
 }

@@ -4,7 +4,7 @@
 #include "lib/job/eventlog.h"
 #include "node/common/node.h"
 #include "node/leader/roster.h"
-#include "plugin/scheduler.h"
+#include "plugin/common/starter.h"
 
 struct leader {
     /* Set before leader_start(): the node's loop, job, settings and key, and the grant. */

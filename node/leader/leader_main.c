@@ -29,10 +29,10 @@ static int prepare(struct leader *l, const char *local_hosts, struct error *err)
     if (settings_load(&n->settings, local ? NULL : getenv("PE"), err) < 0)
         return -1;
     if (local ? local_grant(local_hosts, &l->grant, err) < 0
-              : scheduler_of(n->job.scheduler)->read_grant(&n->job, &l->grant, err) < 0)
+              : scheduler_start(n->job.scheduler)->read_grant(&n->job, &l->grant, err) < 0)
         return -1;
 
-    const struct scheduler *scheduler = scheduler_of(n->job.scheduler);
+    const struct scheduler_start *scheduler = scheduler_start(n->job.scheduler);
     n->leader_in_job = scheduler->signals_whole_job && scheduler->find_script() > 0;
     n->ends_abruptly = n->leader_in_job || l->grant.lacks_stop_hook;
     if (chdir("/") < 0)

@@ -24,7 +24,7 @@ struct search {
 
 struct script {
     struct loop *loop;
-    const struct scheduler *scheduler;
+    const struct scheduler_start *scheduler;
     const struct script_ops *ops;
     void *arg;
     pid_t pid, session;
@@ -123,7 +123,7 @@ void script_hint(struct script *s, pid_t pid)
     timer_soon(s->timer);
 }
 
-struct script *script_watch(struct loop *loop, const struct scheduler *scheduler, pid_t pid,
+struct script *script_watch(struct loop *loop, const struct scheduler_start *scheduler, pid_t pid,
                             const struct script_ops *ops, void *arg)
 {
     struct script *s = xcalloc(1, sizeof *s);

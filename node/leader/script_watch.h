@@ -2,7 +2,7 @@
  * stopping it alone, so the rest is up to us. */
 #pragma once
 
-#include "plugin/scheduler.h"
+#include "plugin/common/starter.h"
 
 struct script_ops {
     void (*stopped)(void *arg, bool stopped);
@@ -10,7 +10,7 @@ struct script_ops {
 };
 
 /* With PID 0, the scheduler is asked until the script has started. */
-struct script *script_watch(struct loop *loop, const struct scheduler *scheduler, pid_t pid,
+struct script *script_watch(struct loop *loop, const struct scheduler_start *scheduler, pid_t pid,
                             const struct script_ops *ops, void *arg);
 
 /* Accepts NULL. */

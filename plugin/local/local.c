@@ -59,4 +59,4 @@ static void *start(const struct start_request *request, const struct start_event
 
 static const struct starter local_starter = {.start = start, .free = held_command_free};
 
-const struct scheduler local_scheduler = {.find_script = find_script, .starter = &local_starter};
+const struct scheduler_start local_start = {.find_script = find_script, .starter = &local_starter};

@@ -179,7 +179,7 @@ static void amend_recipe(struct task_recipe *recipe)
         make_like_a_task(&recipe->before_starter);
 }
 
-const struct scheduler gridengine_scheduler = {
+const struct scheduler_start gridengine_start = {
     .read_grant = read_grant,
     .find_script = find_script,
     .starter = &gridengine_starter,

@@ -172,7 +172,7 @@ static const char *const host_variables[] = {
     "PBS_NODEFILE", "PBS_NODENUM",   "PBS_TASKNUM", "PBS_VNODENUM", NULL,
 };
 
-const struct scheduler pbs_scheduler = {
+const struct scheduler_start pbs_start = {
     .read_grant = read_grant,
     .find_script = find_script,
     .starter = &tm_starter,

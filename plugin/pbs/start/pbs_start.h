@@ -1,6 +1,5 @@
 #pragma once
 
-#include "plugin/scheduler.h"
+#include "plugin/common/starter.h"
 
-extern const struct scheduler pbs_scheduler;
 extern const struct starter tm_starter;
