@@ -10,7 +10,8 @@
 
 enum {
     FETCH_MS = 1800,
-    DIAL_MS = 1700
+    DIAL_MS = 1700,
+    IGNORED_MS = 500 /* a leader answers a key that it knows at once, and holds any other */
 };
 
 struct fetch {
@@ -137,6 +138,14 @@ static void on_dialled(void *arg, const struct dial_result *result)
     }
     if (f->conn)
         error_set(f->err, "%s: limit-reached: the job is ending, or too many ask for its status",
+                  f->host);
+    else if (result->wrong_key)
+        error_set(f->err, "%s: auth-failed: %s. The job's leader has probably ended", f->host,
+                  result->failure);
+    else if (result->unanswered_ms >= IGNORED_MS)
+        error_set(f->err,
+                  "%s: auth-failed: the job's leader proved its own key and has not accepted the "
+                  "ticket's. The ticket was probably altered",
                   f->host);
     else
         error_set(f->err,

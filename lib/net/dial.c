@@ -17,6 +17,7 @@ struct attempt {
     struct watch *watch;
     struct conn *conn;
     const char *outcome; /* so far */
+    uint64_t greeted_at;
     bool over, wrong_key, refused;
 };
 
@@ -72,6 +73,8 @@ static void give_up(void *arg)
     for (unsigned i = 0; i < d->begun; i++) {
         buf_printf(&text, "%s%s (%s)", i ? ", " : "", net_text(&d->request.to.at[i]).s,
                    d->attempts[i].outcome);
+        if (d->chosen && !d->attempts[i].over)
+            result.unanswered_ms = loop_now(d->loop) - d->attempts[i].greeted_at;
         result.wrong_key &= d->attempts[i].wrong_key;
         result.refused |= (unsigned)(d->attempts[i].refused || d->attempts[i].wrong_key) << i;
     }
@@ -101,6 +104,7 @@ static void on_secured(void *arg, struct conn *c)
         if (&d->attempts[i] != a)
             end_attempt(&d->attempts[i]);
     d->chosen = true;
+    a->greeted_at = loop_now(d->loop);
     a->outcome = "no answer to our greeting";
     buf_add(conn_out(c), d->hello.data, d->hello.len);
     conn_read(c, true);

@@ -21,6 +21,7 @@ struct dial_result {
     const qt_frame *answer; /* WELCOME or BYE */
     const char *failure;    /* what happened at each address */
     bool wrong_key;         /* every address was answered by someone else */
+    uint64_t unanswered_ms; /* for so long the expected node has had our HELLO, and said nothing */
 
     /* Bit I stands for address I. */
     unsigned answered; /* the one that CONN leads to */

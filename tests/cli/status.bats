@@ -97,11 +97,12 @@ while True: pass"; true' &>/dev/null &
     start_job 1
     await 60 test -e "$state/$id.qtrun"
     key=$(openssl ecparam -name prime256v1 -genkey -noout -outform DER | od -An -v -tx1 | tr -d ' \n')
-    for change in ".key = \"$key\"" '.leader = "0" * 64'; do
-        jq "$change" "$state/$id.qtrun" >"$state/7.qtrun"
-        run -125 qtether status 7
-        assert_matches "$output" '^qtether: local1: (link-blocked|agent-stalled): '
-    done
+    jq ".key = \"$key\"" "$state/$id.qtrun" >"$state/7.qtrun"
+    run -125 qtether status 7
+    assert_matches "$output" "^qtether: local1: auth-failed: .* has not accepted the ticket's"
+    jq '.leader = "0" * 64' "$state/$id.qtrun" >"$state/7.qtrun"
+    run -125 qtether status 7
+    assert_matches "$output" '^qtether: local1: auth-failed: .*answered with another key'
     head -c 50 "$state/$id.qtrun" >"$state/7.qtrun"
     run -125 qtether status 7
     assert_contains "$output" "7.qtrun: expected a leader's address"
