@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/job/hostrange.h"
+#include "lib/job/report_json.h"
 #include "lib/job/reportset.h"
 
 enum {

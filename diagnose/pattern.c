@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/job/cause.h"
+
 /* The evidence is counted in contacts: one sender's dealings with one host in one job. A hundred
  * retries of one contact say no more about the cluster than one does. */
 enum {
@@ -16,20 +18,6 @@ struct evidence {
     uint64_t clean;
     json_t *troubled_by_host, *troubled_by_sender, *clean_by_sender;
 };
-
-static bool is_users_mistake(enum cause cause)
-{
-    return cause == CAUSE_HOST_NOT_GRANTED || cause == CAUSE_EXEC_FAILED ||
-           cause == CAUSE_CWD_MISSING;
-}
-
-static bool network_can_cause(enum cause cause)
-{
-    return cause == CAUSE_HOST_UNREACHABLE || cause == CAUSE_CONNECT_TIMEOUT ||
-           cause == CAUSE_CONNECTION_RESET || cause == CAUSE_LARGE_PACKETS_LOST ||
-           cause == CAUSE_CALLBACK_BLOCKED || cause == CAUSE_LINK_BLOCKED ||
-           cause == CAUSE_LINK_LOST;
-}
 
 static void count(json_t *counts, const char *key)
 {
@@ -53,11 +41,11 @@ static void weigh(const struct job_report *s, struct evidence *ev)
     for (const struct event *e = s->events; e < s->events + s->count; e++) {
         enum cause cause = cause_from_name(json_get_text(e->line, "code"));
 
-        if (!(event_is_failure(e) || event_is_retry(e)) || is_users_mistake(cause) ||
+        if (!(event_is_failure(e) || event_is_retry(e)) || cause_may_lie_with(cause, FAULT_USER) ||
             !is_new_contact(seen, e))
             continue;
         ev->troubled++;
-        ev->by_network += network_can_cause(cause);
+        ev->by_network += cause_may_lie_with(cause, FAULT_NETWORK);
         count(ev->troubled_by_host, e->host);
         if (*e->from)
             count(ev->troubled_by_sender, e->from);

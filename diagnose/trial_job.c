@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "lib/job/eventlog_history.h"
+#include "lib/job/report_json.h"
 #include "lib/job/statedir.h"
 #include "lib/util/clock.h"
 #include "lib/util/io.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/job/eventlog_history.h"
+#include "lib/util/buf.h"
 
 void page_write(const struct eventlog_history *h, const json_t *tally, const json_t *farms,
                 struct buf *out);

@@ -1,6 +1,7 @@
 /* A farm's part of the page: for each run, its busy and available slots over time. */
 #pragma once
 
+#include "lib/util/buf.h"
 #include "lib/util/json.h"
 
 /* FARM is from journal_report_read(). */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/job/report.h"
 #include "lib/util/text.h"
 
 /* Grid Engine has "undefined" outside an array. They count outside a job too, where a user may have

@@ -6,6 +6,7 @@
 
 #include "farm/controller/farm_place.h"
 #include "farm/controller/farm_task.h"
+#include "lib/util/buf.h"
 #include "lib/util/error.h"
 #include "lib/util/json.h"
 

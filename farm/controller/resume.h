@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "farm/controller/journal.h"
+#include "lib/util/buf.h"
 
 struct resume {
     FILE *file; /* append to its descriptor */

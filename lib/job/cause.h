@@ -2,6 +2,8 @@
  * travel on the wire: add new ones at the end. */
 #pragma once
 
+#include <stdbool.h>
+
 enum cause {
     CAUSE_UNKNOWN,
     CAUSE_HOST_NOT_GRANTED,
@@ -30,7 +32,21 @@ enum cause {
     CAUSE_COUNT
 };
 
+enum at_fault {
+    FAULT_USER = 1,   /* a mistake in what was asked for, which says nothing of the cluster */
+    FAULT_JOB = 2,    /* the job's limits, owner or PE, or a kill, on a host that works */
+    FAULT_HOST = 4,   /* the one that the report is about */
+    FAULT_SENDER = 8, /* the one that tried to reach it */
+    FAULT_NETWORK = 16
+};
+
 const char *cause_name(enum cause cause);
+
+/* Whether WHOM can be at fault. One report seldom tells which of several it is. */
+bool cause_may_lie_with(enum cause cause, enum at_fault whom);
+
+/* Whether another try can end otherwise. Whoever saw the failure may know that it cannot. */
+bool cause_worth_retry(enum cause cause);
 
 /* A name that this release does not know is CAUSE_UNKNOWN. */
 enum cause cause_from_name(const char *name);

@@ -8,11 +8,11 @@
 #include <syslog.h>
 #include <unistd.h>
 
+#include "lib/job/report_json.h"
 #include "lib/job/statedir.h"
 #include "lib/util/async_writer.h"
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
-#include "lib/util/json.h"
 #include "lib/util/text.h"
 
 /* Past a limit events are dropped, and counted. Failures may use twice as much, so that a flood of

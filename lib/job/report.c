@@ -19,6 +19,19 @@ void report_init(struct report *r, enum cause cause, const char *host, const cha
     *r = fresh;
 }
 
+void report_sys(struct report *r, enum cause cause, const char *host, int errnum,
+                const char *observed, ...)
+{
+    char what[sizeof r->observed];
+    va_list ap;
+
+    va_start(ap, observed);
+    vsnprintf(what, sizeof what, observed, ap);
+    va_end(ap);
+    report_init(r, cause, host, "%.950s: %s", what, strerror(errnum));
+    r->errnum = errnum;
+}
+
 const char *task_fate_name(enum task_fate fate)
 {
     return fate == TASK_NOT_STARTED ? "not started" : fate == TASK_STARTED ? "started" : "unknown";

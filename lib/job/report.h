@@ -20,9 +20,21 @@ enum task_fate {
     TASK_UNKNOWN
 };
 
+/* The steps that code has to tell apart. The numbers travel on the wire: add new ones at the end.
+ */
+enum report_step {
+    STEP_OTHER,
+    STEP_CONNECT_EXECD, /* the TCP connect to Grid Engine's daemon */
+    STEP_CONNECT,       /* ... or to any other */
+    STEP_COUNT
+};
+
+/* Code decides by CAUSE, TASK, STEP_CODE and ERRNUM. The texts are for people. */
 struct report {
     enum cause cause;
     enum task_fate task;
+    enum report_step step_code;
+    int errnum; /* 0 where no system call failed */
     char host[256];
     char observed[1024];
     char step[128];
@@ -39,6 +51,10 @@ struct report {
 /* Clears R and sets its first line. */
 void report_init(struct report *r, enum cause cause, const char *host, const char *observed, ...)
     PRINTF_LIKE(4, 5);
+
+/* The same for a system call that failed: keeps ERRNUM, and appends ": " and its text. */
+void report_sys(struct report *r, enum cause cause, const char *host, int errnum,
+                const char *observed, ...) PRINTF_LIKE(5, 6);
 
 /* Sets one of the text fields: REPORT_SET(r->likely, "execd is blocked"). */
 #define REPORT_SET(field, ...) ((void)snprintf(field, sizeof(field), __VA_ARGS__))

@@ -110,26 +110,6 @@ bool reportset_empty(const struct reportset *set)
     return !set->count;
 }
 
-static bool sender_can_cause(enum cause cause)
-{
-    switch (cause) {
-    case CAUSE_NAME_UNRESOLVED:
-    case CAUSE_NAME_MISMATCH:
-    case CAUSE_HOST_UNREACHABLE:
-    case CAUSE_CONNECT_TIMEOUT:
-    case CAUSE_CONNECT_REFUSED:
-    case CAUSE_CONNECTION_RESET:
-    case CAUSE_LARGE_PACKETS_LOST:
-    case CAUSE_CALLBACK_BLOCKED:
-    case CAUSE_AUTH_FAILED:
-    case CAUSE_LINK_BLOCKED:
-    case CAUSE_LINK_LOST:
-        return true;
-    default:
-        return false;
-    }
-}
-
 /* The range can be longer than a report's host field, so it is put into the formatted text. */
 static void format_shared(const struct group *g, bool suspect_sender, struct buf *out)
 {
@@ -162,7 +142,9 @@ void reportset_format(const struct reportset *set, struct buf *out)
         const struct report *r = &g->first;
 
         if (g->hosts.count > 1)
-            format_shared(g, *r->from && sender_can_cause(r->cause) && !is_cleared(set, r->from),
+            format_shared(g,
+                          *r->from && cause_may_lie_with(r->cause, FAULT_SENDER) &&
+                              !is_cleared(set, r->from),
                           out);
         else
             report_format(r, out);

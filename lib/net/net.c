@@ -217,6 +217,13 @@ bool net_may_call(const struct settings *s, const struct endpoint *peer)
     return may;
 }
 
+static int resolver_error(struct error *err, int rc)
+{
+    error_set(err, "%s", rc == EAI_SYSTEM ? strerror(errno) : gai_strerror(rc));
+    err->errnum = rc == EAI_NONAME ? ENOENT : 0;
+    return -1;
+}
+
 /* The resolver would read a host named "28" as the address 0.0.0.28, so look through the host
  * table instead. That walk has one position for the whole process. */
 static int resolve_number(struct endpoints *list, const char *host, unsigned port,
@@ -239,7 +246,7 @@ static int resolve_number(struct endpoints *list, const char *host, unsigned por
     }
     endhostent();
     pthread_mutex_unlock(&walking);
-    return list->count ? 0 : error_set(err, "%s", gai_strerror(EAI_NONAME));
+    return list->count ? 0 : resolver_error(err, EAI_NONAME);
 }
 
 int net_resolve(struct endpoints *list, const char *host, unsigned port, struct error *err)
@@ -253,7 +260,7 @@ int net_resolve(struct endpoints *list, const char *host, unsigned port, struct 
 
     int rc = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (rc)
-        return error_set(err, "%s", rc == EAI_SYSTEM ? strerror(errno) : gai_strerror(rc));
+        return resolver_error(err, rc);
     for (const struct addrinfo *i = found; i; i = i->ai_next)
         if (from_sockaddr(&e, i->ai_addr))
             add(list, &e, port);

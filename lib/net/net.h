@@ -50,7 +50,8 @@ void net_own_endpoints(struct endpoints *list, unsigned port, const char *subnet
  * has, such as a container bridge's, would lead back to ourselves. */
 void net_endpoints_drop_shared(struct endpoints *list, const struct endpoints *own);
 
-/* Asks the resolver, so it can block for a long time: not for the event loop. */
+/* Asks the resolver, so it can block for a long time: not for the event loop. ERR's errnum is
+ * ENOENT if the name is known not to exist. */
 int net_resolve(struct endpoints *list, const char *host, unsigned port, struct error *err);
 
 /* Listens on a port of link.ports, and returns the socket. Unless on LOOPBACK, it is on every

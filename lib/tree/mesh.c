@@ -12,19 +12,17 @@ enum {
     FORWARD_QUEUE_MAX = 32 * 1024 * 1024, /* above this they wait, and others' are dropped */
     BEAT_FIRST_MS = 50,
     TRIM_AFTER_MS = 2000,
-    AGENT_BUCKETS = 64,
-    LINK_BUCKETS = 61,
 };
 
 struct hop {
-    LIST_ENTRY(hop) entry, in_bucket;
+    LIST_ENTRY(hop) entry;
     void *link;
     unsigned node;         /* a child's */
     struct nodeset *below; /* NULL for the parent */
     uint64_t heard_at, sent_at, busy_at;
 };
 
-struct claim {
+struct route_claim {
     struct hop *last; /* of the children that can reach a node, the last to say so */
     unsigned count;
 };
@@ -36,14 +34,14 @@ struct mesh {
     LIST_HEAD(, hop) hops;
     uint64_t hops_due; /* no beat or silence is due before this */
     struct hop *parent;
-    struct claim *claims; /* by node; NULL until we have a child */
+    struct route_claim *claims; /* by node; NULL until we have a child */
     struct redial redial;
     bool accepted; /* by the leader, as this host's agent */
     bool cut_off;
     struct peers peers;
     struct buf to_self, from_self;
     uint64_t trim_at;
-    LIST_HEAD(, hop) by_link[LINK_BUCKETS];
+    struct hashmap by_link;
 };
 
 struct mesh *mesh_new(const struct mesh_config *config, const struct mesh_ops *ops, void *arg)
@@ -53,7 +51,7 @@ struct mesh *mesh_new(const struct mesh_config *config, const struct mesh_ops *o
     *m = (struct mesh){.config = *config, .ops = ops, .arg = arg, .trim_at = NEVER};
     m->config.silence_ms = MAX(config->silence_ms, 3 * config->heartbeat_ms);
     m->accepted = config->self == QT_LEADER;
-    peers_init(&m->peers, config->self == QT_LEADER ? config->nodes : AGENT_BUCKETS);
+    peers_init(&m->peers);
     redial_init(&m->redial, config->ancestors);
     return m;
 }
@@ -67,6 +65,7 @@ void mesh_free(struct mesh *m)
         free(h->below);
         free(h);
     }
+    hashmap_free(&m->by_link);
     peers_free(&m->peers);
     free(m->claims);
     buf_free(&m->to_self);
@@ -217,12 +216,7 @@ static bool take_routes(struct mesh *m, struct hop *h, const qt_routes *routes, 
 
 static struct hop *find_hop(const struct mesh *m, const void *link)
 {
-    struct hop *h;
-
-    LIST_FOREACH (h, &m->by_link[(uintptr_t)link % LINK_BUCKETS], in_bucket)
-        if (h->link == link)
-            return h;
-    return NULL;
+    return hashmap_get(&m->by_link, HASH_KEY((uintptr_t)link));
 }
 
 static struct hop *add_hop(struct mesh *m, void *link, uint64_t now)
@@ -231,7 +225,7 @@ static struct hop *add_hop(struct mesh *m, void *link, uint64_t now)
 
     *h = (struct hop){.link = link, .heard_at = now, .sent_at = now};
     LIST_INSERT_HEAD(&m->hops, h, entry);
-    LIST_INSERT_HEAD(&m->by_link[(uintptr_t)link % LINK_BUCKETS], h, in_bucket);
+    hashmap_put(&m->by_link, HASH_KEY((uintptr_t)link), h);
     mark_busy(m, h, now);
     return h;
 }
@@ -249,7 +243,7 @@ static void remove_hop(struct mesh *m, struct hop *h, bool go_higher, uint64_t n
         redial_lost(&m->redial, go_higher, now);
     }
     LIST_REMOVE(h, entry);
-    LIST_REMOVE(h, in_bucket);
+    hashmap_remove(&m->by_link, HASH_KEY((uintptr_t)h->link));
     free(h->below);
     free(h);
 }

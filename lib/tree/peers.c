@@ -2,34 +2,27 @@
 
 #include <stdlib.h>
 
-void peers_init(struct peers *all, unsigned expected)
+void peers_init(struct peers *all)
 {
-    all->bucket_count = expected;
-    all->buckets = xcalloc(expected, sizeof *all->buckets);
+    all->by_node = (struct hashmap){0};
     TAILQ_INIT(&all->active);
 }
 
 void peers_free(struct peers *all)
 {
-    for (unsigned i = 0; i < all->bucket_count; i++) {
-        for (struct peer *p = SLIST_FIRST(&all->buckets[i]), *next; p; p = next) {
-            next = SLIST_NEXT(p, in_bucket);
-            channel_free(&p->channel);
-            buf_free(&p->in);
-            free(p);
-        }
+    struct peer *p;
+
+    HASHMAP_FOREACH (p, &all->by_node) {
+        channel_free(&p->channel);
+        buf_free(&p->in);
+        free(p);
     }
-    free(all->buckets);
+    hashmap_free(&all->by_node);
 }
 
 struct peer *peers_find(const struct peers *all, unsigned node)
 {
-    struct peer *p;
-
-    SLIST_FOREACH (p, &all->buckets[node % all->bucket_count], in_bucket)
-        if (p->node == node)
-            return p;
-    return NULL;
+    return hashmap_get(&all->by_node, HASH_KEY(node));
 }
 
 struct peer *peers_wake(struct peers *all, unsigned node)
@@ -40,7 +33,7 @@ struct peer *peers_wake(struct peers *all, unsigned node)
         p = xcalloc(1, sizeof *p);
         p->node = node;
         channel_init(&p->channel);
-        SLIST_INSERT_HEAD(&all->buckets[node % all->bucket_count], p, in_bucket);
+        hashmap_put(&all->by_node, HASH_KEY(node), p);
     }
     if (!p->active)
         TAILQ_INSERT_TAIL(&all->active, p, in_active);
@@ -64,20 +57,17 @@ void peers_replay_from(struct peers *all, unsigned first)
 {
     struct peer *p;
 
-    for (unsigned i = 0; i < all->bucket_count; i++)
-        SLIST_FOREACH (p, &all->buckets[i], in_bucket)
-            if (p->node >= first)
-                peers_replay(all, p->node);
+    HASHMAP_FOREACH (p, &all->by_node)
+        if (p->node >= first)
+            peers_replay(all, p->node);
 }
 
 void peers_trim(struct peers *all)
 {
     struct peer *p;
 
-    for (unsigned i = 0; i < all->bucket_count; i++) {
-        SLIST_FOREACH (p, &all->buckets[i], in_bucket) {
-            buf_trim(&p->in);
-            buf_trim(&p->channel.out);
-        }
+    HASHMAP_FOREACH (p, &all->by_node) {
+        buf_trim(&p->in);
+        buf_trim(&p->channel.out);
     }
 }

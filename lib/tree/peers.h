@@ -4,9 +4,9 @@
 #include <sys/queue.h>
 
 #include "lib/tree/channel.h"
+#include "lib/util/hashmap.h"
 
 struct peer {
-    SLIST_ENTRY(peer) in_bucket;
     TAILQ_ENTRY(peer) in_active;
     unsigned node;
     unsigned life; /* in the leader: of the first agent that was heard from */
@@ -17,12 +17,11 @@ struct peer {
 };
 
 struct peers {
-    SLIST_HEAD(peer_bucket, peer) * buckets;
-    unsigned bucket_count;
+    struct hashmap by_node;
     TAILQ_HEAD(, peer) active; /* those whose channel has work or a timer */
 };
 
-void peers_init(struct peers *all, unsigned expected);
+void peers_init(struct peers *all);
 void peers_free(struct peers *all);
 
 struct peer *peers_find(const struct peers *all, unsigned node);

@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
-#include "lib/job/report.h"
+#include "lib/util/mem.h"
 
 /* TEXT as a string. Each byte that is not UTF-8 becomes U+FFFD, where jansson would refuse all. */
 NEVER_NULL json_t *json_text(const char *text);
@@ -16,10 +16,6 @@ void json_put_count(json_t *object, const char *key, uint64_t count);
 /* "" or 0 where OBJECT is NULL, or KEY is missing, of another type or negative. */
 NEVER_NULL const char *json_get_text(const json_t *object, const char *key);
 uint64_t json_get_count(const json_t *object, const char *key);
-
-/* A report as the keys of docs/troubleshooting.md, and back. */
-void json_put_report(json_t *object, const struct report *r);
-void json_get_report(const json_t *object, struct report *r);
 
 /* Writes VALUE to stdout, indented, with a newline. */
 void json_print(const json_t *value);

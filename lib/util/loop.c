@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/util/hashmap.h"
 #include "lib/util/io.h"
 #include "lib/util/mem.h"
 #include "lib/util/thread.h"
@@ -16,7 +17,6 @@
 enum {
     PULSE_MS = 1000, /* the clock is read at least this often ... */
     GAP_MS = 2500,   /* ... so a longer silence means that we were not running */
-    CHILD_BUCKETS = 256,
     THREAD_RETRY_MS = 50,
 };
 
@@ -42,9 +42,7 @@ struct catcher {
     void *arg;
 };
 
-struct child {
-    LIST_ENTRY(child) entry;
-    pid_t pid;
+struct exit_watch {
     void (*ended)(void *arg, int status);
     void *arg;
 };
@@ -71,8 +69,8 @@ struct loop {
     uint64_t last_read, skipped;
     struct timer *pulse, *reaper;
     SLIST_HEAD(, catcher) catchers;
-    LIST_HEAD(, child) children[CHILD_BUCKETS];
-    int work_pipe[2]; /* carries the address of each finished work */
+    struct hashmap children; /* struct exit_watch, by pid */
+    int work_pipe[2];        /* carries the address of each finished work */
     struct watch *work_watch;
     unsigned working;
     SLIST_HEAD(, kept_thread) idle;
@@ -220,33 +218,18 @@ void loop_on_hangup(struct loop *loop, void (*caught)(void *arg, int sig), void 
         loop_on_signal(loop, SIGHUP, caught, arg);
 }
 
-/* Removes the child's record. ENDED is NULL if there was none. */
-static struct child take_child(struct loop *loop, pid_t pid)
-{
-    struct child taken = {0};
-    struct child *c;
-
-    LIST_FOREACH (c, &loop->children[pid % CHILD_BUCKETS], entry) {
-        if (c->pid == pid) {
-            taken = *c;
-            LIST_REMOVE(c, entry);
-            free(c);
-            break;
-        }
-    }
-    return taken;
-}
-
 static void reap(void *arg)
 {
+    struct loop *loop = arg;
     int status;
     pid_t pid;
 
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
-        struct child child = take_child(arg, pid);
+        struct exit_watch *w = hashmap_remove(&loop->children, HASH_KEY(pid));
 
-        if (child.ended)
-            child.ended(child.arg, status);
+        if (w)
+            w->ended(w->arg, status);
+        free(w);
     }
 }
 
@@ -267,16 +250,16 @@ void loop_reap(struct loop *loop)
 
 void loop_on_exit(struct loop *loop, pid_t pid, void (*ended)(void *arg, int status), void *arg)
 {
-    struct child *c = xcalloc(1, sizeof *c);
+    struct exit_watch *w = xcalloc(1, sizeof *w);
 
-    *c = (struct child){.pid = pid, .ended = ended, .arg = arg};
-    LIST_INSERT_HEAD(&loop->children[pid % CHILD_BUCKETS], c, entry);
+    *w = (struct exit_watch){ended, arg};
+    free(hashmap_put(&loop->children, HASH_KEY(pid), w));
     loop_reap(loop);
 }
 
 void loop_forget_child(struct loop *loop, pid_t pid)
 {
-    take_child(loop, pid);
+    free(hashmap_remove(&loop->children, HASH_KEY(pid)));
 }
 
 static void *run_work(void *arg)
@@ -426,6 +409,8 @@ struct loop *loop_new(void)
 
 void loop_free(struct loop *loop)
 {
+    struct exit_watch *w;
+
     if (!loop)
         return;
     for (struct catcher *c = SLIST_FIRST(&loop->catchers), *next; c; c = next) {
@@ -433,12 +418,9 @@ void loop_free(struct loop *loop)
         event_free(c->event);
         free(c);
     }
-    for (int i = 0; i < CHILD_BUCKETS; i++) {
-        for (struct child *c = LIST_FIRST(&loop->children[i]), *next; c; c = next) {
-            next = LIST_NEXT(c, entry);
-            free(c);
-        }
-    }
+    HASHMAP_FOREACH (w, &loop->children)
+        free(w);
+    hashmap_free(&loop->children);
     for (struct kept_thread *k = SLIST_FIRST(&loop->idle), *next; k; k = next) {
         next = SLIST_NEXT(k, entry);
         sem_post(&k->go);

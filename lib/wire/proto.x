@@ -46,6 +46,8 @@ struct qt_report {
     unsigned elapsed_ms;
     unsigned rtt_us;
     unsigned retransmits;
+    unsigned step_code;
+    int errnum;
 };
 
 struct qt_job {

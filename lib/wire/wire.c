@@ -232,6 +232,8 @@ qt_report wire_from_report(const struct report *r)
         .elapsed_ms = r->elapsed_ms,
         .rtt_us = r->rtt_us,
         .retransmits = r->retransmits,
+        .step_code = r->step_code,
+        .errnum = r->errnum,
     };
 }
 
@@ -249,6 +251,8 @@ void wire_to_report(const qt_report *wire, struct report *r)
     r->elapsed_ms = wire->elapsed_ms;
     r->rtt_us = wire->rtt_us;
     r->retransmits = wire->retransmits;
+    r->step_code = wire->step_code < STEP_COUNT ? wire->step_code : STEP_OTHER;
+    r->errnum = wire->errnum;
 }
 
 qt_caller wire_from_caller(void)

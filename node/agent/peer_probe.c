@@ -28,8 +28,7 @@ static void look_free(struct look *look)
 static void on_result(void *arg, const struct probe_result *result)
 {
     struct look *look = arg;
-    bool connected =
-        *result->report.from_address && !connector_could_not_connect(&result->report, "execd");
+    bool connected = *result->report.from_address && result->report.step_code != STEP_CONNECT_EXECD;
     bool ok = result->ok || (connected && !look->full_size);
 
     node_tell_news(look->node, QT_LEADER, QT_VIEW, look->about, ok ? QT_HOST_UP : QT_HOST_FAILED,

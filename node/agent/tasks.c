@@ -9,12 +9,12 @@
 
 #include "lib/job/shortage.h"
 #include "lib/util/fdlimit.h"
+#include "lib/util/hashmap.h"
 #include "node/agent/agent_steps.h"
 #include "node/agent/task_env.h"
 #include "node/keeper/sweep.h"
 
 enum {
-    BUCKETS = 1024,
     FDS_A_TASK = 4,
     FDS_KEPT = 32, /* for the agent's own needs, beside two for each child */
     OOM_SAMPLE_MS = 2000,
@@ -22,7 +22,7 @@ enum {
 };
 
 struct entry {
-    LIST_ENTRY(entry) in_bucket, in_all;
+    LIST_ENTRY(entry) in_all;
     struct tasks *all;
     struct asker owner;
     struct task *task;
@@ -41,7 +41,8 @@ struct batch {
 struct tasks {
     struct node *node;
     const struct task_context *account;
-    LIST_HEAD(, entry) buckets[BUCKETS], entries;
+    struct hashmap by_owner;
+    LIST_HEAD(, entry) entries;
     unsigned count;
     TAILQ_HEAD(, batch) batches;
     struct timer *more;
@@ -56,19 +57,16 @@ struct tasks {
     uint64_t oom_kills[2];
 };
 
-static unsigned bucket_of(const struct asker *owner)
+static struct hash_key key_of(struct asker owner)
 {
-    return (owner->node * 131 + owner->client * 31 + owner->tag) % BUCKETS;
+    return (struct hash_key){(uint64_t)owner.client << 32 | owner.tag, owner.node};
 }
 
 static struct task *find_task(const struct tasks *all, struct asker owner)
 {
-    const struct entry *e;
+    const struct entry *e = hashmap_get(&all->by_owner, key_of(owner));
 
-    LIST_FOREACH (e, &all->buckets[bucket_of(&owner)], in_bucket)
-        if (!memcmp(&e->owner, &owner, sizeof owner))
-            return e->task;
-    return NULL;
+    return e ? e->task : NULL;
 }
 
 static void sample_oom_kills(void *arg)
@@ -110,7 +108,7 @@ static void remove_entry(void *arg)
 {
     struct entry *e = arg;
 
-    LIST_REMOVE(e, in_bucket);
+    hashmap_remove(&e->all->by_owner, key_of(e->owner));
     LIST_REMOVE(e, in_all);
     e->all->count--;
     task_free(e->task);
@@ -171,7 +169,7 @@ static void add_task(struct tasks *all, const struct task_spec *spec)
         free(e);
         return;
     }
-    LIST_INSERT_HEAD(&all->buckets[bucket_of(&e->owner)], e, in_bucket);
+    hashmap_put(&all->by_owner, key_of(e->owner), e);
     LIST_INSERT_HEAD(&all->entries, e, in_all);
     all->count++;
 }
@@ -372,6 +370,7 @@ void tasks_free(struct tasks *all)
         next = LIST_NEXT(e, in_all);
         remove_entry(e);
     }
+    hashmap_free(&all->by_owner);
     spawners_free(all->spawners);
     steps_free(all->steps);
     forget_processes(all);

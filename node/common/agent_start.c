@@ -136,11 +136,6 @@ static void describe_end(struct start *s, int status, struct report *r)
     }
 }
 
-static bool can_pass(enum cause cause)
-{
-    return cause != CAUSE_AGENT_MISSING && cause != CAUSE_VERSION_MISMATCH;
-}
-
 static void take_line(struct start *s, const char *line)
 {
     struct announcement a;
@@ -198,7 +193,7 @@ static void on_ended(void *arg, int status)
     take_line(s, buf_str(&s->line));
     if (!s->hopeless)
         describe_end(s, status, &s->report);
-    on_failed(s, &s->report, can_pass(s->report.cause));
+    on_failed(s, &s->report, cause_worth_retry(s->report.cause));
 }
 
 static int make_command(struct start *s, struct error *err)

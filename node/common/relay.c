@@ -8,17 +8,17 @@
 
 #include "lib/client/rendezvous.h"
 #include "lib/tree/nodeset.h"
+#include "lib/util/hashmap.h"
 #include "node/common/requests.h"
 
 enum {
-    BUCKETS = 256,
     UNREAD_MAX = 512 * 1024 * 1024, /* only a client that grants credit and never reads gets here */
     SEND_BUFFER = 512 * 1024,       /* so that bulk output seldom has to wait in our memory */
     NO_FDS_PAUSE_MS = 20,
 };
 
-struct client {
-    LIST_ENTRY(client) in_bucket, in_all;
+struct relay_client {
+    LIST_ENTRY(relay_client) in_all;
     struct relay *relay;
     unsigned id;
     pid_t pid;
@@ -34,32 +34,23 @@ struct relay {
     struct watch *watch;
     struct timer *pause, *cull;
     unsigned last_id;
-    LIST_HEAD(, client) buckets[BUCKETS], all; /* newest first */
+    struct hashmap by_id;
+    LIST_HEAD(, relay_client) all; /* newest first */
 };
 
-static struct client *find_client(const struct relay *r, unsigned id)
-{
-    struct client *c;
-
-    LIST_FOREACH (c, &r->buckets[id % BUCKETS], in_bucket)
-        if (c->id == id)
-            return c;
-    return NULL;
-}
-
 /* Returns its connection, which stays open. */
-static struct conn *release(struct client *c)
+static struct conn *release(struct relay_client *c)
 {
     struct conn *conn = c->conn;
 
-    LIST_REMOVE(c, in_bucket);
+    hashmap_remove(&c->relay->by_id, HASH_KEY(c->id));
     LIST_REMOVE(c, in_all);
     free(c->used);
     free(c);
     return conn;
 }
 
-static void hang_up(struct client *c)
+static void hang_up(struct relay_client *c)
 {
     if (c->used)
         NODESET_FOREACH (node, c->used)
@@ -76,7 +67,7 @@ static void put_output(struct conn *conn, const qt_msg *msg)
     wire_put_padding(conn_out(conn), data->qt_data_len);
 }
 
-static void deliver(struct client *c, const qt_msg *msg)
+static void deliver(struct relay_client *c, const qt_msg *msg)
 {
     c->overrun |= conn_queued(c->conn) > UNREAD_MAX;
     if (c->overrun)
@@ -92,7 +83,7 @@ static void cull(void *arg)
 {
     struct relay *r = arg;
 
-    for (struct client *c = LIST_FIRST(&r->all), *next; c; c = next) {
+    for (struct relay_client *c = LIST_FIRST(&r->all), *next; c; c = next) {
         next = LIST_NEXT(c, in_all);
         if (c->overrun || (r->node->ending && c->used && !c->awaits_end))
             hang_up(c);
@@ -106,7 +97,8 @@ void relay_end(struct relay *r)
 
 static void to_one(void *arg, const qt_msg *msg)
 {
-    struct client *c = find_client(arg, msg->client);
+    struct relay *r = arg;
+    struct relay_client *c = hashmap_get(&r->by_id, HASH_KEY(msg->client));
 
     if (c)
         deliver(c, msg);
@@ -115,7 +107,7 @@ static void to_one(void *arg, const qt_msg *msg)
 static void to_users(void *arg, const qt_msg *msg)
 {
     struct relay *r = arg;
-    struct client *c;
+    struct relay_client *c;
 
     LIST_FOREACH (c, &r->all, in_all)
         if (c->used && nodeset_has(c->used, msg->node))
@@ -135,7 +127,7 @@ void relay_news(struct relay *r, const qt_host_news *news)
 
 unsigned relay_client_in_job(const struct relay *r)
 {
-    const struct client *c;
+    const struct relay_client *c;
 
     LIST_FOREACH (c, &r->all, in_all)
         if (c->in_job)
@@ -144,7 +136,7 @@ unsigned relay_client_in_job(const struct relay *r)
 }
 
 /* This and take() return whether C is still there. */
-static bool attach(struct client *c, const qt_attach *request)
+static bool attach(struct relay_client *c, const qt_attach *request)
 {
     struct node *n = c->relay->node;
     qt_attached answer = {QT_PROTOCOL, n->id == QT_LEADER ? QT_MASTER : n->id, n->host};
@@ -161,7 +153,7 @@ static bool attach(struct client *c, const qt_attach *request)
     return true;
 }
 
-static bool take(struct client *c, qt_msg *msg)
+static bool take(struct relay_client *c, qt_msg *msg)
 {
     struct node *n = c->relay->node;
 
@@ -221,11 +213,11 @@ static void on_caller(void *arg, unsigned events)
 
     setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER}, sizeof(int));
 
-    struct client *c = xcalloc(1, sizeof *c);
+    struct relay_client *c = xcalloc(1, sizeof *c);
     r->last_id = r->last_id % UINT32_MAX + 1;
-    *c = (struct client){.relay = r, .id = r->last_id, .pid = pid};
+    *c = (struct relay_client){.relay = r, .id = r->last_id, .pid = pid};
     c->conn = conn_plain(r->node->loop, fd, &ops, c);
-    LIST_INSERT_HEAD(&r->buckets[c->id % BUCKETS], c, in_bucket);
+    hashmap_put(&r->by_id, HASH_KEY(c->id), c);
     LIST_INSERT_HEAD(&r->all, c, in_all);
 }
 
@@ -258,10 +250,11 @@ void relay_free(struct relay *r)
     watch_free(r->watch);
     if (r->listener >= 0)
         close(r->listener);
-    for (struct client *c = LIST_FIRST(&r->all), *next; c; c = next) {
+    for (struct relay_client *c = LIST_FIRST(&r->all), *next; c; c = next) {
         next = LIST_NEXT(c, in_all);
         conn_free(release(c));
     }
+    hashmap_free(&r->by_id);
     requests_free(r->requests);
     timer_free(r->pause);
     timer_free(r->cull);

@@ -41,7 +41,7 @@ void second_probe_free(struct second_probe *v)
 /* What a probe repeats exactly. A stalled execd is left in peace, since its backlog is short. */
 static bool can_be_repeated(const struct report *r)
 {
-    return r->cause == CAUSE_LARGE_PACKETS_LOST || connector_could_not_connect(r, "execd");
+    return r->cause == CAUSE_LARGE_PACKETS_LOST || r->step_code == STEP_CONNECT_EXECD;
 }
 
 /* The leader and the master's agent are on one host, so neither is a second view of the other. */

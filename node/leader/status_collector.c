@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "lib/client/ticket.h"
+#include "lib/job/report_json.h"
 #include "lib/net/listener.h"
-#include "lib/util/json.h"
 #include "node/common/admission.h"
 
 enum {

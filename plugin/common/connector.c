@@ -14,8 +14,6 @@ enum {
     KEEP_ALIVE_PROBES = 5
 };
 
-#define CONNECT_STEP "TCP connect"
-
 struct connector {
     struct loop *loop;
     struct connector_target target;
@@ -149,13 +147,15 @@ void connector_explain_end(struct report *r, const struct connector_target *targ
     report_init(r, cause_of(errnum), target->host, "the connection to %s on %s ended: %s",
                 target->daemon, net_text(&target->address).s,
                 errnum ? strerror(errnum) : "closed by the other end");
+    r->errnum = errnum;
     connector_describe(r, target, step, fd);
     advise(r, target);
 }
 
 static void fail_to_connect(struct connector *d, struct report *r)
 {
-    connector_describe(r, &d->target, CONNECT_STEP, d->fd);
+    connector_describe(r, &d->target, "TCP connect", d->fd);
+    r->step_code = strcmp(d->target.daemon, "execd") == 0 ? STEP_CONNECT_EXECD : STEP_CONNECT;
     advise(r, &d->target);
     timer_at(d->patience, NEVER);
     watch_free(d->watch);
@@ -164,21 +164,12 @@ static void fail_to_connect(struct connector *d, struct report *r)
     d->ops->failed(d->arg, r, true);
 }
 
-/* Each such report says "DAEMON on ADDRESS". */
-bool connector_could_not_connect(const struct report *r, const char *daemon)
-{
-    const char *named = strstr(r->observed, daemon);
-
-    return !strcmp(r->step, CONNECT_STEP) && named &&
-           text_starts_with(named + strlen(daemon), " on ");
-}
-
 static void fail_with_errno(struct connector *d, int errnum)
 {
     struct report r;
 
-    report_init(&r, cause_of(errnum), d->target.host, "connecting to %s on %s: %s",
-                d->target.daemon, net_text(&d->target.address).s, strerror(errnum));
+    report_sys(&r, cause_of(errnum), d->target.host, errnum, "connecting to %s on %s",
+               d->target.daemon, net_text(&d->target.address).s);
     fail_to_connect(d, &r);
 }
 
@@ -270,7 +261,7 @@ static void use_lookup(struct connector *d, const struct lookup *l)
     }
     timer_at(d->patience, NEVER);
     explain_lookup(d, &r, l->err.text);
-    d->ops->failed(d->arg, &r, strcmp(l->err.text, gai_strerror(EAI_NONAME)) != 0);
+    d->ops->failed(d->arg, &r, l->err.errnum != ENOENT);
 }
 
 static void looked_up(void *arg, bool wanted)

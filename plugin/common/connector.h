@@ -53,10 +53,6 @@ void connector_describe(struct report *r, const struct connector_target *target,
 void connector_explain_end(struct report *r, const struct connector_target *target,
                            const char *step, int fd, int errnum);
 
-/* Whether R is this file's report of a failed connect to DAEMON. It may have come from another
- * host. */
-bool connector_could_not_connect(const struct report *r, const char *daemon);
-
 /* Probes an idle connection every SECONDS, and ends it after five probes go unanswered. */
 void connector_keep_alive(int fd, int seconds);
 

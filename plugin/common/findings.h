@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "lib/job/report.h"
 #include "lib/util/json.h"
 
 enum level {

@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "lib/job/eventlog.h"
+#include "lib/job/report_json.h"
 #include "lib/job/statedir.h"
 #include "lib/util/async_writer.h"
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
-#include "lib/util/json.h"
 #include "lib/util/text.h"
 #include "tests/unit/unit.h"
 

@@ -131,8 +131,7 @@ START_TEST(a_port_that_nobody_listens_on_is_refused)
     clean_up();
     ck_assert_int_eq(result.report.cause, CAUSE_CONNECT_REFUSED);
     ck_assert_str_eq(result.report.step, "TCP connect");
-    ck_assert(connector_could_not_connect(&result.report, "execd"));
-    ck_assert(!connector_could_not_connect(&result.report, "rsh_daemon"));
+    ck_assert_int_eq(result.report.step_code, STEP_CONNECT_EXECD);
     ck_assert(result.may_pass);
 }
 END_TEST

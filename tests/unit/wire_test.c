@@ -189,10 +189,30 @@ START_TEST(unknown_numbers_in_a_report_become_unknown)
     qt_report wire = wire_from_report(&(const struct report){.observed = "seen"});
     struct report r;
 
-    wire.cause = wire.task = 4711;
+    wire.cause = wire.task = wire.step_code = 4711;
     wire_to_report(&wire, &r);
-    ck_assert(r.cause == CAUSE_UNKNOWN && r.task == TASK_UNKNOWN);
+    ck_assert(r.cause == CAUSE_UNKNOWN && r.task == TASK_UNKNOWN && r.step_code == STEP_OTHER);
     ck_assert_str_eq(r.observed, "seen");
+}
+END_TEST
+
+START_TEST(a_report_brings_its_errno_and_step_code)
+{
+    struct buf bytes = {0};
+    struct report r;
+
+    report_sys(&r, CAUSE_CONNECT_REFUSED, "n7", ECONNREFUSED, "connecting to %s", "execd");
+    r.step_code = STEP_CONNECT_EXECD;
+
+    qt_msg msg = {.body = {QT_FAILED, {.report = wire_from_report(&r)}}};
+    ck_assert(wire_put_msg(&bytes, &msg));
+    r = (struct report){0};
+    ck_assert_int_eq(wire_take_msg(&bytes, &msg), WIRE_OK);
+    wire_to_report(&BODY(&msg).report, &r);
+    ck_assert(r.errnum == ECONNREFUSED && r.step_code == STEP_CONNECT_EXECD);
+    ck_assert_str_eq(r.observed, "connecting to execd: Connection refused");
+    wire_free_msg(&msg);
+    buf_free(&bytes);
 }
 END_TEST
 
@@ -206,5 +226,6 @@ SUITE(wire)
     tcase_add_test(tc, output_is_read_into_its_record_and_an_empty_read_adds_none);
     tcase_add_test(tc, a_field_over_its_maximum_adds_nothing);
     tcase_add_test(tc, the_routes_of_the_largest_job_fit_a_frame);
+    tcase_add_test(tc, a_report_brings_its_errno_and_step_code);
     tcase_add_test(tc, unknown_numbers_in_a_report_become_unknown);
 }

@@ -6,14 +6,6 @@
 #include "lib/job/faillog.h"
 #include "lib/util/strv.h"
 
-/* These say something about the job, its owner, its PE or the sender, and nothing about the host.
- * An agent that can be reported dead was killed on a host that works. */
-static const enum cause not_the_host[] = {
-    CAUSE_HOST_NOT_GRANTED, CAUSE_NAME_UNRESOLVED, CAUSE_TASK_REFUSED,
-    CAUSE_ACCOUNT_DENIED,   CAUSE_AGENT_DIED,      CAUSE_EXEC_FAILED,
-    CAUSE_CWD_MISSING,      CAUSE_OUT_OF_MEMORY,   CAUSE_LIMIT_REACHED,
-};
-
 /* Equal, or one is the other without its domain. */
 static bool same_host(const char *a, const char *b)
 {
@@ -29,12 +21,8 @@ static bool blames(char *const *words, const char *host)
     const char *named = strv_get(words, "host");
     const char *code = strv_get(words, "code");
 
-    if (!named || !code || !same_host(named, host))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(not_the_host); i++)
-        if (cause_from_name(code) == not_the_host[i])
-            return false;
-    return true;
+    return named && code && same_host(named, host) &&
+           cause_may_lie_with(cause_from_name(code), FAULT_HOST);
 }
 
 static size_t place_for(struct failures *f, uint32_t uid)

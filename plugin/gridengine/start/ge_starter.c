@@ -42,7 +42,7 @@ static struct strv were_down;
 
 static void fail(struct attempt *a, const struct report *r, bool may_pass)
 {
-    if (r->cause == CAUSE_CONNECT_REFUSED && connector_could_not_connect(r, "execd") &&
+    if (r->cause == CAUSE_CONNECT_REFUSED && r->step_code == STEP_CONNECT_EXECD &&
         !strv_has(&were_down, a->request.host))
         strv_add(&were_down, a->request.host);
     a->events->failed(a->arg, r, may_pass);

@@ -60,7 +60,7 @@ bool qrsh_errors_explain(const char *output, const char *host, struct report *r,
     struct buf complaints = {0};
     bool found = quote_our_command(output, host, r);
 
-    *may_pass = !found || r->cause != CAUSE_ACCOUNT_DENIED;
+    *may_pass = !found || cause_worth_retry(r->cause);
     collect_complaints(output, &complaints);
     for (size_t i = 0; !found && i < COUNT_OF(meanings); i++) {
         if (!(found = strstr(buf_str(&complaints), meanings[i].words)))
