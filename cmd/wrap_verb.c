@@ -9,8 +9,7 @@
 #include "lib/client/client.h"
 #include "lib/util/option.h"
 #include "lib/util/paths.h"
-#include "plugin/common/mpienv.h"
-#include "plugin/pbs/nodefile.h"
+#include "plugin/scheduler.h"
 
 static const char help[] =
     "Usage: qtether wrap [--local-hosts H[xSLOTS]] COMMAND [ARGS...]\n\n"
@@ -36,30 +35,12 @@ static int make_local_job(const char *spec, struct job *job)
     return 0;
 }
 
-/* What is wrong with the node file is for the first launch to say. An MPI on one host needs
- * nothing, unless qsub -V brought another job's node file. */
-static void add_pbs_variables(struct strv *added)
-{
-    const char *path = getenv("PBS_NODEFILE");
-    struct error ignored;
-    struct nodefile *nf = path ? nodefile_read(path, &ignored) : NULL;
-
-    if (!nf || !nodefile_is_this_host_alone(nf) || getenv(MPIENV_OPEN_MPI_HOSTFILE))
-        mpienv_add_pbs(environ, path, nf && nodefile_has_lone_line(nf), added);
-    nodefile_destroy(nf);
-}
-
 static void set_variables(const struct job *job)
 {
     const char *path = getenv("PATH");
     struct strv added = {0};
 
-    if (job->scheduler == SCHEDULER_PBS)
-        add_pbs_variables(&added);
-    else if (job->scheduler == SCHEDULER_GRIDENGINE)
-        mpienv_add_gridengine(environ, &added);
-    else
-        mpienv_add(environ, &added);
+    scheduler_detect(job->scheduler)->add_mpi_variables(&added);
     strv_addf(&added, "PATH=%s:%s", PATH_SHIMS, path ? path : "/usr/local/bin:/usr/bin:/bin");
     for (size_t i = 0; i < added.count; i++) {
         char *value = added.v[i];

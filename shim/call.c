@@ -4,11 +4,12 @@
 #include <string.h>
 
 #include "lib/util/sshconf.h"
+#include "plugin/scheduler.h"
 
 struct parser {
     char *const *next;
     struct call *call;
-    bool inherit;
+    struct launcher_options options;
     bool host_ends_options;
     bool is_ssh; /* all of whose options are known, and which needs no command */
 };
@@ -52,60 +53,24 @@ static void parse(struct parser *p, take_option *take)
                       (p->is_ssh || (*call->words && (**call->words || call->words[1])));
 }
 
-/* qrsh */
+/* Grid Engine's launcher */
 
-/* "A=1,B". Releases of qrsh differ in what they make of quotes. */
-static bool take_variables(struct strv *variables, const char *list)
+static bool take_launcher_option(struct parser *p, const char *word)
 {
-    size_t first = variables->count;
-
-    strv_split(variables, list, ",");
-    for (size_t i = first; i < variables->count; i++)
-        if (*variables->v[i] == '=')
-            return false;
-    return variables->count > first && !strpbrk(list, "'\"");
-}
-
-static bool take_qrsh_option(struct parser *p, const char *word)
-{
-    struct call *call = p->call;
-    const char *value;
-
-    if (!strcmp(word, "-inherit"))
-        p->inherit = true;
-    else if (!strcmp(word, "-V"))
-        call->export_all = true;
-    else if (!strcmp(word, "-nostdin"))
-        call->no_input = true;
-    else if (!strcmp(word, "-noshell"))
-        call->no_shell = true;
-    else if (!strcmp(word, "-cwd"))
-        call->directory = ".";
-    else if (!strcmp(word, "-wd"))
-        return (call->directory = take_word(p)) && *call->directory;
-    else if (!strcmp(word, "-v"))
-        return (value = take_word(p)) && take_variables(&call->variables, value);
-    else if (!strcmp(word, "-pty"))
-        return (value = take_word(p)) && (*value == 'n' || *value == 'N');
-    else
-        return !strcmp(word, "-verbose");
-    return true;
+    return gridengine_launcher.take_option(&p->options, word, &p->next);
 }
 
 void call_parse_qrsh(char *const *args, struct call *call)
 {
     struct parser p = {.next = args, .call = call, .host_ends_options = true};
 
-    parse(&p, take_qrsh_option);
-    call->is_launch = call->is_launch && p.inherit;
-}
-
-bool call_is_for_qrsh(char *const *args)
-{
-    for (; *args && **args == '-'; args++)
-        if (!strcmp(*args, "-inherit"))
-            return true;
-    return false;
+    parse(&p, take_launcher_option);
+    call->is_launch = call->is_launch && p.options.is_task;
+    call->no_input = p.options.no_input;
+    call->no_shell = p.options.no_shell;
+    call->export_all = p.options.export_all;
+    call->variables = p.options.variables;
+    call->directory = p.options.directory;
 }
 
 /* ssh and rsh */

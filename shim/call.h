@@ -1,4 +1,4 @@
-/* What a caller of qrsh, ssh or rsh asks for. Parsing looks at the arguments and nothing else. */
+/* What the caller of a launch shim asks for. Parsing looks at the arguments and nothing else. */
 #pragma once
 
 #include "lib/util/strv.h"
@@ -35,9 +35,6 @@ void call_parse_qrsh(char *const *args, struct call *call);
 void call_parse_ssh(char *const *args, struct call *call);
 void call_parse_rsh(char *const *args, struct call *call);
 void call_parse_tmrsh(char *const *args, struct call *call);
-
-/* Whether ARGS are those of qrsh -inherit, whatever program they were given to. */
-bool call_is_for_qrsh(char *const *args);
 
 /* WORDS are a setting of ssh's, which counts if it is SendEnv or SetEnv. Returns false for a value
  * that we cannot honour. */

@@ -11,7 +11,7 @@
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
 #include "lib/util/terminal.h"
-#include "plugin/gridengine/gespool.h"
+#include "plugin/scheduler.h"
 #include "shim/keyboard.h"
 #include "shim/streams.h"
 
@@ -83,7 +83,7 @@ int launch_resolve(struct client *c, const char *name, struct launch_place *plac
 /* mpirun does not wait for its launchers, so the job's end may overtake one. */
 static bool was_left_behind(const struct pump *p, const struct report *r)
 {
-    return r->cause == CAUSE_AGENT_DIED && getppid() != p->caller && gespool_script_has_ended();
+    return r->cause == CAUSE_AGENT_DIED && getppid() != p->caller && scheduler_script_has_ended();
 }
 
 static void fail_with_report(struct pump *p, const struct report *r)
@@ -391,19 +391,6 @@ static void take_signals(struct pump *p)
     }
 }
 
-static bool notifies(const char *variable, int usual, int signal)
-{
-    static const char *const names[NSIG] = {
-        [SIGHUP] = "HUP",   [SIGINT] = "INT",   [SIGQUIT] = "QUIT",
-        [SIGTERM] = "TERM", [SIGUSR1] = "USR1", [SIGUSR2] = "USR2"};
-    const char *name = getenv(variable);
-
-    if (!name)
-        return signal == usual;
-    name += strncasecmp(name, "SIG", 3) ? 0 : 3;
-    return !strcasecmp(name, names[signal]) || strtol(name, NULL, 10) == signal;
-}
-
 /* A signal that our caller ignores, as nohup does SIGHUP, stays ignored. */
 int launch_watch_signals(enum manner manner, bool terminal)
 {
@@ -418,8 +405,7 @@ int launch_watch_signals(enum manner manner, bool terminal)
 
         if (manner == MANNER_SSH && (number == SIGUSR1 || number == SIGUSR2))
             continue;
-        if (manner == MANNER_QRSH && (notifies("SGE_NOTIFY_SUSP_SIGNAL", SIGUSR1, number) ||
-                                      notifies("SGE_NOTIFY_KILL_SIGNAL", SIGUSR2, number)))
+        if (manner == MANNER_QRSH && gridengine_launcher.ignores_signal(number))
             signal(number, SIG_IGN);
         if (sigaction(number, NULL, &now) == 0 && now.sa_handler != SIG_IGN)
             sigaddset(&set, number);

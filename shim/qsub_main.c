@@ -9,8 +9,8 @@
 #include "lib/util/text.h"
 #include "plugin/common/qsub.h"
 #include "plugin/pbs/torque.h"
+#include "plugin/scheduler.h"
 #include "shim/real.h"
-#include "shim/shim_guard.h"
 
 #define CHECK_VARIABLE "QTETHER_QSUB_CHECK"
 
@@ -96,7 +96,7 @@ int main(int argc, char **argv)
 {
     if (argc < 1)
         return EXIT_USAGE;
-    if (shim_guard_check() != STANDING_FREE)
+    if (scheduler_caller_role() != CALLER_ORDINARY)
         return real_exec("qsub", argv);
     io_reserve_stdio();
 

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "lib/util/error.h"
-#include "plugin/pbs/pbsconf.h"
-#include "shim/shim_guard.h"
+#include "lib/util/lookup.h"
+#include "plugin/scheduler.h"
 
 #define MARK "qtether-shim-mark"
 
@@ -46,53 +46,46 @@ static bool is_ours(const char *path)
     return holds(head, len, MARK);
 }
 
-static char *candidate(const char *directory, size_t len, const char *name)
+static bool is_real(const char *path)
 {
-    char *path = len ? xasprintf("%.*s/%s", (int)len, directory, name) : xasprintf("./%s", name);
     struct stat st;
 
-    if (stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0 && !is_ours(path))
+    return stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0 && !is_ours(path);
+}
+
+char *real_find_in(const char *directory, const char *name)
+{
+    char *path = xasprintf("%s/%s", *directory ? directory : ".", name);
+
+    if (is_real(path))
         return path;
     free(path);
     return NULL;
 }
 
-char *real_find_in(const char *directory, const char *name)
+static char *among_schedulers_commands(const char *name)
 {
-    return candidate(directory, strlen(directory), name);
-}
+    char *path = NULL;
 
-static char *among_binaries(const char *name)
-{
-    const char *gridengine = getenv("SGE_BINARY_PATH");
-    char *path = gridengine && *gridengine ? candidate(gridengine, strlen(gridengine), name) : NULL;
-    char *pbs = path ? NULL : pbs_setting("PBS_EXEC");
+    for (unsigned kind = 0; !path && kind < SCHEDULER_COUNT; kind++) {
+        const struct scheduler_detect *s = scheduler_detect(kind);
+        char *directory = s->command_directory ? s->command_directory() : NULL;
 
-    if (pbs) {
-        char *bin = xasprintf("%s/bin", pbs);
-
-        path = candidate(bin, strlen(bin), name);
-        free(bin);
+        path = directory ? real_find_in(directory, name) : NULL;
+        free(directory);
     }
-    free(pbs);
     return path;
 }
 
 char *real_find(const char *name)
 {
-    const char *next = getenv("PATH");
+    const char *search = getenv("PATH");
+    char path[PATH_MAX];
 
-    if (!next)
-        next = "/usr/bin:/bin";
-    do {
-        size_t len = strcspn(next, ":");
-        char *path = candidate(next, len, name);
-
-        if (path)
-            return path;
-        next += len;
-    } while (*next++);
-    return shim_guard_check() == STANDING_STRANGER ? NULL : among_binaries(name);
+    for (const char *rest = search ? search : "/usr/bin:/bin"; lookup_next(&rest, name, path);)
+        if (is_real(path))
+            return xasprintf("%s%s", strchr(path, '/') ? "" : "./", path);
+    return scheduler_caller_role() == CALLER_STRANGER ? NULL : among_schedulers_commands(name);
 }
 
 int real_exec(const char *name, char **argv)

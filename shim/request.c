@@ -34,12 +34,12 @@ static void add_named(const struct strv *named, struct strv *env)
 static void pack_for_task(const struct call *call, const struct job *job, bool export_all,
                           struct launch *l)
 {
-    const char *wrapper = getenv("QRSH_WRAPPER");
+    const char *wrapper = getenv(gridengine_launcher.wrapper_variable);
     struct strv named = {0};
 
     add_named(&call->variables, &named);
     if (wrapper)
-        strv_set(&named, "QRSH_WRAPPER", wrapper);
+        strv_set(&named, gridengine_launcher.wrapper_variable, wrapper);
     for (char **entry = environ; export_all && *entry; entry++) {
         char *name = xstrndup(*entry, strcspn(*entry, "="));
 
@@ -51,24 +51,6 @@ static void pack_for_task(const struct call *call, const struct job *job, bool e
     if (named.count)
         strv_pack(named.v, &l->environment);
     strv_free(&named);
-}
-
-/* The real qrsh describes its own caller in the variables that describe a job's submitter. */
-static void describe_submitter(const char *host, struct buf *out)
-{
-    static const char *const names[] = {"HOME", "LOGNAME", "PATH", "SHELL", "TZ", "MAIL"};
-    char *here = getcwd(NULL, 0);
-
-    buf_printf(out, "SGE_O_HOST=%s%c", host, 0);
-    if (here)
-        buf_printf(out, "SGE_O_WORKDIR=%s%c", here, 0);
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *value = getenv(names[i]);
-
-        if (value && strlen(value) < 10000) /* the longest line that the shepherd reads */
-            buf_printf(out, "SGE_O_%s=%s%c", names[i], value, 0);
-    }
-    free(here);
 }
 
 static void add_matching(const struct strv *patterns, struct strv *env)
@@ -91,7 +73,7 @@ static void pack_for_login(const struct call *call, const char *address, struct 
     add_matching(&call->patterns, &env);
     add_named(&call->variables, &env);
     for (char **entry = environ; *entry; entry++)
-        if (text_starts_with(*entry, "SGE_O_"))
+        if (text_starts_with(*entry, gridengine_launcher.caller_prefix))
             strv_add(&env, *entry);
     strv_addf(&env, "SSH_CLIENT=%s %d 22", *address ? address : "127.0.0.1",
               FIRST_PORT + getpid() % PORTS);
@@ -120,9 +102,9 @@ static void describe_setting(const struct call *call, struct client *c,
                              const struct launch_place *place, struct launch *l)
 {
     const struct job *job = client_job(c);
-    bool gridengine = job->scheduler == SCHEDULER_GRIDENGINE;
+    const struct scheduler_detect *s = scheduler_detect(job->scheduler);
 
-    l->umask = gridengine || l->manner == MANNER_SSH ? DAEMON_UMASK : io_umask();
+    l->umask = s->tasks_inherit_no_umask || l->manner == MANNER_SSH ? DAEMON_UMASK : io_umask();
     if (l->manner == MANNER_SSH) {
         l->flags |= QT_LAUNCH_AS_LOGIN;
         pack_for_login(call, place->own_address, l);
@@ -130,11 +112,11 @@ static void describe_setting(const struct call *call, struct client *c,
     }
     l->flags |= QT_LAUNCH_AS_TASK;
     pack_for_task(call, job, call->export_all, l);
-    if (gridengine)
-        describe_submitter(client_host(c), &l->variables);
+    if (s->describe_caller)
+        s->describe_caller(client_host(c), &l->variables);
     if (l->manner == MANNER_QRSH) {
         l->flags |= QT_LAUNCH_WRAPPED;
-        l->cwd = l->cwd ? l->cwd : getenv("SGE_CWD_PATH");
+        l->cwd = l->cwd ? l->cwd : getenv(gridengine_launcher.directory_variable);
     }
 }
 

@@ -9,12 +9,11 @@
 #include <unistd.h>
 
 #include "lib/util/io.h"
-#include "plugin/gridengine/geoptions.h"
+#include "plugin/scheduler.h"
 #include "shim/fallback.h"
 #include "shim/real.h"
 #include "shim/request.h"
 #include "shim/session.h"
-#include "shim/shim_guard.h"
 #include "shim/ssh_config.h"
 
 enum {
@@ -50,7 +49,7 @@ static const struct guise *guise_of(char *const *argv)
 
     while (g != by_our_name && strcmp(g->name, basename(argv[0])) != 0)
         g++;
-    return g == by_our_name && call_is_for_qrsh(argv + 1) ? as_qrsh : g;
+    return g == by_our_name && gridengine_launcher.asks_for_task(argv + 1) ? as_qrsh : g;
 }
 
 static bool is_caller(const char *user)
@@ -121,12 +120,12 @@ static int exec_as_task(const struct call *call)
 {
     struct strv argv = {0};
 
-    strv_add_all(&argv,
-                 (char *[]){"qrsh", "-inherit", "-V", call->no_input ? "-nostdin" : NULL, NULL});
+    strv_add(&argv, gridengine_launcher.name);
+    gridengine_launcher.add_task_options(call->no_input, &argv);
     strv_add(&argv, call->host);
     strv_add_all(&argv, call->words);
 
-    int status = real_exec("qrsh", argv.v);
+    int status = real_exec(gridengine_launcher.name, argv.v);
     strv_free(&argv);
     return status;
 }
@@ -220,7 +219,7 @@ static void parse_call(const struct guise *g, char *const *args, struct strv *wo
                        struct call *call)
 {
     if (g == as_qrsh)
-        geoptions_for_tasks(words);
+        gridengine_launcher.add_default_options(words);
     if (words->count)
         strv_add_all(words, args);
     g->parse(words->count ? words->v : args, call);
@@ -252,11 +251,11 @@ int main(int argc, char **argv)
     struct error why = {0};
     struct call call;
     struct job job;
-    bool is_free = shim_guard_check() == STANDING_FREE;
+    bool may_act = scheduler_caller_role() == CALLER_ORDINARY;
 
     if (!g->parse)
-        return fallback_exec_copier(g->real, argv, is_free && job_from_environment(&job));
-    if (!is_free)
+        return fallback_exec_copier(g->real, argv, may_act && job_from_environment(&job));
+    if (!may_act)
         return real_exec(g->real, argv);
     parse_call(g, argv + 1, &words, &call);
     if (g == by_our_name && call.is_launch && session_is_more_than_a_command(&call))

@@ -6,22 +6,16 @@
 #include <unistd.h>
 
 #include "lib/net/net.h"
-#include "lib/util/proc.h"
 #include "lib/util/shell.h"
 #include "node/agent/task_env.h"
+#include "plugin/common/given.h"
 
 static void read_script_environment(struct strv *env)
 {
     struct job job;
-    struct buf packed = {0};
 
-    if (!job_from_environment(&job) || !job.may_lead)
-        return;
-
-    pid_t script = scheduler_start(job.scheduler)->find_script();
-    if (script > 0 && proc_read(script, "environ", &packed) && packed.len)
-        strv_unpack(env, packed.data, packed.len);
-    buf_free(&packed);
+    if (job_from_environment(&job) && job.may_lead)
+        given_read_process(scheduler_start(job.scheduler)->find_script(), "environ", env);
 }
 
 static const char *first_set(const char *a, const char *b, const char *fallback)
@@ -69,7 +63,7 @@ void task_context_load(struct task_context *a, bool master)
 static void add_place(const struct node *n, struct strv *env)
 {
     strv_set(env, "QTETHER_HOST", n->host);
-    if (n->job.scheduler == SCHEDULER_LOCAL) {
+    if (job_is_local(&n->job)) {
         char *value = job_local_value(&n->job);
 
         strv_set(env, JOB_LOCAL_VARIABLE, value);
@@ -105,14 +99,15 @@ void task_context_free(struct task_context *a)
 const char *task_context_command(const struct task_context *a, const qt_launch *launch,
                                  struct strv *env, struct strv *argv)
 {
-    const char *wrapper = first_set(strv_get(env->v, "QRSH_WRAPPER"), a->task.starter, NULL);
+    const char *variable = gridengine_launcher.wrapper_variable;
+    const char *wrapper = first_set(strv_get(env->v, variable), a->task.starter, NULL);
     bool wrapped = wrapper && launch->flags & QT_LAUNCH_WRAPPED;
     struct strv words = {0};
     struct buf joined = {0};
 
     if (wrapped) {
         strv_add(argv, wrapper);
-        strv_unset(env, "QRSH_WRAPPER");
+        strv_unset(env, variable);
     }
     if (wrapped || !(launch->flags & QT_LAUNCH_SHELL)) {
         strv_unpack(argv, launch->argv.qt_words_val, launch->argv.qt_words_len);

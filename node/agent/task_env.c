@@ -40,43 +40,20 @@ static const char *const device_lists[] = {
     NULL,
 };
 
-static const char *const job_variables[] = {
-    "SGE_*",
-    "PBS_*",
+/* Beside the schedulers' own. */
+static const char *const login_variables[] = {
     "QTETHER_*",
-    "JOB_ID",
-    "JOB_NAME",
-    "PE",
-    "QUEUE",
-    "ARC",
-    "NSLOTS",
-    "NHOSTS",
+    "TMPDIR",
     "OMPI_MCA_plm*",
     "PRTE_MCA_plm*",
-    "NCPUS",
-    "NQUEUES",
-    "TMPDIR",
     "HYDRA_LAUNCHER*",
     "I_MPI_HYDRA_BOOTSTRAP*",
     NULL,
 };
 
-static bool is_listed(const char *entry, const char *const *names)
-{
-    size_t name_len = strcspn(entry, "=");
-
-    for (; names && *names; names++) {
-        size_t len = strcspn(*names, "*");
-
-        if (((*names)[len] ? name_len >= len : name_len == len) && !strncmp(entry, *names, len))
-            return true;
-    }
-    return false;
-}
-
 bool task_env_is_device_list(const char *entry)
 {
-    return is_listed(entry, device_lists);
+    return job_variable_is_listed(entry, device_lists);
 }
 
 struct route {
@@ -86,15 +63,15 @@ struct route {
 
 static enum passage passage_of(const struct route *r, const char *entry, bool unchanged)
 {
-    bool scratch = is_listed(entry, scratch_variables);
+    bool scratch = job_variable_is_listed(entry, scratch_variables);
 
-    if (is_listed(entry, session_variables))
+    if (job_variable_is_listed(entry, session_variables))
         return STAYS_BEHIND;
     if (text_starts_with(entry, "SHLVL=")) /* else bash, below an sshd, would read ~/.bashrc anew */
         return ARRIVES;
-    if (is_listed(entry, r->scheduler->host_variables))
+    if (job_variable_is_listed(entry, r->scheduler->host_variables))
         return r->as_task ? FILLS_A_GAP : STAYS_BEHIND;
-    if (is_listed(entry, r->scheduler->task_variables))
+    if (job_variable_is_listed(entry, r->scheduler->task_variables))
         return r->as_task ? FILLS_A_GAP : ARRIVES;
     if (scratch && r->as_task)
         return FILLS_A_GAP;
@@ -157,7 +134,9 @@ static void put_first_in_path(struct strv *env, const char *directory)
 static void add_shims(const struct node *n, struct strv *env)
 {
     const char *path = strv_get(env->v, "PATH");
-    const char *shims = n->job.scheduler == SCHEDULER_GRIDENGINE ? PATH_LAUNCH_SHIMS : PATH_SHIMS;
+    const char *shims = scheduler_start(n->job.scheduler)->tasks_need_only_launch_shims
+                            ? PATH_LAUNCH_SHIMS
+                            : PATH_SHIMS;
 
     if (!path || (!strstr(path, PATH_SHIMS) && !strstr(path, shims)))
         put_first_in_path(env, shims);
@@ -204,7 +183,7 @@ static void make_from_caller(const struct task_context *a, const struct node *n,
     struct route r = {
         .scheduler = scheduler_start(n->job.scheduler),
         .as_task = launch->flags & QT_LAUNCH_AS_TASK,
-        .same_host = n->job.scheduler == SCHEDULER_LOCAL || MAX(origin, QT_MASTER) == n->id,
+        .same_host = job_is_local(&n->job) || MAX(origin, QT_MASTER) == n->id,
     };
     const char *tmpdir = strv_get(a->env.v, "TMPDIR");
     struct strv spare = {0};
@@ -259,17 +238,26 @@ static void add_system_file(const char *path, struct strv *env)
     buf_free(&text);
 }
 
+static bool places_in_job(const char *entry)
+{
+    for (unsigned kind = 0; kind < SCHEDULER_COUNT; kind++)
+        if (job_variable_is_listed(entry, scheduler_start(kind)->login_variables))
+            return true;
+    return job_variable_is_listed(entry, login_variables) || task_env_is_device_list(entry);
+}
+
 void task_env_of_login(const struct task_context *a, struct strv *env, struct strv *system)
 {
     struct job job;
-    bool local = job_from_environment(&job) && job.scheduler == SCHEDULER_LOCAL;
+    bool local = job_from_environment(&job) && job_is_local(&job);
     bool debian = access("/etc/debian_version", F_OK) == 0;
 
     for (size_t i = 0; i < a->env.count; i++) {
         const char *entry = a->env.v[i];
 
-        if (local ? !is_listed(entry, session_variables) && !text_starts_with(entry, "SHLVL=")
-                  : is_listed(entry, job_variables) || task_env_is_device_list(entry))
+        if (local ? !job_variable_is_listed(entry, session_variables) &&
+                        !text_starts_with(entry, "SHLVL=")
+                  : places_in_job(entry))
             strv_add(env, entry);
     }
     if (local) /* its hosts have no sshd to be like */

@@ -131,7 +131,7 @@ const char *admission_addresses(struct admission *d, struct error *err)
 {
     static const struct listener_ops ops = {knows, admit};
     struct node *n = d->node;
-    bool loopback = n->job.scheduler == SCHEDULER_LOCAL;
+    bool loopback = job_is_local(&n->job);
 
     if (d->listener)
         return buf_str(&d->addresses);

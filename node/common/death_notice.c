@@ -53,7 +53,7 @@ int briefing_apply(const qt_briefing *briefing, struct node *n, struct error *er
     snprintf(n->host, sizeof n->host, "%s", briefing->host);
     n->job = (struct job){.scheduler = briefing->job.scheduler};
     snprintf(n->job.id, sizeof n->job.id, "%s", briefing->job.id);
-    if (n->job.scheduler == SCHEDULER_LOCAL && n->id > QT_MASTER)
+    if (job_is_local(&n->job) && n->id > QT_MASTER)
         snprintf(n->job.local_host, sizeof n->job.local_host, "%s", n->host);
     strv_unpack(&settings, briefing->job.settings.qt_words_val,
                 briefing->job.settings.qt_words_len);

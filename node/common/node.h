@@ -2,11 +2,11 @@
  * starting of those children, a relay for the host's clients, and an orderly end. */
 #pragma once
 
-#include "lib/job/job.h"
 #include "lib/tree/tree.h"
 #include "lib/util/loop.h"
 #include "lib/wire/wire.h"
 #include "plugin/common/starter.h"
+#include "plugin/scheduler.h"
 
 struct node;
 

@@ -1,18 +1,16 @@
 #include "node/keeper/clean_exit.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
-#include "lib/util/text.h"
 #include "node/keeper/sweep.h"
+#include "plugin/scheduler.h"
 
 enum {
     GRACE_MS = 500, /* for tasks on their way out, such as an MPI's daemon just after mpirun */
@@ -20,42 +18,20 @@ enum {
 };
 
 struct clean_exit {
-    pid_t pid;  /* 0 once reaped */
+    pid_t pid;  /* of the stand-in; 0 once reaped */
     int record; /* the status file */
 };
 
-static bool names_this_process(const char *pid_file)
-{
-    struct buf text = {0};
-    struct error err;
-    uint64_t pid;
-    bool ours = io_read_file(pid_file, 32, &text, &err) == 0 &&
-                text_uint(buf_str(&text), INT32_MAX, &pid) && (pid_t)pid == getpid();
-
-    buf_free(&text);
-    return ours;
-}
-
-/* A task's spool directory is named for the task. */
 static int create_status_file(void)
 {
-    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
-    const char *tmpdir = getenv("TMPDIR");
+    struct job job;
 
-    if (!spool || !tmpdir)
+    if (!job_of_scheduler(&job) || !scheduler_detect(job.scheduler)->create_status_file)
         return -1;
-
-    char *pid_file = xasprintf("%s/pid.%s", tmpdir, basename(spool));
-    char *path = xasprintf("%s/qrsh_exit_code.%s", tmpdir, basename(spool));
-    int fd = names_this_process(pid_file)
-                 ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644)
-                 : -1;
-    free(pid_file);
-    free(path);
-    return fd;
+    return scheduler_detect(job.scheduler)->create_status_file();
 }
 
-static _Noreturn void write_clean_exit(pid_t keeper)
+static _Noreturn void stand_in_for(pid_t keeper)
 {
     prctl(PR_SET_NAME, "qtether-fuse");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -66,9 +42,9 @@ static _Noreturn void write_clean_exit(pid_t keeper)
     _exit(0);
 }
 
-static void take_record_back(const struct clean_exit *f)
+static void take_record_back(const struct clean_exit *c)
 {
-    if (ftruncate(f->record, 0) < 0)
+    if (ftruncate(c->record, 0) < 0)
         perror("qtether: empty the task's status file");
 }
 
@@ -82,13 +58,13 @@ struct clean_exit *clean_exit_arm(void)
 
     pid_t pid = fork();
     if (pid == 0)
-        write_clean_exit(keeper);
+        stand_in_for(keeper);
 
-    struct clean_exit *f = xcalloc(1, sizeof *f);
-    *f = (struct clean_exit){MAX(pid, 0), record};
+    struct clean_exit *c = xcalloc(1, sizeof *c);
+    *c = (struct clean_exit){MAX(pid, 0), record};
     if (pid > 0 && setpgid(0, getpgid(getppid())) == 0 && io_write_all(record, "0\n", 2) == 0)
-        return f;
-    clean_exit_disarm(f, false);
+        return c;
+    clean_exit_disarm(c, false);
     return NULL;
 }
 
@@ -105,17 +81,17 @@ static bool work_goes_on(void)
     return false;
 }
 
-bool clean_exit_watch(struct clean_exit *f, pid_t agent)
+bool clean_exit_watch(struct clean_exit *c, pid_t agent)
 {
     siginfo_t ended;
 
-    while (f && waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT) == 0 && ended.si_pid != agent) {
+    while (c && waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT) == 0 && ended.si_pid != agent) {
         waitpid(ended.si_pid, NULL, 0);
-        if (ended.si_pid != f->pid)
+        if (ended.si_pid != c->pid)
             continue;
-        f->pid = 0;
+        c->pid = 0;
         if (work_goes_on()) {
-            take_record_back(f);
+            take_record_back(c);
             raise(SIGKILL);
         }
         kill(agent, SIGKILL);
@@ -124,17 +100,17 @@ bool clean_exit_watch(struct clean_exit *f, pid_t agent)
     return false;
 }
 
-void clean_exit_disarm(struct clean_exit *f, bool clean)
+void clean_exit_disarm(struct clean_exit *c, bool clean)
 {
-    if (!f)
+    if (!c)
         return;
     if (!clean)
-        take_record_back(f);
+        take_record_back(c);
     setpgid(0, 0);
-    if (f->pid) {
-        kill(f->pid, SIGKILL);
-        waitpid(f->pid, NULL, 0);
+    if (c->pid) {
+        kill(c->pid, SIGKILL);
+        waitpid(c->pid, NULL, 0);
     }
-    close(f->record);
-    free(f);
+    close(c->record);
+    free(c);
 }

@@ -5,8 +5,9 @@
  *     last argument may be --fuse, which is for the keeper: see clean_exit.h.
  *
  * qtether-keeper hold COMMAND...
- *     Holds the local end of another agent's first hop, such as the real qrsh, whose death would
- *     kill the job too. Sweeps pass it over, and it reads on when our own reader is gone. */
+ *     Holds the local end of another agent's first hop, such as the scheduler's launcher, whose
+ * death would kill the job too. Sweeps pass it over, and it reads on when our own reader is gone.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -54,8 +55,9 @@ static int finish(pid_t pid, int outcome, const char *program)
     return status;
 }
 
-/* The command's input ends with its first output. With "builtin", qrsh lingers for up to a second
- * after its task if its input is open or -nostdin is given, and at times if it ends too early. */
+/* The command's input ends with its first output. Grid Engine's "builtin" client lingers for up to
+ * a second after its task if its input is open or -nostdin is given, and at times if it ends too
+ * early. */
 static int hold(char **command)
 {
     char data[4096];
@@ -114,14 +116,14 @@ static void announce_death(const char *program, int status, int death_notice)
         finish(pid, outcome, program);
 }
 
-/* The client that summoned a leader is waiting for the end of these. */
+/* The client that started a leader is waiting for the end of these. */
 static void let_go_of_client(void)
 {
     io_let_go_of_output();
     close(KEPT_LISTENER_FD);
 }
 
-/* ARGV[0] is free for the program's name. Frees FUSE, which may be NULL. */
+/* ARGV[0] is free for the program's name. Frees CLEAN_EXIT, which may be NULL. */
 static int keep(char *program, char **argv, bool leader, struct clean_exit *clean_exit)
 {
     int death_notice = memfd_create(DEATH_NOTICE_NAME, MFD_CLOEXEC);
@@ -146,9 +148,9 @@ static int keep(char *program, char **argv, bool leader, struct clean_exit *clea
     if (chdir("/") < 0)
         perror("qtether: enter /");
 
-    bool blown = clean_exit_watch(clean_exit, pid);
+    bool killed = clean_exit_watch(clean_exit, pid);
     int status = finish(pid, outcome, program);
-    int code = blown ? KEPT_JOB_OVER : spawn_shell_status(status);
+    int code = killed ? KEPT_JOB_OVER : spawn_shell_status(status);
     bool ran = code != EXIT_NOT_FOUND && code != EXIT_CANNOT_RUN;
     clean_exit_disarm(clean_exit, ran);
     end_descendants(code != KEPT_JOB_OVER);
@@ -172,12 +174,12 @@ static void give_up_terminal(void)
 
 static int keep_agent(int argc, char **argv)
 {
-    bool fused = !strcmp(argv[argc - 1], CLEAN_EXIT_ARGUMENT);
+    bool exits_cleanly = !strcmp(argv[argc - 1], CLEAN_EXIT_ARGUMENT);
 
     give_up_terminal();
-    if (fused)
+    if (exits_cleanly)
         argv[argc - 1] = NULL;
-    return keep(PATH_AGENT, argv + 1, false, fused ? clean_exit_arm() : NULL);
+    return keep(PATH_AGENT, argv + 1, false, exits_cleanly ? clean_exit_arm() : NULL);
 }
 
 int main(int argc, char **argv)

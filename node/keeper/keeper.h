@@ -2,7 +2,7 @@
 #pragma once
 
 enum {
-    KEPT_LISTENER_FD = 3,     /* a leader's meeting place, bound by the client that summoned it */
+    KEPT_LISTENER_FD = 3,     /* a leader's rendezvous, bound by the client that started it */
     KEPT_DEATH_NOTICE_FD = 4, /* see death_notice.h */
 };
 

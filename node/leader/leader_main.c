@@ -1,7 +1,7 @@
 /* qtether-leader CLIENT-PID [LOCAL-HOSTS]
  * qtether-leader --died STATUS
  *
- * A job's leader. A client summons it through a keeper, and waits for one line on its stdout:
+ * A job's leader. A client starts it through a keeper, and waits for one line on its stdout:
  * "ready", or why not. */
 #include <errno.h>
 #include <stdlib.h>
@@ -16,7 +16,6 @@
 #include "node/leader/leader.h"
 #include "node/leader/leader_postmortem.h"
 #include "node/leader/status_collector.h"
-#include "plugin/local/local.h"
 
 static int prepare(struct leader *l, const char *local_hosts, struct error *err)
 {
@@ -25,14 +24,11 @@ static int prepare(struct leader *l, const char *local_hosts, struct error *err)
     if (!job_from_environment(&n->job))
         return error_set(err, "a leader was started outside any job");
 
-    bool local = n->job.scheduler == SCHEDULER_LOCAL;
-    if (settings_load(&n->settings, local ? NULL : getenv("PE"), err) < 0)
-        return -1;
-    if (local ? local_grant(local_hosts, &l->grant, err) < 0
-              : scheduler_start(n->job.scheduler)->read_grant(&n->job, &l->grant, err) < 0)
-        return -1;
-
     const struct scheduler_start *scheduler = scheduler_start(n->job.scheduler);
+    l->grant.local_hosts = local_hosts;
+    if (settings_load(&n->settings, job_is_local(&n->job) ? NULL : getenv("PE"), err) < 0 ||
+        scheduler->read_grant(&n->job, &l->grant, err) < 0)
+        return -1;
     n->leader_in_job = scheduler->signals_whole_job && scheduler->find_script() > 0;
     n->ends_abruptly = n->leader_in_job || l->grant.lacks_stop_hook;
     if (chdir("/") < 0)
@@ -67,7 +63,7 @@ static int lead(struct loop *loop, pid_t client, const char *local_hosts)
     int rc = prepare(&l, local_hosts, &err);
 
     if (rc == 0) {
-        leader_start(&l, KEPT_LISTENER_FD, l.node.job.scheduler == SCHEDULER_LOCAL ? client : 0);
+        leader_start(&l, KEPT_LISTENER_FD, job_is_local(&l.node.job) ? client : 0);
         rc = open_admission(&l.node, &err);
     }
     tell_client(rc == 0 ? (char[]){"ready"} : err.text);

@@ -91,8 +91,7 @@ static void free_attempt(void *attempt)
 
 static bool is_possible(const struct leader *l)
 {
-    return l->node.job.scheduler != SCHEDULER_LOCAL &&
-           !(l->grant.places && *l->grant.places != NO_PLACE);
+    return !job_is_local(&l->node.job) && !(l->grant.places && *l->grant.places != NO_PLACE);
 }
 
 bool master_start_is_needed(const struct leader *l)

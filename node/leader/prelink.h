@@ -1,6 +1,5 @@
 /* LINK_AHEAD: linking a job's hosts before its script runs. An agent holds one of the host's task
- * slots, so that is done only where a real qrsh -inherit can still run in each of the job's slots.
- */
+ * slots, so that is done only where the scheduler's launcher can still use each of them. */
 #pragma once
 
 #include "node/leader/leader.h"

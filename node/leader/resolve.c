@@ -217,7 +217,7 @@ void resolver_answer(struct resolver *r, struct asker asker, const char *name)
                     : host == HOST_AMBIGUOUS ? SEVERAL
                                              : find_identity(r, name, own_host(&asker));
 
-    if (node || r->leader->node.job.scheduler == SCHEDULER_LOCAL || r->lookup_count == LOOKUPS_MAX)
+    if (node || job_is_local(&r->leader->node.job) || r->lookup_count == LOOKUPS_MAX)
         answer(r, &asker, name, node);
     else
         begin_lookup(r, asker, name);

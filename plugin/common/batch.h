@@ -1,9 +1,9 @@
 /* Submitting the user's own jobs, following them and deleting them. The calls block; see ask.h. */
 #pragma once
 
-#include "lib/job/job.h"
 #include "lib/util/error.h"
 #include "lib/util/strv.h"
+#include "plugin/scheduler.h"
 
 enum {
     BATCH_ASK_MS = 30000

@@ -2,9 +2,16 @@
  * kind must not displace another host's own values, and the second must. */
 #pragma once
 
-#include "lib/job/job.h"
-#include "lib/util/buf.h"
+#include <sys/types.h>
+
+#include "plugin/scheduler.h"
 
 /* Moves from ENVIRONMENT to UNCHANGED each variable that still has the value that it was given on
  * this host. Both are packed as by strv_pack(). The first call in a process reads files. */
 void given_sort(const struct job *job, struct buf *environment, struct buf *unchanged);
+
+/* For read_given(): the scheduler's task that we run under, if it is one of ours, or 0. */
+pid_t given_find_keeper(void);
+
+/* Appends the words of "cmdline" or "environ", if PID is a process and they can be read. */
+void given_read_process(pid_t pid, const char *file, struct strv *words);

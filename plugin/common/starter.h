@@ -57,6 +57,8 @@ struct starter {
 
 /* What the leader learns before its loop starts. */
 struct grant {
+    const char *local_hosts; /* set beforehand: what --local-hosts asks for, or NULL */
+
     struct allocation *allocation;
     char rule[32];          /* "round_robin", "fill_up", or empty */
     unsigned extra_tasks;   /* a host takes this many of the scheduler's tasks beyond its slots */
@@ -94,7 +96,11 @@ struct scheduler_start {
     /* Optional. Likewise, those of the whole job to which each of the scheduler's own tasks gets
      * another value. */
     const char *const *task_variables;
+
+    /* Optional. Likewise, those that a command keeps when it is run as sshd would. */
+    const char *const *login_variables;
     bool tmpdir_leads_path;
+    bool tasks_need_only_launch_shims; /* PATH_LAUNCH_SHIMS, and not all of PATH_SHIMS */
 
     /* Optional. Corrects RECIPE, whose ENV is the agent's own. May block. */
     void (*amend_recipe)(struct task_recipe *recipe);

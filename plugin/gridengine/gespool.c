@@ -15,8 +15,7 @@ enum {
     SPOOL_FILE_MAX = 16 << 20
 };
 
-/* NULL outside a job. */
-static char *path_of(const char *file)
+char *gespool_path(const char *file)
 {
     const char *spool = getenv("SGE_JOB_SPOOL_DIR");
 
@@ -25,7 +24,7 @@ static char *path_of(const char *file)
 
 static bool read_text(const char *file, struct buf *text)
 {
-    char *path = path_of(file);
+    char *path = gespool_path(file);
     struct error err;
     bool found = path && io_read_file(path, SPOOL_FILE_MAX, text, &err) == 0;
 
@@ -35,7 +34,7 @@ static bool read_text(const char *file, struct buf *text)
 
 bool gespool_has(const char *file)
 {
-    char *path = path_of(file);
+    char *path = gespool_path(file);
     bool found = path && access(path, F_OK) == 0;
 
     free(path);

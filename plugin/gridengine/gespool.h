@@ -9,6 +9,9 @@
 
 #include "lib/util/strv.h"
 
+/* NULL outside a job. The caller frees it. */
+char *gespool_path(const char *file);
+
 bool gespool_has(const char *file);
 
 /* The number that FILE holds, such as "job_pid", or 0. */

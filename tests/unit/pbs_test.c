@@ -6,8 +6,8 @@
 
 #include "lib/job/job.h"
 #include "lib/util/paths.h"
-#include "plugin/common/mpienv.h"
 #include "plugin/pbs/nodefile.h"
+#include "plugin/pbs/pbs_mpienv.h"
 #include "tests/unit/unit.h"
 
 static struct error err;
@@ -147,7 +147,7 @@ static void expect_hostfile(const char *variable, const char *wanted)
 {
     struct strv added = {0};
 
-    mpienv_add_pbs((char *[]){(char *)variable, NULL}, "/pbs/aux/7.s", true, &added);
+    pbs_mpienv_add((char *[]){(char *)variable, NULL}, "/pbs/aux/7.s", true, &added);
     ck_assert_pstr_eq(strv_get(added.v, MPIENV_OPEN_MPI_HOSTFILE), wanted);
     ck_assert_pstr_eq(strv_get(added.v, "OMPI_MCA_orte_set_default_slots"), wanted ? "1" : NULL);
     strv_free(&added);

@@ -12,7 +12,7 @@
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/text.h"
-#include "plugin/common/mpienv.h"
+#include "plugin/gridengine/ge_mpienv.h"
 #include "plugin/gridengine/gesite.h"
 
 /* What execd gives a job that has no PATH of its own, after $TMPDIR. */
@@ -59,7 +59,7 @@ static void print_additions(bool sure)
     while (getline(&line, &size, stdin) > 0)
         strv_addf(&present, "%.*s%s", (int)strcspn(line, "\n"), line, strchr(line, '=') ? "" : "=");
     if (sure)
-        mpienv_add_gridengine(present.v, &added);
+        ge_mpienv_add(present.v, &added);
     strv_add(&added, "QTETHER_SHIMS=" PATH_LAUNCH_SHIMS);
     if (sure)
         add_shims(present.v, &added);

@@ -40,6 +40,10 @@ static const char *const task_variables[] = {
     "SGE_TASK_*", "SGE_O_*", "SGE_ROOT", "SGE_CELL", "SGE_ACCOUNT", "ENVIRONMENT", NULL,
 };
 
+static const char *const login_variables[] = {
+    "SGE_*", "JOB_ID", "JOB_NAME", "PE", "QUEUE", "ARC", "NSLOTS", "NHOSTS", "NQUEUES", NULL,
+};
+
 /* The spool's own file comes first: qsub -V carries PE_HOSTFILE into a serial job submitted from
  * a parallel one, and a script may point it at a part of its hosts. NULL in a serial job. */
 static char *hostfile_path(void)
@@ -185,7 +189,9 @@ const struct scheduler_start gridengine_start = {
     .starter = &gridengine_starter,
     .host_variables = host_variables,
     .task_variables = task_variables,
+    .login_variables = login_variables,
     .tmpdir_leads_path = true,
+    .tasks_need_only_launch_shims = true,
     .amend_recipe = amend_recipe,
     .signals_whole_job = true, /* by the additional group, unless ENABLE_ADDGRP_KILL is off */
 };

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "lib/util/paths.h"
-#include "plugin/common/mpienv.h"
 #include "plugin/common/qsub.h"
+#include "plugin/gridengine/ge_mpienv.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gesite.h"
 #include "plugin/gridengine/gevalue.h"
@@ -173,7 +173,7 @@ static void amend(const void *request, const struct submission *s, struct strv *
     if (reading->request.all_variables)
         strv_add_all(&chosen, environ);
     if (!reading->loose && !strpbrk(PATH_RSH, ",'\"")) /* -v cannot carry those */
-        mpienv_add_gridengine(chosen.v, &added);
+        ge_mpienv_add(chosen.v, &added);
     for (size_t i = 0; i < reading->operand; i++)
         strv_add(argv, s->argv[i]);
     for (size_t i = 0; i < added.count; i++)

@@ -9,6 +9,7 @@
 #include "plugin/common/mpienv.h"
 #include "plugin/pbs/admin/pbshook.h"
 #include "plugin/pbs/nodefile.h"
+#include "plugin/pbs/pbs_mpienv.h"
 
 #define REINSTALL "as root on the server's host: qtether install pbs"
 

@@ -10,6 +10,7 @@
 
 #include "lib/net/net.h"
 #include "lib/util/proc.h"
+#include "plugin/common/given.h"
 #include "plugin/pbs/nodefile.h"
 
 enum {
@@ -123,16 +124,13 @@ static unsigned long long start_time(pid_t pid)
 
 static bool is_in_job(pid_t pid, const char *id)
 {
-    struct buf packed = {0};
     struct strv env = {0};
 
-    if (proc_read(pid, "environ", &packed))
-        strv_unpack(&env, packed.data, packed.len);
+    given_read_process(pid, "environ", &env);
 
     const char *theirs = strv_get(env.v, "PBS_JOBID");
     bool same = theirs && !strcmp(theirs, id);
     strv_free(&env);
-    buf_free(&packed);
     return same;
 }
 
@@ -172,9 +170,12 @@ static const char *const host_variables[] = {
     "PBS_NODEFILE", "PBS_NODENUM",   "PBS_TASKNUM", "PBS_VNODENUM", NULL,
 };
 
+static const char *const login_variables[] = {"PBS_*", "NCPUS", NULL};
+
 const struct scheduler_start pbs_start = {
     .read_grant = read_grant,
     .find_script = find_script,
     .starter = &tm_starter,
     .host_variables = host_variables,
+    .login_variables = login_variables,
 };

@@ -5,8 +5,8 @@
 #include "lib/util/json.h"
 #include "lib/util/lookup.h"
 #include "lib/util/paths.h"
-#include "plugin/common/mpienv.h"
 #include "plugin/common/qsub.h"
+#include "plugin/pbs/pbs_mpienv.h"
 #include "plugin/pbs/pbs_query.h"
 #include "plugin/pbs/submit/pbs_limits.h"
 
@@ -186,7 +186,7 @@ static void amend(const void *request, const struct submission *s, struct strv *
     list_chosen(r, &chosen);
     if (!reading->leave_variables && pbs_select_may_spread(reading->select) &&
         !strpbrk(PATH_RSH, ",'\"\\ ")) /* -v cannot carry those */
-        mpienv_add_pbs(chosen.v, NULL, true, &added);
+        pbs_mpienv_add(chosen.v, NULL, true, &added);
     for (size_t i = 0; i <= r->operand; i++)
         strv_add(argv, s->argv[i]);
     for (size_t i = 0; i < added.count; i++)

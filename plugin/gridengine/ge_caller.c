@@ -1,14 +1,10 @@
-#include "shim/shim_guard.h"
-
+/* Whether we run as part of a job, or as one of the procedures around it, by the job's spool. */
 #include <pwd.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/job/job.h"
 #include "lib/util/proc.h"
-#include "lib/util/text.h"
+#include "plugin/gridengine/ge_detect.h"
 #include "plugin/gridengine/gespool.h"
 
 static bool is_us(uid_t user)
@@ -17,7 +13,7 @@ static bool is_us(uid_t user)
 }
 
 /* execd makes the job's directory for its owner, which spares the name service a question. */
-static bool owns_gridengine_job(char *const *config)
+static bool owns_job(char *const *config)
 {
     const char *tmpdir = strv_get(config, "tmpdir");
     const char *name = strv_get(config, "job_owner");
@@ -32,7 +28,7 @@ static bool owns_gridengine_job(char *const *config)
 
 /* The shepherd takes on the job's group just before it starts the script or task, writes "job_pid"
  * just after, and "usage" when that has ended. Its other children are the site's. */
-static bool is_gridengine_procedure(void)
+static bool is_procedure(void)
 {
     if (gespool_has("usage"))
         return true;
@@ -52,33 +48,21 @@ static bool is_gridengine_procedure(void)
     return true;
 }
 
-/* PBS gives its own procedures no variables of the job's, but sudo -E does. */
-static bool is_in_pbs_job_of_another(void)
-{
-    const char *tmpdir = getenv("TMPDIR");
-    struct stat st;
-
-    return tmpdir && getenv("PBS_JOBID") && text_starts_with(basename(tmpdir), "pbs.") &&
-           stat(tmpdir, &st) == 0 && !is_us(st.st_uid);
-}
-
-static bool gridengine_job_is_over(void)
+static bool job_is_over(void)
 {
     struct job job;
 
     return gespool_is_gone() && job_from_environment(&job) && job.scheduler == SCHEDULER_GRIDENGINE;
 }
 
-enum standing shim_guard_check(void)
+enum caller_role ge_caller_role(void)
 {
     struct strv config = {0};
     bool spooled = gespool_read("config", &config);
-    bool stranger = spooled ? !owns_gridengine_job(config.v) : is_in_pbs_job_of_another();
+    bool stranger = spooled && !owns_job(config.v);
 
     strv_free(&config);
     if (stranger)
-        return STANDING_STRANGER;
-    if (spooled ? is_gridengine_procedure() : gridengine_job_is_over())
-        return STANDING_PROCEDURE;
-    return STANDING_FREE;
+        return CALLER_STRANGER;
+    return (spooled ? is_procedure() : job_is_over()) ? CALLER_PROCEDURE : CALLER_ORDINARY;
 }

@@ -1,5 +1,4 @@
-#include "plugin/local/local.h"
-
+/* No scheduler: the hosts are real agents on this machine, linked over loopback. */
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,11 +22,13 @@ static int grant_this_machine(struct allocation *a, struct error *err)
     return allocation_add(a, name, (unsigned)CPU_COUNT(&cpus), err);
 }
 
-int local_grant(const char *spec, struct grant *grant, struct error *err)
+static int read_grant(const struct job *job, struct grant *grant, struct error *err)
 {
+    const char *spec = grant->local_hosts;
     uint64_t hosts;
     uint64_t slots;
 
+    (void)job;
     grant->allocation = allocation_create();
     grant->extra_tasks = 1;
     if (!spec)
@@ -59,4 +60,8 @@ static void *start(const struct start_request *request, const struct start_event
 
 static const struct starter local_starter = {.start = start, .free = held_command_free};
 
-const struct scheduler_start local_start = {.find_script = find_script, .starter = &local_starter};
+const struct scheduler_start local_start = {
+    .read_grant = read_grant,
+    .find_script = find_script,
+    .starter = &local_starter,
+};

@@ -1,0 +1,9 @@
+/* The members of Grid Engine's detect facet that have files of their own. */
+#pragma once
+
+#include "plugin/scheduler.h"
+
+enum caller_role ge_caller_role(void);
+void ge_read_given(const struct job *job, struct strv *given);
+void ge_add_limits(struct softlimits *l);
+int ge_create_status_file(void);
