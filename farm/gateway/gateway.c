@@ -225,7 +225,6 @@ static int work(struct gateway *f, struct error *err)
 
 static int join_job(struct gateway *f, const char *local_hosts, struct error *err)
 {
-    qt_msg ask = {.node = QT_LEADER, .body.type = QT_ASK_HOSTS};
     struct report r;
     qt_msg answer;
 
@@ -237,7 +236,7 @@ static int join_job(struct gateway *f, const char *local_hosts, struct error *er
         return error_set(err, "the farm's gateway is not inside a job");
     if (!f->client)
         return -1;
-    if (client_ask(f->client, &ask, QT_HOSTS, &answer, &r) < 0)
+    if (client_hosts(f->client, &answer, &r) < 0)
         return error_set(err, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
     f->hosts = answer;
     return f->is_block ? settings_load(&f->settings, getenv("PE"), err) : 0;

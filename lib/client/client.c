@@ -26,7 +26,7 @@ struct client {
     struct job job;
     struct buf in, out;
     bool over;
-    unsigned host_node;
+    struct remote *remote; /* once attached */
     char host[256];
     struct summoned spawner;
 
@@ -40,6 +40,7 @@ void client_close(struct client *c)
     if (!c)
         return;
     bootstrap_dismiss(&c->spawner);
+    remote_destroy(c->remote);
     close(c->fd);
     buf_free(&c->in);
     buf_free(&c->out);
@@ -56,9 +57,9 @@ const char *client_host(const struct client *c)
     return c->host;
 }
 
-unsigned client_host_node(const struct client *c)
+struct remote *client_remote(const struct client *c)
 {
-    return c->host_node;
+    return c->remote;
 }
 
 int client_fd(const struct client *c)
@@ -152,8 +153,13 @@ int client_next(struct client *c, qt_msg *msg)
         else if (msg->body.type == QT_START_SPAWNER)
             c->over |= !bootstrap_spawner(&c->job, BODY(msg).client, &c->spawner);
         else
-            return 1;
+            break;
         wire_free_msg(msg);
+    }
+    if (result == WIRE_OK) {
+        if (c->remote)
+            remote_take(c->remote, msg);
+        return 1;
     }
     return result == WIRE_BAD || c->over ? -1 : 0;
 }
@@ -188,41 +194,93 @@ static int wait_seconds(struct client *c, qt_msg *msg, int seconds)
 void client_loss(const struct client *c, struct report *r)
 {
     report_init(r, CAUSE_AGENT_DIED, c->host, "the job's %s on this host closed its socket",
-                c->host_node == QT_MASTER ? "leader" : "agent");
+                remote_self(c->remote) == QT_MASTER ? "leader" : "agent");
     r->task = TASK_UNKNOWN;
     REPORT_SET(r->likely, "it was killed, or the job is ending");
     REPORT_SET(r->check, "qtether why %s", c->job.id);
 }
 
-int client_ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
-               struct report *r)
+static void note_answer(void *answered, const qt_msg *answer)
 {
-    struct error err;
+    (void)answer;
+    *(bool *)answered = true;
+}
+
+/* REQUEST was made with note_answer() and ANSWERED. */
+static int await(struct client *c, struct remote_request *request, const bool *answered,
+                 qt_msg_type expected, qt_msg *answer, struct report *r)
+{
     int got;
 
-    if (client_send(c, request, &err) < 0) {
-        report_init(r, CAUSE_LIMIT_REACHED, c->host, "%s", err.text);
-        return -1;
-    }
     while ((got = client_wait(c, answer, -1)) >= 0) {
         if (!got)
             continue;
 
         qt_msg_type type = answer->body.type;
-        bool ours = answer->tag == request->tag;
-        if (ours && type == expected)
+        if (*answered && type == expected)
             return 0;
         if (type == QT_NOTICE || type == QT_FAILED)
             wire_to_report(&BODY(answer).report, r);
+        else if (*answered)
+            report_init(r, CAUSE_VERSION_MISMATCH, c->host, "a request got an answer of type %u",
+                        (unsigned)type);
         wire_free_msg(answer);
         if (type == QT_NOTICE)
             report_print_line(r);
-        if (ours && type == QT_FAILED)
+        if (*answered)
             return -1;
     }
+    remote_cancel(request);
     client_loss(c, r);
     r->task = TASK_NOT_STARTED;
     return -1;
+}
+
+int client_ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
+               struct report *r)
+{
+    bool answered = false;
+    struct remote_request *asked =
+        remote_ask(c->remote, request->node, request->body, note_answer, &answered);
+
+    if (asked)
+        return await(c, asked, &answered, expected, answer, r);
+    report_init(r, CAUSE_LIMIT_REACHED, c->host, "the request is over a limit of the protocol");
+    return -1;
+}
+
+int client_hosts(struct client *c, qt_msg *answer, struct report *r)
+{
+    bool answered = false;
+    struct remote_request *asked = remote_ask_hosts(c->remote, note_answer, &answered);
+
+    return await(c, asked, &answered, QT_HOSTS, answer, r);
+}
+
+int client_resolve(struct client *c, const char *name, struct resolved_host *found,
+                   struct report *r)
+{
+    qt_msg request = {.node = QT_LEADER, .body = {QT_RESOLVE, {.name = (char *)name}}};
+    qt_msg answer;
+
+    if (strlen(name) >= sizeof found->host) {
+        report_init(r, CAUSE_HOST_NOT_GRANTED, name, "no host has a name of this length");
+        return -1;
+    }
+    if (client_ask(c, &request, QT_RESOLVED, &answer, r) < 0)
+        return -1;
+
+    const qt_resolved *resolved = &BODY(&answer).resolved;
+    *found = (struct resolved_host){.node = resolved->host_node, .service = resolved->service};
+    snprintf(found->host, sizeof found->host, "%s", resolved->host);
+    snprintf(found->own_address, sizeof found->own_address, "%s", resolved->own_address);
+    wire_free_msg(&answer);
+    return 0;
+}
+
+static struct buf *queue_of(void *client)
+{
+    return &((struct client *)client)->out;
 }
 
 /* Fails with ECONNRESET if the other end went away before it answered. */
@@ -245,7 +303,7 @@ static int attach(struct client *c, unsigned flags, struct error *err)
         rc = error_set(err, "%s: version-mismatch: job %s was started by another release", c->host,
                        c->job.id);
     } else {
-        c->host_node = BODY(&msg).attached.host_node;
+        c->remote = remote_create(BODY(&msg).attached.host_node, queue_of, c);
         snprintf(c->host, sizeof c->host, "%s", BODY(&msg).attached.host);
     }
     wire_free_msg(&msg);

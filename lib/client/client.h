@@ -4,9 +4,8 @@
 
 #include <stdbool.h>
 
+#include "lib/client/remote_task.h"
 #include "lib/job/job.h"
-#include "lib/util/error.h"
-#include "lib/wire/wire.h"
 
 struct client;
 
@@ -32,9 +31,11 @@ int client_end_job(struct client *c, struct error *err);
 
 const struct job *client_job(const struct client *c);
 
-/* This host's name in the allocation, and its agent's node. */
+/* This host's name in the allocation. */
 const char *client_host(const struct client *c);
-unsigned client_host_node(const struct client *c);
+
+/* For tasks and requests on this connection. Its tasks are destroyed before C is closed. */
+struct remote *client_remote(const struct client *c);
 
 /* For a poll loop: queue with client_send(); when the descriptor is ready for client_events(),
  * call client_pump() and then client_next() until it returns 0. Nothing here blocks. */
@@ -54,7 +55,8 @@ void client_divert_stdout(struct client *c, ssize_t (*take)(void *arg, int fd, s
                           void *arg);
 
 /* Returns 1 with a message for wire_free_msg(), 0 if there is none yet, or -1 once the connection
- * is over and all that came was taken. The bytes of an OUTPUT last until the next read. */
+ * is over and all that came was taken. The task or request that a message concerns has been called
+ * back with it. The bytes of an OUTPUT last until the next read. */
 int client_next(struct client *c, qt_msg *msg);
 
 /* The same, waiting up to TIMEOUT_MS, or for ever if it is negative. A signal returns 0. */
@@ -63,7 +65,19 @@ int client_wait(struct client *c, qt_msg *msg, int timeout_ms);
 /* After -1: why, as a report on this host's agent with the tasks' fate unknown. */
 void client_loss(const struct client *c, struct report *r);
 
-/* Sends REQUEST and waits for its answer, printing each NOTICE as one line on stderr. Returns 0
- * with an ANSWER of the type EXPECTED, to be freed, or -1 with R. */
+/* These ask and wait, printing each NOTICE as one line on stderr. They return 0 with an ANSWER to
+ * be freed, or -1 with R. The tag of REQUEST is not used. */
 int client_ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
                struct report *r);
+int client_hosts(struct client *c, qt_msg *answer, struct report *r);
+
+struct resolved_host {
+    unsigned node;
+    qt_service service;
+    char host[256]; /* its name in the allocation */
+    char own_address[256];
+};
+
+/* Likewise: which host of the job NAME means. */
+int client_resolve(struct client *c, const char *name, struct resolved_host *found,
+                   struct report *r);

@@ -4,7 +4,7 @@
  * for those. So a step message for every node crosses each link once. It does no I/O of its own. */
 #pragma once
 
-#include "lib/client/client.h"
+#include "lib/client/remote_task.h"
 
 enum {
     FANOUT_BACKLOG_MAX = 1 << 20
@@ -12,18 +12,15 @@ enum {
 
 struct fanout;
 
-/* Starts BRANCHES->helper on each member, with its node and host as arguments. Members
- * ascend by node, and are copied. The tags from FIRST_TAG on, one for each member, are used.
- * ARRIVED gets each step message from a helper, and TROUBLE for each that is lost or was never
- * started, with the report on the host at fault. It may not destroy the fanout. */
-struct fanout *fanout_create(struct client *c, unsigned first_tag, const qt_branches *branches,
+/* Starts BRANCHES->helper on each member, with its node and host as arguments. Members ascend by
+ * node, and are copied. ARRIVED gets each step message from a helper, and TROUBLE for each that is
+ * lost or was never started, with the report on the host at fault. It may not destroy the fanout.
+ */
+struct fanout *fanout_create(struct remote *r, const qt_branches *branches,
                              void (*arrived)(void *arg, const qt_step_msg *step_msg), void *arg);
 
 /* Accepts NULL. */
 void fanout_destroy(struct fanout *f);
-
-/* Give it every message that the client receives. */
-void fanout_handle(struct fanout *f, const qt_msg *msg);
 
 /* The caller bounds what is queued: a steady sender waits while the backlog is over the maximum. */
 void fanout_send(struct fanout *f, const qt_step_msg *step_msg);

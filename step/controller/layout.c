@@ -14,7 +14,7 @@ enum {
 static void add_hosts(struct layout *l, const struct allocation *a, const struct request *r,
                       const unsigned *slot_numbers)
 {
-    unsigned *ranks = l->by_tag;
+    unsigned *ranks = l->by_host;
 
     for (unsigned i = 0; i < r->host_count; i++) {
         unsigned count = r->ranks_on[i];
@@ -46,7 +46,7 @@ void layout_make(struct layout *l, const struct run_options *o, const struct all
     *l = (struct layout){
         .size = r->plan.ranks,
         .ranks = xcalloc(r->plan.ranks, sizeof *l->ranks),
-        .by_tag = xcalloc(r->plan.ranks, sizeof *l->by_tag),
+        .by_host = xcalloc(r->plan.ranks, sizeof *l->by_host),
         .hosts = xcalloc(r->host_count, sizeof *l->hosts),
     };
     add_hosts(l, a, r, slot_numbers);
@@ -61,7 +61,6 @@ void layout_make(struct layout *l, const struct run_options *o, const struct all
             .host = index,
             .local_rank = host->rank_count,
             .program = program,
-            .tag = (unsigned)(host->ranks - l->by_tag) + host->rank_count + 1,
         };
         host->ranks[host->rank_count++] = rank;
     }
@@ -71,7 +70,7 @@ void layout_make(struct layout *l, const struct run_options *o, const struct all
 void layout_free(struct layout *l)
 {
     free(l->ranks);
-    free(l->by_tag);
+    free(l->by_host);
     free(l->hosts);
 }
 

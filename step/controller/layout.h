@@ -19,13 +19,12 @@ struct layout_rank {
     unsigned host; /* in the layout */
     unsigned local_rank;
     unsigned program;
-    unsigned tag; /* of its task: from 1, host after host */
 };
 
 struct layout {
     unsigned size;
     struct layout_rank *ranks;
-    unsigned *by_tag; /* the rank with tag I + 1 */
+    unsigned *by_host; /* the ranks, host after host */
 
     unsigned host_count; /* only those with ranks, in the allocation's order */
     struct layout_host *hosts;

@@ -17,8 +17,8 @@ struct mpi_rank {
 struct service {
     struct mpi *mpi;
     const char *program;
-    unsigned tag; /* of the question for the tree; its helpers' tags follow */
     bool wanted, asked_for_tree;
+    struct remote_request *question; /* for the tree, while it is open */
     struct fanout *fanout;
 };
 
@@ -46,8 +46,8 @@ struct mpi *mpi_create(const struct step_spec *spec, const struct mpi_events *ev
     struct mpi *m = xcalloc(1, sizeof *m);
 
     *m = (struct mpi){.spec = spec, .events = events, .arg = arg};
-    m->pmi = (struct service){.mpi = m, .program = PATH_PMI, .tag = TAG_PMI};
-    m->pmix = (struct service){.mpi = m, .program = PATH_PMIX, .tag = TAG_PMIX};
+    m->pmi = (struct service){.mpi = m, .program = PATH_PMI};
+    m->pmix = (struct service){.mpi = m, .program = PATH_PMIX};
     m->ranks = xcalloc(spec->layout->size, sizeof *m->ranks);
     m->shares = xcalloc(spec->layout->host_count, sizeof *m->shares);
     return m;
@@ -57,6 +57,8 @@ void mpi_destroy(struct mpi *m)
 {
     for (unsigned i = 0; i < m->spec->layout->host_count; i++)
         buf_free(&m->shares[i]);
+    remote_cancel(m->pmi.question);
+    remote_cancel(m->pmix.question);
     fanout_destroy(m->pmi.fanout);
     fanout_destroy(m->pmix.fanout);
     free(m->shares);
@@ -214,10 +216,19 @@ static void start_servers(struct service *service, const qt_hosts *tree)
         .members = {spec->layout->host_count, step_members(spec, tree)},
     };
 
-    service->fanout =
-        fanout_create(spec->client, service->tag + 1, &branches, on_step_msg, service);
+    service->fanout = fanout_create(client_remote(spec->client), &branches, on_step_msg, service);
     send_map(service->mpi, service->fanout, branches.members.members_val);
     free(branches.members.members_val);
+}
+
+static void on_tree(void *arg, const qt_msg *answer)
+{
+    struct service *service = arg;
+
+    service->question = NULL;
+    if (!service->mpi->closed)
+        start_servers(service, answer->body.type == QT_HOSTS ? &BODY(answer).hosts
+                                                             : service->mpi->spec->hosts);
 }
 
 /* A server takes over its ranks' sockets, so it may not start before them. By then every host is
@@ -225,22 +236,11 @@ static void start_servers(struct service *service, const qt_hosts *tree)
 static void start_when_ready(struct service *service)
 {
     struct mpi *m = service->mpi;
-    qt_msg ask = {.node = QT_LEADER, .tag = service->tag, .body.type = QT_ASK_HOSTS};
-    struct error err;
 
     if (!service->wanted || service->asked_for_tree || m->answered < m->spec->layout->size)
         return;
     service->asked_for_tree = true;
-    client_send(m->spec->client, &ask, &err); /* a lost connection shows when the client reads */
-}
-
-static void serve(struct service *service, const qt_msg *msg)
-{
-    if (service->fanout)
-        fanout_handle(service->fanout, msg);
-    else if (msg->tag == service->tag && !service->mpi->closed && msg->body.type != QT_NOTICE)
-        start_servers(service,
-                      msg->body.type == QT_HOSTS ? &BODY(msg).hosts : service->mpi->spec->hosts);
+    service->question = remote_ask_hosts(client_remote(m->spec->client), on_tree, service);
 }
 
 void mpi_handle(struct mpi *m, const qt_msg *msg)
@@ -250,10 +250,7 @@ void mpi_handle(struct mpi *m, const qt_msg *msg)
 
         service->wanted = true;
         start_when_ready(service);
-        return;
     }
-    serve(&m->pmi, msg);
-    serve(&m->pmix, msg);
 }
 
 void mpi_rank_started(struct mpi *m, unsigned rank)

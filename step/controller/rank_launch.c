@@ -12,7 +12,7 @@
 #include "step/controller/output.h"
 
 /* The ranks of one program on one host. */
-struct batch {
+struct rank_batch {
     const struct step_spec *spec;
     const struct layout_host *host;
     unsigned first, count; /* local ranks */
@@ -29,7 +29,7 @@ static void add_word(struct buf *out, const char *word)
     buf_add(out, word, strlen(word) + 1);
 }
 
-static void pack_command(const struct batch *b, const char *copies, struct buf *out)
+static void pack_command(const struct rank_batch *b, const char *copies, struct buf *out)
 {
     const struct run_options *o = b->spec->options;
     char *const *argv = o->programs[b->program].argv.v;
@@ -79,8 +79,8 @@ static void pack_open_mpi_defaults(const struct step_spec *spec, struct buf *out
         add_word(out, "OMPI_MCA_btl_tcp_if_include=lo");
 }
 
-static void pack_file(const struct batch *b, const char *name, const char *pattern, unsigned rank,
-                      struct buf *out)
+static void pack_file(const struct rank_batch *b, const char *name, const char *pattern,
+                      unsigned rank, struct buf *out)
 {
     if (!pattern)
         return;
@@ -90,12 +90,12 @@ static void pack_file(const struct batch *b, const char *name, const char *patte
 }
 
 /* Whether another rank writes to the same file. */
-static bool is_shared(const struct batch *b, const char *pattern)
+static bool is_shared(const struct rank_batch *b, const char *pattern)
 {
     return pattern && !filename_has(pattern, 'r') && b->host->rank_count > 1;
 }
 
-static void pack_variables(const struct batch *b, unsigned rank, struct buf *out)
+static void pack_variables(const struct rank_batch *b, unsigned rank, struct buf *out)
 {
     const struct run_options *o = b->spec->options;
     const struct layout *l = b->spec->layout;
@@ -119,7 +119,7 @@ static void pack_variables(const struct batch *b, unsigned rank, struct buf *out
 }
 
 /* Whether the host's cores are the job's alone is for its agent to see. */
-static bool wants_binding(const struct batch *b)
+static bool wants_binding(const struct rank_batch *b)
 {
     const struct step_spec *spec = b->spec;
     const struct run_options *o = spec->options;
@@ -132,7 +132,7 @@ static bool wants_binding(const struct batch *b)
     return o->bind == BIND_SLOTS;
 }
 
-static qt_step describe_step(const struct batch *b)
+static qt_step describe_step(const struct rank_batch *b)
 {
     size_t each = b->spec->options->cpus_per_task;
     qt_step step = {
@@ -151,55 +151,54 @@ static qt_step describe_step(const struct batch *b)
     return step;
 }
 
-static int send_batch(const struct batch *b, const char *copies, qt_task *tasks, struct error *err)
+static int send_batch(const struct rank_batch *b, const char *copies, qt_task *tasks,
+                      struct remote_task *const *handles, struct error *err)
 {
-    const struct layout *l = b->spec->layout;
     qt_step step = describe_step(b);
     struct buf argv = {0};
     struct buf environment = {0};
     struct buf unchanged = {0};
-    qt_msg msg = {
-        .node = b->host->node,
-        .tag = l->ranks[b->host->ranks[b->first]].tag,
-        .body.type = QT_LAUNCH,
-    };
 
     pack_command(b, copies, &argv);
     pack_environment(&environment);
     if (step.mpi & QT_MPI_PMIX)
         pack_open_mpi_defaults(b->spec, &environment);
     given_sort(b->spec->job, &environment, &unchanged);
-    BODY(&msg).launch = (qt_launch){
+
+    qt_launch launch = {
         .flags = b->spec->options->timeout_ms ? QT_LAUNCH_MARKED : 0,
         .argv = wire_words(&argv),
         .environment = wire_words(&environment),
         .unchanged = wire_words(&unchanged),
         .cwd = (char *)b->spec->cwd,
         .umask = io_umask(),
-        .window = output_window(l),
+        .window = output_window(b->spec->layout),
         .tasks = {b->count, tasks},
         .step = &step,
         .caller = (qt_caller *)&b->spec->caller,
     };
 
-    int result = client_send(b->spec->client, &msg, err);
+    int result = remote_launch(handles, &launch, err);
     buf_free(&argv);
     buf_free(&environment);
     buf_free(&unchanged);
     return result;
 }
 
-int launch_host(const struct step_spec *spec, const struct layout_host *host, const char *copies,
+int launch_host(const struct step_spec *spec, const struct layout_host *host,
+                struct remote_task *const *by_rank, const char *copies,
                 bool (*wants_input)(void *arg, unsigned rank), void *arg, struct error *err)
 {
     const struct layout_rank *ranks = spec->layout->ranks;
     qt_task *tasks = xcalloc(host->rank_count, sizeof *tasks);
+    struct remote_task **handles = xcalloc(host->rank_count, sizeof(struct remote_task *));
     struct buf *variables = xcalloc(host->rank_count, sizeof *variables);
-    struct batch b = {.spec = spec, .host = host};
+    struct rank_batch b = {.spec = spec, .host = host};
     int result = 0;
 
     for (unsigned i = 0; i < host->rank_count; i++) {
         pack_variables(&b, host->ranks[i], &variables[i]);
+        handles[i] = by_rank[host->ranks[i]];
         tasks[i] = (qt_task){
             .variables = {(u_int)variables[i].len, variables[i].data},
             .wants_input = wants_input(arg, host->ranks[i]),
@@ -210,11 +209,12 @@ int launch_host(const struct step_spec *spec, const struct layout_host *host, co
         for (b.count = 1; b.first + b.count < host->rank_count; b.count++)
             if (ranks[host->ranks[b.first + b.count]].program != b.program)
                 break;
-        result = send_batch(&b, copies, tasks + b.first, err);
+        result = send_batch(&b, copies, tasks + b.first, handles + b.first, err);
     }
     for (unsigned i = 0; i < host->rank_count; i++)
         buf_free(&variables[i]);
     free(variables);
+    free(handles);
     free(tasks);
     return result;
 }

@@ -1,18 +1,13 @@
 #include "step/controller/ranks.h"
 
-#include <signal.h>
 #include <stdlib.h>
 
 #include "step/controller/input.h"
 #include "step/controller/rank_launch.h"
 
-/* A rank goes down this list, and may skip RUNNING. */
-enum rank_state {
-    RANK_UNASKED,
-    RANK_STARTING,
-    RANK_RUNNING,
-    RANK_ENDED,
-    RANK_STATES
+struct rank_task {
+    struct ranks *all;
+    unsigned rank;
 };
 
 struct ranks {
@@ -22,74 +17,101 @@ struct ranks {
     const struct ranks_events *events;
     void *arg;
 
-    enum rank_state *states;
-    unsigned counts[RANK_STATES];
-    sigset_t missed; /* by the ranks that are still starting */
-    int ending_by;   /* a signal, or 0 */
+    struct remote_task **tasks; /* by rank */
+    struct rank_task *args;     /* of their callbacks */
+    unsigned starting, running;
 };
 
-static void set_state(struct ranks *r, unsigned rank, enum rank_state state)
+static void on_started(void *arg)
 {
-    r->counts[r->states[rank]]--;
-    r->counts[state]++;
-    r->states[rank] = state;
+    const struct rank_task *t = arg;
+
+    t->all->starting--;
+    t->all->running++;
+    t->all->events->started(t->all->arg, t->rank);
 }
 
-static void send_to(struct ranks *r, unsigned rank, qt_msg *msg)
+static void on_credit(void *arg, size_t more)
 {
-    const struct layout *l = r->spec->layout;
-    struct error err;
+    const struct rank_task *t = arg;
 
-    if (r->states[rank] != RANK_RUNNING)
-        return;
-    msg->node = l->hosts[l->ranks[rank].host].node;
-    msg->tag = l->ranks[rank].tag;
-    client_send(r->spec->client, msg, &err); /* a lost connection shows when the client reads */
+    input_credit(t->all->input, t->rank, (unsigned)more);
+}
+
+static void on_output(void *arg, int fd, const char *data, size_t len)
+{
+    const struct rank_task *t = arg;
+
+    output_add(t->all->output, t->rank, (unsigned)fd, data, len);
+}
+
+static void on_held(void *arg, const qt_held *held)
+{
+    const struct rank_task *t = arg;
+
+    t->all->events->held(t->all->arg, t->rank, held);
+}
+
+static void on_ended(void *arg, const struct remote_end *end)
+{
+    const struct rank_task *t = arg;
+    struct ranks *r = t->all;
+
+    if (end->report)
+        r->events->trouble(r->arg, end->report);
+    r->running -= end->had_started;
+    r->starting -= !end->had_started;
+    input_rank_ended(r->input, t->rank);
+    output_rank_ended(r->output, t->rank);
+    r->events->ended(r->arg, t->rank, end->exited, end->had_started);
 }
 
 static void send_input(void *arg, unsigned rank, const char *data, size_t len)
 {
     struct ranks *r = arg;
-    qt_msg msg = {.body.type = QT_INPUT};
 
-    BODY(&msg).input = (qt_data){(u_int)len, (char *)data};
-    send_to(r, rank, &msg);
+    if (len)
+        remote_task_write(r->tasks[rank], data, len);
+    else
+        remote_task_close_input(r->tasks[rank]);
     r->events->queued(r->arg);
-}
-
-static void send_signal(struct ranks *r, unsigned rank, qt_msg_type type, int sig)
-{
-    qt_msg msg = {.body.type = type};
-
-    BODY(&msg).signal = (unsigned)sig;
-    send_to(r, rank, &msg);
 }
 
 void ranks_credit(struct ranks *r, unsigned rank, unsigned bytes)
 {
-    qt_msg msg = {.body.type = QT_CREDIT};
-
-    BODY(&msg).credit = bytes;
-    send_to(r, rank, &msg);
+    remote_task_consumed(r->tasks[rank], bytes);
 }
 
 struct ranks *ranks_create(struct loop *loop, const struct step_spec *spec, struct output *output,
                            const struct ranks_events *events, void *arg)
 {
+    static const struct remote_task_ops ops = {.started = on_started,
+                                               .credit = on_credit,
+                                               .output = on_output,
+                                               .held = on_held,
+                                               .ended = on_ended};
+    const struct layout *l = spec->layout;
     struct ranks *r = xcalloc(1, sizeof *r);
 
     *r = (struct ranks){.spec = spec, .output = output, .events = events, .arg = arg};
-    r->input = input_create(loop, spec->options, spec->layout, send_input, r);
-    r->states = xcalloc(spec->layout->size, sizeof *r->states);
-    r->counts[RANK_UNASKED] = spec->layout->size;
-    sigemptyset(&r->missed);
+    r->input = input_create(loop, spec->options, l, send_input, r);
+    r->tasks = xcalloc(l->size, sizeof(struct remote_task *));
+    r->args = xcalloc(l->size, sizeof *r->args);
+    for (unsigned rank = 0; rank < l->size; rank++) {
+        r->args[rank] = (struct rank_task){r, rank};
+        r->tasks[rank] = remote_task_create(
+            client_remote(spec->client), l->hosts[l->ranks[rank].host].node, &ops, &r->args[rank]);
+    }
     return r;
 }
 
 void ranks_destroy(struct ranks *r)
 {
     input_destroy(r->input);
-    free(r->states);
+    for (unsigned rank = 0; rank < r->spec->layout->size; rank++)
+        remote_task_destroy(r->tasks[rank]);
+    free(r->tasks);
+    free(r->args);
     free(r);
 }
 
@@ -104,129 +126,50 @@ int ranks_launch(struct ranks *r, const struct stage *stage, struct error *err)
 
     for (unsigned i = 0; i < l->host_count; i++) {
         const struct layout_host *host = &l->hosts[i];
+        int result = launch_host(r->spec, host, r->tasks, stage_copies(stage, i), wants_input,
+                                 r->input, err);
 
-        if (launch_host(r->spec, host, stage_copies(stage, i), wants_input, r->input, err) < 0)
+        for (unsigned local = 0; local < host->rank_count; local++)
+            r->starting += remote_task_state(r->tasks[host->ranks[local]]) == REMOTE_STARTING;
+        if (result < 0)
             return error_prefix(err, "launch on %s", host->name);
         client_flush(r->spec->client);
-        for (unsigned local = 0; local < host->rank_count; local++)
-            set_state(r, host->ranks[local], RANK_STARTING);
     }
     return 0;
 }
 
-static bool is_awaited(const struct ranks *r, unsigned rank)
-{
-    return r->states[rank] == RANK_STARTING || r->states[rank] == RANK_RUNNING;
-}
-
-static void end_rank(struct ranks *r, unsigned rank, const qt_exited *exited)
-{
-    bool had_started = r->states[rank] == RANK_RUNNING;
-
-    set_state(r, rank, RANK_ENDED);
-    input_rank_ended(r->input, rank);
-    output_rank_ended(r->output, rank);
-    r->events->ended(r->arg, rank, exited, had_started);
-}
-
-static void tell(struct ranks *r, const qt_report *wire)
-{
-    struct report report;
-
-    wire_to_report(wire, &report);
-    r->events->trouble(r->arg, &report);
-}
-
-/* Ends HOST's ranks: those of PROGRAM, or all if it is NULL. */
-static void lose_ranks(struct ranks *r, const struct layout_host *host, const unsigned *program,
-                       const qt_report *report)
-{
-    for (unsigned i = 0; host && i < host->rank_count; i++) {
-        unsigned rank = host->ranks[i];
-
-        if (!is_awaited(r, rank) || (program && r->spec->layout->ranks[rank].program != *program))
-            continue;
-        if (report)
-            tell(r, report);
-        report = NULL;
-        end_rank(r, rank, NULL);
-    }
-}
-
-static void on_started(struct ranks *r, unsigned rank, const qt_started *started)
-{
-    set_state(r, rank, RANK_RUNNING);
-    for (int sig = 1; sig < SIGSYS; sig++)
-        if (sigismember(&r->missed, sig))
-            send_signal(r, rank, QT_SIGNAL, sig);
-    if (r->ending_by)
-        send_signal(r, rank, QT_END_TASK, r->ending_by);
-    input_credit(r->input, rank, started->credit);
-    r->events->started(r->arg, rank);
-}
-
-void ranks_handle(struct ranks *r, const qt_msg *msg)
-{
-    const struct layout *l = r->spec->layout;
-    qt_msg_type type = msg->body.type;
-
-    if (type == QT_HOST_LOST)
-        lose_ranks(r, layout_host_of_node(l, msg->node), NULL, &BODY(msg).report);
-    if (!msg->tag || msg->tag > l->size || !is_awaited(r, l->by_tag[msg->tag - 1]))
-        return;
-
-    unsigned rank = l->by_tag[msg->tag - 1];
-    if (type == QT_STARTED) {
-        on_started(r, rank, &BODY(msg).started);
-    } else if (type == QT_OUTPUT) {
-        const qt_output *o = &BODY(msg).output;
-
-        output_add(r->output, rank, o->stream, o->data.qt_data_val, o->data.qt_data_len);
-    } else if (type == QT_CREDIT) {
-        input_credit(r->input, rank, BODY(msg).credit);
-    } else if (type == QT_HELD) {
-        r->events->held(r->arg, rank, &BODY(msg).held);
-    } else if (type == QT_EXITED) {
-        if (BODY(msg).exited.report)
-            tell(r, BODY(msg).exited.report);
-        end_rank(r, rank, &BODY(msg).exited);
-    } else if (type == QT_FAILED) {
-        lose_ranks(r, &l->hosts[l->ranks[rank].host], &l->ranks[rank].program, &BODY(msg).report);
-    }
-}
-
 void ranks_signal(struct ranks *r, int sig)
 {
-    if (sig == SIGCONT)
-        sigdelset(&r->missed, SIGSTOP);
-    else
-        sigaddset(&r->missed, sig);
     for (unsigned rank = 0; rank < r->spec->layout->size; rank++)
-        send_signal(r, rank, QT_SIGNAL, sig);
+        remote_task_signal(r->tasks[rank], sig);
 }
 
 void ranks_end(struct ranks *r, int sig)
 {
-    r->ending_by = sig;
     for (unsigned rank = 0; rank < r->spec->layout->size; rank++)
-        send_signal(r, rank, QT_END_TASK, sig);
+        remote_task_end(r->tasks[rank], sig);
 }
 
 void ranks_abandon(struct ranks *r)
 {
-    for (unsigned rank = 0; rank < r->spec->layout->size; rank++)
-        if (is_awaited(r, rank))
-            end_rank(r, rank, NULL);
+    for (unsigned rank = 0; rank < r->spec->layout->size; rank++) {
+        enum remote_state state = remote_task_state(r->tasks[rank]);
+
+        remote_task_abandon(r->tasks[rank]);
+        if (state != REMOTE_IDLE)
+            on_ended(&r->args[rank],
+                     &(struct remote_end){REMOTE_LOST, .had_started = state == REMOTE_RUNNING});
+    }
 }
 
 unsigned ranks_starting(const struct ranks *r)
 {
-    return r->counts[RANK_STARTING];
+    return r->starting;
 }
 
 unsigned ranks_running(const struct ranks *r)
 {
-    return r->counts[RANK_RUNNING];
+    return r->running;
 }
 
 int ranks_input_failure(const struct ranks *r)

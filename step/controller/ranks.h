@@ -29,9 +29,6 @@ void ranks_destroy(struct ranks *r);
 /* STAGE may be NULL. */
 int ranks_launch(struct ranks *r, const struct stage *stage, struct error *err);
 
-/* Give it every message that the client receives. */
-void ranks_handle(struct ranks *r, const qt_msg *msg);
-
 void ranks_credit(struct ranks *r, unsigned rank, unsigned bytes);
 
 /* A rank that has not started yet gets SIG when it does. */

@@ -4,14 +4,9 @@
 #include "lib/client/client.h"
 #include "step/controller/layout.h"
 
-/* Where each kind of request has its tags, above those of the ranks. */
 enum {
-    TAG_HOSTS = 1 << 24,
-    TAG_SLOTS,
-    TAG_PMI = 2 << 24,
-    TAG_PMIX = 3 << 24,
-    TAG_STAGE = 4 << 24,
-    TAG_LINK = 5 << 24,
+    TAG_HOSTS = 1,
+    TAG_SLOTS
 };
 
 struct step_spec {

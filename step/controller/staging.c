@@ -16,9 +16,9 @@
 struct stage {
     const struct step_spec *spec;
     struct fanout *fanout;
-    struct fanout *linker; /* see link_hosts() */
-    bool asked_for_tree;
-    int *programs; /* descriptors, with --bcast */
+    struct fanout *linker;           /* see link_hosts() */
+    struct remote_request *question; /* for the tree, while it is open */
+    int *programs;                   /* descriptors, with --bcast */
     struct reader **readers;
     unsigned copying; /* the program that is being sent */
     char **answers;   /* for each host: the directory of its copies, or empty */
@@ -164,13 +164,13 @@ static void open_programs(struct stage *s, struct loop *loop)
     }
 }
 
-static struct fanout *start_helpers(struct stage *s, unsigned tag, const qt_hosts *tree)
+static struct fanout *start_helpers(struct stage *s, const qt_hosts *tree)
 {
     qt_branches branches = {
         .helper = PATH_STAGE,
         .members = {s->spec->layout->host_count, step_members(s->spec, tree)},
     };
-    struct fanout *f = fanout_create(s->spec->client, tag, &branches, on_step_msg, s);
+    struct fanout *f = fanout_create(client_remote(s->spec->client), &branches, on_step_msg, s);
 
     free(branches.members.members_val);
     return f;
@@ -180,7 +180,7 @@ static void begin(struct stage *s, const qt_hosts *tree)
 {
     const struct layout *l = s->spec->layout;
 
-    s->fanout = start_helpers(s, TAG_STAGE, tree);
+    s->fanout = start_helpers(s, tree);
     for (unsigned i = 0; i < l->host_count; i++) {
         check_programs(s, &l->hosts[i]);
         create_files(s, &l->hosts[i], s->spec->options->output);
@@ -202,24 +202,27 @@ static bool all_linked(const struct step_spec *spec)
  * about. */
 static void link_hosts(struct stage *s)
 {
-    s->linker = start_helpers(s, TAG_LINK + 1, s->spec->hosts);
+    s->linker = start_helpers(s, s->spec->hosts);
     fanout_close(s->linker);
 }
 
-static void follow_linking(struct stage *s, const qt_msg *msg)
+static void on_tree(void *arg, const qt_msg *answer)
 {
-    qt_msg ask = {.node = QT_LEADER, .tag = TAG_LINK, .body.type = QT_ASK_HOSTS};
-    struct error err;
+    struct stage *s = arg;
 
-    fanout_handle(s->linker, msg);
+    s->question = NULL;
+    if (!s->abandoned)
+        begin(s, answer->body.type == QT_HOSTS ? &BODY(answer).hosts : s->spec->hosts);
+}
+
+static void follow_linking(struct stage *s)
+{
     if (s->abandoned || !fanout_done(s->linker))
         return;
     if (s->awaited < s->spec->layout->host_count)
         s->abandoned = true;
-    else if (!s->asked_for_tree)
-        s->asked_for_tree = client_send(s->spec->client, &ask, &err) == 0;
-    else if (msg->tag == TAG_LINK && msg->body.type != QT_NOTICE)
-        begin(s, msg->body.type == QT_HOSTS ? &BODY(msg).hosts : s->spec->hosts);
+    else if (!s->question)
+        s->question = remote_ask_hosts(client_remote(s->spec->client), on_tree, s);
 }
 
 struct stage *stage_create(struct loop *loop, const struct step_spec *spec,
@@ -259,6 +262,7 @@ void stage_destroy(struct stage *s)
         reader_destroy(s->readers[i]);
         io_close(&s->programs[i]);
     }
+    remote_cancel(s->question);
     fanout_destroy(s->fanout);
     fanout_destroy(s->linker);
     free(s->answers);
@@ -267,14 +271,12 @@ void stage_destroy(struct stage *s)
     free(s);
 }
 
-void stage_handle(struct stage *s, const qt_msg *msg)
+void stage_advance(struct stage *s)
 {
-    if (s->fanout) {
-        fanout_handle(s->fanout, msg);
+    if (s->fanout)
         copy_more(s);
-    } else if (s->linker) {
-        follow_linking(s, msg);
-    }
+    else if (s->linker)
+        follow_linking(s);
 }
 
 bool stage_settled(const struct stage *s)

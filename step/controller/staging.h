@@ -18,8 +18,8 @@ struct stage *stage_create(struct loop *loop, const struct step_spec *spec,
 /* Accepts NULL. */
 void stage_destroy(struct stage *s);
 
-/* Give it every message that the client receives. */
-void stage_handle(struct stage *s, const qt_msg *msg);
+/* Call it after the client has received messages. */
+void stage_advance(struct stage *s);
 
 /* Whether no host's answer is still awaited. */
 bool stage_settled(const struct stage *s);

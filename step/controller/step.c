@@ -498,12 +498,11 @@ static void on_ready(void *arg, unsigned events)
     while ((got = client_next(s->spec->client, &msg)) > 0) {
         if (msg.body.type == QT_NOTICE)
             on_notice(s, &BODY(&msg).report);
-        ranks_handle(s->ranks, &msg);
         mpi_handle(s->mpi, &msg);
-        if (s->stage)
-            stage_handle(s->stage, &msg);
         wire_free_msg(&msg);
     }
+    if (s->stage)
+        stage_advance(s->stage);
     notice_mpi(s);
     if (got < 0)
         on_disconnect(s);

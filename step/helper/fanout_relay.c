@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/client/client.h"
 #include "lib/client/fanout.h"
 #include "lib/util/io.h"
 #include "step/helper/helper.h"
@@ -30,7 +31,8 @@ static void pass_down(void *arg, qt_step_msg *step_msg)
     if (r->fanout)
         fanout_send(r->fanout, step_msg);
     else if (step_msg->content.type == QT_BRANCHES)
-        r->fanout = fanout_create(r->client, 1, &CONTENT(step_msg).branches, pass_up, r);
+        r->fanout =
+            fanout_create(client_remote(r->client), &CONTENT(step_msg).branches, pass_up, r);
 }
 
 /* Returns false if either side is gone. */
@@ -40,11 +42,8 @@ static bool take_messages(struct relay *r)
     int got;
 
     client_pump(r->client);
-    while ((got = client_next(r->client, &msg)) > 0) {
-        if (r->fanout)
-            fanout_handle(r->fanout, &msg);
+    while ((got = client_next(r->client, &msg)) > 0)
         wire_free_msg(&msg);
-    }
 
     bool written = io_write_all(STDOUT_FILENO, r->up.data, r->up.len) == 0;
     r->up.len = 0;

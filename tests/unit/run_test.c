@@ -180,7 +180,7 @@ static void check_layout(const struct ask *a, const struct layout *l)
         for (unsigned local = 0; local < h->rank_count; local++, seen++) {
             const struct layout_rank *r = &l->ranks[h->ranks[local]];
 
-            ck_assert(r->host == i && r->local_rank == local && r->tag == seen + 1);
+            ck_assert(r->host == i && r->local_rank == local);
         }
     }
     ck_assert_uint_eq(seen, a->ranks);

@@ -101,7 +101,7 @@ static void ask_settings(struct client *c, struct settings *settings, struct rep
     qt_msg answer;
 
     settings_defaults(settings);
-    if (client_ask(c, &(qt_msg){.tag = 1, .body.type = QT_ASK_HOSTS}, QT_HOSTS, &answer, &r) < 0)
+    if (client_hosts(c, &answer, &r) < 0)
         return;
 
     const qt_hosts *hosts = &BODY(&answer).hosts;
