@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cmd/farm_args.h"
 #include "cmd/verbs.h"
 #include "farm/controller/farm.h"
 #include "lib/util/io.h"

@@ -6,6 +6,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "cmd/run_args.h"
 #include "cmd/verbs.h"
 #include "lib/job/hostrange.h"
 #include "lib/job/output_name.h"

@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "lib/util/error.h"
+
 enum {
     LOSSES_MAX = 4, /* so that a task which kills its host does not kill them all */
     SEARCH_MAX = 64,

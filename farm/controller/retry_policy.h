@@ -2,7 +2,7 @@
  * That takes --retries, or an attempt that was lost. It does no I/O and reads no clock. */
 #pragma once
 
-#include "cmd/farm_options.h"
+#include "farm/controller/farm_options.h"
 #include "farm/controller/host_health.h"
 
 struct retry_policy;

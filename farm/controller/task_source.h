@@ -1,7 +1,7 @@
 /* The tasks that have yet to be run, from a file or a pipe, with a bound on what is read ahead. */
 #pragma once
 
-#include "cmd/farm_options.h"
+#include "farm/controller/farm_options.h"
 #include "farm/controller/resume.h"
 #include "lib/util/loop.h"
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "cmd/farm_options.h"
+#include "farm/controller/farm_options.h"
 #include "plugin/common/batch.h"
 
 struct block_request {

@@ -1,9 +1,9 @@
 /* What the placement options ask of this job's allocation. */
 #pragma once
 
-#include "cmd/run_options.h"
 #include "pe/allocation.h"
 #include "pe/plan.h"
+#include "step/controller/run_options.h"
 
 struct request {
     struct plan plan;

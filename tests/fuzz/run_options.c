@@ -1,6 +1,7 @@
 /* Each line is one argument of qtether run, in a job of three uneven hosts. */
 #include <string.h>
 
+#include "cmd/run_args.h"
 #include "lib/job/output_name.h"
 #include "step/controller/layout.h"
 #include "tests/fuzz/fuzz.h"

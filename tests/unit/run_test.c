@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cmd/run_args.h"
 #include "lib/job/output_name.h"
 #include "lib/util/merge.h"
 #include "node/agent/binding.h"

@@ -1,4 +1,4 @@
-#include "cmd/run_options.h"
+#include "cmd/run_args.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "cmd/farm_options.h"
+#include "cmd/farm_args.h"
 
 #include <stddef.h>
 #include <stdio.h>

@@ -1,10 +1,8 @@
-/* The command line of qtether farm. Text is borrowed from the arguments; times are in ms. */
+/* What the user asked of a farm. Text is borrowed from the arguments; times are in ms. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
-
-#include "lib/util/error.h"
 
 struct farm_options {
     bool help;
@@ -25,6 +23,3 @@ struct farm_options {
     uint64_t block_time, task_time, idle_timeout; /* TASK_TIME 0: learn it */
     char *const *qsub_args;                       /* ends with NULL */
 };
-
-int farm_options_parse(struct farm_options *o, int argc, char **argv, struct error *err);
-void farm_options_help(void);

@@ -1,10 +1,9 @@
-/* The command line of qtether run. */
+/* What the user asked of a step. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "lib/util/error.h"
 #include "lib/util/strv.h"
 
 enum {
@@ -51,9 +50,3 @@ struct run_options {
     enum kill_choice kill_on_fail;
     bool bcast, help;
 };
-
-/* On failure ERR is a usage error. Free O in either case. */
-int run_options_parse(struct run_options *o, int argc, char **argv, struct error *err);
-void run_options_free(struct run_options *o);
-
-void run_options_help(void);
