@@ -45,9 +45,14 @@ BUILT_SOURCES = $(protocols:.x=.h)
 nodist_libproto_a_SOURCES = $(protocols:.x=_xdr.c) $(BUILT_SOURCES)
 libproto_a_CFLAGS = $(BASE_CFLAGS) -w
 CLEANFILES = $(nodist_libproto_a_SOURCES)
-EXTRA_DIST += $(protocols)
+EXTRA_DIST += $(protocols) lib/wire/records.awk
 
-%.h: %.x
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && (cd $(srcdir) && $(RPCGEN) -h $*.x) >$@.tmp && mv $@.tmp $@
-%_xdr.c: %.x
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && (cd $(srcdir) && $(RPCGEN) -i 0 -c $*.x) >$@.tmp && mv $@.tmp $@
+# The protocols of lib/wire can grow. The others are plain XDR.
+let_grow = lib/wire/records.awk $(filter lib/wire/%,$(protocols))
+rpcgen = $(MKDIR_P) $(@D) && (cd $(srcdir) && $(RPCGEN) $(1) $*.x) >$@.plain && \
+	$(AWK) -f $(addprefix $(srcdir)/,$(let_grow)) - <$@.plain >$@.tmp && rm $@.plain && mv $@.tmp $@
+
+%.h: %.x lib/wire/records.awk
+	$(AM_V_GEN)$(call rpcgen,-h)
+%_xdr.c: %.x $(let_grow)
+	$(AM_V_GEN)$(call rpcgen,-i 0 -c)

@@ -169,31 +169,14 @@ struct key *key_anonymous(struct error *err)
     return tls_start(err) ? xcalloc(1, sizeof(struct key)) : NULL;
 }
 
-/* Release 0.1.0 of the rsh pair knows no anonymous sessions. It takes any key. */
-static int show_throwaway_key(SSL *session, void *arg)
-{
-    struct error ignored;
-
-    (void)arg;
-    if (SSL_session_reused(session))
-        return 1;
-
-    struct key *key = key_generate(&ignored);
-    bool shown = key && show_key(session, key);
-    key_free(key);
-    return shown;
-}
-
 SSL *key_session(struct key *key, bool server)
 {
     SSL *session = tls_session();
 
-    if (!key->pair) {
+    if (!key->pair)
         tls_make_anonymous(session);
-        SSL_set_cert_cb(session, show_throwaway_key, NULL);
-    } else if (!show_key(session, key)) {
+    else if (!show_key(session, key))
         ERR_clear_error(); /* and the handshake fails */
-    }
     if (server)
         SSL_set_accept_state(session);
     else

@@ -97,10 +97,12 @@ static void on_input(void *arg, struct conn *c)
     if (result == WIRE_MORE)
         return;
     release(arg);
-    if (result == WIRE_OK && frame.type == QT_HELLO && FRAME(&frame).hello.protocol == QT_PROTOCOL)
-        g->ops->admit(g->arg, c, &FRAME(&frame).hello);
-    else
+    if (result != WIRE_OK || frame.type != QT_HELLO)
         conn_free(c);
+    else if (FRAME(&frame).hello.protocol != QT_PROTOCOL)
+        listener_turn_away(c, QT_BYE_MISMATCH);
+    else
+        g->ops->admit(g->arg, c, &FRAME(&frame).hello);
     if (result == WIRE_OK)
         wire_free_frame(&frame);
 }

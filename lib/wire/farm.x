@@ -19,6 +19,9 @@ const QT_GATEWAY = 0;
 const QT_COMMAND_MAX = 6291456; /* what the kernel allows for all arguments */
 
 enum qt_farm_msg_type {
+    /* What a request of an unknown type is read as. The gateway or worker sends it back. */
+    QT_UNKNOWN_FARM_MSG = 999,
+
     /* Down. */
     QT_BRIEF = 1,
     QT_RUN = 2,
@@ -117,6 +120,8 @@ struct qt_lingering {
 };
 
 union qt_errand switch (qt_farm_msg_type type) {
+case QT_UNKNOWN_FARM_MSG:
+    unsigned unknown;
 case QT_BRIEF:
     qt_brief brief;
 case QT_RUN:

@@ -3,10 +3,39 @@
  * qt_frame (on a link) or one qt_msg (on a client's socket, and inside a channel).
  *
  * Node 0 is the leader. Host I of the allocation, master first, has the agent with node I + 1.
- * Every array has a maximum, no type is recursive, and numbers are never reused.
+ *
+ * How it grows
+ *
+ * These rules hold here and in farm.x. Releases that keep to them work together, and QT_PROTOCOL
+ * stays. The bytes are XDR, with what records.awk and record.h add:
+ *
+ * - A struct inside another, in an array or behind a pointer has its length in bytes before it.
+ *   A union's arm has none: it takes up the rest of the record.
+ * - A reader skips what follows the last field that it knows. Fields past the end of what was sent
+ *   read as 0, "", NULL or empty. A field that is cut short, or over its maximum, is an error.
+ *
+ * So:
+ *
+ * 1. Add a field at the end of its struct. Never remove or reorder fields, or reuse a number.
+ *    An arm that is void, or one plain field, may become a struct that starts with that field.
+ * 2. Zero must mean what was done before the field was there, and it must be safe to ignore the
+ *    field: a relay passes on only what it knows. Otherwise add a type.
+ * 3. A union is the last field of its struct, and that struct does not grow.
+ * 4. Number a new notice below 999, and a new request from QT_NEW_REQUESTS up. A reader skips a
+ *    notice that it does not know. It answers a request that it does not know: a node with FAILED
+ *    and the cause version-mismatch, a step's helper with UNKNOWN_STEP_MSG, a gateway or worker with
+ *    UNKNOWN_FARM_MSG. Nobody else is sent requests, and a request keeps the answers that it has.
+ * 5. An unknown frame counts as a PING. None may come before HELLO and its answer.
+ * 6. An enum or a set of flags may gain values. Treat an unknown one as the most harmless that you
+ *    know, and never use one as an index.
+ * 7. Every array has a maximum, and no type is recursive.
+ *
+ * Anything else needs a new QT_PROTOCOL. Even then HELLO, BYE, ATTACH and ATTACHED keep the bytes
+ * that they begin with, so that any two releases can tell that they differ.
  */
 
 const QT_PROTOCOL = 2;
+const QT_NEW_REQUESTS = 1000;
 
 const QT_LEADER = 0;
 const QT_MASTER = 1;
@@ -102,7 +131,8 @@ enum qt_bye {
     QT_BYE_JOB_OVER = 1,    /* down: end all tasks, pass it on, and exit */
     QT_BYE_TURNED_AWAY = 2, /* down: this host has another agent */
     QT_BYE_LEAVING = 3,     /* either way: the sender exits */
-    QT_BYE_TRY_HIGHER = 4   /* down: the sender has no way up itself */
+    QT_BYE_TRY_HIGHER = 4,  /* down: the sender has no way up itself */
+    QT_BYE_MISMATCH = 5     /* down: the HELLO named another protocol */
 };
 
 /* The nodes that can now, or no longer, be reached through the sender. */
@@ -160,6 +190,8 @@ case QT_PAUSE:
  */
 
 enum qt_msg_type {
+    QT_UNKNOWN_MSG = 999, /* * what a request of an unknown type is read as */
+
     /* Client and its own node. */
     QT_ATTACH = 1,
     QT_ATTACHED = 2,
@@ -389,6 +421,8 @@ struct qt_ask_view {
 };
 
 union qt_body switch (qt_msg_type type) {
+case QT_UNKNOWN_MSG:
+    unsigned unknown;
 case QT_ATTACH:
     qt_attach attach;
 case QT_ATTACHED:
@@ -473,6 +507,9 @@ struct qt_msg {
 const QT_EVERY_NODE = 0;
 
 enum qt_step_msg_type {
+    /* What a request of an unknown type is read as. The helper sends it back. */
+    QT_UNKNOWN_STEP_MSG = 999,
+
     QT_BRANCHES = 1, /* down, first, to a relay: the helpers to start and pass step messages to */
     QT_TROUBLE = 2,  /* up: the helper has failed */
 
@@ -547,6 +584,8 @@ struct qt_window {
 };
 
 union qt_content switch (qt_step_msg_type type) {
+case QT_UNKNOWN_STEP_MSG:
+    unsigned unknown;
 case QT_BRANCHES:
     qt_branches branches;
 case QT_TROUBLE:

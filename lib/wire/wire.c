@@ -5,25 +5,21 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "config.h"
 #include "lib/job/job.h"
+#include "lib/wire/record.h"
 
 enum {
     HEADER = 4
 };
 
-/* A decoder's x_public is the start of its record. */
 bool_t xdr_qt_data(XDR *xdr, qt_data *data)
 {
     if (xdr->x_op == XDR_FREE)
         return true;
     if (xdr->x_op == XDR_ENCODE)
         return xdr_bytes(xdr, &data->qt_data_val, &data->qt_data_len, QT_DATA_MAX);
-    if (!xdr_u_int(xdr, &data->qt_data_len) || data->qt_data_len > QT_DATA_MAX)
-        return false;
-
-    u_int at = xdr_getpos(xdr);
-    data->qt_data_val = (char *)xdr->x_public + at;
-    return xdr_setpos(xdr, at + RNDUP(data->qt_data_len));
+    return record_borrow(xdr, &data->qt_data_val, &data->qt_data_len, QT_DATA_MAX);
 }
 
 static void store_length(char *at, size_t len)
@@ -56,17 +52,9 @@ static size_t length_of_first(const struct buf *in)
     return ntohl(len);
 }
 
-/* RECORD needs xdr_free() also after a failure. */
-static bool decode(char *bytes, size_t len, xdrproc_t codec, void *record)
-{
-    XDR xdr;
-
-    xdrmem_create(&xdr, bytes, (u_int)len, XDR_DECODE);
-    xdr.x_public = bytes;
-    return codec(&xdr, record) && xdr_getpos(&xdr) == len;
-}
-
-enum wire_result wire_take(struct buf *in, xdrproc_t codec, void *record, size_t size, size_t max)
+/* Decodes the first record of IN through R. Its bytes stay in IN's memory. */
+static enum wire_result take(struct buf *in, struct record_reader *r, xdrproc_t codec, void *record,
+                             size_t size, size_t max)
 {
     if (in->len < HEADER)
         return WIRE_MORE;
@@ -77,12 +65,41 @@ enum wire_result wire_take(struct buf *in, xdrproc_t codec, void *record, size_t
     if (in->len - HEADER < len)
         return WIRE_MORE;
     memset(record, 0, size);
-    if (!decode(in->data + HEADER, len, codec, record)) {
+    record_reader_init(r, in->data + HEADER, len);
+    if (!codec(&r->xdr, record)) {
         xdr_free(codec, record);
         return WIRE_BAD;
     }
     buf_drop(in, HEADER + len);
     return WIRE_OK;
+}
+
+enum wire_result wire_take(struct buf *in, xdrproc_t codec, void *record, size_t size, size_t max)
+{
+    struct record_reader r;
+    enum wire_result result = take(in, &r, codec, record, size, max);
+
+    if (result != WIRE_OK || xdr_getpos(&r.xdr) == r.len)
+        return result;
+    xdr_free(codec, record);
+    return WIRE_BAD;
+}
+
+/* TYPE and UNKNOWN are MESSAGE's type and the arm of that name. */
+static enum wire_result take_message(struct buf *in, xdrproc_t codec, void *message, size_t size,
+                                     u_int *type, u_int *unknown)
+{
+    struct record_reader r;
+    enum wire_result result;
+
+    while ((result = take(in, &r, codec, message, size, QT_MSG_MAX)) == WIRE_OK && r.unknown_arm) {
+        if (*type >= QT_NEW_REQUESTS) {
+            *unknown = *type;
+            *type = QT_UNKNOWN_MSG; /* which has this number in each kind of message */
+            break;
+        }
+    }
+    return result;
 }
 
 bool wire_put_frame(struct buf *out, const qt_frame *frame)
@@ -92,7 +109,7 @@ bool wire_put_frame(struct buf *out, const qt_frame *frame)
 
 bool wire_put_msg(struct buf *out, const qt_msg *msg)
 {
-    return wire_put(out, WIRE_CODEC(xdr_qt_msg), msg, QT_MSG_MAX);
+    return wire_put(out, WIRE_CODEC(xdr_qt_msg_fields), msg, QT_MSG_MAX);
 }
 
 /* RECORD ends in an empty qt_data. It is encoded so, and then its two lengths are raised. */
@@ -119,7 +136,7 @@ void wire_put_output_head(struct buf *out, const qt_msg *output)
     qt_msg head = *output;
 
     BODY(&head).output.data.qt_data_len = 0;
-    put_head(out, WIRE_CODEC(xdr_qt_msg), &head, BODY(output).output.data.qt_data_len);
+    put_head(out, WIRE_CODEC(xdr_qt_msg_fields), &head, BODY(output).output.data.qt_data_len);
 }
 
 void wire_put_padding(struct buf *out, size_t data_len)
@@ -143,12 +160,19 @@ ssize_t wire_read_output(struct buf *out, const qt_msg *output, int fd, size_t m
 
 enum wire_result wire_take_frame(struct buf *in, qt_frame *frame)
 {
-    return wire_take(in, WIRE_CODEC(xdr_qt_frame), frame, sizeof *frame, QT_FRAME_MAX);
+    struct record_reader r;
+    enum wire_result result =
+        take(in, &r, WIRE_CODEC(xdr_qt_frame), frame, sizeof *frame, QT_FRAME_MAX);
+
+    if (result == WIRE_OK && r.unknown_arm)
+        frame->type = QT_PING;
+    return result;
 }
 
 enum wire_result wire_take_msg(struct buf *in, qt_msg *msg)
 {
-    return wire_take(in, WIRE_CODEC(xdr_qt_msg), msg, sizeof *msg, QT_MSG_MAX);
+    return take_message(in, WIRE_CODEC(xdr_qt_msg_fields), msg, sizeof *msg, &msg->body.type,
+                        &BODY(msg).unknown);
 }
 
 size_t wire_until_next_head(const struct buf *in)
@@ -160,13 +184,15 @@ size_t wire_until_next_head(const struct buf *in)
 
 size_t wire_take_stdout_head(struct buf *in, size_t least)
 {
+    struct record_reader r;
     qt_msg msg = {0};
     const qt_output *output = &BODY(&msg).output;
 
     if (in->len != WIRE_OUTPUT_HEAD || length_of_first(in) < least)
         return 0;
     /* This fails for want of the data, with all that comes before it filled in. */
-    decode(in->data + HEADER, in->len - HEADER, WIRE_CODEC(xdr_qt_msg), &msg);
+    record_reader_init(&r, in->data + HEADER, in->len - HEADER);
+    xdr_qt_msg_fields(&r.xdr, &msg);
 
     size_t len = msg.body.type == QT_OUTPUT && output->stream == 1 ? output->data.qt_data_len : 0;
     wire_free_msg(&msg);
@@ -183,37 +209,46 @@ void wire_free_frame(qt_frame *frame)
 
 void wire_free_msg(qt_msg *msg)
 {
-    xdr_free(WIRE_CODEC(xdr_qt_msg), msg);
+    xdr_free(WIRE_CODEC(xdr_qt_msg_fields), msg);
 }
 
 bool wire_put_step_msg(struct buf *out, const qt_step_msg *step_msg)
 {
-    return wire_put(out, WIRE_CODEC(xdr_qt_step_msg), step_msg, QT_MSG_MAX);
+    return wire_put(out, WIRE_CODEC(xdr_qt_step_msg_fields), step_msg, QT_MSG_MAX);
 }
 
 enum wire_result wire_take_step_msg(struct buf *in, qt_step_msg *step_msg)
 {
-    return wire_take(in, WIRE_CODEC(xdr_qt_step_msg), step_msg, sizeof *step_msg, QT_MSG_MAX);
+    return take_message(in, WIRE_CODEC(xdr_qt_step_msg_fields), step_msg, sizeof *step_msg,
+                        &step_msg->content.type, &CONTENT(step_msg).unknown);
 }
 
 void wire_free_step_msg(qt_step_msg *step_msg)
 {
-    xdr_free(WIRE_CODEC(xdr_qt_step_msg), step_msg);
+    xdr_free(WIRE_CODEC(xdr_qt_step_msg_fields), step_msg);
 }
 
 bool wire_put_farm_msg(struct buf *out, const qt_farm_msg *farm_msg)
 {
-    return wire_put(out, WIRE_CODEC(xdr_qt_farm_msg), farm_msg, QT_MSG_MAX);
+    return wire_put(out, WIRE_CODEC(xdr_qt_farm_msg_fields), farm_msg, QT_MSG_MAX);
 }
 
 enum wire_result wire_take_farm_msg(struct buf *in, qt_farm_msg *farm_msg)
 {
-    return wire_take(in, WIRE_CODEC(xdr_qt_farm_msg), farm_msg, sizeof *farm_msg, QT_MSG_MAX);
+    return take_message(in, WIRE_CODEC(xdr_qt_farm_msg_fields), farm_msg, sizeof *farm_msg,
+                        &farm_msg->errand.type, &FARM_MSG(farm_msg).unknown);
 }
 
 void wire_free_farm_msg(qt_farm_msg *farm_msg)
 {
-    xdr_free(WIRE_CODEC(xdr_qt_farm_msg), farm_msg);
+    xdr_free(WIRE_CODEC(xdr_qt_farm_msg_fields), farm_msg);
+}
+
+void wire_explain_unknown(const qt_msg *request, const char *host, struct report *r)
+{
+    report_init(r, CAUSE_VERSION_MISMATCH, host, "qtether %s there knows no request of type %u",
+                PACKAGE_VERSION, BODY(request).unknown);
+    REPORT_SET(r->likely, "the job has met a later release of qtether");
 }
 
 qt_report wire_from_report(const struct report *r)

@@ -22,7 +22,8 @@ bool wire_put_msg(struct buf *out, const qt_msg *msg);
 bool wire_put_step_msg(struct buf *out, const qt_step_msg *step_msg);
 bool wire_put_farm_msg(struct buf *out, const qt_farm_msg *farm_msg);
 
-/* The same two ways for a record of another .x file, of SIZE in memory and at most MAX bytes long.
+/* The same two ways for a record of a .x file that does not grow, of SIZE in memory and at most
+ * MAX bytes long. Bytes left over are WIRE_BAD.
  * The cast is through void (*)(void), the one function type that converts without a warning. */
 #define WIRE_CODEC(function) ((xdrproc_t)(void (*)(void))(function))
 bool wire_put(struct buf *out, xdrproc_t codec, const void *record, size_t max);
@@ -38,8 +39,9 @@ void wire_put_padding(struct buf *out, size_t data_len);
  * and adds nothing unless that is positive. */
 ssize_t wire_read_output(struct buf *out, const qt_msg *output, int fd, size_t max);
 
-/* Remove the first record from IN. After WIRE_OK the caller frees it. A record that is too long,
- * does not decode or has bytes left over is WIRE_BAD, and the stream is then of no more use.
+/* Remove the first record from IN. After WIRE_OK the caller frees it. A record that is too long
+ * or does not decode is WIRE_BAD, and the stream is then of no more use. Unknown notices are
+ * skipped, an unknown request comes as QT_UNKNOWN_*, and an unknown frame as QT_PING.
  * The bytes of a qt_data are borrowed from IN, until it is next added to, trimmed or freed. */
 enum wire_result wire_take_frame(struct buf *in, qt_frame *frame);
 enum wire_result wire_take_msg(struct buf *in, qt_msg *msg);
@@ -63,6 +65,9 @@ void wire_free_frame(qt_frame *frame);
 void wire_free_msg(qt_msg *msg);
 void wire_free_step_msg(qt_step_msg *step_msg);
 void wire_free_farm_msg(qt_farm_msg *farm_msg);
+
+/* The report with which HOST answers a QT_UNKNOWN_MSG. */
+void wire_explain_unknown(const qt_msg *request, const char *host, struct report *r);
 
 /* The result borrows R's text. */
 qt_report wire_from_report(const struct report *r);

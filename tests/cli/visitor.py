@@ -29,7 +29,7 @@ def opaque(data: bytes) -> bytes:
 
 def launch(node: int, mark: str) -> bytes:
     argv = opaque(f"touch\0{mark}\0".encode())
-    rest = words(0, 0, 0, 0o22, 4096, 1, 0, 0, 0, 0)
+    rest = words(0, 0, 0, 0o22, 4096, 1) + opaque(words(0, 0)) + words(0, 0)
     return opaque(words(node, 1, 0, 0, QT["LAUNCH"], 0) + argv + rest)
 
 

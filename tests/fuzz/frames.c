@@ -1,7 +1,7 @@
-/* The first byte chooses: the rest is one frame, message or step message without its length, or a
- * script of what happens to a mesh. In a script, each step is a byte for what happens and on which
- * link, and a byte for how much: a frame's length in words, a time or a node. Every input is also
- * tried as the head of an OUTPUT. */
+/* The first byte chooses: the rest is one frame, message, step or farm message without its length,
+ * or a script of what happens to a mesh. In a script, each step is a byte for what happens and on
+ * which link, and a byte for how much: a frame's length in words, a time or a node. Every input is
+ * also tried as the head of an OUTPUT. */
 #include <arpa/inet.h>
 #include <string.h>
 
@@ -53,35 +53,52 @@ static void take_head(const uint8_t *data, size_t size)
     buf_free(&in);
 }
 
-/* What decodes must encode again, and to no more bytes. */
-static void decode(unsigned kind, const uint8_t *data, size_t size)
+/* Takes a record of KIND from IN and puts it into OUT. Returns whether it decoded. */
+static bool pass_on(unsigned kind, struct buf *in, struct buf *out)
 {
-    struct buf in = record_of(data, size);
-    struct buf out = {0};
-    size_t len = in.len;
     qt_frame frame;
     qt_msg msg;
     qt_step_msg step_msg;
+    qt_farm_msg farm_msg;
 
-    if (kind == 0 && wire_take_frame(&in, &frame) == WIRE_OK) {
-        FUZZ_REQUIRE(wire_put_frame(&out, &frame));
+    if (kind == 0 && wire_take_frame(in, &frame) == WIRE_OK) {
+        FUZZ_REQUIRE(wire_put_frame(out, &frame));
         wire_free_frame(&frame);
-    } else if (kind == 1 && wire_take_msg(&in, &msg) == WIRE_OK) {
+    } else if (kind == 1 && wire_take_msg(in, &msg) == WIRE_OK) {
         struct report r;
 
-        FUZZ_REQUIRE(wire_put_msg(&out, &msg));
+        FUZZ_REQUIRE(wire_put_msg(out, &msg));
         if (msg.body.type == QT_FAILED) {
             wire_to_report(&BODY(&msg).report, &r);
-            report_format(&r, &in);
+            report_format(&r, in);
         }
         wire_free_msg(&msg);
-    } else if (kind == 2 && wire_take_step_msg(&in, &step_msg) == WIRE_OK) {
-        FUZZ_REQUIRE(wire_put_step_msg(&out, &step_msg));
+    } else if (kind == 2 && wire_take_step_msg(in, &step_msg) == WIRE_OK) {
+        FUZZ_REQUIRE(wire_put_step_msg(out, &step_msg));
         wire_free_step_msg(&step_msg);
+    } else if (kind == 3 && wire_take_farm_msg(in, &farm_msg) == WIRE_OK) {
+        FUZZ_REQUIRE(wire_put_farm_msg(out, &farm_msg));
+        wire_free_farm_msg(&farm_msg);
     }
-    FUZZ_REQUIRE(out.len <= len);
+    return out->len;
+}
+
+/* What decodes must encode again, and a second relay must change nothing more. */
+static void decode(unsigned kind, const uint8_t *data, size_t size)
+{
+    struct buf in = record_of(data, size);
+    struct buf once = {0};
+    struct buf twice = {0};
+
+    if (pass_on(kind, &in, &once)) {
+        buf_drop(&in, in.len);
+        buf_add(&in, once.data, once.len);
+        FUZZ_REQUIRE(pass_on(kind, &in, &twice));
+        FUZZ_REQUIRE(twice.len == once.len && !memcmp(twice.data, once.data, once.len));
+    }
     buf_free(&in);
-    buf_free(&out);
+    buf_free(&once);
+    buf_free(&twice);
 }
 
 static void on_send(void *arg, void *link, const qt_frame *frame)
@@ -245,7 +262,7 @@ static void play(unsigned self, const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     take_head(data, size);
-    if (size && data[0] < 3)
+    if (size && data[0] < 4)
         decode(data[0], data + 1, size - 1);
     else if (size)
         play(data[0] % 2 ? QT_LEADER : 2, data + 1, size - 1);

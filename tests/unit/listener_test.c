@@ -107,14 +107,14 @@ START_TEST(a_stranger_is_not_admitted_unless_its_key_becomes_known)
 }
 END_TEST
 
-START_TEST(an_anonymous_caller_is_a_stranger)
+START_TEST(an_anonymous_caller_gets_no_further_than_the_handshake)
 {
     struct key *nobody = key_anonymous(&err);
 
     call(nobody, listener_key);
     ck_assert(seen.wrong_key && !seen.admitted); /* it cannot tell whom it has reached */
     call(caller_key, listener_key);
-    ck_assert(seen.strangers == 1 && seen.admitted == 1);
+    ck_assert(!seen.strangers && seen.admitted == 1);
     key_free(nobody);
 }
 END_TEST
@@ -315,7 +315,7 @@ SUITE(listener)
     tcase_add_test(tc, all_that_was_written_before_a_close_arrives_before_the_end);
     tcase_add_loop_test(tc, pieces_of_any_size_arrive_in_order_with_and_without_tls, 0, 6);
     tcase_add_test(tc, bulk_data_for_a_peer_that_has_left_ends_the_stream);
-    tcase_add_test(tc, an_anonymous_caller_is_a_stranger);
+    tcase_add_test(tc, an_anonymous_caller_gets_no_further_than_the_handshake);
     tcase_add_test(tc, a_key_survives_export_and_a_damaged_one_is_refused);
 }
 

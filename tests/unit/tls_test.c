@@ -1,6 +1,5 @@
 /* Which ends can shake hands, and what each then knows of the other. */
 #include <openssl/ssl.h>
-#include <string.h>
 
 #include "lib/net/key.h"
 #include "tests/unit/unit.h"
@@ -50,11 +49,16 @@ static void join(struct key *client, struct key *server)
     }
 }
 
-static void shake_hands(void)
+static void exchange_flights(void)
 {
     for (int flight = 0; flight < FLIGHTS_MAX; flight++)
         for (int side = CLIENT; side <= SERVER; side++)
             SSL_do_handshake(ends[side]);
+}
+
+static void shake_hands(void)
+{
+    exchange_flights();
     ck_assert(SSL_is_init_finished(ends[CLIENT]) && SSL_is_init_finished(ends[SERVER]));
 }
 
@@ -93,20 +97,14 @@ START_TEST(anonymous_ends_show_no_key_and_share_a_secret_of_their_own)
 }
 END_TEST
 
-/* As a host with release 0.1.0 meets one with a later release. */
-START_TEST(an_end_that_demands_a_key_gets_a_throwaway_one)
+START_TEST(an_end_that_demands_a_key_gets_nowhere_with_an_anonymous_one)
 {
     int demanding = _i;
-    struct fingerprint seen[2];
+    struct fingerprint peer;
 
-    for (int session = 0; session < 2; session++) {
-        join(demanding == CLIENT ? somebody : nobody, demanding == SERVER ? somebody : nobody);
-        shake_hands();
-        seen[session] = peer_of(demanding);
-        ck_assert_uint_eq(strlen(seen[session].hex), 64);
-        ck_assert_str_eq(peer_of(!demanding).hex, "");
-    }
-    ck_assert(!fingerprint_equal(&seen[0], &seen[1]));
+    join(demanding == CLIENT ? somebody : nobody, demanding == SERVER ? somebody : nobody);
+    exchange_flights();
+    ck_assert(!key_of_peer(ends[demanding], &peer));
 }
 END_TEST
 
@@ -128,6 +126,7 @@ SUITE(tls)
 {
     tcase_add_checked_fixture(tc, begin, end);
     tcase_add_test(tc, anonymous_ends_show_no_key_and_share_a_secret_of_their_own);
-    tcase_add_loop_test(tc, an_end_that_demands_a_key_gets_a_throwaway_one, CLIENT, SERVER + 1);
+    tcase_add_loop_test(tc, an_end_that_demands_a_key_gets_nowhere_with_an_anonymous_one, CLIENT,
+                        SERVER + 1);
     tcase_add_loop_test(tc, an_end_without_x25519_is_met_on_p256, 0, 2);
 }

@@ -25,19 +25,19 @@ static const struct record bad_frames[] = {
     {1, {QT_FRAME_MAX + 1}}, /* refused on its length alone */
     {1, {UINT32_MAX}},
     {1, {0}},
-    {2, {4, 0}},
-    {2, {4, 99}},
-    {3, {8, QT_PING, 0}},         /* bytes left over */
-    {3, {8, QT_HELLO, 1}},        /* cut short */
-    {5, {16, QT_HELLO, 1, 2, 1}}, /* ... inside a part that was allocated */
+    {3, {6, QT_HELLO, 1}},                     /* a field that is cut short */
+    {5, {16, QT_HELLO, 1, 2, 1}},              /* a pointer to nothing */
+    {6, {20, QT_HELLO, 1, 2, 1, 4}},           /* a struct that runs past its record */
+    {9, {32, QT_HELLO, 1, 2, 1, 12, 0, 0, 4}}, /* a string that runs past its struct */
+    {6, {20, QT_HELLO, 1, 2, 1, UINT32_MAX}},
     {4, {12, QT_ROUTES, QT_NODES_MAX + 1, 0}},
     {4, {12, QT_ROUTES, QT_NODES_MAX, 0}},
 };
 
 static const struct record bad_messages[] = {
     {1, {QT_MSG_MAX + 1}},
-    {6, {20, 0, 0, 0, 0, 9999}},
-    {7, {24, 0, 0, 0, 0, QT_DONE, 0}},
+    {5, {16, 0, 0, 0, 0}},                        /* no type */
+    {10, {36, 0, 0, 0, 0, QT_HOSTS, 0, 0, 2, 0}}, /* one element of two */
     {7, {24, 0, 0, 0, 0, QT_INPUT, QT_DATA_MAX + 1}},
     {8, {28, 0, 0, 0, 0, QT_INPUT, 5, 0}}, /* data that runs past its record */
     {7, {24, 0, 0, 0, 0, QT_INPUT, UINT32_MAX}},

@@ -21,7 +21,7 @@ PRINTF_LIKE(3, 4) static bool object(struct objection *no, bool may_pass, const 
 #ifdef HAVE_MUNGE
 #include <munge.h>
 
-#include "lib/wire/proto.h"
+#include "plugin/gridengine/rsh/rsh.h"
 
 bool credential_available(void)
 {
@@ -41,7 +41,7 @@ static bool munge_objects(struct objection *no, munge_ctx_t context, munge_err_t
 /* A payload is these four lines. The first says what the rest means. */
 static char *payload_of(const struct claim *claim)
 {
-    return xasprintf("qtether-rsh %d\n%s\n%s\n%s", QT_PROTOCOL,
+    return xasprintf("qtether-rsh %d\n%s\n%s\n%s", RSH_PROTOCOL,
                      claim->daemon ? "daemon" : "command", claim->session, claim->task);
 }
 

@@ -1,5 +1,5 @@
 /*
- * The rsh pair's messages, in records as in lib/wire/proto.x.
+ * The rsh pair's messages, each a 4-byte big-endian length and then plain XDR.
  *
  * The pair serves every "qrsh COMMAND" of a cluster, whose hosts are upgraded one at a time. So
  * these bytes never change: an end ignores flags that it does not know, and sends a new type only
@@ -18,6 +18,8 @@
  */
 
 %#include "lib/wire/proto.h" /* for qt_data */
+
+const RSH_PROTOCOL = 1; /* in each end's credential; it does not follow QT_PROTOCOL */
 
 enum rsh_msg_type {
     RSH_DONE = 15,
