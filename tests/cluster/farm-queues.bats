@@ -35,7 +35,7 @@ requested() {
     holder=$(ge_submit -u bob -pe rr 2 -q soft -b y sleep 600)
     await 60 is_running "$holder"
     submit -- --pe rr --block-slots 2 --stall 1s tasks -- -q soft -l mem_free=1M
-    await 90 says '^  block [0-9]+ is still queued: .*(dropped because it is full|only offers 0 slots)'
+    await 90 says '^  block [0-9]+ is still queued: .*only offers 0 slots'
     assert_equal "$(requested)" h_rt=600,mem_free=1M,s_rt=600
     ge qdel "$holder"
     finish

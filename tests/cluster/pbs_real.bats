@@ -22,8 +22,7 @@ export LD_LIBRARY_PATH=\$HOME/mpi/lib OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_hw
 paste -sd' ' \$PBS_NODEFILE
 $prefix mpirun.openmpi -x LD_LIBRARY_PATH mpi/allreduce.openmpi; echo "status \$?"
 $prefix mpirun.mpich mpi/hello.mpich >/dev/null; echo "status \$?"
-$prefix mpirun.mpich mpi/allreduce.mpich >\$PBS_JOBID.mpich &
-until grep ^sum \$PBS_JOBID.mpich; do kill -0 \$! || exit; sleep 0.1; done
+grep -m 1 ^sum < <($prefix mpirun.mpich mpi/allreduce.mpich)
 JOB
     read -r -a hosts <<<"$job_out"
     ranks=${#hosts[@]}

@@ -17,7 +17,7 @@ setup() { need_pbs; }
     lab_fault n3 output 'ip daddr 10.77.0.1 tcp flags & (syn | ack) == syn reject with tcp reset'
     touch "$JOB_HOME/$job_id.broken"
     await 15 pbs_printed "$job_id" '^qtether: n2: daemon-stalled: .*pbsnodes says' err
-    await 15 pbs_printed "$job_id" '^qtether: n3: (callback-blocked|daemon-stalled): ' err
+    await 15 pbs_printed "$job_id" '^qtether: n3: callback-blocked: ' err
     lab_heal
     pbs_wait "$job_id"
     assert_equal "$(sort <<<"$job_out")" $'begun\nn2\nn3'

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# The same cases on a stock OpenPBS with sshd, under qtether wrap and with the hook. Needs PBS_EXEC.
+# The same cases on a stock OpenPBS with sshd, under qtether wrap and qtether qsub, and with the hook.
+# Needs PBS_EXEC.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load ../lab/pbs
@@ -12,7 +13,12 @@ setup() { need_pbs; }
 CHUNKS=select=1:host=n1:ncpus=2:ompthreads=2+1:host=n2:ncpus=4:ompthreads=3+1:host=n3:ncpus=1
 export TWIN_PRELUDE TWIN_AT_ONCE=3 TWIN_SERVED='mpirun.mpich -hosts n2 -n 1 printenv QTETHER_HOST'
 
-twin_submit() { pbs_submit "${@:2}"; }
+twin_submit() {
+    local JOB_QSUB=qsub
+    [[ $1 != qsub ]] || JOB_QSUB='qtether qsub'
+    pbs_submit "${@:2}"
+}
+
 twin_wait() { pbs_wait "$1"; }
 
 # twins QSUB_ARGS... <CASES: the sides take turns, since the hook serves every job.
@@ -20,12 +26,12 @@ twins() {
     local side
     twin_write
     without_hook
-    for side in stock wrap hooked; do
+    for side in stock wrap qsub hooked; do
         [[ $side != hooked ]] || with_hook
         twin_start "$side" "$@"
         twin_finish "$side"
     done
-    twin_assert_same wrap hooked
+    twin_assert_same wrap qsub hooked
     assert_no_processes
 }
 

@@ -39,7 +39,7 @@ $hosts $hosts
 127
 125"
     slaves='n\[[1-3][-,][1-3]\]'
-    assert_equal "$(grep -cE "^qtether: $slaves: (exec-failed|cwd-missing): " <<<"$job_err")" 2
+    assert_equal "$(sed -nE "s/^qtether: $slaves: ([a-z-]+): .*/\1/p" <<<"$job_err" | xargs)" 'exec-failed cwd-missing'
     assert_equal "$(grep -cE "exec-failed|cwd-missing" <<<"$job_err")" 2
     assert_one_task_a_host "$job_id"
     assert_no_processes

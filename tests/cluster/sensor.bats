@@ -128,6 +128,8 @@ two_senders() {
 @test "a log that a user can write gives 0, and so do the middle of a line and ids with no account" {
     own=$LAB_DIR/own.log
     use_file "$own"
+    declare -A told=(['chown 42001']='belongs to' ['chmod g+w']='can be written'
+        ['ln -sf messages.n2']='is a symbolic link' [mkfifo]='is not a regular file')
     for spoil in 'chown 42001' 'chmod g+w' 'ln -sf messages.n2' 'mkfifo'; do
         rm -f "$own"
         [[ $spoil == mkfifo ]] || : >"$own"
@@ -136,7 +138,7 @@ two_senders() {
         [[ -L $own || -p $own ]] || two_senders >>"$own"
         assert_sensor 0
         run -1 lab_on head qtether doctor
-        assert_matches "$output" "publishes 0: $own (belongs to|can be written|is a symbolic|is not a regular)"
+        assert_contains "$output" "publishes 0: $own ${told[$spoil]}"
     done
     echo quit >&"${SENSOR[1]}"
     wait "$SENSOR_PID" || true

@@ -64,7 +64,7 @@ shows() {
     rm "$ALICE/.sge_qstat"
     ge qmod -e all.q
     assert_equal "$status" 1
-    assert_matches "$output" 'failure +job +job [0-9]+ had not ended after .*, and was deleted: .*(disabled|no suitable queues)'
+    assert_matches "$output" 'failure +job +job [0-9]+ had not ended after .*, and was deleted: .*because it is disabled'
     assert_equal "$(ge qstat -u alice)" ""
 }
 

@@ -50,12 +50,13 @@ HEAD
 }
 
 # pbs_submit [QSUB_ARGS...] <SCRIPT: submit as alice and print the job's id. Without arguments the
-# job has two slots on every host, in the order of their names.
+# job has two slots on every host, in the order of their names. JOB_QSUB may name another qsub.
 pbs_submit() {
-    local chunks
+    local chunks qsub
+    read -ra qsub <<<"${JOB_QSUB:-qsub}"
     chunks=$(lab_hosts | sed -n 's/^n.*/ncpus=2:mpiprocs=2:host=&/p' | paste -sd+)
     (($#)) || set -- -l "select=$chunks"
-    job_script | lab_on head -u alice qsub -N job "$@"
+    job_script | lab_on head -u alice "${qsub[@]}" -N job "$@"
 }
 
 pbs_delete() {
