@@ -1,20 +1,18 @@
 #include <stdlib.h>
 
 #include "cmd/verbs.h"
+#include "diagnose/examination.h"
 #include "lib/job/hostrange.h"
 #include "lib/util/duration.h"
 #include "lib/util/option.h"
 #include "lib/util/table.h"
 #include "lib/util/text.h"
-#include "plugin/common/doctor.h"
 
 enum {
     EXIT_FINDINGS = 1,
     BURST_MAX = 256,
     WAIT_PRESET_MS = 300000
 };
-
-static const struct doctor_scheduler *const schedulers[] = {&doctor_gridengine, &doctor_pbs};
 
 static const char usage[] =
     "Usage: qtether doctor [--json] [--burst N] [--no-jobs | --job [--pe NAME] [--wait TIME]]\n"
@@ -33,18 +31,18 @@ static const char usage[] =
     "  qtether doctor --burst 40 'n[1-8]'\n"
     "  qtether doctor --job --pe mpi\n";
 
-struct request {
+struct doctor_flags {
     bool json, trial, here, help;
 };
 
-static int take_option(int option, struct request *request, struct exam *exam, struct error *err)
+static int take_option(int option, struct doctor_flags *flags, struct exam *exam, struct error *err)
 {
     uint64_t burst;
 
-    request->json |= option == 'j';
-    request->trial |= option == 'J';
-    request->here |= option == 'H';
-    request->help |= option == 'h';
+    flags->json |= option == 'j';
+    flags->trial |= option == 'J';
+    flags->here |= option == 'H';
+    flags->help |= option == 'h';
     exam->no_jobs |= option == 'N';
     if (option == 'p')
         exam->pe = optarg;
@@ -58,7 +56,7 @@ static int take_option(int option, struct request *request, struct exam *exam, s
     return option == OPTION_BAD ? -1 : 0;
 }
 
-static int parse(int argc, char **argv, struct request *request, struct exam *exam,
+static int parse(int argc, char **argv, struct doctor_flags *flags, struct exam *exam,
                  struct error *err)
 {
     static const struct option options[] = {{"json", no_argument, NULL, 'j'},
@@ -74,13 +72,13 @@ static int parse(int argc, char **argv, struct request *request, struct exam *ex
     int result = 0;
 
     for (int option; (option = option_next(argc, argv, "h", options, err)) != OPTION_END;)
-        if (take_option(option, request, exam, err) < 0)
+        if (take_option(option, flags, exam, err) < 0)
             return -1;
-    if ((exam->pe || exam->wait_ms) && !request->trial)
+    if ((exam->pe || exam->wait_ms) && !flags->trial)
         return error_set(err, "--pe and --wait go with --job");
-    if (exam->no_jobs && request->trial)
+    if (exam->no_jobs && flags->trial)
         return error_set(err, "--job and --no-jobs exclude each other");
-    if (request->here && (request->trial || exam->burst || optind < argc))
+    if (flags->here && (flags->trial || exam->burst || optind < argc))
         return error_set(err, "--here goes with --json alone");
     exam->wait_ms = exam->wait_ms ? exam->wait_ms : WAIT_PRESET_MS;
     for (int i = optind; i < argc && result == 0; i++)
@@ -95,68 +93,27 @@ static int parse(int argc, char **argv, struct request *request, struct exam *ex
     return result;
 }
 
-static const struct doctor_scheduler *find_scheduler(const struct job *job)
-{
-    for (size_t i = 0; i < COUNT_OF(schedulers); i++)
-        if (job ? schedulers[i]->system->kind == job->scheduler : schedulers[i]->system->present())
-            return schedulers[i];
-    return NULL;
-}
-
-static void check_settings(struct exam *exam)
-{
-    struct error err;
-
-    if (settings_load(&exam->settings, exam->pe ? exam->pe : getenv("PE"), &err) < 0)
-        findings_add(exam->findings, LEVEL_FAILURE, "settings", NULL, "%s", err.text);
-    else
-        findings_add(exam->findings, LEVEL_OK, "settings", NULL, "are valid");
-}
-
-static void examine(struct exam *exam, const struct request *request)
-{
-    const struct doctor_scheduler *scheduler = find_scheduler(exam->job);
-
-    check_settings(exam);
-    doctor_check_host(exam);
-    if (request->here) {
-        if (exam->job)
-            doctor_check_limits(exam);
-        if (scheduler && scheduler->examine_here)
-            scheduler->examine_here(exam);
-        return;
-    }
-    if (exam->job)
-        doctor_check_tasks(exam);
-    if (scheduler)
-        scheduler->examine(exam);
-    else if (!exam->job)
-        findings_add(exam->findings, exam->hosts_named || exam->burst ? LEVEL_FAILURE : LEVEL_NOTE,
-                     "scheduler", NULL, "none is set up on this host, so no other was checked");
-    if (request->trial && scheduler)
-        doctor_run_trial(exam, scheduler);
-    else if (request->trial)
-        findings_add(exam->findings, LEVEL_FAILURE, "job", NULL, "there is nowhere to submit one");
-}
-
 int doctor_main(int argc, char **argv)
 {
-    struct request request = {0};
+    struct doctor_flags flags = {0};
     struct exam exam = {0};
     struct error err;
     struct job job;
     int status = 0;
 
-    if (parse(argc, argv, &request, &exam, &err) < 0) {
+    if (parse(argc, argv, &flags, &exam, &err) < 0) {
         error_print(&err);
         status = EXIT_USAGE;
-    } else if (request.help) {
+    } else if (flags.help) {
         fputs(usage, stdout);
     } else {
         exam.findings = findings_create();
         exam.job = job_from_environment(&job) ? &job : NULL;
-        examine(&exam, &request);
-        (request.json ? findings_print_json : findings_print)(exam.findings);
+        if (flags.here)
+            doctor_examine_here(&exam);
+        else
+            doctor_examine(&exam, flags.trial);
+        (flags.json ? findings_print_json : findings_print)(exam.findings);
         status = findings_failed(exam.findings) ? EXIT_FINDINGS : 0;
         findings_destroy(exam.findings);
     }

@@ -118,8 +118,17 @@ static int prepare(struct start *s, struct error *err)
     const struct source_state *tasks = source_state(s->spec.source);
     bool has_work = tasks->waiting || !tasks->counted;
     if (has_work && o->submit) {
+        const struct block_wish wish = {.scheduler = o->scheduler,
+                                        .pe = o->pe,
+                                        .args = o->qsub_args,
+                                        .slots = o->block_slots,
+                                        .slots_each = o->slots_each,
+                                        .time_ms = o->block_time,
+                                        .task_ms = o->task_time,
+                                        .quiet = o->quiet};
+
         s->spec.order = &s->order;
-        if (block_request_make(&s->order, o, err) < 0)
+        if (block_request_make(&s->order, &wish, err) < 0)
             return -1;
     }
     if (open_joblog(s, err) < 0)

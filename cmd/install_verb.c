@@ -3,17 +3,7 @@
 
 #include "cmd/verbs.h"
 #include "lib/util/option.h"
-#include "plugin/common/install.h"
-
-typedef int action(const struct install_options *options, struct error *err);
-
-static const struct scheduler {
-    const char *name;
-    action *install, *uninstall;
-} schedulers[] = {
-    {"gridengine", install_gridengine, uninstall_gridengine},
-    {"pbs", install_pbs, uninstall_pbs},
-};
+#include "plugin/common/admin.h"
 
 static const char help[] =
     "Usage: qtether install gridengine [--pe NAME]... [--queue QUEUE]... [OPTIONS]\n"
@@ -36,23 +26,13 @@ static const char help[] =
     "  qtether install gridengine --queue all.q --rsh\n"
     "  qtether uninstall gridengine\n";
 
-enum outcome {
+enum install_arguments {
     PROCEED,
     HELPED,
     MISUSED
 };
 
-int install_refuse_unsafe(const struct install_options *options, struct error *err)
-{
-    struct error cause = *err;
-
-    if (!options->force)
-        return error_set(err, "%s; correct that with chown or chmod, or give --force", cause.text);
-    printf("Note: %s.\n", cause.text);
-    return 0;
-}
-
-static enum outcome misused(const char *verb, const char *problem)
+static enum install_arguments misused(const char *verb, const char *problem)
 {
     fprintf(stderr, "qtether: %s: %s\n", verb, problem);
     fprintf(stderr, "'qtether %s --help' describes the command.\n", verb);
@@ -65,7 +45,7 @@ static void add_once(struct strv *list, const char *name)
         strv_add(list, name);
 }
 
-static enum outcome parse_options(int argc, char **argv, struct install_options *o)
+static enum install_arguments parse_options(int argc, char **argv, struct install_options *o)
 {
     static const struct option known[] = {
         {"pe", required_argument, NULL, 'p'},
@@ -113,15 +93,14 @@ static enum outcome parse_options(int argc, char **argv, struct install_options 
     return PROCEED;
 }
 
-static enum outcome choose(int argc, char **argv, bool adding, const struct install_options *o,
-                           action **chosen)
+static enum install_arguments choose(int argc, char **argv, bool adding,
+                                     const struct install_options *o,
+                                     const struct scheduler_admin **chosen)
 {
-    for (size_t i = 0; optind == argc - 1 && i < COUNT_OF(schedulers); i++)
-        if (!strcmp(argv[optind], schedulers[i].name))
-            *chosen = adding ? schedulers[i].install : schedulers[i].uninstall;
+    *chosen = optind == argc - 1 ? scheduler_admin(scheduler_named(argv[optind])) : NULL;
     if (!*chosen)
         return misused(argv[0], "name one scheduler, gridengine or pbs");
-    if (strcmp(argv[optind], "gridengine") != 0 &&
+    if (!(*chosen)->installs_parts &&
         (o->pes.count || o->queues.count || o->rsh || o->load_sensor || o->state_dir))
         return misused(argv[0], "only gridengine takes options other than --dry-run and --force");
     if (!adding && o->queues.count)
@@ -133,15 +112,15 @@ static int run(int argc, char **argv, bool adding)
 {
     struct install_options options = {0};
     struct error err;
-    action *chosen = NULL;
-    enum outcome outcome = parse_options(argc, argv, &options);
+    const struct scheduler_admin *chosen = NULL;
+    enum install_arguments outcome = parse_options(argc, argv, &options);
 
     if (outcome == PROCEED)
         outcome = choose(argc, argv, adding, &options, &chosen);
 
     int status = outcome == MISUSED ? EXIT_USAGE : 0;
     setvbuf(stdout, NULL, _IOLBF, 0);
-    if (outcome == PROCEED && chosen(&options, &err) < 0) {
+    if (outcome == PROCEED && (adding ? chosen->install : chosen->uninstall)(&options, &err) < 0) {
         error_print(&err);
         status = EXIT_QTETHER;
     }

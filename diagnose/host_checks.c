@@ -4,47 +4,48 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "config.h"
+#include "diagnose/examination.h"
 #include "lib/job/statedir.h"
 #include "lib/util/paths.h"
 #include "lib/util/table.h"
-#include "plugin/common/doctor.h"
 
-const char *doctor_network_filesystem(const char *path)
+static void check_settings(struct exam *exam)
 {
-    static const struct {
-        uint32_t magic;
-        const char *name;
-    } kinds[] = {{0x6969, "NFS"},      {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"},
-                 {0x00c36400, "Ceph"}, {0x19830326, "BeeGFS"}, {0xff534d42, "CIFS"},
-                 {0xfe534d42, "SMB"},  {0x65735546, "FUSE"}};
-    struct statfs fs;
+    struct error err;
 
-    if (statfs(path, &fs) < 0)
-        return NULL;
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if ((uint32_t)fs.f_type == kinds[i].magic)
-            return kinds[i].name;
-    return NULL;
+    if (settings_load(&exam->settings, exam->pe ? exam->pe : getenv("PE"), &err) < 0)
+        findings_add(exam->findings, LEVEL_FAILURE, "settings", NULL, "%s", err.text);
+    else
+        findings_add(exam->findings, LEVEL_OK, "settings", NULL, "are valid");
+}
+
+/* PROGRAMS may be NULL. Returns whether all are there. */
+static bool find_programs(struct exam *exam, const char *const *programs)
+{
+    bool complete = true;
+
+    for (; programs && *programs; programs++) {
+        if (access(*programs, X_OK) == 0)
+            continue;
+        findings_add(exam->findings, LEVEL_FAILURE, "programs", NULL, "%s: %s", *programs,
+                     strerror(errno));
+        complete = false;
+    }
+    return complete;
 }
 
 static void check_programs(struct exam *exam)
 {
-    static const char *const programs[] = {PATH_KEEPER,        PATH_AGENT,       PATH_LEADER,
-                                           PATH_PE_HOOK,       PATH_JSV,         PATH_RSH,
-                                           PATH_SHIMS "/qrsh", PATH_SHIMS "/ssh"};
-    bool complete = true;
+    static const char *const common[] = {PATH_KEEPER, PATH_AGENT,        PATH_LEADER,
+                                         PATH_RSH,    PATH_SHIMS "/ssh", NULL};
+    bool complete = find_programs(exam, common);
 
-    for (size_t i = 0; i < COUNT_OF(programs); i++) {
-        if (access(programs[i], X_OK) == 0)
-            continue;
-        findings_add(exam->findings, LEVEL_FAILURE, "programs", NULL, "%s: %s", programs[i],
-                     strerror(errno));
-        complete = false;
-    }
+    for (enum scheduler_kind kind = 0; kind < SCHEDULER_COUNT; kind++)
+        if (scheduler_admin(kind))
+            complete &= find_programs(exam, scheduler_admin(kind)->programs);
     if (complete)
         findings_add(exam->findings, LEVEL_OK, "programs", NULL, "%s is installed", PACKAGE_STRING);
 }
@@ -109,6 +110,7 @@ void doctor_check_limits(struct exam *exam)
 
 void doctor_check_host(struct exam *exam)
 {
+    check_settings(exam);
     check_programs(exam);
     check_log_directory(exam);
 }

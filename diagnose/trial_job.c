@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "diagnose/examination.h"
 #include "lib/job/eventlog_history.h"
 #include "lib/job/report_json.h"
 #include "lib/job/statedir.h"
@@ -11,7 +12,6 @@
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/table.h"
-#include "plugin/common/doctor.h"
 
 enum {
     FILE_MAX = 16 << 20,
@@ -33,11 +33,11 @@ static void catch_interrupts(void (*handler)(int))
     signal(SIGTERM, handler);
 }
 
-static void look(const struct batch_system *system, struct batch_job *job)
+static void look(const struct scheduler_submit *scheduler, struct batch_job *job)
 {
     struct error err;
 
-    if (system->look(job, 1, &err) < 0) {
+    if (scheduler->look(job, 1, &err) < 0) {
         job->state = BATCH_WAITING;
         snprintf(job->words, sizeof job->words, "%.*s", (int)sizeof job->words - 1, err.text);
     } else if (job->copies_output) {
@@ -50,7 +50,7 @@ static bool goes_on(const struct batch_job *job)
     return job->state == BATCH_WAITING || job->state == BATCH_RUNNING;
 }
 
-static void await_end(const struct exam *exam, const struct batch_system *system,
+static void await_end(const struct exam *exam, const struct scheduler_submit *scheduler,
                       struct batch_job *job)
 {
     uint64_t began = clock_ms();
@@ -60,7 +60,7 @@ static void await_end(const struct exam *exam, const struct batch_system *system
 
         usleep((useconds_t)pause * 1000);
         job->wants_reason = interrupted || clock_ms() - began >= exam->wait_ms;
-        look(system, job);
+        look(scheduler, job);
     }
 }
 
@@ -137,27 +137,26 @@ static void judge(struct exam *exam, const struct trial *trial, uint64_t elapsed
     buf_free(&err);
 }
 
-static int submit(const struct exam *exam, const struct doctor_scheduler *scheduler,
-                  struct trial *trial, struct error *err)
+static int submit(const struct exam *exam, enum scheduler_kind kind, struct trial *trial,
+                  struct error *err)
 {
     struct strv args = {0};
 
     if (exam->hosts_named && !exam->hosts.count)
         return error_set(err, "none of the hosts is an execution host");
-    int result = scheduler->trial_arguments(exam, trial, &args, err);
+    int result = scheduler_admin(kind)->trial_arguments(exam, trial, &args, err);
     if (result == 0)
-        result = scheduler->system->submit(args.v, &trial->job, err);
+        result = scheduler_submit(kind)->submit(args.v, &trial->job, err);
     strv_free(&args);
     return result;
 }
 
-static void submit_and_judge(struct exam *exam, const struct doctor_scheduler *scheduler,
-                             struct trial *trial)
+static void submit_and_judge(struct exam *exam, enum scheduler_kind kind, struct trial *trial)
 {
     uint64_t began = clock_ms();
     struct error err;
 
-    if (statedir_make(trial->directory, &err) < 0 || submit(exam, scheduler, trial, &err) < 0) {
+    if (statedir_make(trial->directory, &err) < 0 || submit(exam, kind, trial, &err) < 0) {
         json_t *finding = findings_add(exam->findings, LEVEL_FAILURE, "job", NULL,
                                        "no job was submitted: %s", err.text);
         if (geteuid() == 0)
@@ -165,14 +164,14 @@ static void submit_and_judge(struct exam *exam, const struct doctor_scheduler *s
         return;
     }
     fprintf(stderr, "qtether: waiting for job %s\n", trial->job.id);
-    await_end(exam, scheduler->system, &trial->job);
+    await_end(exam, scheduler_submit(kind), &trial->job);
     if (trial->job.state != BATCH_GONE &&
-        scheduler->system->remove((char *[]){trial->job.id, NULL}, &err) < 0)
+        scheduler_submit(kind)->remove((char *[]){trial->job.id, NULL}, &err) < 0)
         error_print(&err);
     judge(exam, trial, clock_ms() - began);
 }
 
-void doctor_run_trial(struct exam *exam, const struct doctor_scheduler *scheduler)
+void doctor_run_trial(struct exam *exam, enum scheduler_kind kind)
 {
     char *directory = statedir_path();
     char *out = xasprintf("doctor-%d-%jd.out", (int)getpid(), (intmax_t)time(NULL));
@@ -183,7 +182,7 @@ void doctor_run_trial(struct exam *exam, const struct doctor_scheduler *schedule
                           .err = err};
 
     catch_interrupts(interrupt); /* so that the job is not left in the queue */
-    submit_and_judge(exam, scheduler, &trial);
+    submit_and_judge(exam, kind, &trial);
     catch_interrupts(SIG_DFL);
     free(err);
     free(out);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "farm/controller/farm_job.h"
-#include "plugin/common/batch.h"
+#include "plugin/common/submit.h"
 
 /* A block goes down this list, and may skip a phase. */
 enum block_phase {

@@ -94,7 +94,7 @@ static void finish(void *arg, bool wanted)
     free(e);
 }
 
-struct errand *errand_new(enum errand_kind kind, const struct batch_system *system, size_t room)
+struct errand *errand_new(enum errand_kind kind, const struct scheduler_submit *system, size_t room)
 {
     struct errand *e = xcalloc(1, sizeof *e);
 

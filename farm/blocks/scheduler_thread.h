@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/util/loop.h"
-#include "plugin/common/batch.h"
+#include "plugin/common/submit.h"
 
 /* The caller allocates it with errand_new() and fills in what its kind needs. */
 struct errand {
@@ -11,7 +11,7 @@ struct errand {
         ERRAND_LOOK,   /* at JOBS; a block's own last words in its log replace the scheduler's */
         ERRAND_REMOVE  /* JOBS, and their logs */
     } kind;
-    const struct batch_system *system;
+    const struct scheduler_submit *system;
     struct strv args;
     char *script;
 
@@ -28,7 +28,8 @@ struct errand {
 };
 
 /* With room for ROOM jobs. */
-struct errand *errand_new(enum errand_kind kind, const struct batch_system *system, size_t room);
+struct errand *errand_new(enum errand_kind kind, const struct scheduler_submit *system,
+                          size_t room);
 
 /* The errand is freed after DONE, or at its end if the work is abandoned. */
 struct work *errand_start(struct errand *e, struct loop *loop,

@@ -6,11 +6,9 @@
 
 #include "lib/job/output_name.h"
 #include "lib/util/table.h"
+#include "plugin/common/block_request.h"
 
 enum {
-    MARGIN_LEAST_MS = 3000,
-    MARGIN_MOST_MS = 60000,
-    MARGIN_SHARE = 20,
     LINGERERS_TOLD = 10,
     NEW_SHARE = 20, /* of its time, for which a block is as good as new */
 
@@ -18,17 +16,12 @@ enum {
     DOOMED_MS = 10000,
 };
 
-uint64_t farm_job_margin_ms(uint64_t time_ms)
-{
-    return MIN(MAX(time_ms / MARGIN_SHARE, MARGIN_LEAST_MS), MARGIN_MOST_MS);
-}
-
 static uint64_t ends_at(const struct farm_job *s, uint64_t age_ms)
 {
     if (s->time_ms == NEVER)
         return NEVER;
 
-    uint64_t used = age_ms + farm_job_margin_ms(s->time_ms);
+    uint64_t used = age_ms + block_margin_ms(s->time_ms);
     return loop_now(s->farm_core->loop) + s->time_ms - MIN(used, s->time_ms);
 }
 

@@ -85,6 +85,3 @@ void farm_job_tell(struct farm_job *s, qt_farm_msg_type type);
 
 /* For dispatch_ops. */
 void farm_job_send_task(void *arg, struct host *h, const struct task *t);
-
-/* Of a block's time, this much at the end is left to the scheduler and to clocks that differ. */
-uint64_t farm_job_margin_ms(uint64_t time_ms);

@@ -9,7 +9,7 @@
 
 #include "lib/util/io.h"
 #include "lib/wire/farm.h"
-#include "plugin/common/batch.h"
+#include "plugin/common/submit.h"
 
 enum {
     CALL_MS = 12000, /* longer than a listener holds a key that it does not know yet */
@@ -48,7 +48,7 @@ static bool leave_in_directory(const struct block_dial_plan *plan, const struct 
 
 static int hand_in_key(const struct block_dial *c, struct error *err)
 {
-    const struct batch_system *system = batch_system_of(c->plan.job->scheduler);
+    const struct scheduler_submit *system = scheduler_submit(c->plan.job->scheduler);
     const struct fingerprint *key = key_fingerprint(c->key);
 
     if (leave_in_directory(&c->plan, key))

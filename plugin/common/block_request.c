@@ -1,14 +1,21 @@
 #include "plugin/common/block_request.h"
 
+#include <stdio.h>
 #include <string.h>
 
-#include "farm/controller/farm_job.h"
 #include "lib/util/table.h"
 #include "lib/util/text.h"
 
 enum {
-    AVOIDED_MAX = 64
+    MARGIN_LEAST_MS = 3000,
+    MARGIN_MOST_MS = 60000,
+    MARGIN_SHARE = 20
 };
+
+uint64_t block_margin_ms(uint64_t time_ms)
+{
+    return MIN(MAX(time_ms / MARGIN_SHARE, MARGIN_LEAST_MS), MARGIN_MOST_MS);
+}
 
 bool block_request_names_resource(char *const *args, const char *name)
 {
@@ -25,65 +32,73 @@ bool block_request_names_resource(char *const *args, const char *name)
     return found;
 }
 
-static const struct batch_system *choose_system(const struct farm_options *options)
+static int lack_scheduler(struct error *err)
 {
-    if (options->scheduler)
-        return strcmp(options->scheduler, "pbs") ? &batch_gridengine : &batch_pbs;
-    if (batch_gridengine.present())
-        return &batch_gridengine;
-    return batch_pbs.present() ? &batch_pbs : NULL;
+    struct buf sought = {0};
+
+    for (enum scheduler_kind kind = 0; kind < SCHEDULER_COUNT; kind++)
+        if (scheduler_submit(kind))
+            buf_printf(&sought, "%s %s", sought.len ? " nor" : "neither",
+                       scheduler_submit(kind)->sought);
+    error_set(err, "--submit: this host has %s", buf_str(&sought));
+    buf_free(&sought);
+    return -1;
 }
 
-int block_request_make(struct block_request *o, const struct farm_options *options,
-                       struct error *err)
+static int check_arguments(char *const *args, struct error *err)
 {
     static const char *const own[] = {"h_rt", "s_rt", "walltime"};
 
-    *o = (struct block_request){.system = choose_system(options),
-                                .time_ms = (options->block_time + 999) / 1000 * 1000,
-                                .slots = options->block_slots};
-    if (!o->system)
-        return error_set(err, "--submit: this host has neither a Grid Engine cell (SGE_ROOT) nor a "
-                              "PBS server (pbs.conf)");
     for (size_t i = 0; i < COUNT_OF(own); i++)
-        if (block_request_names_resource(options->qsub_args, own[i]))
+        if (block_request_names_resource(args, own[i]))
             return error_set(err, "the farm sets %s itself; give the time with --block-time",
                              own[i]);
-    for (char *const *arg = options->qsub_args; *arg; arg++)
-        if (!strcmp(*arg, "-t") || text_starts_with(*arg, "-J") || !strcmp(*arg, "-I"))
-            return error_set(err, "%s: a block cannot be an array or an interactive job", *arg);
-    if ((o->system == &batch_pbs ? block_request_fit_pbs : block_request_fit_gridengine)(o, options,
-                                                                                         err) < 0)
-        return -1;
+    for (; *args; args++)
+        if (!strcmp(*args, "-t") || text_starts_with(*args, "-J") || !strcmp(*args, "-I"))
+            return error_set(err, "%s: a block cannot be an array or an interactive job", *args);
+    return 0;
+}
 
-    struct amount time = amount_of_us(o->time_ms * 1000);
-    uint64_t margin = farm_job_margin_ms(o->time_ms);
-    bool lowered = o->time_ms < options->block_time;
-    if (options->task_time + margin >= o->time_ms)
+static int check_time(uint64_t time_ms, const struct block_wish *wish, struct error *err)
+{
+    struct amount time = amount_of_us(time_ms * 1000);
+    uint64_t margin = block_margin_ms(time_ms);
+    bool lowered = time_ms < wish->time_ms;
+
+    if (wish->task_ms + margin >= time_ms)
         return error_set(err, "a block of %s%s is too short for a task of %s and %s to spare",
                          time.s, lowered ? ", the queue's limit," : "",
-                         options->task_time ? amount_of_us(options->task_time * 1000).s
-                                            : "any length",
+                         wish->task_ms ? amount_of_us(wish->task_ms * 1000).s : "any length",
                          amount_of_us(margin * 1000).s);
-    if (lowered && !options->quiet)
+    if (lowered && !wish->quiet)
         fprintf(stderr, "qtether: blocks ask for %s, which is the queue's limit\n", time.s);
     return 0;
 }
 
-void block_request_free(struct block_request *o)
+int block_request_make(struct block_request *r, const struct block_wish *wish, struct error *err)
 {
-    strv_free(&o->args);
+    enum scheduler_kind kind =
+        wish->scheduler ? scheduler_named(wish->scheduler) : scheduler_of_host();
+
+    *r = (struct block_request){.system = scheduler_submit(kind),
+                                .time_ms = (wish->time_ms + 999) / 1000 * 1000,
+                                .slots = wish->slots};
+    if (!r->system)
+        return lack_scheduler(err);
+    if (check_arguments(wish->args, err) < 0 || r->system->fit_block(r, wish, err) < 0)
+        return -1;
+    return check_time(r->time_ms, wish, err);
 }
 
-void block_request_arguments(const struct block_request *o, const struct strv *avoid,
+void block_request_free(struct block_request *r)
+{
+    strv_free(&r->args);
+}
+
+void block_request_arguments(const struct block_request *r, const struct strv *avoid,
                              struct strv *args)
 {
-    struct buf others = {0};
-
-    strv_add_all(args, o->args.v);
-    for (size_t i = 0; o->can_avoid_hosts && i < MIN(avoid->count, AVOIDED_MAX); i++)
-        buf_printf(&others, "%s!%s", i ? "&" : "hostname=", avoid->v[i]);
-    if (others.len)
-        strv_add_all(args, (char *[]){"-soft", "-l", buf_str(&others), NULL});
-    buf_free(&others);
+    strv_add_all(args, r->args.v);
+    if (avoid->count && r->system->avoid_hosts)
+        r->system->avoid_hosts(r, avoid, args);
 }

@@ -14,81 +14,81 @@ enum {
     SLOW_MS = 1000         /* the time after which a dropped SYN is sent again */
 };
 
-struct outcome {
+struct probe_tally {
     unsigned failed, slow, slowest_ms, retransmits;
     struct probe_result result; /* a failure, if there was one */
 };
 
-struct flight {
-    struct sweep *sweep;
+struct probe_slot {
+    struct probe_round *round;
     struct probe *probe;
     size_t host;
 };
 
-struct sweep {
+struct probe_round {
     const struct probe_plan *plan;
     const struct strv *hosts;
     unsigned each;
     struct loop *loop;
     size_t started, ended;
-    struct outcome *outcomes;
+    struct probe_tally *tallies;
 };
 
-static void take_off(struct flight *flight);
+static void start_next(struct probe_slot *slot);
 
-static void landed(void *arg, const struct probe_result *result)
+static void on_probed(void *arg, const struct probe_result *result)
 {
-    struct flight *flight = arg;
-    struct sweep *s = flight->sweep;
-    struct outcome *o = &s->outcomes[flight->host];
+    struct probe_slot *slot = arg;
+    struct probe_round *r = slot->round;
+    struct probe_tally *t = &r->tallies[slot->host];
 
-    if (!o->failed)
-        o->result = *result;
-    o->failed += !result->ok;
-    o->slow += result->ok && result->report.elapsed_ms >= SLOW_MS;
-    o->slowest_ms = MAX(o->slowest_ms, result->report.elapsed_ms);
-    o->retransmits += result->report.retransmits;
-    probe_free(flight->probe);
-    if (++s->ended == s->hosts->count * s->each)
-        loop_stop(s->loop);
-    take_off(flight);
+    if (!t->failed)
+        t->result = *result;
+    t->failed += !result->ok;
+    t->slow += result->ok && result->report.elapsed_ms >= SLOW_MS;
+    t->slowest_ms = MAX(t->slowest_ms, result->report.elapsed_ms);
+    t->retransmits += result->report.retransmits;
+    probe_free(slot->probe);
+    if (++r->ended == r->hosts->count * r->each)
+        loop_stop(r->loop);
+    start_next(slot);
 }
 
-static void take_off(struct flight *flight)
+static void start_next(struct probe_slot *slot)
 {
-    struct sweep *s = flight->sweep;
-    struct probe_request request = {.depth = s->plan->depth, .done = landed, .arg = flight};
+    struct probe_round *r = slot->round;
+    struct probe_request request = {.depth = r->plan->depth, .done = on_probed, .arg = slot};
 
-    if (s->started == s->hosts->count * s->each)
+    if (r->started == r->hosts->count * r->each)
         return;
-    flight->host = s->started++ / s->each;
-    connector_target_init(&request.target, s->plan->from, s->hosts->v[flight->host],
-                          s->plan->daemon, s->plan->port);
-    flight->probe = probe_start(s->loop, &request);
+    slot->host = r->started++ / r->each;
+    connector_target_init(&request.target, r->plan->from, r->hosts->v[slot->host], r->plan->daemon,
+                          r->plan->port);
+    slot->probe = probe_start(r->loop, &request);
 }
 
-/* Returns an outcome for each host, for the caller to free. */
-static struct outcome *sweep(const struct probe_plan *plan, const struct strv *hosts, unsigned each,
-                             size_t in_flight)
+/* Returns a tally for each host, for the caller to free. */
+static struct probe_tally *probe_all(const struct probe_plan *plan, const struct strv *hosts,
+                                     unsigned each, size_t in_flight)
 {
-    struct sweep s = {.plan = plan, .hosts = hosts, .each = each, .loop = loop_new()};
-    struct flight *flights = xcalloc(in_flight, sizeof *flights);
+    struct probe_round r = {.plan = plan, .hosts = hosts, .each = each, .loop = loop_new()};
+    struct probe_slot *slots = xcalloc(in_flight, sizeof *slots);
 
-    s.outcomes = xcalloc(hosts->count + 1, sizeof *s.outcomes);
+    r.tallies = xcalloc(hosts->count + 1, sizeof *r.tallies);
     for (size_t i = 0; i < in_flight; i++) {
-        flights[i].sweep = &s;
-        take_off(&flights[i]);
+        slots[i].round = &r;
+        start_next(&slots[i]);
     }
     if (hosts->count)
-        loop_run(s.loop);
-    loop_free(s.loop);
-    free(flights);
-    return s.outcomes;
+        loop_run(r.loop);
+    loop_free(r.loop);
+    free(slots);
+    return r.tallies;
 }
 
 /* Adds to DOUBTED each address that two hosts share, or whose reverse look-up gives another name.
  * getent does the looking up, so that there is a deadline. */
-static void doubt_addresses(const struct strv *hosts, const struct outcome *outcomes,
+static void doubt_addresses(const struct strv *hosts, const struct probe_tally *tallies,
                             json_t *doubted)
 {
     json_t *owners = xcheck(json_object());
@@ -98,9 +98,9 @@ static void doubt_addresses(const struct strv *hosts, const struct outcome *outc
 
     strv_split(&argv, "getent hosts", " ");
     for (size_t i = 0; i < hosts->count; i++) {
-        if (outcomes[i].failed)
+        if (tallies[i].failed)
             continue;
-        struct net_text address = net_address_text(&outcomes[i].result.address);
+        struct net_text address = net_address_text(&tallies[i].result.address);
 
         if (json_object_get(owners, address.s))
             json_object_set_new(doubted, address.s, json_true());
@@ -126,87 +126,87 @@ static void doubt_addresses(const struct strv *hosts, const struct outcome *outc
 /* An execd that is asked its name registers with qmaster again, and reports the end of every job
  * late for half a minute. So it is asked only where there is a doubt. */
 static void check_names(const struct probe_plan *plan, const struct strv *hosts,
-                        struct outcome *outcomes)
+                        struct probe_tally *tallies)
 {
     struct probe_plan asking = {plan->from, plan->daemon, plan->port, PROBE_NAME};
     json_t *doubted = xcheck(json_object());
     size_t *places = xcalloc(hosts->count + 1, sizeof *places);
     struct strv asked = {0};
 
-    doubt_addresses(hosts, outcomes, doubted);
+    doubt_addresses(hosts, tallies, doubted);
     for (size_t i = 0; i < hosts->count; i++) {
-        if (!outcomes[i].failed &&
-            json_object_get(doubted, net_address_text(&outcomes[i].result.address).s)) {
+        if (!tallies[i].failed &&
+            json_object_get(doubted, net_address_text(&tallies[i].result.address).s)) {
             places[asked.count] = i;
             strv_add(&asked, hosts->v[i]);
         }
     }
-    struct outcome *answers = sweep(&asking, &asked, 1, GENTLE_IN_FLIGHT);
+    struct probe_tally *answers = probe_all(&asking, &asked, 1, GENTLE_IN_FLIGHT);
 
     for (size_t i = 0; i < asked.count; i++)
         if (answers[i].failed)
-            outcomes[places[i]] = answers[i];
+            tallies[places[i]] = answers[i];
     free(answers);
     strv_free(&asked);
     free(places);
     json_decref(doubted);
 }
 
-static void add_figures(json_t *finding, const struct outcome *o)
+static void add_figures(json_t *finding, const struct probe_tally *t)
 {
-    json_put_text(finding, "from", o->result.report.from);
-    if (o->result.ok)
-        json_put_text(finding, "address", net_text(&o->result.address).s);
-    json_put_count(finding, "elapsed_ms", o->slowest_ms);
-    json_put_count(finding, "rtt_us", o->result.report.rtt_us);
-    json_put_count(finding, "retransmits", o->retransmits);
+    json_put_text(finding, "from", t->result.report.from);
+    if (t->result.ok)
+        json_put_text(finding, "address", net_text(&t->result.address).s);
+    json_put_count(finding, "elapsed_ms", t->slowest_ms);
+    json_put_count(finding, "rtt_us", t->result.report.rtt_us);
+    json_put_count(finding, "retransmits", t->retransmits);
 }
 
 void doctor_probe(struct exam *exam, const struct probe_plan *plan, struct strv *hosts,
                   const char *check, const char *passed)
 {
-    struct outcome *outcomes = sweep(plan, hosts, 1, GENTLE_IN_FLIGHT);
+    struct probe_tally *tallies = probe_all(plan, hosts, 1, GENTLE_IN_FLIGHT);
     struct strv well = {0};
 
     if (plan->depth == PROBE_HANDSHAKE || plan->depth == PROBE_FULL_SIZE)
-        check_names(plan, hosts, outcomes);
+        check_names(plan, hosts, tallies);
     for (size_t i = 0; i < hosts->count; i++) {
-        const struct outcome *o = &outcomes[i];
+        const struct probe_tally *t = &tallies[i];
 
-        if (o->failed) {
-            findings_report(exam->findings, check, &o->result.report);
+        if (t->failed) {
+            findings_report(exam->findings, check, &t->result.report);
             continue;
         }
         strv_add(&well, hosts->v[i]);
         if (passed)
             add_figures(findings_add(exam->findings, LEVEL_OK, check, hosts->v[i], "%s, from %s",
                                      passed, plan->from),
-                        o);
+                        t);
     }
     strv_free(hosts);
     *hosts = well;
-    free(outcomes);
+    free(tallies);
 }
 
 void doctor_burst(struct exam *exam, const struct probe_plan *plan, const struct strv *hosts)
 {
-    struct outcome *outcomes = sweep(plan, hosts, exam->burst, BURST_IN_FLIGHT);
+    struct probe_tally *tallies = probe_all(plan, hosts, exam->burst, BURST_IN_FLIGHT);
 
     for (size_t i = 0; i < hosts->count; i++) {
-        const struct outcome *o = &outcomes[i];
+        const struct probe_tally *t = &tallies[i];
         json_t *finding = findings_add(
-            exam->findings, o->failed || o->slow ? LEVEL_WARNING : LEVEL_OK, "burst", hosts->v[i],
+            exam->findings, t->failed || t->slow ? LEVEL_WARNING : LEVEL_OK, "burst", hosts->v[i],
             "of %u connections at once %u failed and %u took over 1 s; slowest %s, "
             "%u retransmissions",
-            exam->burst, o->failed, o->slow, amount_of_us((uint64_t)o->slowest_ms * 1000).s,
-            o->retransmits);
+            exam->burst, t->failed, t->slow, amount_of_us((uint64_t)t->slowest_ms * 1000).s,
+            t->retransmits);
 
-        add_figures(finding, o);
+        add_figures(finding, t);
         json_put_count(finding, "connections", exam->burst);
-        json_put_count(finding, "failed", o->failed);
-        json_put_count(finding, "slow", o->slow);
-        if (o->failed)
-            findings_report(exam->findings, "burst", &o->result.report);
+        json_put_count(finding, "failed", t->failed);
+        json_put_count(finding, "slow", t->slow);
+        if (t->failed)
+            findings_report(exam->findings, "burst", &t->result.report);
     }
-    free(outcomes);
+    free(tallies);
 }

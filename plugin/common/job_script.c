@@ -1,5 +1,5 @@
 /* Looking at a job script without taking it away from the real qsub. */
-#include "plugin/common/qsub.h"
+#include "plugin/common/submission.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The input is a job script, a form feed, and qconf's output. */
 #include <string.h>
 
-#include "plugin/common/qsub.h"
+#include "plugin/common/submission.h"
 #include "plugin/gridengine/submit/ge_check.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -111,7 +111,7 @@ static void read_script(void)
 /* A block's worth of tasks waits, and block 1 is submitted. */
 static void begin(void)
 {
-    static const struct batch_system system = {
+    static const struct scheduler_submit system = {
         .submit = submit, .look = look, .remove = remove_jobs};
     static const struct block_request order = {
         .system = &system, .time_ms = LONG_MS, .slots = SLOTS};

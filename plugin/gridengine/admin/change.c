@@ -27,11 +27,6 @@ enum change_kind change_kind_named(const char *word)
     return kind;
 }
 
-bool change_same(const char *a, const char *b)
-{
-    return a && b ? !strcmp(a, b) : a == b;
-}
-
 void changes_add(struct changes *list, enum change_kind kind, const char *name, const char *key,
                  const char *before, const char *after)
 {
@@ -70,19 +65,12 @@ void changes_remove(struct changes *list, enum change_kind kind, const char *nam
     memmove(c, c + 1, (--list->count - (size_t)(c - list->v)) * sizeof *c);
 }
 
-static void print_value(const struct change *c, const char *label, const char *value)
+/* Of a file, only the size is shown. The caller frees the result. */
+static char *shown(const struct change *c, const char *value)
 {
-    struct strv lines = {0};
-
     if (!value)
-        strv_add(&lines, "(absent)");
-    else if (c->kind == CHANGE_FILE)
-        strv_addf(&lines, "(%zu bytes)", strlen(value));
-    else
-        strv_split(&lines, value, "\n");
-    for (size_t i = 0; i < lines.count; i++)
-        printf("  %-7s %s\n", i ? "" : label, lines.v[i]);
-    strv_free(&lines);
+        return NULL;
+    return c->kind == CHANGE_FILE ? xasprintf("(%zu bytes)", strlen(value)) : xstrdup(value);
 }
 
 void changes_print(const struct changes *list)
@@ -95,21 +83,16 @@ void changes_print(const struct changes *list)
 
     for (size_t i = 0; i < list->count; i++) {
         const struct change *c = &list->v[i];
+        char *what = xasprintf("%s %s%s%s", objects[c->kind], c->name, *c->key ? ": " : "",
+                               c->kind == CHANGE_QUEUE_PE ? "member of pe_list" : c->key);
+        char *before = shown(c, c->before);
+        char *after = shown(c, c->after);
 
-        printf("%s %s%s%s\n", objects[c->kind], c->name, *c->key ? ": " : "",
-               c->kind == CHANGE_QUEUE_PE ? "member of pe_list" : c->key);
-        print_value(c, "before:", c->before);
-        print_value(c, "after:", c->after);
+        install_print_change(what, before, after);
+        free(what);
+        free(before);
+        free(after);
     }
-}
-
-void changes_sum_up(size_t count, bool dry_run)
-{
-    if (!count)
-        puts("Nothing to change.");
-    else
-        printf("%zu change%s %s.\n", count, count == 1 ? "" : "s",
-               dry_run ? "planned and none made" : "made");
 }
 
 void changes_free(struct changes *list)

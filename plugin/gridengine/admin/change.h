@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "lib/util/error.h"
+#include "plugin/common/install.h"
 #include "plugin/gridengine/geobject.h"
 
 enum change_kind {
@@ -33,9 +33,6 @@ struct changes {
 const char *change_kind_name(enum change_kind kind);
 enum change_kind change_kind_named(const char *word);
 
-/* Whether two values, either of which may be NULL, are equal. */
-bool change_same(const char *a, const char *b);
-
 /* Copies its strings. */
 void changes_add(struct changes *list, enum change_kind kind, const char *name, const char *key,
                  const char *before, const char *after);
@@ -46,8 +43,6 @@ struct change *changes_find(const struct changes *list, enum change_kind kind, c
 
 void changes_remove(struct changes *list, enum change_kind kind, const char *name, const char *key);
 void changes_print(const struct changes *list);
-/* Prints the last line of an install or an uninstall. */
-void changes_sum_up(size_t count, bool dry_run);
 void changes_free(struct changes *list);
 
 /* Makes the changes in order; neighbours that alter keys of one object go in one step. If one

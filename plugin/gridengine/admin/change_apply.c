@@ -93,9 +93,9 @@ static int apply_keys(const struct change *c, size_t count, struct error *err)
     for (size_t i = 0; result == 0 && i < count; i++) {
         const char *now = geobject_get(&object, c[i].key);
 
-        if (change_same(now, c[i].after))
+        if (install_same(now, c[i].after))
             continue;
-        if (!change_same(now, c[i].before))
+        if (!install_same(now, c[i].before))
             result = changed_meanwhile(&c[i], err);
         geobject_set(&object, c[i].key, c[i].after);
         altered = true;
@@ -191,7 +191,7 @@ static int apply_whole(const struct change *c, struct error *err)
     if (change_read(c->kind, c->name, c->key, &now, err) < 0)
         return -1;
 
-    bool done = c->kind == CHANGE_FILE ? change_same(now, c->after) : !now == !c->after;
+    bool done = c->kind == CHANGE_FILE ? install_same(now, c->after) : !now == !c->after;
     free(now);
     if (done)
         return 0;
@@ -225,7 +225,6 @@ static int apply_step(const struct changes *list, size_t *next, struct error *er
 static void undo(const struct changes *list, size_t count, struct error *err)
 {
     struct changes back = {0};
-    struct error cause = *err;
     struct error second;
     int result = 0;
 
@@ -236,11 +235,7 @@ static void undo(const struct changes *list, size_t count, struct error *err)
     }
     for (size_t next = 0; result == 0 && next < back.count;)
         result = apply_step(&back, &next, &second);
-    if (result == 0)
-        error_set(err, "%s; every change was undone", cause.text);
-    else
-        error_set(err, "%s; undoing failed too (%s), so run 'qtether uninstall gridengine'",
-                  cause.text, second.text);
+    install_tell_undoing(err, result < 0 ? &second : NULL, "gridengine");
     changes_free(&back);
 }
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "lib/util/paths.h"
+#include "plugin/common/admin.h"
 #include "plugin/common/connector.h"
 
 static const char *find_host(const struct strv *known, const char *name)
@@ -79,8 +81,11 @@ static void examine(struct exam *exam)
     strv_free(&reached);
 }
 
-const struct doctor_scheduler doctor_gridengine = {
-    .system = &batch_gridengine,
+const struct scheduler_admin gridengine_admin = {
+    .install = ge_install,
+    .uninstall = ge_uninstall,
+    .installs_parts = true,
+    .programs = (const char *const[]){PATH_PE_HOOK, PATH_JSV, PATH_SHIMS "/qrsh", NULL},
     .examine = examine,
     .examine_here = gridengine_check_here,
     .trial_arguments = gridengine_trial_arguments,

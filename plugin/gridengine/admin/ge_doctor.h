@@ -1,4 +1,4 @@
-/* The parts of doctor_gridengine. */
+/* The parts of `qtether doctor` on Grid Engine. */
 #pragma once
 
 #include "lib/util/clock.h"

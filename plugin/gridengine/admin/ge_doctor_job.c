@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "plugin/gridengine/admin/ge_doctor.h"
+#include "plugin/gridengine/submit/ge_submit.h"
 
 static void add_size(const struct exam *exam, struct strv *words)
 {
@@ -21,7 +22,7 @@ static void add_size(const struct exam *exam, struct strv *words)
 int gridengine_trial_arguments(const struct exam *exam, const struct trial *trial,
                                struct strv *args, struct error *err)
 {
-    char *pe = exam->pe ? xstrdup(exam->pe) : batch_best_pe(err);
+    char *pe = exam->pe ? xstrdup(exam->pe) : ge_best_pe(err);
 
     if (!pe)
         return -1;

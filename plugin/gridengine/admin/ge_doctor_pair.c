@@ -14,29 +14,29 @@ enum {
     JOB_TIME_MS = 45000 /* three of the scheduler's usual intervals */
 };
 
-struct batch {
+struct pair_jobs {
     struct question questions[JOBS_AT_ONCE];
     struct strv argv[JOBS_AT_ONCE];
     struct strv env;
     size_t count;
 };
 
-static void add_job(struct batch *b, const char *name, const char *host)
+static void add_job(struct pair_jobs *jobs, const char *name, const char *host)
 {
-    struct strv *argv = &b->argv[b->count];
+    struct strv *argv = &jobs->argv[jobs->count];
 
-    gecell_command("qrsh", argv, b->count ? NULL : &b->env);
+    gecell_command("qrsh", argv, jobs->count ? NULL : &jobs->env);
     strv_split(argv, "-now y -nostdin -noshell -wd / -N", " ");
     strv_add(argv, name);
     strv_add(argv, "-l");
     strv_addf(argv, "h_rt=0:02:00%s%s", host ? ",hostname=" : "", host ? host : "");
     strv_add(argv, PATH_QTETHER);
     strv_split(argv, "doctor --json --here", " ");
-    b->questions[b->count++] = (struct question){.argv = argv->v, .env = b->env.v};
+    jobs->questions[jobs->count++] = (struct question){.argv = argv->v, .env = jobs->env.v};
 }
 
 /* A HOST of NULL is any that has room. An interrupt waits, so that no job is left behind. */
-static void run_jobs(struct batch *b, char *const *hosts, size_t count)
+static void run_jobs(struct pair_jobs *jobs, char *const *hosts, size_t count)
 {
     char *name = xasprintf("qtether-doctor-%d", (int)getpid());
     struct error ignored;
@@ -44,27 +44,27 @@ static void run_jobs(struct batch *b, char *const *hosts, size_t count)
     sigset_t saved;
     bool late = false;
 
-    *b = (struct batch){0};
+    *jobs = (struct pair_jobs){0};
     for (size_t i = 0; i < count; i++)
-        add_job(b, name, hosts[i]);
+        add_job(jobs, name, hosts[i]);
     sigfillset(&held);
     sigprocmask(SIG_BLOCK, &held, &saved);
-    ask_all(b->questions, count, clock_ms() + JOB_TIME_MS, &ignored);
+    ask_all(jobs->questions, count, clock_ms() + JOB_TIME_MS, &ignored);
     for (size_t i = 0; i < count; i++)
-        late |= b->questions[i].late;
+        late |= jobs->questions[i].late;
     if (late)
         gecell_ask((const char *[]){"qdel", name, NULL}, ask_deadline(), NULL, &ignored);
     sigprocmask(SIG_SETMASK, &saved, NULL);
     free(name);
 }
 
-static void free_jobs(struct batch *b)
+static void free_jobs(struct pair_jobs *jobs)
 {
-    for (size_t i = 0; i < b->count; i++) {
-        question_free(&b->questions[i]);
-        strv_free(&b->argv[i]);
+    for (size_t i = 0; i < jobs->count; i++) {
+        question_free(&jobs->questions[i]);
+        strv_free(&jobs->argv[i]);
     }
-    strv_free(&b->env);
+    strv_free(&jobs->env);
 }
 
 /* qrsh exits 1 for a job that it could not have run, and so does doctor when it has findings. */
@@ -104,23 +104,23 @@ static void judge(struct exam *exam, const char *host, struct question *q)
 
 void gridengine_try_pair(struct exam *exam, const struct strv *hosts)
 {
-    struct batch b;
+    struct pair_jobs jobs;
 
     fputs("qtether: waiting for a short job on each host, to try the rsh pair\n", stderr);
 
     /* A job that Grid Engine cannot start, as for a user whom the hosts do not know, puts its queue
      * in error. One job shows that before every host gets one. */
-    run_jobs(&b, (char *[]){hosts->count == 1 ? hosts->v[0] : NULL}, 1);
+    run_jobs(&jobs, (char *[]){hosts->count == 1 ? hosts->v[0] : NULL}, 1);
 
-    bool go_on = hosts->count > 1 && was_started(b.questions);
+    bool go_on = hosts->count > 1 && was_started(jobs.questions);
     for (size_t i = 0; !go_on && i < hosts->count; i++)
-        judge(exam, hosts->v[i], b.questions);
-    free_jobs(&b);
+        judge(exam, hosts->v[i], jobs.questions);
+    free_jobs(&jobs);
     for (size_t first = 0; go_on && first < hosts->count; first += JOBS_AT_ONCE) {
-        run_jobs(&b, hosts->v + first, MIN(hosts->count - first, JOBS_AT_ONCE));
-        for (size_t i = 0; i < b.count; i++)
-            judge(exam, hosts->v[first + i], &b.questions[i]);
-        free_jobs(&b);
+        run_jobs(&jobs, hosts->v + first, MIN(hosts->count - first, JOBS_AT_ONCE));
+        for (size_t i = 0; i < jobs.count; i++)
+            judge(exam, hosts->v[first + i], &jobs.questions[i]);
+        free_jobs(&jobs);
     }
 }
 

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "lib/util/io.h"
@@ -105,12 +106,31 @@ static bool check_transport(struct exam *exam, const char *host, const char *com
     return ours == TRANSPORT_PAIR && site == TRANSPORT_PAIR;
 }
 
+/* The name of PATH's file system, if it is one of the network. */
+static const char *network_filesystem(const char *path)
+{
+    static const struct {
+        uint32_t magic;
+        const char *name;
+    } kinds[] = {{0x6969, "NFS"},      {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"},
+                 {0x00c36400, "Ceph"}, {0x19830326, "BeeGFS"}, {0xff534d42, "CIFS"},
+                 {0xfe534d42, "SMB"},  {0x65735546, "FUSE"}};
+    struct statfs fs;
+
+    if (statfs(path, &fs) < 0)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if ((uint32_t)fs.f_type == kinds[i].magic)
+            return kinds[i].name;
+    return NULL;
+}
+
 /* An execd's spool that can be seen from another host is on a shared file system, even where that
  * host is the file server and sees a local disk. */
 static void check_spool(struct exam *exam, const char *host, const char *spool)
 {
     char *path = xasprintf("%s/%.*s/execd.pid", spool, (int)strcspn(host, "."), host);
-    const char *kind = doctor_network_filesystem(path);
+    const char *kind = network_filesystem(path);
     char self[HOST_NAME_MAX + 1] = "";
 
     gethostname(self, sizeof self - 1);
@@ -208,7 +228,7 @@ void gridengine_check_here(struct exam *exam)
 {
     const char *spool = getenv("SGE_JOB_SPOOL_DIR");
     const char *command = getenv("SGE_RSH_COMMAND");
-    const char *kind = spool ? doctor_network_filesystem(spool) : NULL;
+    const char *kind = spool ? network_filesystem(spool) : NULL;
 
     if (spool)
         check_own_group(exam, spool);

@@ -242,7 +242,7 @@ static int plan(struct site *site, struct error *err)
     return site_plan_record(site, true, err);
 }
 
-int install_gridengine(const struct install_options *options, struct error *err)
+int ge_install(const struct install_options *options, struct error *err)
 {
     struct site site;
     bool failed =

@@ -156,7 +156,7 @@ static void restore_if_unchanged(struct site *site, const char *key)
 {
     const struct change *saved = changes_find(&site->saved, CHANGE_CONF_KEY, "global", key);
 
-    if (saved && change_same(geobject_get(&site->global, key), saved->after))
+    if (saved && install_same(geobject_get(&site->global, key), saved->after))
         site_set_conf(site, key, saved->before);
     changes_remove(&site->saved, CHANGE_CONF_KEY, "global", key);
 }
@@ -284,7 +284,7 @@ static int plan_rest(struct site *site, const char *queues, struct error *err)
     return site->saved.count < remembered ? site_plan_record(site, false, err) : 0;
 }
 
-int uninstall_gridengine(const struct install_options *options, struct error *err)
+int ge_uninstall(const struct install_options *options, struct error *err)
 {
     struct site site;
     struct buf queues = {0};

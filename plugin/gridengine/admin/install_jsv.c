@@ -40,7 +40,7 @@ static void open_qalter(struct site *site)
     const struct change *old = saved(site, ALLOWED);
     const char *now = geobject_get(&site->global, ALLOWED);
 
-    if (old && !change_same(now, old->after) && !change_same(now, old->before))
+    if (old && !install_same(now, old->after) && !install_same(now, old->before))
         return;
     site_remember(site, CHANGE_CONF_KEY, "global", ALLOWED, old ? old->before : now, EVERY_SWITCH);
     site_set_conf(site, ALLOWED, EVERY_SWITCH);
@@ -130,7 +130,7 @@ int site_uninstall_jsv(struct site *site, struct error *err)
         return record_is_lost(site, err);
     if (site_has_relay(site))
         site_set_conf(site, URL, old ? old->before : own);
-    else if (old && !change_same(own, old->before))
+    else if (old && !install_same(own, old->before))
         strv_add(&site->notes, "jsv_url stays as you have set it.");
     changes_remove(&site->saved, CHANGE_CONF_KEY, "global", URL);
     close_qalter(site);

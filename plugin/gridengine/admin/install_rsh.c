@@ -42,7 +42,8 @@ static int check_release(struct site *site, bool installed, struct error *err)
 }
 
 /* Notes the hosts that override the pair if TELL, and finds the longest load_report_time. */
-static int status_collector_hosts(struct site *site, bool tell, double *longest, struct error *err)
+static int read_host_configurations(struct site *site, bool tell, double *longest,
+                                    struct error *err)
 {
     struct strv hosts = {0};
     int result = gecell_names("-sconfl", change_deadline(), &hosts, err);
@@ -130,7 +131,7 @@ int site_install_rsh(struct site *site, struct error *err)
         return 0;
     if ((site->options->rsh && check_programs(err) < 0) ||
         check_release(site, installed, err) < 0 ||
-        status_collector_hosts(site, site->options->rsh, &report_seconds, err) < 0 ||
+        read_host_configurations(site, site->options->rsh, &report_seconds, err) < 0 ||
         (!installed && count_jobs_at_risk(site, &jobs, err) < 0))
         return -1;
     if (jobs)
@@ -170,7 +171,7 @@ int site_uninstall_rsh(struct site *site, struct error *err)
     size_t jobs = 0;
 
     if (installed && (count_jobs_at_risk(site, &jobs, err) < 0 ||
-                      status_collector_hosts(site, false, &report_seconds, err) < 0))
+                      read_host_configurations(site, false, &report_seconds, err) < 0))
         return -1;
     if (jobs) {
         strv_addf(&site->notes,

@@ -169,7 +169,7 @@ struct geobject *site_pe(const struct site *site, const char *name)
 static void set_key(struct site *site, enum change_kind kind, const char *name,
                     struct geobject *object, const char *key, const char *value)
 {
-    if (change_same(geobject_get(object, key), value))
+    if (install_same(geobject_get(object, key), value))
         return;
     changes_add(&site->plan, kind, name, key, geobject_get(object, key), value);
     geobject_set(object, key, value);
@@ -225,7 +225,7 @@ int site_set_file(struct site *site, const char *name, const char *text, struct 
     char *now;
     int result = change_read(CHANGE_FILE, path, "", &now, err);
 
-    if (result == 0 && !change_same(now, text))
+    if (result == 0 && !install_same(now, text))
         changes_add(&site->plan, CHANGE_FILE, path, "", now, text);
     free(now);
     free(path);
@@ -237,7 +237,7 @@ void site_remember(struct site *site, enum change_kind kind, const char *name, c
 {
     struct change *old = changes_find(&site->saved, kind, name, key);
 
-    if (old && change_same(old->before, before) && change_same(old->after, after))
+    if (old && install_same(old->before, before) && install_same(old->after, after))
         return;
 
     struct changes copy = {0}; /* the arguments may point into the entry that goes */
@@ -325,7 +325,7 @@ static char *format_record(const struct site *site)
 bool site_record_is_current(const struct site *site)
 {
     char *text = format_record(site);
-    bool same = change_same(text, site->record);
+    bool same = install_same(text, site->record);
 
     free(text);
     return same;
@@ -351,7 +351,7 @@ static void plan_pointer(struct site *site)
     } else if (!wanted) {
         if (own)
             site_set_conf(site, POINTER_KEY,
-                          old && change_same(now, old->after) ? old->before : own);
+                          old && install_same(now, old->after) ? old->before : own);
         changes_remove(&site->saved, CHANGE_CONF_KEY, "global", POINTER_KEY);
     }
     free(own);
@@ -390,5 +390,5 @@ void site_sum_up(const struct site *site)
 {
     for (size_t i = 0; i < site->notes.count; i++)
         printf("Note: %s\n", site->notes.v[i]);
-    changes_sum_up(site->committed, site->options->dry_run);
+    install_sum_up(site->committed, site->options->dry_run);
 }

@@ -29,6 +29,10 @@ struct site {
 /* The keys of a PE that carry the hooks, by enum guard_stage. */
 extern const char *const site_procedure_keys[2];
 
+/* For gridengine_admin. */
+int ge_install(const struct install_options *options, struct error *err);
+int ge_uninstall(const struct install_options *options, struct error *err);
+
 /* Reads the cell and the record. Close SITE either way. */
 int site_open(struct site *site, const struct install_options *options, struct error *err);
 void site_close(struct site *site);
@@ -81,8 +85,8 @@ void site_sum_up(const struct site *site);
  */
 int site_check_rights(const struct site *site, struct error *err);
 
-/* The JSV, in jsv.c. Its relay is a script in the state directory, which an uninstall removes once
- * jsv_url no longer names it. */
+/* The JSV, in install_jsv.c. Its relay is a script in the state directory, which an uninstall
+ * removes once jsv_url no longer names it. */
 int site_install_jsv(struct site *site, struct error *err);
 int site_uninstall_jsv(struct site *site, struct error *err);
 int site_plan_relay(struct site *site, struct error *err);

@@ -8,21 +8,22 @@
 #include <string.h>
 
 #include "lib/util/clock.h"
-#include "plugin/common/block_request.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gevalue.h"
+#include "plugin/gridengine/submit/ge_submit.h"
 
 enum {
-    LIMITS_MAX = 64
+    LIMITS_MAX = 64,
+    AVOIDED_MAX = 64
 };
 
-struct limits {
+struct time_limits {
     uint64_t seconds[LIMITS_MAX]; /* the longest first */
     unsigned count;
     bool any_soft;
 };
 
-static void add_limit(struct limits *l, uint64_t seconds)
+static void add_limit(struct time_limits *l, uint64_t seconds)
 {
     unsigned at = 0;
 
@@ -35,7 +36,7 @@ static void add_limit(struct limits *l, uint64_t seconds)
 }
 
 /* Returns whether it holds any limit. */
-static bool add_attribute(struct limits *l, const char *value)
+static bool add_attribute(struct time_limits *l, const char *value)
 {
     struct geoverrides o = {0};
     bool any = false;
@@ -53,7 +54,7 @@ static bool add_attribute(struct limits *l, const char *value)
     return any;
 }
 
-static int read_limits(struct limits *l, struct error *err)
+static int read_limits(struct time_limits *l, struct error *err)
 {
     struct buf out = {0};
     int result = gecell_ask((const char *[]){"qconf", "-sq", "*", NULL}, clock_ms() + BATCH_ASK_MS,
@@ -72,7 +73,7 @@ static int read_limits(struct limits *l, struct error *err)
 }
 
 /* A job gets its queue's s_rt unless it names its own, and SIGUSR1 then. */
-static void add_time(struct strv *args, const struct limits *l, uint64_t seconds)
+static void add_time(struct strv *args, const struct time_limits *l, uint64_t seconds)
 {
     strv_split(args, "-hard -l", " ");
     if (l->any_soft)
@@ -81,15 +82,15 @@ static void add_time(struct strv *args, const struct limits *l, uint64_t seconds
         strv_addf(args, "h_rt=%" PRIu64, seconds);
 }
 
-static int verify(const struct block_request *o, const struct limits *l, uint64_t seconds,
+static int verify(const struct block_request *r, const struct time_limits *l, uint64_t seconds,
                   bool with_resources, struct error *err)
 {
     struct strv words = {0};
 
     strv_split(&words, "qsub -terse", " ");
-    for (size_t i = 0; i < o->args.count; i++) {
-        if (with_resources || strcmp(o->args.v[i], "-l") != 0)
-            strv_add(&words, o->args.v[i]);
+    for (size_t i = 0; i < r->args.count; i++) {
+        if (with_resources || strcmp(r->args.v[i], "-l") != 0)
+            strv_add(&words, r->args.v[i]);
         else
             i++;
     }
@@ -107,13 +108,14 @@ static bool is_refusal(const struct error *err)
 }
 
 /* The check knows no load values, so it refuses a request such as mem_free that would run. */
-static uint64_t find_time(const struct block_request *o, const struct limits *l, struct error *err)
+static uint64_t find_time(const struct block_request *r, const struct time_limits *l,
+                          struct error *err)
 {
     struct error own = {0};
 
-    for (int with_resources = 1; with_resources >= !strv_has(&o->args, "-l"); with_resources--) {
+    for (int with_resources = 1; with_resources >= !strv_has(&r->args, "-l"); with_resources--) {
         for (unsigned i = 0; i < l->count; i++) {
-            if (verify(o, l, l->seconds[i], with_resources, err) == 0)
+            if (verify(r, l, l->seconds[i], with_resources, err) == 0)
                 return l->seconds[i];
             if (!is_refusal(err))
                 return 0;
@@ -124,43 +126,53 @@ static uint64_t find_time(const struct block_request *o, const struct limits *l,
     return 0;
 }
 
-static int add_pe(struct block_request *o, const struct farm_options *options, struct error *err)
+static int add_pe(struct block_request *r, const struct block_wish *wish, struct error *err)
 {
-    if (strv_has(&o->args, "-pe"))
+    if (strv_has(&r->args, "-pe"))
         return error_set(err, "the farm sets -pe itself; give it with --pe and --block-slots");
-    if (!options->pe && o->slots == 1)
+    if (!wish->pe && r->slots == 1)
         return 0;
 
-    char *pe = options->pe ? xstrdup(options->pe) : batch_best_pe(err);
+    char *pe = wish->pe ? xstrdup(wish->pe) : ge_best_pe(err);
     if (!pe)
         return error_prefix(err, "name a parallel environment with --pe, or give --block-slots 1");
-    if (!options->pe && !options->quiet)
+    if (!wish->pe && !wish->quiet)
         fprintf(stderr, "qtether: blocks use the parallel environment %s; --pe names another\n",
                 pe);
-    strv_add_all(&o->args, (char *[]){"-pe", pe, NULL});
-    strv_addf(&o->args, "%u", o->slots);
+    strv_add_all(&r->args, (char *[]){"-pe", pe, NULL});
+    strv_addf(&r->args, "%u", r->slots);
     free(pe);
     return 0;
 }
 
-int block_request_fit_gridengine(struct block_request *o, const struct farm_options *options,
-                                 struct error *err)
+int ge_block_fit(struct block_request *r, const struct block_wish *wish, struct error *err)
 {
-    struct limits limits = {.seconds = {o->time_ms / 1000}, .count = 1};
+    struct time_limits limits = {.seconds = {r->time_ms / 1000}, .count = 1};
 
-    strv_split(&o->args, "-N qtether-farm -o /dev/null -j y -m n -r n", " ");
-    strv_add_all(&o->args, options->qsub_args);
-    strv_split(&o->args, "-S /bin/sh -sync n", " ");
-    if (add_pe(o, options, err) < 0 || read_limits(&limits, err) < 0)
+    strv_split(&r->args, "-N qtether-farm -o /dev/null -j y -m n -r n", " ");
+    strv_add_all(&r->args, wish->args);
+    strv_split(&r->args, "-S /bin/sh -sync n", " ");
+    if (add_pe(r, wish, err) < 0 || read_limits(&limits, err) < 0)
         return -1;
 
-    uint64_t seconds = find_time(o, &limits, err);
+    uint64_t seconds = find_time(r, &limits, err);
     if (!seconds)
-        return error_prefix(err, "no block of %u slots can run", o->slots);
-    add_time(&o->args, &limits, seconds);
-    strv_split(&o->args, "-b n", " ");
-    o->time_ms = seconds * 1000;
-    o->can_avoid_hosts = !block_request_names_resource(o->args.v, "h") &&
-                         !block_request_names_resource(o->args.v, "hostname");
+        return error_prefix(err, "no block of %u slots can run", r->slots);
+    add_time(&r->args, &limits, seconds);
+    strv_split(&r->args, "-b n", " ");
+    r->time_ms = seconds * 1000;
     return 0;
+}
+
+void ge_block_avoid(const struct block_request *r, const struct strv *hosts, struct strv *args)
+{
+    struct buf others = {0};
+
+    if (block_request_names_resource(r->args.v, "h") ||
+        block_request_names_resource(r->args.v, "hostname"))
+        return;
+    for (size_t i = 0; i < MIN(hosts->count, AVOIDED_MAX); i++)
+        buf_printf(&others, "%s!%s", i ? "&" : "hostname=", hosts->v[i]);
+    strv_add_all(args, (char *[]){"-soft", "-l", buf_str(&others), NULL});
+    buf_free(&others);
 }

@@ -20,7 +20,7 @@ struct instance {
     uint64_t slots;
 };
 
-struct trial {
+struct matching {
     const struct ge_cluster *cluster;
     const struct ge_request *request;
     struct ge_verdict *verdict;
@@ -39,14 +39,15 @@ struct attribute {
     struct geoverrides values;
 };
 
-static const char *value_at(const struct trial *t, struct attribute *a, const struct instance *at)
+static const char *value_at(const struct matching *m, struct attribute *a,
+                            const struct instance *at)
 {
     if (a->queue != at->queue) {
         geoverrides_free(&a->values);
         geoverrides_parse(&a->values, geobject_get_or(at->queue, a->key, ""));
         a->queue = at->queue;
     }
-    return geoverrides_for(&a->values, at->host, ge_cluster_in_group, t->cluster);
+    return geoverrides_for(&a->values, at->host, ge_cluster_in_group, m->cluster);
 }
 
 static const char *queue_name(const struct instance *at)
@@ -54,12 +55,12 @@ static const char *queue_name(const struct instance *at)
     return geobject_get_or(at->queue, "qname", "");
 }
 
-static size_t count_left(const struct trial *t)
+static size_t count_left(const struct matching *m)
 {
     size_t left = 0;
 
-    for (size_t i = 0; i < t->count; i++)
-        left += !t->instances[i].out;
+    for (size_t i = 0; i < m->count; i++)
+        left += !m->instances[i].out;
     return left;
 }
 
@@ -76,13 +77,13 @@ static char *join_some(const struct strv *words)
     return joined;
 }
 
-static bool host_matches(const struct trial *t, const char *pattern, const char *host)
+static bool host_matches(const struct matching *m, const char *pattern, const char *host)
 {
     size_t len = strcspn(pattern, ".");
 
     if (*pattern == '@')
-        return !ge_cluster_group(t->cluster, pattern) ||
-               ge_cluster_in_group(t->cluster, pattern, host);
+        return !ge_cluster_group(m->cluster, pattern) ||
+               ge_cluster_in_group(m->cluster, pattern, host);
     if (!strncasecmp(pattern, host, len) && (!host[len] || host[len] == '.'))
         return true;
 
@@ -94,7 +95,8 @@ static bool host_matches(const struct trial *t, const char *pattern, const char 
 }
 
 /* QUEUE, QUEUE@HOST or QUEUE@@GROUP. An expression that we do not evaluate matches everything. */
-static bool instance_matches(const struct trial *t, const char *pattern, const struct instance *at)
+static bool instance_matches(const struct matching *m, const char *pattern,
+                             const struct instance *at)
 {
     size_t len = strcspn(pattern, "@");
 
@@ -103,48 +105,48 @@ static bool instance_matches(const struct trial *t, const char *pattern, const s
 
     char *queue = xstrndup(pattern, len);
     bool matches = (!len || !fnmatch(queue, queue_name(at), FNM_CASEFOLD)) &&
-                   (!pattern[len] || host_matches(t, pattern + len + 1, at->host));
+                   (!pattern[len] || host_matches(m, pattern + len + 1, at->host));
     free(queue);
     return matches;
 }
 
-static void admit_named(struct trial *t, const struct strv *patterns)
+static void admit_named(struct matching *m, const struct strv *patterns)
 {
     for (size_t p = 0; p < patterns->count; p++) {
         bool known = false;
 
-        for (size_t i = 0; i < t->count; i++) {
-            if (instance_matches(t, patterns->v[p], &t->instances[i])) {
-                t->instances[i].out = false;
+        for (size_t i = 0; i < m->count; i++) {
+            if (instance_matches(m, patterns->v[p], &m->instances[i])) {
+                m->instances[i].out = false;
                 known = true;
             }
         }
-        t->verdict->doubtful |= !known; /* perhaps a host's alias */
+        m->verdict->doubtful |= !known; /* perhaps a host's alias */
     }
 }
 
-static bool check_queues(struct trial *t)
+static bool check_queues(struct matching *m)
 {
-    const struct ge_request *r = t->request;
+    const struct ge_request *r = m->request;
     struct attribute pe_list = {.key = "pe_list"};
     struct strv offering = {0};
 
-    for (size_t i = 0; i < t->count; i++)
-        t->instances[i].out = r->queues.count > 0;
+    for (size_t i = 0; i < m->count; i++)
+        m->instances[i].out = r->queues.count > 0;
     if (r->queues.count) {
-        admit_named(t, &r->queues);
-        admit_named(t, &r->master_queues);
+        admit_named(m, &r->queues);
+        admit_named(m, &r->master_queues);
     }
-    t->narrowed = "";
-    for (size_t i = 0; i < t->count; i++) {
-        struct instance *at = &t->instances[i];
+    m->narrowed = "";
+    for (size_t i = 0; i < m->count; i++) {
+        struct instance *at = &m->instances[i];
 
-        if (!gevalue_list_has(value_at(t, &pe_list, at), t->pe_name)) {
+        if (!gevalue_list_has(value_at(m, &pe_list, at), m->pe_name)) {
             at->out = true;
             continue;
         }
         if (at->out)
-            t->narrowed = " that -q allows";
+            m->narrowed = " that -q allows";
         if (!strv_has(&offering, queue_name(at)))
             strv_add(&offering, queue_name(at));
     }
@@ -152,18 +154,18 @@ static bool check_queues(struct trial *t)
     char *asked = join_some(&r->queues);
     char *offered = join_some(&offering);
     if (!offering.count)
-        strv_addf(&t->verdict->obstacles,
+        strv_addf(&m->verdict->obstacles,
                   "PE %s is on no queue; choose another, or have it added to a queue's pe_list",
-                  t->pe_name);
-    else if (!count_left(t))
-        strv_addf(&t->verdict->obstacles,
+                  m->pe_name);
+    else if (!count_left(m))
+        strv_addf(&m->verdict->obstacles,
                   "-q %s names no queue with PE %s, which is on %s; change -q or -pe", asked,
-                  t->pe_name, offered);
+                  m->pe_name, offered);
     free(asked);
     free(offered);
     strv_free(&offering);
     geoverrides_free(&pe_list.values);
-    return count_left(t) > 0;
+    return count_left(m) > 0;
 }
 
 /* The full name of the complex that NAME abbreviates, if it is a time or a size that each of the
@@ -196,12 +198,12 @@ static const char *limit_name(const struct geobject *complexes, const char *name
 }
 
 /* Sets LIMITS to NAME=VALUE for each such request, of which the last counts. */
-static void gather_limits(const struct trial *t, struct strv *limits)
+static void gather_limits(const struct matching *m, struct strv *limits)
 {
-    for (size_t i = 0; i < t->request->resources.count; i++) {
-        const char *request = t->request->resources.v[i];
+    for (size_t i = 0; i < m->request->resources.count; i++) {
+        const char *request = m->request->resources.v[i];
         char *name = xstrndup(request, strcspn(request, "="));
-        const char *full = limit_name(&t->cluster->complexes, name);
+        const char *full = limit_name(&m->cluster->complexes, name);
 
         if (full && request[strlen(name)])
             strv_set(limits, full, request + strlen(name) + 1);
@@ -210,15 +212,15 @@ static void gather_limits(const struct trial *t, struct strv *limits)
 }
 
 /* A limit is an attribute of the queue, or else among its complex_values. The caller frees it. */
-static char *limit_at(const struct trial *t, struct attribute *own,
+static char *limit_at(const struct matching *m, struct attribute *own,
                       struct attribute *complex_values, const struct instance *at)
 {
-    const char *value = value_at(t, own, at);
+    const char *value = value_at(m, own, at);
     struct strv entries = {0};
     double amount;
 
     if (!gevalue_number(value, &amount) || isinf(amount)) {
-        gevalue_list(value_at(t, complex_values, at), &entries);
+        gevalue_list(value_at(m, complex_values, at), &entries);
         value = strv_get(entries.v, own->key);
     }
 
@@ -228,16 +230,16 @@ static char *limit_at(const struct trial *t, struct attribute *own,
 }
 
 /* Rules out the instances whose limit NAME is below WANTED, and appends "QUEUE LIMIT" for them. */
-static void apply_limit(struct trial *t, const char *name, double wanted, struct strv *too_low)
+static void apply_limit(struct matching *m, const char *name, double wanted, struct strv *too_low)
 {
     struct attribute own = {.key = name};
     struct attribute complex_values = {.key = "complex_values"};
 
-    for (struct instance *at = t->instances; at < t->instances + t->count; at++) {
+    for (struct instance *at = m->instances; at < m->instances + m->count; at++) {
         if (at->out)
             continue;
 
-        char *limit = limit_at(t, &own, &complex_values, at);
+        char *limit = limit_at(m, &own, &complex_values, at);
         char *entry = xasprintf("%s %s", queue_name(at), limit);
         double amount;
         at->out = gevalue_number(limit, &amount) && amount < wanted;
@@ -250,25 +252,25 @@ static void apply_limit(struct trial *t, const char *name, double wanted, struct
     geoverrides_free(&complex_values.values);
 }
 
-static bool check_limit(struct trial *t, const char *request)
+static bool check_limit(struct matching *m, const char *request)
 {
     char *name = xstrndup(request, strcspn(request, "="));
     struct strv too_low = {0};
     double wanted;
 
     if (gevalue_number(request + strlen(name) + 1, &wanted) && !isinf(wanted))
-        apply_limit(t, name, wanted, &too_low);
+        apply_limit(m, name, wanted, &too_low);
 
-    bool passed = count_left(t) > 0;
+    bool passed = count_left(m) > 0;
     if (!passed) {
         char *list = join_some(&too_low);
 
-        strv_addf(&t->verdict->obstacles,
+        strv_addf(&m->verdict->obstacles,
                   "%s is over the limit of every queue with PE %s%s (%s); ask for less", request,
-                  t->pe_name, t->narrowed, list);
+                  m->pe_name, m->narrowed, list);
         free(list);
     } else if (too_low.count) {
-        t->narrowed = " that the other requests allow";
+        m->narrowed = " that the other requests allow";
     }
     strv_free(&too_low);
     free(name);
@@ -280,25 +282,25 @@ static int compare_hosts(const void *a, const void *b)
     return strcasecmp(((const struct instance *)a)->host, ((const struct instance *)b)->host);
 }
 
-struct capacity {
+struct slot_counts {
     uint64_t total;   /* on all hosts */
     uint64_t largest; /* on one */
     uint64_t hosts;   /* that have at least the number asked about */
 };
 
-static struct capacity measure(const struct trial *t, uint64_t per_host)
+static struct slot_counts measure(const struct matching *m, uint64_t per_host)
 {
-    struct instance *left = xcalloc(t->count + 1, sizeof *left);
+    struct instance *left = xcalloc(m->count + 1, sizeof *left);
     struct attribute slots = {.key = "slots"};
-    struct capacity c = {0};
+    struct slot_counts c = {0};
     size_t count = 0;
     uint64_t on_host = 0;
 
-    for (size_t i = 0; i < t->count; i++) {
-        if (t->instances[i].out)
+    for (size_t i = 0; i < m->count; i++) {
+        if (m->instances[i].out)
             continue;
-        left[count] = t->instances[i];
-        if (!text_uint(value_at(t, &slots, &left[count]), UINT32_MAX, &left[count].slots))
+        left[count] = m->instances[i];
+        if (!text_uint(value_at(m, &slots, &left[count]), UINT32_MAX, &left[count].slots))
             left[count].slots = UINT32_MAX;
         count++;
     }
@@ -318,106 +320,106 @@ static struct capacity measure(const struct trial *t, uint64_t per_host)
 }
 
 /* The most slots that the PE can give, and in WHY what holds it there. */
-static uint64_t most_slots(const struct trial *t, uint64_t per_host, struct buf *why)
+static uint64_t most_slots(const struct matching *m, uint64_t per_host, struct buf *why)
 {
-    const char *rule = geobject_get_or(t->pe, "allocation_rule", "");
-    struct capacity c = measure(t, per_host);
+    const char *rule = geobject_get_or(m->pe, "allocation_rule", "");
+    struct slot_counts c = measure(m, per_host);
     bool one_host = !strcmp(rule, "$pe_slots");
     uint64_t most = per_host ? c.hosts * per_host : c.total;
     uint64_t own;
 
     if (one_host)
         most = c.largest;
-    if (text_uint(geobject_get_or(t->pe, "slots", ""), UINT32_MAX, &own) && own < most) {
+    if (text_uint(geobject_get_or(m->pe, "slots", ""), UINT32_MAX, &own) && own < most) {
         buf_printf(why, "its slots setting");
         return own;
     }
     if (one_host)
-        buf_printf(why, "the largest host in its queues%s, under $pe_slots", t->narrowed);
+        buf_printf(why, "the largest host in its queues%s, under $pe_slots", m->narrowed);
     else if (per_host)
-        buf_printf(why, "%s on each host of its queues%s", rule, t->narrowed);
+        buf_printf(why, "%s on each host of its queues%s", rule, m->narrowed);
     else
-        buf_printf(why, "all slots of its queues%s", t->narrowed);
+        buf_printf(why, "all slots of its queues%s", m->narrowed);
     return most;
 }
 
-static bool check_slots(struct trial *t)
+static bool check_slots(struct matching *m)
 {
-    const char *slots = t->request->slots;
+    const char *slots = m->request->slots;
     struct buf why = {0};
     uint64_t per_host;
 
     if (!ge_request_least_slots(slots, 1))
         return true; /* the real qsub will say what is wrong with it */
-    if (!text_uint(geobject_get_or(t->pe, "allocation_rule", ""), UINT32_MAX, &per_host))
+    if (!text_uint(geobject_get_or(m->pe, "allocation_rule", ""), UINT32_MAX, &per_host))
         per_host = 0;
 
     unsigned long least = ge_request_least_slots(slots, MAX(per_host, 1));
-    unsigned long most = most_slots(t, per_host, &why);
+    unsigned long most = most_slots(m, per_host, &why);
     if (!least)
         strv_addf(
-            &t->verdict->obstacles,
+            &m->verdict->obstacles,
             "-pe %s %s: PE %s gives exactly %lu slots on each host; ask for a multiple of that",
-            t->request->pe, slots, t->pe_name, (unsigned long)per_host);
+            m->request->pe, slots, m->pe_name, (unsigned long)per_host);
     else if (least > most)
         strv_addf(
-            &t->verdict->obstacles,
+            &m->verdict->obstacles,
             "-pe %s %s is more than the %lu slots that PE %s can ever give (%s); ask for fewer",
-            t->request->pe, slots, most, t->pe_name, buf_str(&why));
+            m->request->pe, slots, most, m->pe_name, buf_str(&why));
     buf_free(&why);
     return least && least <= most;
 }
 
 /* Notes what matters about a PE that may get the job. */
-static void note_possible(struct trial *t)
+static void note_possible(struct matching *m)
 {
     struct attribute mode = {.key = "shell_start_mode"};
     struct attribute starter = {.key = "starter_method"};
 
-    for (struct instance *at = t->instances; at < t->instances + t->count; at++)
-        if (!at->out && (strcmp(value_at(t, &mode, at), "unix_behavior") != 0 ||
-                         !gevalue_is_none(value_at(t, &starter, at))))
-            t->verdict->kernel_execs = false;
+    for (struct instance *at = m->instances; at < m->instances + m->count; at++)
+        if (!at->out && (strcmp(value_at(m, &mode, at), "unix_behavior") != 0 ||
+                         !gevalue_is_none(value_at(m, &starter, at))))
+            m->verdict->kernel_execs = false;
     geoverrides_free(&mode.values);
     geoverrides_free(&starter.values);
 
-    if (gevalue_is_true(geobject_get(t->pe, "control_slaves")) ||
-        !strcmp(geobject_get_or(t->pe, "allocation_rule", ""), "$pe_slots"))
+    if (gevalue_is_true(geobject_get(m->pe, "control_slaves")) ||
+        !strcmp(geobject_get_or(m->pe, "allocation_rule", ""), "$pe_slots"))
         return;
-    t->verdict->loose = true;
-    strv_addf(&t->verdict->warnings,
+    m->verdict->loose = true;
+    strv_addf(&m->verdict->warnings,
               "PE %s has control_slaves FALSE, so neither qrsh -inherit nor qtether can start "
               "anything on the job's other hosts; choose a PE that has it TRUE",
-              t->pe_name);
+              m->pe_name);
 }
 
-static bool try_pe(struct trial *t, const struct geobject *pe, const struct strv *limits)
+static bool try_pe(struct matching *m, const struct geobject *pe, const struct strv *limits)
 {
-    t->pe = pe;
-    t->pe_name = geobject_get_or(pe, "pe_name", "");
-    if (!check_queues(t))
+    m->pe = pe;
+    m->pe_name = geobject_get_or(pe, "pe_name", "");
+    if (!check_queues(m))
         return false;
     for (size_t i = 0; i < limits->count; i++)
-        if (!check_limit(t, limits->v[i]))
+        if (!check_limit(m, limits->v[i]))
             return false;
-    if (!check_slots(t))
+    if (!check_slots(m))
         return false;
-    note_possible(t);
+    note_possible(m);
     return true;
 }
 
 /* HOSTS, one list for each queue, keeps the names alive. */
-static void list_instances(struct trial *t, struct strv *hosts)
+static void list_instances(struct matching *m, struct strv *hosts)
 {
-    for (size_t q = 0; q < t->cluster->queues.count; q++) {
-        const struct geobject *queue = &t->cluster->queues.v[q];
+    for (size_t q = 0; q < m->cluster->queues.count; q++) {
+        const struct geobject *queue = &m->cluster->queues.v[q];
 
-        if (ge_cluster_knows_queue(t->cluster, queue))
-            ge_cluster_queue_hosts(t->cluster, queue, &hosts[q]);
-        t->instances =
-            xreallocarray(t->instances, t->count + hosts[q].count + 1, sizeof *t->instances);
+        if (ge_cluster_knows_queue(m->cluster, queue))
+            ge_cluster_queue_hosts(m->cluster, queue, &hosts[q]);
+        m->instances =
+            xreallocarray(m->instances, m->count + hosts[q].count + 1, sizeof *m->instances);
         for (size_t i = 0; i < hosts[q].count; i++)
-            t->instances[t->count++] = (struct instance){.queue = queue, .host = hosts[q].v[i]};
+            m->instances[m->count++] = (struct instance){.queue = queue, .host = hosts[q].v[i]};
     }
 }
 
@@ -432,17 +434,17 @@ static void no_such_pe(const struct ge_cluster *cluster, const char *pe, struct 
 void ge_check(const struct ge_cluster *cluster, const struct ge_request *request,
               struct ge_verdict *verdict)
 {
-    struct trial t = {.cluster = cluster, .request = request, .verdict = verdict};
+    struct matching m = {.cluster = cluster, .request = request, .verdict = verdict};
     struct strv *hosts = xcalloc(cluster->queues.count + 1, sizeof *hosts);
     struct strv limits = {0};
     bool possible = false;
 
-    t.instances = xcalloc(1, sizeof *t.instances);
-    list_instances(&t, hosts);
-    gather_limits(&t, &limits);
+    m.instances = xcalloc(1, sizeof *m.instances);
+    list_instances(&m, hosts);
+    gather_limits(&m, &limits);
     verdict->kernel_execs = true;
     for (size_t i = 0; i < cluster->pes.count; i++)
-        possible |= try_pe(&t, &cluster->pes.v[i], &limits);
+        possible |= try_pe(&m, &cluster->pes.v[i], &limits);
     verdict->kernel_execs &= possible;
     if (possible)
         strv_free(&verdict->obstacles);
@@ -452,7 +454,7 @@ void ge_check(const struct ge_cluster *cluster, const struct ge_request *request
     for (size_t q = 0; q < cluster->queues.count; q++)
         strv_free(&hosts[q]);
     free(hosts);
-    free(t.instances);
+    free(m.instances);
     strv_free(&limits);
 }
 

@@ -1,4 +1,4 @@
-/* The qsub shim's dialect for Grid Engine. */
+/* The qsub shim on Grid Engine. */
 #include <errno.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -7,24 +7,18 @@
 #include <unistd.h>
 
 #include "lib/util/paths.h"
-#include "plugin/common/qsub.h"
 #include "plugin/gridengine/ge_mpienv.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gesite.h"
 #include "plugin/gridengine/gevalue.h"
 #include "plugin/gridengine/submit/ge_check.h"
+#include "plugin/gridengine/submit/ge_submit.h"
 
-struct reading {
+struct ge_submission {
     struct ge_request request;
     size_t operand; /* the index in argv at which the options end */
     bool loose;
 };
-
-static bool owns(const char *real)
-{
-    (void)real;
-    return true;
-}
 
 static bool same_file(const char *a, const char *b)
 {
@@ -72,39 +66,39 @@ static bool read_script(struct ge_request *r, struct submission *s, const char *
 }
 
 /* The command line counts last, but must be looked at first, since it says where the script is. */
-static bool read_sources(struct reading *reading, struct submission *s)
+static bool read_sources(struct ge_submission *job, struct submission *s)
 {
-    struct ge_request *r = &reading->request;
+    struct ge_request *r = &job->request;
     struct ge_request command = {0};
     size_t at = 0;
     bool understood = ge_request_read_command(&command, s->argv + 1, &at) && read_default_files(r);
 
-    reading->operand = at + 1;
+    job->operand = at + 1;
     if (understood && (command.binary ? command.binary : r->binary) != GE_BINARY_YES)
-        understood = read_script(r, s, s->argv[reading->operand], command.prefix);
+        understood = read_script(r, s, s->argv[job->operand], command.prefix);
     ge_request_free(&command);
     return understood && ge_request_read_command(r, s->argv + 1, &at);
 }
 
-static void destroy(void *request)
+void ge_qsub_free(void *request)
 {
-    struct reading *reading = request;
+    struct ge_submission *job = request;
 
-    ge_request_free(&reading->request);
-    free(reading);
+    ge_request_free(&job->request);
+    free(job);
 }
 
-static void *read_request(struct submission *s)
+void *ge_qsub_read(struct submission *s)
 {
-    struct reading *reading = xcalloc(1, sizeof *reading);
+    struct ge_submission *job = xcalloc(1, sizeof *job);
 
-    if (!read_sources(reading, s)) {
-        destroy(reading);
+    if (!read_sources(job, s)) {
+        ge_qsub_free(job);
         return NULL;
     }
-    s->pe = reading->request.pe;
+    s->pe = job->request.pe;
     s->parallel = s->pe != NULL;
-    return reading;
+    return job;
 }
 
 /* A JSV of the site's may turn the request into one that can run. Our own relay never does. */
@@ -144,43 +138,41 @@ static int judge(const struct ge_request *r, bool crlf, uint64_t deadline,
     return result;
 }
 
-static int check(void *request, struct submission *s, const struct settings *settings,
-                 uint64_t deadline, struct error *err)
+int ge_qsub_check(void *request, struct submission *s, const struct settings *settings,
+                  uint64_t deadline, struct error *err)
 {
-    struct reading *reading = request;
+    struct ge_submission *job = request;
     struct ge_verdict verdict = {0};
     bool crlf = strstr(buf_str(&s->script), "\r\n");
-    int result = judge(&reading->request, crlf, deadline, &verdict, err);
+    int result = judge(&job->request, crlf, deadline, &verdict, err);
     bool grave = verdict.obstacles.count || (verdict.kernel_execs && crlf);
-    bool certain = grave && !verdict.doubtful && !reading->request.open_to_change &&
+    bool certain = grave && !verdict.doubtful && !job->request.open_to_change &&
                    !site_may_rewrite(settings, deadline);
     strv_add_all(&s->warnings, verdict.warnings.v);
     strv_add_all(certain ? &s->refusals : &s->warnings, verdict.obstacles.v);
     s->crlf_is_fatal = certain && verdict.kernel_execs;
-    reading->loose = verdict.loose;
+    job->loose = verdict.loose;
     ge_verdict_free(&verdict);
     return result;
 }
 
 /* Ours go after the user's options, where no -clear can drop them. */
-static void amend(const void *request, const struct submission *s, struct strv *argv)
+void ge_qsub_amend(const void *request, const struct submission *s, struct strv *argv)
 {
-    const struct reading *reading = request;
+    const struct ge_submission *job = request;
     struct strv chosen = {0};
     struct strv added = {0};
 
-    strv_add_all(&chosen, reading->request.variables.v);
-    if (reading->request.all_variables)
+    strv_add_all(&chosen, job->request.variables.v);
+    if (job->request.all_variables)
         strv_add_all(&chosen, environ);
-    if (!reading->loose && !strpbrk(PATH_RSH, ",'\"")) /* -v cannot carry those */
+    if (!job->loose && !strpbrk(PATH_RSH, ",'\"")) /* -v cannot carry those */
         ge_mpienv_add(chosen.v, &added);
-    for (size_t i = 0; i < reading->operand; i++)
+    for (size_t i = 0; i < job->operand; i++)
         strv_add(argv, s->argv[i]);
     for (size_t i = 0; i < added.count; i++)
         strv_add_all(argv, (char *[]){"-v", added.v[i], NULL});
-    strv_add_all(argv, s->argv + reading->operand);
+    strv_add_all(argv, s->argv + job->operand);
     strv_free(&chosen);
     strv_free(&added);
 }
-
-const struct qsub_dialect gridengine_dialect = {owns, read_request, check, amend, destroy};

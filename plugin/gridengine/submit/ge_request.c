@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "lib/util/text.h"
-#include "plugin/common/qsub.h"
+#include "plugin/common/submission.h"
 #include "plugin/gridengine/geoptions.h"
 
 enum effect {

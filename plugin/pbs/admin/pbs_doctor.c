@@ -5,8 +5,10 @@
 
 #include "lib/util/clock.h"
 #include "lib/util/paths.h"
+#include "plugin/common/admin.h"
 #include "plugin/common/doctor_probes.h"
 #include "plugin/pbs/admin/pbs_doctor_hook.h"
+#include "plugin/pbs/admin/pbs_install.h"
 #include "plugin/pbs/pbs_query.h"
 #include "plugin/pbs/torque.h"
 
@@ -165,8 +167,9 @@ static int trial_arguments(const struct exam *exam, const struct trial *trial, s
     return 0;
 }
 
-const struct doctor_scheduler doctor_pbs = {
-    .system = &batch_pbs,
+const struct scheduler_admin pbs_admin = {
+    .install = pbs_install,
+    .uninstall = pbs_uninstall,
     .examine = examine,
     .examine_here = check_library,
     .trial_arguments = trial_arguments,

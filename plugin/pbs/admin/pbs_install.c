@@ -1,4 +1,6 @@
 /* qtether install|uninstall pbs: one hook, and the resource that shows users that it is there. */
+#include "plugin/pbs/admin/pbs_install.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -10,8 +12,6 @@
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
 #include "plugin/common/file_trust.h"
-#include "plugin/common/install.h"
-#include "plugin/gridengine/admin/change.h"
 #include "plugin/pbs/admin/pbshook.h"
 #include "plugin/pbs/torque.h"
 
@@ -69,7 +69,7 @@ static int set_attributes(const struct pbshook *now, const struct pbshook *goal,
     for (int step = 0; step < PBSHOOK_ATTRIBUTES; step++) {
         int i = undoing ? PBSHOOK_ATTRIBUTES - 1 - step : step;
 
-        if (goal->attributes[i] && !change_same(now->attributes[i], goal->attributes[i]) &&
+        if (goal->attributes[i] && !install_same(now->attributes[i], goal->attributes[i]) &&
             set_attribute(pbshook_attribute_name(i), goal->attributes[i], err) < 0)
             return -1;
     }
@@ -86,7 +86,7 @@ static int apply(const struct pbshook *now, const struct pbshook *goal, bool und
         return -1;
     if (goal->script &&
         ((!now->script && qmgr("create " PBSHOOK_OBJECT " enabled=false", err) < 0) ||
-         (!change_same(now->script, goal->script) && import_script(goal->script, err) < 0) ||
+         (!install_same(now->script, goal->script) && import_script(goal->script, err) < 0) ||
          set_attributes(now, goal, undoing, err) < 0))
         return -1;
     if (goal->marked && !now->marked)
@@ -96,30 +96,25 @@ static int apply(const struct pbshook *now, const struct pbshook *goal, bool und
 
 static void undo(const struct pbshook *before, struct error *err)
 {
-    struct error cause = *err;
     struct error second;
     struct pbshook now = {0};
+    bool undone = read_state(&now, &second) == 0 && apply(&now, before, true, &second) == 0;
 
-    if (read_state(&now, &second) == 0 && apply(&now, before, true, &second) == 0)
-        error_set(err, "%s; every change was undone", cause.text);
-    else
-        error_set(err, "%s; undoing failed too (%s), so run 'qtether uninstall pbs'", cause.text,
-                  second.text);
+    install_tell_undoing(err, undone ? NULL : &second, "pbs");
     pbshook_free(&now);
 }
 
 static unsigned print_change(const char *what, const char *before, const char *after)
 {
-    if (change_same(before, after))
+    if (install_same(before, after))
         return 0;
-    printf("%s\n  before: %s\n  after:  %s\n", what, before ? before : "(absent)",
-           after ? after : "(absent)");
+    install_print_change(what, before, after);
     return 1;
 }
 
 static unsigned print_changes(const struct pbshook *now, const struct pbshook *goal)
 {
-    const char *another = !change_same(now->script, goal->script) && goal->script
+    const char *another = !install_same(now->script, goal->script) && goal->script
                               ? "(another version of it)"
                               : PBSHOOK_TEMPLATE;
     unsigned count = print_change(PBSHOOK_OBJECT ": script", now->script ? another : NULL,
@@ -169,7 +164,7 @@ static int check_exposure(const struct pbshook *now, bool force, struct error *e
     return 0;
 }
 
-static int reach(bool installed, const struct install_options *options, struct error *err)
+static int change_to(bool installed, const struct install_options *options, struct error *err)
 {
     struct pbshook now = {0};
     struct pbshook goal = {0};
@@ -183,21 +178,21 @@ static int reach(bool installed, const struct install_options *options, struct e
     if (count && !options->dry_run)
         result = apply_or_undo(&now, &goal, err);
     if (result == 0)
-        changes_sum_up(count, options->dry_run);
+        install_sum_up(count, options->dry_run);
     pbshook_free(&now);
     pbshook_free(&goal);
     return result;
 }
 
-int install_pbs(const struct install_options *options, struct error *err)
+int pbs_install(const struct install_options *options, struct error *err)
 {
     /* PBS takes a hook from root alone, and says so itself to anyone else. */
     if (trust_installation(geteuid(), err) < 0 && install_refuse_unsafe(options, err) < 0)
         return -1;
-    return reach(true, options, err);
+    return change_to(true, options, err);
 }
 
-int uninstall_pbs(const struct install_options *options, struct error *err)
+int pbs_uninstall(const struct install_options *options, struct error *err)
 {
-    return reach(false, options, err);
+    return change_to(false, options, err);
 }

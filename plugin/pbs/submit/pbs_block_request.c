@@ -5,21 +5,21 @@
 #include "lib/util/clock.h"
 #include "lib/util/json.h"
 #include "lib/util/text.h"
-#include "plugin/common/block_request.h"
-#include "plugin/gridengine/gevalue.h"
 #include "plugin/pbs/pbs_query.h"
+#include "plugin/pbs/submit/pbs_select.h"
+#include "plugin/pbs/submit/pbs_submit.h"
 #include "plugin/pbs/torque.h"
 
 enum {
     ROUTES_MAX = 4 /* queues that a job passes through */
 };
 
-/* KIND is "resources_max" or "resources_min". PBS writes times as Grid Engine does. */
+/* KIND is "resources_max" or "resources_min". */
 static double walltime_of(const json_t *object, const char *kind, double otherwise)
 {
     double seconds;
 
-    return gevalue_number(json_get_text(json_object_get(object, kind), "walltime"), &seconds)
+    return pbs_amount(json_object_get(json_object_get(object, kind), "walltime"), &seconds)
                ? seconds
                : otherwise;
 }
@@ -53,7 +53,7 @@ static const char *queue_named(char *const *args, const char *otherwise)
     return otherwise;
 }
 
-static int fit_time(struct block_request *o, char *const *args, struct error *err)
+static int fit_time(struct block_request *r, char *const *args, struct error *err)
 {
     uint64_t deadline = clock_ms() + BATCH_ASK_MS;
     json_t *servers =
@@ -69,29 +69,28 @@ static int fit_time(struct block_request *o, char *const *args, struct error *er
     double least = walltime_of(json_object_get(queues, name), "resources_min", 0);
     int result = queues ? 0 : error_prefix(err, "ask for the queues' limits");
 
-    o->time_ms = (uint64_t)MIN(MAX((double)o->time_ms / 1000, least), most) * 1000;
+    r->time_ms = (uint64_t)MIN(MAX((double)r->time_ms / 1000, least), most) * 1000;
     free(name);
     json_decref(queues);
     json_decref(servers);
     return result;
 }
 
-int block_request_fit_pbs(struct block_request *o, const struct farm_options *options,
-                          struct error *err)
+int pbs_block_fit(struct block_request *r, const struct block_wish *wish, struct error *err)
 {
-    char *const *given = options->qsub_args;
-    unsigned each = options->slots_each;
+    char *const *given = wish->args;
+    unsigned each = wish->slots_each;
 
-    if (options->pe)
+    if (wish->pe)
         return error_set(err, "--pe is for Grid Engine");
-    if (torque_refuse(err) < 0 || fit_time(o, given, err) < 0)
+    if (torque_refuse(err) < 0 || fit_time(r, given, err) < 0)
         return -1;
-    strv_split(&o->args, "-N qtether-farm -o /dev/null -j oe -m n -r n", " ");
-    strv_add_all(&o->args, given);
-    strv_split(&o->args, "-S /bin/sh", " ");
-    strv_addf(&o->args, "-lwalltime=%" PRIu64, o->time_ms / 1000);
+    strv_split(&r->args, "-N qtether-farm -o /dev/null -j oe -m n -r n", " ");
+    strv_add_all(&r->args, given);
+    strv_split(&r->args, "-S /bin/sh", " ");
+    strv_addf(&r->args, "-lwalltime=%" PRIu64, r->time_ms / 1000);
     if (!block_request_names_resource(given, "select") &&
         !block_request_names_resource(given, "nodes"))
-        strv_addf(&o->args, "-lselect=%u:ncpus=%u:mpiprocs=%u", o->slots / each, each, each);
+        strv_addf(&r->args, "-lselect=%u:ncpus=%u:mpiprocs=%u", r->slots / each, each, each);
     return 0;
 }

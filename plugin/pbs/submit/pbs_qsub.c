@@ -1,16 +1,17 @@
-/* The qsub shim's dialect for PBS. */
+/* The qsub shim on PBS. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/util/json.h"
 #include "lib/util/lookup.h"
 #include "lib/util/paths.h"
-#include "plugin/common/qsub.h"
 #include "plugin/pbs/pbs_mpienv.h"
 #include "plugin/pbs/pbs_query.h"
 #include "plugin/pbs/submit/pbs_limits.h"
+#include "plugin/pbs/submit/pbs_submit.h"
+#include "plugin/pbs/torque.h"
 
-struct reading {
+struct pbs_submission {
     struct pbs_request request;
     struct pbs_select *select;
     bool leave_variables; /* the hook sets them, or our -v would displace the server's */
@@ -24,19 +25,21 @@ enum {
     ASKS
 };
 
-/* Both schedulers' commands may be linked into one directory. */
-static bool owns(const char *real)
+bool pbs_qsub_owns(const char *path, const char **unsupported)
 {
-    return lookup_beside(real, "pbsnodes") && !lookup_beside(real, "qconf");
+    if (!lookup_beside(path, "pbsnodes"))
+        return false;
+    *unsupported = torque_owns_command(path) ? TORQUE_UNSUPPORTED : NULL;
+    return true;
 }
 
-static void destroy(void *request)
+void pbs_qsub_free(void *request)
 {
-    struct reading *reading = request;
+    struct pbs_submission *job = request;
 
-    pbs_request_free(&reading->request);
-    pbs_select_destroy(reading->select);
-    free(reading);
+    pbs_request_free(&job->request);
+    pbs_select_destroy(job->select);
+    free(job);
 }
 
 static bool read_sources(struct pbs_request *r, struct submission *s)
@@ -57,25 +60,25 @@ static bool asks_for_chunks(const struct pbs_request *r)
     return json_object_get(r->resources, "select") || json_object_get(r->resources, "nodes");
 }
 
-static void *read_request(struct submission *s)
+void *pbs_qsub_read(struct submission *s)
 {
-    struct reading *reading = xcalloc(1, sizeof *reading);
-    struct pbs_request *r = &reading->request;
+    struct pbs_submission *job = xcalloc(1, sizeof *job);
+    struct pbs_request *r = &job->request;
 
-    if (!read_sources(r, s) || !(reading->select = pbs_select_create(r->resources))) {
-        destroy(reading);
+    if (!read_sources(r, s) || !(job->select = pbs_select_create(r->resources))) {
+        pbs_qsub_free(job);
         return NULL;
     }
     s->parallel = asks_for_chunks(r) || json_object_get(r->resources, "ncpus");
-    return reading;
+    return job;
 }
 
 /* Only root can see whether a site's hook turns the request into another. PBS itself refuses what
  * breaks a limit, so there a warning loses nothing; but it lets a job that cannot run wait. */
-static void judge(struct reading *reading, struct submission *s, const struct settings *settings,
+static void judge(struct pbs_submission *job, struct submission *s, const struct settings *settings,
                   json_t *const answers[ASKS])
 {
-    const struct pbs_request *r = &reading->request;
+    const struct pbs_request *r = &job->request;
     const json_t *server = json_object_iter_value(json_object_iter(answers[ASK_SERVER]));
     const char *defaults = json_get_text(server, "default_qsub_arguments");
     const char *route =
@@ -85,10 +88,10 @@ static void judge(struct reading *reading, struct submission *s, const struct se
     bool as_asked = !settings->qsub_site_rewrites && !*defaults;
     struct buf why = {0};
 
-    reading->leave_variables |= strstr(defaults, "-v") || strstr(defaults, "-V");
-    pbs_limits_check(r, reading->select, server, answers[ASK_QUEUES],
+    job->leave_variables |= strstr(defaults, "-v") || strstr(defaults, "-V");
+    pbs_limits_check(r, job->select, server, answers[ASK_QUEUES],
                      as_asked ? &s->refusals : &s->warnings);
-    if (!strchr(route, '@') && pbs_select_impossible(reading->select, answers[ASK_NODES], &why))
+    if (!strchr(route, '@') && pbs_select_impossible(job->select, answers[ASK_NODES], &why))
         strv_addf(as_asked || asks_for_chunks(r) ? &s->refusals : &s->warnings,
                   "the job could never run: %s; 'pbsnodes -aS' lists the hosts", buf_str(&why));
     buf_free(&why);
@@ -100,24 +103,24 @@ static bool mentions(const char *script, const char *a, const char *b)
 }
 
 /* What only the running job could put right. */
-static void warn_of_mpi(const struct reading *reading, struct submission *s, bool hooked)
+static void warn_of_mpi(const struct pbs_submission *job, struct submission *s, bool hooked)
 {
     const char *script = buf_str(&s->script);
 
     if (!mentions(script, "mpirun", "mpiexec"))
         return;
-    if (pbs_select_lacks_mpiprocs(reading->select) && asks_for_chunks(&reading->request))
+    if (pbs_select_lacks_mpiprocs(job->select) && asks_for_chunks(&job->request))
         strv_add(&s->warnings, "the chunk has no mpiprocs, so the node file will have one line and "
                                "the MPI one slot; add mpiprocs=N to it");
-    if (!hooked && pbs_select_may_spread(reading->select) &&
+    if (!hooked && pbs_select_may_spread(job->select) &&
         !mentions(script, "PBS_NODEFILE", "qtether wrap"))
         strv_add(&s->warnings,
                  "an Open MPI that was not built for PBS will run on the first host only, since "
                  "this cluster lacks qtether's hook; write 'qtether wrap mpirun ...'");
 }
 
-static int check(void *request, struct submission *s, const struct settings *settings,
-                 uint64_t deadline, struct error *err)
+int pbs_qsub_check(void *request, struct submission *s, const struct settings *settings,
+                   uint64_t deadline, struct error *err)
 {
     static const char *const words[ASKS][5] = {
         [ASK_SERVER] = {"qstat", "-Bf", "-F", "json"},
@@ -125,12 +128,12 @@ static int check(void *request, struct submission *s, const struct settings *set
         [ASK_NODES] = {"pbsnodes", "-av", "-F", "json"},
         [ASK_MARK] = {"qmgr", "-c", "list resource " PBS_HOOK_MARK}};
     static const char *const members[ASKS] = {"Server", "Queue", "nodes", "none"};
-    struct reading *reading = request;
+    struct pbs_submission *job = request;
     struct question questions[ASKS] = {0};
     struct strv argv[ASKS] = {0};
     json_t *answers[ASKS];
 
-    if (reading->request.queue && strchr(reading->request.queue, '@'))
+    if (job->request.queue && strchr(job->request.queue, '@'))
         return error_set(err, "it is for another server");
     for (int i = 0; i < ASKS; i++) {
         pbs_command(words[i], &argv[i]);
@@ -142,11 +145,11 @@ static int check(void *request, struct submission *s, const struct settings *set
         answers[i] = pbs_json_member(&questions[i].out, members[i]);
 
     bool answered = answers[ASK_SERVER] && answers[ASK_QUEUES] && !questions[ASK_NODES].late;
-    reading->leave_variables = questions[ASK_MARK].status == 0;
+    job->leave_variables = questions[ASK_MARK].status == 0;
     if (!questions[ASK_MARK].late)
-        warn_of_mpi(reading, s, questions[ASK_MARK].status == 0);
+        warn_of_mpi(job, s, questions[ASK_MARK].status == 0);
     if (answered)
-        judge(reading, s, settings, answers);
+        judge(job, s, settings, answers);
     for (int i = 0; i < ASKS; i++) {
         json_decref(answers[i]);
         question_free(&questions[i]);
@@ -175,16 +178,16 @@ static void list_chosen(const struct pbs_request *r, struct strv *chosen)
 }
 
 /* Only the last -v counts, so ours repeats the user's. */
-static void amend(const void *request, const struct submission *s, struct strv *argv)
+void pbs_qsub_amend(const void *request, const struct submission *s, struct strv *argv)
 {
-    const struct reading *reading = request;
-    const struct pbs_request *r = &reading->request;
+    const struct pbs_submission *job = request;
+    const struct pbs_request *r = &job->request;
     struct strv chosen = {0};
     struct strv added = {0};
     struct buf list = {0};
 
     list_chosen(r, &chosen);
-    if (!reading->leave_variables && pbs_select_may_spread(reading->select) &&
+    if (!job->leave_variables && pbs_select_may_spread(job->select) &&
         !strpbrk(PATH_RSH, ",'\"\\ ")) /* -v cannot carry those */
         pbs_mpienv_add(chosen.v, NULL, true, &added);
     for (size_t i = 0; i <= r->operand; i++)
@@ -200,5 +203,3 @@ static void amend(const void *request, const struct submission *s, struct strv *
     strv_free(&chosen);
     strv_free(&added);
 }
-
-const struct qsub_dialect pbs_dialect = {owns, read_request, check, amend, destroy};

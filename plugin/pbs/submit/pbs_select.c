@@ -21,14 +21,14 @@ enum counted {
 
 static const char *const counted_names[COUNTED] = {"ncpus", "mem"};
 
-struct chunk {
+struct select_chunk {
     uint64_t count;
     json_t *resources;
     char *text;
 };
 
 struct pbs_select {
-    struct chunk *chunks;
+    struct select_chunk *chunks;
     size_t kinds;
     uint64_t count;
     bool scatter, pack;
@@ -79,7 +79,7 @@ void pbs_value_format(const json_t *value, struct buf *out)
 }
 
 /* In nodes=2:ppn=16:native, a first word may also be a host, and a bare word is a property. */
-static bool take_word(struct chunk *c, char *word, bool first, bool old_form)
+static bool take_word(struct select_chunk *c, char *word, bool first, bool old_form)
 {
     char *equals = strchr(word, '=');
     uint64_t count;
@@ -107,8 +107,8 @@ static bool add_chunk(struct pbs_select *s, const char *text, bool old_form)
 
     s->chunks = xreallocarray(s->chunks, s->kinds + 1, sizeof *s->chunks);
 
-    struct chunk *c = &s->chunks[s->kinds++];
-    *c = (struct chunk){1, xcheck(json_object()), xstrdup(text)};
+    struct select_chunk *c = &s->chunks[s->kinds++];
+    *c = (struct select_chunk){1, xcheck(json_object()), xstrdup(text)};
     strv_split(&words, text, ":");
     for (size_t i = 0; valid && i < words.count; i++)
         valid = take_word(c, words.v[i], i == 0, old_form);
@@ -209,13 +209,13 @@ bool pbs_select_total(const struct pbs_select *s, const char *name, double *tota
 }
 
 /* A chunk may be spread over the vnodes of one host, so they are added up. */
-struct host {
+struct host_resources {
     const char *name;
     double has[COUNTED];
 };
 
 struct cluster {
-    struct host *hosts;
+    struct host_resources *hosts;
     size_t count;
 };
 
@@ -237,7 +237,7 @@ static bool read_cluster(json_t *nodes, struct cluster *cluster)
         if (!json_object_get(indexes, name))
             json_put_count(indexes, name, cluster->count++);
 
-        struct host *host = &cluster->hosts[json_get_count(indexes, name)];
+        struct host_resources *host = &cluster->hosts[json_get_count(indexes, name)];
         host->name = name;
         for (int r = 0; r < COUNTED; r++) {
             double amount;
@@ -258,7 +258,7 @@ static void format_amount(enum counted r, double amount, struct buf *out)
         buf_printf(out, "ncpus=%.0f", amount);
 }
 
-static bool host_allowed(const struct chunk *c, const struct host *host)
+static bool host_allowed(const struct select_chunk *c, const struct host_resources *host)
 {
     const char *wanted = json_get_text(c->resources, "host");
     size_t len = strcspn(wanted, ".");
@@ -267,7 +267,8 @@ static bool host_allowed(const struct chunk *c, const struct host *host)
 }
 
 /* How many chunks like C the host could take. */
-static uint64_t room_on(const struct host *host, const struct chunk *c, uint64_t at_most)
+static uint64_t room_on(const struct host_resources *host, const struct select_chunk *c,
+                        uint64_t at_most)
 {
     uint64_t room = host_allowed(c, host) ? at_most : 0;
 
@@ -290,7 +291,8 @@ static double largest(const struct cluster *cluster, enum counted r)
     return most;
 }
 
-static void explain_no_room(const struct chunk *c, const struct cluster *cluster, struct buf *why)
+static void explain_no_room(const struct select_chunk *c, const struct cluster *cluster,
+                            struct buf *why)
 {
     buf_printf(why, "no host can hold the chunk %s", c->text);
     for (int r = 0; r < COUNTED; r++) {
@@ -304,7 +306,7 @@ static void explain_no_room(const struct chunk *c, const struct cluster *cluster
     }
 }
 
-static bool chunk_impossible(const struct pbs_select *s, const struct chunk *c,
+static bool chunk_impossible(const struct pbs_select *s, const struct select_chunk *c,
                              const struct cluster *cluster, struct buf *why)
 {
     uint64_t room = 0;

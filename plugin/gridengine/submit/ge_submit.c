@@ -1,3 +1,6 @@
+/* Submitting the user's own jobs, following them and deleting them. */
+#include "plugin/gridengine/submit/ge_submit.h"
+
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -5,8 +8,8 @@
 #include <unistd.h>
 
 #include "lib/util/clock.h"
+#include "lib/util/lookup.h"
 #include "lib/util/text.h"
-#include "plugin/common/batch.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gesite.h"
 #include "plugin/gridengine/gevalue.h"
@@ -44,6 +47,12 @@ static bool present(void)
     free(path);
     free(common);
     return found;
+}
+
+static bool owns_qsub(const char *path, const char **unsupported)
+{
+    *unsupported = NULL;
+    return lookup_beside(path, "qconf");
 }
 
 static int submit(char *const *args, struct batch_job *job, struct error *err)
@@ -239,8 +248,20 @@ static int tag_job(const char *id, const char *tag, struct error *err)
     return result;
 }
 
-const struct batch_system batch_gridengine = {
-    SCHEDULER_GRIDENGINE, present, submit, look, remove_jobs, tag_job,
+const struct scheduler_submit gridengine_submit = {
+    .present = present,
+    .sought = "a Grid Engine cell (SGE_ROOT)",
+    .submit = submit,
+    .look = look,
+    .remove = remove_jobs,
+    .tag = tag_job,
+    .fit_block = ge_block_fit,
+    .avoid_hosts = ge_block_avoid,
+    .owns_qsub = owns_qsub,
+    .read_request = ge_qsub_read,
+    .check_request = ge_qsub_check,
+    .amend_request = ge_qsub_amend,
+    .free_request = ge_qsub_free,
 };
 
 /* 0 for a PE that cannot span hosts; more for one that is likelier to do so through us. */
@@ -263,7 +284,7 @@ static int fitness(char *name)
     return score;
 }
 
-char *batch_best_pe(struct error *err)
+char *ge_best_pe(struct error *err)
 {
     struct strv names = {0};
     const char *best = NULL;

@@ -1,10 +1,12 @@
+/* Submitting the user's own jobs, following them and deleting them. */
+#include "plugin/pbs/submit/pbs_submit.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/util/clock.h"
 #include "lib/util/text.h"
-#include "plugin/common/batch.h"
 #include "plugin/pbs/pbs_query.h"
 #include "plugin/pbs/torque.h"
 
@@ -197,4 +199,17 @@ static int tag_job(const char *id, const char *tag, struct error *err)
     return result;
 }
 
-const struct batch_system batch_pbs = {SCHEDULER_PBS, present, submit, look, remove_jobs, tag_job};
+const struct scheduler_submit pbs_submit = {
+    .present = present,
+    .sought = "a PBS server (pbs.conf)",
+    .submit = submit,
+    .look = look,
+    .remove = remove_jobs,
+    .tag = tag_job,
+    .fit_block = pbs_block_fit,
+    .owns_qsub = pbs_qsub_owns,
+    .read_request = pbs_qsub_read,
+    .check_request = pbs_qsub_check,
+    .amend_request = pbs_qsub_amend,
+    .free_request = pbs_qsub_free,
+};

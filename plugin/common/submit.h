@@ -1,0 +1,90 @@
+/* A scheduler's submit facet: what a user does on a login host. The calls block; see ask.h. */
+#pragma once
+
+#include "lib/util/error.h"
+#include "lib/util/strv.h"
+#include "plugin/scheduler.h"
+
+enum {
+    BATCH_ASK_MS = 30000
+};
+
+enum batch_state {
+    BATCH_WAITING,
+    BATCH_RUNNING,
+    BATCH_STUCK, /* in a state that it will not leave by itself */
+    BATCH_GONE   /* ended, or being deleted */
+};
+
+struct batch_job {
+    char id[64];
+
+    /* Each can take a command for this job alone. */
+    bool wants_reason; /* if it waits */
+    bool wants_tag;    /* if it runs */
+    bool wants_end;    /* if it is gone */
+
+    enum batch_state state;
+    bool copies_output; /* it has ended, and its output files may not be there yet */
+    char words[1024];   /* the scheduler's, on why it waits, is stuck or has ended; one line */
+    char tag[80];
+
+    /* For WANTS_END. Accounting can lag behind the job's end. */
+    bool accounted;
+    bool over_limit;     /* it was ended for a limit on a resource, which WORDS name */
+    char peak_host[256]; /* where its processes were killed with the most memory, if known */
+    uint64_t peak_bytes;
+};
+
+struct block_request;
+struct block_wish;
+struct settings;
+struct submission;
+
+struct scheduler_submit {
+    /* Whether this host belongs to a cluster of this kind. */
+    bool (*present)(void);
+    const char *sought; /* what that looks for, in a user's words */
+
+    /* Runs qsub with ARGS, and sets the job's id. */
+    int (*submit)(char *const *args, struct batch_job *job, struct error *err);
+
+    /* A failure says nothing about any of the jobs. */
+    int (*look)(struct batch_job *jobs, size_t count, struct error *err);
+
+    /* A job that has already gone is no failure. */
+    int (*remove)(char *const *ids, struct error *err);
+
+    /* Attaches a word of letters and digits to a job, as only its owner can. Anyone may read it. */
+    int (*tag)(const char *id, const char *tag, struct error *err);
+
+    /* Adds to R's arguments what makes a block of WISH, and lowers R's time where it must. */
+    int (*fit_block)(struct block_request *r, const struct block_wish *wish, struct error *err);
+
+    /* Optional. Appends the arguments with which a block of R would rather not get HOSTS. */
+    void (*avoid_hosts)(const struct block_request *r, const struct strv *hosts, struct strv *args);
+
+    /* Whether the qsub at PATH is this scheduler's. It runs no command, and sets *UNSUPPORTED to a
+     * sentence if we must keep out of its jobs. */
+    bool (*owns_qsub)(const char *path, const char **unsupported);
+
+    /* Reads a request from qsub's arguments, the script and default files, without asking the
+     * scheduler. Returns NULL if any of it is not understood. */
+    void *(*read_request)(struct submission *s);
+
+    /* Asks the scheduler, until DEADLINE (clock_ms). On -1 the job goes unchecked. */
+    int (*check_request)(void *request, struct submission *s, const struct settings *settings,
+                         uint64_t deadline, struct error *err);
+
+    /* Appends to ARGV all the arguments for the real qsub, with the MPI variables among them. It is
+     * also called where check_request() failed or was not called. */
+    void (*amend_request)(const void *request, const struct submission *s, struct strv *argv);
+
+    void (*free_request)(void *request);
+};
+
+/* The scheduler to which this host submits jobs, or SCHEDULER_LOCAL if it has none. */
+enum scheduler_kind scheduler_of_host(void);
+
+/* The one with that NAME, or SCHEDULER_LOCAL. */
+enum scheduler_kind scheduler_named(const char *name);
