@@ -6,13 +6,17 @@
 #include "lib/util/paths.h"
 #include "plugin/common/mpienv.h"
 
+/* Open MPI takes the first of a list that it finds. A job that waits in the queue may outlast our
+ * programs, and then gets those that Open MPI would have tried. */
+#define AGENTS PATH_RSH ":ssh:rsh"
+
 static bool is_routed(const char *launcher, char *const *current, const struct strv *added)
 {
     const char *value = strv_get(current, launcher);
 
     if (!value)
         value = strv_get(added->v, launcher);
-    return value && !strcmp(value, PATH_RSH);
+    return value && (!strcmp(value, PATH_RSH) || !strcmp(value, AGENTS));
 }
 
 /* .../aux/JOB, under any MoM's home. */
@@ -46,7 +50,12 @@ static void add_open_mpi_hosts(char *const *current, const char *nodefile, bool 
 /* plugin/pbs/hooks/pbs_hook.py has the same rules, and a test holds the two together. */
 void pbs_mpienv_add(char *const *current, const char *nodefile, bool lone_line, struct strv *out)
 {
+    static const char *const agent_lists[] = {"OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"};
+
     mpienv_add(current, out);
+    for (size_t i = 0; !nodefile && i < COUNT_OF(agent_lists); i++)
+        if (strv_get(out->v, agent_lists[i]))
+            strv_set(out, agent_lists[i], AGENTS);
     if (is_routed("OMPI_MCA_plm_rsh_agent", current, out)) {
         if (!strv_get(current, "OMPI_MCA_plm"))
             strv_add(out, "OMPI_MCA_plm=rsh");

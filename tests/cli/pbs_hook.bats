@@ -47,6 +47,10 @@ wrap_agrees() {
     done
 }
 
+@test "a job that qtether qsub queued before the hook came gets its node file" {
+    assert_equal "$(hook "OMPI_MCA_plm_rsh_agent=$rsh:ssh:rsh" | mpi_variables)" "$(hook | mpi_variables)"
+}
+
 @test "Open MPI's count of slots is changed only for a host with one line, and then more ranks fit" {
     mapfile -t earlier < <(hook)
     assert_matches "${earlier[*]}" 'set_default_slots=1 .*oversubscribe=1'

@@ -91,7 +91,7 @@ passes() {
 @test "without the hook the variables join the user's -v, and Open MPI gets a warning" {
     run -0 --separate-stderr qsub -l select=2 <<<$'#PBS -v A=1,HYDRA_LAUNCHER=ssh\nmpirun a.out'
     assert_equal "${lines[*]:0:4}" "submitted -l select=2 -v"
-    assert_matches "${lines[4]}" "^OMPI_MCA_plm_rsh_agent=$rsh,.*OMPI_MCA_plm=rsh,.*A=1,HYDRA_LAUNCHER=ssh\$"
+    assert_matches "${lines[4]}" "^OMPI_MCA_plm_rsh_agent=$rsh:ssh:rsh,.*OMPI_MCA_plm=rsh,.*A=1,HYDRA_LAUNCHER=ssh\$"
     refute_contains "${lines[4]}" HYDRA_LAUNCHER_EXEC
     # shellcheck disable=SC2154
     assert_contains "$stderr" "will run on the first host only"
@@ -99,6 +99,13 @@ passes() {
     refute_contains "$output" warning
     run -0 qsub -l select=2 -- mpirun a.out
     assert_equal "${lines[*]: -3}" "-- mpirun a.out"
+}
+
+@test "chunks that all name one host get no variables" {
+    run -0 qsub -l select=1:host=n1+1:host=n1 <<<'mpirun a.out'
+    assert_equal "$output" $'submitted\n-l\nselect=1:host=n1+1:host=n1'
+    run -0 qsub -l select=1:host=n1+1 <<<'mpirun a.out'
+    assert_contains "$output" OMPI_MCA_plm_rsh_agent
 }
 
 @test "with the hook the submission is left as it is" {

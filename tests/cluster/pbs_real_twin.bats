@@ -111,6 +111,20 @@ JOB
     assert_equal "$(pbs_output "${waiting[1]}")" $'n1\nn2\nn1\nn2'
 }
 
+@test "so does Open MPI in a job that qtether qsub queued without the hook" {
+    without_hook
+    job_id=$(JOB_QSUB='qtether qsub' pbs_submit -h -l select=1:host=n1+1:host=n2 <<'JOB'
+mpirun.openmpi -n 2 --map-by node --hostfile $PBS_NODEFILE sh -c 'echo $(hostname) ${SSH_CONNECTION%% *}' | sort
+JOB
+    )
+    assert_contains "$(pbs_attribute "$job_id" .Variable_List.OMPI_MCA_plm_rsh_agent)" qtether-rsh
+    for host in n1 n2; do lab_on $host mount -t tmpfs none "$QTETHER_PREFIX"; done
+    lab_on head qrls "$job_id"
+    pbs_wait "$job_id"
+    for host in n1 n2; do lab_on $host umount "$QTETHER_PREFIX"; done
+    assert_equal "$job_out" $'n1\nn2 10.77.0.1'
+}
+
 @test "a prologue and an epilogue reach another host by ssh and by our shims, as root" {
     with_hook
     install -d -m 700 "$LAB_DIR/root"

@@ -159,6 +159,7 @@ START_TEST(open_mpi_gets_this_jobs_node_file_unless_the_user_has_chosen)
     expect_hostfile("OMPI_MCA_plm_rsh_agent=" PATH_RSH, "/pbs/aux/7.s");
     expect_hostfile(MPIENV_OPEN_MPI_HOSTFILE "=/pbs/aux/6.s", "/pbs/aux/7.s");
     expect_hostfile(MPIENV_OPEN_MPI_HOSTFILE "=/home/u/hosts", NULL);
+    expect_hostfile("OMPI_MCA_plm_rsh_agent=" PATH_RSH ":ssh:rsh", "/pbs/aux/7.s");
     expect_hostfile("OMPI_MCA_plm_rsh_agent=ssh", NULL);
 }
 END_TEST

@@ -35,6 +35,8 @@ COMPANIONS = {
     "OMPI_MCA_plm_rsh_agent": ("OMPI_MCA_plm", "rsh"),
     "PRTE_MCA_plm_ssh_agent": ("PRTE_MCA_plm", "ssh"),
 }
+# What follows our launcher in those variables where "qtether qsub" has set them.
+FALLBACKS = ":ssh:rsh"
 SEVERAL_LINES = re.compile(r":mpiprocs=([2-9]|[1-9][0-9])")
 FILE_SYSTEM_SECONDS = 5
 
@@ -139,6 +141,8 @@ def with_ours(given: Variables, callers: List[Caller], job: Job) -> Variables:
 
 def route(given: Variables, job: Job) -> Variables:
     site = json.loads(SITE)
+    rsh = escaped(site["rsh"])
+    given = {**given, **{name: rsh for name in COMPANIONS if given.get(name) == rsh + FALLBACKS}}
     several_hosts = len({chunk.split("/")[0] for chunk in job.exec_host2.split("+")}) > 1
     own = without_ours(given, site["callers"])
     start = own if has_node_file(given) else given

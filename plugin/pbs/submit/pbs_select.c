@@ -181,7 +181,12 @@ void pbs_select_destroy(struct pbs_select *s)
 
 bool pbs_select_may_spread(const struct pbs_select *s)
 {
-    return s->count > 1 && !s->pack;
+    const char *host = json_get_text(s->chunks[0].resources, "host");
+    bool one_host = *host;
+
+    for (size_t i = 1; i < s->kinds; i++)
+        one_host &= !strcmp(host, json_get_text(s->chunks[i].resources, "host"));
+    return s->count > 1 && !s->pack && !one_host;
 }
 
 bool pbs_select_lacks_mpiprocs(const struct pbs_select *s)

@@ -22,7 +22,7 @@ struct pbs_select *pbs_select_create(const json_t *resources);
 /* Accepts NULL. */
 void pbs_select_destroy(struct pbs_select *s);
 
-/* Whether there is more than one chunk, so that the job can get more than one host. */
+/* Whether the job can get more than one host. */
 bool pbs_select_may_spread(const struct pbs_select *s);
 
 /* Whether the node file will have one entry although the job has several CPUs. */
