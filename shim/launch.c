@@ -10,10 +10,11 @@
 
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
+#include "lib/util/reader.h"
+#include "lib/util/sink.h"
 #include "lib/util/terminal.h"
 #include "plugin/scheduler.h"
 #include "shim/keyboard.h"
-#include "shim/streams.h"
 
 enum {
     TASK_TAG = 1,
@@ -32,28 +33,30 @@ static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR
 
 struct pump {
     struct client *client;
-    struct streams *streams;
+    struct sink *output;
+    struct reader *input; /* NULL if the task gets none */
     enum manner manner;
     unsigned node;
     pid_t caller;
     int signal_fd;
-    bool wants_input;
     struct launch_session *session;
     struct keyboard keyboard; /* if the session has a terminal */
 
     bool started;
     bool host_in_trouble; /* a notice was the last that we heard */
-    bool output_idle;
     bool bulk;
     bool stdout_stopped;
+    size_t input_allowed;
     size_t credit_owed;
-    size_t notice_bytes; /* queued, and not the task's */
+    size_t unwritten;    /* of the output, when we last looked */
+    size_t notice_bytes; /* of those, not the task's */
 
     sigset_t held;        /* signals that wait for the task to start */
     int ending_signal;    /* the last that asked us to end, or 0 */
     uint64_t progress_ms; /* when that came, or the launch last moved */
 
     bool over; /* no more messages count; what is queued is still written */
+    bool left; /* ... unless this is set */
     int status;
     int die_by;            /* a signal to end by, in place of STATUS */
     struct buf last_words; /* for stderr, after the task's output */
@@ -125,8 +128,7 @@ static void send_signal(struct pump *p, int signal)
 
 static void send_launch(struct pump *p, const struct launch *l)
 {
-    qt_task task = {{(u_int)l->variables.len, l->variables.data},
-                    p->wants_input || p->session->terminal};
+    qt_task task = {{(u_int)l->variables.len, l->variables.data}, p->input || p->session->terminal};
     struct buf words = {0};
 
     strv_pack(l->words, &words);
@@ -146,12 +148,18 @@ static void send_launch(struct pump *p, const struct launch *l)
     buf_free(&words);
 }
 
+static void allow_input(struct pump *p, size_t more)
+{
+    p->input_allowed += more;
+    reader_ask(p->input, MIN(p->input_allowed, QT_DATA_MAX));
+}
+
 static void send_keys(struct pump *p)
 {
     for (struct buf next; (next = keyboard_next(&p->keyboard)).len;)
         send_to_task(p, (qt_body){QT_INPUT, {.input = {(u_int)next.len, next.data}}});
-    if (p->wants_input)
-        streams_allow_input(p->streams, keyboard_allow(&p->keyboard));
+    if (p->input)
+        allow_input(p, keyboard_allow(&p->keyboard));
 }
 
 static void on_credit(struct pump *p, unsigned credit)
@@ -159,8 +167,8 @@ static void on_credit(struct pump *p, unsigned credit)
     if (p->session->terminal) {
         p->keyboard.credit += credit;
         send_keys(p);
-    } else if (p->wants_input) {
-        streams_allow_input(p->streams, credit);
+    } else if (p->input) {
+        allow_input(p, credit);
     }
 }
 
@@ -168,18 +176,26 @@ static void on_credit(struct pump *p, unsigned credit)
 static void hang_up(struct pump *p)
 {
     p->status = EXIT_SHIM;
-    p->over = p->output_idle = true;
+    p->over = p->left = true;
 }
 
 /* A terminal does not learn that the keys have ended. */
-static void on_input(struct pump *p, const struct buf *input)
+static void on_input(void *arg, const char *data, size_t len, int errnum)
 {
-    if (!p->session->terminal)
-        send_to_task(p, (qt_body){QT_INPUT, {.input = {(u_int)input->len, input->data}}});
-    else if (keyboard_type(&p->keyboard, input->data, input->len))
+    struct pump *p = arg;
+
+    if (p->over)
+        return;
+    p->input_allowed -= len;
+    if (errnum)
+        fail_with_errno(p, errnum, "read from stdin");
+    else if (!p->session->terminal)
+        send_to_task(p, (qt_body){QT_INPUT, {.input = {(u_int)len, (char *)data}}});
+    else if (keyboard_type(&p->keyboard, data, len))
         send_keys(p);
-    else if (!p->over)
+    else
         hang_up(p);
+    allow_input(p, 0);
 }
 
 static void on_started(struct pump *p, const qt_started *started)
@@ -190,16 +206,18 @@ static void on_started(struct pump *p, const qt_started *started)
             send_signal(p, forwarded_signals[i]);
     if (p->session->started)
         p->session->started();
-    if (p->session->terminal && p->wants_input)
+    if (p->session->terminal && p->input)
         terminal_pass_keys(true);
     on_credit(p, started->credit);
 }
 
 /* Notices pass through the same queue as output, and earn the task no credit. */
-static void return_credit(struct pump *p, size_t written)
+static void return_credit(struct pump *p)
 {
+    size_t written = p->unwritten - sink_backlog(p->output);
     size_t ours = MIN(written, p->notice_bytes);
 
+    p->unwritten -= written;
     p->notice_bytes -= ours;
     p->credit_owed += written - ours;
     if (p->credit_owed >= CREDIT_STEP) {
@@ -213,17 +231,20 @@ static void return_credit(struct pump *p, size_t written)
 static ssize_t divert_output(void *arg, int socket, size_t len)
 {
     struct pump *p = arg;
-    bool queued;
-    ssize_t n = streams_splice(p->streams, socket, len, &queued);
+    ssize_t n = sink_splice(p->output, socket, len);
 
     if (n <= 0)
         return n;
     p->host_in_trouble = false;
-    if (queued)
-        p->output_idle = false;
-    else
-        return_credit(p, (size_t)n);
+    p->unwritten += (size_t)n;
+    return_credit(p);
     return n;
+}
+
+static void queue_output(struct pump *p, int fd, const char *data, size_t len)
+{
+    sink_add_to(p->output, fd, data, len);
+    p->unwritten += len;
 }
 
 static void on_output(struct pump *p, const qt_output *output)
@@ -232,12 +253,11 @@ static void on_output(struct pump *p, const qt_output *output)
         p->session->hushes = false;
         io_let_go_of(STDERR_FILENO);
     }
-    streams_write(p->streams, output->stream == 2 ? STDERR_FILENO : STDOUT_FILENO,
-                  output->data.qt_data_val, output->data.qt_data_len);
-    p->output_idle = false;
+    queue_output(p, output->stream == 2 ? STDERR_FILENO : STDOUT_FILENO, output->data.qt_data_val,
+                 output->data.qt_data_len);
     if (!p->bulk && output->data.qt_data_len >= BULK) {
         p->bulk = true;
-        if (streams_expect_bulk())
+        if (sink_expect_bulk(p->output))
             client_divert_stdout(p->client, divert_output, p);
     }
 }
@@ -267,9 +287,8 @@ static void on_notice(struct pump *p, const struct report *r)
     struct buf line = {0};
 
     report_format_line(r, &line);
-    streams_write(p->streams, STDERR_FILENO, line.data, line.len);
+    queue_output(p, STDERR_FILENO, line.data, line.len);
     p->notice_bytes += line.len;
-    p->output_idle = false;
     buf_free(&line);
 }
 
@@ -323,42 +342,34 @@ static void take_messages(struct pump *p)
     }
 }
 
-static void on_output_failure(struct pump *p, const struct streams_news *news)
-{
-    fail_with_errno(p, news->output_errno,
-                    news->output_fd == STDOUT_FILENO ? "write to stdout" : "write to stderr");
-    p->output_idle = true;
-}
-
-static void on_reader_gone(struct pump *p, const struct streams_news *news)
+static void on_reader_gone(struct pump *p)
 {
     size_t allowed = p->manner == MANNER_QRSH ? QRSH_DROPS : 0;
 
     if (p->manner == MANNER_OWN) {
         p->status = EXIT_SIGNAL_BASE + SIGPIPE;
-        p->over = p->output_idle = true;
-    } else if (news->dropped[STDOUT_FILENO] > allowed && !p->stdout_stopped) {
+        p->over = p->left = true;
+    } else if (sink_dropped(p->output, STDOUT_FILENO) > allowed && !p->stdout_stopped) {
         p->stdout_stopped = true;
         send_to_task(p, (qt_body){.type = QT_STOP_STDOUT});
     }
 }
 
-static void take_stream_news(struct pump *p)
+static void on_written(void *arg)
 {
-    struct streams_news news;
+    struct pump *p = arg;
+    int errnum = sink_failure(p->output);
 
-    streams_take_news(p->streams, &news);
-    p->output_idle = news.output_idle;
-    return_credit(p, news.written);
-    if (news.input_errno && !p->over)
-        fail_with_errno(p, news.input_errno, "read from stdin");
-    else if (news.input.len || news.input_ended)
-        on_input(p, &news.input);
-    if (news.output_errno)
-        on_output_failure(p, &news);
-    else if (news.dropped[STDOUT_FILENO] || news.dropped[STDERR_FILENO])
-        on_reader_gone(p, &news);
-    buf_free(&news.input);
+    if (errnum) {
+        fail_with_errno(p, errnum,
+                        sink_failed_fd(p->output) == STDOUT_FILENO ? "write to stdout"
+                                                                   : "write to stderr");
+        p->left = true;
+        return;
+    }
+    return_credit(p);
+    if (sink_dropped(p->output, STDOUT_FILENO) || sink_dropped(p->output, STDERR_FILENO))
+        on_reader_gone(p);
 }
 
 static void take_signals(struct pump *p)
@@ -420,7 +431,7 @@ static int patience_left(struct pump *p)
 {
     uint64_t now = clock_ms();
 
-    if (!p->ending_signal || (p->started && p->output_idle && !p->host_in_trouble)) {
+    if (!p->ending_signal || (p->started && !sink_backlog(p->output) && !p->host_in_trouble)) {
         p->progress_ms = UINT64_MAX;
         return -1;
     }
@@ -430,16 +441,18 @@ static int patience_left(struct pump *p)
 
 static void pump_until_done(struct pump *p)
 {
+    struct io_thread *threads[] = {sink_thread(p->output),
+                                   p->input ? reader_thread(p->input) : NULL};
+
     for (;;) {
         client_flush(p->client);
         take_messages(p);
-        if (p->over && p->output_idle)
+        if (p->left || (p->over && !sink_backlog(p->output)))
             return;
 
         int timeout = patience_left(p);
-        struct pollfd fds[] = {
+        struct pollfd fds[2 + COUNT_OF(threads)] = {
             {.fd = p->over ? -1 : client_fd(p->client), .events = client_events(p->client)},
-            {.fd = streams_fd(p->streams), .events = POLLIN},
             {.fd = p->signal_fd, .events = POLLIN},
         };
 
@@ -448,13 +461,13 @@ static void pump_until_done(struct pump *p)
             p->last_words.len = 0;
             return;
         }
-        if (poll(fds, COUNT_OF(fds), timeout) <= 0)
-            continue;
+        if (p->over)
+            sink_write_starved(p->output);
+        sink_limit_starvation(p->output, OUTPUT_WINDOW - CREDIT_STEP);
+        io_thread_poll(threads, COUNT_OF(threads), fds, COUNT_OF(fds), timeout);
         if (fds[0].revents)
             client_pump(p->client);
         if (fds[1].revents)
-            take_stream_news(p);
-        if (fds[2].revents)
             take_signals(p);
     }
 }
@@ -463,6 +476,8 @@ static int finish(struct pump *p)
 {
     sigset_t none;
 
+    reader_destroy(p->input);
+    sink_destroy(p->output);
     terminal_restore();
     buf_free(&p->keyboard.step_msgs);
     client_close(p->client);
@@ -488,15 +503,15 @@ int launch_run(struct client *c, unsigned node, const struct launch *l)
         .manner = l->manner,
         .node = node,
         .caller = getppid(),
-        .wants_input = !l->no_input && !io_stdin_is_null(),
-        .output_idle = true,
     };
 
     sigemptyset(&p.held);
     p.keyboard.escape = p.session->escape;
     p.signal_fd = launch_watch_signals(l->manner, p.session->terminal);
-    p.streams = p.signal_fd < 0 ? NULL : streams_create();
-    if (p.streams) {
+    if (p.signal_fd >= 0) {
+        p.output = sink_create_polled(STDOUT_FILENO, 0, on_written, &p);
+        if (!l->no_input && !io_stdin_is_null())
+            p.input = reader_create_polled(STDIN_FILENO, on_input, &p);
         send_launch(&p, l);
         pump_until_done(&p);
     } else {

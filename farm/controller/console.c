@@ -6,8 +6,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "lib/util/async_writer.h"
 #include "lib/util/io.h"
+#include "lib/util/io_thread.h"
 #include "lib/util/text.h"
 
 #define ERASE_LINE "\r\033[K"
@@ -19,7 +19,7 @@ enum {
 };
 
 static struct {
-    struct async_writer *async_writer;
+    struct io_thread *writer;
     bool terminal;
     pthread_mutex_t lock; /* guards what follows */
     bool shown, in_mid_line;
@@ -67,20 +67,21 @@ static void deliver(void *arg, struct buf *text)
     buf_free(&out);
 }
 
-void console_open(void)
+bool console_open(void)
 {
-    static const struct async_writer_ops ops = {deliver, NULL};
+    static const struct io_thread_ops ops = {deliver, NULL};
     const char *kind = getenv("TERM");
 
     console.terminal = isatty(STDERR_FILENO) && !(kind && !strcmp(kind, "dumb"));
-    console.async_writer = async_writer_start(&ops, NULL);
+    console.writer = io_thread_start(&ops, NULL);
+    return console.writer;
 }
 
 void console_close(uint64_t deadline_ms)
 {
     console_show("");
-    async_writer_finish(console.async_writer, deadline_ms);
-    console.async_writer = NULL;
+    io_thread_finish(console.writer, deadline_ms);
+    console.writer = NULL;
 }
 
 bool console_is_terminal(void)
@@ -90,10 +91,7 @@ bool console_is_terminal(void)
 
 void console_say(const char *text)
 {
-    if (console.async_writer)
-        async_writer_post(console.async_writer, text, QUEUED_MAX);
-    else
-        io_write_all(STDERR_FILENO, text, strlen(text));
+    io_thread_post(console.writer, text, QUEUED_MAX);
 }
 
 void console_show(const char *line)
@@ -101,7 +99,7 @@ void console_show(const char *line)
     char *marked = xasprintf("%c%s\n", LINE_MARK, line);
 
     if (console.terminal)
-        async_writer_post(console.async_writer, marked, QUEUED_MAX / 2);
+        io_thread_post(console.writer, marked, QUEUED_MAX / 2);
     free(marked);
 }
 

@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-void console_open(void);
+/* Returns false if no thread can be had. */
+bool console_open(void);
 
 /* Waits for what is queued until DEADLINE_MS on clock_ms(). */
 void console_close(uint64_t deadline_ms);

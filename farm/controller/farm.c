@@ -335,7 +335,6 @@ static void assemble(struct farm *f, struct loop *loop, const struct buf *enviro
     f->progress = (struct progress){.farm_core = y, .source = f->source};
     f->stall = (struct stall){.farm_core = y};
     source_start(spec->source, y->loop, wake, f);
-    progress_start(&f->progress);
     enter(f, RUNNING, NEVER);
 }
 
@@ -360,24 +359,23 @@ int farm_run(const struct farm_spec *spec)
     struct farm f = {.spec = spec};
     struct buf environment = {0};
     struct loop *loop = loop_new();
+    int status = EXIT_QTETHER;
 
-    if (!loop_keep_thread(loop)) {
+    strv_pack(environ, &environment);
+    assemble(&f, loop, &environment);
+    if (record_writer_reserve_thread(recorder_record_writer(f.farm_core.recorder)) &&
+        console_open()) {
+        progress_start(&f.progress);
+        find_work_force(&f);
+        catch_signals(&f); /* only now, so that they end a wait on the home directory */
+        loop_run(loop);
+        status = final_status(&f);
+    } else {
         fprintf(stderr, "qtether: %s: no thread could be started to read and write for the farm\n",
                 cause_name(CAUSE_LIMIT_REACHED));
-        loop_free(loop);
-        source_free(spec->source);
         if (spec->gateway >= 0)
             close(spec->gateway);
-        return EXIT_QTETHER;
     }
-    strv_pack(environ, &environment);
-    console_open();
-    assemble(&f, loop, &environment);
-    find_work_force(&f);
-    catch_signals(&f); /* only now, so that they end a wait on the home directory */
-    loop_run(f.farm_core.loop);
-
-    int status = final_status(&f);
     dispatch_free(f.farm_core.dispatch);
     retry_policy_free(f.farm_core.retry_policy);
     recorder_free(f.farm_core.recorder);

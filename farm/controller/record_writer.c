@@ -11,6 +11,7 @@
 #include "farm/controller/console.h"
 #include "farm/controller/spool.h"
 #include "lib/util/io.h"
+#include "lib/util/io_thread.h"
 
 enum {
     SYNC_MS = 1000,
@@ -51,7 +52,6 @@ struct outlet {
 
 /* What the writing thread works on. It may outlive the record writer. */
 struct desk {
-    struct record_writer *record_writer;
     struct buf round;
     struct spool spool;
     struct book journal, joblog;
@@ -75,7 +75,7 @@ struct record_writer {
     struct buf queue;
     size_t in_round;
     uint64_t receipts, start_at;
-    struct work *work;
+    struct io_thread *thread;
     struct timer *starter, *syncer;
     struct error failure;
     bool failed;
@@ -257,10 +257,12 @@ static void write_book(struct desk *d, struct book *b, bool sync)
     b->unsynced &= !sync;
 }
 
-static void write_round(void *arg)
+/* The round itself is handed over in the state, which saves a copy of the tasks' output. */
+static void write_round(void *arg, struct buf *token)
 {
     struct desk *d = arg;
 
+    (void)token;
     d->forced = false;
     print_round(d);
     for (unsigned stream = STDOUT_FILENO; d->verdicts.len && stream <= STDERR_FILENO; stream++)
@@ -274,8 +276,10 @@ static void write_round(void *arg)
     d->busy_with = NULL;
 }
 
-static void desk_free(struct desk *d)
+static void desk_free(void *arg)
 {
+    struct desk *d = arg;
+
     buf_free(&d->round);
     buf_free(&d->verdicts);
     spool_free(&d->spool);
@@ -299,19 +303,16 @@ static void settle_receipts(struct record_writer *s)
     buf_free(&s->desk->verdicts);
 }
 
-static void round_written(void *arg, bool wanted)
+static void round_written(void *arg)
 {
-    struct desk *d = arg;
-    struct record_writer *s = d->record_writer;
+    struct record_writer *s = arg;
+    struct desk *d = s->desk;
 
-    if (!wanted) {
-        desk_free(d);
+    if (!s->in_round || !io_thread_idle(s->thread))
         return;
-    }
     settle_receipts(s);
     buf_free(&d->round);
     s->start_at = d->forced ? loop_now(s->loop) + GATHER_MS : 0;
-    s->work = NULL;
     s->in_round = 0;
     s->failed = d->failed;
     s->failure = d->failure;
@@ -324,7 +325,7 @@ static void start_round(void *arg)
 {
     struct record_writer *s = arg;
 
-    if (s->work || !s->queue.len)
+    if (s->in_round || !s->queue.len)
         return;
     if (s->queue.len < GATHER_BYTES && loop_now(s->loop) < s->start_at) {
         timer_at(s->starter, s->start_at);
@@ -333,7 +334,7 @@ static void start_round(void *arg)
     s->in_round = s->queue.len;
     s->desk->round = s->queue;
     s->queue = (struct buf){0};
-    s->work = loop_offload(s->loop, write_round, round_written, s->desk);
+    io_thread_add(s->thread, "", 1, NULL, 0);
 }
 
 static void enqueue(struct record_writer *s, enum piece_kind kind, uint64_t task, const char *text,
@@ -407,30 +408,35 @@ struct record_writer *record_writer_new(struct loop *loop, struct record_writer_
                                         struct record_writer_file joblog,
                                         const struct record_writer_ops *ops, void *arg)
 {
+    static const struct io_thread_ops thread_ops = {write_round, desk_free};
+    static const struct io_owner_ops owner_ops = {round_written, NULL};
     struct record_writer *s = xcalloc(1, sizeof *s);
     struct desk *d = xcalloc(1, sizeof *d);
     struct stat st;
 
-    d->record_writer = s;
     d->journal = (struct book){.fd = journal.fd, .name = xasprintf("the journal %s", journal.name)};
     d->joblog = (struct book){.fd = joblog.fd, .name = xasprintf("the job log %s", joblog.name)};
     d->one_screen = io_same_file(STDOUT_FILENO, STDERR_FILENO);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         d->outlets[fd - 1].is_file = fstat(fd, &st) == 0 && S_ISREG(st.st_mode);
     *s = (struct record_writer){.loop = loop, .desk = d, .ops = ops, .arg = arg};
+    s->thread = io_thread_create(&thread_ops, d, &owner_ops, s);
+    io_thread_attach(s->thread, loop);
     s->starter = timer_new(loop, start_round, s);
     s->syncer = timer_new(loop, sync_now, s);
     return s;
+}
+
+bool record_writer_reserve_thread(struct record_writer *s)
+{
+    return io_thread_reserve(s->thread);
 }
 
 void record_writer_free(struct record_writer *s)
 {
     if (!s)
         return;
-    if (s->work)
-        work_abandon(s->work);
-    else
-        desk_free(s->desk);
+    io_thread_finish(s->thread, 0);
     timer_free(s->starter);
     timer_free(s->syncer);
     buf_free(&s->queue);

@@ -26,6 +26,9 @@ struct record_writer *record_writer_new(struct loop *loop, struct record_writer_
                                         struct record_writer_file joblog,
                                         const struct record_writer_ops *ops, void *arg);
 
+/* As io_thread_reserve(). */
+bool record_writer_reserve_thread(struct record_writer *s);
+
 /* Accepts NULL. What is not yet written is lost. */
 void record_writer_free(struct record_writer *s);
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,19 +10,13 @@
 
 #include "farm/controller/taskfile.h"
 #include "lib/util/io.h"
+#include "lib/util/reader.h"
 
 enum {
     CHUNK = 64 * 1024,
     IN_MEMORY_MAX = 1 << 20,
     AHEAD_OF_FILE = 2 << 20,
     AHEAD_OF_PIPE = 16 << 20, /* which is all that we know of the backlog */
-};
-
-/* The reading thread's own, since it may outlive the source. */
-struct chunk {
-    struct source *source;
-    int fd, errnum;
-    struct buf data;
 };
 
 struct source {
@@ -38,8 +31,8 @@ struct source {
     struct source_state state;
     struct error failure;
 
-    struct loop *loop;
-    struct work *work;
+    struct reader *reader; /* NULL if all is in memory */
+    bool reading;
     void (*changed)(void *arg);
     void *arg;
 };
@@ -108,7 +101,7 @@ static int keep_copy(struct buf *kept, int *copy, bool last, struct error *err)
     return 0;
 }
 
-static int status_collector(struct source *s, struct error *err)
+static int check_and_copy(struct source *s, struct error *err)
 {
     struct buf kept = {0};
     const char *command;
@@ -136,38 +129,6 @@ static int status_collector(struct source *s, struct error *err)
     buf_free(&s->file.raw);
     s->file = (struct taskfile){.raw = kept, .at_end = copy < 0, .foreign = s->file.foreign};
     return got;
-}
-
-static void read_chunk(void *arg)
-{
-    struct chunk *c = arg;
-    ssize_t n;
-
-    while ((n = io_read_some(c->fd, &c->data, CHUNK)) < 0 && (errno == EAGAIN || errno == EINTR))
-        poll(&(struct pollfd){.fd = c->fd, .events = POLLIN}, 1, -1);
-    c->errnum = n < 0 ? errno : 0;
-}
-
-static void refill(struct source *s);
-
-static void take_chunk(void *arg, bool wanted)
-{
-    struct chunk *c = arg;
-    struct source *s = c->source;
-
-    if (wanted) {
-        s->work = NULL;
-        buf_add(&s->file.raw, c->data.data, c->data.len);
-        s->file.at_end = !c->data.len;
-        if (c->errnum) {
-            error_sys(&s->failure, c->errnum, "read %s", s->name);
-            s->state.failure = &s->failure;
-        }
-        refill(s);
-        s->changed(s->arg);
-    }
-    buf_free(&c->data);
-    free(c);
 }
 
 static size_t size_of(const char *command)
@@ -207,12 +168,25 @@ static void refill(struct source *s)
         s->state.failure = &s->failure;
     if (s->state.failure)
         s->state.waiting = s->ready_count;
-    if (got == 0 && !s->file.at_end && !s->work) {
-        struct chunk *c = xcalloc(1, sizeof *c);
-
-        *c = (struct chunk){.source = s, .fd = s->fd};
-        s->work = loop_offload(s->loop, read_chunk, take_chunk, c);
+    if (got == 0 && !s->file.at_end) {
+        s->reading = true;
+        reader_ask(s->reader, CHUNK);
     }
+}
+
+static void on_read(void *arg, const char *data, size_t len, int errnum)
+{
+    struct source *s = arg;
+
+    s->reading = false;
+    buf_add(&s->file.raw, data, len);
+    s->file.at_end = !len;
+    if (errnum) {
+        error_sys(&s->failure, errnum, "read %s", s->name);
+        s->state.failure = &s->failure;
+    }
+    refill(s);
+    s->changed(s->arg);
 }
 
 struct source *source_open(const struct farm_options *o, const struct resume *past,
@@ -233,7 +207,7 @@ struct source *source_open(const struct farm_options *o, const struct resume *pa
         error_sys(err, errno, "open the task file %s", s->name);
     } else {
         s->is_file = S_ISREG(s->identity.st_mode) || S_ISDIR(s->identity.st_mode);
-        if (!s->is_file || status_collector(s, err) == 0)
+        if (!s->is_file || check_and_copy(s, err) == 0)
             return s;
     }
     source_free(s);
@@ -242,7 +216,10 @@ struct source *source_open(const struct farm_options *o, const struct resume *pa
 
 void source_start(struct source *s, struct loop *loop, void (*changed)(void *arg), void *arg)
 {
-    s->loop = loop;
+    if (!s->file.at_end) {
+        s->reader = reader_create(loop, s->fd, on_read, s);
+        io_thread_reserve(reader_thread(s->reader));
+    }
     s->changed = changed;
     s->arg = arg;
     refill(s);
@@ -256,9 +233,9 @@ void source_free(struct source *s)
         next = TAILQ_NEXT(t, entry);
         free(t);
     }
-    if (!s->work)
+    if (!s->reading)
         io_close(&s->fd);
-    work_abandon(s->work);
+    reader_destroy(s->reader);
     buf_free(&s->file.raw);
     free(s);
 }
@@ -273,7 +250,7 @@ struct task *source_next(struct source *s)
     s->ready_count--;
     s->ready_bytes -= size_of(t->command);
     s->state.waiting--;
-    if (!s->work)
+    if (!s->reading)
         refill(s);
     return t;
 }

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "lib/job/statedir.h"
-#include "lib/util/async_writer.h"
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
+#include "lib/util/io_thread.h"
 #include "lib/util/json.h"
 
 #define TICKET_SUFFIX ".qtrun"
@@ -24,7 +24,7 @@ enum {
 };
 
 struct posting {
-    struct async_writer *async_writer;
+    struct io_thread *writer;
 };
 
 /* Belongs to the writer's thread. */
@@ -99,16 +99,16 @@ static char *path_of(const char *job_id)
 
 struct posting *ticket_post(const char *job_id, const struct ticket *ticket)
 {
-    static const struct async_writer_ops ops = {write_ticket, remove_ticket};
+    static const struct io_thread_ops ops = {write_ticket, remove_ticket};
     struct posting *p = xcalloc(1, sizeof *p);
     struct place *place = xcalloc(1, sizeof *place);
     char *text = format(ticket);
 
     *place = (struct place){statedir_path(), path_of(job_id), false};
-    p->async_writer = async_writer_start(&ops, place);
-    if (!p->async_writer)
+    p->writer = io_thread_start(&ops, place);
+    if (!p->writer)
         remove_ticket(place);
-    async_writer_post(p->async_writer, text, TICKET_SIZE_MAX);
+    io_thread_post(p->writer, text, TICKET_SIZE_MAX);
     free(text);
     return p;
 }
@@ -116,7 +116,7 @@ struct posting *ticket_post(const char *job_id, const struct ticket *ticket)
 void ticket_withdraw(struct posting *p)
 {
     if (p)
-        async_writer_finish(p->async_writer, clock_ms() + WITHDRAW_WAIT_MS);
+        io_thread_finish(p->writer, clock_ms() + WITHDRAW_WAIT_MS);
     free(p);
 }
 

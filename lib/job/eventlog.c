@@ -10,9 +10,9 @@
 
 #include "lib/job/report_json.h"
 #include "lib/job/statedir.h"
-#include "lib/util/async_writer.h"
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
+#include "lib/util/io_thread.h"
 #include "lib/util/text.h"
 
 /* Past a limit events are dropped, and counted. Failures may use twice as much, so that a flood of
@@ -37,8 +37,8 @@ struct eventlog {
     char *scheduler;
     char *job_id;
     struct logfile *file;
-    struct async_writer *to_file;
-    struct async_writer *to_syslog; /* apart, so that a hung home directory does not silence it */
+    struct io_thread *to_file;
+    struct io_thread *to_syslog; /* apart, so that a hung home directory does not silence it */
     size_t posted;
     uint64_t dropped;
 };
@@ -98,8 +98,8 @@ static void write_syslog(void *arg, struct buf *text)
     closelog();
 }
 
-static const struct async_writer_ops file_ops = {write_lines, finish_file};
-static const struct async_writer_ops syslog_ops = {write_syslog, NULL};
+static const struct io_thread_ops file_ops = {write_lines, finish_file};
+static const struct io_thread_ops syslog_ops = {write_syslog, NULL};
 
 struct eventlog *eventlog_open(const char *scheduler, const char *job_id, const struct settings *s)
 {
@@ -113,7 +113,7 @@ struct eventlog *eventlog_open(const char *scheduler, const char *job_id, const 
     log->scheduler = xstrdup(scheduler);
     log->job_id = xstrdup(job_id);
     log->file = file;
-    log->to_file = async_writer_start(&file_ops, file);
+    log->to_file = io_thread_start(&file_ops, file);
     return log;
 }
 
@@ -146,8 +146,7 @@ static void post(struct eventlog *log, json_t *event, bool vital)
     char *json = xcheck(json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII));
     char *line = xasprintf("%s\n", json);
 
-    if (log->posted < share * FILE_MAX &&
-        async_writer_post(log->to_file, line, share * QUEUE_MAX)) {
+    if (log->posted < share * FILE_MAX && io_thread_post(log->to_file, line, share * QUEUE_MAX)) {
         log->posted += strlen(line);
         log->dropped = 0;
     } else {
@@ -189,8 +188,8 @@ static void tell_syslog(struct eventlog *log, const char *event, const struct re
     text_make_printable(line.data, line.len);
     buf_add(&line, "\n", 1);
     if (!log->to_syslog)
-        log->to_syslog = async_writer_start(&syslog_ops, NULL);
-    async_writer_post(log->to_syslog, buf_str(&line), QUEUE_MAX);
+        log->to_syslog = io_thread_start(&syslog_ops, NULL);
+    io_thread_post(log->to_syslog, buf_str(&line), QUEUE_MAX);
     buf_free(&line);
 }
 
@@ -214,8 +213,8 @@ void eventlog_close(struct eventlog *log)
         return;
     if (!log->to_file)
         finish_file(log->file);
-    async_writer_finish(log->to_file, deadline);
-    async_writer_finish(log->to_syslog, deadline);
+    io_thread_finish(log->to_file, deadline);
+    io_thread_finish(log->to_syslog, deadline);
     free(log->scheduler);
     free(log->job_id);
     free(log);

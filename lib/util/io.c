@@ -162,40 +162,6 @@ bool io_is_file(int fd)
     return fstat(fd, &st) == 0 && (S_ISREG(st.st_mode) || S_ISBLK(st.st_mode));
 }
 
-static bool in_background(void)
-{
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-
-    return foreground > 0 && foreground != getpgrp();
-}
-
-ssize_t io_read_stdin(struct buf *in, size_t max)
-{
-    static const int background_poll_ms = 250;
-
-    for (;;) {
-        ssize_t n = io_read_some(STDIN_FILENO, in, max);
-        int errnum = errno;
-
-        if (n >= 0)
-            return n;
-        if (errnum == EAGAIN || errnum == EINTR) {
-            poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
-        } else if (errnum == EIO && in_background()) {
-            poll(NULL, 0, background_poll_ms);
-        } else {
-            errno = errnum;
-            return errnum == EBADF ? 0 : -1;
-        }
-    }
-}
-
-bool io_stdin_ready(void)
-{
-    return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) > 0 &&
-           !in_background();
-}
-
 mode_t io_umask(void)
 {
     mode_t mask = umask(0);

@@ -43,14 +43,6 @@ bool io_stdin_is_null(void);
 /* Whether FD is on a file system or a disk, where poll() cannot tell if a call would wait. */
 bool io_is_file(int fd);
 
-/* io_read_some() for stdin, which waits also if that is non-blocking, or is a terminal while we are
- * in the background with SIGTTIN blocked. One that is not open for reading, as under nohup, is
- * empty. */
-ssize_t io_read_stdin(struct buf *in, size_t max);
-
-/* Whether that would return at once, for a stdin that is no file. */
-bool io_stdin_ready(void);
-
 /* Ours. Not while another thread may create a file. */
 mode_t io_umask(void);
 

@@ -2,7 +2,6 @@
 
 #include <event2/event.h>
 #include <fcntl.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -47,16 +46,8 @@ struct exit_watch {
     void *arg;
 };
 
-struct kept_thread {
-    SLIST_ENTRY(kept_thread) entry;
-    pthread_t thread;
-    sem_t go;
-    struct work *work; /* NULL while it is idle; posted so, it exits */
-};
-
 struct work {
     STAILQ_ENTRY(work) entry;
-    struct kept_thread *kept; /* NULL if it has a thread of its own */
     int done_fd;
     bool wanted;
     void (*run)(void *arg);
@@ -73,7 +64,6 @@ struct loop {
     int work_pipe[2];        /* carries the address of each finished work */
     struct watch *work_watch;
     unsigned working;
-    SLIST_HEAD(, kept_thread) idle;
     STAILQ_HEAD(, work) unstarted;
     struct timer *thread_retry;
 };
@@ -271,53 +261,15 @@ static void *run_work(void *arg)
     return NULL;
 }
 
-static void *run_kept(void *arg)
-{
-    struct kept_thread *k = arg;
-
-    for (;;) {
-        if (sem_wait(&k->go) < 0)
-            continue;
-        if (!k->work)
-            return NULL;
-        run_work(k->work);
-    }
-}
-
-bool loop_keep_thread(struct loop *loop)
-{
-    struct kept_thread *k = xcalloc(1, sizeof *k);
-
-    sem_init(&k->go, 0, 0);
-    if (thread_start(&k->thread, run_kept, k) != 0) {
-        free(k);
-        return false;
-    }
-    SLIST_INSERT_HEAD(&loop->idle, k, entry);
-    return true;
-}
-
-static bool start_work(struct loop *loop, struct work *work)
-{
-    struct kept_thread *k = work->kept = SLIST_FIRST(&loop->idle);
-
-    if (k) {
-        SLIST_REMOVE_HEAD(&loop->idle, entry);
-        k->work = work;
-        sem_post(&k->go);
-    } else if (thread_start(NULL, run_work, work) != 0) {
-        return false;
-    }
-    loop->working++;
-    return true;
-}
-
 static void start_unstarted(void *arg)
 {
     struct loop *loop = arg;
 
-    while (!STAILQ_EMPTY(&loop->unstarted) && start_work(loop, STAILQ_FIRST(&loop->unstarted)))
+    while (!STAILQ_EMPTY(&loop->unstarted) &&
+           thread_start(NULL, run_work, STAILQ_FIRST(&loop->unstarted)) == 0) {
         STAILQ_REMOVE_HEAD(&loop->unstarted, entry);
+        loop->working++;
+    }
     if (!STAILQ_EMPTY(&loop->unstarted))
         timer_in(loop->thread_retry, THREAD_RETRY_MS);
 }
@@ -332,45 +284,22 @@ static void finish_work(void *arg, unsigned events)
         struct work *work = finished;
 
         loop->working--;
-        if (work->kept) {
-            work->kept->work = NULL;
-            SLIST_INSERT_HEAD(&loop->idle, work->kept, entry);
-        }
         start_unstarted(loop);
         work->done(work->arg, work->wanted);
         free(work);
     }
 }
 
-static struct work *work_new(const struct loop *loop, void (*run)(void *arg),
-                             void (*done)(void *arg, bool wanted), void *arg)
+struct work *loop_offload(struct loop *loop, void (*run)(void *arg),
+                          void (*done)(void *arg, bool wanted), void *arg)
 {
     struct work *work = xcalloc(1, sizeof *work);
 
     *work = (struct work){
         .done_fd = loop->work_pipe[1], .wanted = true, .run = run, .done = done, .arg = arg};
-    return work;
-}
-
-struct work *loop_offload(struct loop *loop, void (*run)(void *arg),
-                          void (*done)(void *arg, bool wanted), void *arg)
-{
-    struct work *work = work_new(loop, run, done, arg);
-
     STAILQ_INSERT_TAIL(&loop->unstarted, work, entry);
     start_unstarted(loop);
     return work;
-}
-
-struct work *loop_try_offload(struct loop *loop, void (*run)(void *arg),
-                              void (*done)(void *arg, bool wanted), void *arg)
-{
-    struct work *work = work_new(loop, run, done, arg);
-
-    if (start_work(loop, work))
-        return work;
-    free(work);
-    return NULL;
 }
 
 void work_abandon(struct work *work)
@@ -421,12 +350,6 @@ void loop_free(struct loop *loop)
     HASHMAP_FOREACH (w, &loop->children)
         free(w);
     hashmap_free(&loop->children);
-    for (struct kept_thread *k = SLIST_FIRST(&loop->idle), *next; k; k = next) {
-        next = SLIST_NEXT(k, entry);
-        sem_post(&k->go);
-        pthread_join(k->thread, NULL);
-        free(k);
-    }
     timer_free(loop->thread_retry);
     timer_free(loop->pulse);
     timer_free(loop->reaper);

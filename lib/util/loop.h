@@ -66,11 +66,3 @@ void loop_reap(struct loop *loop);
 struct work *loop_offload(struct loop *loop, void (*run)(void *arg),
                           void (*done)(void *arg, bool wanted), void *arg);
 void work_abandon(struct work *work);
-
-/* The same, but returns NULL, and calls neither, if no thread can be had now. */
-struct work *loop_try_offload(struct loop *loop, void (*run)(void *arg),
-                              void (*done)(void *arg, bool wanted), void *arg);
-
-/* Starts a thread that stays for later work, so that some can be done after our tasks have filled
- * the process table. Returns false if it is full already. */
-bool loop_keep_thread(struct loop *loop);

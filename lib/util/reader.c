@@ -1,112 +1,132 @@
 #include "lib/util/reader.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "lib/util/io.h"
 
 enum {
-    RETRY_MS = 20,
+    BACKGROUND_POLL_MS = 250,
     THREAD_WAIT_MS = 10000
 };
 
-/* The reading thread's own, since it may outlive the reader. */
-struct reading {
-    struct reader *reader;
+/* The thread's state. */
+struct read_result {
     int fd;
-    size_t max;
     struct buf data;
     int errnum;
 };
 
 struct reader {
-    struct loop *loop;
-    int fd;
-    bool is_file, ended;
-    struct reading *reading; /* NULL unless a request is open */
-    uint64_t asked_at;
-    struct work *work;
-    struct timer *retry;
-    void (*got)(void *arg, const char *data, size_t len, int errnum);
+    struct io_thread *thread;
+    struct read_result *result;
+    struct buf spare; /* what was delivered last */
+    bool is_file, asked, ended;
+    reader_callback *got;
     void *arg;
 };
 
-static void read_once(void *arg)
+/* There a read of the terminal FD fails with EIO if SIGTTIN is blocked, and stops us if not. */
+static bool in_background(int fd)
 {
-    struct reading *c = arg;
-    ssize_t n = c->fd ? io_read_some(c->fd, &c->data, c->max) : io_read_stdin(&c->data, c->max);
+    pid_t foreground = tcgetpgrp(fd);
 
-    c->errnum = n < 0 ? errno : 0;
+    return foreground > 0 && foreground != getpgrp();
 }
 
-static void on_read(void *arg, bool wanted)
+/* A request is the most that may be read. */
+static void read_once(void *state, struct buf *request)
 {
-    struct reading *c = arg;
+    struct read_result *result = state;
+    size_t max;
 
-    if (wanted) {
-        struct reader *r = c->reader;
+    memcpy(&max, request->data, sizeof max);
+    buf_drop(&result->data, result->data.len);
+    while (!result->errnum && io_read_some(result->fd, &result->data, max) < 0) {
+        int errnum = errno;
 
-        r->work = NULL;
-        r->reading = NULL;
-        r->ended = !c->data.len;
-        r->got(r->arg, c->data.data, c->data.len, c->errnum);
+        if (errnum == EAGAIN || errnum == EINTR)
+            poll(&(struct pollfd){.fd = result->fd, .events = POLLIN}, 1, -1);
+        else if (errnum == EIO && in_background(result->fd))
+            poll(NULL, 0, BACKGROUND_POLL_MS);
+        else if (errnum == EBADF && result->fd == STDIN_FILENO)
+            return;
+        else
+            result->errnum = errnum;
     }
-    buf_free(&c->data);
-    free(c);
 }
 
-static void try_to_read(void *arg)
+static void free_result(void *state)
 {
-    struct reader *r = arg;
-
-    r->work = loop_try_offload(r->loop, read_once, on_read, r->reading);
-    if (r->work)
-        return;
-    if (!r->is_file && io_stdin_ready()) {
-        read_once(r->reading);
-    } else if (r->is_file && loop_now(r->loop) - r->asked_at >= THREAD_WAIT_MS) {
-        r->reading->errnum = EAGAIN;
-    } else {
-        timer_in(r->retry, RETRY_MS);
-        return;
-    }
-    on_read(r->reading, true);
+    buf_free(&((struct read_result *)state)->data);
+    free(state);
 }
 
-struct reader *reader_create(struct loop *loop, int fd,
-                             void (*got)(void *arg, const char *data, size_t len, int errnum),
-                             void *arg)
+static bool read_if_ready(void *owner, struct buf *request)
 {
+    struct reader *r = owner;
+    int fd = r->result->fd;
+
+    if (r->is_file && io_thread_starved_ms(r->thread) >= THREAD_WAIT_MS)
+        r->result->errnum = EAGAIN;
+    else if (r->is_file || poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) <= 0 ||
+             in_background(fd))
+        return false;
+    read_once(r->result, request);
+    buf_drop(request, request->len);
+    return true;
+}
+
+static void deliver(void *owner)
+{
+    struct reader *r = owner;
+
+    if (!r->asked || !io_thread_idle(r->thread))
+        return;
+
+    /* GOT may ask again, and the thread then reads while GOT still uses these bytes. */
+    struct buf data = r->result->data;
+    r->result->data = r->spare;
+    r->spare = data;
+    r->asked = false;
+    r->ended = !data.len;
+    r->got(r->arg, data.data, data.len, r->result->errnum);
+}
+
+struct reader *reader_create_polled(int fd, reader_callback *got, void *arg)
+{
+    static const struct io_thread_ops ops = {read_once, free_result};
+    static const struct io_owner_ops owner_ops = {deliver, read_if_ready};
     struct reader *r = xcalloc(1, sizeof *r);
 
-    *r = (struct reader){.loop = loop,
-                         .fd = fd,
-                         .is_file = fd != STDIN_FILENO || io_is_file(fd),
-                         .got = got,
-                         .arg = arg};
-    r->retry = timer_new(loop, try_to_read, r);
+    *r = (struct reader){.is_file = io_is_file(fd), .got = got, .arg = arg};
+    r->result = xcalloc(1, sizeof *r->result);
+    r->result->fd = fd;
+    r->thread = io_thread_create(&ops, r->result, &owner_ops, r);
     return r;
+}
+
+struct io_thread *reader_thread(const struct reader *r)
+{
+    return r->thread;
 }
 
 void reader_destroy(struct reader *r)
 {
     if (!r)
         return;
-    if (r->work)
-        work_abandon(r->work);
-    else
-        free(r->reading);
-    timer_free(r->retry);
+    io_thread_finish(r->thread, 0);
+    buf_free(&r->spare);
     free(r);
 }
 
 void reader_ask(struct reader *r, size_t max)
 {
-    if (r->reading || r->ended || !max)
+    if (r->asked || r->ended || !max)
         return;
-    r->reading = xcalloc(1, sizeof *r->reading);
-    *r->reading = (struct reading){.reader = r, .fd = r->fd, .max = max};
-    r->asked_at = loop_now(r->loop);
-    timer_in(r->retry, 0);
+    r->asked = true;
+    io_thread_add(r->thread, &max, sizeof max, NULL, 0);
 }

@@ -114,7 +114,7 @@ struct input *input_create(struct loop *loop, const struct run_options *o,
     if (o->stdin_to == STDIN_NONE || (io_stdin_is_null() && !o->pty))
         return in;
     in->reader = reader_create(loop, STDIN_FILENO, on_read, in);
-    loop_keep_thread(loop);
+    io_thread_reserve(reader_thread(in->reader));
     in->first = o->stdin_to == STDIN_ALL ? 0 : (unsigned)o->stdin_to;
     in->open = in->count = o->stdin_to == STDIN_ALL ? layout->size : 1;
     in->takers = xcalloc(in->count, sizeof *in->takers);

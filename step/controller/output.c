@@ -155,12 +155,12 @@ struct output *output_create(struct loop *loop, const struct run_options *o,
         out->sinks[i] = i < out->sink_count ? sink_create(loop, STDOUT_FILENO + (int)i,
                                                           writer_of(layout->size, 1), on_wrote, out)
                                             : out->sinks[0];
+        io_thread_reserve(sink_thread(out->sinks[i]));
         if (o->label)
             label_stream(out, i);
         if (o->collapse)
             out->collapse[i] = collapse_create(layout);
     }
-    loop_keep_thread(loop);
     return out;
 }
 

@@ -89,11 +89,15 @@ limited --timeout 2 sleep 600 <&5 2>timed; echo $?; cat timed
 seq 300000 | limited -n 2 cat | cksum
 limited -n 1 echo to a file
 limited -n 1 head -c 20M /dev/zero >big; echo $?
+shim() { timeout 60 prlimit --nproc=1: qtether-rsh "$(hostname)" "$@"; }
+{ seq 300000 | shim cat | cksum; shim echo to a file; shim head -c 20M /dev/zero 2>&1 >big | cat; } >shimmed
 : >none; timeout 60 prlimit --nproc=1: qtether farm none 2>farmed; echo $? >>farmed
 END
     assert_equal "$(head -n 2 <<<"$job_out")" $'143\nqtether: the step has reached its --timeout of 2 s'
     assert_equal "$(tail -n 3 <<<"$job_out")" "$(seq 300000 | cksum)"$'\nto a file\n125'
     assert_contains "$job_err" "limit-reached: no thread could be started to write the ranks' output"
+    assert_equal "$(<"$LAB_DIR/home/alice/shimmed")" \
+        "$(seq 300000 | cksum)"$'\nto a file\nqtether: write to stdout: Resource temporarily unavailable'
     assert_matches "$(<"$LAB_DIR/home/alice/farmed")" $'limit-reached: no thread .*\n125$'
 }
 

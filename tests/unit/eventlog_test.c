@@ -9,9 +9,9 @@
 #include "lib/job/eventlog.h"
 #include "lib/job/report_json.h"
 #include "lib/job/statedir.h"
-#include "lib/util/async_writer.h"
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
+#include "lib/util/io_thread.h"
 #include "lib/util/text.h"
 #include "tests/unit/unit.h"
 
@@ -214,18 +214,18 @@ static void say_finished(void *arg)
 
 START_TEST(a_hung_writer_bounds_the_queue_and_holds_up_nobody)
 {
-    static const struct async_writer_ops ops = {hang, say_finished};
+    static const struct io_thread_ops ops = {hang, say_finished};
     struct buf seen = {0};
 
     ck_assert(pipe(entered) == 0 && pipe(release) == 0);
-    struct async_writer *c = async_writer_start(&ops, NULL);
+    struct io_thread *c = io_thread_start(&ops, NULL);
 
-    ck_assert(async_writer_post(c, "a", 4));
+    ck_assert(io_thread_post(c, "a", 4));
     ck_assert_int_eq(io_read_some(entered[0], &seen, 16), 1);
-    ck_assert(async_writer_post(c, "bcd", 4));
-    ck_assert(!async_writer_post(c, "ef", 4));
-    ck_assert(async_writer_post(c, "gh", 8));
-    async_writer_finish(c, clock_ms() + 10);
+    ck_assert(io_thread_post(c, "bcd", 4));
+    ck_assert(!io_thread_post(c, "ef", 4));
+    ck_assert(io_thread_post(c, "gh", 8));
+    io_thread_finish(c, clock_ms() + 10);
     close(release[1]);
     while (io_read_some(entered[0], &seen, 16) > 0)
         continue;

@@ -16,11 +16,10 @@
 
 enum {
     REFUSAL_MS = 10000,
-    THREAD_WAIT_MS = 10000,
     LOOK_MS = 1000
 };
 
-struct command {
+struct rsh_command {
     struct loop *loop;
     struct rsh_client *client;
     struct reader *input;  /* NULL with -n */
@@ -33,7 +32,7 @@ struct command {
 };
 
 /* The task's status then stays its own only if that is a failure. */
-static void note_loss(struct command *c, int errnum, const char *what)
+static void note_loss(struct rsh_command *c, int errnum, const char *what)
 {
     struct error err;
 
@@ -43,7 +42,7 @@ static void note_loss(struct command *c, int errnum, const char *what)
 }
 
 /* Returns what is still to be written to FD. */
-static size_t check_output(struct command *c, unsigned fd)
+static size_t check_output(struct rsh_command *c, unsigned fd)
 {
     int errnum = sink_failure(c->sinks[fd]);
 
@@ -58,7 +57,7 @@ static size_t check_output(struct command *c, unsigned fd)
 
 static void advance(void *arg)
 {
-    struct command *c = arg;
+    struct rsh_command *c = arg;
     size_t writing = check_output(c, STDOUT_FILENO) + check_output(c, STDERR_FILENO);
 
     rsh_pause_output(c->client, writing > 2 * (size_t)RSH_BUFFER);
@@ -75,7 +74,7 @@ static void advance(void *arg)
 /* Output for a file waits for a thread, and so may the task behind it. */
 static void check_for_threads(void *arg)
 {
-    struct command *c = arg;
+    struct rsh_command *c = arg;
 
     timer_in(c->thread_check, LOOK_MS);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -83,15 +82,15 @@ static void check_for_threads(void *arg)
 
         if (c->exited || c->failed)
             sink_write_starved(s);
-        else if (sink_starved_ms(s) >= THREAD_WAIT_MS && sink_backlog(s) >= RSH_BUFFER)
-            sink_give_up(s, EAGAIN);
+        else
+            sink_limit_starvation(s, RSH_BUFFER);
     }
     advance(c);
 }
 
 static void on_input(void *arg, const char *data, size_t len, int errnum)
 {
-    struct command *c = arg;
+    struct rsh_command *c = arg;
 
     if (errnum && !c->finishing)
         note_loss(c, errnum, "read the task's input");
@@ -102,7 +101,7 @@ static void on_input(void *arg, const char *data, size_t len, int errnum)
 
 static void on_output(void *arg, unsigned stream, const char *data, size_t len)
 {
-    struct command *c = arg;
+    struct rsh_command *c = arg;
 
     sink_add(c->sinks[stream], 0, data, len);
     advance(c);
@@ -110,7 +109,7 @@ static void on_output(void *arg, unsigned stream, const char *data, size_t len)
 
 static void on_credit(void *arg, size_t bytes)
 {
-    struct command *c = arg;
+    struct rsh_command *c = arg;
 
     c->credit += bytes;
     advance(c);
@@ -118,7 +117,7 @@ static void on_credit(void *arg, size_t bytes)
 
 static void on_trouble(void *arg, const struct report *r)
 {
-    struct command *c = arg;
+    struct rsh_command *c = arg;
 
     if (!c->troubled)
         report_print_line(r);
@@ -127,7 +126,7 @@ static void on_trouble(void *arg, const struct report *r)
 
 static void on_exited(void *arg, int status)
 {
-    struct command *c = arg;
+    struct rsh_command *c = arg;
 
     c->exited = true;
     c->status = status;
@@ -136,12 +135,12 @@ static void on_exited(void *arg, int status)
 
 static void on_finished(void *arg)
 {
-    loop_stop(((struct command *)arg)->loop);
+    loop_stop(((struct rsh_command *)arg)->loop);
 }
 
 static void on_failed(void *arg, const struct report *r, bool may_pass)
 {
-    struct command *c = arg;
+    struct rsh_command *c = arg;
     struct buf text = {0};
 
     (void)may_pass;
@@ -155,7 +154,7 @@ static void on_failed(void *arg, const struct report *r, bool may_pass)
 /* A shell on a terminal ignores SIGTERM, but not the hang-up that our leaving causes. */
 static void on_signal(void *arg, int sig)
 {
-    struct command *c = arg;
+    struct rsh_command *c = arg;
 
     if (c->exited || c->failed || (c->terminal && sig != SIGINT && sig != SIGQUIT))
         loop_stop(c->loop);
@@ -173,12 +172,12 @@ static rsh_window our_window(void)
 static void on_resize(void *arg, int sig)
 {
     (void)sig;
-    rsh_send_window(((struct command *)arg)->client, our_window());
+    rsh_send_window(((struct rsh_command *)arg)->client, our_window());
 }
 
 static void on_terminal(void *arg)
 {
-    struct command *c = arg;
+    struct rsh_command *c = arg;
 
     c->terminal = true;
     loop_on_hangup(c->loop, on_signal, c);
@@ -231,7 +230,7 @@ int main(int argc, char **argv)
     static const struct rsh_ops ops = {on_output,   on_credit, on_trouble, on_exited,
                                        on_finished, on_failed, on_terminal};
     static const int forwarded[] = {SIGINT, SIGQUIT, SIGTERM};
-    static struct command c; /* it lasts as long as the process */
+    static struct rsh_command c; /* it lasts as long as the process */
     struct rsh_request request;
 
     if (!parse_arguments(argc, argv, &request)) {
