@@ -1,6 +1,5 @@
 #include "pe/allocation.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <limits.h>
 #include <search.h>
@@ -8,18 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/buf.h"
 
 enum {
     LISTED_BYTES_MAX = 600 /* of host names in one message */
 };
 
-struct host {
+struct granted_host {
     char *name;
     unsigned slots;
 };
 
-/* A host's name, or its first labels: "w.1.org" has the stems "w", "w.1" and "w.1.org". */
+/* A host's name, or its first labels: "w.1.org" has the stems "w", "w.1" and "w.1.org". They are
+ * an index that finds the hosts for which hostname_same() holds. */
 struct stem {
     const char *text; /* borrowed, and not terminated at LEN */
     size_t len;
@@ -28,7 +29,7 @@ struct stem {
 };
 
 struct allocation {
-    struct host *hosts;
+    struct granted_host *hosts;
     unsigned count, room;
     void *stems; /* a tsearch() tree */
 };
@@ -94,22 +95,6 @@ static struct stem *make_stem(struct allocation *a, const char *text, size_t len
     return stem;
 }
 
-/* The dot that may end a qualified name is not part of it. */
-static size_t name_length(const char *name)
-{
-    size_t len = strlen(name);
-
-    return len > 1 && name[len - 1] == '.' ? len - 1 : len;
-}
-
-/* An address has no domain to leave out. Unlike inet_aton(), this takes "28" for a name. */
-static bool is_address(const char *name)
-{
-    struct in_addr address;
-
-    return strchr(name, ':') || inet_pton(AF_INET, name, &address) == 1;
-}
-
 /* Names go into command lines and messages, so they are kept to what a resolver would take. */
 static int check_name(const char *name, struct error *err)
 {
@@ -129,16 +114,16 @@ static int check_name(const char *name, struct error *err)
 static void append_host(struct allocation *a, const char *name, unsigned slots)
 {
     int host = (int)a->count;
-    size_t len = name_length(name);
+    size_t len = hostname_length(name);
     char *copy = xstrdup(name);
 
     if (a->count == a->room) {
         a->room = MAX(16, 2 * a->room);
         a->hosts = xreallocarray(a->hosts, a->room, sizeof *a->hosts);
     }
-    a->hosts[a->count++] = (struct host){copy, slots};
+    a->hosts[a->count++] = (struct granted_host){copy, slots};
     make_stem(a, copy, len)->whole = host;
-    if (is_address(name))
+    if (hostname_is_address(name))
         return;
     for (size_t i = 1; i < len; i++) {
         if (copy[i] == '.') {
@@ -154,10 +139,10 @@ int allocation_add(struct allocation *a, const char *name, unsigned slots, struc
     if (check_name(name, err) < 0)
         return -1;
 
-    const struct stem *stem = find_stem(a, name, name_length(name));
+    const struct stem *stem = find_stem(a, name, hostname_length(name));
 
     if (stem && stem->whole >= 0) {
-        struct host *host = &a->hosts[stem->whole];
+        struct granted_host *host = &a->hosts[stem->whole];
 
         if (slots > UINT_MAX - host->slots)
             return error_set(err, "expected at most %u slots on %s", UINT_MAX, name);
@@ -191,12 +176,12 @@ static void list_hosts(const struct allocation *a, const char *stem, size_t len,
 
 static int match(const struct allocation *a, const char *name)
 {
-    size_t len = name_length(name);
+    size_t len = hostname_length(name);
     const struct stem *stem = find_stem(a, name, len);
 
     if (stem && stem->whole >= 0)
         return stem->whole;
-    if (is_address(name))
+    if (hostname_is_address(name))
         return HOST_NOT_GRANTED;
     if (stem)
         return stem->longer;
@@ -204,7 +189,7 @@ static int match(const struct allocation *a, const char *name)
     /* NAME may carry a domain that the allocation leaves out. */
     while (len-- > 0) {
         stem = name[len] == '.' ? find_stem(a, name, len) : NULL;
-        if (stem && stem->whole >= 0 && !is_address(a->hosts[stem->whole].name))
+        if (stem && stem->whole >= 0 && !hostname_is_address(a->hosts[stem->whole].name))
             return stem->whole;
     }
     return HOST_NOT_GRANTED;
@@ -216,7 +201,7 @@ int allocation_find(const struct allocation *a, const char *name, struct error *
     struct buf list = {0};
 
     if (host == HOST_AMBIGUOUS) {
-        list_hosts(a, name, name_length(name), &list);
+        list_hosts(a, name, hostname_length(name), &list);
         error_set(err, "the name is ambiguous in this job; it could mean %s", buf_str(&list));
     } else if (host == HOST_NOT_GRANTED) {
         list_hosts(a, "", 0, &list);

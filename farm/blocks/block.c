@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "lib/job/hostname.h"
+
 struct block_facts block_facts(const struct block *k, uint64_t now)
 {
     const struct farm_job *s = k->farm_job;
@@ -29,10 +31,8 @@ struct block_facts block_facts(const struct block *k, uint64_t now)
 
 static const struct farm_host *find_host(const struct farm_job *s, const char *name)
 {
-    size_t len = strcspn(name, ".");
-
     for (const struct farm_host *p = s->posts; p < s->posts + s->count; p++)
-        if (strcspn(p->host.name, ".") == len && !strncasecmp(p->host.name, name, len))
+        if (hostname_same_short(p->host.name, name))
             return p;
     return NULL;
 }

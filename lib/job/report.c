@@ -7,6 +7,10 @@
 #include "lib/util/io.h"
 #include "lib/util/text.h"
 
+#define STEP_LABEL "step:"
+#define TASK_LABEL "task:"
+#define FIELD_START "  %-8s"
+
 void report_init(struct report *r, enum cause cause, const char *host, const char *observed, ...)
 {
     struct report fresh = {.cause = cause}; /* the arguments may point into R */
@@ -49,7 +53,7 @@ static void add_field(struct buf *out, const char *label, const char *text)
 
     if (!*text)
         return;
-    buf_printf(out, "  %-8s%s", label, text);
+    buf_printf(out, FIELD_START "%s", label, text);
     end_line(out, start);
 }
 
@@ -65,7 +69,7 @@ static void add_step(struct buf *out, const struct report *r)
     if (r->attempts)
         buf_printf(&step, "%s%u attempt%s in %u s", step.len ? "; " : "", r->attempts,
                    r->attempts == 1 ? "" : "s", (r->elapsed_ms + 500) / 1000);
-    add_field(out, "step:", buf_str(&step));
+    add_field(out, STEP_LABEL, buf_str(&step));
     buf_free(&step);
 }
 
@@ -81,9 +85,36 @@ void report_format(const struct report *r, struct buf *out)
 {
     report_format_line(r, out);
     add_step(out, r);
-    add_field(out, "task:", task_fate_name(r->task));
+    add_field(out, TASK_LABEL, task_fate_name(r->task));
     add_field(out, "likely:", r->likely);
     add_field(out, "check:", r->check);
+}
+
+/* The line of TEXT that has LABEL and begins with VALUE, from the newline before it. */
+static const char *find_field(const char *text, const char *label, const char *value)
+{
+    char wanted[64];
+
+    snprintf(wanted, sizeof wanted, "\n" FIELD_START "%s", label, value);
+    return strstr(text, wanted);
+}
+
+bool report_parse(const char *text, const char *host, struct report *r)
+{
+    const char *step = find_field(text, STEP_LABEL, "");
+    const char *line = step ? memrchr(text, '\n', (size_t)(step - text)) : NULL;
+    char code[32];
+    int start = 0;
+
+    line = line ? line + 1 : text;
+    if (!step || sscanf(line, "qtether: %*[^:\n]: %31[a-z-]:%n", code, &start) != 1 || !start ||
+        line[start++] != ' ')
+        return false;
+    report_init(r, cause_from_name(code), host, "%.*s", (int)strcspn(line + start, "\n"),
+                line + start);
+    if (!find_field(step, TASK_LABEL, task_fate_name(TASK_NOT_STARTED)))
+        r->task = TASK_UNKNOWN;
+    return true;
 }
 
 static void print(const struct report *r, void (*format)(const struct report *, struct buf *))

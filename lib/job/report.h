@@ -68,3 +68,8 @@ void report_format(const struct report *r, struct buf *out);
 /* The same to stderr, in one write. */
 void report_print_line(const struct report *r);
 void report_print(const struct report *r);
+
+/* Finds in TEXT a whole report on HOST that another process formatted, perhaps of another release,
+ * and takes back its codes: the cause, and whether the task is known not to have started. The
+ * observation is quoted and not read. */
+bool report_parse(const char *text, const char *host, struct report *r);

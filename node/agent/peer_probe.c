@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "plugin/common/probe.h"
+#include "plugin/common/starter.h"
 
 struct look {
     LIST_ENTRY(look) entry;
@@ -39,17 +39,23 @@ static void on_result(void *arg, const struct probe_result *result)
 
 void peer_probe_look(struct peer_probe *w, const qt_ask_view *question)
 {
+    const struct scheduler_start *scheduler = scheduler_start(w->node->job.scheduler);
+
+    if (!scheduler->probe)
+        return;
+
     struct look *look = xcalloc(1, sizeof *look);
     struct probe_request request = {.depth =
                                         question->full_size ? PROBE_FULL_SIZE : PROBE_HANDSHAKE,
                                     .done = on_result,
                                     .arg = look};
 
-    connector_target_init(&request.target, w->node->host, question->host, "execd", question->port);
+    connector_target_init(&request.target, w->node->host, question->host, scheduler->daemon,
+                          question->port);
     look->node = w->node;
     look->full_size = question->full_size;
     look->about = question->about;
-    look->probe = probe_start(w->node->loop, &request);
+    look->probe = scheduler->probe(w->node->loop, &request);
     LIST_INSERT_HEAD(&w->looks, look, entry);
 }
 

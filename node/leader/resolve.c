@@ -5,6 +5,8 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "lib/job/hostname.h"
+
 enum {
     LOOKUP_MS = 5000,
     LOOKUPS_MAX = 64,
@@ -17,8 +19,8 @@ struct identity {
 };
 
 /* The thread uses only NAME, NAMES, FOUND and ADDRESSES. */
-struct lookup {
-    LIST_ENTRY(lookup) entry;
+struct name_lookup {
+    LIST_ENTRY(name_lookup) entry;
     struct resolver *resolver;
     struct asker asker;
     struct work *work;
@@ -31,7 +33,7 @@ struct lookup {
 struct resolver {
     struct leader *leader;
     struct identity *hosts; /* by node */
-    LIST_HEAD(, lookup) lookups;
+    LIST_HEAD(, name_lookup) lookups;
     unsigned lookup_count;
 };
 
@@ -62,14 +64,6 @@ void resolver_learn(struct resolver *r, unsigned node, const qt_here *here)
         learn(&r->hosts[node], here->hostname, &addresses);
 }
 
-/* Equal, or one is the other without its domain. */
-static bool same_name(const char *a, const char *b)
-{
-    size_t len = MIN(strlen(a), strlen(b));
-
-    return !strncasecmp(a, b, len) && (a[len] == b[len] || a[len] == '.' || b[len] == '.');
-}
-
 static bool answers_to(const struct identity *host, const char *word)
 {
     const char *at = host->addresses && *word ? host->addresses : "";
@@ -78,7 +72,7 @@ static bool answers_to(const struct identity *host, const char *word)
     for (; (at = strchr(at, ',')); at++)
         if (!strncasecmp(at + 1, word, len) && at[len + 1] == ',')
             return true;
-    return host->hostname && same_name(host->hostname, word);
+    return host->hostname && hostname_same(host->hostname, word);
 }
 
 /* The node that answers to WORD, 0 or SEVERAL. The caller's own host comes first, since an
@@ -133,7 +127,7 @@ static void answer(struct resolver *r, const struct asker *asker, const char *na
 
 static void run_lookup(void *arg)
 {
-    struct lookup *k = arg;
+    struct name_lookup *k = arg;
     struct endpoints list;
     struct error err;
 
@@ -150,7 +144,7 @@ static void run_lookup(void *arg)
     }
 }
 
-static void detach(struct lookup *k)
+static void detach(struct name_lookup *k)
 {
     LIST_REMOVE(k, entry);
     k->resolver->lookup_count--;
@@ -158,7 +152,7 @@ static void detach(struct lookup *k)
     work_abandon(k->work);
 }
 
-static void use_lookup(struct lookup *k)
+static void use_lookup(struct name_lookup *k)
 {
     struct resolver *r = k->resolver;
     unsigned node = 0;
@@ -174,7 +168,7 @@ static void use_lookup(struct lookup *k)
 
 static void lookup_done(void *arg, bool wanted)
 {
-    struct lookup *k = arg;
+    struct name_lookup *k = arg;
 
     if (wanted) {
         use_lookup(k);
@@ -188,7 +182,7 @@ static void lookup_done(void *arg, bool wanted)
 
 static void on_deadline(void *arg)
 {
-    struct lookup *k = arg;
+    struct name_lookup *k = arg;
 
     answer(k->resolver, &k->asker, k->name, 0);
     detach(k);
@@ -197,9 +191,9 @@ static void on_deadline(void *arg)
 static void begin_lookup(struct resolver *r, struct asker asker, const char *name)
 {
     struct leader *l = r->leader;
-    struct lookup *k = xcalloc(1, sizeof *k);
+    struct name_lookup *k = xcalloc(1, sizeof *k);
 
-    *k = (struct lookup){.resolver = r, .asker = asker, .name = xstrdup(name)};
+    *k = (struct name_lookup){.resolver = r, .asker = asker, .name = xstrdup(name)};
     for (unsigned node = QT_MASTER; node <= l->node.hosts; node++)
         strv_add(&k->names, r->hosts[node].addresses ? "" : leader_host_name(l, node));
     k->deadline = timer_new(l->node.loop, on_deadline, k);

@@ -57,7 +57,7 @@ static void ask(struct leader *l, struct view *view, unsigned sender, unsigned n
                 enum cause doubted)
 {
     unsigned witness = find_witness(l, sender);
-    qt_ask_view question = {node, (char *)leader_host_name(l, node), l->grant.execd_port,
+    qt_ask_view question = {node, (char *)leader_host_name(l, node), l->grant.probe_port,
                             doubted == CAUSE_LARGE_PACKETS_LOST};
 
     if (!witness)
@@ -88,7 +88,7 @@ void second_probe_sharpen(struct second_probe *v, unsigned sender, unsigned node
 {
     struct leader *l = v->leader;
 
-    if (!l->grant.execd_port || node > l->node.hosts || !can_be_repeated(r) ||
+    if (!l->grant.probe_port || node > l->node.hosts || !can_be_repeated(r) ||
         roster_state(l->roster, node) != QT_HOST_STARTING)
         return;
 

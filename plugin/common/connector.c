@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "lib/util/io.h"
-#include "lib/util/text.h"
 
 enum {
     KEEP_ALIVE_S = 5,
@@ -25,8 +24,8 @@ struct connector {
     int fd;
 };
 
-struct lookup {
-    struct connector *reach;
+struct target_lookup {
+    struct connector *connector;
     char host[256];
     unsigned port;
     struct endpoints found;
@@ -36,7 +35,8 @@ struct lookup {
 void connector_target_init(struct connector_target *t, const char *from, const char *host,
                            const char *daemon, unsigned port)
 {
-    *t = (struct connector_target){.port = port, .patience_ms = CONNECTOR_PATIENCE_MS};
+    *t = (struct connector_target){
+        .port = port, .patience_ms = CONNECTOR_PATIENCE_MS, .connect_step = STEP_CONNECT};
     REPORT_SET(t->from, "%s", from);
     REPORT_SET(t->host, "%s", host);
     REPORT_SET(t->daemon, "%s", daemon);
@@ -47,14 +47,8 @@ void connector_set_port(struct connector_target *t, unsigned port)
     struct endpoint *e = &t->address;
 
     t->port = port;
+    t->connect_step = STEP_CONNECT;
     *(e->any.sa_family == AF_INET6 ? &e->v6.sin6_port : &e->v4.sin_port) = htons((uint16_t)port);
-}
-
-bool connector_same_short_name(const char *a, const char *b)
-{
-    size_t len = strcspn(a, ".");
-
-    return len == strcspn(b, ".") && strncasecmp(a, b, len) == 0;
 }
 
 void connector_keep_alive(int fd, int seconds)
@@ -155,7 +149,7 @@ void connector_explain_end(struct report *r, const struct connector_target *targ
 static void fail_to_connect(struct connector *d, struct report *r)
 {
     connector_describe(r, &d->target, "TCP connect", d->fd);
-    r->step_code = strcmp(d->target.daemon, "execd") == 0 ? STEP_CONNECT_EXECD : STEP_CONNECT;
+    r->step_code = d->target.connect_step;
     advise(r, &d->target);
     timer_at(d->patience, NEVER);
     watch_free(d->watch);
@@ -235,7 +229,7 @@ static void lose_patience(void *arg)
 
 static void look_up(void *arg)
 {
-    struct lookup *l = arg;
+    struct target_lookup *l = arg;
 
     net_resolve(&l->found, l->host, l->port, &l->err);
 }
@@ -249,7 +243,7 @@ static struct endpoint choose_address(const struct endpoints *found)
     return found->at[0];
 }
 
-static void use_lookup(struct connector *d, const struct lookup *l)
+static void use_lookup(struct connector *d, const struct target_lookup *l)
 {
     struct report r;
 
@@ -266,10 +260,10 @@ static void use_lookup(struct connector *d, const struct lookup *l)
 
 static void looked_up(void *arg, bool wanted)
 {
-    struct lookup *l = arg;
+    struct target_lookup *l = arg;
 
     if (wanted)
-        use_lookup(l->reach, l);
+        use_lookup(l->connector, l);
     free(l);
 }
 
@@ -286,8 +280,8 @@ struct connector *connector_start(struct loop *loop, const struct connector_targ
         return d;
     }
 
-    struct lookup *l = xcalloc(1, sizeof *l);
-    l->reach = d;
+    struct target_lookup *l = xcalloc(1, sizeof *l);
+    l->connector = d;
     l->port = target->port;
     REPORT_SET(l->host, "%s", target->host);
     d->resolving = loop_offload(loop, look_up, looked_up, l);

@@ -14,14 +14,15 @@ struct connector_target {
     char host[256];
     char daemon[32]; /* for reports: "execd", "pbs_mom" */
     unsigned port;
-    unsigned patience_ms;    /* how long each step may go unanswered */
-    struct endpoint address; /* looked up, unless it is set beforehand */
+    unsigned patience_ms;          /* how long each step may go unanswered */
+    enum report_step connect_step; /* for the report of a failed connect */
+    struct endpoint address;       /* looked up, unless it is set beforehand */
 };
 
 void connector_target_init(struct connector_target *t, const char *from, const char *host,
                            const char *daemon, unsigned port);
 
-/* Another port on the same host. */
+/* Another program's port on the same host. */
 void connector_set_port(struct connector_target *t, unsigned port);
 
 /* None is called from inside connector_start(). Any may free the object. */
@@ -55,6 +56,3 @@ void connector_explain_end(struct report *r, const struct connector_target *targ
 
 /* Probes an idle connection every SECONDS, and ends it after five probes go unanswered. */
 void connector_keep_alive(int fd, int seconds);
-
-/* Whether two names begin with the same label, in any letter case. */
-bool connector_same_short_name(const char *a, const char *b);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/table.h"
 #include "lib/util/text.h"
 #include "plugin/common/ask.h"
@@ -64,7 +65,7 @@ static void start_next(struct probe_slot *slot)
     slot->host = r->started++ / r->each;
     connector_target_init(&request.target, r->plan->from, r->hosts->v[slot->host], r->plan->daemon,
                           r->plan->port);
-    slot->probe = probe_start(r->loop, &request);
+    slot->probe = r->plan->start(r->loop, &request);
 }
 
 /* Returns a tally for each host, for the caller to free. */
@@ -113,8 +114,7 @@ static void doubt_addresses(const struct strv *hosts, const struct probe_tally *
         struct strv words = {0};
 
         strv_split(&words, line, " \t");
-        if (words.count > 1 &&
-            !connector_same_short_name(words.v[1], json_get_text(owners, words.v[0])))
+        if (words.count > 1 && !hostname_same_short(words.v[1], json_get_text(owners, words.v[0])))
             json_object_set_new(doubted, words.v[0], json_true());
         strv_free(&words);
     }
@@ -128,7 +128,7 @@ static void doubt_addresses(const struct strv *hosts, const struct probe_tally *
 static void check_names(const struct probe_plan *plan, const struct strv *hosts,
                         struct probe_tally *tallies)
 {
-    struct probe_plan asking = {plan->from, plan->daemon, plan->port, PROBE_NAME};
+    struct probe_plan asking = {plan->from, plan->daemon, plan->port, plan->start, PROBE_NAME};
     json_t *doubted = xcheck(json_object());
     size_t *places = xcalloc(hosts->count + 1, sizeof *places);
     struct strv asked = {0};

@@ -8,6 +8,7 @@ struct probe_plan {
     const char *from; /* this host, as the scheduler names it */
     const char *daemon;
     unsigned port;
+    probe_start_fn *start;
     enum probe_depth depth;
 };
 

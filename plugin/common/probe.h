@@ -3,13 +3,12 @@
 
 #include "plugin/common/connector.h"
 
+/* How far to go with a daemon that has a handshake. Any other is asked for PROBE_TCP. */
 enum probe_depth {
-    PROBE_TCP,       /* resolve and connect: for any daemon */
-    PROBE_MOM,       /* ... and see that a pbs_mom is running its loop */
-    PROBE_HANDSHAKE, /* ... and greet an execd, which checks both ends' names */
+    PROBE_TCP,       /* resolve and connect */
+    PROBE_HANDSHAKE, /* ... and greet it */
     PROBE_FULL_SIZE, /* ... and send it a full-sized packet */
-    PROBE_NAME       /* ask the execd at the host's address what that address is called; it logs
-                      * the question as an error, and reports its jobs' ends late for 30 s */
+    PROBE_NAME       /* ask the daemon at the host's address what that address is called */
 };
 
 struct probe_result {
@@ -22,27 +21,29 @@ struct probe_result {
 };
 
 struct probe_request {
-    struct connector_target
-        target; /* for an execd, FROM must be Grid Engine's name for this host */
+    struct connector_target target; /* FROM must be the scheduler's name for this host */
     enum probe_depth depth;
     bool take_turns; /* pass the connect limit first; not for PROBE_TCP */
 
-    /* Called once, and not from inside probe_start(). May free the probe. */
+    /* Called once, and not from inside the call that starts the probe. May free the probe. */
     void (*done)(void *arg, const struct probe_result *result);
 
-    /* Optional. With it, a silent execd or resolver is reported here and the probe waits on. */
+    /* Optional. With it, a silent daemon or resolver is reported here and the probe waits on. */
     void (*slow)(void *arg, const struct report *r);
     void *arg;
 };
 
-struct probe;
+/* The first member of each scheduler's own. */
+struct probe {
+    void (*free)(struct probe *p);
+};
 
 /* REQUEST is not retained. */
-struct probe *probe_start(struct loop *loop, const struct probe_request *request);
+typedef struct probe *probe_start_fn(struct loop *loop, const struct probe_request *request);
 
 /* Accepts NULL. */
-void probe_free(struct probe *p);
-
-/* The report for an execd at TARGET's address that turned out to be that of the host OTHER. */
-void probe_explain_wrong_host(struct report *r, const struct connector_target *target,
-                              const char *other);
+static inline void probe_free(struct probe *p)
+{
+    if (p)
+        p->free(p);
+}

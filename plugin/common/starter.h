@@ -8,6 +8,7 @@
 #include "lib/job/settings.h"
 #include "lib/util/loop.h"
 #include "pe/allocation.h"
+#include "plugin/common/probe.h"
 #include "plugin/scheduler.h"
 
 /* Everything here stays valid until the attempt is freed. */
@@ -70,7 +71,7 @@ struct grant {
     /* Optional, and freed by the leader: the number by which the scheduler starts a task on each
      * host. The master's is NO_PLACE if the scheduler cannot start one there. */
     unsigned *places;
-    unsigned execd_port; /* where a second host can probe Grid Engine; else 0 */
+    unsigned probe_port; /* where a second host can probe the scheduler's daemon; else 0 */
 };
 
 /* How the scheduler itself would start a command on this host. */
@@ -88,6 +89,10 @@ struct scheduler_start {
     pid_t (*find_script)(void);
 
     const struct starter *starter;
+
+    /* Optional: how a second host looks at the daemon that has the grant's PROBE_PORT. */
+    probe_start_fn *probe;
+    const char *daemon;
 
     /* Variables that stay the target host's own, beside those common to all schedulers. A name
      * that ends in '*' is a prefix. The list ends with NULL. */

@@ -6,6 +6,7 @@
 
 #include "lib/util/io.h"
 #include "lib/util/text.h"
+#include "plugin/gridengine/ge_flavour.h"
 #include "plugin/gridengine/gevalue.h"
 
 #if defined(__x86_64__)
@@ -132,14 +133,13 @@ int gecell_names(const char *option, uint64_t deadline, struct strv *names, stru
     return result;
 }
 
-/* Son of Grid Engine passes on only the names that begin with SGE_. */
 int gecell_shields_rsh_daemon(uint64_t deadline, struct error *err)
 {
     struct buf out = {0};
     int result = gecell_ask((const char *[]){"qconf", "-help", NULL}, deadline, &out, err);
     const char *release = buf_str(&out);
 
-    if (result == 0 && !text_starts_with(release, "SGE 8.1."))
+    if (result == 0 && !ge_flavour_of(release)->shields_rsh_daemon)
         result =
             error_set(err,
                       "%.*s is not known to keep a job's variables from rsh_daemon, which "

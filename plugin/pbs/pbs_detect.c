@@ -10,9 +10,9 @@
 #include "lib/util/text.h"
 #include "plugin/common/given.h"
 #include "plugin/pbs/nodefile.h"
+#include "plugin/pbs/pbs_flavour.h"
 #include "plugin/pbs/pbs_mpienv.h"
 #include "plugin/pbs/pbsconf.h"
-#include "plugin/pbs/torque.h"
 
 static bool find_job(struct job *job)
 {
@@ -24,7 +24,7 @@ static bool find_job(struct job *job)
         return false;
     *job = (struct job){.scheduler = SCHEDULER_PBS,
                         .may_lead = job_variable_number("PBS_NODENUM", &node) && node == 0,
-                        .unsupported = torque_runs_job() ? TORQUE_UNSUPPORTED : NULL};
+                        .unsupported = pbs_flavour_of_job()->unsupported};
     snprintf(job->id, sizeof job->id, "%s", id);
     return true;
 }

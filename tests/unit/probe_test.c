@@ -5,7 +5,7 @@
 
 #include "lib/util/io.h"
 #include "plugin/common/connect_limit.h"
-#include "plugin/common/probe.h"
+#include "plugin/gridengine/start/execd_probe.h"
 #include "tests/unit/unit.h"
 
 #define CONNECTED "<gmsh><dl>31</dl></gmsh><crm ><cs condition=\"connected\""
@@ -85,7 +85,7 @@ static struct probe_request listen_on_loopback(enum probe_depth depth)
 
 static void run_probe(const struct probe_request *request)
 {
-    struct probe *p = probe_start(loop, request);
+    struct probe *p = execd_probe_start(loop, request);
 
     loop_run(loop);
     probe_free(p);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/paths.h"
 #include "plugin/common/admin.h"
 #include "plugin/common/connector.h"
@@ -12,8 +13,7 @@ static const char *find_host(const struct strv *known, const char *name)
         if (!strcasecmp(known->v[i], name))
             return known->v[i];
     for (size_t i = 0; i < known->count; i++)
-        if ((!strchr(name, '.') || !strchr(known->v[i], '.')) &&
-            connector_same_short_name(known->v[i], name))
+        if (hostname_same(known->v[i], name))
             return known->v[i];
     return NULL;
 }

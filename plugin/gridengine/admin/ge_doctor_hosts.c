@@ -7,6 +7,7 @@
 #include "plugin/common/doctor_probes.h"
 #include "plugin/gridengine/admin/ge_doctor.h"
 #include "plugin/gridengine/start/execd.h"
+#include "plugin/gridengine/start/execd_probe.h"
 
 enum {
     SKEW_WARNING_S = 10,
@@ -115,7 +116,7 @@ static void check_clocks(struct exam *exam, char *const *hosts, size_t count, un
 void gridengine_check_hosts(struct exam *exam, struct strv *reached)
 {
     char *from = own_name();
-    struct probe_plan plan = {from, "execd", execd_port(), PROBE_FULL_SIZE};
+    struct probe_plan plan = {from, "execd", execd_port(), execd_probe_start, PROBE_FULL_SIZE};
     struct strv hosts = {0};
 
     strv_add_all(&hosts, exam->hosts.v);

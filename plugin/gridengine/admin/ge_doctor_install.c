@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "plugin/common/connector.h"
@@ -138,7 +139,7 @@ static bool is_qmasters_host(void)
     io_read_file(path, HOST_NAME_MAX + 2, &text, &ignored);
     buf_str(&text)[strcspn(buf_str(&text), " \r\n")] = '\0';
 
-    bool same = connector_same_short_name(self, buf_str(&text));
+    bool same = hostname_same_short(self, buf_str(&text));
     buf_free(&text);
     free(path);
     free(common);

@@ -5,6 +5,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/io.h"
 #include "lib/util/text.h"
 #include "plugin/common/connector.h"
@@ -134,7 +135,7 @@ static void check_spool(struct exam *exam, const char *host, const char *spool)
     char self[HOST_NAME_MAX + 1] = "";
 
     gethostname(self, sizeof self - 1);
-    if (kind || (access(path, F_OK) == 0 && !connector_same_short_name(self, host))) {
+    if (kind || (access(path, F_OK) == 0 && !hostname_same_short(self, host))) {
         char *text = xasprintf("execd's spool in %s is on %s; execd stalls when that does", spool,
                                kind ? kind : "a file system that other hosts see");
 

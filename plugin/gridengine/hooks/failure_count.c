@@ -1,27 +1,16 @@
 #include "plugin/gridengine/hooks/failure_count.h"
 
-#include <string.h>
-
 #include "lib/job/cause.h"
 #include "lib/job/faillog.h"
+#include "lib/job/hostname.h"
 #include "lib/util/strv.h"
-
-/* Equal, or one is the other without its domain. */
-static bool same_host(const char *a, const char *b)
-{
-    size_t len = MIN(strlen(a), strlen(b));
-    const char *longer = a[len] ? a : b;
-
-    return !strncasecmp(a, b, len) &&
-           (!longer[len] || (longer[len] == '.' && !memchr(a, '.', len)));
-}
 
 static bool blames(char *const *words, const char *host)
 {
     const char *named = strv_get(words, "host");
     const char *code = strv_get(words, "code");
 
-    return named && code && same_host(named, host) &&
+    return named && code && hostname_same(named, host) &&
            cause_may_lie_with(cause_from_name(code), FAULT_HOST);
 }
 

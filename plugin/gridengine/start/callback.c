@@ -30,7 +30,7 @@ struct dismissal {
     struct connector_target target;
     uint64_t deadline; /* 0: not in use */
     struct timer *again;
-    struct connector *reach;
+    struct connector *connector;
     struct conn *conn;
 };
 
@@ -55,9 +55,9 @@ static LIST_HEAD(, callback) ports = LIST_HEAD_INITIALIZER(ports);
 
 static void stop_dismissing(struct dismissal *d)
 {
-    connector_free(d->reach);
+    connector_free(d->connector);
     conn_free(d->conn);
-    d->reach = NULL;
+    d->connector = NULL;
     d->conn = NULL;
 }
 
@@ -103,7 +103,7 @@ static void try_dismissing(void *arg)
 
     stop_dismissing(d);
     if (loop_now(d->callback->loop) < d->deadline)
-        d->reach = connector_start(d->callback->loop, &d->target, &ops, d);
+        d->connector = connector_start(d->callback->loop, &d->target, &ops, d);
     else
         d->deadline = 0;
 }

@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugin/common/probe.h"
+#include "lib/job/hostname.h"
 #include "plugin/gridengine/rsh/rsh_client.h"
 #include "plugin/gridengine/start/callback.h"
 #include "plugin/gridengine/start/execd.h"
+#include "plugin/gridengine/start/execd_probe.h"
 
 enum {
     LOST_ANSWER_WAIT_MS = 2500, /* for the call of a task that may have started all the same */
@@ -174,11 +175,11 @@ static void on_call(void *arg, const struct commlib_call *call)
         callback_dismiss(d->callback, call->port);
     } else if (*d->task && strcmp(basename(call->text), d->task) != 0) {
         callback_dismiss(d->callback, call->port); /* an earlier attempt's, or a stranger's */
-    } else if (connector_same_short_name(call->host, d->request->host)) {
+    } else if (hostname_same_short(call->host, d->request->host)) {
         follow_call(d, call);
     } else {
         callback_dismiss(d->callback, call->port);
-        probe_explain_wrong_host(&r, execd_target(d->execd), call->host);
+        execd_explain_wrong_host(&r, execd_target(d->execd), call->host);
         fail(d, &r, !*d->task); /* final only if execd's answer bears it out */
     }
 }
@@ -231,7 +232,7 @@ static void on_no_call(void *arg)
     else if (loop_now(d->request->loop) - d->asked_at >= d->request->settings->launch_timeout / 2)
         report_no_call(d);
     else
-        d->probe = probe_start(d->request->loop, &request);
+        d->probe = execd_probe_start(d->request->loop, &request);
 }
 
 static void on_answered(void *arg, const char *task)

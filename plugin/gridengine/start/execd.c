@@ -19,7 +19,7 @@ enum {
     QUOTE_MAX = 60
 };
 
-enum step {
+enum execd_step {
     CONNECTING,
     HANDSHAKE,
     READY,
@@ -35,9 +35,9 @@ struct execd {
     unsigned flags;
     const struct execd_ops *ops;
     void *arg;
-    enum step step;
+    enum execd_step step;
     struct connect_limit *place;
-    struct connector *reach;
+    struct connector *connector;
     struct conn *conn;
     struct timer *patience, *more;
     struct execd *control; /* a second, small exchange, while a large message goes unacknowledged */
@@ -343,25 +343,26 @@ static void on_connected(void *arg, int fd, const struct endpoint *address)
     timer_in(x->patience, x->target.patience_ms);
 }
 
-static void on_reach_slow(void *arg, const struct report *r)
+static void on_connect_slow(void *arg, const struct report *r)
 {
     struct execd *x = arg;
 
     x->ops->slow(x->arg, r);
 }
 
-static void on_reach_failed(void *arg, const struct report *r, bool may_pass)
+static void on_connect_failed(void *arg, const struct report *r, bool may_pass)
 {
     fail(arg, r, may_pass);
 }
 
-static const struct connector_ops connector_ops = {on_connected, on_reach_slow, on_reach_failed};
+static const struct connector_ops connector_ops = {on_connected, on_connect_slow,
+                                                   on_connect_failed};
 
 static void begin(void *arg)
 {
     struct execd *x = arg;
 
-    x->reach = connector_start(x->loop, &x->target, &connector_ops, x);
+    x->connector = connector_start(x->loop, &x->target, &connector_ops, x);
 }
 
 struct execd *execd_open(struct loop *loop, const struct connector_target *target, unsigned flags,
@@ -370,6 +371,7 @@ struct execd *execd_open(struct loop *loop, const struct connector_target *targe
     struct execd *x = xcalloc(1, sizeof *x);
 
     *x = (struct execd){.loop = loop, .target = *target, .flags = flags, .ops = ops, .arg = arg};
+    x->target.connect_step = STEP_CONNECT_EXECD;
     x->patience = timer_new(loop, lose_patience, x);
     x->more = timer_new(loop, take_input, x);
     if (flags & EXECD_TAKE_TURNS)
@@ -380,7 +382,7 @@ struct execd *execd_open(struct loop *loop, const struct connector_target *targe
 }
 
 /* A large message gets less patience, to leave time for the control exchange. */
-static void await_answer(struct execd *x, enum step step, bool full_size)
+static void await_answer(struct execd *x, enum execd_step step, bool full_size)
 {
     int segment = 0;
 
@@ -423,7 +425,7 @@ void execd_free(struct execd *x)
     if (!x)
         return;
     hang_up(x);
-    connector_free(x->reach);
+    connector_free(x->connector);
     timer_free(x->patience);
     timer_free(x->more);
     free(x);

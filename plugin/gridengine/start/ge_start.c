@@ -10,6 +10,7 @@
 #include "plugin/gridengine/gespool.h"
 #include "plugin/gridengine/hostfile.h"
 #include "plugin/gridengine/start/execd.h"
+#include "plugin/gridengine/start/execd_probe.h"
 #include "plugin/gridengine/start/host_config.h"
 
 enum {
@@ -134,7 +135,7 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
     if (!path)
         return grant_serial_job(grant, err);
     read_job_config(grant);
-    grant->execd_port = execd_port();
+    grant->probe_port = execd_port();
     grant->allocation = hostfile_read(path, err);
     free(path);
     if (!grant->allocation)
@@ -187,6 +188,8 @@ const struct scheduler_start gridengine_start = {
     .read_grant = read_grant,
     .find_script = find_script,
     .starter = &gridengine_starter,
+    .probe = execd_probe_start,
+    .daemon = "execd",
     .host_variables = host_variables,
     .task_variables = task_variables,
     .login_variables = login_variables,

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugin/common/probe.h"
 #include "plugin/gridengine/rsh/credential.h"
 #include "plugin/gridengine/start/commlib.h"
 #include "plugin/gridengine/start/direct.h"
+#include "plugin/gridengine/start/execd_probe.h"
 #include "plugin/gridengine/start/ge_start.h"
 #include "plugin/gridengine/start/qrsh.h"
 #include "plugin/gridengine/start/qrsh_errors.h"
@@ -60,7 +60,7 @@ static void start_probe(struct attempt *a, enum probe_depth depth,
 
     host_config_target(&a->facts, &a->request, &request.target);
     probe_free(a->probe);
-    a->probe = probe_start(a->request.loop, &request);
+    a->probe = execd_probe_start(a->request.loop, &request);
 }
 
 /* On a release that is not proven, an answer that we do not like may be our own greeting's fault.

@@ -7,6 +7,7 @@
 
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
+#include "plugin/gridengine/ge_flavour.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gespool.h"
 #include "plugin/gridengine/start/execd.h"
@@ -19,9 +20,6 @@ enum {
     SETTLES_MAX_S = 3600, /* a later time is not believed */
     CONFIG_MAX = 16 << 20
 };
-
-/* First lines of qconf -help. */
-static const char *const proven_releases[] = {"\nSGE 8.1.9\n"};
 
 struct host_config_query {
     char *host;
@@ -179,8 +177,7 @@ static void find_out(void *arg)
 
     char *text = buf_str(&q.out);
     char *after = strstr(text, "\npe_name ");
-    for (size_t i = 0; i < COUNT_OF(proven_releases); i++)
-        common.proven |= common.plain && strstr(text, proven_releases[i]);
+    common.proven = common.plain && ge_flavour_of(text)->task_request == GE_REQUEST_8_1;
     if (after) {
         geobject_parse(&b->pe, after + 1);
         after[1] = '\0';

@@ -24,25 +24,6 @@ static const struct {
     {"commlib error", CAUSE_UNKNOWN, TASK_UNKNOWN, true},
 };
 
-/* qtether-rsh-command knows the cause. Its report is "qtether: HOST: CODE: what", and then a step.
- */
-static bool quote_our_command(const char *output, const char *host, struct report *r)
-{
-    const char *step = strstr(output, "\n  step: ");
-    const char *line = step ? memrchr(output, '\n', (size_t)(step - output)) : NULL;
-    char code[32];
-    int start = 0;
-
-    line = line ? line + 1 : output;
-    if (!step || sscanf(line, "qtether: %*[^:\n]: %31[a-z-]:%n", code, &start) != 1 || !start ||
-        line[start++] != ' ')
-        return false;
-    report_init(r, cause_from_name(code), host, "%.*s", (int)strcspn(line + start, "\n"),
-                line + start);
-    r->task = strstr(step, "task:   not started") ? TASK_NOT_STARTED : TASK_UNKNOWN;
-    return true;
-}
-
 /* The lines that are qrsh's own, joined. */
 static void collect_complaints(const char *output, struct buf *out)
 {
@@ -58,7 +39,8 @@ static void collect_complaints(const char *output, struct buf *out)
 bool qrsh_errors_explain(const char *output, const char *host, struct report *r, bool *may_pass)
 {
     struct buf complaints = {0};
-    bool found = quote_our_command(output, host, r);
+    bool found =
+        report_parse(output, host, r); /* from qtether-rsh-command, which knows the cause */
 
     *may_pass = !found || cause_worth_retry(r->cause);
     collect_complaints(output, &complaints);

@@ -3,14 +3,16 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/clock.h"
 #include "lib/util/paths.h"
 #include "plugin/common/admin.h"
 #include "plugin/common/doctor_probes.h"
 #include "plugin/pbs/admin/pbs_doctor_hook.h"
 #include "plugin/pbs/admin/pbs_install.h"
+#include "plugin/pbs/pbs_flavour.h"
 #include "plugin/pbs/pbs_query.h"
-#include "plugin/pbs/torque.h"
+#include "plugin/pbs/start/mom.h"
 
 enum {
     ASK_MS = 10000
@@ -46,8 +48,8 @@ static const json_t *find_node(json_t *nodes, const char *host)
         return json_object_get(nodes, host);
     json_object_foreach(nodes, name, node)
     {
-        if (connector_same_short_name(name, host) ||
-            connector_same_short_name(json_get_text(node, "Mom"), host))
+        if (hostname_same_short(name, host) ||
+            hostname_same_short(json_get_text(node, "Mom"), host))
             return node;
     }
     return NULL;
@@ -93,7 +95,7 @@ static void check_nodes(struct exam *exam, json_t *nodes)
 static void check_moms(struct exam *exam)
 {
     char from[HOST_NAME_MAX + 1] = "";
-    struct probe_plan plan = {from, "pbs_mom", pbs_mom_port(), PROBE_MOM};
+    struct probe_plan plan = {from, "pbs_mom", pbs_mom_port(), mom_probe_start, PROBE_TCP};
     struct strv hosts = {0};
 
     gethostname(from, sizeof from - 1);
@@ -108,7 +110,7 @@ static int check_supported(const struct exam *exam, struct error *err)
 {
     if (exam->job)
         return exam->job->unsupported ? error_set(err, "%s", exam->job->unsupported) : 0;
-    return torque_refuse(err);
+    return pbs_flavour_check(err);
 }
 
 static void examine(struct exam *exam)

@@ -13,7 +13,7 @@
 #include "lib/util/io.h"
 #include "plugin/common/file_trust.h"
 #include "plugin/pbs/admin/pbshook.h"
-#include "plugin/pbs/torque.h"
+#include "plugin/pbs/pbs_flavour.h"
 
 enum {
     QMGR_MS = 60000
@@ -168,7 +168,7 @@ static int change_to(bool installed, const struct install_options *options, stru
 {
     struct pbshook now = {0};
     struct pbshook goal = {0};
-    int result = torque_refuse(err) < 0 ? -1 : read_state(&now, err);
+    int result = pbs_flavour_check(err) < 0 ? -1 : read_state(&now, err);
 
     if (result == 0 && installed)
         result =

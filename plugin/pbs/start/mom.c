@@ -6,12 +6,13 @@
 #include "lib/util/io.h"
 
 struct mom_probe {
+    struct probe base;
     struct loop *loop;
     struct connector_target target;
     void (*done)(void *arg, const struct probe_result *result);
     void *arg;
     uint64_t began;
-    struct connector *reach;
+    struct connector *connector;
     struct timer *patience;
     struct watch *watch;
     int fd;
@@ -19,11 +20,11 @@ struct mom_probe {
 
 static void stop(struct mom_probe *p)
 {
-    connector_free(p->reach);
+    connector_free(p->connector);
     timer_free(p->patience);
     watch_free(p->watch);
     io_close(&p->fd);
-    p->reach = NULL;
+    p->connector = NULL;
     p->patience = NULL;
     p->watch = NULL;
 }
@@ -84,22 +85,20 @@ static void on_connected(void *arg, int fd, const struct endpoint *address)
     timer_in(p->patience, p->target.patience_ms);
 }
 
-struct mom_probe *mom_probe_start(struct loop *loop, const struct connector_target *target,
-                                  void (*done)(void *arg, const struct probe_result *result),
-                                  void *arg)
+static void destroy(struct probe *base)
+{
+    stop((struct mom_probe *)base);
+    free(base);
+}
+
+struct probe *mom_probe_start(struct loop *loop, const struct probe_request *request)
 {
     static const struct connector_ops ops = {on_connected, on_slow, on_failed};
     struct mom_probe *p = xcalloc(1, sizeof *p);
 
-    *p = (struct mom_probe){loop, *target, done, arg, loop_now(loop), .fd = -1};
+    *p = (struct mom_probe){{destroy},    loop,           request->target, request->done,
+                            request->arg, loop_now(loop), .fd = -1};
     p->patience = timer_new(loop, on_silence, p);
-    p->reach = connector_start(loop, target, &ops, p);
-    return p;
-}
-
-void mom_probe_free(struct mom_probe *p)
-{
-    if (p)
-        stop(p);
-    free(p);
+    p->connector = connector_start(loop, &p->target, &ops, p);
+    return &p->base;
 }

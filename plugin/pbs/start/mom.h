@@ -3,13 +3,6 @@
 
 #include "plugin/common/probe.h"
 
-struct mom_probe;
-
-/* Connects to TARGET and hangs up. The kernel accepts for a MoM that is stopped or blocked, but
- * only one that runs hangs up in turn. DONE is called once, later, and may free the probe. */
-struct mom_probe *mom_probe_start(struct loop *loop, const struct connector_target *target,
-                                  void (*done)(void *arg, const struct probe_result *result),
-                                  void *arg);
-
-/* Accepts NULL. */
-void mom_probe_free(struct mom_probe *p);
+/* Connects and hangs up. The kernel accepts for a MoM that is stopped or
+ * blocked, but only one that runs hangs up in turn. It takes no turns, and never calls SLOW. */
+probe_start_fn mom_probe_start;

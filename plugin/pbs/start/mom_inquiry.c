@@ -21,7 +21,7 @@ struct inquiry {
     void *arg;
     struct helper *helper;
     struct timer *patience;
-    struct mom_probe *probe;
+    struct probe *probe;
     struct connector_target target;
     char server_says[400];
 };
@@ -65,7 +65,8 @@ static void probe(void *arg)
     timer_at(q->patience, NEVER);
     helper_free(q->helper);
     q->helper = NULL;
-    q->probe = mom_probe_start(q->loop, &q->target, on_probed, q);
+    q->probe = mom_probe_start(
+        q->loop, &(struct probe_request){.target = q->target, .done = on_probed, .arg = q});
 }
 
 static void on_said(void *arg, const char *word, const char *rest)
@@ -113,7 +114,7 @@ void inquiry_free(struct inquiry *q)
     if (!q)
         return;
     helper_free(q->helper);
-    mom_probe_free(q->probe);
+    probe_free(q->probe);
     timer_free(q->patience);
     free(q);
 }

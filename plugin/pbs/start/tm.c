@@ -7,12 +7,8 @@
 #include <unistd.h>
 
 #include "lib/util/strv.h"
+#include "plugin/pbs/pbs_flavour.h"
 #include "plugin/pbs/pbs_query.h"
-#include "plugin/pbs/torque.h"
-
-enum {
-    ERROR_NO_SUCH_INFO = 15009 /* a sister's word for TM_ERROR_NOT_FOUND */
-};
 
 /* The task manager's interface, which OpenPBS and PBS Professional share. */
 struct calls {
@@ -26,6 +22,7 @@ struct calls {
 };
 
 struct tm {
+    const struct pbs_flavour *flavour;
     struct calls call;
     char path[4096];
     bool connected;
@@ -55,18 +52,19 @@ static bool find_calls(void *library, struct calls *c)
 }
 
 /* Adds PATH to TRIED if it will not do, with the loader's reason if the file is there. */
-static bool try_library(const char *path, struct calls *calls, struct buf *tried)
+static bool try_library(struct tm *tm, const char *path, struct buf *tried)
 {
     void *library = dlopen(path, RTLD_LAZY);
-    bool torque = library && dlsym(library, "tm_adopt"); /* under whatever name it is installed */
 
-    if (library && !torque && find_calls(library, calls))
+    tm->flavour = library ? pbs_flavour_of_library(library, dlsym) : NULL;
+    if (library && !tm->flavour->unsupported && find_calls(library, &tm->call))
         return true;
 
-    const char *why = torque ? "it is Torque's, and " TORQUE_UNSUPPORTED : dlerror();
-    bool present = library || (strchr(path, '/') && access(path, F_OK) == 0);
+    const char *why = dlerror();
     buf_printf(tried, "%s%s", tried->len ? ", " : "", path);
-    if (present && why)
+    if (library && tm->flavour->unsupported)
+        buf_printf(tried, " (it is %s's, and %s)", tm->flavour->name, tm->flavour->unsupported);
+    else if (why && (library || (strchr(path, '/') && access(path, F_OK) == 0)))
         buf_printf(tried, " (%s)", why);
     return false;
 }
@@ -76,14 +74,15 @@ struct tm *tm_load(struct error *err)
     static struct tm tm; /* the library's own state is one to a process too */
     struct strv paths = {0};
     struct buf tried = {0};
+    const char *unsupported = pbs_flavour_of_job()->unsupported;
 
-    if (torque_runs_job()) {
-        error_set(err, TORQUE_UNSUPPORTED);
+    if (unsupported) {
+        error_set(err, "%s", unsupported);
         return NULL;
     }
     list_candidates(&paths);
     for (size_t i = 0; i < paths.count && !*tm.path; i++)
-        if (try_library(paths.v[i], &tm.call, &tried))
+        if (try_library(&tm, paths.v[i], &tried))
             snprintf(tm.path, sizeof tm.path, "%s", paths.v[i]);
     if (!*tm.path)
         error_set(err, "PBS's task manager library was not found; tried %s", buf_str(&tried));
@@ -177,5 +176,5 @@ int tm_fetch(struct tm *tm, const char *name, char *text, size_t size, bool *fou
     if (result == 0)
         result = await_event(tm, event);
     *found = result == 0;
-    return result == ERROR_NO_SUCH_INFO || result == TM_ERROR_NOT_FOUND ? 0 : result;
+    return result == tm->flavour->not_published || result == TM_ERROR_NOT_FOUND ? 0 : result;
 }

@@ -5,10 +5,10 @@
 #include "lib/util/clock.h"
 #include "lib/util/json.h"
 #include "lib/util/text.h"
+#include "plugin/pbs/pbs_flavour.h"
 #include "plugin/pbs/pbs_query.h"
 #include "plugin/pbs/submit/pbs_select.h"
 #include "plugin/pbs/submit/pbs_submit.h"
-#include "plugin/pbs/torque.h"
 
 enum {
     ROUTES_MAX = 4 /* queues that a job passes through */
@@ -83,7 +83,7 @@ int pbs_block_fit(struct block_request *r, const struct block_wish *wish, struct
 
     if (wish->pe)
         return error_set(err, "--pe is for Grid Engine");
-    if (torque_refuse(err) < 0 || fit_time(r, given, err) < 0)
+    if (pbs_flavour_check(err) < 0 || fit_time(r, given, err) < 0)
         return -1;
     strv_split(&r->args, "-N qtether-farm -o /dev/null -j oe -m n -r n", " ");
     strv_add_all(&r->args, given);

@@ -5,11 +5,11 @@
 #include "lib/util/json.h"
 #include "lib/util/lookup.h"
 #include "lib/util/paths.h"
+#include "plugin/pbs/pbs_flavour.h"
 #include "plugin/pbs/pbs_mpienv.h"
 #include "plugin/pbs/pbs_query.h"
 #include "plugin/pbs/submit/pbs_limits.h"
 #include "plugin/pbs/submit/pbs_submit.h"
-#include "plugin/pbs/torque.h"
 
 struct pbs_submission {
     struct pbs_request request;
@@ -29,7 +29,7 @@ bool pbs_qsub_owns(const char *path, const char **unsupported)
 {
     if (!lookup_beside(path, "pbsnodes"))
         return false;
-    *unsupported = torque_owns_command(path) ? TORQUE_UNSUPPORTED : NULL;
+    *unsupported = pbs_flavour_of_command(path)->unsupported;
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/json.h"
 #include "lib/util/strv.h"
 #include "lib/util/text.h"
@@ -266,9 +267,7 @@ static void format_amount(enum counted r, double amount, struct buf *out)
 static bool host_allowed(const struct select_chunk *c, const struct host_resources *host)
 {
     const char *wanted = json_get_text(c->resources, "host");
-    size_t len = strcspn(wanted, ".");
-
-    return !*wanted || (len == strcspn(host->name, ".") && !strncasecmp(wanted, host->name, len));
+    return !*wanted || hostname_same_short(wanted, host->name);
 }
 
 /* How many chunks like C the host could take. */

@@ -7,8 +7,8 @@
 
 #include "lib/util/clock.h"
 #include "lib/util/text.h"
+#include "plugin/pbs/pbs_flavour.h"
 #include "plugin/pbs/pbs_query.h"
-#include "plugin/pbs/torque.h"
 
 /* Of a running job's attributes, its owner may alter little else than the name. */
 #define TAG_PREFIX "qtether-tag-"
@@ -39,7 +39,7 @@ static bool present(void)
 {
     struct error ignored;
     char *server = pbs_setting("PBS_SERVER");
-    bool found = server || torque_refuse(&ignored) < 0;
+    bool found = server || pbs_flavour_check(&ignored) < 0;
 
     free(server);
     return found;

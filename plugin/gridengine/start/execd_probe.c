@@ -1,22 +1,22 @@
-#include "plugin/common/probe.h"
+#include "plugin/gridengine/start/execd_probe.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/job/hostname.h"
 #include "plugin/gridengine/start/execd.h"
-#include "plugin/pbs/start/mom.h"
 
-struct probe {
+struct execd_probe {
+    struct probe base;
     struct loop *loop;
     struct probe_request request;
     uint64_t began;
-    struct connector *reach;
+    struct connector *connector;
     struct execd *execd;
-    struct mom_probe *mom;
     struct probe_result result;
 };
 
-void probe_explain_wrong_host(struct report *r, const struct connector_target *target,
+void execd_explain_wrong_host(struct report *r, const struct connector_target *target,
                               const char *other)
 {
     struct net_text address = net_address_text(&target->address);
@@ -32,17 +32,15 @@ void probe_explain_wrong_host(struct report *r, const struct connector_target *t
                address.s);
 }
 
-static void stop(struct probe *p)
+static void stop(struct execd_probe *p)
 {
-    connector_free(p->reach);
+    connector_free(p->connector);
     execd_free(p->execd);
-    mom_probe_free(p->mom);
-    p->reach = NULL;
+    p->connector = NULL;
     p->execd = NULL;
-    p->mom = NULL;
 }
 
-static void finish(struct probe *p)
+static void finish(struct execd_probe *p)
 {
     struct probe_result result = p->result;
 
@@ -53,7 +51,7 @@ static void finish(struct probe *p)
 
 static void on_failed(void *arg, const struct report *r, bool may_pass)
 {
-    struct probe *p = arg;
+    struct execd_probe *p = arg;
 
     p->result = (struct probe_result){.may_pass = may_pass, .report = *r};
     finish(p);
@@ -61,7 +59,7 @@ static void on_failed(void *arg, const struct report *r, bool may_pass)
 
 static void on_slow(void *arg, const struct report *r)
 {
-    struct probe *p = arg;
+    struct execd_probe *p = arg;
 
     if (p->request.slow)
         p->request.slow(p->request.arg, r);
@@ -69,7 +67,7 @@ static void on_slow(void *arg, const struct report *r)
         on_failed(p, r, true);
 }
 
-static void note_success(struct probe *p, int fd, const struct endpoint *address)
+static void note_success(struct execd_probe *p, int fd, const struct endpoint *address)
 {
     p->result = (struct probe_result){.ok = true, .address = *address};
     REPORT_SET(p->result.report.host, "%s", p->request.target.host);
@@ -85,7 +83,7 @@ static void on_connected(void *arg, int fd, const struct endpoint *address)
 
 static void on_ready(void *arg)
 {
-    struct probe *p = arg;
+    struct execd_probe *p = arg;
     const struct connector_target *target = execd_target(p->execd);
     const char *name = execd_name(p->execd);
     struct report r;
@@ -93,8 +91,8 @@ static void on_ready(void *arg)
     note_success(p, execd_fd(p->execd), &target->address);
     if (p->request.depth != PROBE_NAME) {
         execd_close(p->execd, p->request.depth == PROBE_FULL_SIZE);
-    } else if (*name && !connector_same_short_name(name, target->host)) {
-        probe_explain_wrong_host(&r, target, name);
+    } else if (*name && !hostname_same_short(name, target->host)) {
+        execd_explain_wrong_host(&r, target, name);
         on_failed(p, &r, false);
     } else {
         finish(p);
@@ -106,28 +104,27 @@ static void on_closed(void *arg)
     finish(arg);
 }
 
-struct probe *probe_start(struct loop *loop, const struct probe_request *request)
+static void destroy(struct probe *base)
+{
+    stop((struct execd_probe *)base);
+    free(base);
+}
+
+struct probe *execd_probe_start(struct loop *loop, const struct probe_request *request)
 {
     static const struct connector_ops connector_ops = {on_connected, on_slow, on_failed};
     static const struct execd_ops execd_ops = {
         .ready = on_ready, .closed = on_closed, .slow = on_slow, .failed = on_failed};
-    struct probe *p = xcalloc(1, sizeof *p);
+    struct execd_probe *p = xcalloc(1, sizeof *p);
     unsigned flags = (request->take_turns ? EXECD_TAKE_TURNS : 0) |
                      (request->depth == PROBE_NAME ? EXECD_ASK_NAME : 0);
 
-    *p = (struct probe){.loop = loop, .request = *request, .began = loop_now(loop)};
+    *p = (struct execd_probe){
+        .base = {destroy}, .loop = loop, .request = *request, .began = loop_now(loop)};
+    p->request.target.connect_step = STEP_CONNECT_EXECD;
     if (request->depth == PROBE_TCP)
-        p->reach = connector_start(loop, &request->target, &connector_ops, p);
-    else if (request->depth == PROBE_MOM)
-        p->mom = mom_probe_start(loop, &request->target, request->done, request->arg);
+        p->connector = connector_start(loop, &p->request.target, &connector_ops, p);
     else
         p->execd = execd_open(loop, &request->target, flags, &execd_ops, p);
-    return p;
-}
-
-void probe_free(struct probe *p)
-{
-    if (p)
-        stop(p);
-    free(p);
+    return &p->base;
 }

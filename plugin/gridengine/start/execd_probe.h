@@ -1,0 +1,11 @@
+/* Tests the way to an execd, which checks both ends' names in its handshake. */
+#pragma once
+
+#include "plugin/common/probe.h"
+
+/* execd logs PROBE_NAME as an error, and then reports its jobs' ends late for 30 s. */
+probe_start_fn execd_probe_start;
+
+/* The report for an execd at TARGET's address that turned out to be that of the host OTHER. */
+void execd_explain_wrong_host(struct report *r, const struct connector_target *target,
+                              const char *other);
