@@ -1,241 +1,52 @@
-/* qtether run: finds the job, places the ranks, waits for their slots and runs the step. */
-#include <errno.h>
+/* qtether run: its arguments, and the table of --dry-run. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <unistd.h>
 
 #include "cmd/run_args.h"
 #include "cmd/verbs.h"
-#include "lib/job/hostrange.h"
-#include "lib/job/output_name.h"
-#include "lib/util/clock.h"
+#include "lib/job/report.h"
 #include "lib/util/table.h"
-#include "step/controller/step.h"
+#include "lib/util/text.h"
+#include "step/controller/step_setup.h"
 
-enum {
-    WAIT_NOTICE_MS = 1000,
-};
-
-struct run {
-    struct run_options options;
-    struct job job;
-    struct client *client;
-    bool own_job;
-    qt_msg hosts, slots; /* the leader's answers */
-    struct allocation *allocation;
-    struct strv lost; /* hosts */
-    struct request request;
-    struct layout layout;
-};
-
-static int fail(const struct error *err, int status)
+static int print_layout(const struct layout *l, const struct run_options *o)
 {
-    error_print(err);
-    return status;
-}
+    struct buf command = {0};
+    int width = (int)strlen("HOST");
 
-static int attach(struct run *r)
-{
-    struct error err;
+    for (unsigned i = 0; i < l->host_count; i++)
+        width = MAX(width, (int)strlen(l->hosts[i].name));
+    printf("%-6s %-*s %-5s %s\n", "RANK", width, "HOST", "LOCAL", "COMMAND");
+    for (unsigned rank = 0; rank < l->size; rank++) {
+        const struct layout_rank *r = &l->ranks[rank];
 
-    r->own_job = r->options.local_hosts || !job_from_environment(&r->job);
-    if (r->own_job && !r->options.local_hosts)
-        fputs("qtether: not inside a job: running on this machine\n", stderr);
-    r->client = r->own_job ? client_open_local(r->options.local_hosts, &r->job, &err)
-                           : client_open(&r->job, CLIENT_START, &err);
-    return r->client ? 0 : fail(&err, EXIT_QTETHER);
-}
-
-static int learn_hosts(struct run *r)
-{
-    qt_msg ask = {.node = QT_LEADER, .tag = TAG_HOSTS, .body.type = QT_ASK_HOSTS};
-    const qt_hosts *hosts = &BODY(&r->hosts).hosts;
-    struct report report;
-    struct error err;
-    qt_msg answer;
-
-    if (client_ask(r->client, &ask, QT_HOSTS, &answer, &report) < 0) {
-        report_print(&report);
-        return EXIT_QTETHER;
-    }
-    r->hosts = answer;
-    r->allocation = allocation_create();
-    for (unsigned i = 0; i < hosts->list.list_len; i++) {
-        const qt_host *host = &hosts->list.list_val[i];
-
-        if (allocation_add(r->allocation, host->name, host->slots, &err) < 0)
-            return fail(&err, EXIT_QTETHER);
-        if (host->state == QT_HOST_GONE)
-            strv_add(&r->lost, host->name);
-    }
-    return 0;
-}
-
-/* Hosts may share a file system, where appending from two of them loses data. */
-static int check_pattern(const struct run *r, const char *name, const char *pattern,
-                         struct error *err)
-{
-    unsigned hosts = 0;
-
-    for (unsigned i = 0; i < r->request.host_count; i++)
-        hosts += r->request.ranks_on[i] > 0;
-    if (pattern && hosts > 1 && !filename_has(pattern, 'r') && !filename_has(pattern, 'h') &&
-        strcmp(pattern, "/dev/null") != 0)
-        return error_set(err, "%s %s: the ranks are on %u hosts, so the name needs %%r or %%h",
-                         name, pattern, hosts);
-    return 0;
-}
-
-static void say_step_is_smaller(const struct run *r)
-{
-    struct buf hosts = {0};
-
-    hostrange_compress((const char *const *)r->lost.v, r->lost.count, &hosts);
-    fprintf(stderr, "qtether: the job has lost %s; the step has %u ranks on the other hosts\n",
-            buf_str(&hosts), r->request.plan.ranks);
-    buf_free(&hosts);
-}
-
-static int make_request(struct run *r)
-{
-    const struct run_options *o = &r->options;
-    struct error err;
-
-    if (request_make(&r->request, o, r->allocation, &r->lost, BODY(&r->hosts).hosts.rule, &err) < 0)
-        return fail(&err, EXIT_QTETHER);
-    if (o->stdin_to >= (int)r->request.plan.ranks) {
-        error_set(&err, "--stdin %d: the last rank is %u", o->stdin_to, r->request.plan.ranks - 1);
-        return fail(&err, EXIT_USAGE);
-    }
-    if (check_pattern(r, "--output", o->output, &err) < 0 ||
-        check_pattern(r, "--error", o->error, &err) < 0)
-        return fail(&err, EXIT_USAGE);
-    if (r->lost.count && !o->ranks && !o->hosts && !o->include.count)
-        say_step_is_smaller(r);
-    return 0;
-}
-
-/* Returns 0 with SLOTS or FAILED in ANSWER, or -1 if the connection is lost. */
-static int await_slots(struct client *c, qt_msg *answer)
-{
-    uint64_t notice_at = clock_ms() + WAIT_NOTICE_MS;
-
-    for (;;) {
-        int got = client_wait(c, answer, notice_at == NEVER ? -1 : WAIT_NOTICE_MS);
-
-        if (got < 0)
-            return -1;
-        if (got && answer->tag == TAG_SLOTS &&
-            (answer->body.type == QT_SLOTS || answer->body.type == QT_FAILED))
-            return 0;
-        if (got)
-            wire_free_msg(answer);
-        if (clock_ms() >= notice_at) {
-            fputs("qtether: waiting for slots that other steps hold; --overlap would share them\n",
-                  stderr);
-            notice_at = NEVER;
+        command.len = 0;
+        for (char **word = o->programs[r->program].argv.v; *word; word++) {
+            buf_add(&command, " ", 1);
+            text_shell_quote(&command, *word);
         }
+        text_make_printable(command.data, command.len);
+        printf("%-6u %-*s %-5u%s\n", rank, width, l->hosts[r->host].name, r->local_rank,
+               buf_str(&command));
     }
-}
-
-static int take_slots(struct run *r)
-{
-    const struct plan *plan = &r->request.plan;
-    qt_msg msg = {.node = QT_LEADER, .tag = TAG_SLOTS, .body.type = QT_TAKE_SLOTS};
-    struct report report;
-    struct error err;
-
-    BODY(&msg).take = (qt_take_slots){plan->rule,
-                                      plan->ranks,
-                                      plan->hosts,
-                                      plan->slots_each,
-                                      {r->request.host_count, r->request.limits}};
-    if (client_send(r->client, &msg, &err) < 0)
-        return fail(&err, EXIT_QTETHER);
-    if (await_slots(r->client, &msg) < 0) {
-        client_loss(r->client, &report);
-    } else if ((r->slots = msg).body.type == QT_FAILED) {
-        wire_to_report(&BODY(&msg).report, &report);
-    } else {
-        memcpy(r->request.ranks_on, BODY(&msg).slots.ranks.ranks_val,
-               r->request.host_count * sizeof *r->request.ranks_on);
-        return 0;
-    }
-    report.task = TASK_NOT_STARTED;
-    report_print(&report);
-    return EXIT_QTETHER;
-}
-
-static int run_step(struct run *r)
-{
-    char *cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
-    struct step_spec spec = {
-        r->client, &r->job, &r->options,       &r->layout, &BODY(&r->hosts).hosts,
-        cwd,       0,       wire_from_caller()};
-    struct error err;
-    int status;
-
-    if (!cwd)
-        status = (error_sys(&err, errno, "find the current directory"), fail(&err, EXIT_QTETHER));
-    else if (getrandom(&spec.id, sizeof spec.id, 0) < 0)
-        status = (error_sys(&err, errno, "get random bytes"), fail(&err, EXIT_QTETHER));
-    else
-        status = step_run(&spec);
-    free(cwd);
-    return status;
-}
-
-static int print_map(const struct run *r)
-{
-    layout_print(&r->layout, &r->options);
+    buf_free(&command);
     return finish_output(0);
-}
-
-static int run(struct run *r)
-{
-    const struct run_options *o = &r->options;
-    bool needs_slots = !o->dry_run && !o->overlap;
-    int status = attach(r);
-
-    if (!status)
-        status = learn_hosts(r);
-    if (!status)
-        status = make_request(r);
-    if (!status && needs_slots)
-        status = take_slots(r);
-    if (status)
-        return status;
-    layout_make(&r->layout, o, r->allocation, &r->request,
-                needs_slots ? BODY(&r->slots).slots.numbers.numbers_val : NULL);
-    return o->dry_run ? print_map(r) : run_step(r);
 }
 
 int run_main(int argc, char **argv)
 {
-    struct run r = {0};
+    struct run_options options = {0};
     struct error err;
     int status = 0;
 
-    if (run_options_parse(&r.options, argc, argv, &err) < 0) {
+    if (run_options_parse(&options, argc, argv, &err) < 0) {
         fprintf(stderr, "qtether: run: %s\n'qtether run --help' lists the options.\n", err.text);
         status = EXIT_USAGE;
-    } else if (r.options.help) {
+    } else if (options.help) {
         run_options_help();
     } else {
-        status = run(&r);
+        status = step_setup_and_run(&options, print_layout);
     }
-    if (!r.client || !r.own_job)
-        client_close(r.client);
-    else if (client_end_job(r.client, &err) < 0)
-        status = fail(&err, status ? status : EXIT_QTETHER);
-    layout_free(&r.layout);
-    request_free(&r.request);
-    strv_free(&r.lost);
-    allocation_destroy(r.allocation);
-    wire_free_msg(&r.hosts);
-    wire_free_msg(&r.slots);
-    run_options_free(&r.options);
+    run_options_free(&options);
     return status;
 }

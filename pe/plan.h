@@ -8,8 +8,9 @@
 struct plan {
     enum placement_rule rule;
     unsigned ranks;
-    unsigned hosts;      /* exactly so many hosts, or 0 for as many as the rule takes */
-    unsigned slots_each; /* at least 1 */
+    unsigned hosts;        /* exactly so many hosts, or 0 for as many as the rule takes */
+    unsigned slots_each;   /* at least 1 */
+    unsigned devices_each; /* for resources.h; plan_fit() looks only at slots */
 
     /* The most ranks for each host of the allocation. A limit beyond what a host's slots hold
      * oversubscribes it, and then counts only while all its slots are free. */

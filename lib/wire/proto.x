@@ -232,6 +232,7 @@ enum qt_msg_type {
     QT_TAKE_SLOTS = 40, /* to the leader; answered by SLOTS once enough are free, or FAILED */
     QT_SLOTS = 41,      /* they are the client's until it is gone */
     QT_MPI_WANTED = 42, /* from an agent: a rank has called on a server that is not running */
+    QT_STEP_USAGE = 43, /* to the leader, once the ranks have ended */
 
     /* Agent and leader. */
     QT_ASK_VIEW = 48,     /* down: probe this host's execd */
@@ -309,6 +310,9 @@ struct qt_take_slots {
     unsigned hosts;
     unsigned slots_each;
     unsigned limits<QT_NODES_MAX>;
+    unsigned devices_each;
+    bool overlaps;   /* it takes nothing and never waits: LIMITS are its ranks on each host */
+    qt_name command; /* the start of it */
 };
 
 const QT_RANKS_MAX = 1048576;
@@ -317,6 +321,16 @@ const QT_SLOTS_MAX = 2097152;
 struct qt_slots {
     unsigned ranks<QT_NODES_MAX>;   /* on each host of the allocation */
     unsigned numbers<QT_SLOTS_MAX>; /* of the slots taken, from 0 on each host, host after host */
+    unsigned devices<QT_SLOTS_MAX>; /* likewise */
+    unsigned step;                  /* its number in the job */
+};
+
+/* Of the ranks whose exit was seen. */
+struct qt_step_usage {
+    unsigned ranks_ended;
+    unsigned hyper cpu_us;
+    unsigned hyper max_rss_bytes;
+    unsigned max_rss_rank;
 };
 
 const QT_MPI_PMI = 1;
@@ -465,6 +479,8 @@ case QT_TAKE_SLOTS:
     qt_take_slots take;
 case QT_SLOTS:
     qt_slots slots;
+case QT_STEP_USAGE:
+    qt_step_usage usage;
 case QT_MPI_WANTED:
     unsigned mpi;
 case QT_HERE:

@@ -7,8 +7,8 @@
 #include "node/leader/resolve.h"
 #include "node/leader/script_watch.h"
 #include "node/leader/second_probe.h"
-#include "node/leader/slots.h"
 #include "node/leader/status_collector.h"
+#include "node/leader/step_table.h"
 
 const char *leader_host_name(const struct leader *l, unsigned node)
 {
@@ -27,7 +27,7 @@ void leader_want(struct leader *l, unsigned node, unsigned watcher)
     timer_soon(l->roster_timer);
 }
 
-/* The roster's hands. */
+/* What the roster asks for. */
 
 static const char *roster_name(void *arg, unsigned node)
 {
@@ -85,11 +85,12 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
                       leader_host_name(l, roster_parent(l->roster, node)));
     if (event == ROSTER_UP && l->node.suspended)
         tell_suspension(l, node);
-    slots_note_host(l->slots, node,
-                    event == ROSTER_RETRY ? QT_HOST_FAILED : roster_state(l->roster, node));
+    step_table_note_host(l->steps, node,
+                         event == ROSTER_RETRY ? QT_HOST_FAILED : roster_state(l->roster, node),
+                         now(l));
     if (event == ROSTER_LOST || event == ROSTER_LEFT) {
         tree_forget(l->node.tree, node);
-        slots_release(l->slots, node, 0);
+        step_table_client_gone(l->steps, node, 0, now(l));
     }
     prelink_happened(l->ahead, event, node, r);
 }
@@ -161,10 +162,13 @@ static void grant_slots(void *arg, const struct asker *to, const qt_slots *slots
     node_answer_report(n, to, QT_FAILED, &r);
 }
 
-static void take_slots(struct leader *l, struct asker asker, const qt_take_slots *request)
+static struct resources *granted_resources(const struct allocation *a)
 {
-    if (!slots_take(l->slots, asker, request))
-        grant_slots(l, &asker, NULL);
+    struct resources *r = resources_create(allocation_hosts(a));
+
+    for (unsigned host = 0; host < allocation_hosts(a); host++)
+        resources_add(r, RESOURCE_SLOTS, host, allocation_slots(a, host));
+    return r;
 }
 
 static void take_from_client(struct leader *l, const qt_msg *msg)
@@ -178,9 +182,11 @@ static void take_from_client(struct leader *l, const qt_msg *msg)
     else if (msg->body.type == QT_LINK_AHEAD)
         prelink_begin(l->ahead, asker_of(msg));
     else if (msg->body.type == QT_TAKE_SLOTS)
-        take_slots(l, asker_of(msg), &BODY(msg).take);
+        step_table_ask(l->steps, asker_of(msg), &BODY(msg).take, now(l));
+    else if (msg->body.type == QT_STEP_USAGE)
+        step_table_note_usage(l->steps, asker_of(msg), &BODY(msg).usage);
     else if (msg->body.type == QT_CLIENT_GONE)
-        slots_release(l->slots, msg->node, msg->client);
+        step_table_client_gone(l->steps, msg->node, msg->client, now(l));
     else if (msg->body.type == QT_END_JOB)
         node_end(&l->node, true);
 }
@@ -228,7 +234,7 @@ static void on_reach(struct node *n, unsigned node, bool reachable)
 
     roster_reach(l->roster, node, reachable, now(l));
     if (node != QT_LEADER && node <= n->hosts)
-        slots_note_host(l->slots, node, roster_state(l->roster, node));
+        step_table_note_host(l->steps, node, roster_state(l->roster, node), now(l));
     timer_soon(l->roster_timer);
 }
 
@@ -276,7 +282,7 @@ void leader_start(struct leader *l, int listener, pid_t script)
     l->resolver = resolver_new(l);
     l->ahead = prelink_new(l);
     l->status_collector = status_collector_new(l);
-    l->slots = slots_new(l->grant.allocation, grant_slots, l);
+    l->steps = step_table_create(granted_resources(l->grant.allocation), grant_slots, l);
     l->second_probe = second_probe_new(l);
     l->script = script_watch(n->loop, scheduler_start(n->job.scheduler), script, &script_ops, l);
     l->log = eventlog_open(scheduler_name(n->job.scheduler), n->job.id, &n->settings);
@@ -288,7 +294,7 @@ void leader_free(struct leader *l)
     eventlog_close(l->log);
     status_collector_free(l->status_collector);
     script_free(l->script);
-    slots_free(l->slots);
+    step_table_destroy(l->steps);
     prelink_free(l->ahead);
     second_probe_free(l->second_probe);
     resolver_free(l->resolver);

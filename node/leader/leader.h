@@ -1,4 +1,5 @@
-/* The root of a job's tree. It owns the allocation and the event log, and runs no task. */
+/* The root of a job's tree. It owns the allocation, the steps and the event log, and runs no task.
+ */
 #pragma once
 
 #include "lib/job/eventlog.h"
@@ -18,7 +19,7 @@ struct leader {
     struct script *script;
     struct prelink *ahead;
     struct status_collector *status_collector;
-    struct slots *slots;
+    struct step_table *steps;
     uint64_t suspended_at, suspended_ms; /* since when, and for how long before that */
     struct second_probe *second_probe;
 };

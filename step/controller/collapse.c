@@ -10,7 +10,7 @@ struct collapse {
 };
 
 /* A run of ranks with the same text. */
-struct group {
+struct collapse_group {
     const unsigned *ranks;
     unsigned count;
 };
@@ -67,7 +67,7 @@ static int by_text_then_rank(const void *a, const void *b, void *arg)
     return x < y ? -1 : 1;
 }
 
-static void format_group(const struct collapse *c, const struct group *g, struct buf *out)
+static void format_group(const struct collapse *c, const struct collapse_group *g, struct buf *out)
 {
     const struct buf *text = &c->texts[g->ranks[0]];
 
@@ -87,7 +87,7 @@ void collapse_format(const struct collapse *c, struct buf *out)
 {
     unsigned size = c->layout->size;
     unsigned *order = xcalloc(size, sizeof *order);
-    struct group *by_first_rank = xcalloc(size, sizeof *by_first_rank);
+    struct collapse_group *by_first_rank = xcalloc(size, sizeof *by_first_rank);
 
     for (unsigned rank = 0; rank < size; rank++)
         order[rank] = rank;
@@ -95,7 +95,7 @@ void collapse_format(const struct collapse *c, struct buf *out)
     for (unsigned first = 0, end = 0; first < size; first = end) {
         while (end < size && !compare_texts(&c->texts[order[first]], &c->texts[order[end]]))
             end++;
-        by_first_rank[order[first]] = (struct group){order + first, end - first};
+        by_first_rank[order[first]] = (struct collapse_group){order + first, end - first};
     }
     for (unsigned rank = 0; rank < size; rank++)
         if (by_first_rank[rank].count)

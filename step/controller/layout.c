@@ -1,17 +1,14 @@
 #include "step/controller/layout.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "lib/job/hostrange.h"
-#include "lib/util/text.h"
 
 enum {
     RANK_LIST_MAX = 200 /* characters */
 };
 
-static void add_hosts(struct layout *l, const struct allocation *a, const struct request *r,
+static void add_hosts(struct layout *l, const struct allocation *a, const struct rank_request *r,
                       const unsigned *slot_numbers)
 {
     unsigned *ranks = l->by_host;
@@ -37,7 +34,7 @@ static void add_hosts(struct layout *l, const struct allocation *a, const struct
 }
 
 void layout_make(struct layout *l, const struct run_options *o, const struct allocation *a,
-                 const struct request *r, const unsigned *slot_numbers)
+                 const struct rank_request *r, const unsigned *slot_numbers)
 {
     unsigned *host_of_rank = xcalloc(r->plan.ranks, sizeof *host_of_rank);
     unsigned program = 0;
@@ -123,27 +120,4 @@ void layout_describe(const struct layout *l, const unsigned *ranks, unsigned cou
     layout_name_ranks(ranks, count, out);
     buf_printf(out, " on ");
     layout_name_hosts(l, ranks, count, out);
-}
-
-void layout_print(const struct layout *l, const struct run_options *o)
-{
-    struct buf command = {0};
-    int width = (int)strlen("HOST");
-
-    for (unsigned i = 0; i < l->host_count; i++)
-        width = MAX(width, (int)strlen(l->hosts[i].name));
-    printf("%-6s %-*s %-5s %s\n", "RANK", width, "HOST", "LOCAL", "COMMAND");
-    for (unsigned rank = 0; rank < l->size; rank++) {
-        const struct layout_rank *r = &l->ranks[rank];
-
-        command.len = 0;
-        for (char **word = o->programs[r->program].argv.v; *word; word++) {
-            buf_add(&command, " ", 1);
-            text_shell_quote(&command, *word);
-        }
-        text_make_printable(command.data, command.len);
-        printf("%-6u %-*s %-5u%s\n", rank, width, l->hosts[r->host].name, r->local_rank,
-               buf_str(&command));
-    }
-    buf_free(&command);
 }

@@ -34,7 +34,7 @@ struct layout {
 /* Places R->ranks_on. SLOT_NUMBERS is as in qt_slots, or NULL; it and the names in A are borrowed.
  */
 void layout_make(struct layout *l, const struct run_options *o, const struct allocation *a,
-                 const struct request *r, const unsigned *slot_numbers);
+                 const struct rank_request *r, const unsigned *slot_numbers);
 void layout_free(struct layout *l);
 
 /* The host whose agent is NODE, or NULL. */
@@ -46,6 +46,3 @@ void layout_name_hosts(const struct layout *l, const unsigned *ranks, unsigned c
                        struct buf *out);
 void layout_describe(const struct layout *l, const unsigned *ranks, unsigned count,
                      struct buf *out);
-
-/* The table of --dry-run. */
-void layout_print(const struct layout *l, const struct run_options *o);

@@ -12,7 +12,7 @@ enum {
     NO_RANK = -1,
 };
 
-struct outcome {
+struct step_outcome {
     const struct layout *layout;
     int status;
     long first_rank; /* whose status it is */
@@ -20,9 +20,9 @@ struct outcome {
     unsigned *way_of_rank; /* from 1 */
 };
 
-struct outcome *outcome_create(const struct layout *layout)
+struct step_outcome *outcome_create(const struct layout *layout)
 {
-    struct outcome *o = xcalloc(1, sizeof *o);
+    struct step_outcome *o = xcalloc(1, sizeof *o);
 
     o->layout = layout;
     o->first_rank = NO_RANK;
@@ -30,20 +30,20 @@ struct outcome *outcome_create(const struct layout *layout)
     return o;
 }
 
-void outcome_destroy(struct outcome *o)
+void outcome_destroy(struct step_outcome *o)
 {
     strv_free(&o->ways);
     free(o->way_of_rank);
     free(o);
 }
 
-void outcome_fail(struct outcome *o, int status)
+void outcome_fail(struct step_outcome *o, int status)
 {
     if (!o->status)
         o->status = status;
 }
 
-static unsigned find_way(struct outcome *o, const char *how)
+static unsigned find_way(struct step_outcome *o, const char *how)
 {
     if (o->ways.count >= WAYS_MAX)
         how = "failed in other ways";
@@ -54,7 +54,7 @@ static unsigned find_way(struct outcome *o, const char *how)
     return (unsigned)o->ways.count;
 }
 
-void outcome_rank_explained(struct outcome *o, unsigned rank, int status, const char *how)
+void outcome_rank_explained(struct step_outcome *o, unsigned rank, int status, const char *how)
 {
     char *text = xstrdup(how);
 
@@ -67,7 +67,7 @@ void outcome_rank_explained(struct outcome *o, unsigned rank, int status, const 
     }
 }
 
-void outcome_rank_failed(struct outcome *o, unsigned rank, int status, const char *how, ...)
+void outcome_rank_failed(struct step_outcome *o, unsigned rank, int status, const char *how, ...)
 {
     char text[256];
     va_list ap;
@@ -80,17 +80,17 @@ void outcome_rank_failed(struct outcome *o, unsigned rank, int status, const cha
     outcome_rank_explained(o, rank, status, text);
 }
 
-void outcome_rank_ended_by_us(struct outcome *o, unsigned rank)
+void outcome_rank_ended_by_us(struct step_outcome *o, unsigned rank)
 {
     outcome_rank_failed(o, rank, EXIT_QTETHER, "ended by qtether");
 }
 
-int outcome_status(const struct outcome *o)
+int outcome_status(const struct step_outcome *o)
 {
     return o->status;
 }
 
-static void summarize_way(const struct outcome *o, unsigned way, struct buf *out)
+static void summarize_way(const struct step_outcome *o, unsigned way, struct buf *out)
 {
     unsigned *ranks = xcalloc(o->layout->size, sizeof *ranks);
     unsigned count = 0;
@@ -106,7 +106,7 @@ static void summarize_way(const struct outcome *o, unsigned way, struct buf *out
     free(ranks);
 }
 
-void outcome_summarize(const struct outcome *o, struct buf *out)
+void outcome_summarize(const struct step_outcome *o, struct buf *out)
 {
     unsigned first = o->first_rank == NO_RANK ? 0 : o->way_of_rank[o->first_rank];
 

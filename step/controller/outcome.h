@@ -3,27 +3,27 @@
 
 #include "step/controller/layout.h"
 
-struct outcome;
+struct step_outcome;
 
-struct outcome *outcome_create(const struct layout *layout);
-void outcome_destroy(struct outcome *o);
+struct step_outcome *outcome_create(const struct layout *layout);
+void outcome_destroy(struct step_outcome *o);
 
 /* The step has failed as a whole, or in a way that was told elsewhere. The first failure of any
  * kind gives the exit status. */
-void outcome_fail(struct outcome *o, int status);
+void outcome_fail(struct step_outcome *o, int status);
 
 /* RANK has failed, unless that is known already. HOW completes "rank 3 on n2: ". */
-void outcome_rank_failed(struct outcome *o, unsigned rank, int status, const char *how, ...)
+void outcome_rank_failed(struct step_outcome *o, unsigned rank, int status, const char *how, ...)
     PRINTF_LIKE(4, 5);
 
 /* The same, but this is the cause behind what is known already, and replaces it. */
-void outcome_rank_explained(struct outcome *o, unsigned rank, int status, const char *how);
+void outcome_rank_explained(struct step_outcome *o, unsigned rank, int status, const char *how);
 
 /* RANK was ended because the step had failed. */
-void outcome_rank_ended_by_us(struct outcome *o, unsigned rank);
+void outcome_rank_ended_by_us(struct step_outcome *o, unsigned rank);
 
 /* 0 if nothing has failed. */
-int outcome_status(const struct outcome *o);
+int outcome_status(const struct step_outcome *o);
 
 /* A line for each way in which ranks failed, the earliest first. */
-void outcome_summarize(const struct outcome *o, struct buf *out);
+void outcome_summarize(const struct step_outcome *o, struct buf *out);

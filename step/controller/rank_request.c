@@ -58,7 +58,7 @@ static unsigned most_on_a_host(const struct run_options *o)
     return o->per_host ? MIN(o->per_host, QT_TASKS_MAX) : QT_TASKS_MAX;
 }
 
-static uint64_t default_ranks(const struct request *r, const struct run_options *o,
+static uint64_t default_ranks(const struct rank_request *r, const struct run_options *o,
                               unsigned allowed_count)
 {
     uint64_t ranks = 0;
@@ -74,7 +74,7 @@ static uint64_t default_ranks(const struct request *r, const struct run_options 
 }
 
 /* Raises the limits, by one on each host in turn, until the ranks fit. */
-static bool oversubscribe(struct request *r, const struct run_options *o, const bool *allowed)
+static bool oversubscribe(struct rank_request *r, const struct run_options *o, const bool *allowed)
 {
     uint64_t room = 0;
     bool raised = true;
@@ -183,7 +183,7 @@ static int refuse(const struct run_options *o, const struct allocation *a, const
     return -1;
 }
 
-static int place(struct request *r, const struct run_options *o, const struct allocation *a,
+static int place(struct rank_request *r, const struct run_options *o, const struct allocation *a,
                  const struct strv *lost, const bool *allowed, struct error *err)
 {
     unsigned allowed_count = 0;
@@ -211,14 +211,15 @@ static int place(struct request *r, const struct run_options *o, const struct al
     return refuse(o, a, lost, allowed, ranks, only_slots, err);
 }
 
-int request_make(struct request *r, const struct run_options *o, const struct allocation *a,
-                 const struct strv *lost, const char *job_rule, struct error *err)
+int rank_request_make(struct rank_request *r, const struct run_options *o,
+                      const struct allocation *a, const struct strv *lost, const char *job_rule,
+                      struct error *err)
 {
     unsigned count = allocation_hosts(a);
     bool *allowed = xcalloc(count, sizeof *allowed);
     enum placement_rule rule = strcmp(job_rule, "round_robin") ? PLACE_FILL_UP : PLACE_ROUND_ROBIN;
 
-    *r = (struct request){
+    *r = (struct rank_request){
         .plan.rule = o->rule == RULE_OF_THE_JOB ? rule : (enum placement_rule)o->rule,
         .plan.hosts = o->hosts,
         .plan.slots_each = o->cpus_per_task,
@@ -235,7 +236,7 @@ int request_make(struct request *r, const struct run_options *o, const struct al
     return result;
 }
 
-void request_free(struct request *r)
+void rank_request_free(struct rank_request *r)
 {
     free(r->slots);
     free(r->limits);

@@ -4,11 +4,6 @@
 #include "lib/client/client.h"
 #include "step/controller/layout.h"
 
-enum {
-    TAG_HOSTS = 1,
-    TAG_SLOTS
-};
-
 struct step_spec {
     struct client *client;
     const struct job *job;

@@ -23,7 +23,7 @@ enum {
 };
 
 /* A step goes down this list, and may skip any phase. */
-enum phase {
+enum step_phase {
     STAGING,
     RUNNING,
     CLOSING, /* the helpers */
@@ -52,14 +52,14 @@ struct step {
     struct ranks *ranks;
     struct mpi *mpi;
     struct output *output;
-    struct outcome *outcome;
+    struct step_outcome *outcome;
     struct reports *reports;
 
     bool *exited;    /* for each rank: its first process has, and MPI knows */
     struct buf held; /* the numbers of ranks whose long wait is yet to be told */
     char *holders;   /* of the first of them */
 
-    enum phase phase;
+    enum step_phase phase;
     bool ending;     /* we are ending the ranks */
     bool abandoning; /* ... and wait for them no longer */
     int interrupt;   /* a signal, or the timeout: ranks that have not started are not waited for */

@@ -19,16 +19,16 @@ enum {
 
 /* init leads from NEW to READY and finalize back, so a script can run one program after another.
  * A barrier or a spawn request leads from READY to its own phase, and back. */
-enum phase {
+enum pmi1_phase {
     NEW,
     READY,
     IN_BARRIER,
     IN_SPAWN
 };
 
-struct peer {
+struct pmi1_peer {
     unsigned rank;
-    enum phase phase;
+    enum pmi1_phase phase;
     bool joined;
     uint64_t spawns, spawns_so_far;
     struct buf in;
@@ -40,7 +40,7 @@ struct pmi1 {
     void *arg;
     char name[MPI_BOOTSTRAP_NAME_MAX];
 
-    struct peer *peers; /* by ascending rank */
+    struct pmi1_peer *peers; /* by ascending rank */
     unsigned count, in_barrier;
 
     void *store; /* a search tree of entries: the key, a NUL, the value, a NUL */
@@ -48,9 +48,9 @@ struct pmi1 {
     struct buf fresh; /* the entries that were put here since the last barrier */
 };
 
-struct request {
+struct pmi1_request {
     struct pmi1 *server;
-    struct peer *peer;
+    struct pmi1_peer *peer;
     const char *keys[FIELDS_MAX], *values[FIELDS_MAX];
     unsigned count;
 };
@@ -96,7 +96,7 @@ struct pmi1 *pmi1_create(const qt_map *map, unsigned host, const struct pmi1_ops
         if (host_of_rank[rank] != host)
             continue;
         p->peers = xreallocarray(p->peers, p->count + 1, sizeof *p->peers);
-        p->peers[p->count++] = (struct peer){.rank = rank};
+        p->peers[p->count++] = (struct pmi1_peer){.rank = rank};
     }
     if (mapping_format(host_of_rank, size, &mapping))
         store(p, "PMI_process_mapping", buf_str(&mapping));
@@ -116,7 +116,7 @@ void pmi1_destroy(struct pmi1 *p)
     free(p);
 }
 
-PRINTF_LIKE(2, 3) static void reply(const struct request *r, const char *fmt, ...)
+PRINTF_LIKE(2, 3) static void reply(const struct pmi1_request *r, const char *fmt, ...)
 {
     char line[PMI1_LINE_MAX];
     va_list ap;
@@ -131,7 +131,7 @@ PRINTF_LIKE(2, 3) static void reply(const struct request *r, const char *fmt, ..
 }
 
 /* Empty if the request has no such field. */
-static const char *field(const struct request *r, const char *key)
+static const char *field(const struct pmi1_request *r, const char *key)
 {
     for (unsigned i = 0; i < r->count; i++)
         if (!strcmp(r->keys[i], key))
@@ -140,7 +140,7 @@ static const char *field(const struct request *r, const char *key)
 }
 
 /* The field "value" may hold spaces, so it takes the rest of the line. */
-static void split(char *line, struct request *r)
+static void split(char *line, struct pmi1_request *r)
 {
     for (size_t len = strlen(line); len && strchr(" \t", line[len - 1]); len--)
         line[len - 1] = '\0';
@@ -153,7 +153,7 @@ static void split(char *line, struct request *r)
     }
 }
 
-static void on_init(struct request *r)
+static void on_init(struct pmi1_request *r)
 {
     bool known = !strcmp(field(r, "pmi_version"), "1");
 
@@ -164,27 +164,27 @@ static void on_init(struct request *r)
     reply(r, "cmd=response_to_init rc=%d pmi_version=1 pmi_subversion=1", known ? 0 : -1);
 }
 
-static void on_maxes(struct request *r)
+static void on_maxes(struct pmi1_request *r)
 {
     reply(r, "cmd=maxes rc=0 kvsname_max=256 keylen_max=%d vallen_max=%d", KEY_MAX, VALUE_MAX);
 }
 
-static void on_universe(struct request *r)
+static void on_universe(struct pmi1_request *r)
 {
     reply(r, "cmd=universe_size rc=0 size=%u", r->server->map->host_of_rank.host_of_rank_len);
 }
 
-static void on_appnum(struct request *r)
+static void on_appnum(struct pmi1_request *r)
 {
     reply(r, "cmd=appnum rc=0 appnum=%u", mapping_program(r->server->map, r->peer->rank, NULL));
 }
 
-static void on_kvsname(struct request *r)
+static void on_kvsname(struct pmi1_request *r)
 {
     reply(r, "cmd=my_kvsname rc=0 kvsname=%s", r->server->name);
 }
 
-static void on_put(struct request *r)
+static void on_put(struct pmi1_request *r)
 {
     struct pmi1 *p = r->server;
     const char *key = field(r, "key");
@@ -201,7 +201,7 @@ static void on_put(struct request *r)
     }
 }
 
-static void on_get(struct request *r)
+static void on_get(struct pmi1_request *r)
 {
     char **entry = tfind(field(r, "key"), &r->server->store, compare_keys);
 
@@ -211,7 +211,7 @@ static void on_get(struct request *r)
         reply(r, "cmd=get_result rc=-1 msg=key_not_found value=unknown");
 }
 
-static void on_barrier(struct request *r)
+static void on_barrier(struct pmi1_request *r)
 {
     struct pmi1 *p = r->server;
 
@@ -225,21 +225,21 @@ static void on_barrier(struct request *r)
     buf_free(&p->fresh);
 }
 
-static void on_finalize(struct request *r)
+static void on_finalize(struct pmi1_request *r)
 {
     r->peer->phase = NEW;
     r->server->ops->changed(r->server->arg, r->peer->rank, QT_MPI_FINALIZED);
     reply(r, "cmd=finalize_ack rc=0");
 }
 
-static void on_abort(struct request *r)
+static void on_abort(struct pmi1_request *r)
 {
     const char *code = field(r, "exitcode");
 
     r->server->ops->abort(r->server->arg, r->peer->rank, *code ? (int)strtol(code, NULL, 10) : 1);
 }
 
-static void refuse_name(struct request *r)
+static void refuse_name(struct pmi1_request *r)
 {
     const char *command = field(r, "cmd");
 
@@ -247,9 +247,9 @@ static void refuse_name(struct request *r)
 }
 
 /* A spawn is a block of lines for each program, with one answer after the last. */
-static void refuse_spawn(struct request *r)
+static void refuse_spawn(struct pmi1_request *r)
 {
-    struct peer *peer = r->peer;
+    struct pmi1_peer *peer = r->peer;
 
     if (!strcmp(r->keys[0], "totspawns"))
         text_uint(r->values[0], UINT32_MAX, &peer->spawns);
@@ -262,10 +262,10 @@ static void refuse_spawn(struct request *r)
         reply(r, "cmd=spawn_result rc=-1 msg=not_supported");
 }
 
-static const struct command {
+static const struct pmi1_command {
     const char *name;
     unsigned phases;
-    void (*serve)(struct request *r);
+    void (*serve)(struct pmi1_request *r);
 } commands[] = {
     {"init", 1 << NEW | 1 << READY, on_init},
     {"abort", 1 << NEW | 1 << READY | 1 << IN_BARRIER, on_abort},
@@ -282,9 +282,9 @@ static const struct command {
     {"lookup_name", 1 << READY, refuse_name},
 };
 
-static int serve(struct pmi1 *p, struct peer *peer, char *line, struct error *err)
+static int serve(struct pmi1 *p, struct pmi1_peer *peer, char *line, struct error *err)
 {
-    struct request r = {.server = p, .peer = peer};
+    struct pmi1_request r = {.server = p, .peer = peer};
 
     split(line, &r);
     if (peer->phase == READY && !strcmp(field(&r, "mcmd"), "spawn"))
@@ -293,7 +293,7 @@ static int serve(struct pmi1 *p, struct peer *peer, char *line, struct error *er
         refuse_spawn(&r);
         return 0;
     }
-    for (const struct command *c = commands; c < commands + COUNT_OF(commands); c++) {
+    for (const struct pmi1_command *c = commands; c < commands + COUNT_OF(commands); c++) {
         if (strcmp(c->name, field(&r, "cmd")) != 0)
             continue;
         if (!(c->phases & 1U << peer->phase))
@@ -308,14 +308,14 @@ static int serve(struct pmi1 *p, struct peer *peer, char *line, struct error *er
 static int compare_rank(const void *key, const void *element)
 {
     unsigned rank = *(const unsigned *)key;
-    const struct peer *peer = element;
+    const struct pmi1_peer *peer = element;
 
     return rank < peer->rank ? -1 : rank > peer->rank;
 }
 
 int pmi1_receive(struct pmi1 *p, unsigned rank, const char *data, size_t len, struct error *err)
 {
-    struct peer *peer = bsearch(&rank, p->peers, p->count, sizeof *p->peers, compare_rank);
+    struct pmi1_peer *peer = bsearch(&rank, p->peers, p->count, sizeof *p->peers, compare_rank);
     char *line;
 
     if (!peer)
@@ -346,7 +346,7 @@ void pmi1_release(struct pmi1 *p, const char *data, size_t len)
         if (p->peers[i].phase != IN_BARRIER)
             continue;
         p->peers[i].phase = READY;
-        reply(&(struct request){.server = p, .peer = &p->peers[i]}, "cmd=barrier_out rc=%d",
+        reply(&(struct pmi1_request){.server = p, .peer = &p->peers[i]}, "cmd=barrier_out rc=%d",
               complete ? 0 : -1);
     }
     p->in_barrier = 0;

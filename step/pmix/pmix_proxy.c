@@ -14,9 +14,9 @@ enum {
     PIECE = 65536 /* the most that waits for one end */
 };
 
-struct end {
+struct proxy_end {
     struct pair *pair;
-    struct end *other;
+    struct proxy_end *other;
     int fd;
     struct watch *watch;
     struct buf out;
@@ -25,7 +25,7 @@ struct end {
 struct pair {
     TAILQ_ENTRY(pair) entry;
     struct proxy *proxy;
-    struct end rank, library;
+    struct proxy_end rank, library;
     bool answered;
 };
 
@@ -37,7 +37,7 @@ struct proxy {
     TAILQ_HEAD(, pair) pairs;
 };
 
-static void close_end(struct end *e)
+static void close_end(struct proxy_end *e)
 {
     watch_free(e->watch);
     io_close(&e->fd);
@@ -53,13 +53,13 @@ static void close_pair(struct pair *pair)
     free(pair);
 }
 
-static void update(struct end *e)
+static void update(struct proxy_end *e)
 {
     if (e->watch)
         watch_set(e->watch, (e->out.len ? WATCH_WRITE : 0) | (e->other->out.len ? 0 : WATCH_READ));
 }
 
-static bool flush(struct end *e)
+static bool flush(struct proxy_end *e)
 {
     ssize_t len = send(e->fd, e->out.data, e->out.len, MSG_NOSIGNAL);
 
@@ -70,7 +70,7 @@ static bool flush(struct end *e)
 
 static void on_ready(void *arg, unsigned events);
 
-static void open_end(struct end *e, int fd)
+static void open_end(struct proxy_end *e, int fd)
 {
     e->fd = fd;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -94,7 +94,7 @@ static bool connect_library(struct pair *pair)
     return connect(fd, (struct sockaddr *)&to, sizeof to) == 0 || errno == EINPROGRESS;
 }
 
-static bool pass_on(struct end *from)
+static bool pass_on(struct proxy_end *from)
 {
     ssize_t len = io_read_some(from->fd, &from->other->out, PIECE);
 
@@ -106,7 +106,7 @@ static bool pass_on(struct end *from)
 
 static void on_ready(void *arg, unsigned events)
 {
-    struct end *e = arg;
+    struct proxy_end *e = arg;
 
     if (!(events & WATCH_WRITE ? flush(e) : pass_on(e))) {
         close_pair(e->pair);
@@ -144,8 +144,8 @@ static void on_caller(void *arg, unsigned events)
 
     struct pair *pair = xcalloc(1, sizeof *pair);
     pair->proxy = p;
-    pair->rank = (struct end){.pair = pair, .other = &pair->library};
-    pair->library = (struct end){.pair = pair, .other = &pair->rank, .fd = -1};
+    pair->rank = (struct proxy_end){.pair = pair, .other = &pair->library};
+    pair->library = (struct proxy_end){.pair = pair, .other = &pair->rank, .fd = -1};
     TAILQ_INSERT_TAIL(&p->pairs, pair, entry);
     p->count++;
     open_end(&pair->rank, fd);

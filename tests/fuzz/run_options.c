@@ -13,7 +13,7 @@ enum {
 static void place(const struct run_options *o)
 {
     struct allocation *a = allocation_create();
-    struct request request;
+    struct rank_request request;
     struct layout layout;
     struct buf name = {0};
     struct error err;
@@ -21,7 +21,7 @@ static void place(const struct run_options *o)
     allocation_add(a, "n1", 4, &err);
     allocation_add(a, "n2.example.org", 0, &err);
     allocation_add(a, "n3", 1, &err);
-    if (request_make(&request, o, a, &(struct strv){0}, "round_robin", &err) == 0) {
+    if (rank_request_make(&request, o, a, &(struct strv){0}, "round_robin", &err) == 0) {
         layout_make(&layout, o, a, &request, NULL);
         FUZZ_REQUIRE(layout.size && (!o->ranks || layout.size == o->ranks));
         FUZZ_REQUIRE(o->oversubscribe || !layout.oversubscribed);
@@ -31,7 +31,7 @@ static void place(const struct run_options *o)
     if (o->output)
         output_name_expand(o->output, &(struct filename_values){1, "n1", "7"}, &name);
     buf_free(&name);
-    request_free(&request);
+    rank_request_free(&request);
     allocation_destroy(a);
 }
 

@@ -1,4 +1,5 @@
 /* qtether run's placement, from its command line to each rank's host, and its lines of output. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,20 +7,18 @@
 #include "lib/job/output_name.h"
 #include "lib/util/merge.h"
 #include "node/agent/binding.h"
-#include "node/leader/slots.h"
 #include "step/controller/layout.h"
 #include "tests/unit/unit.h"
 
 enum {
     HOSTS_MAX = 9,
     SLOTS_MAX = 7,
-    CLIENTS = 12,
 };
 
 struct placed {
     struct allocation *allocation;
     struct run_options options;
-    struct request request;
+    struct rank_request request;
     struct layout layout;
     struct error err;
     bool fits;
@@ -51,9 +50,9 @@ static void place(struct placed *p, const unsigned *slots, unsigned hosts, const
     *p = (struct placed){.allocation = allocate(slots, hosts)};
     for (char *rest, *word = strtok_r(line, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
         strv_add(&words, word);
-    p->fits =
-        run_options_parse(&p->options, (int)words.count, words.v, &p->err) == 0 &&
-        request_make(&p->request, &p->options, p->allocation, &(struct strv){0}, "", &p->err) == 0;
+    p->fits = run_options_parse(&p->options, (int)words.count, words.v, &p->err) == 0 &&
+              rank_request_make(&p->request, &p->options, p->allocation, &(struct strv){0}, "",
+                                &p->err) == 0;
     if (p->fits)
         layout_make(&p->layout, &p->options, p->allocation, &p->request, NULL);
     strv_free(&words);
@@ -63,7 +62,7 @@ static void place(struct placed *p, const unsigned *slots, unsigned hosts, const
 static void placed_free(struct placed *p)
 {
     layout_free(&p->layout);
-    request_free(&p->request);
+    rank_request_free(&p->request);
     run_options_free(&p->options);
     allocation_destroy(p->allocation);
 }
@@ -230,77 +229,6 @@ START_TEST(random_requests_are_met_whenever_they_can_be)
 }
 END_TEST
 
-struct recorder {
-    unsigned slots[HOSTS_MAX], hosts;
-    unsigned holder[HOSTS_MAX][SLOTS_MAX];
-    unsigned asked[CLIENTS + 1]; /* ranks; 0 for a client that is not there */
-    bool granted[CLIENTS + 1];
-};
-
-static void on_grant(void *arg, const struct asker *to, const qt_slots *slots)
-{
-    struct recorder *l = arg;
-    const unsigned *number = slots->numbers.numbers_val;
-
-    ck_assert(!l->granted[to->client] && slots->numbers.numbers_len == l->asked[to->client]);
-    l->granted[to->client] = true;
-    for (unsigned host = 0; host < l->hosts; host++) {
-        for (unsigned i = 0; i < slots->ranks.ranks_val[host]; i++, number++) {
-            ck_assert(*number < l->slots[host] && !l->holder[host][*number]);
-            l->holder[host][*number] = to->client;
-        }
-    }
-}
-
-/* Takes CLIENT's slots back, and returns how many are then free. */
-static unsigned forget(struct recorder *l, unsigned client)
-{
-    unsigned idle = 0;
-
-    for (unsigned host = 0; host < l->hosts; host++) {
-        for (unsigned slot = 0; slot < l->slots[host]; slot++) {
-            if (l->holder[host][slot] == client)
-                l->holder[host][slot] = 0;
-            idle += !l->holder[host][slot];
-        }
-    }
-    return idle;
-}
-
-START_TEST(steps_never_share_a_slot_and_wait_only_when_they_must)
-{
-    unsigned seed = (unsigned)_i;
-    struct recorder l = {.hosts = 1 + pick(&seed, HOSTS_MAX)};
-
-    for (unsigned host = 0; host < l.hosts; host++)
-        l.slots[host] = 1 + pick(&seed, SLOTS_MAX);
-
-    unsigned total = forget(&l, 0);
-    struct allocation *a = allocate(l.slots, l.hosts);
-    struct slots *s = slots_new(a, on_grant, &l);
-    qt_take_slots take = {.ranks = total + 1, .slots_each = 1, .limits = {l.hosts, l.slots}};
-
-    ck_assert(!slots_take(s, (struct asker){1, 1, 0}, &take));
-    for (unsigned turn = 0; turn < 300; turn++) {
-        unsigned client = 1 + pick(&seed, CLIENTS);
-
-        if (l.asked[client]) {
-            forget(&l, client);
-            l.asked[client] = l.granted[client] = 0;
-            slots_release(s, 1, client);
-        } else {
-            take.rule = pick(&seed, 2);
-            take.ranks = l.asked[client] = 1 + pick(&seed, (total + 1) / 2);
-            ck_assert(slots_take(s, (struct asker){1, client, 0}, &take));
-        }
-        for (client = 1; client <= CLIENTS; client++)
-            ck_assert(!l.asked[client] || l.granted[client] || l.asked[client] > forget(&l, 0));
-    }
-    slots_free(s);
-    allocation_destroy(a);
-}
-END_TEST
-
 /* Two packages of two cores of two threads, numbered across the packages first. Returns a bit for
  * each CPU, or 0 for no binding. */
 static unsigned bound(unsigned granted, unsigned host_slots, unsigned first, unsigned count)
@@ -390,7 +318,6 @@ SUITE(run)
 {
     tcase_add_loop_test(tc, each_option_places_as_documented, 0, COUNT_OF(examples));
     tcase_add_test(tc, random_requests_are_met_whenever_they_can_be);
-    tcase_add_loop_test(tc, steps_never_share_a_slot_and_wait_only_when_they_must, 0, 20);
     tcase_add_test(tc, binding_keeps_to_cores_that_are_the_jobs_alone);
     tcase_add_loop_test(tc, lines_stay_whole_however_they_are_cut, 0, 20);
     tcase_add_test(tc, file_names_expand_or_are_refused);

@@ -1,0 +1,270 @@
+#include "node/leader/step_table.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+enum host_fitness {
+    HOST_FIT,
+    HOST_DOUBTFUL,
+    HOST_LOST
+};
+
+struct step_entry {
+    struct step_record record; /* first, so that a record leads to its entry */
+    TAILQ_ENTRY(step_entry) link;
+    struct asker asker;
+    struct plan plan;
+
+    /* While it waits: each host's limit as asked for, and the plan's, which is 0 for a host that
+     * it avoids. */
+    unsigned *asked, *usable;
+};
+
+struct step_table {
+    struct resources *resources;
+    unsigned hosts;
+    enum host_fitness *fitness;
+    TAILQ_HEAD(, step_entry) live, ended;
+    unsigned last_id;
+    size_t ended_count, ended_hosts;
+    void (*grant)(void *arg, const struct asker *to, const qt_slots *slots);
+    void *arg;
+};
+
+struct step_table *step_table_create(struct resources *resources,
+                                     void (*grant)(void *arg, const struct asker *to,
+                                                   const qt_slots *slots),
+                                     void *arg)
+{
+    struct step_table *t = xcalloc(1, sizeof *t);
+
+    *t = (struct step_table){.resources = resources, .grant = grant, .arg = arg};
+    t->hosts = resources_hosts(resources);
+    t->fitness = xcalloc(t->hosts, sizeof *t->fitness);
+    TAILQ_INIT(&t->live);
+    TAILQ_INIT(&t->ended);
+    return t;
+}
+
+static void forget_limits(struct step_entry *e)
+{
+    free(e->asked);
+    free(e->usable);
+    e->plan.limits = e->asked = e->usable = NULL;
+}
+
+static void entry_free(struct step_table *t, struct step_entry *e)
+{
+    resources_give_back(t->resources, &e->plan, &e->record.share);
+    forget_limits(e);
+    free(e->record.command);
+    free(e->record.hosts);
+    free(e);
+}
+
+static void start(struct step_table *t, struct step_entry *e, uint64_t now)
+{
+    struct step_record *r = &e->record;
+    const struct resource_share *share = &r->share;
+    unsigned count = 0;
+
+    r->state = STEP_RUNNING;
+    r->started_at = now;
+    forget_limits(e);
+    for (unsigned host = 0; host < t->hosts; host++)
+        count += share->ranks_on[host] > 0;
+    r->hosts = xcalloc(count + 1, sizeof *r->hosts);
+    for (unsigned host = 0; host < t->hosts; host++)
+        if (share->ranks_on[host])
+            r->hosts[r->host_count++] = (struct step_host){host + 1, share->ranks_on[host]};
+
+    qt_slots slots = {
+        .step = r->id,
+        .ranks = {t->hosts, share->ranks_on},
+        .numbers = {share->units[RESOURCE_SLOTS].count, share->units[RESOURCE_SLOTS].numbers},
+        .devices = {share->units[RESOURCE_DEVICES].count, share->units[RESOURCE_DEVICES].numbers},
+    };
+    t->grant(t->arg, &e->asker, &slots);
+}
+
+static bool could_be_met(const struct step_table *t, const struct plan *plan)
+{
+    unsigned *ranks_on = xcalloc(t->hosts, sizeof *ranks_on);
+    bool fits = (uint64_t)plan->ranks * MAX(plan->slots_each, plan->devices_each) <= QT_SLOTS_MAX &&
+                resources_could_fit(t->resources, plan, ranks_on);
+
+    free(ranks_on);
+    return fits;
+}
+
+/* Keeps E to the fittest hosts that can hold it. Returns false if the living cannot. */
+static bool choose_hosts(const struct step_table *t, struct step_entry *e)
+{
+    for (enum host_fitness worst = HOST_FIT; worst < HOST_LOST; worst++) {
+        for (unsigned host = 0; host < t->hosts; host++)
+            e->usable[host] = t->fitness[host] <= worst ? e->asked[host] : 0;
+        if (could_be_met(t, &e->plan))
+            return true;
+    }
+    return false;
+}
+
+static void start_if_free(struct step_table *t, struct step_entry *e, uint64_t now)
+{
+    if (resources_take(t->resources, &e->plan, &e->record.share))
+        start(t, e, now);
+}
+
+static void refuse(struct step_table *t, struct step_entry *e)
+{
+    t->grant(t->arg, &e->asker, NULL);
+    TAILQ_REMOVE(&t->live, e, link);
+    entry_free(t, e);
+}
+
+static void place(struct step_table *t, struct step_entry *e, uint64_t now)
+{
+    if (choose_hosts(t, e))
+        start_if_free(t, e, now);
+    else
+        refuse(t, e);
+}
+
+static bool is_well_formed(const struct step_table *t, const qt_take_slots *request)
+{
+    return request->limits.limits_len == t->hosts && request->ranks &&
+           request->ranks <= QT_RANKS_MAX && request->slots_each;
+}
+
+void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slots *request,
+                    uint64_t now_ms)
+{
+    if (!is_well_formed(t, request)) {
+        t->grant(t->arg, &asker, NULL);
+        return;
+    }
+
+    struct step_entry *e = xcalloc(1, sizeof *e);
+    e->record = (struct step_record){
+        .id = ++t->last_id, .command = xstrdup(request->command), .ranks = request->ranks};
+    e->asker = asker;
+    e->asked = xcalloc(t->hosts, sizeof *e->asked);
+    e->usable = xcalloc(t->hosts, sizeof *e->usable);
+    memcpy(e->asked, request->limits.limits_val, t->hosts * sizeof *e->asked);
+    e->plan = (struct plan){
+        .rule = request->rule == PLACE_ROUND_ROBIN ? PLACE_ROUND_ROBIN : PLACE_FILL_UP,
+        .ranks = request->ranks,
+        .hosts = request->hosts,
+        .slots_each = request->slots_each,
+        .devices_each = request->devices_each,
+        .limits = e->usable,
+    };
+    TAILQ_INSERT_TAIL(&t->live, e, link);
+    if (request->overlaps) {
+        e->record.share.ranks_on = e->asked;
+        e->asked = NULL;
+        start(t, e, now_ms);
+    } else {
+        place(t, e, now_ms);
+    }
+}
+
+static bool is_run_by(const struct step_entry *e, unsigned node, unsigned client)
+{
+    return e->asker.node == node && (!client || e->asker.client == client);
+}
+
+void step_table_note_usage(struct step_table *t, struct asker asker, const qt_step_usage *usage)
+{
+    struct step_entry *e;
+
+    TAILQ_FOREACH (e, &t->live, link)
+        if (is_run_by(e, asker.node, asker.client))
+            e->record.usage = *usage;
+}
+
+static void forget_oldest(struct step_table *t)
+{
+    struct step_entry *e = TAILQ_FIRST(&t->ended);
+
+    TAILQ_REMOVE(&t->ended, e, link);
+    t->ended_count--;
+    t->ended_hosts -= e->record.host_count;
+    entry_free(t, e);
+}
+
+static void end(struct step_table *t, struct step_entry *e, uint64_t now)
+{
+    TAILQ_REMOVE(&t->live, e, link);
+    if (e->record.state == STEP_WAITING) {
+        entry_free(t, e);
+        return;
+    }
+    resources_give_back(t->resources, &e->plan, &e->record.share);
+    e->record.state = STEP_ENDED;
+    e->record.ended_at = now;
+    TAILQ_INSERT_TAIL(&t->ended, e, link);
+    t->ended_count++;
+    t->ended_hosts += e->record.host_count;
+    while (t->ended_count > STEP_TABLE_ENDED_MAX || t->ended_hosts > STEP_TABLE_ENDED_HOSTS_MAX)
+        forget_oldest(t);
+}
+
+void step_table_client_gone(struct step_table *t, unsigned node, unsigned client, uint64_t now_ms)
+{
+    bool freed = false;
+
+    for (struct step_entry *e = TAILQ_FIRST(&t->live), *next; e; e = next) {
+        next = TAILQ_NEXT(e, link);
+        if (is_run_by(e, node, client)) {
+            freed |= e->record.share.units[RESOURCE_SLOTS].count > 0;
+            end(t, e, now_ms);
+        }
+    }
+    for (struct step_entry *e = TAILQ_FIRST(&t->live);
+         freed && e && !resources_all_slots_taken(t->resources); e = TAILQ_NEXT(e, link))
+        if (e->record.state == STEP_WAITING)
+            start_if_free(t, e, now_ms);
+}
+
+void step_table_note_host(struct step_table *t, unsigned node, qt_host_state state, uint64_t now_ms)
+{
+    enum host_fitness fitness = state == QT_HOST_GONE ? HOST_LOST
+                                : state == QT_HOST_UP ? HOST_FIT
+                                                      : HOST_DOUBTFUL;
+
+    if (state == QT_HOST_IDLE || state == QT_HOST_STARTING || fitness == t->fitness[node - 1])
+        return;
+    t->fitness[node - 1] = fitness;
+    for (struct step_entry *e = TAILQ_FIRST(&t->live), *next; e; e = next) {
+        next = TAILQ_NEXT(e, link);
+        if (e->record.state == STEP_WAITING)
+            place(t, e, now_ms);
+    }
+}
+
+const struct step_record *step_table_next(const struct step_table *t,
+                                          const struct step_record *previous)
+{
+    const struct step_entry *e =
+        previous ? TAILQ_NEXT((const struct step_entry *)previous, link) : TAILQ_FIRST(&t->ended);
+
+    if (!e && (!previous || previous->state == STEP_ENDED))
+        e = TAILQ_FIRST(&t->live);
+    return e ? &e->record : NULL;
+}
+
+void step_table_destroy(struct step_table *t)
+{
+    if (!t)
+        return;
+    TAILQ_CONCAT(&t->live, &t->ended, link);
+    for (struct step_entry *e = TAILQ_FIRST(&t->live), *next; e; e = next) {
+        next = TAILQ_NEXT(e, link);
+        entry_free(t, e);
+    }
+    resources_destroy(t->resources);
+    free(t->fitness);
+    free(t);
+}

@@ -1,0 +1,250 @@
+#include "step/controller/step_setup.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "lib/job/hostrange.h"
+#include "lib/job/output_name.h"
+#include "lib/util/clock.h"
+#include "step/controller/step.h"
+
+enum {
+    WAIT_NOTICE_MS = 1000,
+    TAG_SLOTS = 1
+};
+
+struct step_setup {
+    const struct run_options *options;
+    struct job job;
+    struct client *client;
+    bool own_job;
+    qt_msg hosts, slots; /* the leader's answers */
+    struct allocation *allocation;
+    struct strv lost; /* hosts */
+    struct rank_request request;
+    struct layout layout;
+};
+
+static int fail(const struct error *err, int status)
+{
+    error_print(err);
+    return status;
+}
+
+static int attach(struct step_setup *r)
+{
+    struct error err;
+
+    r->own_job = r->options->local_hosts || !job_from_environment(&r->job);
+    if (r->own_job && !r->options->local_hosts)
+        fputs("qtether: not inside a job: running on this machine\n", stderr);
+    r->client = r->own_job ? client_open_local(r->options->local_hosts, &r->job, &err)
+                           : client_open(&r->job, CLIENT_START, &err);
+    return r->client ? 0 : fail(&err, EXIT_QTETHER);
+}
+
+static int learn_hosts(struct step_setup *r)
+{
+    const qt_hosts *hosts = &BODY(&r->hosts).hosts;
+    struct report report;
+    struct error err;
+    qt_msg answer;
+
+    if (client_hosts(r->client, &answer, &report) < 0) {
+        report_print(&report);
+        return EXIT_QTETHER;
+    }
+    r->hosts = answer;
+    r->allocation = allocation_create();
+    for (unsigned i = 0; i < hosts->list.list_len; i++) {
+        const qt_host *host = &hosts->list.list_val[i];
+
+        if (allocation_add(r->allocation, host->name, host->slots, &err) < 0)
+            return fail(&err, EXIT_QTETHER);
+        if (host->state == QT_HOST_GONE)
+            strv_add(&r->lost, host->name);
+    }
+    return 0;
+}
+
+/* Hosts may share a file system, where appending from two of them loses data. */
+static int check_pattern(const struct step_setup *r, const char *name, const char *pattern,
+                         struct error *err)
+{
+    unsigned hosts = 0;
+
+    for (unsigned i = 0; i < r->request.host_count; i++)
+        hosts += r->request.ranks_on[i] > 0;
+    if (pattern && hosts > 1 && !filename_has(pattern, 'r') && !filename_has(pattern, 'h') &&
+        strcmp(pattern, "/dev/null") != 0)
+        return error_set(err, "%s %s: the ranks are on %u hosts, so the name needs %%r or %%h",
+                         name, pattern, hosts);
+    return 0;
+}
+
+static void say_step_is_smaller(const struct step_setup *r)
+{
+    struct buf hosts = {0};
+
+    hostrange_compress((const char *const *)r->lost.v, r->lost.count, &hosts);
+    fprintf(stderr, "qtether: the job has lost %s; the step has %u ranks on the other hosts\n",
+            buf_str(&hosts), r->request.plan.ranks);
+    buf_free(&hosts);
+}
+
+static int make_request(struct step_setup *r)
+{
+    const struct run_options *o = r->options;
+    struct error err;
+
+    if (rank_request_make(&r->request, o, r->allocation, &r->lost, BODY(&r->hosts).hosts.rule,
+                          &err) < 0)
+        return fail(&err, EXIT_QTETHER);
+    if (o->stdin_to >= (int)r->request.plan.ranks) {
+        error_set(&err, "--stdin %d: the last rank is %u", o->stdin_to, r->request.plan.ranks - 1);
+        return fail(&err, EXIT_USAGE);
+    }
+    if (check_pattern(r, "--output", o->output, &err) < 0 ||
+        check_pattern(r, "--error", o->error, &err) < 0)
+        return fail(&err, EXIT_USAGE);
+    if (r->lost.count && !o->ranks && !o->hosts && !o->include.count)
+        say_step_is_smaller(r);
+    return 0;
+}
+
+/* Returns 0 with SLOTS or FAILED in ANSWER, or -1 if the connection is lost. */
+static int await_slots(struct client *c, qt_msg *answer)
+{
+    uint64_t notice_at = clock_ms() + WAIT_NOTICE_MS;
+
+    for (;;) {
+        int got = client_wait(c, answer, notice_at == NEVER ? -1 : WAIT_NOTICE_MS);
+
+        if (got < 0)
+            return -1;
+        if (got && answer->tag == TAG_SLOTS &&
+            (answer->body.type == QT_SLOTS || answer->body.type == QT_FAILED))
+            return 0;
+        if (got)
+            wire_free_msg(answer);
+        if (clock_ms() >= notice_at) {
+            fputs("qtether: waiting for slots that other steps hold; --overlap would share them\n",
+                  stderr);
+            notice_at = NEVER;
+        }
+    }
+}
+
+static int announce_step(struct step_setup *r, struct error *err)
+{
+    const struct rank_request *request = &r->request;
+    bool overlaps = r->options->overlap;
+    qt_msg msg = {.node = QT_LEADER, .tag = TAG_SLOTS, .body.type = QT_TAKE_SLOTS};
+    char command[128] = "";
+    size_t len = 0;
+
+    for (char **word = r->options->programs[0].argv.v; *word && len < sizeof command; word++)
+        len += (size_t)snprintf(command + len, sizeof command - len, "%s%s", len ? " " : "", *word);
+    BODY(&msg).take = (qt_take_slots){
+        .rule = request->plan.rule,
+        .ranks = request->plan.ranks,
+        .hosts = request->plan.hosts,
+        .slots_each = request->plan.slots_each,
+        .limits = {request->host_count, overlaps ? request->ranks_on : request->limits},
+        .overlaps = overlaps,
+        .command = command,
+    };
+    return client_send(r->client, &msg, err);
+}
+
+/* A step that overlaps others is only put on record, and needs no answer. */
+static int take_slots(struct step_setup *r)
+{
+    struct report report;
+    struct error err;
+    qt_msg msg;
+
+    if (announce_step(r, &err) < 0)
+        return fail(&err, EXIT_QTETHER);
+    if (r->options->overlap)
+        return 0;
+    if (await_slots(r->client, &msg) < 0) {
+        client_loss(r->client, &report);
+    } else if ((r->slots = msg).body.type == QT_FAILED) {
+        wire_to_report(&BODY(&msg).report, &report);
+    } else {
+        memcpy(r->request.ranks_on, BODY(&msg).slots.ranks.ranks_val,
+               r->request.host_count * sizeof *r->request.ranks_on);
+        return 0;
+    }
+    report.task = TASK_NOT_STARTED;
+    report_print(&report);
+    return EXIT_QTETHER;
+}
+
+static int run_step(struct step_setup *r)
+{
+    char *cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
+    struct step_spec spec = {
+        .client = r->client,
+        .job = &r->job,
+        .options = r->options,
+        .layout = &r->layout,
+        .hosts = &BODY(&r->hosts).hosts,
+        .cwd = cwd,
+        .caller = wire_from_caller(),
+    };
+    struct error err;
+    int status;
+
+    if (!cwd)
+        status = (error_sys(&err, errno, "find the current directory"), fail(&err, EXIT_QTETHER));
+    else if (getrandom(&spec.id, sizeof spec.id, 0) < 0)
+        status = (error_sys(&err, errno, "get random bytes"), fail(&err, EXIT_QTETHER));
+    else
+        status = step_run(&spec);
+    free(cwd);
+    return status;
+}
+
+static int lay_out(struct step_setup *r)
+{
+    int status = attach(r);
+
+    if (!status)
+        status = learn_hosts(r);
+    if (!status)
+        status = make_request(r);
+    if (!status && !r->options->dry_run)
+        status = take_slots(r);
+    if (!status)
+        layout_make(&r->layout, r->options, r->allocation, &r->request,
+                    BODY(&r->slots).slots.numbers.numbers_val);
+    return status;
+}
+
+int step_setup_and_run(const struct run_options *o,
+                       int (*show)(const struct layout *l, const struct run_options *o))
+{
+    struct step_setup r = {.options = o};
+    struct error err;
+    int status = lay_out(&r);
+
+    if (!status)
+        status = o->dry_run ? show(&r.layout, o) : run_step(&r);
+    if (!r.client || !r.own_job)
+        client_close(r.client);
+    else if (client_end_job(r.client, &err) < 0)
+        status = fail(&err, status ? status : EXIT_QTETHER);
+    layout_free(&r.layout);
+    rank_request_free(&r.request);
+    strv_free(&r.lost);
+    allocation_destroy(r.allocation);
+    wire_free_msg(&r.hosts);
+    wire_free_msg(&r.slots);
+    return status;
+}
