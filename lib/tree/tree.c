@@ -8,6 +8,7 @@
 
 #include "lib/net/dial.h"
 #include "lib/tree/mesh.h"
+#include "lib/tree/nodeset.h"
 #include "lib/tree/silence.h"
 #include "lib/wire/wire.h"
 
@@ -31,6 +32,7 @@ struct tree {
     const struct tree_ops *ops;
     void *arg;
     struct mesh *mesh;
+    struct nodeset *garbled;
     struct timer *run;
     LIST_HEAD(, link) links;
     struct dial *dial;
@@ -290,6 +292,10 @@ static void mesh_deliver(void *arg, unsigned from, struct buf *in)
     enum wire_result result;
     qt_msg msg;
 
+    if (nodeset_has(t->garbled, from)) {
+        buf_drop(in, in->len);
+        return;
+    }
     while ((result = wire_take_msg(in, &msg)) == WIRE_OK) {
         msg.node = from;
         if (!t->closed)
@@ -298,7 +304,9 @@ static void mesh_deliver(void *arg, unsigned from, struct buf *in)
     }
     if (result == WIRE_BAD) {
         buf_drop(in, in->len);
-        tree_forget(t, from);
+        nodeset_add(t->garbled, from);
+        if (!t->closed)
+            t->ops->garbled(t->arg, from);
     }
 }
 
@@ -434,6 +442,7 @@ struct tree *tree_new(struct loop *loop, const struct tree_config *config,
 
     *t = (struct tree){.loop = loop, .config = *config, .ops = ops, .arg = arg};
     t->mesh = mesh_new(&mesh, &mesh_ops, t);
+    t->garbled = nodeset_new(config->nodes);
     t->run = timer_new(loop, run, t);
     t->goodbye = timer_new(loop, say_goodbye, t);
     return t;
@@ -451,5 +460,6 @@ void tree_free(struct tree *t)
     timer_free(t->run);
     timer_free(t->goodbye);
     mesh_free(t->mesh);
+    free(t->garbled);
     free(t);
 }

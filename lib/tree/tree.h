@@ -39,6 +39,9 @@ struct tree_ops {
     /* MSG->node is its sender. The owner may change MSG, which is freed afterwards. */
     void (*message)(void *arg, qt_msg *msg);
 
+    /* Once: what FROM sent does not decode. All that it sends from now on is dropped. */
+    void (*garbled)(void *arg, unsigned from);
+
     /* A node below us can now, or can no longer, be reached. */
     void (*reach)(void *arg, unsigned node, bool reachable);
 

@@ -11,6 +11,8 @@
 #include "lib/net/dial.h"
 #include "lib/util/io.h"
 #include "lib/util/text.h"
+#include "node/agent/agent_status.h"
+#include "node/agent/peer_probe.h"
 #include "node/agent/tasks.h"
 #include "node/common/announce.h"
 #include "node/common/death_notice.h"
@@ -20,7 +22,7 @@ enum {
     FIRST_CALL_MS = 5000, /* short, so that a blocked link is named early */
     CALL_MS = 15000,      /* longer than a listener holds a stranger */
     PAUSE_MOST_MS = 2000,
-    LAST_WORD_MS = 20000,
+    DEATH_NOTICE_MS = 20000,
 
     /* A parent listens before it starts us, so a refusal means that it is gone, or a firewall. One
      * that lives starts another agent. */
@@ -31,16 +33,31 @@ enum {
 struct agent {
     struct node node;
     struct task_context account;
+    struct tasks *tasks;
+    struct agent_status *status;
+    struct peer_probe *peer_probe;
     struct dial_request call;
     struct timer *next_call;
     uint64_t give_up_at, refused_since;
     unsigned calls;
-    int lock; /* on the master host, whose meeting place is the leader's */
+    int lock; /* on the master host, whose rendezvous socket is the leader's */
 };
 
 static void on_message(struct node *n, qt_msg *msg)
 {
-    tasks_take(n->tasks, msg);
+    struct agent *a = n->owner;
+
+    if (msg->body.type == QT_ASK_STATUS)
+        agent_status_answer(a->status, asker_of(msg));
+    else if (msg->body.type == QT_ASK_VIEW && msg->node == QT_LEADER && !msg->client)
+        peer_probe_look(a->peer_probe, &BODY(msg).ask_view);
+    else
+        tasks_take(a->tasks, msg);
+}
+
+static void on_suspension(struct node *n)
+{
+    tasks_follow_suspension(((struct agent *)n->owner)->tasks);
 }
 
 static void say_here(struct node *n)
@@ -57,7 +74,7 @@ static void say_here(struct node *n)
     buf_free(&addresses);
 }
 
-static int take_meeting_place(const struct node *n, struct error *err)
+static int listen_for_clients(const struct node *n, struct error *err)
 {
     struct job place = n->job;
 
@@ -81,14 +98,14 @@ static bool forked_by_client(const struct node *n)
 
 static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, struct error *err)
 {
-    static const struct node_role role = {.message = on_message};
+    static const struct node_role role = {.message = on_message, .suspension = on_suspension};
     struct node *n = &a->node;
     struct buf death_notice = {0};
 
     if (briefing_apply(FRAME(welcome).briefing, n, err) < 0)
         return -1;
 
-    int listener = take_meeting_place(n, err);
+    int listener = listen_for_clients(n, err);
     if (listener < 0)
         return -1;
     if (n->id == QT_MASTER) {
@@ -100,7 +117,10 @@ static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, s
     buf_free(&death_notice);
     task_context_join(&a->account, n);
     n->role = &role;
-    n->tasks = tasks_new(n, &a->account, forked_by_client(n) ? a->lock : -1);
+    n->owner = a;
+    a->tasks = tasks_new(n, &a->account, forked_by_client(n) ? a->lock : -1);
+    a->status = agent_status_new(n, a->tasks);
+    a->peer_probe = peer_probe_new(n);
     node_start(n, listener);
     tree_set_parent(n->tree, parent);
     say_here(n);
@@ -160,6 +180,8 @@ static void on_first_answer(void *arg, const struct dial_result *result)
         if (join(a, result->conn, result->answer, &err) == 0)
             return;
         give_up(a, CAUSE_UNKNOWN, err.text);
+    } else if (FRAME(result->answer).bye == QT_BYE_MISMATCH) {
+        give_up(a, CAUSE_VERSION_MISMATCH, "the agent's parent speaks another protocol");
     } else if (FRAME(result->answer).bye == QT_BYE_TURNED_AWAY) {
         give_up(a, CAUSE_AUTH_FAILED, "the agent's key did not reach its parent by the first hop");
     } else if (FRAME(result->answer).bye != QT_BYE_TRY_HIGHER || !plan_next_call(a)) {
@@ -220,7 +242,7 @@ static int serve(struct agent *a, int argc, char **argv)
     return a->node.job_over ? KEPT_JOB_OVER : KEPT_LEFT;
 }
 
-static void on_last_answer(void *arg, const struct dial_result *result)
+static void on_death_notice_answer(void *arg, const struct dial_result *result)
 {
     struct agent *a = arg;
     bool heard = result->conn && result->answer->type == QT_BYE &&
@@ -232,13 +254,13 @@ static void on_last_answer(void *arg, const struct dial_result *result)
         loop_stop(a->node.loop);
 }
 
-static void call_with_last_word(void *arg)
+static void call_with_death_notice(void *arg)
 {
     struct agent *a = arg;
 
     a->call.to = a->node.ancestors[a->calls++ % a->node.ancestor_count].at;
     a->call.timeout_ms = FIRST_CALL_MS;
-    dial_start(a->node.loop, &a->call, on_last_answer, a);
+    dial_start(a->node.loop, &a->call, on_death_notice_answer, a);
 }
 
 static int announce_death(struct agent *a, const char *status)
@@ -254,9 +276,9 @@ static int announce_death(struct agent *a, const char *status)
     a->call.key = a->node.key;
     a->call.expected = *key_fingerprint(a->node.key);
     a->call.hello = (qt_hello){.node = a->node.id, .died = &died};
-    a->give_up_at = loop_now(a->node.loop) + LAST_WORD_MS;
-    a->next_call = timer_new(a->node.loop, call_with_last_word, a);
-    call_with_last_word(a);
+    a->give_up_at = loop_now(a->node.loop) + DEATH_NOTICE_MS;
+    a->next_call = timer_new(a->node.loop, call_with_death_notice, a);
+    call_with_death_notice(a);
     loop_run(a->node.loop);
     a->call.hello.died = NULL;
     return KEPT_LEFT;
@@ -272,7 +294,9 @@ int main(int argc, char **argv)
     bool died = argc == 3 && !strcmp(argv[1], "--died");
     int status = died ? announce_death(&a, argv[2]) : serve(&a, argc, argv);
 
-    tasks_free(a.node.tasks);
+    agent_status_free(a.status);
+    peer_probe_free(a.peer_probe);
+    tasks_free(a.tasks);
     node_free(&a.node);
     task_context_free(&a.account);
     timer_free(a.next_call);

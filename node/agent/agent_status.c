@@ -5,7 +5,6 @@
 
 #include "lib/util/json.h"
 #include "lib/util/proc_usage.h"
-#include "node/agent/tasks.h"
 
 enum {
     PROC_USAGE_WAIT_MS = 800,
@@ -13,15 +12,16 @@ enum {
     JOB_TASKS_LISTED = 16384, /* shared among the hosts, so that the whole fits one message */
 };
 
-/* A census on its thread, which may outlive the status. */
-struct errand {
-    struct status *status;
+/* A reading of /proc on its thread, which may outlive the status. */
+struct status_sample {
+    struct agent_status *status;
     struct proc_usage proc_usage;
     json_t *tasks; /* one for each family; only the loop touches it */
 };
 
-struct status {
+struct agent_status {
     struct node *node;
+    const struct tasks *tasks;
     struct timer *deadline;
     struct work *work;
     struct asker askers[ASKERS_MAX];
@@ -30,7 +30,7 @@ struct status {
 
 static void list_task(void *arg, const struct task *t)
 {
-    struct errand *e = arg;
+    struct status_sample *e = arg;
     json_t *task = xcheck(json_object());
     struct task_facts facts;
 
@@ -48,13 +48,13 @@ static void list_task(void *arg, const struct task *t)
     json_array_append_new(e->tasks, task);
 }
 
-static struct errand *errand_new(struct status *s)
+static struct status_sample *sample_new(struct agent_status *s)
 {
-    struct errand *e = xcalloc(1, sizeof *e);
+    struct status_sample *e = xcalloc(1, sizeof *e);
 
     e->status = s;
     e->tasks = xcheck(json_array());
-    tasks_each(s->node->tasks, list_task, e);
+    tasks_each(s->tasks, list_task, e);
     e->proc_usage.count = json_array_size(e->tasks);
     e->proc_usage.families = xcalloc(e->proc_usage.count + 1, sizeof *e->proc_usage.families);
     for (size_t i = 0; i < e->proc_usage.count; i++)
@@ -62,7 +62,7 @@ static struct errand *errand_new(struct status *s)
     return e;
 }
 
-static void errand_free(struct errand *e)
+static void sample_free(struct status_sample *e)
 {
     json_decref(e->tasks);
     free(e->proc_usage.families);
@@ -125,7 +125,7 @@ static json_t *describe_memory(const struct proc_usage *c)
     return memory;
 }
 
-static void answer_all(struct status *s, struct errand *e, bool counted)
+static void answer_all(struct agent_status *s, struct status_sample *e, bool counted)
 {
     struct node *n = s->node;
     json_t *host = xcheck(json_object());
@@ -150,30 +150,30 @@ static void answer_all(struct status *s, struct errand *e, bool counted)
 
 static void run_proc_usage(void *arg)
 {
-    proc_usage_take(&((struct errand *)arg)->proc_usage);
+    proc_usage_take(&((struct status_sample *)arg)->proc_usage);
 }
 
 static void proc_usage_done(void *arg, bool wanted)
 {
-    struct errand *e = arg;
+    struct status_sample *e = arg;
 
     if (wanted) {
         e->status->work = NULL;
         answer_all(e->status, e, true);
     }
-    errand_free(e);
+    sample_free(e);
 }
 
-/* The census stays the only one, so a /proc that hangs costs one thread and no more. */
+/* No second reading is begun, so a /proc that hangs costs one thread and no more. */
 static void proc_usage_late(void *arg)
 {
-    struct errand *e = errand_new(arg);
+    struct status_sample *e = sample_new(arg);
 
     answer_all(arg, e, false);
-    errand_free(e);
+    sample_free(e);
 }
 
-void status_answer(struct status *s, struct asker asker)
+void agent_status_answer(struct agent_status *s, struct asker asker)
 {
     if (s->waiting == ASKERS_MAX)
         return;
@@ -181,19 +181,20 @@ void status_answer(struct status *s, struct asker asker)
     if (s->waiting == 1)
         timer_in(s->deadline, PROC_USAGE_WAIT_MS);
     if (!s->work)
-        s->work = loop_offload(s->node->loop, run_proc_usage, proc_usage_done, errand_new(s));
+        s->work = loop_offload(s->node->loop, run_proc_usage, proc_usage_done, sample_new(s));
 }
 
-struct status *status_new(struct node *n)
+struct agent_status *agent_status_new(struct node *n, const struct tasks *tasks)
 {
-    struct status *s = xcalloc(1, sizeof *s);
+    struct agent_status *s = xcalloc(1, sizeof *s);
 
     s->node = n;
+    s->tasks = tasks;
     s->deadline = timer_new(n->loop, proc_usage_late, s);
     return s;
 }
 
-void status_free(struct status *s)
+void agent_status_free(struct agent_status *s)
 {
     if (!s)
         return;

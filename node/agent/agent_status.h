@@ -2,12 +2,12 @@
  * "hosts" in `qtether status --json` less what only the leader knows. */
 #pragma once
 
-#include "node/common/node.h"
+#include "node/agent/tasks.h"
 
-struct status *status_new(struct node *n);
+struct agent_status *agent_status_new(struct node *n, const struct tasks *tasks);
 
 /* Accepts NULL. */
-void status_free(struct status *s);
+void agent_status_free(struct agent_status *s);
 
 /* Answers within a second, if need be without what /proc would have said. */
-void status_answer(struct status *s, struct asker asker);
+void agent_status_answer(struct agent_status *s, struct asker asker);

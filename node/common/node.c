@@ -7,9 +7,6 @@
 
 #include "lib/util/fdlimit.h"
 #include "lib/util/io.h"
-#include "node/agent/agent_status.h"
-#include "node/agent/peer_probe.h"
-#include "node/agent/tasks.h"
 #include "node/common/admission.h"
 #include "node/common/agent_start.h"
 #include "node/common/relay.h"
@@ -21,7 +18,7 @@ enum {
     POLL_MOST_MS = 25,
 };
 
-struct ending {
+struct node_ending {
     struct timer *timer;
     uint64_t began;
     bool links_closed, swept;
@@ -67,14 +64,23 @@ void node_suspend(struct node *n, bool suspended)
     if (n->suspended == suspended)
         return;
     n->suspended = suspended;
-    n->continued_at = loop_now(n->loop);
-    if (n->tasks)
-        tasks_follow_suspension(n->tasks);
+    relay_suspend(n->relay, suspended);
+    if (n->role->suspension)
+        n->role->suspension(n);
 }
 
 static void on_paused(void *arg, bool paused)
 {
     node_suspend(arg, paused);
+}
+
+static void refuse_unknown(struct node *n, const qt_msg *request)
+{
+    struct asker asker = asker_of(request);
+    struct report r;
+
+    wire_explain_unknown(request, n->host, &r);
+    node_answer_report(n, &asker, QT_FAILED, &r);
 }
 
 static void on_message(void *arg, qt_msg *msg)
@@ -84,19 +90,32 @@ static void on_message(void *arg, qt_msg *msg)
 
     if (msg->answer && msg->client) {
         relay_answer(n->relay, msg);
-    } else if (msg->body.type == QT_ASK_STATUS && n->id != QT_LEADER) {
-        status_answer(n->status, asker_of(msg));
+    } else if (msg->body.type == QT_UNKNOWN_MSG) {
+        refuse_unknown(n, msg);
     } else if (msg->body.type == QT_SUSPEND && from_leader) {
         node_suspend(n, BODY(msg).suspend);
     } else if (msg->body.type == QT_START_HOST && from_leader) {
         agent_start_begin(n->agent_start, &BODY(msg).start);
-    } else if (msg->body.type == QT_ASK_VIEW && from_leader) {
-        peer_probe_look(n->witness, &BODY(msg).ask_view);
     } else {
         if (msg->body.type == QT_HOST_NEWS && from_leader)
             relay_news(n->relay, &BODY(msg).news);
         n->role->message(n, msg);
     }
+}
+
+/* What was lost may have been output or a task's end, so the two cannot go on. The leader gives
+ * one of them up, and tells all who had tasks there. */
+static void on_garbled(void *arg, unsigned from)
+{
+    struct node *n = arg;
+    struct report r;
+
+    report_init(&r, CAUSE_UNKNOWN, "", "%s",
+                from == QT_LEADER ? "its agent could not decode a message from the leader"
+                                  : "a message from its agent could not be decoded");
+    REPORT_SET(r.from, "%s", n->host);
+    REPORT_SET(r.likely, "the hosts have different builds of qtether");
+    node_tell_news(n, QT_LEADER, QT_CHILD_NEWS, from == QT_LEADER ? n->id : from, QT_HOST_GONE, &r);
 }
 
 static void on_reach(void *arg, unsigned node, bool reachable)
@@ -154,7 +173,8 @@ void node_prepare_process(void)
 
 void node_start(struct node *n, int listener)
 {
-    static const struct tree_ops ops = {on_message, on_reach, on_child_down, on_over, on_paused};
+    static const struct tree_ops ops = {on_message,    on_garbled, on_reach,
+                                        on_child_down, on_over,    on_paused};
     struct tree_config config = {
         .self = n->id,
         .nodes = n->hosts + 1,
@@ -168,9 +188,7 @@ void node_start(struct node *n, int listener)
     n->tree = tree_new(n->loop, &config, &ops, n);
     n->admission = admission_new(n);
     n->agent_start = agent_start_new(n);
-    n->witness = peer_probe_new(n);
     n->relay = relay_new(n, listener);
-    n->status = status_new(n);
     loop_reap(n->loop);
     loop_on_signal(n->loop, SIGTERM, on_terminate, n);
 }
@@ -178,7 +196,7 @@ void node_start(struct node *n, int listener)
 static void check_ending(void *arg)
 {
     struct node *n = arg;
-    struct ending *e = n->ending;
+    struct node_ending *e = n->ending;
     uint64_t spent = loop_now(n->loop) - e->began;
 
     e->swept = e->swept || !sweep(spent < TERM_GRACE_MS ? 0 : SIGKILL, true);
@@ -216,8 +234,6 @@ void node_end(struct node *n, bool job_over)
 
 void node_free(struct node *n)
 {
-    status_free(n->status);
-    peer_probe_free(n->witness);
     agent_start_free(n->agent_start);
     admission_free(n->admission);
     tree_free(n->tree);

@@ -1,4 +1,4 @@
-/* What the leader and an agent have in common: a place in the tree, a admission for children, the
+/* What the leader and an agent have in common: a place in the tree, the admission of children, the
  * starting of those children, a relay for the host's clients, and an orderly end. */
 #pragma once
 
@@ -31,6 +31,9 @@ struct node_role {
     /* Returns NULL for the scheduler's own. */
     const struct starter *(*starter_for)(struct node *n, unsigned node, unsigned attempt);
 
+    /* The node's SUSPENDED has changed. */
+    void (*suspension)(struct node *n);
+
     /* The node has begun to end, and sends nothing more. */
     void (*ending)(struct node *n);
 };
@@ -49,26 +52,22 @@ struct node {
     struct key *key;
     struct tree_ancestor *ancestors;
     unsigned ancestor_count;
-    struct tasks *tasks; /* NULL in the leader */
 
     struct tree *tree;
     struct admission *admission;
     struct agent_start *agent_start;
     struct relay *relay;
-    struct status *status;
-    struct peer_probe *witness;
 
-    bool suspended;        /* see node_suspend() */
-    uint64_t continued_at; /* when it last ceased to be */
+    bool suspended; /* see node_suspend() */
 
-    struct ending *ending; /* NULL until node_end() */
+    struct node_ending *ending; /* NULL until node_end() */
     bool job_over;
 };
 
 /* Makes a process fit to be a leader or an agent, before it does anything else. */
 void node_prepare_process(void);
 
-/* LISTENER is the host's meeting place, or -1 if this node serves no clients. */
+/* LISTENER is the host's rendezvous socket, or -1 if this node serves no clients. */
 void node_start(struct node *n, int listener);
 
 /* Ends the node's tasks and links, and then stops the loop. JOB_OVER: so do all below it. */

@@ -32,7 +32,7 @@ struct relay {
     struct requests *requests;
     int listener;
     struct watch *watch;
-    struct timer *pause, *cull;
+    struct timer *pause, *cull, *expiry;
     unsigned last_id;
     struct hashmap by_id;
     LIST_HEAD(, relay_client) all; /* newest first */
@@ -114,6 +114,50 @@ static void to_users(void *arg, const qt_msg *msg)
             deliver(c, msg);
 }
 
+static void to_node(void *arg, const qt_msg *msg)
+{
+    tree_send(((struct relay *)arg)->node->tree, msg);
+}
+
+static size_t backlog(void *arg, unsigned node)
+{
+    return tree_backlog(((struct relay *)arg)->node->tree, node);
+}
+
+static void forget(void *arg, unsigned node)
+{
+    tree_forget(((struct relay *)arg)->node->tree, node);
+}
+
+static bool has_way_up(void *arg)
+{
+    return tree_has_way_up(((struct relay *)arg)->node->tree);
+}
+
+static void expire_requests(void *arg)
+{
+    struct relay *r = arg;
+
+    requests_expire(r->requests, loop_now(r->node->loop));
+    timer_at(r->expiry, requests_due(r->requests));
+}
+
+void relay_suspend(struct relay *r, bool suspended)
+{
+    requests_suspend(r->requests, suspended, loop_now(r->node->loop));
+    timer_at(r->expiry, requests_due(r->requests));
+}
+
+static bool pass_on(struct relay *r, const qt_msg *msg)
+{
+    uint64_t was_due = requests_due(r->requests);
+    bool taken = requests_send(r->requests, msg, loop_now(r->node->loop));
+
+    if (requests_due(r->requests) < was_due)
+        timer_at(r->expiry, requests_due(r->requests));
+    return taken;
+}
+
 void relay_answer(struct relay *r, const qt_msg *msg)
 {
     requests_answered(r->requests, msg);
@@ -167,7 +211,7 @@ static bool take(struct relay_client *c, qt_msg *msg)
     msg->client = c->id;
     msg->answer = false;
     nodeset_add(c->used, msg->node);
-    if (requests_send(c->relay->requests, msg))
+    if (pass_on(c->relay, msg))
         return true;
     hang_up(c);
     return false;
@@ -228,12 +272,15 @@ static void resume(void *arg)
 
 struct relay *relay_new(struct node *n, int listener)
 {
-    static const struct requests_ops ops = {to_one, to_users};
+    static const struct requests_ops ops = {to_one, to_users, to_node, backlog, forget, has_way_up};
+    struct requests_config config = {n->id, n->hosts, n->settings.launch_timeout, n->host,
+                                     n->job.id};
     struct relay *r = xcalloc(1, sizeof *r);
 
     r->node = n;
     r->listener = listener;
-    r->requests = requests_new(n, &ops, r);
+    r->requests = requests_new(&config, &ops, r);
+    r->expiry = timer_new(n->loop, expire_requests, r);
     r->pause = timer_new(n->loop, resume, r);
     r->cull = timer_new(n->loop, cull, r);
     if (listener >= 0) {
@@ -258,5 +305,6 @@ void relay_free(struct relay *r)
     requests_free(r->requests);
     timer_free(r->pause);
     timer_free(r->cull);
+    timer_free(r->expiry);
     free(r);
 }

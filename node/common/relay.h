@@ -10,6 +10,7 @@ void relay_free(struct relay *r);
 
 void relay_answer(struct relay *r, const qt_msg *msg);
 void relay_news(struct relay *r, const qt_host_news *news);
+void relay_suspend(struct relay *r, bool suspended);
 
 /* The node is ending: hangs up on all clients but those that wait for that. */
 void relay_end(struct relay *r);
