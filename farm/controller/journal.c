@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "lib/util/clock.h"
-#include "lib/util/text.h"
 
 #define VERSION_KEY "qtether_journal"
 
@@ -142,7 +141,7 @@ bool journal_is_one(FILE *file)
     rewind(file);
     for (size_t i = 0; i < size; i++)
         head[i] = head[i] ? head[i] : (char)'\n';
-    for (const char *line = text_skip_bom(head); *(line += strspn(line, " \t\r\n"));) {
+    for (const char *line = head; *(line += strspn(line, " \t\r\n"));) {
         size_t len = strcspn(line, "\r\n");
 
         if (strncmp(line, start, MIN(len, sizeof start - 1)) != 0)
@@ -174,16 +173,14 @@ int journal_read(FILE *file, void (*visit)(void *arg, const char *event, const j
     *damage = (struct journal_damage){0};
     for (uint64_t number = 1; version <= JOURNAL_VERSION && (len = getline(&line, &size, file)) > 0;
          number++) {
-        const char *text = text_skip_bom(line);
-        size_t left = (size_t)(len - (text - line));
-        json_t *record = json_loadb(text, left, 0, NULL);
+        json_t *record = json_loadb(line, (size_t)len, 0, NULL);
         const char *event = json_get_text(record, "event");
 
         version = MAX(version, json_get_count(record, VERSION_KEY));
         damage->unfinished = line[len - 1] != '\n';
         if (is_whole(event, record) && version <= JOURNAL_VERSION)
             visit(arg, event, record);
-        else if (strspn(text, " \t\r\n") < left && !damage->bad_lines++)
+        else if (strspn(line, " \t\r\n") < (size_t)len && !damage->bad_lines++)
             damage->first_bad_line = number;
         json_decref(record);
     }

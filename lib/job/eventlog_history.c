@@ -4,8 +4,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "lib/util/text.h"
-
 static enum event_kind kind_of(const char *name)
 {
     static const char *const names[] = {[EVENT_JOB_START] = "job-start",
@@ -128,8 +126,6 @@ static bool add_line(struct eventlog_history *h, json_t *index, const char *path
 /* After a crash, a file on NFS can have a run of NULs where its lost lines were. */
 static const char *skip_filler(const char *p, const char *end)
 {
-    if (end - p >= 3)
-        p = text_skip_bom(p);
     while (p < end && (!*p || strchr(" \t\r", *p)))
         p++;
     return p;

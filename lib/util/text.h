@@ -8,7 +8,7 @@
 
 bool text_starts_with(const char *text, const char *prefix);
 
-/* TEXT without a leading UTF-8 byte-order mark. */
+/* TEXT without a leading UTF-8 byte-order mark. For files that people edit. */
 const char *text_skip_bom(const char *text);
 
 /* The value that TEXT, lines of NAME=VALUE as a shell script has them, gives NAME last. It may be

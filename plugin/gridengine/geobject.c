@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/util/text.h"
-
 #define BLANKS " \t\r"
 
 /* Appends one logical line to LINE, without blanks at its ends, and returns what follows it. */
@@ -33,7 +31,7 @@ const char *geobject_parse(struct geobject *o, const char *text)
 {
     struct buf line = {0};
 
-    for (text = text_skip_bom(text); *text; line.len = 0) {
+    for (; *text; line.len = 0) {
         text = join_lines(text, &line);
 
         char *key = buf_str(&line);

@@ -147,9 +147,9 @@ complete_line() {
     done
 }
 
-@test "the JSV reads a record that was saved with a BOM and CRLF" {
+@test "the JSV reads a record that was saved with CRLF" {
     local jsv=$QTETHER_PREFIX/libexec/qtether/qtether-jsv sample=$top/tests/samples/gridengine-v1.json
-    { printf '\xef\xbb\xbf' && sed 's/$/\r/' "$sample"; } >edited.json
+    sed 's/$/\r/' "$sample" >edited.json
     run -0 "$jsv" edited.json rr </dev/null
     assert_contains "$output" 'ENV ADD HYDRA_LAUNCHER_EXEC /'
     assert_equal "$output" "$("$jsv" "$sample" rr </dev/null)"

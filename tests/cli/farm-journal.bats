@@ -110,7 +110,7 @@ successes() {
 }
 
 @test "a journal that names its place is read in any spelling" {
-    for spelling in '' '1s/^/\xef\xbb\xbf/; s/$/\r/'; do
+    for spelling in '' 's/$/\r/'; do
         sed "$spelling" "$SAMPLES/journal-v1-placed.qtfarm" >journal
         SGE_TASK_ID=7 run -125 on 1 --journal journal --resume "$SAMPLES/journal-v1.tasks"
         assert_contains "$output" 'it was written in the directory /home/alice/café, and this is'
@@ -196,7 +196,7 @@ END
 }
 
 @test "a journal of format 1 resumes and is told whole" {
-    for spelling in '' '1s/^/\xef\xbb\xbf/; s/$/\r/'; do
+    for spelling in '' 's/$/\r/'; do
         sed "$spelling" "$SAMPLES/journal-v1.qtfarm" >journal
         run --separate-stderr -0 qtether why --json journal
         assert_equal "$(jq -S '.farms' <<<"$output")" "$(jq -S . "$SAMPLES/journal-v1.why.json")"

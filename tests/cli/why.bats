@@ -53,8 +53,8 @@ EOF
         "$(jq -cS . "${sample%/*}/why-v1.json")"
 }
 
-@test "a log reads the same with CRLF, a BOM, NULs and no last newline" {
-    { printf '\xef\xbb\xbf' && sed 's/$/\r/; 3s/^/\x00\x00\t/; 4s/$/\n/' "$sample" | head -c -2; } >odd
+@test "a log reads the same with CRLF, NULs and no last newline" {
+    sed 's/$/\r/; 3s/^/\x00\x00\t/; 4s/$/\n/' "$sample" | head -c -2 >odd
     run -0 qtether why odd
     assert_equal "$output" "$(qtether why "$sample")"
 }

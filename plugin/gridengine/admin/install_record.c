@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/util/text.h"
 #include "plugin/gridengine/gesite.h"
 
 /* A site's command may be in any encoding, and JSON holds only Unicode. So each byte is stored as
@@ -65,7 +64,7 @@ static int parse_change(json_t *entry, struct changes *saved, struct error *err)
 int record_parse(const char *text, struct changes *saved, struct error *err)
 {
     json_error_t problem;
-    json_t *root = json_loads(text_skip_bom(text), 0, &problem);
+    json_t *root = json_loads(text, 0, &problem);
     json_t *list = json_object_get(root, "changes");
     int result = 0;
 

@@ -79,7 +79,7 @@ static json_t *read_record(const char *path, struct error *err)
     json_t *record = NULL;
 
     if (io_read_file(path, RECORD_MAX, &text, err) == 0 &&
-        !(record = json_loads(text_skip_bom(buf_str(&text)), 0, &problem)))
+        !(record = json_loads(buf_str(&text), 0, &problem)))
         error_set(err, "%s: %s", path, problem.text);
     buf_free(&text);
     return record;
