@@ -9,14 +9,19 @@
 #include "lib/util/table.h"
 #include "lib/util/text.h"
 
-static const char help[] =
-    "Usage: qtether config [--pe NAME]\n\n"
-    "Prints each setting in force, with the file and line that it came from.\n"
-    "A mistake in a settings file is reported, and gives exit status 125.\n\n"
-    "  --pe NAME  apply the overrides for this parallel environment (default: the job's)\n\n"
-    "Examples:\n"
-    "  qtether config --pe mpi\n"
-    "  QTETHER_CONFIG=draft.conf qtether config\n";
+static const struct option_row rows[] = {
+    OPTION("pe", 0, "NAME", option_text, 0,
+           "apply the overrides for this parallel environment (default: the job's)"),
+};
+
+static const struct option_table options = {
+    .usage = "Usage: qtether config [--pe NAME]\n\n"
+             "Prints each setting in force, with the file and line that it came from.\n"
+             "A mistake in a settings file is reported, and gives exit status 125.\n",
+    .examples = "  qtether config --pe mpi\n"
+                "  QTETHER_CONFIG=draft.conf qtether config\n",
+    OPTION_ROWS(rows),
+};
 
 static void print_settings(const struct settings *settings, const struct strv *origins)
 {
@@ -45,22 +50,14 @@ static void print_settings(const struct settings *settings, const struct strv *o
     strv_free(&values);
 }
 
-int config_main(int argc, char **argv)
+int config_main(char **argv)
 {
-    static const struct option known[] = {
-        {"pe", required_argument, NULL, 'p'}, {"help", no_argument, NULL, 'h'}, {NULL, 0, NULL, 0}};
     const char *pe = getenv("PE");
     struct error err;
-    int c;
+    int parsed = option_parse(&options, argv, &pe, &err);
 
-    while ((c = option_next(argc, argv, "h", known, &err)) == 'p')
-        pe = optarg;
-    if (c == OPTION_BAD)
-        error_print(&err);
-    if (c != OPTION_END || optind < argc) {
-        fputs(help, c == 'h' ? stdout : stderr);
-        return c == 'h' ? 0 : EXIT_USAGE;
-    }
+    if (parsed)
+        return option_explain(&options, *argv, parsed, &err);
 
     struct settings settings;
     struct strv origins = {0};

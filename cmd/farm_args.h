@@ -2,7 +2,9 @@
 #pragma once
 
 #include "farm/controller/farm_options.h"
-#include "lib/util/error.h"
+#include "lib/util/option.h"
 
-int farm_options_parse(struct farm_options *o, int argc, char **argv, struct error *err);
-void farm_options_help(void);
+extern const struct option_table farm_option_table;
+
+/* Returns as option_parse() does. */
+int farm_options_parse(struct farm_options *o, char **argv, struct error *err);

@@ -154,20 +154,13 @@ static int farm(struct start *s)
     return status;
 }
 
-int farm_main(int argc, char **argv)
+int farm_main(char **argv)
 {
     struct start s = {.spec.joblog = -1};
     struct error err;
-    int status = 0;
+    int parsed = farm_options_parse(&s.options, argv, &err);
+    int status = parsed ? option_explain(&farm_option_table, *argv, parsed, &err) : farm(&s);
 
-    if (farm_options_parse(&s.options, argc, argv, &err) < 0) {
-        fprintf(stderr, "qtether: farm: %s\n'qtether farm --help' lists the options.\n", err.text);
-        status = EXIT_USAGE;
-    } else if (s.options.help) {
-        farm_options_help();
-    } else {
-        status = farm(&s);
-    }
     io_close(&s.spec.joblog);
     free(s.spec.cwd);
     block_request_free(&s.order);

@@ -10,7 +10,7 @@
 
 static const struct verb {
     const char *name;
-    int (*main)(int argc, char **argv);
+    int (*main)(char **argv);
     const char *summary;
 } verbs[] = {
     {"run", run_main, "start ranks across the job, with or without MPI"},
@@ -67,7 +67,7 @@ int main(int argc, char **argv)
     }
     for (const struct verb *v = verbs; v->name; v++)
         if (!strcmp(argv[1], v->name))
-            return v->main(argc - 1, argv + 1);
+            return v->main(argv + 1);
     fprintf(stderr, "qtether: no command '%s'; 'qtether --help' lists them\n", argv[1]);
     return EXIT_USAGE;
 }

@@ -18,11 +18,11 @@ static const char help[] =
     "  qtether qsub -pe mpi 64 -l h_rt=2:00:00 solver.sh\n"
     "  QTETHER_QSUB_CHECK=warn qtether qsub solver.sh\n";
 
-int qsub_main(int argc, char **argv)
+int qsub_main(char **argv)
 {
     struct error err;
 
-    if (argc == 2 && !strcmp(argv[1], "--help")) {
+    if (argv[1] && !argv[2] && !strcmp(argv[1], "--help")) {
         fputs(help, stdout);
         return 0;
     }

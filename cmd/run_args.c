@@ -1,15 +1,12 @@
 #include "cmd/run_args.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cmd/job_options.h"
 #include "config.h"
 #include "lib/job/hostrange.h"
-#include "lib/job/job.h"
 #include "lib/job/output_name.h"
-#include "lib/util/duration.h"
-#include "lib/util/option.h"
 #include "lib/util/text.h"
 #include "lib/wire/proto.h"
 #include "pe/placement.h"
@@ -18,244 +15,104 @@ enum {
     MPI_TIMEOUT_MS = 600000
 };
 
-enum {
-    OPT_PER_HOST = 256,
-    OPT_RULE,
-    OPT_OVERSUBSCRIBE,
-    OPT_OVERLAP,
-    OPT_DRY_RUN,
-    OPT_BIND,
-    OPT_LOCAL_HOSTS,
-    OPT_COLLAPSE,
-    OPT_PTY,
-    OPT_MPI,
-    OPT_MPI_TIMEOUT,
-    OPT_TIMEOUT,
-    OPT_KILL_ON_FAIL,
-    OPT_NO_KILL_ON_FAIL,
-    OPT_BCAST,
-};
+static const struct option_choice rules[] = {
+    {"round_robin", PLACE_ROUND_ROBIN}, {"fill_up", PLACE_FILL_UP}, {0}};
+static const struct option_choice bindings[] = {
+    {"auto", BIND_AUTO}, {"slots", BIND_SLOTS}, {"none", BIND_NONE}, {0}};
+static const struct option_choice mpi_kinds[] = {{"auto", QT_MPI_PMI | QT_MPI_PMIX},
+                                                 {"pmi", QT_MPI_PMI},
+                                                 {"pmix", QT_MPI_PMIX},
+                                                 {"none", 0},
+                                                 {0}};
 
-static const struct option long_options[] = {
-    {"ranks", required_argument, NULL, 'n'},
-    {"hosts", required_argument, NULL, 'N'},
-    {"per-host", required_argument, NULL, OPT_PER_HOST},
-    {"cpus-per-task", required_argument, NULL, 'c'},
-    {"rule", required_argument, NULL, OPT_RULE},
-    {"include", required_argument, NULL, 'w'},
-    {"exclude", required_argument, NULL, 'x'},
-    {"oversubscribe", no_argument, NULL, OPT_OVERSUBSCRIBE},
-    {"overlap", no_argument, NULL, OPT_OVERLAP},
-    {"dry-run", no_argument, NULL, OPT_DRY_RUN},
-    {"bind", required_argument, NULL, OPT_BIND},
-    {"local-hosts", required_argument, NULL, OPT_LOCAL_HOSTS},
-    {"label", no_argument, NULL, 'l'},
-    {"collapse", no_argument, NULL, OPT_COLLAPSE},
-    {"output", required_argument, NULL, 'o'},
-    {"error", required_argument, NULL, 'e'},
-    {"stdin", required_argument, NULL, 'i'},
-    {"pty", no_argument, NULL, OPT_PTY},
-    {"mpi", required_argument, NULL, OPT_MPI},
-    {"mpi-timeout", required_argument, NULL, OPT_MPI_TIMEOUT},
-    {"timeout", required_argument, NULL, OPT_TIMEOUT},
-    {"kill-on-fail", no_argument, NULL, OPT_KILL_ON_FAIL},
-    {"no-kill-on-fail", no_argument, NULL, OPT_NO_KILL_ON_FAIL},
-    {"bcast", no_argument, NULL, OPT_BCAST},
-    {"help", no_argument, NULL, 'h'},
-    {NULL, 0, NULL, 0},
-};
-
-void run_options_help(void)
+static int read_hosts(const struct option_use *use, void *field, struct error *err)
 {
-    fputs("Usage: qtether run [OPTIONS] COMMAND [ARG...] [: [-n N] COMMAND [ARG...]]...\n\n"
-          "Starts ranks on the job's hosts, one a slot by default. MPI programs need no mpirun.\n\n"
-          "Placement:\n"
-          "  -n, --ranks N            N ranks\n"
-          "  -N, --hosts H            on exactly H hosts\n"
-          "      --per-host K         K ranks on each host; with -n, at most K\n"
-          "  -c, --cpus-per-task C    each rank takes C slots\n"
-          "      --rule RULE          round_robin or fill_up\n"
-          "  -w, --include HOSTS      only on these hosts, such as n[1-4,7]\n"
-          "  -x, --exclude HOSTS      not on these hosts\n"
-          "      --oversubscribe      allow more ranks than slots\n"
-          "      --overlap            share slots with other steps instead of waiting\n"
-          "      --bind WHEN          bind ranks to CPUs: auto, slots or none\n"
-          "      --dry-run            print the map and start nothing\n"
-          "      --local-hosts H[xS]  use H hosts of S slots, made on this machine\n"
-          "Input and output:\n"
-          "  -l, --label              put the rank before each line\n"
-          "      --collapse           print identical output once, under its hosts\n"
-          "  -o, --output PATTERN     write stdout to files: %r rank, %h host, %j job\n"
-          "  -e, --error PATTERN      the same for stderr\n"
-          "  -i, --stdin WHO          give stdin to a rank (0), all or none\n"
-          "      --pty                one rank on a terminal; without COMMAND, a shell\n"
-          "Control:\n"
-          "      --mpi KIND           auto, pmi, pmix or none\n"
-          "      --mpi-timeout TIME   how long ranks may take to reach MPI_Init (10m)\n"
-          "      --timeout TIME       end the step after TIME, such as 90s or 2h\n"
-          "      --[no-]kill-on-fail  end the step when a rank fails (default for MPI)\n"
-          "      --bcast              copy the program to each host first\n\n"
-          "Examples:\n"
-          "  qtether run ./solver input.dat\n"
-          "  qtether run --per-host 1 --collapse uname -r\n"
-          "  qtether run --local-hosts 4x2 -l hostname\n",
-          stdout);
-}
-
-static int parse_count(const char *name, const char *text, unsigned *count, struct error *err)
-{
-    uint64_t value;
-
-    if (!text_uint(text, QT_RANKS_MAX, &value) || !value)
-        return error_set(err, "%s takes a number from 1 to %d, not '%s'", name, QT_RANKS_MAX, text);
-    *count = (unsigned)value;
-    return 0;
-}
-
-static int parse_hosts(const char *name, const char *text, struct strv *hosts, struct error *err)
-{
+    struct strv *hosts = field;
     size_t before = hosts->count;
 
-    if (hostrange_expand(text, hosts, err) < 0)
-        return error_prefix(err, "%s", name);
-    return hosts->count > before ? 0 : error_set(err, "%s names no host", name);
+    if (hostrange_expand(use->text, hosts, err) < 0)
+        return error_prefix(err, "%s", use->spelling);
+    return hosts->count > before ? 0 : error_set(err, "%s names no host", use->spelling);
 }
 
-static int parse_rule(struct run_options *o, const char *text, struct error *err)
+static int read_mpi(const struct option_use *use, void *field, struct error *err)
 {
-    if (!strcmp(text, "round_robin"))
-        o->rule = PLACE_ROUND_ROBIN;
-    else if (!strcmp(text, "fill_up"))
-        o->rule = PLACE_FILL_UP;
-    else
-        return error_set(err, "--rule takes round_robin or fill_up, not '%s'", text);
-    return 0;
-}
-
-static int parse_bind(struct run_options *o, const char *text, struct error *err)
-{
-    if (!strcmp(text, "auto"))
-        o->bind = BIND_AUTO;
-    else if (!strcmp(text, "slots"))
-        o->bind = BIND_SLOTS;
-    else if (!strcmp(text, "none"))
-        o->bind = BIND_NONE;
-    else
-        return error_set(err, "--bind takes auto, slots or none, not '%s'", text);
-    return 0;
-}
-
-static int parse_mpi(struct run_options *o, const char *text, struct error *err)
-{
-    if (!strcmp(text, "auto"))
-        o->mpi = QT_MPI_PMI | QT_MPI_PMIX;
-    else if (!strcmp(text, "pmi"))
-        o->mpi = QT_MPI_PMI;
-    else if (!strcmp(text, "pmix"))
-        o->mpi = QT_MPI_PMIX;
-    else if (!strcmp(text, "none"))
-        o->mpi = 0;
-    else
-        return error_set(err, "--mpi takes auto, pmi, pmix or none, not '%s'", text);
 #ifndef HAVE_PMIX
-    if (o->mpi == QT_MPI_PMIX)
+    if (!strcmp(use->text, "pmix"))
         return error_set(err, "--mpi pmix: this qtether was built without libpmix");
 #endif
-    return 0;
+    return option_one_of(use, field, err);
 }
 
-static int parse_stdin(struct run_options *o, const char *text, struct error *err)
+static int read_stdin(const struct option_use *use, void *field, struct error *err)
 {
+    int *to = field;
     uint64_t rank;
 
-    if (!strcmp(text, "all"))
-        o->stdin_to = STDIN_ALL;
-    else if (!strcmp(text, "none"))
-        o->stdin_to = STDIN_NONE;
-    else if (text_uint(text, QT_RANKS_MAX, &rank))
-        o->stdin_to = (int)rank;
+    if (!strcmp(use->text, "all"))
+        *to = STDIN_ALL;
+    else if (!strcmp(use->text, "none"))
+        *to = STDIN_NONE;
+    else if (text_uint(use->text, QT_RANKS_MAX, &rank))
+        *to = (int)rank;
     else
-        return error_set(err, "--stdin takes a rank, all or none, not '%s'", text);
+        return error_set(err, "%s takes a rank, all or none, not '%s'", use->spelling, use->text);
     return 0;
 }
 
-static int parse_pattern(const char *name, const char *text, const char **pattern,
-                         struct error *err)
+static int read_pattern(const struct option_use *use, void *field, struct error *err)
 {
-    *pattern = text;
-    return output_name_check(text, 'r', err) < 0 ? error_prefix(err, "%s", name) : 0;
+    *(const char **)field = use->text;
+    return output_name_check(use->text, 'r', err) < 0 ? error_prefix(err, "%s", use->spelling) : 0;
 }
 
-/* The leader knows how many it can make. */
-static int take_value(struct run_options *o, int option, const char *text, struct error *err)
-{
-    switch (option) {
-    case 'n':
-        return parse_count("-n", text, &o->ranks, err);
-    case 'N':
-        return parse_count("-N", text, &o->hosts, err);
-    case OPT_PER_HOST:
-        return parse_count("--per-host", text, &o->per_host, err);
-    case 'c':
-        return parse_count("--cpus-per-task", text, &o->cpus_per_task, err);
-    case OPT_RULE:
-        return parse_rule(o, text, err);
-    case 'w':
-        return parse_hosts("-w", text, &o->include, err);
-    case 'x':
-        return parse_hosts("-x", text, &o->exclude, err);
-    case OPT_BIND:
-        return parse_bind(o, text, err);
-    case 'o':
-        return parse_pattern("--output", text, &o->output, err);
-    case 'e':
-        return parse_pattern("--error", text, &o->error, err);
-    case 'i':
-        return parse_stdin(o, text, err);
-    case OPT_MPI:
-        return parse_mpi(o, text, err);
-    case OPT_MPI_TIMEOUT:
-        return duration_option("--mpi-timeout", text, &o->mpi_timeout_ms, err);
-    case OPT_TIMEOUT:
-        return duration_option("--timeout", text, &o->timeout_ms, err);
-    default:
-        o->local_hosts = text;
-        return job_local_hosts(text, &(uint64_t){0}, &(uint64_t){0}, err);
-    }
-}
+#define FIELD(name) offsetof(struct run_options, name)
+#define RANKS .min = 1, .max = QT_RANKS_MAX
 
-static void take_flag(struct run_options *o, int option)
-{
-    o->oversubscribe |= option == OPT_OVERSUBSCRIBE;
-    o->overlap |= option == OPT_OVERLAP || option == OPT_PTY;
-    o->dry_run |= option == OPT_DRY_RUN;
-    o->label |= option == 'l';
-    o->collapse |= option == OPT_COLLAPSE;
-    o->pty |= option == OPT_PTY;
-    o->bcast |= option == OPT_BCAST;
-    o->help |= option == 'h';
-    if (option == OPT_KILL_ON_FAIL)
-        o->kill_on_fail = KILL_ALWAYS;
-    if (option == OPT_NO_KILL_ON_FAIL)
-        o->kill_on_fail = KILL_NEVER;
-}
-
-static int parse_flags(struct run_options *o, int argc, char **argv, struct error *err)
-{
-    optind = 0;
-    for (;;) {
-        int option = option_next(argc, argv, "+n:N:c:w:x:lo:e:i:h", long_options, err);
-
-        if (option == OPTION_END)
-            return 0;
-        if (option == OPTION_BAD)
-            return -1;
-        if (!optarg)
-            take_flag(o, option);
-        else if (take_value(o, option, optarg, err) < 0)
-            return -1;
-    }
-}
+static const struct option_row rows[] = {
+    OPTION_HEADING("Placement:"),
+    OPTION("ranks", 'n', "N", option_number, FIELD(ranks), "N ranks", RANKS),
+    OPTION("hosts", 'N', "H", option_number, FIELD(hosts), "on exactly H hosts", RANKS),
+    OPTION("per-host", 0, "K", option_number, FIELD(per_host),
+           "K ranks on each host; with -n, at most K", RANKS),
+    OPTION("cpus-per-task", 'c', "C", option_number, FIELD(cpus_per_task),
+           "each rank takes C slots", RANKS),
+    OPTION("rule", 0, "RULE", option_one_of, FIELD(rule), "round_robin or fill_up",
+           .choices = rules),
+    OPTION("include", 'w', "HOSTS", read_hosts, FIELD(include),
+           "only on these hosts, such as n[1-4,7]"),
+    OPTION("exclude", 'x', "HOSTS", read_hosts, FIELD(exclude), "not on these hosts"),
+    OPTION("oversubscribe", 0, NULL, option_flag, FIELD(oversubscribe),
+           "allow more ranks than slots"),
+    OPTION("overlap", 0, NULL, option_flag, FIELD(overlap),
+           "share slots with other steps instead of waiting"),
+    OPTION("bind", 0, "WHEN", option_one_of, FIELD(bind), "bind ranks to CPUs: auto, slots or none",
+           .choices = bindings),
+    OPTION("dry-run", 0, NULL, option_flag, FIELD(dry_run), "print the map and start nothing"),
+    OPTION_LOCAL_HOSTS(FIELD(local_hosts)),
+    OPTION_HEADING("Input and output:"),
+    OPTION("label", 'l', NULL, option_flag, FIELD(label), "put the rank before each line"),
+    OPTION("collapse", 0, NULL, option_flag, FIELD(collapse),
+           "print identical output once, under its hosts"),
+    OPTION("output", 'o', "PATTERN", read_pattern, FIELD(output),
+           "write stdout to files: %r rank, %h host, %j job"),
+    OPTION("error", 'e', "PATTERN", read_pattern, FIELD(error), "the same for stderr"),
+    OPTION("stdin", 'i', "WHO", read_stdin, FIELD(stdin_to),
+           "give stdin to a rank (0), all or none"),
+    OPTION("pty", 0, NULL, option_flag, FIELD(pty),
+           "one rank on a terminal; without COMMAND, a shell"),
+    OPTION_HEADING("Control:"),
+    OPTION("mpi", 0, "KIND", read_mpi, FIELD(mpi), "auto, pmi, pmix or none", .choices = mpi_kinds),
+    OPTION("mpi-timeout", 0, "TIME", option_time, FIELD(mpi_timeout_ms),
+           "how long ranks may take to reach MPI_Init (10m)"),
+    OPTION("timeout", 0, "TIME", option_time, FIELD(timeout_ms),
+           "end the step after TIME, such as 90s or 2h"),
+    OPTION("kill-on-fail", 0, NULL, option_set_min, FIELD(kill_on_fail),
+           "end the step when a rank fails (default for MPI)", .min = KILL_ALWAYS),
+    OPTION("no-kill-on-fail", 0, NULL, option_set_min, FIELD(kill_on_fail),
+           "let the other ranks go on", .min = KILL_NEVER),
+    OPTION("bcast", 0, NULL, option_flag, FIELD(bcast), "copy the program to each host first"),
+};
 
 static struct program *add_program(struct run_options *o)
 {
@@ -264,23 +121,33 @@ static struct program *add_program(struct run_options *o)
     return &o->programs[o->program_count++];
 }
 
+/* What follows a colon. */
+struct later_program {
+    unsigned ranks;
+    char **words;
+};
+
+static int take_later_words(void *target, const struct option_operands *operands, struct error *err)
+{
+    (void)err;
+    ((struct later_program *)target)->words = operands->words;
+    return 0;
+}
+
 /* Reads the -n that may follow a colon, and moves *WORDS past it. */
 static int parse_later_options(struct program *p, char ***words, struct error *err)
 {
-    for (char **w = *words; *w && **w == '-'; w = *words) {
-        *words = w + 1;
-        if (!strcmp(*w, "--"))
-            break;
-        if (!text_starts_with(*w, "-n"))
-            return error_set(err, "only -n can follow ':', not '%s'", *w);
+    static const struct option_row count[] = {
+        OPTION(NULL, 'n', "N", option_number, offsetof(struct later_program, ranks), NULL, RANKS)};
+    static const struct option_table table = {OPTION_ROWS(count), .operands_end_options = true,
+                                              .hint = "only -n can follow ':'",
+                                              .finish = take_later_words};
+    struct later_program later = {0};
+    int result = option_parse(&table, *words - 1, &later, err);
 
-        const char *count = *w + 2;
-        if (!*count && w[1])
-            count = *(*words)++;
-        if (parse_count("-n", count, &p->ranks, err) < 0)
-            return -1;
-    }
-    return 0;
+    p->ranks = later.ranks;
+    *words = later.words;
+    return result == OPTION_HELP ? error_set(err, "%s", table.hint) : result;
 }
 
 static int parse_programs(struct run_options *o, char **words, struct error *err)
@@ -340,7 +207,32 @@ static int check_together(const struct run_options *o, struct error *err)
     return 0;
 }
 
-int run_options_parse(struct run_options *o, int argc, char **argv, struct error *err)
+static int finish(void *target, const struct option_operands *operands, struct error *err)
+{
+    struct run_options *o = target;
+
+    if (parse_programs(o, operands->words, err) < 0 || add_up_ranks(o, err) < 0)
+        return -1;
+    if (o->pty) {
+        o->overlap = true;
+        o->mpi = 0; /* a shell's commands are no ranks */
+    }
+    return check_together(o, err);
+}
+
+const struct option_table run_option_table = {
+    .usage =
+        "Usage: qtether run [OPTIONS] COMMAND [ARG...] [: [-n N] COMMAND [ARG...]]...\n\n"
+        "Starts ranks on the job's hosts, one a slot by default. MPI programs need no mpirun.\n",
+    .examples = "  qtether run ./solver input.dat\n"
+                "  qtether run --per-host 1 --collapse uname -r\n"
+                "  qtether run --local-hosts 4x2 -l hostname\n",
+    OPTION_ROWS(rows),
+    .operands_end_options = true,
+    .finish = finish,
+};
+
+int run_options_parse(struct run_options *o, char **argv, struct error *err)
 {
     *o = (struct run_options){
         .cpus_per_task = 1,
@@ -348,15 +240,7 @@ int run_options_parse(struct run_options *o, int argc, char **argv, struct error
         .mpi = QT_MPI_PMI | QT_MPI_PMIX,
         .mpi_timeout_ms = MPI_TIMEOUT_MS,
     };
-    if (parse_flags(o, argc, argv, err) < 0)
-        return -1;
-    if (o->help)
-        return 0;
-    if (parse_programs(o, argv + optind, err) < 0 || add_up_ranks(o, err) < 0)
-        return -1;
-    if (o->pty)
-        o->mpi = 0; /* a shell's commands are no ranks */
-    return check_together(o, err);
+    return option_parse(&run_option_table, argv, o, err);
 }
 
 void run_options_free(struct run_options *o)

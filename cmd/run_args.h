@@ -1,11 +1,11 @@
 /* The command line of qtether run. */
 #pragma once
 
-#include "lib/util/error.h"
+#include "lib/util/option.h"
 #include "step/controller/run_options.h"
 
-/* On failure ERR is a usage error. Free O in either case. */
-int run_options_parse(struct run_options *o, int argc, char **argv, struct error *err);
-void run_options_free(struct run_options *o);
+extern const struct option_table run_option_table;
 
-void run_options_help(void);
+/* Returns as option_parse() does. Free O in any case. */
+int run_options_parse(struct run_options *o, char **argv, struct error *err);
+void run_options_free(struct run_options *o);

@@ -33,20 +33,14 @@ static int print_layout(const struct layout *l, const struct run_options *o)
     return finish_output(0);
 }
 
-int run_main(int argc, char **argv)
+int run_main(char **argv)
 {
     struct run_options options = {0};
     struct error err;
-    int status = 0;
+    int parsed = run_options_parse(&options, argv, &err);
+    int status = parsed ? option_explain(&run_option_table, *argv, parsed, &err)
+                        : step_setup_and_run(&options, print_layout);
 
-    if (run_options_parse(&options, argc, argv, &err) < 0) {
-        fprintf(stderr, "qtether: run: %s\n'qtether run --help' lists the options.\n", err.text);
-        status = EXIT_USAGE;
-    } else if (options.help) {
-        run_options_help();
-    } else {
-        status = step_setup_and_run(&options, print_layout);
-    }
     run_options_free(&options);
     return status;
 }

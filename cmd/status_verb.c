@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <getopt.h>
 #include <string.h>
 
 #include "cmd/status_view.h"
@@ -7,18 +6,36 @@
 #include "diagnose/status_fetch.h"
 #include "lib/client/ticket.h"
 #include "lib/job/statedir.h"
+#include "lib/util/option.h"
 #include "lib/util/table.h"
 #include "lib/util/text.h"
 
-static const char usage[] =
-    "Usage: qtether status [--json] [JOB]\n\n"
-    "Shows a running job's hosts, links and tasks, within two seconds. It works inside the job,\n"
-    "and for its owner on any host that shares the home directory. The default is the job that\n"
-    "this runs in, or else your only running job.\n\n"
-    "  --json  print it as JSON\n\n"
-    "Examples:\n"
-    "  qtether status 4217\n"
-    "  qtether run --local-hosts 2 -n 1 qtether status\n";
+struct status_options {
+    bool json;
+    const char *job; /* or NULL */
+};
+
+static const struct option_row rows[] = {
+    OPTION("json", 0, NULL, option_flag, offsetof(struct status_options, json), "print it as JSON"),
+};
+
+static int take_job(void *target, const struct option_operands *operands, struct error *err)
+{
+    ((struct status_options *)target)->job = *operands->words;
+    return operands->count > 1 ? error_set(err, "it takes one job") : 0;
+}
+
+static const struct option_table options = {
+    .usage =
+        "Usage: qtether status [--json] [JOB]\n\n"
+        "Shows a running job's hosts, links and tasks, within two seconds. It works inside the\n"
+        "job, and for its owner on any host that shares the home directory. The default is the\n"
+        "job that this runs in, or else your only running job.\n",
+    .examples = "  qtether status 4217\n"
+                "  qtether run --local-hosts 2 -n 1 qtether status\n",
+    OPTION_ROWS(rows),
+    .finish = take_job,
+};
 
 /* Needs no home directory. */
 static json_t *fetch_named_here(const char *name, struct error *err)
@@ -106,21 +123,11 @@ static int show(const char *name, bool json)
     return result;
 }
 
-int status_main(int argc, char **argv)
+int status_main(char **argv)
 {
-    static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
-    bool json = false;
+    struct status_options o = {0};
+    struct error err;
+    int parsed = option_parse(&options, argv, &o, &err);
 
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1; json = true) {
-        if (option != 'j') {
-            fputs(usage, option == 'h' ? stdout : stderr);
-            return option == 'h' ? 0 : EXIT_USAGE;
-        }
-    }
-    if (argc - optind > 1) {
-        fputs("qtether: status takes one job\n", stderr);
-        return EXIT_USAGE;
-    }
-    return show(argv[optind], json);
+    return parsed ? option_explain(&options, *argv, parsed, &err) : show(o.job, o.json);
 }

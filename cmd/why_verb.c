@@ -15,16 +15,44 @@ enum {
     ROWS_SHOWN = 20
 };
 
-static const char usage[] =
-    "Usage: qtether why [--json | --html FILE] [JOB | LOG | DIRECTORY | JOURNAL]...\n\n"
-    "Tells what went wrong in a job, also after it has ended. Over several jobs it counts the\n"
-    "trouble by cause, host and pair of hosts. With no argument it reads all your logs. Of a\n"
-    "farm's journal it tells what has run, and how busy the slots were.\n\n"
-    "  --json       print everything as JSON\n"
-    "  --html FILE  write one page, with a timeline for each host and a plot of a farm's slots\n\n"
-    "Examples:\n"
-    "  qtether why 4217\n"
-    "  qtether why --html week.html /home/*/.local/state/qtether\n";
+struct why_options {
+    bool json;
+    const char *html;
+    char **names;
+};
+
+static const struct option_row rows[] = {
+    OPTION("json", 0, NULL, option_flag, offsetof(struct why_options, json),
+           "print everything as JSON"),
+    OPTION("html", 0, "FILE", option_text, offsetof(struct why_options, html),
+           "write one page, with a timeline for each host and a plot of a farm's slots"),
+};
+
+static int take_names(void *target, const struct option_operands *operands, struct error *err)
+{
+    struct why_options *o = target;
+    const char *suffix = o->html ? strrchr(o->html, '.') : NULL;
+
+    o->names = operands->words;
+    if (o->html && o->json)
+        return error_set(err, "it takes --json or --html, not both");
+    /* As in "why --html *.qtlog", where the page's name was forgotten. */
+    if ((suffix && !strcmp(suffix, LOG_SUFFIX)) || (o->html && journal_report_is_journal(o->html)))
+        return error_set(err, "--html needs a name for the page, and %s is a log's", o->html);
+    return 0;
+}
+
+static const struct option_table options = {
+    .usage =
+        "Usage: qtether why [--json | --html FILE] [JOB | LOG | DIRECTORY | JOURNAL]...\n\n"
+        "Tells what went wrong in a job, also after it has ended. Over several jobs it counts the\n"
+        "trouble by cause, host and pair of hosts. With no argument it reads all your logs. Of a\n"
+        "farm's journal it tells what has run, and how busy the slots were.\n",
+    .examples = "  qtether why 4217\n"
+                "  qtether why --html week.html /home/*/.local/state/qtether\n",
+    OPTION_ROWS(rows),
+    .finish = take_names,
+};
 
 static void print_job_report(const struct job_report *s)
 {
@@ -162,37 +190,11 @@ static int tell(char *const *names, bool json, const char *html)
     return finish_output(well ? 0 : EXIT_QTETHER);
 }
 
-int why_main(int argc, char **argv)
+int why_main(char **argv)
 {
-    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
-                                            {"html", required_argument, NULL, 'H'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
-    const char *html = NULL;
-    bool json = false;
+    struct why_options o = {0};
     struct error err;
+    int parsed = option_parse(&options, argv, &o, &err);
 
-    for (int option; (option = option_next(argc, argv, "h", options, &err)) != OPTION_END;) {
-        if (option == 'j') {
-            json = true;
-        } else if (option == 'H') {
-            html = optarg;
-        } else {
-            if (option == OPTION_BAD)
-                error_print(&err);
-            fputs(usage, option == 'h' ? stdout : stderr);
-            return option == 'h' ? 0 : EXIT_USAGE;
-        }
-    }
-    if (html && json) {
-        fputs("qtether: why takes --json or --html, not both\n", stderr);
-        return EXIT_USAGE;
-    }
-    /* As in "why --html *.qtlog", where the page's name was forgotten. */
-    if (html && ((strrchr(html, '.') && !strcmp(strrchr(html, '.'), LOG_SUFFIX)) ||
-                 journal_report_is_journal(html))) {
-        fprintf(stderr, "qtether: --html needs a name for the page, and %s is a log's\n", html);
-        return EXIT_USAGE;
-    }
-    return tell(argv + optind, json, html);
+    return parsed ? option_explain(&options, *argv, parsed, &err) : tell(o.names, o.json, o.html);
 }

@@ -11,14 +11,33 @@
 #include "lib/util/paths.h"
 #include "plugin/scheduler.h"
 
-static const char help[] =
-    "Usage: qtether wrap [--local-hosts H[xSLOTS]] COMMAND [ARGS...]\n\n"
-    "Runs COMMAND so that its remote launches (mpirun, qrsh -inherit, ssh, rsh) go through\n"
-    "qtether. Needs no administrator. Outside a job it uses this machine.\n\n"
-    "  --local-hosts H[xSLOTS]  make the hosts local1..localH on this machine\n\n"
-    "Examples:\n"
-    "  qtether wrap mpirun ./solver\n"
-    "  qtether wrap --local-hosts 3 ssh local2 'echo $QTETHER_HOST'\n";
+struct wrap_options {
+    const char *local_hosts;
+    char **command;
+};
+
+static const struct option_row rows[] = {
+    OPTION("local-hosts", 0, "H[xSLOTS]", option_text, offsetof(struct wrap_options, local_hosts),
+           "make the hosts local1..localH on this machine"),
+};
+
+static int take_command(void *target, const struct option_operands *operands, struct error *err)
+{
+    ((struct wrap_options *)target)->command = operands->words;
+    return operands->count ? 0 : error_set(err, "no command to run");
+}
+
+static const struct option_table options = {
+    .usage =
+        "Usage: qtether wrap [--local-hosts H[xSLOTS]] COMMAND [ARGS...]\n\n"
+        "Runs COMMAND so that its remote launches (mpirun, qrsh -inherit, ssh, rsh) go through\n"
+        "qtether. Needs no administrator. Outside a job it uses this machine.\n",
+    .examples = "  qtether wrap mpirun ./solver\n"
+                "  qtether wrap --local-hosts 3 ssh local2 'echo $QTETHER_HOST'\n",
+    OPTION_ROWS(rows),
+    .operands_end_options = true,
+    .finish = take_command,
+};
 
 static int make_local_job(const char *spec, struct job *job)
 {
@@ -51,37 +70,24 @@ static void set_variables(const struct job *job)
     strv_free(&added);
 }
 
-int wrap_main(int argc, char **argv)
+int wrap_main(char **argv)
 {
-    static const struct option options[] = {
-        {"local-hosts", required_argument, NULL, 'L'}, {"help", no_argument, NULL, 'h'}, {0}};
-    const char *local_hosts = NULL;
+    struct wrap_options o = {0};
     struct error err;
     struct job job;
+    int parsed = option_parse(&options, argv, &o, &err);
 
-    for (int option; (option = option_next(argc, argv, "+h", options, &err)) != OPTION_END;) {
-        if (option == 'h')
-            return fputs(help, stdout) < 0;
-        if (option == OPTION_BAD) {
-            error_print(&err);
-            fputs(help, stderr);
-            return EXIT_USAGE;
-        }
-        local_hosts = optarg;
-    }
-    if (optind == argc) {
-        fputs(help, stderr);
-        return EXIT_USAGE;
-    }
-    if ((local_hosts || !job_from_environment(&job)) && make_local_job(local_hosts, &job) < 0)
+    if (parsed)
+        return option_explain(&options, *argv, parsed, &err);
+    if ((o.local_hosts || !job_from_environment(&job)) && make_local_job(o.local_hosts, &job) < 0)
         return EXIT_QTETHER;
     if (job.unsupported)
         fprintf(stderr, "qtether: %s; the command runs without qtether\n", job.unsupported);
     else
         set_variables(&job);
-    execvp(argv[optind], argv + optind);
+    execvp(*o.command, o.command);
 
     int errnum = errno;
-    fprintf(stderr, "qtether: run %s: %s\n", argv[optind], strerror(errnum));
+    fprintf(stderr, "qtether: run %s: %s\n", *o.command, strerror(errnum));
     return errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }

@@ -5,7 +5,6 @@
 #include <stdint.h>
 
 struct farm_options {
-    bool help;
     const char *taskfile, *local_hosts;
 
     unsigned slots_each, retries, halt; /* HALT 0: never */

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/util/duration.h"
 #include "lib/util/text.h"
+#include "lib/util/units.h"
 
 enum type {
     DURATION,

@@ -48,5 +48,5 @@ struct run_options {
     unsigned mpi; /* QT_MPI_ bits */
     uint64_t timeout_ms, mpi_timeout_ms;
     enum kill_choice kill_on_fail;
-    bool bcast, help;
+    bool bcast;
 };

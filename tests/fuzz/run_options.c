@@ -45,8 +45,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     strv_add(&words, "run");
     for (char *rest = text, *word; (word = strsep(&rest, "\n"));)
         strv_add(&words, word);
-    if (run_options_parse(&o, (int)words.count, words.v, &err) == 0 && !o.help &&
-        o.ranks <= RANKS_MAX && o.per_host <= RANKS_MAX && o.hosts <= RANKS_MAX)
+    if (run_options_parse(&o, words.v, &err) == 0 && o.ranks <= RANKS_MAX &&
+        o.per_host <= RANKS_MAX && o.hosts <= RANKS_MAX)
         place(&o);
     run_options_free(&o);
     strv_free(&words);

@@ -50,7 +50,7 @@ static void place(struct placed *p, const unsigned *slots, unsigned hosts, const
     *p = (struct placed){.allocation = allocate(slots, hosts)};
     for (char *rest, *word = strtok_r(line, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
         strv_add(&words, word);
-    p->fits = run_options_parse(&p->options, (int)words.count, words.v, &p->err) == 0 &&
+    p->fits = run_options_parse(&p->options, words.v, &p->err) == 0 &&
               rank_request_make(&p->request, &p->options, p->allocation, &(struct strv){0}, "",
                                 &p->err) == 0;
     if (p->fits)

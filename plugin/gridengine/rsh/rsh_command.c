@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "lib/util/io.h"
+#include "lib/util/option.h"
 #include "lib/util/reader.h"
 #include "lib/util/sink.h"
 #include "lib/util/terminal.h"
-#include "lib/util/text.h"
 #include "plugin/gridengine/rsh/rsh_client.h"
 
 #define USAGE "usage: qtether-rsh-command [-n] -p PORT HOST exec STARTER SPOOLDIR [noshell]\n"
@@ -201,28 +201,44 @@ static char *unquote(char *word)
     return word + 1;
 }
 
-static bool parse_arguments(int argc, char **argv, struct rsh_request *request)
-{
-    char self[256] = "";
-    uint64_t port = 0;
+/* As qrsh calls it: [-n] -p PORT HOST exec STARTER 'TASK' [noshell] */
+struct rsh_arguments {
+    bool no_input;
+    unsigned port;
+    struct rsh_request *request;
+};
 
-    *request = (struct rsh_request){.wants_input = true, .refusal_ms = REFUSAL_MS};
-    for (int option; (option = getopt(argc, argv, "+np:")) != -1;) {
-        if (option == 'n')
-            request->wants_input = false;
-        else if (option != 'p' || !text_uint(optarg, UINT16_MAX, &port))
-            return false;
-    }
-    argc -= optind;
-    argv += optind;
-    request->shell = argc == 4;
-    if (!port || (argc != 4 && (argc != 5 || strcmp(argv[4], "noshell") != 0)) ||
-        strcmp(argv[1], "exec") != 0)
-        return false;
-    request->task = unquote(argv[3]);
+static int take_words(void *target, const struct option_operands *operands, struct error *err)
+{
+    const struct rsh_arguments *a = target;
+    char **words = operands->words;
+    bool shell = operands->count == 4;
+    char self[256] = "";
+
+    if (!a->port || (!shell && (operands->count != 5 || strcmp(words[4], "noshell") != 0)) ||
+        strcmp(words[1], "exec") != 0)
+        return error_set(err, "these are not qrsh's words");
+    *a->request = (struct rsh_request){.wants_input = !a->no_input,
+                                       .refusal_ms = REFUSAL_MS,
+                                       .shell = shell,
+                                       .task = unquote(words[3])};
     gethostname(self, sizeof self - 1);
-    connector_target_init(&request->target, self, argv[0], "rsh_daemon", (unsigned)port);
-    return true;
+    connector_target_init(&a->request->target, self, words[0], "rsh_daemon", a->port);
+    return 0;
+}
+
+static bool parse_arguments(char **argv, struct rsh_request *request)
+{
+    static const struct option_row rows[] = {
+        OPTION(NULL, 'n', NULL, option_flag, offsetof(struct rsh_arguments, no_input), NULL),
+        OPTION(NULL, 'p', "PORT", option_number, offsetof(struct rsh_arguments, port), NULL,
+               .max = UINT16_MAX),
+    };
+    static const struct option_table table = {OPTION_ROWS(rows), .operands_end_options = true,
+                                              .finish = take_words};
+    struct error err;
+
+    return option_parse(&table, argv, &(struct rsh_arguments){.request = request}, &err) == 0;
 }
 
 int main(int argc, char **argv)
@@ -233,7 +249,7 @@ int main(int argc, char **argv)
     static struct rsh_command c; /* it lasts as long as the process */
     struct rsh_request request;
 
-    if (!parse_arguments(argc, argv, &request)) {
+    if (!argc || !parse_arguments(argv, &request)) {
         fputs(USAGE, stderr);
         return EXIT_USAGE;
     }

@@ -1,9 +1,12 @@
-#include "lib/util/duration.h"
+#include "lib/util/units.h"
 
 #include <ctype.h>
 #include <string.h>
 
+#include "lib/util/mem.h"
+
 static const double ms_max = 0x1p52;
+static const double bytes_max = 0x1p60;
 
 /* Moves *TEXT past digits and any fraction. Without digits, the number is 0. */
 static double scan_number(const char **text)
@@ -60,10 +63,19 @@ bool duration_parse(const char *text, uint64_t *ms)
     return true;
 }
 
-int duration_option(const char *option, const char *text, uint64_t *ms, struct error *err)
+bool size_parse(const char *text, uint64_t *bytes)
 {
-    if (duration_parse(text, ms))
-        return 0;
-    return error_set(err, "%s takes a time such as 30 (seconds), 90s, 2h or 1:30:00, not '%s'",
-                     option, text);
+    static const char units[] = "kKmMgGtT";
+    const char *end = text;
+    double value = scan_number(&end);
+    const char *unit = *end ? strchr(units, *end) : NULL;
+
+    if (!strpbrk(text, "0123456789") || end[unit != NULL])
+        return false;
+    for (long power = unit ? (unit - units) / 2 : -1; power >= 0; power--)
+        value *= isupper((unsigned char)*unit) ? 1024 : 1000;
+    if (value > bytes_max)
+        return false;
+    *bytes = (uint64_t)(value + 0.5);
+    return true;
 }
