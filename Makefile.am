@@ -6,7 +6,6 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) \
 ARFLAGS = cr
 BASE_CFLAGS = -std=gnu11 -pthread $(HARDEN_CFLAGS)
 AM_CFLAGS = $(BASE_CFLAGS) -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation $(WERROR)
-# "now" also keeps the dynamic linker out of a child that shares our memory (lib/util/lean.h).
 AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(HARDEN_LDFLAGS)
 
 # All but the programs' main files is in one archive. A program takes from it the objects that it

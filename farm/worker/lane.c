@@ -1,9 +1,9 @@
 #include "farm/worker/lane.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/util/clock.h"
@@ -23,9 +23,20 @@ static uint64_t clock_us(void)
     return (uint64_t)ts.tv_sec * 1000000 + (uint64_t)ts.tv_nsec / 1000;
 }
 
-struct lineage attempt_lineage(const struct attempt *a)
+struct lineage attempt_lineage(const struct lane_task *a)
 {
-    return (struct lineage){a->process.pid, a->reaped, a->process.mark};
+    struct lineage l = {.pid = a->process.ids.pid, .reaped = a->life.reaped};
+
+    l.group = l.pid ? a->process.ids.group : 0;
+    l.mark = a->process.mark;
+    return l;
+}
+
+qt_ending attempt_ending(const struct lane_task *a)
+{
+    if (a->life.course == TASK_LEFT_ALONE)
+        return QT_BY_ITSELF;
+    return a->life.timed_out ? QT_BY_TIMEOUT : QT_BY_STOP;
 }
 
 static void put_printed(struct lanes *l, uint64_t id, unsigned stream, const char *data, size_t len)
@@ -42,43 +53,57 @@ static bool is_crowded(const struct lanes *l)
 static void on_printed(void *arg, unsigned stream, const char *data, size_t len)
 {
     struct lane *lane = arg;
-    struct attempt *a = &lane->attempt;
+    struct lane_task *a = &lane->attempt;
     struct lanes *l = lane->all;
 
     pthread_mutex_lock(&l->lock);
     if (is_crowded(l)) {
-        uint64_t since = lanes_now(l);
-
-        a->held = true;
+        task_life_hold(&a->life, lanes_now(l));
         while (is_crowded(l))
             pthread_cond_wait(&l->room, &l->lock);
-        a->held = false;
-        a->held_ms += lanes_now(l) - since;
+        task_life_release(&a->life, lanes_now(l));
     }
     if (!lane->abandoned)
         put_printed(l, a->task->run.id, stream, data, len);
     pthread_mutex_unlock(&l->lock);
 }
 
-/* Under the lock, so that nobody signals the number once it is free for another process. */
-static int reap(struct lane *lane)
+static void on_held(void *arg, bool held)
 {
-    struct attempt *a = &lane->attempt;
-    int status = 0;
+    struct lane *lane = arg;
 
     pthread_mutex_lock(&lane->all->lock);
-    if (a->process.pid)
-        waitpid(a->process.pid, &status, 0);
-    a->reaped = true;
+    (held ? task_life_hold : task_life_release)(&lane->attempt.life, lanes_now(lane->all));
     pthread_mutex_unlock(&lane->all->lock);
-    return status;
+}
+
+static void on_opened(void *arg)
+{
+    struct lane *lane = arg;
+
+    pthread_mutex_lock(&lane->all->lock);
+    task_life_begin(&lane->attempt.life, lanes_now(lane->all));
+    pthread_mutex_unlock(&lane->all->lock);
+}
+
+/* Under the lock, so that nobody signals the number once it is free for another process. */
+static void on_exited(void *arg)
+{
+    struct lane *lane = arg;
+    struct lane_task *a = &lane->attempt;
+    struct spawn_end end = {0};
+
+    pthread_mutex_lock(&lane->all->lock);
+    spawn_reap(a->process.ids.pid, 0, &end);
+    task_life_reaped(&a->life, end.status, lanes_now(lane->all));
+    pthread_mutex_unlock(&lane->all->lock);
 }
 
 /* Returns with the lock held, once the work that the task has left behind has ended too. A task
  * that is being ended must lose its daemons as well, which the overseer sees to. */
 static void wait_for_the_rest(struct lane *lane)
 {
-    struct attempt *a = &lane->attempt;
+    struct lane_task *a = &lane->attempt;
     struct lanes *l = lane->all;
     struct lineage lineage = attempt_lineage(a);
 
@@ -86,9 +111,10 @@ static void wait_for_the_rest(struct lane *lane)
         bool remains = lineage.pid && orphans_remain(l->orphans, &lineage);
 
         pthread_mutex_lock(&l->lock);
-        if (!lineage.pid || (a->ending == QT_BY_ITSELF ? !remains : a->process.swept))
+        a->has_work = remains;
+        task_life_output_closed(&a->life);
+        if (!lineage.pid || lane->abandoned || task_life_is_over(&a->life))
             return;
-        a->exited_at = MIN(a->exited_at, lanes_now(l));
         pthread_mutex_unlock(&l->lock);
         usleep(ms * 1000);
     }
@@ -97,12 +123,29 @@ static void wait_for_the_rest(struct lane *lane)
 /* A scheduler that ends the job kills its processes one by one. A task that it reaches before us is
  * lost with its host, and must not be reported as failed, nor as done if it was the work in the
  * background that was killed. */
-static bool may_be_doomed(struct lanes *l, const struct attempt *a, unsigned killed_before)
+static bool may_be_doomed(struct lanes *l, const struct lane_task *a, unsigned killed_before)
 {
-    bool lingered = a->exited_at != NEVER && lanes_now(l) - a->exited_at >= LINGERED_MS;
+    int sig = spawn_shell_status(a->life.status) - EXIT_SIGNAL_BASE; /* also a shell's child's */
+    bool lingered = a->life.reaped && lanes_now(l) - a->life.reaped_at >= LINGERED_MS;
 
-    return a->ending == QT_BY_ITSELF &&
-           (a->process.killed || (lingered && orphans_killed(l->orphans) != killed_before));
+    return a->life.course == TASK_LEFT_ALONE &&
+           (sig == SIGKILL || sig == SIGTERM ||
+            (lingered && orphans_killed(l->orphans) != killed_before));
+}
+
+static void explain_kill(struct lane *lane)
+{
+    const struct lane_task *a = &lane->attempt;
+    struct lanes *l = lane->all;
+    struct buf text = {0};
+    struct report r;
+
+    if (a->life.killed || lane->abandoned ||
+        !child_report_oom(&r, l->host, a->life.status, &l->oom))
+        return;
+    report_format_line(&r, &text);
+    put_printed(l, a->task->run.id, STDERR_FILENO, text.data, text.len);
+    buf_free(&text);
 }
 
 static bool has_files(const struct process *p)
@@ -113,22 +156,23 @@ static bool has_files(const struct process *p)
 /* Called without the lock, and returns with it. Returns false with FAULT if it did not start. */
 static bool run_to_the_end(struct lane *lane, qt_result *result, struct report *fault)
 {
-    struct attempt *a = &lane->attempt;
+    struct lane_task *a = &lane->attempt;
     struct process *p = &a->process;
     struct lanes *l = lane->all;
     unsigned killed_before = orphans_killed(l->orphans);
     uint64_t began_us = clock_us();
     bool started = process_run(p, fault);
-    int status = reap(lane);
 
     if (!started || !l->brief->durable)
         process_close_files(p);
     wait_for_the_rest(lane);
-    a->over = true;
+    explain_kill(lane);
+
+    int status = task_life_status(&a->life);
     result->run_us = clock_us() - began_us;
-    result->ending = a->ending;
+    result->ending = attempt_ending(a);
     result->status = p->failure ? p->failure : (unsigned)spawn_shell_status(status);
-    result->signal = !p->failure && WIFSIGNALED(status) ? (unsigned)WTERMSIG(status) : 0;
+    result->signal = p->failure ? 0 : (unsigned)spawn_signal(status);
     if (may_be_doomed(l, a, killed_before)) {
         pthread_mutex_unlock(&l->lock);
         usleep(DOOM_MS * 1000);
@@ -170,22 +214,28 @@ static void hand_to_syncer(struct lanes *l, const struct process *p, const qt_re
 /* Called and returns with the lock held. */
 static void run_task(struct lane *lane, struct queued *q)
 {
-    struct attempt *a = &lane->attempt;
+    static const struct process_ops ops = {on_printed, on_held, on_opened, on_exited};
+    struct lane_task *a = &lane->attempt;
     struct lanes *l = lane->all;
     qt_result result = {.id = q->run.id, .began_ms = clock_calendar_ms()};
     struct report fault;
 
-    *a = (struct attempt){.task = q,
-                          .process = {.run = &q->run,
-                                      .brief = l->brief,
-                                      .shell = &l->shell,
-                                      .host = l->host,
-                                      .mark = lineage_new_inner_mark(),
-                                      .printed = on_printed,
-                                      .arg = lane},
-                          .began = lanes_now(l),
-                          .began_ms = result.began_ms,
-                          .exited_at = NEVER};
+    *a = (struct lane_task){.task = q,
+                            .process = {.run = &q->run,
+                                        .brief = l->brief,
+                                        .shell = &l->shell,
+                                        .host = l->host,
+                                        .mark = lineage_new_inner_mark(),
+                                        .ops = &ops,
+                                        .arg = lane},
+                            .life = {.ops = &overseer_life_ops,
+                                     .arg = lane,
+                                     .timeout_ms = l->brief->timeout_ms,
+                                     .outwaits_stuck = true},
+                            .began = lanes_now(l),
+                            .began_ms = result.began_ms,
+                            .has_work = true};
+    task_life_begin(&a->life, a->began);
     l->running++;
     pthread_mutex_unlock(&l->lock);
 

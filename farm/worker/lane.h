@@ -9,6 +9,8 @@
 #include "farm/worker/orphans.h"
 #include "farm/worker/process.h"
 #include "farm/worker/syncer.h"
+#include "lib/job/child_report.h"
+#include "lib/util/task_life.h"
 
 struct queued {
     STAILQ_ENTRY(queued) entry;
@@ -17,20 +19,13 @@ struct queued {
 };
 
 /* All but the task's process is guarded by the lock. Times are by lanes_now(). */
-struct attempt {
+struct lane_task {
     struct queued *task; /* NULL while the lane is idle */
     struct process process;
-    bool reaped;
-    bool over; /* nothing of it runs, and only its result is to come */
+    struct task_life life;
     uint64_t began, began_ms;
-    uint64_t held_ms; /* for which its output has waited for room ... */
-    bool held;        /* ... not counting a present wait */
-    uint64_t exited_at;
-    bool told; /* what it waits for since then */
-
-    qt_ending ending;
-    bool asked; /* to end, by SIGTERM */
-    uint64_t kill_at, look_at;
+    bool has_work; /* until the lane's thread has seen that it has left none */
+    bool told;     /* what it waits for */
 };
 
 struct lane {
@@ -38,7 +33,7 @@ struct lane {
     struct lanes *all;
     pthread_t thread;
     _Atomic pid_t thread_id;
-    struct attempt attempt;
+    struct lane_task attempt;
     bool abandoned; /* it is stuck on a file, and its task was answered for */
 };
 
@@ -58,6 +53,8 @@ struct lanes {
     unsigned failures; /* in a row */
     STAILQ_HEAD(, queued) queue;
     unsigned queued, low_water;
+    struct oom_watch oom;
+    struct proc_table *processes; /* NULL, or of this turn of the main thread */
     struct buf out;
     uint64_t due, read_at, skipped;
     bool blocked, unheard, closing;
@@ -76,10 +73,11 @@ struct queued *lanes_dequeue(struct lanes *l);
 void lanes_return_queued(struct lanes *l, const struct report *fault);
 void queued_free(struct queued *q);
 
-struct lineage attempt_lineage(const struct attempt *a);
+struct lineage attempt_lineage(const struct lane_task *a);
+qt_ending attempt_ending(const struct lane_task *a);
 
-/* Starts to end a task that is not over yet. */
-void overseer_end(struct attempt *a, qt_ending why, uint64_t now);
+/* With a lane as their argument. Those that signal or name processes run on the main thread. */
+extern const struct task_life_ops overseer_life_ops;
 
 /* Enforces time limits, sees endings through, and names what a task has long waited for; with
  * ASKED, also what it has not waited for long. */

@@ -1,6 +1,7 @@
 #include "farm/worker/lanes.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -157,7 +158,7 @@ void lanes_stop(struct lanes *l, bool unheard)
     lanes_return_queued(l, NULL);
     for (struct lane *lane = LIST_FIRST(&l->lanes); lane; lane = LIST_NEXT(lane, entry))
         if (lane->attempt.task)
-            overseer_end(&lane->attempt, QT_BY_STOP, lanes_now(l));
+            task_life_end(&lane->attempt.life, SIGTERM, lanes_now(l));
     overseer_tend(l, false);
     flush(l);
     pthread_mutex_unlock(&l->lock);
@@ -199,7 +200,7 @@ struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host,
     *l = (struct lanes){
         .brief = brief,
         .host = host,
-        .shell = command_shell(brief->shell),
+        .shell = task_command_shell(brief->shell),
         .orphans = orphans_new(),
         .clock = clock,
         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),

@@ -6,17 +6,12 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/util/io.h"
-#include "lib/util/text.h"
-
-enum {
-    PIECE = 4096,
-    NAMES_MAX = 3
-};
 
 struct orphans {
     int list; /* the main thread's children; -1 if the kernel has no such file */
@@ -24,7 +19,7 @@ struct orphans {
     atomic_uint killed;
 
     pthread_mutex_t lock; /* a list that is read while a child is reaped may lack another */
-    struct buf text;
+    struct buf pids;
 };
 
 static bool reap(struct orphans *o, pid_t pid, int flags)
@@ -38,16 +33,6 @@ static bool reap(struct orphans *o, pid_t pid, int flags)
     return true;
 }
 
-static char *read_list(struct orphans *o)
-{
-    ssize_t n;
-
-    buf_drop(&o->text, o->text.len);
-    while ((n = pread(o->list, buf_reserve(&o->text, PIECE), PIECE, (off_t)o->text.len)) > 0)
-        o->text.len += (size_t)n;
-    return buf_str(&o->text);
-}
-
 /* Reaps those that have ended, and says whether one of L lives. L may be NULL. */
 static bool visit(struct orphans *o, const struct lineage *l)
 {
@@ -55,10 +40,13 @@ static bool visit(struct orphans *o, const struct lineage *l)
 
     pthread_mutex_lock(&o->lock);
     for (bool again = o->list >= 0; again && !found;) {
-        char *at = read_list(o);
-
         again = false;
-        for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) > 0;) {
+        o->pids.len = 0;
+        proc_children_from(o->list, &o->pids);
+        for (size_t at = 0; at < o->pids.len; at += sizeof(pid_t)) {
+            pid_t pid;
+
+            memcpy(&pid, o->pids.data + at, sizeof pid);
             if (reap(o, pid, 0))
                 again = true; /* it has handed us its children */
             else if (l && getsid(pid) == o->session)
@@ -79,21 +67,6 @@ unsigned orphans_killed(const struct orphans *o)
     return o->killed;
 }
 
-unsigned orphans_name(const struct proc_table *table, const struct lineage *l, struct buf *out)
-{
-    size_t start = out->len;
-    unsigned count = 0;
-    size_t index = 0;
-
-    for (const struct proc_entry *p; (p = descendants_next(table, l, &index));)
-        if (getsid(p->pid) == getsid(0) && ++count <= NAMES_MAX)
-            buf_printf(out, "%s%s (pid %d)", count > 1 ? ", " : "", p->state.name, (int)p->pid);
-    if (count > NAMES_MAX)
-        buf_printf(out, " and %u more", count - NAMES_MAX);
-    text_make_printable(buf_str(out) + start, out->len - start);
-    return count;
-}
-
 bool orphans_remain(struct orphans *o, const struct lineage *l)
 {
     while (reap(o, -1, __WNOTHREAD)) /* older kernels hand orphans to this thread */
@@ -105,10 +78,8 @@ bool orphans_remain(struct orphans *o, const struct lineage *l)
 
     /* Its parent is a daemon, or we have no list. It may also be one that nobody reaps. */
     struct proc_table *table = proc_table_take();
-    struct buf names = {0};
-    bool lives = orphans_name(table, l, &names) > 0;
+    bool lives = descendants_name_work(table, l, NULL) > 0;
 
-    buf_free(&names);
     proc_table_free(table);
     return lives;
 }
@@ -130,6 +101,6 @@ struct orphans *orphans_new(void)
 void orphans_free(struct orphans *o)
 {
     io_close(&o->list);
-    buf_free(&o->text);
+    buf_free(&o->pids);
     free(o);
 }

@@ -19,6 +19,3 @@ unsigned orphans_killed(const struct orphans *o);
 /* Whether a process of L, whose first one was reaped, lives and has not left by setsid. For the
  * thread that started it. */
 bool orphans_remain(struct orphans *o, const struct lineage *l);
-
-/* Appends the names of a few of those, and returns how many there are. */
-unsigned orphans_name(const struct proc_table *table, const struct lineage *l, struct buf *out);

@@ -29,6 +29,16 @@ void outfile_take_over(const char *cwd, const char *name)
     free(path);
 }
 
+bool outfile_is_fifo(const char *cwd, const char *name)
+{
+    char *path = path_of(cwd, name);
+    struct stat st;
+    bool is_fifo = stat(path, &st) == 0 && S_ISFIFO(st.st_mode);
+
+    free(path);
+    return is_fifo;
+}
+
 int outfile_open(struct outfile *f, const char *cwd, const char *name, struct error *err)
 {
     char *path = path_of(cwd, name);

@@ -20,6 +20,8 @@ struct outfile {
  */
 void outfile_take_over(const char *cwd, const char *name);
 
+bool outfile_is_fifo(const char *cwd, const char *name);
+
 /* NAME must outlive F. Each of these three fails with "cannot write NAME". */
 int outfile_open(struct outfile *f, const char *cwd, const char *name, struct error *err);
 int outfile_write(struct outfile *f, const char *data, size_t len, struct error *err);

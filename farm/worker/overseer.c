@@ -6,121 +6,114 @@
 #include "lib/util/clock.h"
 #include "lib/util/proc_usage.h"
 
-enum {
-    GRACE_MS = 3000,
-    LONG_WAIT_MS = 10000,
-    UNKILLABLE_LOOK_MS = 2000,
-};
-
-/* One look at all lanes. */
-struct round {
-    struct lanes *lanes;
-    uint64_t now;
-    struct proc_table *table;
-};
-
-static struct proc_table *processes(struct round *r)
+static struct proc_table *processes(struct lanes *l)
 {
-    r->table = r->table ? r->table : proc_table_take();
-    return r->table;
+    l->processes = l->processes ? l->processes : proc_table_take();
+    return l->processes;
 }
 
-void overseer_end(struct attempt *a, qt_ending why, uint64_t now)
+static bool signal_all(void *arg, int sig)
 {
-    if (a->ending != QT_BY_ITSELF || a->over)
-        return;
-    a->ending = why;
-    a->kill_at = now + GRACE_MS;
+    struct lane *lane = arg;
+    struct lineage lineage = attempt_lineage(&lane->attempt);
+
+    return descendants_signal(processes(lane->all), &lineage, sig) > 0;
 }
 
-/* A lane that has no process yet is signalled at the next tick. */
-static void sweep(struct round *r, struct attempt *a)
+static void stop_output(void *arg)
 {
-    struct lineage lineage = attempt_lineage(a);
-
-    if (r->now >= a->kill_at) /* a table can be short, as when descriptors are */
-        lineage_signal_group(&lineage, SIGKILL);
-    if (!lineage.pid || a->process.swept || r->now < a->look_at)
-        return;
-    if (a->asked) {
-        a->process.swept =
-            !descendants_signal(processes(r), &lineage, r->now >= a->kill_at ? SIGKILL : 0);
-    } else {
-        descendants_signal(processes(r), &lineage, SIGTERM);
-        descendants_signal(processes(r), &lineage, SIGCONT);
-        a->asked = true;
-    }
-    a->look_at = r->now + (r->now >= a->kill_at + GRACE_MS ? UNKILLABLE_LOOK_MS : 0);
+    ((struct lane *)arg)->attempt.process.given_up = true;
 }
 
-/* No signal frees one of our threads from a file system that hangs, so another takes its place. */
-static void abandon_if_stuck(struct round *r, struct lane *lane)
+/* The lane's thread reads as fast as it may, so an open pipe is taken to have a writer. */
+static bool has_writer(void *arg)
 {
-    const struct attempt *a = &lane->attempt;
-    struct lanes *l = r->lanes;
+    const struct process *p = &((struct lane *)arg)->attempt.process;
 
-    if (!a->process.on_file || r->now < a->kill_at || (a->process.pid && !a->process.swept))
-        return;
-    LIST_REMOVE(lane, entry);
-    lane->abandoned = true;
-    lane->attempt.process.cancelled = true;
-    l->abandoned++;
-    l->threads--;
-    l->running--;
-    lanes_put_result(l, &(qt_result){a->task->run.id, a->ending, EXIT_SIGNAL_BASE + SIGKILL,
-                                     SIGKILL, a->began_ms, (r->now - a->began) * 1000});
-    lanes_return_queued(l, NULL);
+    return p->pipes[0] || p->pipes[1];
 }
 
-static void tell_wait(struct round *r, struct attempt *a)
+static bool has_work(void *arg)
 {
+    return ((struct lane *)arg)->attempt.has_work;
+}
+
+static void tell_wait(void *arg, enum task_wait what, bool is_long)
+{
+    struct lane *lane = arg;
+    struct lane_task *a = &lane->attempt;
     struct lineage lineage = attempt_lineage(a);
     const ino_t pipes[] = {a->process.pipes[0], a->process.pipes[1]};
     struct buf names = {0};
-    bool for_output = proc_table_name_writers(processes(r), pipes, COUNT_OF(pipes), &names);
 
-    if (for_output || orphans_name(processes(r), &lineage, &names))
-        lanes_put(r->lanes,
+    if (!is_long || a->told)
+        return;
+    a->told = true;
+
+    struct proc_table *table = processes(lane->all);
+    bool for_output = what == TASK_WAITS_FOR_WRITER &&
+                      proc_table_name_writers(table, pipes, COUNT_OF(pipes), &names);
+    if (for_output || descendants_name_work(table, &lineage, &names))
+        lanes_put(lane->all,
                   (qt_errand){QT_LINGERING,
                               {.lingering = {a->task->run.id, for_output, buf_str(&names)}}},
                   true);
-    a->told = true;
     buf_free(&names);
 }
 
-static void tend(struct round *r, struct lane *lane, uint64_t long_wait_ms)
-{
-    uint64_t timeout = r->lanes->brief->timeout_ms;
-    struct attempt *a = &lane->attempt;
+const struct task_life_ops overseer_life_ops = {signal_all, stop_output, has_writer, has_work,
+                                                tell_wait};
 
-    if (a->process.exited)
-        a->exited_at = MIN(a->exited_at, r->now);
-    if (timeout && !a->held && r->now >= a->began + a->held_ms + timeout)
-        overseer_end(a, QT_BY_TIMEOUT, r->now);
-    if (a->ending != QT_BY_ITSELF) {
-        sweep(r, a);
-        abandon_if_stuck(r, lane);
-    } else if (!a->told && !a->held && a->exited_at != NEVER &&
-               r->now - a->exited_at >= long_wait_ms) {
-        tell_wait(r, a);
-    }
+/* No signal frees one of our threads from a file system that hangs, so another takes its place. */
+static void abandon_if_stuck(struct lane *lane, uint64_t now)
+{
+    struct lane_task *a = &lane->attempt;
+    struct lanes *l = lane->all;
+
+    if (!a->process.on_file || now < a->life.kill_at || !a->life.none_left)
+        return;
+    LIST_REMOVE(lane, entry);
+    lane->abandoned = true;
+    a->process.given_up = true;
+    l->abandoned++;
+    l->threads--;
+    l->running--;
+    lanes_put_result(l, &(qt_result){a->task->run.id, attempt_ending(a), EXIT_SIGNAL_BASE + SIGKILL,
+                                     SIGKILL, a->began_ms, (now - a->began) * 1000});
+    lanes_return_queued(l, NULL);
+}
+
+static void tend(struct lane *lane, uint64_t now, bool asked)
+{
+    struct task_life *life = &lane->attempt.life;
+
+    if (lane->attempt.process.ids.pid)
+        task_life_started(life);
+    task_life_tick(life, now);
+    if (life->course != TASK_LEFT_ALONE)
+        abandon_if_stuck(lane, now);
+    else if (asked && life->reaped && life->held_since == NEVER &&
+             now - life->reaped_at >= LANES_TICK_MS)
+        tell_wait(lane, task_life_wait(life), true);
 }
 
 void overseer_tend(struct lanes *l, bool asked)
 {
-    struct round r = {l, lanes_now(l), NULL};
+    uint64_t now = lanes_now(l);
 
+    oom_watch_sample(&l->oom, now);
     for (struct lane *lane = LIST_FIRST(&l->lanes), *next; lane; lane = next) {
         next = LIST_NEXT(lane, entry);
-        if (lane->attempt.task && !lane->attempt.over)
-            tend(&r, lane, asked ? LANES_TICK_MS : LONG_WAIT_MS);
+        if (lane->attempt.task && !lane->attempt.life.over)
+            tend(lane, now, asked);
     }
-    proc_table_free(r.table);
+    proc_table_free(l->processes);
+    l->processes = NULL;
 }
 
 void lanes_describe(struct lanes *l)
 {
-    struct proc_usage proc_usage = {.families = xcalloc(l->count + 1, sizeof *proc_usage.families)};
+    struct proc_usage usage = {.families = xcalloc(l->count + 1, sizeof *usage.families)};
     qt_doing *doings = xcalloc(l->count + 1, sizeof *doings);
     pid_t *threads = xcalloc(l->count + 1, sizeof *threads);
     const struct lane *lane;
@@ -128,31 +121,29 @@ void lanes_describe(struct lanes *l)
     pthread_mutex_lock(&l->lock);
     overseer_tend(l, true);
     LIST_FOREACH (lane, &l->lanes, entry) {
-        const struct attempt *a = &lane->attempt;
+        const struct lane_task *a = &lane->attempt;
 
         if (a->task) {
-            doings[proc_usage.count] =
-                (qt_doing){a->task->run.id, lanes_now(l) - a->began, 0, NULL};
-            threads[proc_usage.count] = a->process.on_file ? lane->thread_id : 0;
-            proc_usage.families[proc_usage.count++].pid = a->process.pid;
+            doings[usage.count] = (qt_doing){a->task->run.id, lanes_now(l) - a->began, 0, NULL};
+            threads[usage.count] = a->process.on_file ? lane->thread_id : 0;
+            usage.families[usage.count++].pid = a->process.ids.pid;
         }
     }
-    if (l->syncer &&
-        (doings[proc_usage.count].id = syncer_task(l->syncer, &threads[proc_usage.count])))
-        proc_usage.count++;
-    for (const struct queued *q = STAILQ_FIRST(&l->queue); q && proc_usage.count < l->count;
+    if (l->syncer && (doings[usage.count].id = syncer_task(l->syncer, &threads[usage.count])))
+        usage.count++;
+    for (const struct queued *q = STAILQ_FIRST(&l->queue); q && usage.count < l->count;
          q = STAILQ_NEXT(q, entry)) /* a free lane is about to take it */
-        doings[proc_usage.count++].id = q->run.id;
+        doings[usage.count++].id = q->run.id;
     pthread_mutex_unlock(&l->lock);
-    proc_usage_take(&proc_usage);
-    for (size_t i = 0; i < proc_usage.count; i++) {
+    proc_usage_take(&usage);
+    for (size_t i = 0; i < usage.count; i++) {
         if (threads[i])
-            proc_usage_add_thread(&proc_usage.families[i], threads[i]);
-        doings[i].stopped = proc_usage.families[i].activity == ACTIVITY_STOPPED;
-        doings[i].waits_for = proc_usage.families[i].waits_for;
+            proc_usage_add_thread(&usage.families[i], threads[i]);
+        doings[i].stopped = usage.families[i].activity == ACTIVITY_STOPPED;
+        doings[i].waits_for = usage.families[i].waits_for;
     }
-    lanes_say(l, (qt_errand){QT_DOINGS, {.doings = {(u_int)proc_usage.count, doings}}});
-    free(proc_usage.families);
+    lanes_say(l, (qt_errand){QT_DOINGS, {.doings = {(u_int)usage.count, doings}}});
+    free(usage.families);
     free(doings);
     free(threads);
 }

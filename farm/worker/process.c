@@ -5,17 +5,14 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/job/shortage.h"
+#include "lib/job/child_report.h"
 #include "lib/util/descendants.h"
-#include "lib/util/fdlimit.h"
 #include "lib/util/io.h"
 #include "lib/util/lookup.h"
 
@@ -25,89 +22,27 @@ enum {
     PIECE = 65536,
 };
 
-/* The child shares our memory, so it says here what went wrong. */
-struct child {
+struct process_start {
     struct process *process;
-    struct command command;
+    struct task_command command;
     char **env;
     char program[sizeof "_=" + PATH_MAX]; /* the first of ENV, as a shell would set it */
     const char *search_path;
-    int null, pipes[2][2];
+    int pipes[2][2];
     bool merged; /* stderr goes to the file of stdout */
-    const char *volatile failed_to, *volatile object;
-    volatile int errnum;
+    struct spawn_failure failure;
 };
 
-static const char enter[] = "enter";
-
-static void note_failure(struct child *c, const char *action, const char *object)
+/* Runs in the child. Whatever goes wrong, even a script without #!, is left to the shell. */
+static int try_without_shell(void *arg)
 {
-    c->errnum = errno;
-    c->failed_to = action;
-    c->object = object;
-}
-
-_Noreturn static void give_up(struct child *c, const char *action, const char *object)
-{
-    note_failure(c, action, object);
-    _exit(EXIT_CANNOT_RUN);
-}
-
-/* Unlike execvp(), it leaves a script without #! to the shell that the user chose. */
-static void try_program(struct child *c, char *const *argv, char *const *env)
-{
+    struct process_start *c = arg;
+    char *const *argv = c->command.plain.v;
     char *path = c->program + strlen("_=");
 
-    if (strchr(argv[0], '/') && strlen(argv[0]) < PATH_MAX) {
-        memcpy(path, argv[0], strlen(argv[0]) + 1);
-        errno = 0;
-    } else {
-        errno = lookup_find(argv[0], c->search_path, path);
-    }
-    if (!errno)
-        execve(path, argv, env);
-}
-
-static int end_for(const struct child *c, int stream)
-{
-    return c->pipes[stream][1] < 0 ? c->null : c->pipes[stream][1];
-}
-
-_Noreturn static void become(struct child *c)
-{
-    sigset_t none;
-
-    setpgid(0, 0);
-    lineage_take_mark(c->process->mark);
-    c->process->pid = getpid();
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    dup2(c->null, STDIN_FILENO);
-    dup2(end_for(c, 0), STDOUT_FILENO);
-    dup2(end_for(c, !c->merged), STDERR_FILENO);
-    /* Before anything that can hang, so that a stuck child holds no other task's pipe. */
-    io_close_from(STDERR_FILENO + 1);
-    fdlimit_restore(NULL);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    if (chdir(c->process->brief->cwd) < 0)
-        give_up(c, enter, c->process->brief->cwd);
-    if (c->command.plain.count)
-        try_program(c, c->command.plain.v, c->env);
-    try_program(c, c->command.shelled.v, c->env + 1);
-    give_up(c, "run", c->process->shell->path);
-}
-
-/* A function of its own, so that the child tramples no frame that we return to. */
-__attribute__((noinline)) static void fork_child(struct child *c)
-{
-    pid_t pid = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): see process.h
-
-    if (pid == 0)
-        become(c); // NOLINT(clang-analyzer-unix.Vfork): it makes system calls only
-    if (pid < 0)
-        c->errnum = errno;
-    else
-        c->process->pid = pid;
+    if (lookup_find(argv[0], c->search_path, path) == 0)
+        execve(path, argv, c->env);
+    return 0;
 }
 
 /* As a shell would, about a redirection or a command that is too long. */
@@ -116,7 +51,7 @@ static void fail(struct process *p, unsigned status, const struct error *err)
     char *text = xasprintf("qtether: %s\n", err->text);
 
     if (!p->failure)
-        p->printed(p->arg, STDERR_FILENO, text, strlen(text));
+        p->ops->printed(p->arg, STDERR_FILENO, text, strlen(text));
     p->failure = p->failure ? p->failure : status;
     free(text);
 }
@@ -131,19 +66,40 @@ static bool is_dropped(const struct process *p, int stream)
     return !strcmp(file_name(p, stream), "/dev/null");
 }
 
-/* A directory that this host lacks must not be made for the file's sake. */
-static void open_file(struct child *c, int stream)
+/* A FIFO waits for its reader, however long that takes. Any other file has the task's time limit,
+ * so that a file system that hangs does not take the slot for ever. */
+static void enter_file(struct process *p, int stream)
+{
+    p->on_file = true;
+    if (p->to_fifo[stream])
+        p->ops->held(p->arg, true);
+}
+
+static void leave_file(struct process *p, int stream)
+{
+    if (p->to_fifo[stream])
+        p->ops->held(p->arg, false);
+    p->on_file = false;
+}
+
+static void open_file(struct process_start *c, int stream)
 {
     struct process *p = c->process;
+    const char *cwd = p->brief->cwd;
     struct error err;
 
     p->on_file = true;
-    if (access(p->brief->cwd, X_OK) < 0)
-        note_failure(c, enter, p->brief->cwd);
-    else if (outfile_open(&p->files[stream], p->brief->cwd, file_name(p, stream), &err) < 0)
-        c->errnum = err.errnum;
-    p->on_file = false;
-    if (c->errnum && !c->failed_to && cause_of_errno(c->errnum) == CAUSE_UNKNOWN)
+    if (access(cwd, X_OK) < 0) { /* it must not be made for the file's sake */
+        c->failure = (struct spawn_failure){SPAWN_CHDIR, errno};
+        p->on_file = false;
+        return;
+    }
+    p->to_fifo[stream] = p->brief->timeout_ms && outfile_is_fifo(cwd, file_name(p, stream));
+    enter_file(p, stream);
+    if (outfile_open(&p->files[stream], cwd, file_name(p, stream), &err) < 0)
+        c->failure.errnum = err.errnum;
+    leave_file(p, stream);
+    if (c->failure.errnum && cause_of_errno(c->failure.errnum) == CAUSE_UNKNOWN)
         fail(p, EXIT_FAILURE, &err);
 }
 
@@ -157,25 +113,45 @@ static void take_over_files(struct process *p)
     p->on_file = false;
 }
 
-static void start(struct child *c)
+static void open_output(struct process_start *c)
 {
     struct process *p = c->process;
+    int *errnum = &c->failure.errnum;
 
     if (p->run->attempt > 1 || p->brief->resumed)
         take_over_files(p);
-    for (int i = 0; i < 2 && !c->errnum; i++) {
+    for (int i = 0; i < 2 && !*errnum; i++) {
         if (*file_name(p, i) && !is_dropped(p, i))
             open_file(c, i);
         c->merged =
             p->files[0].path && p->files[1].path && io_same_file(p->files[0].fd, p->files[1].fd);
-        if (!c->errnum && !c->merged && !is_dropped(p, i) && pipe2(c->pipes[i], O_CLOEXEC) < 0)
-            c->errnum = errno;
+        if (!*errnum && !c->merged && !is_dropped(p, i) && pipe2(c->pipes[i], O_CLOEXEC) < 0)
+            *errnum = errno;
     }
-    if (!c->errnum && (c->null = open("/dev/null", O_RDWR | O_CLOEXEC)) < 0)
-        c->errnum = errno;
-    if (!c->errnum && !p->cancelled)
-        fork_child(c);
-    io_close(&c->null);
+    if (p->files[0].path || p->files[1].path)
+        p->ops->opened(p->arg);
+}
+
+static void start(struct process_start *c)
+{
+    struct process *p = c->process;
+
+    open_output(c);
+
+    struct spawn s = {
+        .argv = c->command.shelled.v,
+        .env = c->env + 1,
+        .cwd = p->brief->cwd,
+        .mark = p->mark,
+        .fds = {-1, c->pipes[0][1], c->pipes[!c->merged][1]},
+        .fd_count = 3,
+        .group = spawn_group_as_in_script(c->command.shelled.v),
+        .ids = &p->ids,
+        .prepare = c->command.plain.count ? try_without_shell : NULL,
+        .arg = c,
+    };
+    if (!c->failure.errnum && !p->given_up)
+        spawn_blocking(&s, &c->failure);
     io_close(&c->pipes[0][1]);
     io_close(&c->pipes[1][1]);
 }
@@ -184,13 +160,11 @@ static void notice_exit(struct process *p, int flags)
 {
     siginfo_t info = {0};
 
-    if (p->exited || waitid(P_PID, (id_t)p->pid, &info, WEXITED | WNOWAIT | flags) < 0 ||
-        !info.si_pid)
+    if (p->exited || !p->ids.pid ||
+        waitid(P_PID, (id_t)p->ids.pid, &info, WEXITED | WNOWAIT | flags) < 0 || !info.si_pid)
         return;
-
-    int sig = info.si_status - (info.si_code == CLD_EXITED ? EXIT_SIGNAL_BASE : 0);
-    p->killed = sig == SIGKILL || sig == SIGTERM;
     p->exited = true;
+    p->ops->exited(p->arg);
 }
 
 /* Passes on at most MAX bytes, and returns how many. After a failure the pipe is closed, so that
@@ -202,13 +176,13 @@ static size_t pass_some(struct process *p, int stream, int *pipe, size_t max)
     struct error err;
 
     if (n > 0 && p->files[stream].path) {
-        p->on_file = true;
+        enter_file(p, stream);
         n = outfile_write(&p->files[stream], data, (size_t)n, &err) < 0 ? 0 : n;
-        p->on_file = false;
+        leave_file(p, stream);
         if (!n)
             fail(p, EXIT_QTETHER, &err);
     } else if (n > 0) {
-        p->printed(p->arg, (unsigned)stream + 1, data, (size_t)n);
+        p->ops->printed(p->arg, (unsigned)stream + 1, data, (size_t)n);
     }
     if (n <= 0) {
         p->pipes[stream] = 0;
@@ -229,7 +203,7 @@ static void pass_what_is_written(struct process *p, int stream, int *pipe)
 
 static void pass_output(struct process *p, int *const pipes[2])
 {
-    while ((*pipes[0] >= 0 || *pipes[1] >= 0) && !p->swept) {
+    while ((*pipes[0] >= 0 || *pipes[1] >= 0) && !p->given_up) {
         struct pollfd fds[] = {{.fd = *pipes[0], .events = POLLIN},
                                {.fd = *pipes[1], .events = POLLIN}};
 
@@ -245,20 +219,6 @@ static void pass_output(struct process *p, int *const pipes[2])
     }
     for (int i = 0; i < 2; i++)
         pass_what_is_written(p, i, pipes[i]);
-}
-
-static void describe(const struct child *c, struct report *r)
-{
-    const char *host = c->process->host;
-    enum cause cause = cause_of_errno(c->errnum);
-
-    if (cause == CAUSE_UNKNOWN && c->failed_to)
-        cause = c->failed_to == enter ? CAUSE_CWD_MISSING : CAUSE_EXEC_FAILED;
-    report_init(r, cause, host, "cannot %s %.900s: %s", c->failed_to ? c->failed_to : "start",
-                c->failed_to ? c->object : "a process", strerror(c->errnum));
-    if (cause == CAUSE_CWD_MISSING)
-        REPORT_SET(r->likely, "the directory is not on a file system that this host shares");
-    shortage_explain(c->errnum, r);
 }
 
 static char **make_environment(char *program, char *id, char *attempt)
@@ -278,11 +238,10 @@ static char **make_environment(char *program, char *id, char *attempt)
 
 bool process_run(struct process *p, struct report *fault)
 {
-    struct child c = {.process = p,
-                      .program = "_=",
-                      .search_path = getenv("PATH"),
-                      .null = -1,
-                      .pipes = {{-1, -1}, {-1, -1}}};
+    struct process_start c = {.process = p,
+                              .program = "_=",
+                              .search_path = getenv("PATH"),
+                              .pipes = {{-1, -1}, {-1, -1}}};
     struct error err;
     char id[48];
     char attempt[48];
@@ -290,23 +249,22 @@ bool process_run(struct process *p, struct report *fault)
     snprintf(id, sizeof id, "QTETHER_TASK_ID=%" PRIu64, (uint64_t)p->run->id);
     snprintf(attempt, sizeof attempt, "QTETHER_TASK_ATTEMPT=%u", p->run->attempt);
     c.env = make_environment(c.program, id, attempt);
-    command_make(&c.command, p->run->command, p->shell);
+    task_command_make(&c.command, p->run->command, p->shell);
     start(&c);
-    command_free(&c.command);
+    task_command_free(&c.command);
     free(c.env);
-    if (c.errnum == E2BIG) {
-        error_sys(&err, E2BIG, "cannot run %.800s", c.object);
+    if (c.failure.errnum == E2BIG) {
+        error_sys(&err, E2BIG, "cannot run %.800s", p->shell->path);
         fail(p, EXIT_CANNOT_RUN, &err);
-    } else if (!c.errnum) {
+    } else if (!c.failure.errnum) {
         pass_output(p, (int *[]){&c.pipes[0][0], &c.pipes[1][0]});
     } else if (!p->failure) {
-        describe(&c, fault);
+        child_report_failure(fault, p->host, &c.failure, p->shell->path, p->brief->cwd);
     }
     io_close(&c.pipes[0][0]);
     io_close(&c.pipes[1][0]);
-    if (p->pid)
-        notice_exit(p, 0);
-    return p->failure || !c.errnum;
+    notice_exit(p, 0);
+    return p->failure || !c.failure.errnum;
 }
 
 void process_close_files(struct process *p)

@@ -44,7 +44,7 @@ static void change_environment_as_bash_would(void)
     unsetenv("_");
 }
 
-struct shell command_shell(const char *chosen)
+struct shell task_command_shell(const char *chosen)
 {
     if (*chosen)
         return (struct shell){chosen, false};
@@ -92,12 +92,12 @@ static bool shell_has_its_own(const char *word)
            is_function(word);
 }
 
-void command_make(struct command *c, const char *line, const struct shell *shell)
+void task_command_make(struct task_command *c, const char *line, const struct shell *shell)
 {
     /* The space keeps it from being taken for an option. */
     char *spaced = *line == '-' || *line == '+' ? xasprintf(" %s", line) : NULL;
 
-    *c = (struct command){0};
+    *c = (struct task_command){0};
     if (shell->skippable && has_only_plain_characters(line))
         strv_split(&c->plain, line, " \t");
     if (c->plain.count && shell_has_its_own(c->plain.v[0]))
@@ -108,7 +108,7 @@ void command_make(struct command *c, const char *line, const struct shell *shell
     free(spaced);
 }
 
-void command_free(struct command *c)
+void task_command_free(struct task_command *c)
 {
     strv_free(&c->plain);
     strv_free(&c->shelled);

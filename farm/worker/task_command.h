@@ -10,12 +10,12 @@ struct shell {
 
 /* CHOSEN is the user's, or empty for bash where this host has it, else sh. Changes our environment
  * as that shell would, so call it before there are threads. */
-struct shell command_shell(const char *chosen);
+struct shell task_command_shell(const char *chosen);
 
-struct command {
+struct task_command {
     struct strv plain;   /* empty unless the line means the same without a shell */
     struct strv shelled; /* for the rest, and for a plain line whose program cannot be run */
 };
 
-void command_make(struct command *c, const char *line, const struct shell *shell);
-void command_free(struct command *c);
+void task_command_make(struct task_command *c, const char *line, const struct shell *shell);
+void task_command_free(struct task_command *c);

@@ -147,7 +147,6 @@ bool bootstrap_spawner(const struct job *job, unsigned client, struct summoned *
         char *argv[] = {program, NULL};
         struct spawn s = {.argv = argv,
                           .env = environ,
-                          .lean = true,
                           .fds = {agent, ends[1]},
                           .fd_count = 2,
                           .group = SPAWN_OWN_GROUP};

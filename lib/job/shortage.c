@@ -1,8 +1,6 @@
 #include "lib/job/shortage.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "lib/util/io.h"
@@ -25,18 +23,4 @@ bool shortage_of_descriptors(void)
 
     io_close(&fd);
     return none_left;
-}
-
-uint64_t shortage_oom_kills(void)
-{
-    static const char label[] = "\noom_kill ";
-    struct buf text = {0};
-    struct error err;
-
-    io_read_file("/proc/vmstat", 65536, &text, &err);
-
-    const char *found = strstr(buf_str(&text), label);
-    uint64_t count = found ? strtoull(found + strlen(label), NULL, 10) : 0;
-    buf_free(&text);
-    return count;
 }

@@ -22,43 +22,61 @@ enum {
     NAMES_MAX = 3
 };
 
-struct row {
+struct proc_row {
     struct proc_entry entry;
-    const struct row *parent;
+    const struct proc_row *parent;
     pid_t group;
-    struct rlimit64 limit;
+    uint64_t mark;
     bool pipes_read;
     struct buf pipes; /* an ino_t for each that it can write to */
 };
 
 struct proc_table {
-    struct row *rows; /* by pid */
+    struct proc_row *rows; /* by pid */
     size_t count;
 };
 
-static bool is_mark(uint64_t value)
+/* A mark goes in the first of these that the site and the user have left unlimited. */
+static const int mark_resources[] = {RLIMIT_RTTIME, RLIMIT_RSS, RLIMIT_FSIZE};
+
+bool lineage_is_mark(uint64_t limit)
 {
-    return value >> 62 == 1;
+    return limit >> 62 == 1;
 }
 
-static bool may_be_marked(const struct rlimit64 *limit)
+/* PID 0 is this process. Returns 0 if it has none. */
+static uint64_t mark_of(pid_t pid)
 {
-    return limit->rlim_max == RLIM64_INFINITY &&
-           (limit->rlim_cur == RLIM64_INFINITY || is_mark(limit->rlim_cur));
+    struct rlimit64 limit;
+
+    for (size_t i = 0; i < COUNT_OF(mark_resources); i++)
+        if (prlimit64(pid, mark_resources[i], NULL, &limit) == 0 && lineage_is_mark(limit.rlim_cur))
+            return limit.rlim_cur;
+    return 0;
 }
 
-static bool bears(const struct rlimit64 *limit, uint64_t mark)
+static void give_mark(pid_t pid, uint64_t mark)
 {
-    return mark && (limit->rlim_cur == mark || (limit->rlim_cur & ~COUNT_MASK) == mark);
+    struct rlimit64 limit;
+
+    for (size_t i = 0; mark && i < COUNT_OF(mark_resources); i++)
+        if (prlimit64(pid, mark_resources[i], NULL, &limit) == 0 &&
+            limit.rlim_max == RLIM64_INFINITY &&
+            (limit.rlim_cur == RLIM64_INFINITY || lineage_is_mark(limit.rlim_cur))) {
+            prlimit64(pid, mark_resources[i], &(struct rlimit64){mark, RLIM64_INFINITY}, NULL);
+            return;
+        }
+}
+
+static bool matches(uint64_t borne, uint64_t mark)
+{
+    return mark && (borne == mark || (borne & ~COUNT_MASK) == mark);
 }
 
 uint64_t lineage_new_mark(void)
 {
-    struct rlimit64 own;
     uint64_t bits;
 
-    if (getrlimit64(LINEAGE_RESOURCE, &own) < 0 || !may_be_marked(&own))
-        return 0;
     if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) != sizeof bits)
         return 0;
     return MARK_BIT | (bits % MARK_BIT & ~COUNT_MASK);
@@ -67,18 +85,9 @@ uint64_t lineage_new_mark(void)
 uint64_t lineage_new_inner_mark(void)
 {
     static atomic_uint made;
-    struct rlimit64 own;
+    uint64_t own = mark_of(0);
 
-    if (getrlimit64(LINEAGE_RESOURCE, &own) < 0 || !is_mark(own.rlim_cur) ||
-        own.rlim_cur & COUNT_MASK)
-        return lineage_new_mark();
-    return own.rlim_cur + made++ % COUNT_MASK + 1;
-}
-
-static void give_mark(pid_t pid, uint64_t mark)
-{
-    if (mark)
-        prlimit64(pid, LINEAGE_RESOURCE, &(struct rlimit64){mark, RLIM64_INFINITY}, NULL);
+    return !own || own & COUNT_MASK ? lineage_new_mark() : own + made++ % COUNT_MASK + 1;
 }
 
 void lineage_take_mark(uint64_t mark)
@@ -86,34 +95,38 @@ void lineage_take_mark(uint64_t mark)
     give_mark(0, mark);
 }
 
-/* The kernel gives no process the number of a group that has members. */
-static bool owns_group(const struct lineage *l)
+static bool is_among_groups(const struct lineage *l, pid_t group)
 {
-    return l->pid > 0 && (!l->reaped || getpgid(l->pid) < 0);
+    return group > 0 && (group == l->pid || group == l->group);
+}
+
+/* The kernel gives no process the number of a group that has members. */
+static bool owns_group(const struct lineage *l, pid_t group)
+{
+    return is_among_groups(l, group) && ((group == l->pid && !l->reaped) || getpgid(group) < 0);
 }
 
 bool lineage_has(const struct lineage *l, pid_t pid)
 {
-    struct rlimit64 limit;
-
-    return (getpgid(pid) == l->pid && owns_group(l)) ||
-           (prlimit64(pid, LINEAGE_RESOURCE, NULL, &limit) == 0 && bears(&limit, l->mark));
+    return owns_group(l, getpgid(pid)) || matches(mark_of(pid), l->mark);
 }
 
 bool lineage_signal_group(const struct lineage *l, int sig)
 {
-    return owns_group(l) && kill(-l->pid, sig) == 0;
+    bool found = l->group != l->pid && owns_group(l, l->group) && kill(-l->group, sig) == 0;
+
+    return (owns_group(l, l->pid) && kill(-l->pid, sig) == 0) || found;
 }
 
 static int by_pid(const void *a, const void *b)
 {
-    return ((const struct row *)a)->entry.pid - ((const struct row *)b)->entry.pid;
+    return ((const struct proc_row *)a)->entry.pid - ((const struct proc_row *)b)->entry.pid;
 }
 
-static const struct row *find(const struct proc_table *table, pid_t pid)
+static const struct proc_row *find(const struct proc_table *table, pid_t pid)
 {
-    return bsearch(&(struct row){.entry.pid = pid}, table->rows, table->count, sizeof *table->rows,
-                   by_pid);
+    return bsearch(&(struct proc_row){.entry.pid = pid}, table->rows, table->count,
+                   sizeof *table->rows, by_pid);
 }
 
 struct proc_table *proc_table_take(void)
@@ -125,12 +138,12 @@ struct proc_table *proc_table_take(void)
     table->rows = xcalloc(room, sizeof *table->rows);
     for (const struct dirent *file; proc && (file = readdir(proc));) {
         pid_t pid = (pid_t)strtol(file->d_name, NULL, 10);
-        struct row row = {.entry.pid = pid};
+        struct proc_row row = {.entry.pid = pid};
 
         if (pid <= 0 || !proc_state(pid, &row.entry.state))
             continue;
         row.group = getpgid(pid);
-        prlimit64(pid, LINEAGE_RESOURCE, NULL, &row.limit);
+        row.mark = mark_of(pid);
         if (table->count == room)
             table->rows = xreallocarray(table->rows, room *= 2, sizeof row);
         table->rows[table->count++] = row;
@@ -153,60 +166,108 @@ void proc_table_free(struct proc_table *table)
     free(table);
 }
 
-const struct proc_entry *proc_table_at(const struct proc_table *table, size_t index)
-{
-    return index < table->count ? &table->rows[index].entry : NULL;
-}
-
-static bool descends(const struct row *row, pid_t pid, uint64_t mark)
+static bool descends(const struct proc_row *row, const struct lineage *l)
 {
     for (int depth = 0; row && depth < ANCESTORS_MAX; depth++, row = row->parent)
-        if ((pid && (row->entry.pid == pid || row->group == pid)) || bears(&row->limit, mark))
+        if (row->entry.pid == l->pid || is_among_groups(l, row->group) ||
+            matches(row->mark, l->mark))
             return true;
     return false;
 }
 
-/* Returns the index of the next one from INDEX on, or the count. */
-static size_t next_of(const struct proc_table *table, const struct lineage *l, size_t index)
+static bool lives(const struct proc_table *table, pid_t pid)
 {
-    const struct row *heir = l->reaped ? find(table, l->pid) : NULL;
-    pid_t pid = heir && proc_alive(&heir->entry.state) ? 0 : l->pid;
+    const struct proc_row *row = find(table, pid);
 
-    while (index < table->count && !(proc_alive(&table->rows[index].entry.state) &&
-                                     descends(&table->rows[index], pid, l->mark)))
-        index++;
-    return index;
+    return row && proc_alive(&row->entry.state);
+}
+
+/* The next living process of L from *INDEX on, or NULL. */
+static const struct proc_row *next_row(const struct proc_table *table, const struct lineage *l,
+                                       size_t *index)
+{
+    struct lineage ours = *l; /* without the numbers that have passed to other processes */
+
+    if (l->group == l->pid || lives(table, l->group))
+        ours.group = 0;
+    if (l->reaped && lives(table, l->pid))
+        ours.pid = 0;
+    while (*index < table->count) {
+        const struct proc_row *row = &table->rows[(*index)++];
+
+        if (proc_alive(&row->entry.state) && descends(row, &ours))
+            return row;
+    }
+    return NULL;
 }
 
 const struct proc_entry *descendants_next(const struct proc_table *table, const struct lineage *l,
                                           size_t *index)
 {
-    *index = next_of(table, l, *index);
-    return proc_table_at(table, (*index)++);
+    const struct proc_row *row = next_row(table, l, index);
+
+    return row ? &row->entry : NULL;
 }
 
 unsigned descendants_signal(const struct proc_table *table, const struct lineage *l, int sig)
 {
+    const struct proc_row *row;
     unsigned count = 0;
 
-    for (size_t i = 0; (i = next_of(table, l, i)) < table->count; i++) {
-        const struct row *row = &table->rows[i];
-
-        if (!bears(&row->limit, l->mark) && may_be_marked(&row->limit))
+    for (size_t at = 0; (row = next_row(table, l, &at));) {
+        if (!matches(row->mark, l->mark))
             give_mark(row->entry.pid, l->mark);
-        /* The group's members get it at one stroke, and so do those that the table lacks. */
-        count += kill(row->entry.pid, row->group == l->pid ? 0 : sig) == 0;
+        /* A group's members get it at one stroke, and so do those that the table lacks. */
+        count += kill(row->entry.pid, is_among_groups(l, row->group) ? 0 : sig) == 0;
     }
     lineage_signal_group(l, sig);
     return count;
 }
 
-static void add_name(const struct row *row, unsigned *count, struct buf *out)
+/* Appends a pid_t for each. ALL is NULL where the kernel lists a process's children. */
+static void add_children(pid_t pid, const struct proc_table *all, struct buf *found)
 {
-    size_t start = out->len;
+    if (!all)
+        proc_children(pid, found);
+    for (size_t i = 0; all && i < all->count; i++)
+        if (all->rows[i].entry.state.parent == pid)
+            buf_add(found, &all->rows[i].entry.pid, sizeof pid);
+}
 
-    if (++*count > NAMES_MAX)
+unsigned descendants_sweep(int sig, const char *spared)
+{
+    struct proc_table *all = access("/proc/thread-self/children", R_OK) ? proc_table_take() : NULL;
+    struct buf pending = {0};
+    unsigned count = 0;
+
+    add_children(getpid(), all, &pending);
+    while (pending.len) {
+        struct proc_state state;
+        pid_t pid;
+
+        memcpy(&pid, pending.data, sizeof pid);
+        buf_drop(&pending, sizeof pid);
+        if (!proc_state(pid, &state) || (spared && !strcmp(state.name, spared)))
+            continue;
+        /* Children are listed before a signal that may orphan them, but after a stop, which a
+         * fork may have just beaten. A zombie is signalled too: its other threads may live. */
+        if (sig != SIGSTOP)
+            add_children(pid, all, &pending);
+        count += kill(pid, sig) == 0 && proc_alive(&state);
+        if (sig == SIGSTOP)
+            add_children(pid, all, &pending);
+    }
+    proc_table_free(all);
+    buf_free(&pending);
+    return count;
+}
+
+static void add_name(const struct proc_row *row, unsigned *count, struct buf *out)
+{
+    if (++*count > NAMES_MAX || !out)
         return;
+
+    size_t start = out->len;
     buf_printf(out, "%s%s (pid %d)", *count > 1 ? ", " : "", row->entry.state.name,
                (int)row->entry.pid);
     text_make_printable(out->data + start, out->len - start);
@@ -214,23 +275,26 @@ static void add_name(const struct row *row, unsigned *count, struct buf *out)
 
 static unsigned end_names(unsigned count, struct buf *out)
 {
-    if (count > NAMES_MAX)
+    if (count > NAMES_MAX && out)
         buf_printf(out, " and %u more", count - NAMES_MAX);
     return count;
 }
 
-unsigned proc_table_name_group(const struct proc_table *table, pid_t group, struct buf *out)
+unsigned descendants_name_work(const struct proc_table *table, const struct lineage *l,
+                               struct buf *out)
 {
+    pid_t first_group = l->group ? l->group : l->pid;
+    const struct proc_row *row;
     unsigned count = 0;
 
-    for (const struct row *row = table->rows; row < table->rows + table->count; row++)
-        if (row->group == group && proc_alive(&row->entry.state))
+    for (size_t at = 0; (row = next_row(table, l, &at));)
+        if (row->group == first_group || getsid(row->entry.pid) == getsid(0))
             add_name(row, &count, out);
     return end_names(count, out);
 }
 
 /* It reads the links and never follows one, which could lead to a file system that hangs. */
-static void read_pipes(struct row *row)
+static void read_pipes(struct proc_row *row)
 {
     static const char label[] = "pipe:[";
     char path[64];
@@ -254,7 +318,7 @@ static void read_pipes(struct row *row)
         closedir(fds);
 }
 
-static bool writes_to(struct row *row, const ino_t *pipes, size_t count)
+static bool writes_to(struct proc_row *row, const ino_t *pipes, size_t count)
 {
     if (!row->pipes_read)
         read_pipes(row);
@@ -270,7 +334,7 @@ unsigned proc_table_name_writers(struct proc_table *table, const ino_t *pipes, s
 {
     unsigned found = 0;
 
-    for (struct row *row = table->rows; row < table->rows + table->count; row++)
+    for (struct proc_row *row = table->rows; row < table->rows + table->count; row++)
         if (writes_to(row, pipes, count))
             add_name(row, &found, out);
     return end_names(found, out);

@@ -23,10 +23,8 @@ const struct rlimit64 *fdlimit_original(void)
     return original.rlim_max ? &original : NULL;
 }
 
-int fdlimit_restore(void *unused)
+void fdlimit_restore(void)
 {
-    (void)unused;
     if (original.rlim_max)
         setrlimit64(RLIMIT_NOFILE, &original);
-    return 0;
 }

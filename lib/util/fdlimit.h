@@ -6,8 +6,8 @@
 void fdlimit_raise(void);
 unsigned long fdlimit_now(void);
 
-/* The limit before fdlimit_raise(), or NULL without one. spawn() restores it. */
+/* The limit before fdlimit_raise(), or NULL without one. */
 const struct rlimit64 *fdlimit_original(void);
 
-/* For a child that spawn() did not make. */
-int fdlimit_restore(void *unused);
+/* For a child, before its exec. spawn() calls it. */
+void fdlimit_restore(void);

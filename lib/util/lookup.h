@@ -5,8 +5,7 @@
 #include <stdbool.h>
 
 /* Sets PATH to the next place for NAME in the search path *REST, and moves that on. An empty entry
- * gives NAME itself, and a place that is too long is passed over. Returns false after the last.
- * It neither blocks nor sets errno, so a child that shares our memory may call it. */
+ * gives NAME itself, and a place that is too long is passed over. Returns false after the last. */
 bool lookup_next(const char **rest, const char *name, char path[PATH_MAX]);
 
 /* Sets PATH to the first executable file for NAME in SEARCH_PATH, or to NAME if that holds a '/'.

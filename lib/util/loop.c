@@ -11,6 +11,7 @@
 #include "lib/util/hashmap.h"
 #include "lib/util/io.h"
 #include "lib/util/mem.h"
+#include "lib/util/spawn.h"
 #include "lib/util/thread.h"
 
 enum {
@@ -63,6 +64,7 @@ struct loop {
     struct hashmap children; /* struct exit_watch, by pid */
     int work_pipe[2];        /* carries the address of each finished work */
     struct watch *work_watch;
+    struct spawn_end last_end;
     unsigned working;
     STAILQ_HEAD(, work) unstarted;
     struct timer *thread_retry;
@@ -211,14 +213,13 @@ void loop_on_hangup(struct loop *loop, void (*caught)(void *arg, int sig), void 
 static void reap(void *arg)
 {
     struct loop *loop = arg;
-    int status;
     pid_t pid;
 
-    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+    while ((pid = spawn_reap(-1, WNOHANG, &loop->last_end)) > 0) {
         struct exit_watch *w = hashmap_remove(&loop->children, HASH_KEY(pid));
 
         if (w)
-            w->ended(w->arg, status);
+            w->ended(w->arg, loop->last_end.status);
         free(w);
     }
 }
@@ -245,6 +246,11 @@ void loop_on_exit(struct loop *loop, pid_t pid, void (*ended)(void *arg, int sta
     *w = (struct exit_watch){ended, arg};
     free(hashmap_put(&loop->children, HASH_KEY(pid), w));
     loop_reap(loop);
+}
+
+const struct spawn_end *loop_last_end(const struct loop *loop)
+{
+    return &loop->last_end;
 }
 
 void loop_forget_child(struct loop *loop, pid_t pid)

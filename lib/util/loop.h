@@ -9,6 +9,7 @@
 #include "lib/util/clock.h"
 
 struct loop;
+struct spawn_end;
 struct timer;
 struct watch;
 struct work;
@@ -56,6 +57,9 @@ void loop_on_hangup(struct loop *loop, void (*caught)(void *arg, int sig), void 
  * every child of the process, so no other code may wait for one. */
 void loop_on_exit(struct loop *loop, pid_t pid, void (*ended)(void *arg, int status), void *arg);
 void loop_forget_child(struct loop *loop, pid_t pid);
+
+/* For ENDED: that child's end, with what it has used. */
+const struct spawn_end *loop_last_end(const struct loop *loop);
 
 /* Starts reaping without naming a child, as a subreaper must. */
 void loop_reap(struct loop *loop);

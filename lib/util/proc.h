@@ -21,6 +21,12 @@ bool proc_read(pid_t pid, const char *file, struct buf *out);
 /* From /proc/PID/status, which does not block. Returns false if there is no such process. */
 bool proc_state(pid_t pid, struct proc_state *state);
 
+/* Appends a pid_t for each child of PID. Some kernels list none. */
+void proc_children(pid_t pid, struct buf *out);
+
+/* The same from an open /proc/PID/task/THREAD/children, which may be read again and again. */
+void proc_children_from(int list, struct buf *out);
+
 /* A zombie's other threads may live. */
 static inline bool proc_alive(const struct proc_state *state)
 {

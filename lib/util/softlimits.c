@@ -2,7 +2,6 @@
 
 #include "lib/util/descendants.h"
 #include "lib/util/fdlimit.h"
-#include "lib/util/lean.h"
 
 void softlimits_read(struct softlimits *l)
 {
@@ -11,9 +10,10 @@ void softlimits_read(struct softlimits *l)
         struct rlimit64 limit;
 
         /* Linux enforces no limit on locks, and under PBS it marks an agent's processes. */
-        if (resource != RLIMIT_LOCKS && resource != LINEAGE_RESOURCE &&
+        if (resource != RLIMIT_LOCKS && resource != RLIMIT_RTTIME &&
             getrlimit64(resource, &limit) == 0)
-            softlimits_set(l, resource, limit.rlim_cur);
+            softlimits_set(l, resource,
+                           lineage_is_mark(limit.rlim_cur) ? RLIM64_INFINITY : limit.rlim_cur);
     }
     if (fdlimit_original())
         softlimits_set(l, RLIMIT_NOFILE, fdlimit_original()->rlim_cur);
@@ -30,9 +30,9 @@ void softlimits_apply(const struct softlimits *l)
     for (int resource = 0; resource < SOFTLIMITS_COUNT; resource++) {
         struct rlimit64 limit = {0};
 
-        if (!softlimits_has(l, resource) || LEAN_CALL(prlimit64, 0, resource, NULL, &limit) < 0)
+        if (!softlimits_has(l, resource) || getrlimit64(resource, &limit) < 0)
             continue;
         limit.rlim_cur = MIN(l->value[resource], limit.rlim_max);
-        LEAN_CALL(prlimit64, 0, resource, &limit, NULL);
+        setrlimit64(resource, &limit);
     }
 }

@@ -15,7 +15,7 @@ struct softlimits {
     uint64_t value[SOFTLIMITS_COUNT]; /* RLIM64_INFINITY for none */
 };
 
-/* Ours, as they were before fdlimit_raise(). It leaves out the two that mark processes. */
+/* Ours, as they were before fdlimit_raise(). It leaves out what marks processes. */
 void softlimits_read(struct softlimits *l);
 
 void softlimits_set(struct softlimits *l, int resource, uint64_t value);
@@ -25,5 +25,5 @@ static inline bool softlimits_has(const struct softlimits *l, int resource)
     return l->given >> resource & 1;
 }
 
-/* Makes them ours, each cut to our hard limit. A child of any kind may call it before its exec. */
+/* Makes them ours, each cut to our hard limit. A child may call it before its exec. */
 void softlimits_apply(const struct softlimits *l);

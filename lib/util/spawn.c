@@ -4,164 +4,260 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/util/descendants.h"
 #include "lib/util/fdlimit.h"
 #include "lib/util/io.h"
-#include "lib/util/lean.h"
 
-/* The child's side, as far as set_up(), keeps to the rules of lean.h. */
+/* One start. The child may share our memory, so it makes system calls only. */
+struct birth {
+    const struct spawn *s;
+    enum {
+        BY_FORK,
+        BY_TWO_FORKS,
+        BY_VFORK
+    } way;
+    pid_t group; /* to join; 0 for its own */
 
-/* Puts FDS[I] on descriptor I, whatever they overlap, and closes all others. Returns 0 or an
- * errno. */
+    /* Where the child says what went wrong: in a pipe, or after vfork() in our memory. */
+    int outcome;
+    volatile struct spawn_failure failure;
+};
+
+_Noreturn static void fail(struct birth *b, enum spawn_step step, int errnum)
+{
+    struct spawn_failure failure = {step, errnum};
+
+    b->failure = failure;
+    if (b->outcome >= 0)
+        io_write_all(b->outcome, &failure, sizeof failure);
+    _exit(step == SPAWN_EXEC && errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+/* Puts FDS[I] on descriptor I, whatever they overlap, and closes all others. */
 static int arrange_fds(int *fds, int count)
 {
     for (int i = 0; i < count; i++) {
         if (fds[i] < 0)
-            fds[i] = (int)LEAN_CALL(openat, AT_FDCWD, "/dev/null", O_RDWR, 0);
+            fds[i] = open("/dev/null", O_RDWR);
         if (fds[i] >= 0 && fds[i] < count)
-            fds[i] = (int)LEAN_CALL(fcntl, fds[i], F_DUPFD, count, 0);
+            fds[i] = fcntl(fds[i], F_DUPFD, count);
         if (fds[i] < 0)
-            return -fds[i];
+            return -1;
     }
-    for (int i = 0; i < count; i++) {
-        long result = LEAN_CALL(dup3, fds[i], i, 0, 0);
-
-        if (result < 0)
-            return (int)-result;
-    }
+    for (int i = 0; i < count; i++)
+        if (dup2(fds[i], i) < 0)
+            return -1;
     io_close_from(count);
     return 0;
 }
 
-/* Returns 0 or an errno. */
-static int move_fd(int from, int to)
+static void take_fds(struct birth *b)
 {
-    long result = LEAN_CALL(dup3, from, to, 0, 0);
+    const struct spawn *s = b->s;
+    int fds[SPAWN_FDS_MAX + 1];
+    int count = MAX(s->fd_count, 3);
 
-    LEAN_CALL(close, from, 0, 0, 0);
-    if (result == -EBADF)
-        return EMFILE; /* TO is past the limit */
-    return result < 0 ? (int)-result : 0;
+    for (int i = 0; i < count; i++)
+        fds[i] = i < s->fd_count ? s->fds[i] : -1;
+    fds[count] = b->outcome;
+    if (arrange_fds(fds, count + (b->outcome >= 0)) < 0)
+        fail(b, SPAWN_SETUP, errno);
+    if (b->outcome >= 0) {
+        b->outcome = count;
+        fcntl(b->outcome, F_SETFD, FD_CLOEXEC);
+    }
+    if (!s->last_fd_at)
+        return;
+    if (dup2(count - 1, s->last_fd_at) < 0)
+        fail(b, SPAWN_SETUP, errno == EBADF ? EMFILE : errno); /* it is past the limit */
+    close(count - 1);
 }
 
 static void reset_signals(void)
 {
-    /* To the kernel, zeros are the default action and the empty set. */
-    static const struct sigaction zeros;
+    sigset_t none;
 
     for (int sig = 1; sig < 32; sig++)
-        LEAN_CALL(rt_sigaction, sig, &zeros, NULL, _NSIG / 8);
-    LEAN_CALL(rt_sigprocmask, SIG_SETMASK, &zeros, NULL, _NSIG / 8);
+        signal(sig, SIG_DFL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* Returns 0 or an errno. */
 static int enter_directory(const struct spawn *s)
 {
-    long result = s->cwd ? LEAN_CALL(chdir, s->cwd, 0, 0, 0) : 0;
-
-    if (result < 0 && s->fallback_cwd && (result = LEAN_CALL(chdir, s->fallback_cwd, 0, 0, 0)) < 0)
-        result = LEAN_CALL(chdir, "/", 0, 0, 0);
-    return (int)-result;
+    if (!s->cwd || chdir(s->cwd) == 0)
+        return 0;
+    return s->fallback_cwd && (chdir(s->fallback_cwd) == 0 || chdir("/") == 0) ? 0 : -1;
 }
 
-/* Returns where OUTCOME is now. */
-static int set_up(const struct spawn *s, int outcome)
+static bool has_new_group(const struct spawn *s)
 {
-    const struct rlimit64 *fd_limit = fdlimit_original();
-    int fds[SPAWN_FDS_MAX + 1];
-    int count = MAX(s->fd_count, 3);
+    return s->group == SPAWN_OWN_GROUP || s->group == SPAWN_UNLED_GROUP;
+}
+
+static void publish_ids(const struct birth *b, pid_t pid)
+{
+    if (b->s->ids) {
+        b->s->ids->group = b->group ? b->group : pid;
+        b->s->ids->pid = pid;
+    }
+}
+
+_Noreturn static void become(struct birth *b)
+{
+    const struct spawn *s = b->s;
 
     if (s->group == SPAWN_OWN_SESSION)
-        LEAN_CALL(setsid, 0, 0, 0, 0);
-    else if (s->group == SPAWN_OWN_GROUP)
-        LEAN_CALL(setpgid, 0, 0, 0, 0);
-    for (int i = 0; i < count; i++)
-        fds[i] = i < s->fd_count ? s->fds[i] : -1;
-    fds[count] = outcome;
-
-    /* Before anything that can hang, so that a stuck child holds none of our sockets open. */
-    int errnum = arrange_fds(fds, count + (outcome >= 0));
-    if (errnum)
-        lean_fail(outcome, SPAWN_SETUP, errnum);
-    if (outcome >= 0) {
-        outcome = count;
-        LEAN_CALL(fcntl, outcome, F_SETFD, FD_CLOEXEC, 0);
+        setsid();
+    else if (has_new_group(s))
+        setpgid(0, b->group);
+    if (b->way == BY_VFORK) {
+        publish_ids(b, getpid());
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
     }
-    if (s->last_fd_at && (errnum = move_fd(count - 1, s->last_fd_at)))
-        lean_fail(outcome, SPAWN_SETUP, errnum);
-    if (fd_limit)
-        LEAN_CALL(prlimit64, 0, RLIMIT_NOFILE, fd_limit, NULL);
+    take_fds(b); /* before anything that can hang, so that a stuck child holds none of ours */
+    fdlimit_restore();
     softlimits_apply(&s->limits);
+    lineage_take_mark(s->mark);
     reset_signals();
     if (s->sets_umask)
-        LEAN_CALL(umask, s->umask, 0, 0, 0);
-    if ((errnum = enter_directory(s)))
-        lean_fail(outcome, SPAWN_CHDIR, errnum);
-    return outcome;
-}
-
-_Noreturn static void become(const struct spawn *s, int outcome)
-{
-    outcome = set_up(s, outcome);
+        umask(s->umask);
+    if (enter_directory(s) < 0)
+        fail(b, SPAWN_CHDIR, errno);
 
     int errnum = s->prepare ? s->prepare(s->arg) : 0;
     if (errnum)
-        lean_fail(outcome, SPAWN_SETUP, errnum);
-    if (s->env)
-        environ = (char **)s->env;
-    execvp(s->program ? s->program : s->argv[0], s->argv);
-    lean_fail(outcome, SPAWN_EXEC, errno);
+        fail(b, SPAWN_SETUP, errnum);
+    if (s->env && b->way != BY_VFORK)
+        environ = (char **)s->env; /* for its PATH */
+    execvpe(s->program ? s->program : s->argv[0], s->argv, s->env ? s->env : environ);
+    fail(b, SPAWN_EXEC, errno);
 }
 
-static pid_t fork_program(const struct spawn *s, bool detach, int *outcome, struct error *err)
+/* Without B, the child only founds a process group, which others can join until it is reaped.
+ * This is a function of its own, so that the child tramples no frame that we return to. */
+__attribute__((noinline)) static pid_t vfork_child(struct birth *b)
 {
-    int ends[2] = {-1, -1};
+    pid_t pid = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): the caller may block
+
+    // NOLINTBEGIN(clang-analyzer-unix.Vfork): it makes system calls only
+    if (pid == 0 && b)
+        become(b);
+    if (pid == 0)
+        _exit(setpgid(0, 0));
+    // NOLINTEND(clang-analyzer-unix.Vfork)
+    return pid;
+}
+
+static pid_t fork_child(struct birth *b)
+{
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        pid_t grandchild = b->way == BY_TWO_FORKS ? fork() : 0;
+
+        if (grandchild < 0)
+            fail(b, SPAWN_SETUP, errno);
+        if (grandchild > 0)
+            _exit(0);
+        become(b);
+    }
+    if (pid > 0 && has_new_group(b->s))
+        setpgid(pid, b->group); /* on both sides, so that the group can be signalled at once */
+    return pid;
+}
+
+/* Returns as fork() does to the parent. */
+static pid_t start(struct birth *b)
+{
     sigset_t all;
     sigset_t saved;
+    pid_t pid = -1;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    if (b->s->group == SPAWN_UNLED_GROUP)
+        b->group = vfork_child(NULL);
+    if (b->group >= 0)
+        pid = b->way == BY_VFORK ? vfork_child(b) : fork_child(b);
+
+    int errnum = errno;
+    if (b->group > 0)
+        waitpid(b->group, NULL, 0);
+    if (pid > 0)
+        publish_ids(b, pid);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    errno = errnum;
+    return pid;
+}
+
+static pid_t start_forked(const struct spawn *s, bool detach, int *outcome, struct error *err)
+{
+    int ends[2] = {-1, -1};
 
     if (outcome && pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return error_sys(err, errno, "make a pipe");
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
 
-    pid_t pid = s->lean && !detach ? lean_start(s, ends[1], set_up) : -1;
-    if (pid < 0)
-        pid = fork();
-
-    int errnum = errno;
-    if (pid == 0) {
-        pid_t grandchild = detach ? fork() : 0;
-
-        if (grandchild < 0)
-            lean_fail(ends[1], SPAWN_SETUP, errno);
-        if (grandchild > 0)
-            _exit(0);
-        become(s, ends[1]);
-    }
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    io_close(&ends[1]);
+    struct birth b = {.s = s, .way = detach ? BY_TWO_FORKS : BY_FORK, .outcome = ends[1]};
+    pid_t pid = start(&b);
     if (pid < 0) {
+        error_sys(err, errno, "fork");
         io_close(&ends[0]);
-        return error_sys(err, errnum, "fork");
-    }
-    if (s->group == SPAWN_OWN_GROUP)
-        setpgid(pid, pid); /* on both sides, so that the group can be signalled at once */
-    if (outcome)
+    } else if (outcome) {
         *outcome = ends[0];
+    }
+    io_close(&ends[1]);
     return pid;
 }
 
 pid_t spawn(const struct spawn *s, int *outcome, struct error *err)
 {
-    return fork_program(s, false, outcome, err);
+    return start_forked(s, false, outcome, err);
+}
+
+pid_t spawn_blocking(const struct spawn *s, struct spawn_failure *failure)
+{
+    struct birth b = {.s = s, .way = BY_VFORK, .outcome = -1};
+    pid_t pid = start(&b);
+
+    *failure = pid < 0 ? (struct spawn_failure){SPAWN_SETUP, errno} : b.failure;
+    return pid;
+}
+
+enum spawn_group spawn_group_as_in_script(char *const *argv)
+{
+    for (; *argv; argv++)
+        if (strstr(*argv, "setsid"))
+            return SPAWN_UNLED_GROUP;
+    return SPAWN_OWN_GROUP;
 }
 
 bool spawn_failed(int outcome, struct spawn_failure *failure)
 {
     return read(outcome, failure, sizeof *failure) == sizeof *failure;
+}
+
+pid_t spawn_reap(pid_t which, int flags, struct spawn_end *end)
+{
+    struct rusage used = {0};
+    pid_t pid = wait4(which, &end->status, flags, &used);
+
+    end->cpu_us = (uint64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
+                  (uint64_t)(used.ru_utime.tv_usec + used.ru_stime.tv_usec);
+    end->max_rss_bytes = (uint64_t)used.ru_maxrss * 1024;
+    return pid;
+}
+
+int spawn_signal(int status)
+{
+    return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }
 
 int spawn_shell_status(int status)
@@ -177,7 +273,7 @@ int spawn_detached(const struct spawn *s, struct error *err)
 
     apart.group = SPAWN_OWN_SESSION;
 
-    pid_t pid = fork_program(&apart, true, &outcome, err);
+    pid_t pid = start_forked(&apart, true, &outcome, err);
     if (pid < 0)
         return -1;
     while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)

@@ -395,6 +395,8 @@ struct qt_exited {
     unsigned signal;   /* 0 if it exited */
     bool ours;         /* qtether could not start it, and STATUS says nothing */
     qt_report *report; /* why it could not start, or was killed */
+    unsigned hyper cpu_us; /* these two are as in struct spawn_end */
+    unsigned hyper max_rss_bytes;
 };
 
 /* Sent soon, so that a failure is known, and again with names if the wait is long. */
@@ -402,6 +404,7 @@ struct qt_held {
     unsigned status; /* as in qt_exited */
     unsigned signal;
     qt_text holders; /* empty the first time */
+    bool for_output; /* they hold that open; otherwise they are work that it has left running */
 };
 
 struct qt_here {

@@ -28,7 +28,7 @@ struct agent_status {
     unsigned waiting;
 };
 
-static void list_task(void *arg, const struct task *t)
+static void list_task(void *arg, const struct agent_task *t)
 {
     struct status_sample *e = arg;
     json_t *task = xcheck(json_object());

@@ -13,10 +13,10 @@
 #include <unistd.h>
 
 #include "lib/util/clock.h"
+#include "lib/util/descendants.h"
 #include "lib/util/fdlimit.h"
 #include "lib/util/io.h"
 #include "node/agent/spawner_msg.h"
-#include "node/keeper/sweep.h"
 
 enum {
     AGENT = STDIN_FILENO,
@@ -27,49 +27,52 @@ enum {
 };
 
 /* Returns false once the agent is gone. */
-static bool take_order(void)
+static bool take_request(void)
 {
     struct spawner_msg msg;
-    struct spawner_request order;
-    int fds[ORDER_FDS_MAX];
+    struct spawner_request request;
+    int fds[SPAWNER_FDS_MAX];
+    struct spawn_ids ids = {0};
     int outcome = -1;
 
     if (spawner_msg_receive(AGENT, &msg, fds) != sizeof msg)
         return false;
 
-    struct error err = {.errnum = spawner_msg_unpack(&order, fds)};
-    pid_t pid = err.errnum ? -1 : spawn(&order.spawn, &outcome, &err);
+    struct error err = {.errnum = spawner_msg_unpack(&request, fds)};
+    request.spawn.ids = &ids;
 
-    for (int i = 0; i < ORDER_FDS_MAX; i++)
+    pid_t pid = err.errnum ? -1 : spawn(&request.spawn, &outcome, &err);
+
+    for (int i = 0; i < SPAWNER_FDS_MAX; i++)
         io_close(&fds[i]);
-    msg = (struct spawner_msg){ORDER_STARTED, pid, err.errnum};
+    msg = (struct spawner_msg){
+        .kind = SPAWNER_STARTED, .pid = pid, .group = ids.group, .errnum = err.errnum};
     if (spawner_msg_send(AGENT, msg, &outcome, pid > 0))
         spawner_msg_send(AGENT, msg, NULL, 0);
     io_close(&outcome);
-    spawner_msg_free(&order);
+    spawner_msg_free(&request);
     return true;
 }
 
 /* Returns whether any child is left. */
 static bool reap(void)
 {
-    int status;
-    pid_t pid;
+    struct spawner_msg msg = {.kind = SPAWNER_ENDED};
 
-    while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
-        spawner_msg_send(AGENT, (struct spawner_msg){ORDER_ENDED, pid, status}, NULL, 0);
-    return pid == 0;
+    while ((msg.pid = spawn_reap(-1, WNOHANG, &msg.end)) > 0)
+        spawner_msg_send(AGENT, msg, NULL, 0);
+    return msg.pid == 0;
 }
 
 static void end_descendants(void)
 {
     uint64_t began = clock_ms();
 
-    sweep(SIGTERM, false);
-    sweep(SIGCONT, false);
+    descendants_sweep(SIGTERM, NULL);
+    descendants_sweep(SIGCONT, NULL);
     while (reap() && clock_ms() - began < SWEEP_MS) {
         if (clock_ms() - began >= TERM_GRACE_MS)
-            sweep(SIGKILL, false);
+            descendants_sweep(SIGKILL, NULL);
         usleep(LOOK_MS * 1000);
     }
 }
@@ -81,7 +84,7 @@ static void serve(int children)
 
     for (;;) {
         poll(fds, COUNT_OF(fds), -1);
-        if (fds[0].revents && !take_order())
+        if (fds[0].revents && !take_request())
             return;
         while (fds[2].revents && read(children, &ignored, sizeof ignored) > 0)
             continue;
@@ -107,7 +110,8 @@ int main(void)
 
     int children = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     if (children < 0 || chdir("/") < 0 ||
-        spawner_msg_send(AGENT, (struct spawner_msg){ORDER_READY, getpid(), 0}, NULL, 0)) {
+        spawner_msg_send(AGENT, (struct spawner_msg){.kind = SPAWNER_READY, .pid = getpid()}, NULL,
+                         0)) {
         fputs("qtether-spawner is started by qtether, and not by hand; see qtether(1)\n", stderr);
         return EXIT_USAGE;
     }

@@ -9,10 +9,12 @@
 #include "lib/util/io.h"
 
 /* The slots follow it, and then the words of the directories, the arguments and the environment. */
-struct head {
+struct request_head {
     struct softlimits limits;
+    uint64_t mark;
+    enum spawn_group group;
     mode_t umask;
-    int fds[ORDER_FDS_MAX - 1]; /* where each is among those sent, or -1 */
+    int fds[SPAWNER_FDS_MAX - 1]; /* where each is among those sent, or -1 */
     int fd_count, last_fd_at;
     unsigned host_slots, slot_count;
     size_t ends[3];
@@ -20,7 +22,7 @@ struct head {
 
 union rights {
     struct cmsghdr head;
-    char room[CMSG_SPACE(ORDER_FDS_MAX * sizeof(int))];
+    char room[CMSG_SPACE(SPAWNER_FDS_MAX * sizeof(int))];
 };
 
 int spawner_msg_send(int socket, struct spawner_msg msg, const int *fds, unsigned count)
@@ -42,17 +44,17 @@ int spawner_msg_send(int socket, struct spawner_msg msg, const int *fds, unsigne
     return errno == ETOOMANYREFS ? EMFILE : errno;
 }
 
-ssize_t spawner_msg_receive(int socket, struct spawner_msg *msg, int fds[ORDER_FDS_MAX])
+ssize_t spawner_msg_receive(int socket, struct spawner_msg *msg, int fds[SPAWNER_FDS_MAX])
 {
     union rights rights = {.room = ""};
     struct iovec data = {msg, sizeof *msg};
     struct msghdr whole = {.msg_iov = &data,
                            .msg_iovlen = 1,
                            .msg_control = &rights,
-                           .msg_controllen = CMSG_LEN(ORDER_FDS_MAX * sizeof *fds)};
+                           .msg_controllen = CMSG_LEN(SPAWNER_FDS_MAX * sizeof *fds)};
     ssize_t n = recvmsg(socket, &whole, MSG_CMSG_CLOEXEC);
 
-    for (int i = 0; i < ORDER_FDS_MAX; i++)
+    for (int i = 0; i < SPAWNER_FDS_MAX; i++)
         fds[i] = -1;
     if (n > 0 && rights.head.cmsg_type == SCM_RIGHTS)
         memcpy(fds, CMSG_DATA(&rights.head), rights.head.cmsg_len - CMSG_LEN(0));
@@ -63,11 +65,13 @@ int spawner_msg_place(int socket, const struct spawn *s, const struct binding *b
 {
     char *const places[] = {(char *)s->cwd, (char *)s->fallback_cwd, NULL};
     char *const *lists[] = {places, s->argv, s->env};
-    struct head head = {.limits = s->limits,
-                        .umask = s->umask,
-                        .fd_count = s->fd_count,
-                        .last_fd_at = s->last_fd_at};
-    int fds[ORDER_FDS_MAX] = {memfd_create("qtether-order", MFD_CLOEXEC)};
+    struct request_head head = {.limits = s->limits,
+                                .mark = s->mark,
+                                .group = s->group,
+                                .umask = s->umask,
+                                .fd_count = s->fd_count,
+                                .last_fd_at = s->last_fd_at};
+    int fds[SPAWNER_FDS_MAX] = {memfd_create("qtether-spawn", MFD_CLOEXEC)};
     struct buf bytes = {0};
     int count = 1;
 
@@ -92,17 +96,17 @@ int spawner_msg_place(int socket, const struct spawn *s, const struct binding *b
 
     int errnum = io_write_all(fds[0], bytes.data, bytes.len) < 0 || lseek(fds[0], 0, SEEK_SET) < 0
                      ? errno
-                     : spawner_msg_send(socket, (struct spawner_msg){.kind = ORDER_SPAWN}, fds,
+                     : spawner_msg_send(socket, (struct spawner_msg){.kind = SPAWNER_SPAWN}, fds,
                                         (unsigned)count);
     close(fds[0]);
     buf_free(&bytes);
     return errnum;
 }
 
-int spawner_msg_unpack(struct spawner_request *o, const int fds[ORDER_FDS_MAX])
+int spawner_msg_unpack(struct spawner_request *o, const int fds[SPAWNER_FDS_MAX])
 {
     struct strv *lists[] = {&o->places, &o->argv, &o->env};
-    struct head head;
+    struct request_head head;
 
     *o = (struct spawner_request){0};
     while (io_read_some(fds[0], &o->bytes, 65536) > 0)
@@ -124,10 +128,10 @@ int spawner_msg_unpack(struct spawner_request *o, const int fds[ORDER_FDS_MAX])
         .sets_umask = true,
         .umask = head.umask,
         .limits = head.limits,
-        .lean = true,
+        .mark = head.mark,
         .fd_count = head.fd_count,
         .last_fd_at = head.last_fd_at,
-        .group = SPAWN_OWN_GROUP,
+        .group = head.group,
     };
     spawner_msg_bind(&o->spawn, head.slot_count ? &o->binding : NULL);
     for (int i = 0; i < head.fd_count; i++) {

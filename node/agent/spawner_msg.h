@@ -7,21 +7,22 @@
 #include "node/agent/binding.h"
 
 enum {
-    ORDER_FDS_MAX = 5 /* a file with the order, and the child's four */
+    SPAWNER_FDS_MAX = 5 /* a file with the request, and the child's four */
 };
 
 struct spawner_msg {
     enum spawner_msg_kind {
-        ORDER_READY,   /* up, first: the spawner's PID */
-        ORDER_SPAWN,   /* down; answered in order */
-        ORDER_STARTED, /* up, with spawn()'s outcome: PID, or -1 and an errno as VALUE */
-        ORDER_ENDED    /* up: PID and its wait status */
+        SPAWNER_READY,   /* up, first: the spawner's PID */
+        SPAWNER_SPAWN,   /* down; answered in order */
+        SPAWNER_STARTED, /* up, with spawn()'s outcome: PID and GROUP, or -1 and ERRNUM */
+        SPAWNER_ENDED    /* up: PID and its END */
     } kind;
-    pid_t pid;
-    int value;
+    pid_t pid, group;
+    int errnum;
+    struct spawn_end end;
 };
 
-/* A child in a process group of its own, as read by spawner_msg_unpack(). */
+/* A child in a new process group, as read by spawner_msg_unpack(). */
 struct spawner_request {
     struct spawn spawn;
     struct binding binding;
@@ -34,11 +35,12 @@ int spawner_msg_send(int socket, struct spawner_msg msg, const int *fds, unsigne
 int spawner_msg_place(int socket, const struct spawn *s, const struct binding *binding);
 
 /* Returns as read() does. FDS is filled up with -1. */
-ssize_t spawner_msg_receive(int socket, struct spawner_msg *msg, int fds[ORDER_FDS_MAX]);
+ssize_t spawner_msg_receive(int socket, struct spawner_msg *msg, int fds[SPAWNER_FDS_MAX]);
 
-/* Reads what came with ORDER_SPAWN, and borrows FDS. Returns 0 or an errno. Free O in either case.
+/* Reads what came with SPAWNER_SPAWN, and borrows FDS. Returns 0 or an errno. Free O in either
+ * case.
  */
-int spawner_msg_unpack(struct spawner_request *o, const int fds[ORDER_FDS_MAX]);
+int spawner_msg_unpack(struct spawner_request *o, const int fds[SPAWNER_FDS_MAX]);
 void spawner_msg_free(struct spawner_request *o);
 
 /* Has S bind its child to BINDING, which may be NULL. */

@@ -11,7 +11,7 @@
 #include "node/agent/spawner_msg.h"
 
 enum {
-    ORDERS_AT_ONCE = 8,
+    REQUESTS_AT_ONCE = 8,
     NO_FDS_PAUSE_MS = 100
 };
 
@@ -72,7 +72,7 @@ static void remove_spawner(struct spawner *s)
         if (child.events && child.pid)
             child.events->orphaned(child.arg);
         else if (child.events)
-            child.events->started(child.arg, -1, -1, EPIPE);
+            child.events->not_started(child.arg, EPIPE);
     }
     LIST_REMOVE(s, entry);
     watch_free(s->watch);
@@ -110,8 +110,10 @@ static void take_start(struct spawner *s, const struct spawner_msg *msg, int *ou
     waiting->pid = msg->pid;
 
     struct spawned child = msg->pid > 0 ? *waiting : take_child(s, waiting);
-    if (child.events) {
-        child.events->started(child.arg, msg->pid, *outcome, msg->value);
+    if (child.events && msg->pid < 0) {
+        child.events->not_started(child.arg, msg->errnum);
+    } else if (child.events) {
+        child.events->started(child.arg, msg->pid, msg->group, *outcome);
         *outcome = -1;
     }
 }
@@ -122,7 +124,7 @@ static void take_end(struct spawner *s, const struct spawner_msg *msg)
     struct spawned child = found ? take_child(s, found) : (struct spawned){0};
 
     if (child.events)
-        child.events->ended(child.arg, msg->value);
+        child.events->ended(child.arg, &msg->end);
 }
 
 /* The client writes its number before it hands the socket on. Returns as read() does. */
@@ -144,14 +146,14 @@ static ssize_t learn_client(struct spawner *s)
 static ssize_t take_message(struct spawner *s)
 {
     struct spawner_msg msg;
-    int fds[ORDER_FDS_MAX];
+    int fds[SPAWNER_FDS_MAX];
     ssize_t n = spawner_msg_receive(s->fd, &msg, fds);
 
     if (n != sizeof msg)
         return MIN(n, 0);
-    if (msg.kind == ORDER_READY)
+    if (msg.kind == SPAWNER_READY)
         s->pid = msg.pid;
-    else if (msg.kind == ORDER_STARTED)
+    else if (msg.kind == SPAWNER_STARTED)
         take_start(s, &msg, &fds[0]);
     else
         take_end(s, &msg);
@@ -260,7 +262,7 @@ void spawners_signal(const struct spawners *all, int sig)
 
 bool spawner_busy(const struct spawner *s)
 {
-    return s && (!s->pid || s->unanswered >= ORDERS_AT_ONCE);
+    return s && (!s->pid || s->unanswered >= REQUESTS_AT_ONCE);
 }
 
 struct spawned *spawner_spawn(struct spawner *s, const struct spawn *spawn,

@@ -37,16 +37,17 @@ bool spawner_busy(const struct spawner *s);
 
 /* None is called from inside spawner_spawn(). */
 struct spawned_events {
-    /* As from spawn(), but OUTCOME may be -1. A PID of -1 comes with ERRNUM, and is the last event.
-     */
-    void (*started)(void *arg, pid_t pid, int outcome, int errnum);
+    /* As from spawn(), but OUTCOME may be -1. */
+    void (*started)(void *arg, pid_t pid, pid_t group, int outcome);
 
-    /* The last event otherwise: its wait status, or the death of its spawner. */
-    void (*ended)(void *arg, int status);
+    /* One of these is the last. An orphan has outlived its spawner. */
+    void (*not_started)(void *arg, int errnum);
+    void (*ended)(void *arg, const struct spawn_end *end);
     void (*orphaned)(void *arg);
 };
 
-/* Returns NULL with errno. The result is freed before its last event. */
+/* SPAWN's group is a new one. Returns NULL with errno. The result is freed before its last event.
+ */
 struct spawned *spawner_spawn(struct spawner *s, const struct spawn *spawn,
                               const struct binding *binding, const struct spawned_events *events,
                               void *arg);

@@ -1,14 +1,15 @@
-/* One command that a client launched, with its three streams. It is over for the client when its
- * first process has been reaped, the last writer has closed its output, and all of that has been
- * sent. What it left running without its output is swept with the job. */
+/* One command that a client launched, with its three streams. It is over as task_life.h says. A
+ * rank waits for the work that it has left in its process group; a shim's command does not, as with
+ * ssh. What is left running then is swept with the job. */
 #pragma once
 
+#include "lib/job/child_report.h"
 #include "lib/util/descendants.h"
 #include "lib/util/softlimits.h"
 #include "node/agent/spawners.h"
 #include "node/common/node.h"
 
-struct task;
+struct agent_task;
 
 struct task_spec {
     struct asker owner;
@@ -20,6 +21,7 @@ struct task_spec {
     unsigned umask, window;
     unsigned flags; /* of the launch */
     bool wants_input;
+    bool outlives_owner; /* as a login does */
     struct softlimits limits;
     struct spawner *spawner; /* NULL: the agent forks it */
 
@@ -28,11 +30,15 @@ struct task_spec {
     int extra_fd;    /* becomes descriptor 3 ... */
     int extra_fd_at; /* ... or this one, if it is not 0 */
     const struct binding *binding;
+
+    /* Optional. Gets the task's ends of its pipes just before the start, and may keep those of the
+     * output and put others in their place. Returns 0 or an errno. */
+    int (*divert)(void *arg, int fds[3]);
+    void *divert_arg;
 };
 
 struct task_ops {
-    /* Whether the kernel has just killed something for memory. */
-    bool (*memory_ran_out)(void *arg);
+    const struct oom_watch *(*oom_watch)(void *arg);
 
     /* The host's processes, which the tasks share for this turn of the loop. */
     struct proc_table *(*processes)(void *arg);
@@ -42,19 +48,21 @@ struct task_ops {
 };
 
 /* The owner gets STARTED, or else EXITED with a report. Returns NULL if that has happened. */
-struct task *task_start(struct node *n, const struct task_spec *spec, const struct task_ops *ops,
-                        void *arg);
-void task_free(struct task *t);
+struct agent_task *task_start(struct node *n, const struct task_spec *spec,
+                              const struct task_ops *ops, void *arg);
+void task_free(struct agent_task *t);
 
 /* Tells OWNER that its task was not started, as R says, and the leader too. */
 void task_refuse(struct node *n, const struct asker *owner, const struct report *r);
 
 /* INPUT, CREDIT, SIGNAL, STOP_STDOUT or END_TASK from the owner. It may free T. */
-void task_take(struct task *t, const qt_msg *msg);
+void task_take(struct agent_task *t, const qt_msg *msg);
 
 /* The owner is gone: ends the task's process group, gently at first. For a step or a marked task,
  * it ends all descendants. A login only loses its streams, as under sshd. */
-void task_abandon(struct task *t);
+void task_abandon(struct agent_task *t);
+
+const struct lineage *task_lineage(const struct agent_task *t);
 
 struct task_facts {
     pid_t pid; /* 0 once reaped */
@@ -65,4 +73,4 @@ struct task_facts {
     char holders[160];   /* once it is reaped: "sort (pid 12) to close its output" */
 };
 
-void task_describe(const struct task *t, struct task_facts *facts);
+void task_describe(const struct agent_task *t, struct task_facts *facts);

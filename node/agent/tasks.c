@@ -12,25 +12,24 @@
 #include "lib/util/hashmap.h"
 #include "node/agent/agent_steps.h"
 #include "node/agent/task_env.h"
-#include "node/keeper/sweep.h"
+#include "node/keeper/keeper.h"
 
 enum {
     FDS_A_TASK = 4,
-    FDS_KEPT = 32, /* for the agent's own needs, beside two for each child */
-    OOM_SAMPLE_MS = 2000,
+    FDS_KEPT = 32,     /* for the agent's own needs, beside two for each child */
     FORKS_A_TURN = 64, /* so that a large launch does not hold up heartbeats */
 };
 
-struct entry {
-    LIST_ENTRY(entry) in_all;
+struct task_entry {
+    LIST_ENTRY(task_entry) in_all;
     struct tasks *all;
     struct asker owner;
-    struct task *task;
+    struct agent_task *task;
 };
 
 /* A launch whose tasks are not all started yet. */
-struct batch {
-    TAILQ_ENTRY(batch) entry;
+struct pending_launch {
+    TAILQ_ENTRY(pending_launch) entry;
     struct asker owner;
     qt_launch launch;
     const char *program;
@@ -40,21 +39,18 @@ struct batch {
 
 struct tasks {
     struct node *node;
-    const struct task_context *account;
+    const struct task_context *context;
     struct hashmap by_owner;
-    LIST_HEAD(, entry) entries;
+    LIST_HEAD(, task_entry) entries;
     unsigned count;
-    TAILQ_HEAD(, batch) batches;
+    TAILQ_HEAD(, pending_launch) pending;
     struct timer *more;
     struct steps *steps;
     struct spawners *spawners;    /* may be NULL */
     struct proc_table *processes; /* NULL, or of this turn of the loop */
     struct timer *turn_over;
-
-    /* The kernel's count of kills for memory, at the last sample and at the one before. */
+    struct oom_watch oom;
     struct timer *sampler;
-    bool sampling;
-    uint64_t oom_kills[2];
 };
 
 static struct hash_key key_of(struct asker owner)
@@ -62,27 +58,28 @@ static struct hash_key key_of(struct asker owner)
     return (struct hash_key){(uint64_t)owner.client << 32 | owner.tag, owner.node};
 }
 
-static struct task *find_task(const struct tasks *all, struct asker owner)
+static struct agent_task *find_task(const struct tasks *all, struct asker owner)
 {
-    const struct entry *e = hashmap_get(&all->by_owner, key_of(owner));
+    const struct task_entry *e = hashmap_get(&all->by_owner, key_of(owner));
 
     return e ? e->task : NULL;
 }
 
-static void sample_oom_kills(void *arg)
+static void sample_oom_kills(struct tasks *all)
 {
-    struct tasks *all = arg;
-    uint64_t kills = shortage_oom_kills();
-
-    all->oom_kills[1] = all->sampling ? all->oom_kills[0] : kills;
-    all->oom_kills[0] = kills;
-    all->sampling = !all->sampling || all->count > 0;
-    timer_at(all->sampler, all->sampling ? loop_now(all->node->loop) + OOM_SAMPLE_MS : NEVER);
+    oom_watch_sample(&all->oom, loop_now(all->node->loop));
+    timer_at(all->sampler, all->oom.sampled_at + OOM_WATCH_MS);
 }
 
-static bool memory_ran_out(void *arg)
+static void on_sampler(void *arg)
 {
-    return shortage_oom_kills() > ((struct entry *)arg)->all->oom_kills[1];
+    if (((struct tasks *)arg)->count)
+        sample_oom_kills(arg);
+}
+
+static const struct oom_watch *oom_watch(void *arg)
+{
+    return &((struct task_entry *)arg)->all->oom;
 }
 
 static void forget_processes(void *arg)
@@ -95,7 +92,7 @@ static void forget_processes(void *arg)
 
 static struct proc_table *processes(void *arg)
 {
-    struct tasks *all = ((struct entry *)arg)->all;
+    struct tasks *all = ((struct task_entry *)arg)->all;
 
     if (!all->processes) {
         all->processes = proc_table_take();
@@ -106,7 +103,7 @@ static struct proc_table *processes(void *arg)
 
 static void remove_entry(void *arg)
 {
-    struct entry *e = arg;
+    struct task_entry *e = arg;
 
     hashmap_remove(&e->all->by_owner, key_of(e->owner));
     LIST_REMOVE(e, in_all);
@@ -158,12 +155,12 @@ static char **task_environment(const struct strv *own, const struct strv *shared
 
 static void add_task(struct tasks *all, const struct task_spec *spec)
 {
-    static const struct task_ops ops = {memory_ran_out, processes, remove_entry};
-    struct entry *e = xcalloc(1, sizeof *e);
+    static const struct task_ops ops = {oom_watch, processes, remove_entry};
+    struct task_entry *e = xcalloc(1, sizeof *e);
 
-    if (!all->sampling)
+    if (!all->count)
         sample_oom_kills(all);
-    *e = (struct entry){.all = all, .owner = spec->owner};
+    *e = (struct task_entry){.all = all, .owner = spec->owner};
     e->task = task_start(all->node, spec, &ops, e);
     if (!e->task) {
         free(e);
@@ -195,10 +192,10 @@ static bool takes_spawner(const qt_launch *launch)
     return launch->caller || launch->flags & (QT_LAUNCH_AS_TASK | QT_LAUNCH_AS_LOGIN);
 }
 
-static void start_next(struct tasks *all, struct batch *b)
+static void start_next(struct tasks *all, struct pending_launch *b)
 {
     const qt_task *wanted = &b->launch.tasks.tasks_val[b->next];
-    const char *home = all->account->home;
+    const char *home = all->context->home;
     bool anywhere = !*b->launch.cwd || (b->launch.flags & QT_LAUNCH_CWD_MAYBE);
     struct task_spec spec = {
         .owner = {b->owner.node, b->owner.client, b->owner.tag + b->next},
@@ -238,23 +235,23 @@ static void start_next(struct tasks *all, struct batch *b)
     strv_free(&own);
 }
 
-static void batch_free(struct tasks *all, struct batch *b)
+static void pending_free(struct tasks *all, struct pending_launch *b)
 {
-    TAILQ_REMOVE(&all->batches, b, entry);
+    TAILQ_REMOVE(&all->pending, b, entry);
     wire_free_msg(&(qt_msg){.body = {QT_LAUNCH, {.launch = b->launch}}});
     strv_free(&b->argv);
     strv_free(&b->env);
     free(b);
 }
 
-static void start_batches(void *arg)
+static void start_pending(void *arg)
 {
     struct tasks *all = arg;
     unsigned forks = 0;
 
     if (all->node->suspended || all->node->ending)
         return;
-    for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
+    for (struct pending_launch *b = TAILQ_FIRST(&all->pending), *next; b; b = next) {
         next = TAILQ_NEXT(b, entry);
 
         const struct spawner *spawner = spawners_find(all->spawners, &b->owner);
@@ -266,37 +263,37 @@ static void start_batches(void *arg)
             start_next(all, b);
         }
         if (b->next == b->launch.tasks.tasks_len)
-            batch_free(all, b);
+            pending_free(all, b);
     }
 }
 
 /* Takes the launch out of MSG. */
 static void take_launch(struct tasks *all, qt_msg *msg)
 {
-    struct batch *b = xcalloc(1, sizeof *b);
+    struct pending_launch *b = xcalloc(1, sizeof *b);
 
     b->owner = asker_of(msg);
     b->launch = BODY(msg).launch;
     BODY(msg).launch = (qt_launch){0};
-    task_env_make(all->account, all->node, msg->node, &b->launch, &b->env);
-    b->program = task_context_command(all->account, &b->launch, &b->env, &b->argv);
+    task_env_make(all->context, all->node, msg->node, &b->launch, &b->env);
+    b->program = task_context_command(all->context, &b->launch, &b->env, &b->argv);
     if (!b->argv.count)
         strv_add(&b->argv, "");
     if (takes_spawner(&b->launch))
         spawners_ask(all->spawners, &b->owner);
-    TAILQ_INSERT_TAIL(&all->batches, b, entry);
+    TAILQ_INSERT_TAIL(&all->pending, b, entry);
     timer_soon(all->more);
 }
 
 /* CLIENT 0 stands for all of that node's. */
 static void abandon(struct tasks *all, unsigned node, unsigned client)
 {
-    for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
+    for (struct pending_launch *b = TAILQ_FIRST(&all->pending), *next; b; b = next) {
         next = TAILQ_NEXT(b, entry);
         if (b->owner.node == node && (!client || b->owner.client == client))
-            batch_free(all, b);
+            pending_free(all, b);
     }
-    for (struct entry *e = LIST_FIRST(&all->entries), *next; e; e = next) {
+    for (struct task_entry *e = LIST_FIRST(&all->entries), *next; e; e = next) {
         next = LIST_NEXT(e, in_all);
         if (e->owner.node == node && (!client || e->owner.client == client))
             task_abandon(e->task);
@@ -308,7 +305,7 @@ static void abandon(struct tasks *all, unsigned node, unsigned client)
 void tasks_take(struct tasks *all, qt_msg *msg)
 {
     bool from_leader = msg->node == QT_LEADER && !msg->client;
-    struct task *t;
+    struct agent_task *t;
 
     if (msg->body.type == QT_LAUNCH) {
         take_launch(all, msg);
@@ -324,14 +321,16 @@ void tasks_take(struct tasks *all, qt_msg *msg)
 
 void tasks_follow_suspension(struct tasks *all)
 {
-    sweep(all->node->suspended ? SIGSTOP : SIGCONT, all->node->suspended);
+    descendants_sweep(all->node->suspended ? SIGSTOP : SIGCONT,
+                      all->node->suspended ? HOLDER_NAME : NULL);
     spawners_signal(all->spawners, all->node->suspended ? SIGSTOP : SIGCONT);
     timer_soon(all->more);
 }
 
-void tasks_each(const struct tasks *all, void (*visit)(void *arg, const struct task *t), void *arg)
+void tasks_each(const struct tasks *all, void (*visit)(void *arg, const struct agent_task *t),
+                void *arg)
 {
-    const struct entry *e;
+    const struct task_entry *e;
 
     LIST_FOREACH (e, &all->entries, in_all)
         visit(arg, e->task);
@@ -342,19 +341,19 @@ static void start_soon(void *arg)
     timer_soon(((struct tasks *)arg)->more);
 }
 
-struct tasks *tasks_new(struct node *n, const struct task_context *account, int spawner_listener)
+struct tasks *tasks_new(struct node *n, const struct task_context *context, int spawner_listener)
 {
     struct tasks *all = xcalloc(1, sizeof *all);
 
     all->node = n;
-    all->account = account;
-    TAILQ_INIT(&all->batches);
+    all->context = context;
+    TAILQ_INIT(&all->pending);
     all->steps = steps_new(n);
-    all->more = timer_new(n->loop, start_batches, all);
+    all->more = timer_new(n->loop, start_pending, all);
     if (spawner_listener >= 0)
         all->spawners = spawners_new(n, spawner_listener, start_soon, all);
     all->turn_over = timer_new(n->loop, forget_processes, all);
-    all->sampler = timer_new(n->loop, sample_oom_kills, all);
+    all->sampler = timer_new(n->loop, on_sampler, all);
     return all;
 }
 
@@ -362,11 +361,11 @@ void tasks_free(struct tasks *all)
 {
     if (!all)
         return;
-    for (struct batch *b = TAILQ_FIRST(&all->batches), *next; b; b = next) {
+    for (struct pending_launch *b = TAILQ_FIRST(&all->pending), *next; b; b = next) {
         next = TAILQ_NEXT(b, entry);
-        batch_free(all, b);
+        pending_free(all, b);
     }
-    for (struct entry *e = LIST_FIRST(&all->entries), *next; e; e = next) {
+    for (struct task_entry *e = LIST_FIRST(&all->entries), *next; e; e = next) {
         next = LIST_NEXT(e, in_all);
         remove_entry(e);
     }

@@ -5,12 +5,13 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "lib/util/descendants.h"
 #include "lib/util/fdlimit.h"
 #include "lib/util/io.h"
 #include "node/common/admission.h"
 #include "node/common/agent_start.h"
 #include "node/common/relay.h"
-#include "node/keeper/sweep.h"
+#include "node/keeper/keeper.h"
 
 enum {
     TERM_GRACE_MS = 1000, /* from SIGTERM to SIGKILL */
@@ -199,7 +200,7 @@ static void check_ending(void *arg)
     struct node_ending *e = n->ending;
     uint64_t spent = loop_now(n->loop) - e->began;
 
-    e->swept = e->swept || !sweep(spent < TERM_GRACE_MS ? 0 : SIGKILL, true);
+    e->swept = e->swept || !descendants_sweep(spent < TERM_GRACE_MS ? 0 : SIGKILL, HOLDER_NAME);
     /* A task of the scheduler's that outlives the job is accounted as failed, so wait for them. */
     if (spent >= END_MS ||
         (e->swept && e->links_closed && !(n->job_over && agent_start_busy(n->agent_start))))
@@ -228,7 +229,8 @@ void node_end(struct node *n, bool job_over)
     relay_end(n->relay);
     if (n->role->ending)
         n->role->ending(n);
-    n->ending->swept = !sweep(SIGTERM, true) || !sweep(SIGCONT, true);
+    n->ending->swept =
+        !descendants_sweep(SIGTERM, HOLDER_NAME) || !descendants_sweep(SIGCONT, HOLDER_NAME);
     timer_in(n->ending->timer, 1);
 }
 

@@ -8,8 +8,9 @@
 #include <unistd.h>
 
 #include "lib/util/clock.h"
+#include "lib/util/descendants.h"
 #include "lib/util/io.h"
-#include "node/keeper/sweep.h"
+#include "node/keeper/keeper.h"
 #include "plugin/scheduler.h"
 
 enum {
@@ -73,7 +74,7 @@ static bool work_goes_on(void)
 {
     uint64_t give_up = clock_ms() + GRACE_MS;
 
-    while (sweep(0, true) > 1) {
+    while (descendants_sweep(0, HOLDER_NAME) > 1) {
         if (clock_ms() >= give_up)
             return true;
         usleep(LOOK_MS * 1000);

@@ -19,12 +19,12 @@
 #include <unistd.h>
 
 #include "lib/util/clock.h"
+#include "lib/util/descendants.h"
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/spawn.h"
 #include "node/keeper/clean_exit.h"
 #include "node/keeper/keeper.h"
-#include "node/keeper/sweep.h"
 
 enum {
     SWEEP_MS = 10000
@@ -92,7 +92,8 @@ static void end_descendants(bool spare_holders)
 
         while ((ended = waitpid(-1, NULL, WNOHANG)) > 0)
             continue;
-        if (ended < 0 || !sweep(SIGKILL, spare_holders) || clock_ms() > give_up)
+        if (ended < 0 || !descendants_sweep(SIGKILL, spare_holders ? HOLDER_NAME : NULL) ||
+            clock_ms() > give_up)
             break;
         usleep(2000);
     }

@@ -58,6 +58,7 @@ struct step {
     bool *exited;    /* for each rank: its first process has, and MPI knows */
     struct buf held; /* the numbers of ranks whose long wait is yet to be told */
     char *holders;   /* of the first of them */
+    bool for_output; /* they hold that open */
 
     enum step_phase phase;
     bool ending;     /* we are ending the ranks */
@@ -167,9 +168,11 @@ static void name_holders(void *arg)
     layout_describe(s->spec->layout, (const void *)s->held.data, count, &ranks);
     if (s->phase == RUNNING)
         output_sayf(s->output,
-                    "%s: exited, but the output is held open%s by %s; waiting for its end. "
-                    "A process that is to outlast the step needs its output redirected",
-                    buf_str(&ranks), count > 1 ? ", in one case" : "", s->holders);
+                    "%s: exited, but %s%s by %s; waiting for its end. Start a process that is to "
+                    "outlast the step as: setsid PROGRAM >LOG 2>&1 &",
+                    buf_str(&ranks),
+                    s->for_output ? "the output is held open" : "work is still being done",
+                    count > 1 ? ", in one case" : "", s->holders);
     buf_free(&ranks);
     buf_free(&s->held);
 }
@@ -185,6 +188,7 @@ static void on_rank_held(void *arg, unsigned rank, const qt_held *held)
     if (!s->held.len) {
         free(s->holders);
         s->holders = xstrdup(held->holders);
+        s->for_output = held->for_output;
         timer_in(s->alarms[ALARM_HELD], GATHER_MS);
     }
     buf_add(&s->held, &rank, sizeof rank);

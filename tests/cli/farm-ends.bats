@@ -83,6 +83,34 @@ END
     assert_equal "$status" 0
 }
 
+@test "time for which the reader of its FIFO holds a task up does not count against its limit" {
+    printf '%s\n' 'seq 100000' 'seq 100000' 'sleep 600' >tasks
+    mkfifo out.1 out.2 # the first has no reader yet, and the second has one that pauses
+    exec 8<>out.2
+    start 1x3 --timeout 2 -o out.%t tasks 8>&-
+    await 60 grep -q 'task 3 (line 3) timed out' err
+    seq 100000 | cmp - <(timeout 60 cat out.1)
+    seq 100000 | cmp - <(timeout 60 head -n 100000 <&8)
+    finish
+    assert_contains "$(<err)" '2 succeeded, 1 timed out'
+}
+
+@test "a task that is setsid gives its program's output and status" {
+    echo 'sleep 0.2; echo "said $1"; exit $1' >prog
+    printf '%s\n' 'setsid sh prog 3' 'cd . && nice setsid sh prog 4 >file' >tasks
+    run -3 --separate-stderr on 1 --journal journal tasks
+    assert_equal "$output, $(<file)" 'said 3, said 4'
+    assert_equal "$(jq -r 'select(.event == "task") | .status' journal | xargs)" '3 4'
+}
+
+@test "a limit on real time does not hide a task's orphans" {
+    ulimit -R 500000
+    echo '(timeout 99 sh -c "sleep 0.5; grep real /proc/self/limits >seen" >/dev/null 2>&1 &)' >tasks
+    echo 'cat seen' >>tasks
+    run -0 on 1 --quiet tasks
+    assert_matches "$output" 'Max realtime timeout +500000 +500000'
+}
+
 @test "when the worker alone is killed, an attempt is gone before the next starts" {
     printf '#!/bin/sh\ntrap "" TERM\necho $$ >>pids\nexec sleep 600\n' >prog
     chmod +x prog

@@ -13,14 +13,31 @@ load run
     assert_each_once file.1 1000
 }
 
-@test "a long wait names the writer, and a signal then ends it without success" {
+@test "a rank lasts until the work in its group has ended, and a shim's command does not" {
+    run -0 in_job 2 'qtether run -n 1 bash -c "exec >log 2>&1; exec > >(sleep 2; gzip >out.gz); seq 1000"
+        zcat out.gz | wc -l
+        ssh local2 "sleep 600 >/dev/null 2>&1 & echo \$! >pid"; kill -0 "$(<pid)"'
+    assert_equal "$output" 1000
+}
+
+@test "a rank that is setsid gives its program's output and status, and is reached by signals" {
+    run -3 on 2 setsid sh -c 'sleep 0.2; echo said; exit 3'
+    assert_equal "$(grep -c '^said$' <<<"$output")" 2
+    run -0 in_job 2 'qtether run setsid sh -c "trap \"exit 5\" TERM; touch up.\$QTETHER_RANK; while sleep 0.1; do :; done; sleep 600" 2>err &
+        until test -e up.0 -a -e up.1; do sleep 0.1; done; kill $!; wait $! || echo $?'
+    assert_equal "$output" 5
+}
+
+@test "a long wait names the writer or the work, and a signal then ends it without success" {
     in_job 2 'qtether run sh -c "setsid sleep 600 &" 2>plain & a=$!
         qtether run --overlap -n 1 -o file sh -c "setsid sleep 600 &" 2>filed & b=$!
-        until grep -q held plain && grep -q held filed; do sleep 0.1; done
-        kill $a $b; wait $a || echo $? >statuses; wait $b || echo $? >>statuses'
+        qtether run --overlap -n 1 sh -c "sleep 600 >/dev/null 2>&1 &" 2>work & c=$!
+        until grep -q held plain && grep -q held filed && grep -q waiting work; do sleep 0.1; done
+        kill $a $b $c; for step in $a $b $c; do wait $step || echo $? >>statuses; done'
     assert_matches "$(<plain)" 'ranks? [-0-9]+ on local.*: exited, but the output is held open.* by sleep \(pid [0-9]+\)'
     assert_matches "$(<filed)" 'rank 0 on local1: exited, but the output is held open by sleep \(pid [0-9]+\)'
-    assert_equal "$(xargs <statuses)" "143 143"
+    assert_matches "$(<work)" 'rank 0 on local.: exited, but work is still being done by sleep \(pid [0-9]+\).* setsid '
+    assert_equal "$(xargs <statuses)" "143 143 143"
 }
 
 @test "a rank that fails ends the step although its output is held" {

@@ -24,8 +24,7 @@ static struct shell start(const char *script, uint64_t mark, int lines)
     ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
 
     struct spawn s = {.argv = argv, .fds = {-1, ends[1]}, .fd_count = 2, .group = SPAWN_OWN_GROUP};
-    if (mark)
-        softlimits_set(&s.limits, LINEAGE_RESOURCE, mark);
+    s.mark = mark;
 
     struct shell sh = {{.pid = spawn(&s, NULL, &err), .mark = mark}, ends[0]};
     close(ends[1]);
@@ -59,11 +58,14 @@ static void end(const struct shell *sh)
     close(sh->output);
 }
 
+/* With _i = 1, the user has a limit of their own where the mark would go. */
 START_TEST(a_mark_finds_an_orphan_in_another_session_and_no_other_task)
 {
     static const char script[] = "setsid env -i /bin/sh -c 'echo; exec /bin/sleep 200' &";
     uint64_t outer = lineage_new_mark();
 
+    if (_i)
+        ck_assert_int_eq(setrlimit(RLIMIT_RTTIME, &(struct rlimit){200000, 200000}), 0);
     lineage_take_mark(outer);
 
     struct shell one = start(script, lineage_new_inner_mark(), 1);
@@ -101,7 +103,7 @@ START_TEST(writers_and_members_of_a_group_are_named)
 
     struct proc_table *table = proc_table_take();
     ck_assert_uint_eq(proc_table_name_writers(table, &pipe, 1, &writers), 5);
-    ck_assert_uint_eq(proc_table_name_group(table, sh.lineage.pid, &members), 5);
+    ck_assert_uint_eq(descendants_name_work(table, &sh.lineage, &members), 5);
     ck_assert_str_eq(buf_str(&writers), buf_str(&members));
     ck_assert_ptr_nonnull(strstr(buf_str(&writers), ") and 2 more"));
     end(&sh);
@@ -123,13 +125,13 @@ START_TEST(soft_limits_are_cut_to_the_hard_ones)
     softlimits_read(&got);
     ck_assert_uint_eq(got.value[RLIMIT_MSGQUEUE], 200);
     ck_assert_uint_eq(got.value[RLIMIT_NOFILE], 77);
-    ck_assert(!softlimits_has(&got, LINEAGE_RESOURCE));
+    ck_assert(!softlimits_has(&got, RLIMIT_RTTIME));
 }
 END_TEST
 
 SUITE(descendants)
 {
-    tcase_add_test(tc, a_mark_finds_an_orphan_in_another_session_and_no_other_task);
+    tcase_add_loop_test(tc, a_mark_finds_an_orphan_in_another_session_and_no_other_task, 0, 2);
     tcase_add_test(tc, what_a_signal_orphans_is_found_again);
     tcase_add_test(tc, writers_and_members_of_a_group_are_named);
     tcase_add_test(tc, soft_limits_are_cut_to_the_hard_ones);

@@ -12,16 +12,17 @@
 #include "lib/util/spawn.h"
 #include "tests/unit/unit.h"
 
-/* Each test runs with a fork (_i = 0) and with a lean child. */
+/* A loop test runs with spawn() (_i = 0) and with spawn_blocking(). */
 
 struct child {
     pid_t pid;
     int outcome, output;
+    struct spawn_failure failure;
 };
 
-static struct child start(struct spawn s)
+static struct child start(bool blocking, struct spawn s)
 {
-    struct child c;
+    struct child c = {.outcome = -1};
     struct error err;
     int ends[2];
 
@@ -29,7 +30,7 @@ static struct child start(struct spawn s)
     s.fds[0] = -1;
     s.fds[1] = s.fds[2] = ends[1];
     s.fd_count = 3;
-    c.pid = spawn(&s, &c.outcome, &err);
+    c.pid = blocking ? spawn_blocking(&s, &c.failure) : spawn(&s, &c.outcome, &err);
     ck_assert_int_gt(c.pid, 0);
     close(ends[1]);
     c.output = ends[0];
@@ -57,36 +58,32 @@ START_TEST(a_child_starts_as_it_was_told_to)
     dup2(STDERR_FILENO, 9);
     signal(SIGUSR1, SIG_IGN);
 
-    struct child c = start((struct spawn){
-        .argv = (char *[]){"/bin/sh", "-c", script, NULL},
-        .env = (char *[]){"A=b c", NULL},
-        .cwd = "/no/such/directory",
-        .fallback_cwd = "/dev",
-        .sets_umask = true,
-        .umask = 027,
-        .lean = _i,
-    });
+    struct child c = start(_i, (struct spawn){
+                                   .argv = (char *[]){"/bin/sh", "-c", script, NULL},
+                                   .env = (char *[]){"A=b c", NULL},
+                                   .cwd = "/no/such/directory",
+                                   .fallback_cwd = "/dev",
+                                   .sets_umask = true,
+                                   .umask = 027,
+                               });
     ck_assert_int_eq(finish(&c, "/dev\n0027\nb c\n"), EXIT_SIGNAL_BASE + SIGUSR1);
 }
 END_TEST
 
-START_TEST(a_failure_names_its_step_and_leaves_our_errno_alone)
+START_TEST(a_failure_names_its_step)
 {
-    struct spawn s = {.argv = (char *[]){"/no/such/program", NULL}, .env = environ, .lean = _i};
-    struct spawn_failure failure;
+    struct spawn s = {.argv = (char *[]){"/no/such/program", NULL}, .env = environ};
 
     for (enum spawn_step step = SPAWN_CHDIR; step <= SPAWN_EXEC; step++) {
         int status;
 
         s.cwd = step == SPAWN_CHDIR ? "/dev/null" : "/";
 
-        struct child c = start(s);
-        errno = 0;
+        struct child c = start(_i, s);
         waitpid(c.pid, &status, 0);
-        ck_assert_int_eq(errno, 0);
-        ck_assert(spawn_failed(c.outcome, &failure));
-        ck_assert_int_eq(failure.step, step);
-        ck_assert_int_eq(failure.errnum, step == SPAWN_CHDIR ? ENOTDIR : ENOENT);
+        ck_assert(_i || spawn_failed(c.outcome, &c.failure));
+        ck_assert_int_eq(c.failure.step, step);
+        ck_assert_int_eq(c.failure.errnum, step == SPAWN_CHDIR ? ENOTDIR : ENOENT);
         ck_assert_int_eq(WEXITSTATUS(status), step == SPAWN_CHDIR ? 126 : 127);
     }
 }
@@ -101,7 +98,7 @@ static void make_file(const char *path, mode_t mode)
     close(fd);
 }
 
-/* The fork's execvp() is the reference. "script" has no "#!". */
+/* "script" has no "#!". */
 START_TEST(a_program_is_looked_up_in_the_path_of_its_own_environment)
 {
     static const struct {
@@ -123,37 +120,41 @@ START_TEST(a_program_is_looked_up_in_the_path_of_its_own_environment)
     make_file("echo", 0600);
     make_file("script", 0700);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct child c = start((struct spawn){
-            .argv = (char *[]){cases[i].name, "a", "b", NULL},
-            .env = (char *[]){cases[i].path, NULL},
-            .lean = _i,
-        });
+        struct child c = start(false, (struct spawn){
+                                          .argv = (char *[]){cases[i].name, "a", "b", NULL},
+                                          .env = (char *[]){cases[i].path, NULL},
+                                      });
         ck_assert_int_eq(finish(&c, cases[i].says), cases[i].status);
     }
     ck_assert(unlink("echo") == 0 && unlink("script") == 0 && rmdir(directory) == 0);
 }
 END_TEST
 
-/* More children at once, and for some a larger environment, than lean.c has room for. */
-START_TEST(the_words_may_change_as_soon_as_spawn_returns)
+START_TEST(setsid_becomes_its_program_as_in_a_script)
 {
-    static char large[100000];
-    struct child children[40];
-    char word[16];
+    char *argv[] = {"setsid", "/bin/sh", "-c", "echo said; exit 3", NULL};
+    struct spawn_ids ids = {0};
+    struct child c = start(
+        _i, (struct spawn){.argv = argv, .group = spawn_group_as_in_script(argv), .ids = &ids});
 
-    memset(stpcpy(large, "L="), 'x', sizeof large - 3);
-    for (size_t i = 0; i < COUNT_OF(children); i++) {
-        snprintf(word, sizeof word, "echo %zu", i);
-        children[i] = start((struct spawn){
-            .argv = (char *[]){"/bin/sh", "-c", word, NULL},
-            .env = (char *[]){large, i % 5 ? NULL : large, NULL},
-            .lean = _i,
-        });
-    }
-    for (size_t i = 0; i < COUNT_OF(children); i++) {
-        snprintf(word, sizeof word, "%zu\n", i);
-        ck_assert_int_eq(finish(&children[i], word), 0);
-    }
+    ck_assert_int_eq(finish(&c, "said\n"), 3);
+    ck_assert_int_eq(ids.pid, c.pid);
+    ck_assert(ids.group != c.pid && ids.group != getpgrp());
+    ck_assert_int_eq(waitpid(-1, NULL, WNOHANG), -1); /* the group's founder was reaped */
+    ck_assert_int_eq(spawn_group_as_in_script(argv + 1), SPAWN_OWN_GROUP);
+}
+END_TEST
+
+START_TEST(an_end_carries_what_the_child_and_its_children_used)
+{
+    char *argv[] = {"/bin/sh", "-c", "dd if=/dev/zero of=/dev/null bs=32M count=2; exit 4", NULL};
+    struct child c = start(false, (struct spawn){.argv = argv});
+    struct spawn_end end;
+
+    ck_assert_int_eq(spawn_reap(c.pid, 0, &end), c.pid);
+    ck_assert_int_eq(spawn_shell_status(end.status), 4);
+    ck_assert_uint_gt(end.cpu_us, 0);
+    ck_assert(end.max_rss_bytes >= 30 << 20 && end.max_rss_bytes < 1 << 30);
 }
 END_TEST
 
@@ -170,8 +171,9 @@ START_TEST(a_shell_gets_a_line_whole_that_is_too_long_for_one_argument)
 
         shell_command(&argv, shells[_i], line);
 
-        struct child c = start(
-            (struct spawn){.argv = argv.v, .env = (char *[]){"LANG=C.UTF-8", "HOME=/", NULL}});
+        struct child c =
+            start(false, (struct spawn){.argv = argv.v,
+                                        .env = (char *[]){"LANG=C.UTF-8", "HOME=/", NULL}});
         ck_assert_int_eq(finish(&c, tail), 0);
         strv_free(&argv);
         free(line);
@@ -183,7 +185,8 @@ SUITE(spawn)
 {
     tcase_add_loop_test(tc, a_shell_gets_a_line_whole_that_is_too_long_for_one_argument, 0, 3);
     tcase_add_loop_test(tc, a_child_starts_as_it_was_told_to, 0, 2);
-    tcase_add_loop_test(tc, a_failure_names_its_step_and_leaves_our_errno_alone, 0, 2);
-    tcase_add_loop_test(tc, a_program_is_looked_up_in_the_path_of_its_own_environment, 0, 2);
-    tcase_add_loop_test(tc, the_words_may_change_as_soon_as_spawn_returns, 0, 2);
+    tcase_add_loop_test(tc, a_failure_names_its_step, 0, 2);
+    tcase_add_test(tc, a_program_is_looked_up_in_the_path_of_its_own_environment);
+    tcase_add_loop_test(tc, setsid_becomes_its_program_as_in_a_script, 0, 2);
+    tcase_add_test(tc, an_end_carries_what_the_child_and_its_children_used);
 }

@@ -15,6 +15,8 @@
 
 #include "lib/util/io.h"
 #include "lib/util/spawn.h"
+#include "lib/util/task_life.h"
+#include "lib/util/task_pipes.h"
 #include "lib/util/terminal.h"
 #include "lib/util/text.h"
 #include "plugin/common/connector.h"
@@ -28,16 +30,7 @@ enum {
     HAND_OVER_MS = 20
 };
 
-struct session;
-
-struct pipe_end {
-    struct session *session;
-    unsigned stream;
-    int fd;
-    struct watch *watch;
-};
-
-struct session {
+struct rsh_session {
     struct loop *loop;
     const char *status_file;
     const char *owner, *denial; /* the latter is empty unless the account checks failed */
@@ -47,103 +40,76 @@ struct session {
     struct timer *hand_over;
     struct net_text peer;
     struct conn *conn; /* NULL once it is lost */
-    struct pipe_end pipes[3];
-    struct buf input;
+    struct task_life life;
+    struct task_pipes pipes;
     pid_t pid;
-    int status;
-    bool input_over, unattended, provoked, launched, reaped, told, delivered;
+    bool unattended, provoked, launched, told, delivered;
 };
 
-static void send_body(struct session *s, rsh_body body)
+static void send_body(struct rsh_session *s, rsh_body body)
 {
     if (s->conn)
         rsh_put(conn_out(s->conn), body);
 }
 
-static void send_output(struct session *s, unsigned stream, char *data, size_t len)
+static void send_output(struct rsh_session *s, unsigned stream, char *data, size_t len)
 {
     send_body(s, (rsh_body){RSH_OUTPUT, {.output = {stream, {(u_int)len, data}}}});
 }
 
-static void close_pipe(struct pipe_end *p)
+static void advance(void *arg)
 {
-    watch_free(p->watch);
-    p->watch = NULL;
-    io_close(&p->fd);
-}
+    struct rsh_session *s = arg;
 
-/* A terminal hangs up when both of our descriptors for it are closed. */
-static void close_output(struct session *s, unsigned stream)
-{
-    close_pipe(&s->pipes[stream]);
-    if (s->terminal && stream == STDOUT_FILENO)
-        close_pipe(&s->pipes[0]);
-}
-
-static void advance(struct session *s)
-{
-    bool has_room = !s->conn || conn_queued(s->conn) < RSH_BUFFER;
-
-    if (s->input_over && !s->input.len)
-        close_pipe(&s->pipes[0]);
-    if (s->pipes[0].watch)
-        watch_set(s->pipes[0].watch, s->input.len ? WATCH_WRITE : 0);
-    for (int fd = 1; fd < 3; fd++)
-        if (s->pipes[fd].watch)
-            watch_set(s->pipes[fd].watch, has_room ? WATCH_READ : 0);
-    if (s->delivered || (!s->conn && (s->reaped || !s->launched))) {
+    /* A terminal hangs up when both of our descriptors for it are closed. */
+    if (s->terminal && s->pipes.streams[STDOUT_FILENO].fd < 0)
+        task_pipes_close(&s->pipes, STDIN_FILENO);
+    task_pipes_update(&s->pipes);
+    if (s->launched && task_pipes_output_closed(&s->pipes))
+        task_life_output_closed(&s->life);
+    if (s->delivered || (!s->conn && (s->life.reaped || !s->launched))) {
         loop_stop(s->loop);
-    } else if (s->reaped && !s->told && s->pipes[1].fd < 0 && s->pipes[2].fd < 0) {
+    } else if (!s->told && task_life_is_over(&s->life)) {
         s->told = true;
-        send_body(s,
-                  (rsh_body){RSH_EXITED, {.exited.status = (u_int)spawn_shell_status(s->status)}});
+        send_body(s, (rsh_body){RSH_EXITED,
+                                {.exited.status = (u_int)spawn_shell_status(s->life.status)}});
     }
 }
 
-static void on_output(void *arg, unsigned events)
+static size_t output_room(void *arg)
 {
-    struct pipe_end *p = arg;
+    const struct rsh_session *s = arg;
+
+    return !s->conn || conn_queued(s->conn) < RSH_BUFFER ? READ_SIZE : 0;
+}
+
+static ssize_t pass_output(void *arg, unsigned stream, int fd, size_t max)
+{
     char data[READ_SIZE];
-    ssize_t n = read(p->fd, data, sizeof data);
+    ssize_t n = read(fd, data, max);
 
-    (void)events;
     if (n > 0)
-        send_output(p->session, p->stream, data, (size_t)n);
-    else if (n == 0 || (errno != EAGAIN && errno != EINTR))
-        close_output(p->session, p->stream);
-    advance(p->session);
+        send_output(arg, stream, data, (size_t)n);
+    return n;
 }
 
-static void on_input_room(void *arg, unsigned events)
+static void grant_input(void *arg, size_t len)
 {
-    struct pipe_end *p = arg;
-    struct session *s = p->session;
-    ssize_t n = write(p->fd, s->input.data, s->input.len);
-
-    (void)events;
-    if (n > 0) {
-        buf_drop(&s->input, (size_t)n);
-        send_body(s, (rsh_body){RSH_CREDIT, {.credit = (u_int)n}});
-    } else if (errno != EAGAIN && errno != EINTR) {
-        close_pipe(p);
-    }
-    advance(s);
+    send_body(arg, (rsh_body){RSH_CREDIT, {.credit = (u_int)len}});
 }
 
 /* Until the peer has all the output, success is not on record. */
-static void settle(struct session *s, int status)
+static void settle(struct rsh_session *s, int status)
 {
-    s->reaped = true;
-    s->status = status;
     if (WIFSIGNALED(status) && s->parallel && s->provoked)
-        s->status = W_EXITCODE(spawn_shell_status(status), 0);
-    rsh_task_record(s->status_file,
-                    s->status || s->unattended ? s->status : W_EXITCODE(EXIT_SHIM, 0));
+        status = W_EXITCODE(spawn_shell_status(status), 0);
+    task_life_reaped(&s->life, status, loop_now(s->loop));
+    rsh_task_record(s->status_file, status || s->unattended ? status : W_EXITCODE(EXIT_SHIM, 0));
 }
 
 static void on_reaped(void *arg, int status)
 {
-    struct session *s = arg;
+    struct rsh_session *s = arg;
 
     settle(s, rsh_task_status(s->status_file, status));
     advance(s);
@@ -151,21 +117,21 @@ static void on_reaped(void *arg, int status)
 
 static void watch_hand_over(void *arg)
 {
-    struct session *s = arg;
+    struct rsh_session *s = arg;
 
-    if (!s->reaped && s->pipes[1].fd >= 0 && !rsh_task_took_terminal(s->pipes[1].fd, s->pid))
+    if (!s->life.reaped && s->pipes.streams[1].fd >= 0 &&
+        !rsh_task_took_terminal(s->pipes.streams[1].fd, s->pid))
         timer_in(s->hand_over, HAND_OVER_MS);
 }
 
-static void launch(struct session *s, const rsh_launch *request)
+static void launch(struct rsh_session *s, const rsh_launch *request)
 {
     struct error err;
-    int fds[3];
 
     s->launched = true;
     s->unattended = request->flags & RSH_LAUNCH_UNATTENDED;
     s->terminal = s->terminal && (request->flags & RSH_LAUNCH_KNOWS_TERMINALS);
-    s->pid = rsh_task_start(s->spool, s->status_file, request, s->terminal, fds, &err);
+    s->pid = rsh_task_start(s->spool, s->status_file, request, s->terminal, &s->pipes, &err);
     if (s->pid < 0) {
         char *line = xasprintf("qtether-rsh-daemon: %s\n", err.text);
 
@@ -175,12 +141,7 @@ static void launch(struct session *s, const rsh_launch *request)
         return;
     }
     loop_on_exit(s->loop, s->pid, on_reaped, s);
-    for (int fd = 0; fd < 3; fd++) {
-        struct pipe_end *p = &s->pipes[fd];
-
-        if ((p->fd = fds[fd]) >= 0)
-            p->watch = watch_new(s->loop, p->fd, fd ? on_output : on_input_room, p);
-    }
+    task_pipes_watch(&s->pipes, s->loop);
     if (s->terminal) {
         timer_in(s->hand_over, HAND_OVER_MS);
         send_body(s, (rsh_body){.type = RSH_TERMINAL});
@@ -189,21 +150,21 @@ static void launch(struct session *s, const rsh_launch *request)
 }
 
 /* These are the signals that qrsh_starter passes on to the task's process group. */
-static bool forward_signal(struct session *s, unsigned sig)
+static bool forward_signal(struct rsh_session *s, unsigned sig)
 {
     if (sig != SIGINT && sig != SIGQUIT && sig != SIGTERM)
         return false;
     s->provoked = true;
     if (!s->launched)
         settle(s, W_EXITCODE(EXIT_SIGNAL_BASE + (int)sig, 0));
-    else if (!s->reaped)
+    else if (!s->life.reaped)
         kill(s->pid, (int)sig);
     s->launched = true;
     return true;
 }
 
 /* Returns false for a message that is out of place. */
-static bool take_message(struct session *s, const rsh_msg *msg)
+static bool take_message(struct rsh_session *s, const rsh_msg *msg)
 {
     const qt_data *input = &msg->body.rsh_body_u.input;
     unsigned stream = msg->body.rsh_body_u.output.stream;
@@ -215,15 +176,14 @@ static bool take_message(struct session *s, const rsh_msg *msg)
         launch(s, &msg->body.rsh_body_u.launch);
         return true;
     case RSH_INPUT:
-        s->input_over |= input->qt_data_len == 0;
-        buf_add(&s->input, input->qt_data_val, input->qt_data_len);
-        if (s->input.len > RSH_BUFFER)
+        if (s->pipes.input.len + input->qt_data_len > RSH_BUFFER)
             return false;
         if (s->terminal && !input->qt_data_len) /* the first may only end a line */
-            buf_add(&s->input, (char[]){CEOF, CEOF}, 2);
+            task_pipes_write(&s->pipes, (char[]){CEOF, CEOF}, 2);
+        task_pipes_write(&s->pipes, input->qt_data_val, input->qt_data_len);
         return true;
     case RSH_WINDOW:
-        terminal_resize(s->pipes[1].fd, msg->body.rsh_body_u.window.rows,
+        terminal_resize(s->pipes.streams[1].fd, msg->body.rsh_body_u.window.rows,
                         msg->body.rsh_body_u.window.columns);
         return s->terminal;
     case RSH_SIGNAL:
@@ -232,7 +192,7 @@ static bool take_message(struct session *s, const rsh_msg *msg)
         if (stream != 1 && stream != 2)
             return false;
         s->provoked = true;
-        close_output(s, stream);
+        task_pipes_close(&s->pipes, stream);
         return true;
     case RSH_DONE:
         s->delivered = s->told;
@@ -245,15 +205,15 @@ static bool take_message(struct session *s, const rsh_msg *msg)
 /* A job that is only this task learns of the loss as it would under sshd, by closed pipes. */
 static void on_closed(void *arg, struct conn *c, int errnum)
 {
-    struct session *s = arg;
+    struct rsh_session *s = arg;
 
     (void)errnum;
     conn_free(c);
     s->conn = NULL;
-    s->input_over = true;
+    task_pipes_write(&s->pipes, "", 0);
     if (!s->parallel) {
-        close_output(s, STDOUT_FILENO);
-        close_output(s, STDERR_FILENO);
+        task_pipes_close(&s->pipes, STDOUT_FILENO);
+        task_pipes_close(&s->pipes, STDERR_FILENO);
     }
     advance(s);
 }
@@ -280,7 +240,8 @@ static void on_drained(void *arg, struct conn *c)
     advance(arg);
 }
 
-static void tell_syslog(const struct session *s, int level, const char *verdict, const char *why)
+static void tell_syslog(const struct rsh_session *s, int level, const char *verdict,
+                        const char *why)
 {
     char *line = xasprintf("%s %s from %s for %s%s%s", verdict, s->owner, s->peer.s, s->spool,
                            *why ? ": " : "", why);
@@ -294,7 +255,7 @@ static void on_proved(void *arg, struct conn *c)
 {
     static const struct conn_ops ops = {
         .input = on_input, .drained = on_drained, .closed = on_closed};
-    struct session *s = arg;
+    struct rsh_session *s = arg;
 
     tell_syslog(s, LOG_INFO, "accepted", "");
     s->conn = c;
@@ -303,7 +264,7 @@ static void on_proved(void *arg, struct conn *c)
 
 static void on_unproved(void *arg, const struct pair_auth_failure *f)
 {
-    struct session *s = arg;
+    struct rsh_session *s = arg;
     const char *why = f->kind == PAIR_AUTH_OBJECTED ? f->objection.text
                       : f->kind == PAIR_AUTH_SILENT ? "it sent no credential in time"
                       : f->errnum == EPROTO         ? "it does not speak our TLS"
@@ -314,7 +275,7 @@ static void on_unproved(void *arg, const struct pair_auth_failure *f)
 }
 
 /* Moves the connection off descriptors 0 to 2, where a library's message would corrupt it. */
-static int take_connection(struct session *s)
+static int take_connection(struct rsh_session *s)
 {
     struct endpoint peer = {0};
 
@@ -330,30 +291,31 @@ static int take_connection(struct session *s)
     return fd;
 }
 
-static void serve(struct session *s, int fd, struct key *key)
+static void serve(struct rsh_session *s, int fd, struct key *key)
 {
     static const struct pair_auth_ops ops = {on_proved, on_unproved};
+    static const struct task_pipes_ops pipes_ops = {output_room, pass_output, grant_input, advance};
+    static const struct task_life_ops as_qrsh; /* the shepherd ends it, and we wait for no work */
 
     s->loop = loop_new();
     s->hand_over = timer_new(s->loop, watch_hand_over, s);
-    for (unsigned i = 0; i < 3; i++)
-        s->pipes[i] = (struct pipe_end){.session = s, .stream = i, .fd = -1};
+    s->life.ops = &as_qrsh;
+    task_life_begin(&s->life, loop_now(s->loop));
+    task_pipes_init(&s->pipes, &pipes_ops, s);
 
-    struct pair_auth *proof = pair_auth_start(s->loop, fd, key, true, s->spool, &ops, s);
+    struct pair_auth *auth = pair_auth_start(s->loop, fd, key, true, s->spool, &ops, s);
     if (*s->denial) {
         char *why = xasprintf("%s may not run tasks on this host: %s", s->owner, s->denial);
 
-        pair_auth_deny(proof, why);
+        pair_auth_deny(auth, why);
         free(why);
     }
     loop_run(s->loop);
     if (s->delivered)
-        rsh_task_record(s->status_file, s->status);
-    pair_auth_free(proof);
+        rsh_task_record(s->status_file, s->life.status);
+    pair_auth_free(auth);
     conn_free(s->conn);
-    for (int i = 0; i < 3; i++)
-        close_pipe(&s->pipes[i]);
-    buf_free(&s->input);
+    task_pipes_close_all(&s->pipes);
     timer_free(s->hand_over);
     loop_free(s->loop);
 }
@@ -362,7 +324,7 @@ static void serve(struct session *s, int fd, struct key *key)
  * The signals that are meant for the task are already ignored. */
 int main(int argc, char **argv)
 {
-    struct session s = {0};
+    struct rsh_session s = {0};
     struct error err;
 
     if (argc != 5) {

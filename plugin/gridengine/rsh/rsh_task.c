@@ -15,40 +15,25 @@
 #include "lib/util/terminal.h"
 #include "lib/util/text.h"
 
-static int make_pipes(int theirs[3], int ours[3], bool wants_input, struct error *err)
-{
-    for (int fd = wants_input ? 0 : 1; fd < 3; fd++) {
-        int ends[2];
-
-        if (pipe2(ends, O_CLOEXEC) < 0)
-            return error_sys(err, errno, "make a pipe");
-        theirs[fd] = ends[fd != 0];
-        ours[fd] = ends[fd == 0];
-        io_set_nonblocking(ours[fd]);
-    }
-    return 0;
-}
-
 /* As with "builtin", it leaves line ends alone, so that redirected output is the command's own. */
-static int make_terminal(struct spawn *s, int ours[3], const rsh_launch *launch, struct error *err)
+static int make_terminal(struct spawn *s, struct task_pipe ours[3], const rsh_launch *launch,
+                         struct error *err)
 {
     struct termios modes;
 
-    if ((s->fds[0] = terminal_open(&ours[1], err)) < 0)
+    if ((s->fds[0] = terminal_open(&ours[1].fd, err)) < 0)
         return -1;
     if ((s->fds[1] = fcntl(s->fds[0], F_DUPFD_CLOEXEC, 0)) < 0 ||
         (s->fds[2] = fcntl(s->fds[0], F_DUPFD_CLOEXEC, 0)) < 0 ||
-        (launch->wants_input && (ours[0] = fcntl(ours[1], F_DUPFD_CLOEXEC, 0)) < 0))
+        (launch->wants_input && (ours[0].fd = fcntl(ours[1].fd, F_DUPFD_CLOEXEC, 0)) < 0))
         return error_sys(err, errno, "open a terminal");
     if (tcgetattr(s->fds[0], &modes) == 0) {
         modes.c_oflag &= ~(tcflag_t)ONLCR;
         tcsetattr(s->fds[0], TCSANOW, &modes);
     }
-    terminal_resize(ours[1], launch->window.rows, launch->window.columns);
+    terminal_resize(ours[1].fd, launch->window.rows, launch->window.columns);
     if (*launch->term)
         setenv("TERM", launch->term, 1);
-    s->env = environ;
-    s->lean = false;
     s->group = SPAWN_OWN_SESSION;
     s->prepare = terminal_take;
     return 0;
@@ -65,33 +50,32 @@ bool rsh_task_took_terminal(int terminal, pid_t starter)
 }
 
 pid_t rsh_task_start(const char *spool, const char *status_file, const rsh_launch *launch,
-                     bool terminal, int fds[3], struct error *err)
+                     bool terminal, struct task_pipes *pipes, struct error *err)
 {
     const char *root = getenv("SGE_ROOT");
     const char *arch = getenv("SGE_ARCH");
     pid_t pid = -1;
 
-    fds[0] = fds[1] = fds[2] = -1;
     if (!root || !arch)
         return error_set(err, "the shepherd did not set SGE_ROOT and SGE_ARCH");
 
     char *path = xasprintf("%s/utilbin/%s/qrsh_starter", root, arch);
     char *argv[] = {path, (char *)spool, launch->flags & RSH_LAUNCH_SHELL ? NULL : "noshell", NULL};
-    struct spawn s = {
-        .argv = argv, .env = environ, .lean = true, .fds = {-1, -1, -1}, .fd_count = 3};
+    struct spawn s = {.argv = argv, .fds = {-1, -1, -1}, .fd_count = 3};
+    int errnum = 0;
 
     if (access(path, X_OK) < 0) {
         error_sys(err, errno, "run %s", path);
-    } else if ((terminal ? make_terminal(&s, fds, launch, err)
-                         : make_pipes(s.fds, fds, launch->wants_input, err)) == 0) {
+    } else if (!terminal && (errnum = task_pipes_open(pipes, launch->wants_input, s.fds))) {
+        error_sys(err, errnum, "make a pipe");
+    } else if (!terminal || make_terminal(&s, pipes->streams, launch, err) == 0) {
         unlink(status_file);
         pid = spawn(&s, NULL, err);
     }
-    for (int fd = 0; fd < 3; fd++) {
+    for (int fd = 0; fd < 3; fd++)
         io_close(&s.fds[fd]);
-        if (pid < 0)
-            io_close(&fds[fd]);
-    }
+    if (pid < 0)
+        task_pipes_close_all(pipes);
     free(path);
     return pid;
 }

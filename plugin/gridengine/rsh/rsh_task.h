@@ -6,13 +6,14 @@
 #include <sys/types.h>
 
 #include "lib/util/error.h"
+#include "lib/util/task_pipes.h"
 #include "plugin/gridengine/rsh/rsh.h"
 
-/* Starts qrsh_starter on pipes or on a TERMINAL, whose other ends are put in FDS, non-blocking.
- * FDS[0] is -1 if the launch wants no input, and FDS[2] with a terminal. STATUS_FILE is removed,
- * since qrsh_starter appends to it. Returns the pid, or -1. */
+/* Starts qrsh_starter on pipes or on a TERMINAL, whose other ends are put in PIPES.
+ * Stream 0 stays closed if the launch wants no input, and stream 2 with a terminal. STATUS_FILE is
+ * removed, since qrsh_starter appends to it. Returns the pid, or -1. */
 pid_t rsh_task_start(const char *spool, const char *status_file, const rsh_launch *launch,
-                     bool terminal, int fds[3], struct error *err);
+                     bool terminal, struct task_pipes *pipes, struct error *err);
 
 /* qrsh_starter gives its terminal to the command only after starting it, and a command that was
  * quicker has been stopped. Continues that, or returns false if it is too early. */
