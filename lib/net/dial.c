@@ -11,7 +11,7 @@ enum {
     HEAD_START_MS = 250
 };
 
-struct attempt {
+struct dial_attempt {
     struct dial *dial;
     int fd; /* while it connects */
     struct watch *watch;
@@ -30,10 +30,10 @@ struct dial {
     struct timer *next, *deadline;
     unsigned begun;
     bool chosen; /* HELLO goes to one address only */
-    struct attempt attempts[NET_ENDPOINTS_MAX];
+    struct dial_attempt attempts[NET_ENDPOINTS_MAX];
 };
 
-static void end_attempt(struct attempt *a)
+static void end_attempt(struct dial_attempt *a)
 {
     watch_free(a->watch);
     conn_free(a->conn);
@@ -83,7 +83,7 @@ static void give_up(void *arg)
     buf_free(&text);
 }
 
-static void fail_attempt(struct attempt *a, const char *outcome)
+static void fail_attempt(struct dial_attempt *a, const char *outcome)
 {
     a->outcome = outcome;
     end_attempt(a);
@@ -92,7 +92,7 @@ static void fail_attempt(struct attempt *a, const char *outcome)
 
 static void on_secured(void *arg, struct conn *c)
 {
-    struct attempt *a = arg;
+    struct dial_attempt *a = arg;
     struct dial *d = a->dial;
 
     if (!fingerprint_equal(conn_peer(c), &d->request.expected)) {
@@ -112,7 +112,7 @@ static void on_secured(void *arg, struct conn *c)
 
 static void on_input(void *arg, struct conn *c)
 {
-    struct attempt *a = arg;
+    struct dial_attempt *a = arg;
     qt_frame frame;
     enum wire_result result = wire_take_frame(conn_in(c), &frame);
 
@@ -137,7 +137,7 @@ static void on_closed(void *arg, struct conn *c, int errnum)
 static void on_connected(void *arg, unsigned events)
 {
     static const struct conn_ops ops = {on_secured, on_input, NULL, on_closed};
-    struct attempt *a = arg;
+    struct dial_attempt *a = arg;
     int errnum = net_connect_error(a->fd);
 
     (void)events;
@@ -155,10 +155,10 @@ static void on_connected(void *arg, unsigned events)
 
 static void begin_attempt(struct dial *d)
 {
-    struct attempt *a = &d->attempts[d->begun];
+    struct dial_attempt *a = &d->attempts[d->begun];
     struct error err;
 
-    *a = (struct attempt){.dial = d, .outcome = "no answer to SYN"};
+    *a = (struct dial_attempt){.dial = d, .outcome = "no answer to SYN"};
     a->fd = net_connect(&d->request.to.at[d->begun++], &err);
     if (a->fd < 0) {
         fail_attempt(a, strerror(err.errnum));

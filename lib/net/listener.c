@@ -90,7 +90,7 @@ static void on_secured(void *arg, struct conn *c)
 
 static void on_input(void *arg, struct conn *c)
 {
-    struct listener *g = ((struct stranger *)arg)->listener;
+    struct listener *l = ((struct stranger *)arg)->listener;
     qt_frame frame;
     enum wire_result result = wire_take_frame(conn_in(c), &frame);
 
@@ -102,7 +102,7 @@ static void on_input(void *arg, struct conn *c)
     else if (FRAME(&frame).hello.protocol != QT_PROTOCOL)
         listener_turn_away(c, QT_BYE_MISMATCH);
     else
-        g->ops->admit(g->arg, c, &FRAME(&frame).hello);
+        l->ops->admit(l->arg, c, &FRAME(&frame).hello);
     if (result == WIRE_OK)
         wire_free_frame(&frame);
 }
@@ -116,53 +116,53 @@ static void on_closed(void *arg, struct conn *c, int errnum)
 static const struct conn_ops stranger_ops = {on_secured, on_input, NULL, on_closed};
 
 /* The oldest from the busiest address goes, so that a flood crowds out only itself. */
-static void make_room(struct listener *g)
+static void make_room(struct listener *l)
 {
-    struct stranger *victim = TAILQ_FIRST(&g->strangers);
+    struct stranger *victim = TAILQ_FIRST(&l->strangers);
     struct stranger *s;
 
-    TAILQ_FOREACH (s, &g->strangers, entry)
-        if (g->from_origin[s->origin] > g->from_origin[victim->origin])
+    TAILQ_FOREACH (s, &l->strangers, entry)
+        if (l->from_origin[s->origin] > l->from_origin[victim->origin])
             victim = s;
     conn_free(release(victim));
 }
 
-static void greet(struct listener *g, int fd, const struct endpoint *from)
+static void greet(struct listener *l, int fd, const struct endpoint *from)
 {
     struct stranger *s = xcalloc(1, sizeof *s);
     struct net_text address = net_address_text(from);
 
-    if (g->count == STRANGERS_MAX)
-        make_room(g);
+    if (l->count == STRANGERS_MAX)
+        make_room(l);
     for (const char *p = address.s; *p; p++)
         s->origin = (s->origin * 31 + (unsigned char)*p) % ORIGINS;
-    s->listener = g;
-    s->conn = conn_tls(g->loop, fd, g->key, true, &stranger_ops, s);
-    s->deadline = timer_new(g->loop, on_deadline, s);
+    s->listener = l;
+    s->conn = conn_tls(l->loop, fd, l->key, true, &stranger_ops, s);
+    s->deadline = timer_new(l->loop, on_deadline, s);
     timer_in(s->deadline, STRANGER_MS);
-    TAILQ_INSERT_TAIL(&g->strangers, s, entry);
-    g->count++;
-    g->from_origin[s->origin]++;
+    TAILQ_INSERT_TAIL(&l->strangers, s, entry);
+    l->count++;
+    l->from_origin[s->origin]++;
 }
 
 static void on_caller(void *arg, unsigned events)
 {
-    struct listener *g = arg;
+    struct listener *l = arg;
     struct endpoint from;
 
     (void)events;
     for (int i = 0; i < ACCEPTS_A_TURN; i++) {
-        int fd = net_accept(g->fd, &from);
+        int fd = net_accept(l->fd, &from);
 
         if (fd < 0) {
             if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
-                watch_set(g->watch, 0);
-                timer_in(g->pause, NO_FDS_PAUSE_MS);
+                watch_set(l->watch, 0);
+                timer_in(l->pause, NO_FDS_PAUSE_MS);
             }
             return;
         }
-        if (net_may_call(&g->settings, &from))
-            greet(g, fd, &from);
+        if (net_may_call(&l->settings, &from))
+            greet(l, fd, &from);
         else
             close(fd);
     }
@@ -185,49 +185,49 @@ struct listener *listener_open(struct loop *loop, struct key *key, const struct 
     /* The kernel keeps callers that say nothing to itself. */
     setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){STRANGER_MS / 1000}, sizeof(int));
 
-    struct listener *g = xcalloc(1, sizeof *g);
-    *g =
+    struct listener *l = xcalloc(1, sizeof *l);
+    *l =
         (struct listener){.loop = loop, .key = key, .ops = ops, .arg = arg, .fd = fd, .port = port};
-    g->settings = *s;
-    TAILQ_INIT(&g->strangers);
-    g->watch = watch_new(loop, fd, on_caller, g);
-    g->pause = timer_new(loop, resume, g);
-    resume(g);
-    return g;
+    l->settings = *s;
+    TAILQ_INIT(&l->strangers);
+    l->watch = watch_new(loop, fd, on_caller, l);
+    l->pause = timer_new(loop, resume, l);
+    resume(l);
+    return l;
 }
 
-void listener_close(struct listener *g)
+void listener_close(struct listener *l)
 {
-    if (!g)
+    if (!l)
         return;
-    for (struct stranger *s = TAILQ_FIRST(&g->strangers), *next; s; s = next) {
+    for (struct stranger *s = TAILQ_FIRST(&l->strangers), *next; s; s = next) {
         next = TAILQ_NEXT(s, entry);
         conn_free(release(s));
     }
-    watch_free(g->watch);
-    timer_free(g->pause);
-    close(g->fd);
-    free(g);
+    watch_free(l->watch);
+    timer_free(l->pause);
+    close(l->fd);
+    free(l);
 }
 
-unsigned listener_port(const struct listener *g)
+unsigned listener_port(const struct listener *l)
 {
-    return g->port;
+    return l->port;
 }
 
-void listener_format_addresses(const struct listener *g, struct buf *out)
+void listener_format_addresses(const struct listener *l, struct buf *out)
 {
     struct endpoints own = {.count = 1};
 
-    if (!net_bound_address(g->fd, &own.at[0]))
-        net_own_endpoints(&own, g->port, g->settings.link_subnets);
+    if (!net_bound_address(l->fd, &own.at[0]))
+        net_own_endpoints(&own, l->port, l->settings.link_subnets);
     net_endpoints_format(&own, out);
 }
 
-void listener_recheck(struct listener *g)
+void listener_recheck(struct listener *l)
 {
     struct stranger *s;
 
-    TAILQ_FOREACH (s, &g->strangers, entry)
+    TAILQ_FOREACH (s, &l->strangers, entry)
         check_key(s);
 }

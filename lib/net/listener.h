@@ -21,15 +21,15 @@ struct listener *listener_open(struct loop *loop, struct key *key, const struct 
                                struct error *err);
 
 /* Accepts NULL. Not from inside a callback. */
-void listener_close(struct listener *g);
+void listener_close(struct listener *l);
 
-unsigned listener_port(const struct listener *g);
+unsigned listener_port(const struct listener *l);
 
 /* Appends where it can be called, as net_endpoints_format() does. */
-void listener_format_addresses(const struct listener *g, struct buf *out);
+void listener_format_addresses(const struct listener *l, struct buf *out);
 
 /* The owner has learnt a key. A new agent often calls before its key has come by the first hop. */
-void listener_recheck(struct listener *g);
+void listener_recheck(struct listener *l);
 
 /* Answers an admitted caller with BYE, and frees C. */
 void listener_turn_away(struct conn *c, qt_bye why);

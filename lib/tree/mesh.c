@@ -80,14 +80,14 @@ struct buf *mesh_stream(struct mesh *m, unsigned node)
     if (node == m->config.self)
         return &m->to_self;
 
-    struct peer *p = node < m->config.nodes ? peers_wake(&m->peers, node) : NULL;
+    struct peer *p = node < m->config.nodes ? peers_activate(&m->peers, node) : NULL;
     return p && !p->forgotten ? &p->channel.out : NULL;
 }
 
 void mesh_forget(struct mesh *m, unsigned node)
 {
     if (node < m->config.nodes)
-        peers_wake(&m->peers, node)->forgotten = true; /* deliver() may be using its buffer */
+        peers_activate(&m->peers, node)->forgotten = true; /* deliver() may be using its buffer */
 }
 
 size_t mesh_backlog(const struct mesh *m, unsigned node)
@@ -400,7 +400,7 @@ static bool take_segment(struct mesh *m, struct hop *h, const qt_frame *frame, u
     if (segment->from == QT_LEADER && !heed_leader(m, segment))
         return true;
 
-    struct peer *p = peers_wake(&m->peers, segment->from);
+    struct peer *p = peers_activate(&m->peers, segment->from);
     if (p->forgotten || !m->accepted ||
         (m->config.self == QT_LEADER && !heed_agent(m, p, segment->life, now)))
         return true;
@@ -529,7 +529,7 @@ static uint64_t run_channels(struct mesh *m, uint64_t now)
 
         uint64_t again = p->forgotten ? run_forgotten(m, p, now) : channel_due(&p->channel);
         if (again == NEVER)
-            peers_rest(&m->peers, p);
+            peers_deactivate(&m->peers, p);
         else if (again > now) /* or else it waits for a route, or for room on it */
             due = MIN(due, again);
     }

@@ -25,7 +25,7 @@ struct peer *peers_find(const struct peers *all, unsigned node)
     return hashmap_get(&all->by_node, HASH_KEY(node));
 }
 
-struct peer *peers_wake(struct peers *all, unsigned node)
+struct peer *peers_activate(struct peers *all, unsigned node)
 {
     struct peer *p = peers_find(all, node);
 
@@ -41,7 +41,7 @@ struct peer *peers_wake(struct peers *all, unsigned node)
     return p;
 }
 
-void peers_rest(struct peers *all, struct peer *p)
+void peers_deactivate(struct peers *all, struct peer *p)
 {
     TAILQ_REMOVE(&all->active, p, in_active);
     p->active = false;
@@ -50,7 +50,7 @@ void peers_rest(struct peers *all, struct peer *p)
 void peers_replay(struct peers *all, unsigned node)
 {
     if (peers_find(all, node))
-        channel_replay(&peers_wake(all, node)->channel);
+        channel_replay(&peers_activate(all, node)->channel);
 }
 
 void peers_replay_from(struct peers *all, unsigned first)

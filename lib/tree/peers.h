@@ -27,8 +27,8 @@ void peers_free(struct peers *all);
 struct peer *peers_find(const struct peers *all, unsigned node);
 
 /* Makes the peer if it is new, and lists it as active. */
-struct peer *peers_wake(struct peers *all, unsigned node);
-void peers_rest(struct peers *all, struct peer *p);
+struct peer *peers_activate(struct peers *all, unsigned node);
+void peers_deactivate(struct peers *all, struct peer *p);
 
 /* channel_replay() for NODE if it has a channel, and for every node from FIRST up. */
 void peers_replay(struct peers *all, unsigned node);

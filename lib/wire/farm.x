@@ -4,7 +4,7 @@
  * and on a worker's stdin (down) and stdout (up). A worker ends its tasks and exits at the end of
  * its input.
  *
- * The farm sends BRIEF and gets CREW. A host takes tasks from its READY on. Each RUN is answered
+ * The farm sends BRIEF and gets WORKERS. A host takes tasks from its READY on. Each RUN is answered
  * by any PRINTED and then RESULT, or by RETURNED, unless DOWN comes first.
  */
 

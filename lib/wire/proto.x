@@ -235,8 +235,8 @@ enum qt_msg_type {
     QT_STEP_USAGE = 43, /* to the leader, once the ranks have ended */
 
     /* Agent and leader. */
-    QT_ASK_VIEW = 48,     /* down: probe this host's execd */
-    QT_VIEW = 49,         /* up: UP or FAILED, with a report */
+    QT_PROBE = 48,        /* down: probe the scheduler's daemon on this host */
+    QT_PROBED = 49,       /* up: UP or FAILED, with a report */
     QT_HERE = 50,         /* up: an agent's first message */
     QT_WANT_HOST = 51,    /* up: link this node, and keep us told about it */
     QT_HOST_NEWS = 52,    /* down */
@@ -430,7 +430,7 @@ struct qt_start_host {
     unsigned place; /* the scheduler's own number for the host, if it has one */
 };
 
-struct qt_ask_view {
+struct qt_probe {
     unsigned about;
     qt_name host;
     unsigned port;
@@ -490,9 +490,9 @@ case QT_HERE:
     qt_here here;
 case QT_WANT_HOST:
     unsigned wanted;
-case QT_ASK_VIEW:
-    qt_ask_view ask_view;
-case QT_VIEW:
+case QT_PROBE:
+    qt_probe probe;
+case QT_PROBED:
 case QT_HOST_NEWS:
 case QT_CHILD_NEWS:
     qt_host_news news;

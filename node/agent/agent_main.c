@@ -32,7 +32,7 @@ enum {
 
 struct agent {
     struct node node;
-    struct task_context account;
+    struct task_context context;
     struct tasks *tasks;
     struct agent_status *status;
     struct peer_probe *peer_probe;
@@ -49,8 +49,8 @@ static void on_message(struct node *n, qt_msg *msg)
 
     if (msg->body.type == QT_ASK_STATUS)
         agent_status_answer(a->status, asker_of(msg));
-    else if (msg->body.type == QT_ASK_VIEW && msg->node == QT_LEADER && !msg->client)
-        peer_probe_look(a->peer_probe, &BODY(msg).ask_view);
+    else if (msg->body.type == QT_PROBE && msg->node == QT_LEADER && !msg->client)
+        peer_probe_start(a->peer_probe, &BODY(msg).probe);
     else
         tasks_take(a->tasks, msg);
 }
@@ -115,10 +115,10 @@ static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, s
     wire_put_frame(&death_notice, welcome);
     death_notice_write(n->id, &death_notice);
     buf_free(&death_notice);
-    task_context_join(&a->account, n);
+    task_context_join(&a->context, n);
     n->role = &role;
     n->owner = a;
-    a->tasks = tasks_new(n, &a->account, forked_by_client(n) ? a->lock : -1);
+    a->tasks = tasks_new(n, &a->context, forked_by_client(n) ? a->lock : -1);
     a->status = agent_status_new(n, a->tasks);
     a->peer_probe = peer_probe_new(n);
     node_start(n, listener);
@@ -232,7 +232,7 @@ static int serve(struct agent *a, int argc, char **argv)
         return KEPT_LEFT;
     }
     announce_key(key_fingerprint(a->call.key));
-    task_context_load(&a->account, a->node.id == QT_MASTER);
+    task_context_load(&a->context, a->node.id == QT_MASTER);
     if (chdir("/") < 0)
         perror("qtether: enter /");
     a->next_call = timer_new(a->node.loop, call_parent, a);
@@ -298,7 +298,7 @@ int main(int argc, char **argv)
     peer_probe_free(a.peer_probe);
     tasks_free(a.tasks);
     node_free(&a.node);
-    task_context_free(&a.account);
+    task_context_free(&a.context);
     timer_free(a.next_call);
     io_close(&a.lock);
     loop_free(a.node.loop);

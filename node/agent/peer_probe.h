@@ -1,4 +1,4 @@
-/* An agent's answer to ASK_VIEW: it probes a host that another node cannot reach. */
+/* An agent's answer to PROBE: it probes a host that another node cannot reach. */
 #pragma once
 
 #include "node/common/node.h"
@@ -6,7 +6,7 @@
 struct peer_probe *peer_probe_new(struct node *n);
 
 /* Accepts NULL. */
-void peer_probe_free(struct peer_probe *w);
+void peer_probe_free(struct peer_probe *all);
 
-/* Answers the leader with VIEW. */
-void peer_probe_look(struct peer_probe *w, const qt_ask_view *question);
+/* Answers the leader with PROBED. */
+void peer_probe_start(struct peer_probe *all, const qt_probe *question);

@@ -17,35 +17,35 @@ struct admission {
 
 struct admission *admission_new(struct node *n)
 {
-    struct admission *d = xcalloc(1, sizeof *d);
+    struct admission *a = xcalloc(1, sizeof *a);
 
-    d->node = n;
-    return d;
+    a->node = n;
+    return a;
 }
 
-void admission_free(struct admission *d)
+void admission_free(struct admission *a)
 {
-    if (!d)
+    if (!a)
         return;
-    listener_close(d->listener);
-    buf_free(&d->addresses);
-    free(d);
+    listener_close(a->listener);
+    buf_free(&a->addresses);
+    free(a);
 }
 
-void admission_write_briefing(struct admission *d, const char *host, struct buf *out)
+void admission_write_briefing(struct admission *a, const char *host, struct buf *out)
 {
-    struct node *n = d->node;
+    struct node *n = a->node;
     unsigned count = MIN(n->ancestor_count + 1, QT_DEPTH_MAX);
-    qt_ancestor line[QT_DEPTH_MAX] = {{n->id, n->host, buf_str(&d->addresses)}};
+    qt_ancestor line[QT_DEPTH_MAX] = {{n->id, n->host, buf_str(&a->addresses)}};
     struct buf addresses[QT_DEPTH_MAX] = {{0}};
     struct buf settings = {0};
     struct buf key = {0};
 
     for (unsigned i = 1; i < count; i++) {
-        struct tree_ancestor *a = &n->ancestors[n->ancestor_count - count + i];
+        struct tree_ancestor *ancestor = &n->ancestors[n->ancestor_count - count + i];
 
-        net_endpoints_format(&a->at, &addresses[i]);
-        line[i] = (qt_ancestor){a->node, a->host, buf_str(&addresses[i])};
+        net_endpoints_format(&ancestor->at, &addresses[i]);
+        line[i] = (qt_ancestor){ancestor->node, ancestor->host, buf_str(&addresses[i])};
     }
     key_export(n->key, &key);
 
@@ -62,61 +62,61 @@ void admission_write_briefing(struct admission *d, const char *host, struct buf 
     buf_free(&key);
 }
 
-static bool has_job_key(const struct admission *d, const struct fingerprint *key)
+static bool has_job_key(const struct admission *a, const struct fingerprint *key)
 {
-    return fingerprint_equal(key, key_fingerprint(d->node->key));
+    return fingerprint_equal(key, key_fingerprint(a->node->key));
 }
 
-void admission_expect_visitors(struct admission *d, const struct fingerprint *key,
+void admission_expect_visitors(struct admission *a, const struct fingerprint *key,
                                void (*visit)(void *arg, struct conn *c), void *arg)
 {
-    d->visitors_key = *key;
-    d->visit = visit;
-    d->visit_arg = arg;
+    a->visitors_key = *key;
+    a->visit = visit;
+    a->visit_arg = arg;
 }
 
-static bool has_visitors_key(const struct admission *d, const struct fingerprint *key)
+static bool has_visitors_key(const struct admission *a, const struct fingerprint *key)
 {
-    return d->visit && fingerprint_equal(key, &d->visitors_key);
+    return a->visit && fingerprint_equal(key, &a->visitors_key);
 }
 
 static bool knows(void *arg, const struct fingerprint *key)
 {
-    struct admission *d = arg;
+    struct admission *a = arg;
     struct newcomer newcomer;
 
-    return has_job_key(d, key) || has_visitors_key(d, key) ||
-           agent_start_find(d->node->agent_start, key, &newcomer);
+    return has_job_key(a, key) || has_visitors_key(a, key) ||
+           agent_start_find(a->node->agent_start, key, &newcomer);
 }
 
-static void admit_newcomer(struct admission *d, struct conn *c, const qt_hello *hello)
+static void admit_newcomer(struct admission *a, struct conn *c, const qt_hello *hello)
 {
     struct newcomer newcomer;
 
-    if (!agent_start_find(d->node->agent_start, conn_peer(c), &newcomer) ||
+    if (!agent_start_find(a->node->agent_start, conn_peer(c), &newcomer) ||
         newcomer.node != hello->node || newcomer.linked) {
         listener_turn_away(c, QT_BYE_TURNED_AWAY);
         return;
     }
-    admission_write_briefing(d, newcomer.host, conn_out(c));
-    tree_add_child(d->node->tree, hello->node, c);
+    admission_write_briefing(a, newcomer.host, conn_out(c));
+    tree_add_child(a->node->tree, hello->node, c);
 }
 
 static void admit(void *arg, struct conn *c, const qt_hello *hello)
 {
-    struct admission *d = arg;
-    struct node *n = d->node;
+    struct admission *a = arg;
+    struct node *n = a->node;
 
     if (n->ending) {
         listener_turn_away(c, n->job_over ? QT_BYE_JOB_OVER : QT_BYE_LEAVING);
-    } else if (has_visitors_key(d, conn_peer(c))) {
-        d->visit(d->visit_arg, c);
+    } else if (has_visitors_key(a, conn_peer(c))) {
+        a->visit(a->visit_arg, c);
     } else if (hello->node == QT_LEADER || hello->node == n->id || hello->node > n->hosts) {
         listener_turn_away(c, QT_BYE_TURNED_AWAY);
     } else if (!tree_has_way_up(n->tree)) {
         listener_turn_away(c, QT_BYE_TRY_HIGHER);
-    } else if (!has_job_key(d, conn_peer(c))) {
-        admit_newcomer(d, c, hello);
+    } else if (!has_job_key(a, conn_peer(c))) {
+        admit_newcomer(a, c, hello);
     } else if (hello->died) {
         node_tell(n, QT_LEADER,
                   (qt_body){QT_CHILD_NEWS, {.news = {hello->node, QT_HOST_GONE, hello->died}}});
@@ -127,22 +127,22 @@ static void admit(void *arg, struct conn *c, const qt_hello *hello)
     }
 }
 
-const char *admission_addresses(struct admission *d, struct error *err)
+const char *admission_addresses(struct admission *a, struct error *err)
 {
     static const struct listener_ops ops = {knows, admit};
-    struct node *n = d->node;
+    struct node *n = a->node;
     bool loopback = job_is_local(&n->job);
 
-    if (d->listener)
-        return buf_str(&d->addresses);
-    d->listener = listener_open(n->loop, n->key, &n->settings, loopback, &ops, d, err);
-    if (!d->listener)
+    if (a->listener)
+        return buf_str(&a->addresses);
+    a->listener = listener_open(n->loop, n->key, &n->settings, loopback, &ops, a, err);
+    if (!a->listener)
         return NULL;
-    listener_format_addresses(d->listener, &d->addresses);
-    return buf_str(&d->addresses);
+    listener_format_addresses(a->listener, &a->addresses);
+    return buf_str(&a->addresses);
 }
 
-void admission_recheck(struct admission *d)
+void admission_recheck(struct admission *a)
 {
-    listener_recheck(d->listener);
+    listener_recheck(a->listener);
 }

@@ -5,17 +5,17 @@
 #include "node/common/node.h"
 
 struct admission *admission_new(struct node *n);
-void admission_free(struct admission *d);
+void admission_free(struct admission *a);
 
 /* Where children call, as net_endpoints_format() gives it, or NULL if no port can be had. */
-const char *admission_addresses(struct admission *d, struct error *err);
+const char *admission_addresses(struct admission *a, struct error *err);
 
 /* A caller with KEY is no child: its connection goes to VISIT, whatever its HELLO said. */
-void admission_expect_visitors(struct admission *d, const struct fingerprint *key,
+void admission_expect_visitors(struct admission *a, const struct fingerprint *key,
                                void (*visit)(void *arg, struct conn *c), void *arg);
 
 /* A new agent's key has come. */
-void admission_recheck(struct admission *d);
+void admission_recheck(struct admission *a);
 
 /* Appends the WELCOME that makes HOST a child of this node. The port must be open. */
-void admission_write_briefing(struct admission *d, const char *host, struct buf *out);
+void admission_write_briefing(struct admission *a, const char *host, struct buf *out);

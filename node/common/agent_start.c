@@ -22,8 +22,8 @@ enum {
 
 /* It outlives its deadline: an agent that comes late is still welcome, and a later order for the
  * same host goes on with the attempt that is under way. */
-struct start {
-    LIST_ENTRY(start) entry;
+struct host_start {
+    LIST_ENTRY(host_start) entry;
     struct node *node;
     unsigned target;
     char *host;
@@ -46,11 +46,11 @@ struct start {
 
 struct agent_start {
     struct node *node;
-    LIST_HEAD(, start) starts;
+    LIST_HEAD(, host_start) starts;
     unsigned seed;
 };
 
-static void end_attempt(struct start *s)
+static void end_attempt(struct host_start *s)
 {
     if (s->attempt)
         s->starter->free(s->attempt);
@@ -59,7 +59,7 @@ static void end_attempt(struct start *s)
     buf_free(&s->words);
 }
 
-static void tell_leader(struct start *s, qt_host_state state)
+static void tell_leader(struct host_start *s, qt_host_state state)
 {
     struct report *r = &s->report;
 
@@ -70,7 +70,7 @@ static void tell_leader(struct start *s, qt_host_state state)
     node_tell_news(s->node, QT_LEADER, QT_CHILD_NEWS, s->target, state, r);
 }
 
-static void give_up(struct start *s)
+static void give_up(struct host_start *s)
 {
     timer_at(s->retry, NEVER);
     timer_at(s->deadline, NEVER);
@@ -81,7 +81,7 @@ static void give_up(struct start *s)
 
 static void on_trouble(void *arg, const struct report *r)
 {
-    struct start *s = arg;
+    struct host_start *s = arg;
 
     if (s->linked)
         return;
@@ -92,7 +92,7 @@ static void on_trouble(void *arg, const struct report *r)
 }
 
 /* Doubles, and is then drawn from its upper half, so that jobs do not retry in step. */
-static uint64_t back_off(struct start *s)
+static uint64_t back_off(struct host_start *s)
 {
     const struct settings *settings = &s->node->settings;
     uint64_t most = MIN(settings->launch_retry_min << MIN(s->request.attempt - 1, 20U),
@@ -103,7 +103,7 @@ static uint64_t back_off(struct start *s)
 
 static void on_failed(void *arg, const struct report *r, bool retry)
 {
-    struct start *s = arg;
+    struct host_start *s = arg;
     struct report copy = *r; /* R may belong to the attempt */
 
     end_attempt(s);
@@ -119,7 +119,7 @@ static void on_failed(void *arg, const struct report *r, bool retry)
     }
 }
 
-static void describe_end(struct start *s, int status, struct report *r)
+static void describe_end(struct host_start *s, int status, struct report *r)
 {
     bool missing = status == EXIT_NOT_FOUND || status == EXIT_CANNOT_RUN ||
                    strstr(buf_str(&s->words), PATH_KEEPER ":") ||
@@ -136,7 +136,7 @@ static void describe_end(struct start *s, int status, struct report *r)
     }
 }
 
-static void take_line(struct start *s, const char *line)
+static void take_line(struct host_start *s, const char *line)
 {
     struct announcement a;
     enum announcement_kind kind = announcement_parse(line, &a);
@@ -168,7 +168,7 @@ static void take_line(struct start *s, const char *line)
 
 static void on_output(void *arg, const char *data, size_t len)
 {
-    struct start *s = arg;
+    struct host_start *s = arg;
 
     buf_add(&s->line, data, len);
     for (const char *line; (line = text_take_line(&s->line));)
@@ -178,7 +178,7 @@ static void on_output(void *arg, const char *data, size_t len)
 
 static void on_ended(void *arg, int status)
 {
-    struct start *s = arg;
+    struct host_start *s = arg;
 
     if (s->linked) {
         end_attempt(s);
@@ -196,7 +196,7 @@ static void on_ended(void *arg, int status)
     on_failed(s, &s->report, cause_worth_retry(s->report.cause));
 }
 
-static int make_command(struct start *s, struct error *err)
+static int make_command(struct host_start *s, struct error *err)
 {
     struct node *n = s->node;
     const char *addresses = admission_addresses(n->admission, err);
@@ -218,7 +218,7 @@ static int make_command(struct start *s, struct error *err)
 static void begin_attempt(void *arg)
 {
     static const struct start_events events = {on_output, on_trouble, on_failed, on_ended};
-    struct start *s = arg;
+    struct host_start *s = arg;
     struct node *n = s->node;
     struct error err;
 
@@ -240,7 +240,7 @@ static void begin_attempt(void *arg)
 
 static void on_deadline(void *arg)
 {
-    struct start *s = arg;
+    struct host_start *s = arg;
 
     if (!s->troubled && s->key_count)
         report_init(&s->report, CAUSE_AGENT_STALLED, s->host,
@@ -254,20 +254,20 @@ static void on_deadline(void *arg)
     give_up(s);
 }
 
-static struct start *find_start(const struct agent_start *b, unsigned node)
+static struct host_start *find_start(const struct agent_start *all, unsigned node)
 {
-    struct start *s;
+    struct host_start *s;
 
-    LIST_FOREACH (s, &b->starts, entry)
+    LIST_FOREACH (s, &all->starts, entry)
         if (s->target == node)
             return s;
     return NULL;
 }
 
-static struct start *start_new(struct agent_start *b, const qt_start_host *order)
+static struct host_start *start_new(struct agent_start *all, const qt_start_host *order)
 {
-    struct node *n = b->node;
-    struct start *s = xcalloc(1, sizeof *s);
+    struct node *n = all->node;
+    struct host_start *s = xcalloc(1, sizeof *s);
 
     s->node = n;
     s->target = order->about;
@@ -280,20 +280,20 @@ static struct start *start_new(struct agent_start *b, const qt_start_host *order
     s->request.place = order->place;
     s->retry = timer_new(n->loop, begin_attempt, s);
     s->deadline = timer_new(n->loop, on_deadline, s);
-    LIST_INSERT_HEAD(&b->starts, s, entry);
+    LIST_INSERT_HEAD(&all->starts, s, entry);
     return s;
 }
 
-void agent_start_begin(struct agent_start *b, const qt_start_host *order)
+void agent_start_begin(struct agent_start *all, const qt_start_host *order)
 {
-    struct start *s = find_start(b, order->about);
+    struct host_start *s = find_start(all, order->about);
 
     if (!s)
-        s = start_new(b, order);
+        s = start_new(all, order);
     if (s->linked)
         return;
     s->wanted = true;
-    s->began = loop_now(b->node->loop);
+    s->began = loop_now(all->node->loop);
     timer_in(s->deadline, order->timeout_ms);
     if (!s->attempt) {
         timer_at(s->retry, NEVER);
@@ -305,9 +305,9 @@ void agent_start_begin(struct agent_start *b, const qt_start_host *order)
     }
 }
 
-void agent_start_linked(struct agent_start *b, unsigned node)
+void agent_start_linked(struct agent_start *all, unsigned node)
 {
-    struct start *s = find_start(b, node);
+    struct host_start *s = find_start(all, node);
 
     if (!s || s->linked)
         return;
@@ -318,12 +318,12 @@ void agent_start_linked(struct agent_start *b, unsigned node)
         s->starter->linked(s->attempt);
 }
 
-bool agent_start_find(const struct agent_start *b, const struct fingerprint *key,
+bool agent_start_find(const struct agent_start *all, const struct fingerprint *key,
                       struct newcomer *found)
 {
-    const struct start *s;
+    const struct host_start *s;
 
-    LIST_FOREACH (s, &b->starts, entry) {
+    LIST_FOREACH (s, &all->starts, entry) {
         for (unsigned i = 0; i < KEYS_KEPT; i++) {
             if (fingerprint_equal(&s->keys[i], key)) {
                 *found = (struct newcomer){s->target, s->host, s->linked};
@@ -334,11 +334,11 @@ bool agent_start_find(const struct agent_start *b, const struct fingerprint *key
     return false;
 }
 
-bool agent_start_busy(const struct agent_start *b)
+bool agent_start_busy(const struct agent_start *all)
 {
-    const struct start *s;
+    const struct host_start *s;
 
-    LIST_FOREACH (s, &b->starts, entry)
+    LIST_FOREACH (s, &all->starts, entry)
         if (s->attempt && !s->troubled)
             return true;
     return false;
@@ -346,18 +346,18 @@ bool agent_start_busy(const struct agent_start *b)
 
 struct agent_start *agent_start_new(struct node *n)
 {
-    struct agent_start *b = xcalloc(1, sizeof *b);
+    struct agent_start *all = xcalloc(1, sizeof *all);
 
-    b->node = n;
-    b->seed = (unsigned)clock_ms() * 2654435761U + (unsigned)getpid();
-    return b;
+    all->node = n;
+    all->seed = (unsigned)clock_ms() * 2654435761U + (unsigned)getpid();
+    return all;
 }
 
-void agent_start_free(struct agent_start *b)
+void agent_start_free(struct agent_start *all)
 {
-    if (!b)
+    if (!all)
         return;
-    for (struct start *s = LIST_FIRST(&b->starts), *next; s; s = next) {
+    for (struct host_start *s = LIST_FIRST(&all->starts), *next; s; s = next) {
         next = LIST_NEXT(s, entry);
         end_attempt(s);
         timer_free(s->retry);
@@ -366,5 +366,5 @@ void agent_start_free(struct agent_start *b)
         free(s->host);
         free(s);
     }
-    free(b);
+    free(all);
 }

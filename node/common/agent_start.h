@@ -5,12 +5,12 @@
 #include "node/common/node.h"
 
 struct agent_start *agent_start_new(struct node *n);
-void agent_start_free(struct agent_start *b);
+void agent_start_free(struct agent_start *all);
 
-void agent_start_begin(struct agent_start *b, const qt_start_host *order);
+void agent_start_begin(struct agent_start *all, const qt_start_host *order);
 
 /* NODE can be reached, whoever started it. */
-void agent_start_linked(struct agent_start *b, unsigned node);
+void agent_start_linked(struct agent_start *all, unsigned node);
 
 struct newcomer {
     unsigned node;
@@ -19,8 +19,8 @@ struct newcomer {
 };
 
 /* Whose first hop announced KEY. */
-bool agent_start_find(const struct agent_start *b, const struct fingerprint *key,
+bool agent_start_find(const struct agent_start *all, const struct fingerprint *key,
                       struct newcomer *found);
 
 /* Whether a task that we started in the scheduler can be expected to end soon. */
-bool agent_start_busy(const struct agent_start *b);
+bool agent_start_busy(const struct agent_start *all);

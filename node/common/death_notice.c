@@ -68,7 +68,7 @@ int death_notice_read(struct node *n, struct error *err)
 {
     struct buf death_notice = {0};
     qt_frame frame;
-    int rc = error_set(err, "no will was written");
+    int rc = error_set(err, "no death notice was written");
 
     if (lseek(KEPT_DEATH_NOTICE_FD, 0, SEEK_SET) == 0 &&
         read(KEPT_DEATH_NOTICE_FD, &n->id, sizeof n->id) == sizeof n->id &&

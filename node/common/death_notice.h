@@ -8,7 +8,7 @@
 /* WELCOME is one encoded frame. Does nothing where there is no keeper. */
 void death_notice_write(unsigned node, const struct buf *welcome);
 
-/* Fills in N as node_start() needs it, less its loop and role. Fails if no will was written. */
+/* Fills in N as node_start() needs it, less its loop and role. Fails if none was written. */
 int death_notice_read(struct node *n, struct error *err);
 
 /* The same from a briefing. N->id must be set. */

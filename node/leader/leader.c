@@ -205,7 +205,7 @@ static void take_from_node(struct leader *l, const qt_msg *msg)
     } else if (msg->body.type == QT_TASK_TROUBLE) {
         wire_to_report(&BODY(msg).report, &r);
         eventlog_trouble(l->log, "task-failed", &r);
-    } else if (msg->body.type == QT_VIEW) {
+    } else if (msg->body.type == QT_PROBED) {
         second_probe_learn(l->second_probe, news);
     } else if (msg->body.type == QT_CHILD_NEWS) {
         if (news->report) {

@@ -68,7 +68,8 @@ static int lead(struct loop *loop, pid_t client, const char *local_hosts)
     }
     tell_client(rc == 0 ? (char[]){"ready"} : err.text);
     if (rc == 0) {
-        status_collector_invite(l.status_collector, admission_addresses(l.node.admission, &err));
+        status_collector_post_ticket(l.status_collector,
+                                     admission_addresses(l.node.admission, &err));
         loop_run(loop);
     }
     leader_free(&l);

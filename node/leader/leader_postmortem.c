@@ -10,22 +10,22 @@ enum {
     POSTMORTEM_MOST_MS = 30000
 };
 
-struct wake {
+struct postmortem {
     struct node node;
     struct timer *timer;
     uint64_t end_at;
 };
 
-static void wait_for_more(struct wake *w)
+static void wait_for_more(struct postmortem *p)
 {
-    uint64_t quiet_at = loop_now(w->node.loop) + QUIET_MS;
+    uint64_t quiet_at = loop_now(p->node.loop) + QUIET_MS;
 
-    timer_at(w->timer, MIN(quiet_at, w->end_at));
+    timer_at(p->timer, MIN(quiet_at, p->end_at));
 }
 
 static bool knows(void *arg, const struct fingerprint *key)
 {
-    return fingerprint_equal(key, key_fingerprint(((struct wake *)arg)->node.key));
+    return fingerprint_equal(key, key_fingerprint(((struct postmortem *)arg)->node.key));
 }
 
 static void admit(void *arg, struct conn *c, const qt_hello *hello)
@@ -37,34 +37,34 @@ static void admit(void *arg, struct conn *c, const qt_hello *hello)
 
 static void finish(void *arg)
 {
-    loop_stop(((struct wake *)arg)->node.loop);
+    loop_stop(((struct postmortem *)arg)->node.loop);
 }
 
-static void tell_agents(struct wake *w)
+static void tell_agents(struct postmortem *p)
 {
     static const struct listener_ops ops = {knows, admit};
-    const struct endpoint *own = &w->node.ancestors[0].at.at[0];
-    struct settings *settings = &w->node.settings;
+    const struct endpoint *own = &p->node.ancestors[0].at.at[0];
+    struct settings *settings = &p->node.settings;
     struct error err;
 
     settings->link_ports = (struct port_range){net_port(own), net_port(own)};
 
     struct listener *listener =
-        listener_open(w->node.loop, w->node.key, settings, net_is_loopback(own), &ops, w, &err);
+        listener_open(p->node.loop, p->node.key, settings, net_is_loopback(own), &ops, p, &err);
     if (!listener)
         return;
-    w->end_at = loop_now(w->node.loop) + POSTMORTEM_MOST_MS;
-    w->timer = timer_new(w->node.loop, finish, w);
-    wait_for_more(w);
-    loop_run(w->node.loop);
-    timer_free(w->timer);
+    p->end_at = loop_now(p->node.loop) + POSTMORTEM_MOST_MS;
+    p->timer = timer_new(p->node.loop, finish, p);
+    wait_for_more(p);
+    loop_run(p->node.loop);
+    timer_free(p->timer);
     listener_close(listener);
 }
 
 void leader_postmortem(struct loop *loop, const char *status)
 {
-    struct wake w = {.node.loop = loop};
-    struct node *n = &w.node;
+    struct postmortem p = {.node.loop = loop};
+    struct node *n = &p.node;
     struct report r;
     struct error err;
 
@@ -75,7 +75,7 @@ void leader_postmortem(struct loop *loop, const char *status)
         death_notice_describe_death(n, status, &r);
         r.task = TASK_UNKNOWN;
         eventlog_trouble(log, "host-lost", &r);
-        tell_agents(&w);
+        tell_agents(&p);
         eventlog_close(log);
     }
     node_free(n);

@@ -12,8 +12,8 @@ enum {
     DEPTH_MOST = QT_DEPTH_MAX - 4,
 };
 
-struct host {
-    TAILQ_ENTRY(host) in_waiting, in_open;
+struct roster_host {
+    TAILQ_ENTRY(roster_host) in_waiting, in_open;
     qt_host_state state;
     unsigned parent, depth, children;
     bool waiting;   /* for a parent */
@@ -30,22 +30,22 @@ struct roster {
     struct roster_config config;
     const struct roster_ops *ops;
     void *arg;
-    struct host *hosts; /* by node */
-    TAILQ_HEAD(, host) waiting, open;
+    struct roster_host *hosts; /* by node */
+    TAILQ_HEAD(, roster_host) waiting, open;
     uint64_t due;
 };
 
-static unsigned node_of(const struct roster *r, const struct host *h)
+static unsigned node_of(const struct roster *r, const struct roster_host *h)
 {
     return (unsigned)(h - r->hosts);
 }
 
-static const char *name_of(const struct roster *r, const struct host *h)
+static const char *name_of(const struct roster *r, const struct roster_host *h)
 {
     return r->ops->name(r->arg, node_of(r, h));
 }
 
-static void set_report(struct roster *r, struct host *h, const struct report *report)
+static void set_report(struct roster *r, struct roster_host *h, const struct report *report)
 {
     if (!report) {
         free(h->report);
@@ -58,12 +58,12 @@ static void set_report(struct roster *r, struct host *h, const struct report *re
     REPORT_SET(h->report->host, "%s", name_of(r, h));
 }
 
-static void happened(struct roster *r, struct host *h, enum roster_event event)
+static void happened(struct roster *r, struct roster_host *h, enum roster_event event)
 {
     r->ops->happened(r->arg, event, node_of(r, h), h->report);
 }
 
-static void tell(struct roster *r, const struct host *h, unsigned watcher)
+static void tell(struct roster *r, const struct roster_host *h, unsigned watcher)
 {
     bool brief = h->state == QT_HOST_SILENT && !h->noticed;
 
@@ -71,7 +71,7 @@ static void tell(struct roster *r, const struct host *h, unsigned watcher)
                  brief || h->state == QT_HOST_UP ? NULL : h->report);
 }
 
-static void tell_watchers(struct roster *r, const struct host *h)
+static void tell_watchers(struct roster *r, const struct roster_host *h)
 {
     const unsigned *watchers = (const void *)h->watchers.data;
 
@@ -79,7 +79,7 @@ static void tell_watchers(struct roster *r, const struct host *h)
         tell(r, h, watchers[i]);
 }
 
-static void add_watcher(struct host *h, unsigned watcher)
+static void add_watcher(struct roster_host *h, unsigned watcher)
 {
     const unsigned *watchers = (const void *)h->watchers.data;
 
@@ -91,13 +91,13 @@ static void add_watcher(struct host *h, unsigned watcher)
 
 /* The tree. */
 
-static bool has_room(const struct roster *r, const struct host *h)
+static bool has_room(const struct roster *r, const struct roster_host *h)
 {
     return h->state == QT_HOST_UP && node_of(r, h) != QT_MASTER && h->depth < DEPTH_MOST &&
            h->children < r->config.fanout;
 }
 
-static void offer(struct roster *r, struct host *h)
+static void offer(struct roster *r, struct roster_host *h)
 {
     if (!h->open && has_room(r, h)) {
         h->open = true;
@@ -106,9 +106,9 @@ static void offer(struct roster *r, struct host *h)
 }
 
 /* The master host's agent is on the leader's own host, and is no part of its fan-out. */
-static void set_counted(struct roster *r, struct host *h, bool counted)
+static void set_counted(struct roster *r, struct roster_host *h, bool counted)
 {
-    struct host *parent = &r->hosts[h->parent];
+    struct roster_host *parent = &r->hosts[h->parent];
 
     if (h->counted == counted || node_of(r, h) == QT_MASTER)
         return;
@@ -117,7 +117,7 @@ static void set_counted(struct roster *r, struct host *h, bool counted)
     offer(r, parent);
 }
 
-static void set_waiting(struct roster *r, struct host *h, bool waiting)
+static void set_waiting(struct roster *r, struct roster_host *h, bool waiting)
 {
     if (waiting && !h->waiting)
         TAILQ_INSERT_TAIL(&r->waiting, h, in_waiting);
@@ -126,7 +126,8 @@ static void set_waiting(struct roster *r, struct host *h, bool waiting)
     h->waiting = waiting;
 }
 
-static void assign(struct roster *r, struct host *h, const struct host *parent, uint64_t now)
+static void assign(struct roster *r, struct roster_host *h, const struct roster_host *parent,
+                   uint64_t now)
 {
     uint64_t deadline = h->since + r->config.launch_timeout_ms;
 
@@ -140,7 +141,7 @@ static void assign(struct roster *r, struct host *h, const struct host *parent, 
 
 static void assign_waiting(struct roster *r, uint64_t now)
 {
-    struct host *parent;
+    struct roster_host *parent;
 
     while (!TAILQ_EMPTY(&r->waiting) && (parent = TAILQ_FIRST(&r->open))) {
         if (has_room(r, parent)) {
@@ -154,9 +155,10 @@ static void assign_waiting(struct roster *r, uint64_t now)
 
 /* If the old parent gets one of them up after all, the second agent is turned away. They go first
  * in the queue, so that a parent which resumes is not given more while it still works on these. */
-static void reassign_starts_of(struct roster *r, const struct host *parent)
+static void reassign_starts_of(struct roster *r, const struct roster_host *parent)
 {
-    for (struct host *h = r->hosts + 1; parent->children && h <= r->hosts + r->config.hosts; h++) {
+    for (struct roster_host *h = r->hosts + 1; parent->children && h <= r->hosts + r->config.hosts;
+         h++) {
         if (h->state == QT_HOST_STARTING && h->counted && h->parent == node_of(r, parent)) {
             set_counted(r, h, false);
             TAILQ_INSERT_HEAD(&r->waiting, h, in_waiting);
@@ -167,7 +169,7 @@ static void reassign_starts_of(struct roster *r, const struct host *parent)
 
 /* Changes of state. */
 
-static void come_up(struct roster *r, struct host *h)
+static void come_up(struct roster *r, struct roster_host *h)
 {
     bool resumed = h->state == QT_HOST_SILENT;
 
@@ -182,7 +184,7 @@ static void come_up(struct roster *r, struct host *h)
     h->noticed = false;
 }
 
-static void give_up(struct roster *r, struct host *h, enum roster_event event)
+static void give_up(struct roster *r, struct roster_host *h, enum roster_event event)
 {
     h->state = event == ROSTER_FAILED ? QT_HOST_FAILED : QT_HOST_GONE;
     h->report->task = event == ROSTER_FAILED ? TASK_NOT_STARTED : TASK_UNKNOWN;
@@ -193,7 +195,7 @@ static void give_up(struct roster *r, struct host *h, enum roster_event event)
     tell_watchers(r, h);
 }
 
-static void fail_unheard(struct roster *r, struct host *h)
+static void fail_unheard(struct roster *r, struct roster_host *h)
 {
     struct report report;
 
@@ -209,7 +211,7 @@ static void fail_unheard(struct roster *r, struct host *h)
     give_up(r, h, ROSTER_FAILED);
 }
 
-static void notice_silence(struct roster *r, struct host *h)
+static void notice_silence(struct roster *r, struct roster_host *h)
 {
     struct report report;
 
@@ -224,12 +226,12 @@ static void notice_silence(struct roster *r, struct host *h)
     tell_watchers(r, h);
 }
 
-static bool task_has_ended(const struct host *h)
+static bool task_has_ended(const struct roster_host *h)
 {
     return h->task_ended_at != NEVER && h->task_ended_at + ENDED_MS >= h->since;
 }
 
-static uint64_t due_of(const struct roster *r, const struct host *h)
+static uint64_t due_of(const struct roster *r, const struct roster_host *h)
 {
     if (h->state == QT_HOST_STARTING)
         return h->since + r->config.launch_timeout_ms + SLACK_MS;
@@ -242,7 +244,7 @@ static uint64_t due_of(const struct roster *r, const struct host *h)
     return h->since + r->config.link_timeout_ms;
 }
 
-static void expire(struct roster *r, struct host *h, uint64_t now)
+static void expire(struct roster *r, struct roster_host *h, uint64_t now)
 {
     if (h->state == QT_HOST_STARTING) {
         fail_unheard(r, h);
@@ -256,7 +258,7 @@ static void expire(struct roster *r, struct host *h, uint64_t now)
     }
 }
 
-static void schedule(struct roster *r, const struct host *h)
+static void schedule(struct roster *r, const struct roster_host *h)
 {
     uint64_t due = due_of(r, h);
 
@@ -267,7 +269,7 @@ uint64_t roster_run(struct roster *r, uint64_t now)
 {
     if (now >= r->due) {
         r->due = NEVER;
-        for (struct host *h = r->hosts + 1; h <= r->hosts + r->config.hosts; h++) {
+        for (struct roster_host *h = r->hosts + 1; h <= r->hosts + r->config.hosts; h++) {
             if (now >= due_of(r, h))
                 expire(r, h, now);
             schedule(r, h);
@@ -279,14 +281,14 @@ uint64_t roster_run(struct roster *r, uint64_t now)
 
 /* Input. */
 
-static struct host *find_host(struct roster *r, unsigned node)
+static struct roster_host *find_host(struct roster *r, unsigned node)
 {
     return node != QT_LEADER && node <= r->config.hosts ? &r->hosts[node] : NULL;
 }
 
 void roster_want(struct roster *r, unsigned node, unsigned watcher, uint64_t now)
 {
-    struct host *h = find_host(r, node);
+    struct roster_host *h = find_host(r, node);
 
     if (!h)
         return;
@@ -309,7 +311,7 @@ void roster_want(struct roster *r, unsigned node, unsigned watcher, uint64_t now
 
 void roster_reach(struct roster *r, unsigned node, bool reachable, uint64_t now)
 {
-    struct host *h = find_host(r, node);
+    struct roster_host *h = find_host(r, node);
 
     if (!h || h->state == QT_HOST_GONE || reachable == (h->state == QT_HOST_UP))
         return;
@@ -324,7 +326,7 @@ void roster_reach(struct roster *r, unsigned node, bool reachable, uint64_t now)
     schedule(r, h);
 }
 
-static void take_start_news(struct roster *r, struct host *h, qt_host_state state,
+static void take_start_news(struct roster *r, struct roster_host *h, qt_host_state state,
                             const struct report *report)
 {
     set_report(r, h, report);
@@ -336,7 +338,7 @@ static void take_start_news(struct roster *r, struct host *h, qt_host_state stat
     }
 }
 
-static void take_link_news(struct roster *r, struct host *h, const struct report *report)
+static void take_link_news(struct roster *r, struct roster_host *h, const struct report *report)
 {
     struct report named = *report;
 
@@ -347,7 +349,7 @@ static void take_link_news(struct roster *r, struct host *h, const struct report
     schedule(r, h);
 }
 
-static void take_end(struct roster *r, struct host *h, const struct report *report)
+static void take_end(struct roster *r, struct roster_host *h, const struct report *report)
 {
     struct report left;
 
@@ -360,7 +362,7 @@ static void take_end(struct roster *r, struct host *h, const struct report *repo
 void roster_news(struct roster *r, unsigned from, unsigned node, qt_host_state state,
                  const struct report *report, uint64_t now)
 {
-    struct host *h = find_host(r, node);
+    struct roster_host *h = find_host(r, node);
 
     if (!h || h->state == QT_HOST_GONE || (!report && state != QT_HOST_GONE))
         return;

@@ -10,7 +10,7 @@
 #include "node/common/admission.h"
 
 enum {
-    STATUS_COLLECTOR_MS = 1200,
+    ROUND_MS = 1200,
     ASKERS_MAX = 64,
     VISITORS_MAX = 16,
     VISIT_MS = 10000, /* to take the answer */
@@ -25,7 +25,7 @@ struct visitor {
 /* Whoever asks while a round is under way shares its answer. */
 struct status_collector {
     struct leader *leader;
-    uint64_t born;
+    uint64_t started_at;
     struct posting *posting;
 
     struct timer *deadline;
@@ -70,7 +70,7 @@ static char *describe_job(const struct status_collector *s)
     json_put_text(job, "scheduler", scheduler_name(n->job.scheduler));
     json_put_text(job, "leader", n->host);
     json_put_count(job, "leader_pid", (uint64_t)getpid());
-    json_put_count(job, "age_ms", loop_now(n->loop) - s->born);
+    json_put_count(job, "age_ms", loop_now(n->loop) - s->started_at);
     json_object_set_new(job, "suspended", json_boolean(s->leader->node.suspended));
     for (unsigned node = QT_MASTER; node <= n->hosts; node++)
         json_array_append_new(hosts, describe_host(s, node));
@@ -130,7 +130,7 @@ static void begin_round(struct status_collector *s)
         tree_send(n->tree, &(qt_msg){.node = node, .tag = s->round, .body.type = QT_ASK_STATUS});
         s->missing++;
     }
-    timer_in(s->deadline, s->missing ? STATUS_COLLECTOR_MS : 0);
+    timer_in(s->deadline, s->missing ? ROUND_MS : 0);
 }
 
 void status_collector_take(struct status_collector *s, const qt_msg *msg)
@@ -158,7 +158,7 @@ void status_collector_ask(struct status_collector *s, struct asker asker)
     begin_round(s);
 }
 
-static void see_off(void *arg)
+static void drop_visitor(void *arg)
 {
     struct visitor *v = arg;
 
@@ -176,7 +176,7 @@ static void discard_input(void *arg, struct conn *c)
 static void visitor_left(void *arg, struct conn *c, int errnum)
 {
     (void)c, (void)errnum;
-    see_off(arg);
+    drop_visitor(arg);
 }
 
 /* A visitor gets WELCOME and one STATUS. Nothing that it sends is decoded, so the ticket's key can
@@ -189,7 +189,7 @@ static void on_visitor(void *arg, struct conn *c)
     for (struct visitor *v = s->visitors; v < s->visitors + VISITORS_MAX; v++) {
         if (v->conn)
             continue;
-        *v = (struct visitor){c, timer_new(s->leader->node.loop, see_off, v), false};
+        *v = (struct visitor){c, timer_new(s->leader->node.loop, drop_visitor, v), false};
         timer_in(v->deadline, VISIT_MS);
         conn_hand_over(c, &ops, v);
         wire_put_frame(conn_out(c), &(qt_frame){.type = QT_WELCOME});
@@ -199,7 +199,7 @@ static void on_visitor(void *arg, struct conn *c)
     listener_turn_away(c, QT_BYE_TURNED_AWAY);
 }
 
-void status_collector_invite(struct status_collector *s, const char *addresses)
+void status_collector_post_ticket(struct status_collector *s, const char *addresses)
 {
     struct node *n = &s->leader->node;
     struct error ignored;
@@ -218,7 +218,7 @@ struct status_collector *status_collector_new(struct leader *l)
     struct status_collector *s = xcalloc(1, sizeof *s);
 
     s->leader = l;
-    s->born = loop_now(l->node.loop);
+    s->started_at = loop_now(l->node.loop);
     s->deadline = timer_new(l->node.loop, end_round, s);
     return s;
 }
@@ -229,7 +229,7 @@ void status_collector_free(struct status_collector *s)
         return;
     ticket_withdraw(s->posting);
     for (struct visitor *v = s->visitors; v < s->visitors + VISITORS_MAX; v++)
-        see_off(v);
+        drop_visitor(v);
     forget_answers(s);
     timer_free(s->deadline);
     free(s);

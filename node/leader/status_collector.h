@@ -10,7 +10,7 @@ struct status_collector *status_collector_new(struct leader *l);
 void status_collector_free(struct status_collector *s);
 
 /* Posts the job's ticket, once the admission is open at ADDRESSES. */
-void status_collector_invite(struct status_collector *s, const char *addresses);
+void status_collector_post_ticket(struct status_collector *s, const char *addresses);
 
 /* A client's ASK_STATUS, and an agent's STATUS. */
 void status_collector_ask(struct status_collector *s, struct asker asker);
