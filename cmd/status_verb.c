@@ -1,11 +1,8 @@
-#include <errno.h>
 #include <string.h>
 
 #include "cmd/status_view.h"
 #include "cmd/verbs.h"
 #include "diagnose/status_fetch.h"
-#include "lib/client/ticket.h"
-#include "lib/job/statedir.h"
 #include "lib/util/option.h"
 #include "lib/util/table.h"
 #include "lib/util/text.h"
@@ -37,82 +34,14 @@ static const struct option_table options = {
     .finish = take_job,
 };
 
-/* Needs no home directory. */
-static json_t *fetch_named_here(const char *name, struct error *err)
-{
-    struct job job = {0};
-
-    snprintf(job.id, sizeof job.id, "%s", name);
-    for (job.scheduler = 0; job.scheduler < SCHEDULER_COUNT; job.scheduler++) {
-        json_t *status = fetch_here(&job, err);
-
-        if (status || err->errnum != ENOENT)
-            return status;
-    }
-    return NULL;
-}
-
-static void refuse_choice(const char *name, const struct strv *ids, struct error *err)
-{
-    struct buf list = {0};
-
-    for (size_t i = 0; i < ids->count; i++)
-        buf_printf(&list, " %s", ids->v[i]);
-    if (ids->count)
-        error_set(err, "name one of these jobs:%s", buf_str(&list));
-    else if (name)
-        error_set(err,
-                  "job %s is not running, has launched nothing through qtether yet, or does not "
-                  "share this home directory; after its end, try 'qtether why %s'",
-                  name, name);
-    else
-        error_set(err, "this is not inside a job, and none of yours is running under qtether");
-    buf_free(&list);
-}
-
-/* NAME may be NULL. */
-static json_t *fetch_from_afar(const char *name, struct error *err)
-{
-    struct strv ids = {0};
-    json_t *status = NULL;
-
-    ticket_list(&ids);
-    bool exact = name && strv_has(&ids, name);
-
-    for (size_t i = ids.count; name && i-- > 0;)
-        if (exact ? strcmp(ids.v[i], name) != 0 : !statedir_name_is_of(ids.v[i], name))
-            strv_remove(&ids, i);
-    if (ids.count == 1)
-        status = fetch_by_ticket(ids.v[0], err);
-    else
-        refuse_choice(name, &ids, err);
-    strv_free(&ids);
-    return status;
-}
-
-static json_t *fetch(const char *name, struct error *err)
-{
-    struct job own;
-    json_t *status = NULL;
-
-    err->errnum = ENOENT;
-    if (job_from_environment(&own) && (!name || !strcmp(name, own.id))) {
-        name = own.id;
-        status = fetch_here(&own, err);
-    } else if (name) {
-        status = fetch_named_here(name, err);
-    }
-    return status || err->errnum != ENOENT ? status : fetch_from_afar(name, err);
-}
-
 static int show(const char *name, bool json)
 {
     struct error err;
-    json_t *status = fetch(name, &err);
+    json_t *status = status_fetch(name, &err);
     bool whole = *json_get_text(status, "leader");
 
     if (status)
-        (json ? json_print : view_print)(status);
+        (json ? json_print : status_view_print)(status);
     json_decref(status);
     int result = finish_output(whole ? 0 : EXIT_QTETHER);
 

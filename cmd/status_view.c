@@ -135,7 +135,7 @@ static void print_trouble(const json_t *hosts)
     reportset_destroy(reports);
 }
 
-void view_print(const json_t *status)
+void status_view_print(const json_t *status)
 {
     const json_t *hosts = json_object_get(status, "hosts");
 

@@ -3,4 +3,4 @@
 
 #include "lib/util/json.h"
 
-void view_print(const json_t *status);
+void status_view_print(const json_t *status);

@@ -77,8 +77,8 @@ static void print_tally(const struct eventlog_history *h, const json_t *tally)
     size_t retried = 0;
 
     for (size_t i = 0; i < h->count; i++) {
-        failed += h->stories[i].failures > 0;
-        retried += !h->stories[i].failures && h->stories[i].retries;
+        failed += h->jobs[i].failures > 0;
+        retried += !h->jobs[i].failures && h->jobs[i].retries;
     }
     printf("%zu jobs: %zu with failures, %zu with retries only\n", h->count, failed, retried);
     for (enum tally_by by = 0; by < TALLY_WAYS && failed + retried; by++) {
@@ -102,7 +102,7 @@ static void print_text(const struct eventlog_history *h, const json_t *tally, co
     if (!h->count && json_array_size(farms))
         return;
     if (h->count == 1)
-        print_job_report(h->stories);
+        print_job_report(h->jobs);
     else
         print_tally(h, tally);
     if (*tally_pattern(tally)) {
@@ -117,7 +117,7 @@ static void print_json(const struct eventlog_history *h, json_t *tally, json_t *
     json_t *jobs = xcheck(json_array());
 
     for (size_t i = 0; i < h->count; i++)
-        json_array_append_new(jobs, job_report_json(&h->stories[i]));
+        json_array_append_new(jobs, job_report_json(&h->jobs[i]));
     json_put_count(out, "version", WHY_JSON_VERSION);
     json_object_update(out, tally);
     json_object_set_new(out, "jobs", jobs);
@@ -146,31 +146,11 @@ static bool write_page(const struct eventlog_history *h, const json_t *tally, co
     return written;
 }
 
-static bool read_all(char *const *names, struct eventlog_history *h, json_t *farms)
-{
-    struct strv logs = {0};
-    struct error err;
-    bool well = true;
-
-    for (char *const *name = names; *name; name++) {
-        if (!journal_report_is_journal(*name)) {
-            strv_add(&logs, *name);
-        } else if (journal_report_read(*name, farms, &err) < 0) {
-            error_print(&err);
-            well = false;
-        }
-    }
-    if (logs.count || !*names)
-        well &= logs_read(logs.count ? logs.v : names, h);
-    strv_free(&logs);
-    return well;
-}
-
 static int tell(char *const *names, bool json, const char *html)
 {
     struct eventlog_history h = {0};
     json_t *farms = xcheck(json_array());
-    bool well = read_all(names, &h, farms);
+    bool well = log_finder_read(names, &h, farms);
 
     if (!well && !h.count && !json_array_size(farms)) {
         json_decref(farms);

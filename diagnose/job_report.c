@@ -91,11 +91,11 @@ void job_report_table(const struct job_report *s, struct table *t)
     free(episodes);
 }
 
-enum outcome {
+enum trouble_fate {
     FAILED,
     OPEN,
     PASSED,
-    OUTCOMES
+    FATES
 };
 
 static void add_report(struct reportset *set, const json_t *line)
@@ -108,7 +108,7 @@ static void add_report(struct reportset *set, const json_t *line)
     reportset_add(set, &r);
 }
 
-static void sort_out(const struct job_report *s, struct reportset *sets[OUTCOMES])
+static void sort_out(const struct job_report *s, struct reportset *sets[FATES])
 {
     json_t *pending = xcheck(json_object()); /* each host's latest retry */
 
@@ -124,7 +124,7 @@ static void sort_out(const struct job_report *s, struct reportset *sets[OUTCOMES
         if (mended || e->kind == EVENT_HOST_FAILED || e->kind == EVENT_HOST_LOST)
             json_object_del(pending, e->host);
         if (mended && strcmp(e->host, e->from) != 0)
-            for (int i = 0; i < OUTCOMES; i++)
+            for (int i = 0; i < FATES; i++)
                 reportset_reached(sets[i], *e->from ? e->from : NULL);
     }
     for (void *it = json_object_iter(pending); it; it = json_object_iter_next(pending, it))
@@ -134,14 +134,14 @@ static void sort_out(const struct job_report *s, struct reportset *sets[OUTCOMES
 
 void job_report_reports(const struct job_report *s, struct buf *out)
 {
-    static const char *const titles[OUTCOMES] = {
+    static const char *const titles[FATES] = {
         "Failures:", "Trouble that had not passed when the log ends:", "Trouble that passed:"};
-    struct reportset *sets[OUTCOMES];
+    struct reportset *sets[FATES];
 
-    for (int i = 0; i < OUTCOMES; i++)
+    for (int i = 0; i < FATES; i++)
         sets[i] = reportset_create();
     sort_out(s, sets);
-    for (int i = 0; i < OUTCOMES; i++) {
+    for (int i = 0; i < FATES; i++) {
         if (!reportset_empty(sets[i]))
             buf_printf(out, "%s%s\n", out->len ? "\n" : "", titles[i]);
         reportset_format(sets[i], out);

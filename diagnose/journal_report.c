@@ -11,12 +11,12 @@
 #include "lib/util/text.h"
 
 /* The last attempt decides, except that no later one undoes a success. */
-struct verdict {
+struct task_verdict {
     uint64_t id;
     uint64_t rank; /* times OUTCOMES, plus the outcome */
 };
 
-struct reading {
+struct journal_summary {
     json_t *farm, *runs, *hosts, *run;
     uint64_t began_ms, order;
     struct buf verdicts;
@@ -47,7 +47,7 @@ static json_t *counts_new(void)
     return counts;
 }
 
-static void start_run(struct reading *r, const json_t *record)
+static void start_run(struct journal_summary *r, const json_t *record)
 {
     r->began_ms = json_get_count(record, "time_ms");
     r->run =
@@ -57,7 +57,7 @@ static void start_run(struct reading *r, const json_t *record)
     json_put_text(r->farm, "file", json_get_text(record, "file"));
 }
 
-static void take_task(struct reading *r, const json_t *record)
+static void take_task(struct journal_summary *r, const json_t *record)
 {
     enum outcome outcome = journal_get_outcome(record);
     const char *host = json_get_text(record, "host");
@@ -70,8 +70,8 @@ static void take_task(struct reading *r, const json_t *record)
     count_up(json_object_get(r->hosts, host), outcome_name(outcome));
     if (!json_is_true(json_object_get(record, "again")))
         buf_add(&r->verdicts,
-                &(struct verdict){json_get_count(record, "id"), rank * OUTCOMES + outcome},
-                sizeof(struct verdict));
+                &(struct task_verdict){json_get_count(record, "id"), rank * OUTCOMES + outcome},
+                sizeof(struct task_verdict));
 }
 
 static json_int_t count_of(const json_t *record, const char *key)
@@ -81,7 +81,7 @@ static json_int_t count_of(const json_t *record, const char *key)
 
 static void visit(void *arg, const char *event, const json_t *record)
 {
-    struct reading *r = arg;
+    struct journal_summary *r = arg;
 
     if (!r->run || !strcmp(event, "start"))
         start_run(r, record);
@@ -110,8 +110,8 @@ static void visit(void *arg, const char *event, const json_t *record)
 
 static int by_id_and_rank(const void *a, const void *b)
 {
-    const struct verdict *x = a;
-    const struct verdict *y = b;
+    const struct task_verdict *x = a;
+    const struct task_verdict *y = b;
 
     if (x->id != y->id)
         return x->id < y->id ? -1 : 1;
@@ -120,7 +120,7 @@ static int by_id_and_rank(const void *a, const void *b)
 
 static json_t *count_outcomes(struct buf *verdicts)
 {
-    struct verdict *all = (struct verdict *)verdicts->data;
+    struct task_verdict *all = (struct task_verdict *)verdicts->data;
     size_t count = verdicts->len / sizeof *all;
     json_t *counts = counts_new();
 
@@ -140,7 +140,7 @@ int journal_report_read(const char *path, json_t *farms, struct error *err)
     if (!file)
         return error_sys(err, errno, "read %s", path);
 
-    struct reading r = {
+    struct journal_summary r = {
         .farm = xcheck(json_object()), .runs = json_array(), .hosts = json_object()};
     json_put_text(r.farm, "journal", path);
 

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "diagnose/journal_report.h"
 #include "lib/job/eventlog.h"
 #include "lib/job/statedir.h"
 #include "lib/util/io.h"
@@ -15,20 +16,20 @@ enum {
     LOG_SIZE_MAX = 256 << 20
 };
 
-struct reader {
+struct log_finder {
     struct eventlog_history *history;
     char *directory;
     json_t *seen; /* files, so that one named twice counts once */
     bool failed;
 };
 
-static void fail(struct reader *r, struct error *err)
+static void fail(struct log_finder *r, struct error *err)
 {
     error_print(err);
     r->failed = true;
 }
 
-static void tell_notes(struct reader *r, const char *path, const struct log_notes *notes)
+static void tell_notes(struct log_finder *r, const char *path, const struct log_notes *notes)
 {
     struct error err;
 
@@ -55,7 +56,7 @@ static void tell_notes(struct reader *r, const char *path, const struct log_note
     }
 }
 
-static bool seen_before(struct reader *r, const struct stat *st)
+static bool seen_before(struct log_finder *r, const struct stat *st)
 {
     char key[48];
 
@@ -66,7 +67,7 @@ static bool seen_before(struct reader *r, const struct stat *st)
     return seen;
 }
 
-static void read_log(struct reader *r, const char *path, const struct stat *st)
+static void read_log(struct log_finder *r, const char *path, const struct stat *st)
 {
     struct buf text = {0};
     struct log_notes notes;
@@ -91,7 +92,7 @@ static bool is_log_of(const char *name, const char *job)
 }
 
 /* Reads the logs of JOB, or of all jobs, and returns how many there were. */
-static size_t read_directory(struct reader *r, const char *directory, const char *job)
+static size_t read_directory(struct log_finder *r, const char *directory, const char *job)
 {
     struct dirent **entries = NULL;
     int count = scandir(directory, &entries, NULL, versionsort);
@@ -118,7 +119,7 @@ static size_t read_directory(struct reader *r, const char *directory, const char
     return found;
 }
 
-static void read_named(struct reader *r, const char *name)
+static void read_named(struct log_finder *r, const char *name)
 {
     bool is_path = strchr(name, '/') || is_log_of(name, NULL);
     struct error err;
@@ -144,7 +145,7 @@ static void read_named(struct reader *r, const char *name)
     }
 }
 
-bool logs_read(char *const *names, struct eventlog_history *h)
+static bool read_logs(char *const *names, struct eventlog_history *h)
 {
     struct settings settings;
     struct error err;
@@ -154,7 +155,7 @@ bool logs_read(char *const *names, struct eventlog_history *h)
         error_print(&err);
         settings_defaults(&settings);
     }
-    struct reader r = {h, statedir_logs(&settings), xcheck(json_object()), false};
+    struct log_finder r = {h, statedir_logs(&settings), xcheck(json_object()), false};
 
     if (!*names)
         read_directory(&r, r.directory, NULL);
@@ -163,4 +164,24 @@ bool logs_read(char *const *names, struct eventlog_history *h)
     json_decref(r.seen);
     free(r.directory);
     return !r.failed;
+}
+
+bool log_finder_read(char *const *names, struct eventlog_history *h, json_t *farms)
+{
+    struct strv logs = {0};
+    struct error err;
+    bool well = true;
+
+    for (char *const *name = names; *name; name++) {
+        if (!journal_report_is_journal(*name)) {
+            strv_add(&logs, *name);
+        } else if (journal_report_read(*name, farms, &err) < 0) {
+            error_print(&err);
+            well = false;
+        }
+    }
+    if (logs.count || !*names)
+        well &= read_logs(logs.count ? logs.v : names, h);
+    strv_free(&logs);
+    return well;
 }

@@ -132,7 +132,7 @@ json_t *pattern_find(const struct eventlog_history *h)
                           .clean_by_sender = xcheck(json_object())};
 
     for (size_t i = 0; i < h->count; i++)
-        weigh(&h->stories[i], &ev);
+        weigh(&h->jobs[i], &ev);
     json_t *pattern = judge(&ev);
 
     json_decref(ev.troubled_by_host);

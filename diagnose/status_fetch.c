@@ -1,10 +1,14 @@
 #include "diagnose/status_fetch.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "lib/client/remote_task.h"
 #include "lib/client/rendezvous.h"
 #include "lib/client/ticket.h"
+#include "lib/job/statedir.h"
 #include "lib/net/dial.h"
 #include "lib/wire/wire.h"
 
@@ -18,41 +22,53 @@ struct fetch {
     struct loop *loop;
     struct dial *dial;
     struct conn *conn;
+    struct remote *remote;
     struct error *err;
     char host[256];    /* the one that we talk to */
     json_t *status;    /* the leader's answer */
     json_t *own_agent; /* that of the agent here, on a slave host */
 };
 
-static void ask(struct fetch *f, unsigned node)
+static struct buf *output_of(void *arg)
 {
-    wire_put_msg(conn_out(f->conn), &(qt_msg){.node = node, .body.type = QT_ASK_STATUS});
+    return conn_out(((struct fetch *)arg)->conn);
 }
 
-static void take(struct fetch *f, const qt_msg *msg)
+static void on_leader_status(void *arg, const qt_msg *answer)
 {
-    const qt_attached *attached = &BODY(msg).attached;
+    struct fetch *f = arg;
+    const qt_report *r = &BODY(answer).report;
 
-    if (msg->body.type == QT_ATTACHED && attached->protocol != QT_PROTOCOL) {
-        error_set(f->err, "%s: version-mismatch: another release started the job", attached->host);
-        loop_stop(f->loop);
-    } else if (msg->body.type == QT_ATTACHED) {
-        snprintf(f->host, sizeof f->host, "%s", attached->host);
-        ask(f, QT_LEADER);
-        if (msg->node != QT_LEADER) {
-            error_set(f->err, "%s: link-lost: the job's leader gave no answer in 2 s", f->host);
-            ask(f, msg->node);
-        }
-    } else if (msg->body.type == QT_STATUS && msg->node != QT_LEADER && !f->own_agent) {
-        f->own_agent = json_loads(BODY(msg).json, 0, NULL);
-    } else if (msg->body.type == QT_STATUS && msg->node == QT_LEADER && !f->status) {
-        f->status = json_loads(BODY(msg).json, 0, NULL);
-        loop_stop(f->loop);
-    } else if (msg->body.type == QT_FAILED) {
-        const qt_report *r = &BODY(msg).report;
-
+    if (answer->body.type == QT_STATUS)
+        f->status = json_loads(BODY(answer).json, 0, NULL);
+    else if (answer->body.type == QT_FAILED)
         error_set(f->err, "%s: %s: %s", r->host, cause_name(r->cause), r->observed);
+    loop_stop(f->loop);
+}
+
+static void on_agent_status(void *arg, const qt_msg *answer)
+{
+    struct fetch *f = arg;
+
+    if (answer->body.type == QT_STATUS)
+        f->own_agent = json_loads(BODY(answer).json, 0, NULL);
+}
+
+static void attached(struct fetch *f, unsigned node, const qt_attached *to)
+{
+    const qt_body question = {.type = QT_ASK_STATUS};
+
+    if (to->protocol != QT_PROTOCOL) {
+        error_set(f->err, "%s: version-mismatch: another release started the job", to->host);
         loop_stop(f->loop);
+        return;
+    }
+    snprintf(f->host, sizeof f->host, "%s", to->host);
+    f->remote = remote_create(node, output_of, f);
+    remote_ask(f->remote, QT_LEADER, question, on_leader_status, f);
+    if (node != QT_LEADER) {
+        error_set(f->err, "%s: link-lost: the job's leader gave no answer in 2 s", f->host);
+        remote_ask(f->remote, node, question, on_agent_status, f);
     }
 }
 
@@ -67,10 +83,16 @@ static void on_closed(void *arg, struct conn *c, int errnum)
 
 static void on_input(void *arg, struct conn *c)
 {
+    struct fetch *f = arg;
     qt_msg msg;
 
     while (wire_take_msg(conn_in(c), &msg) == WIRE_OK) {
-        take(arg, &msg);
+        if (f->remote)
+            remote_take(f->remote, &msg);
+        else if (msg.body.type == QT_ATTACHED)
+            attached(f, msg.node, &BODY(&msg).attached);
+        else /* a ticket's holder is told without asking */
+            on_leader_status(f, &msg);
         wire_free_msg(&msg);
     }
 }
@@ -92,6 +114,7 @@ static void run(struct fetch *f)
     loop_run(f->loop);
     timer_free(deadline);
     dial_cancel(f->dial);
+    remote_destroy(f->remote);
     conn_free(f->conn);
     loop_free(f->loop);
 }
@@ -107,7 +130,8 @@ static json_t *own_host_alone(const struct fetch *f, const struct job *job)
                      host);
 }
 
-json_t *fetch_here(const struct job *job, struct error *err)
+/* Through the job's leader or agent on this host. Fails with ENOENT if it has neither. */
+static json_t *fetch_here(const struct job *job, struct error *err)
 {
     const qt_msg attach = {.body = {QT_ATTACH, {.attach = {QT_PROTOCOL, QT_ROLE_OUTSIDE}}}};
     int fd = rendezvous_connect(job, err);
@@ -155,7 +179,7 @@ static void on_dialled(void *arg, const struct dial_result *result)
     loop_stop(f->loop);
 }
 
-json_t *fetch_by_ticket(const char *job_id, struct error *err)
+static json_t *fetch_by_ticket(const char *job_id, struct error *err)
 {
     struct ticket ticket;
 
@@ -173,4 +197,72 @@ json_t *fetch_by_ticket(const char *job_id, struct error *err)
     run(&f);
     key_free(ticket.key);
     return f.status;
+}
+
+/* Needs no home directory. */
+static json_t *fetch_named_here(const char *name, struct error *err)
+{
+    struct job job = {0};
+
+    snprintf(job.id, sizeof job.id, "%s", name);
+    for (job.scheduler = 0; job.scheduler < SCHEDULER_COUNT; job.scheduler++) {
+        json_t *status = fetch_here(&job, err);
+
+        if (status || err->errnum != ENOENT)
+            return status;
+    }
+    return NULL;
+}
+
+static void refuse_choice(const char *name, const struct strv *ids, struct error *err)
+{
+    struct buf list = {0};
+
+    for (size_t i = 0; i < ids->count; i++)
+        buf_printf(&list, " %s", ids->v[i]);
+    if (ids->count)
+        error_set(err, "name one of these jobs:%s", buf_str(&list));
+    else if (name)
+        error_set(err,
+                  "job %s is not running, has launched nothing through qtether yet, or does not "
+                  "share this home directory; after its end, try 'qtether why %s'",
+                  name, name);
+    else
+        error_set(err, "this is not inside a job, and none of yours is running under qtether");
+    buf_free(&list);
+}
+
+/* NAME may be NULL. */
+static json_t *fetch_from_afar(const char *name, struct error *err)
+{
+    struct strv ids = {0};
+    json_t *status = NULL;
+
+    ticket_list(&ids);
+    bool exact = name && strv_has(&ids, name);
+
+    for (size_t i = ids.count; name && i-- > 0;)
+        if (exact ? strcmp(ids.v[i], name) != 0 : !statedir_name_is_of(ids.v[i], name))
+            strv_remove(&ids, i);
+    if (ids.count == 1)
+        status = fetch_by_ticket(ids.v[0], err);
+    else
+        refuse_choice(name, &ids, err);
+    strv_free(&ids);
+    return status;
+}
+
+json_t *status_fetch(const char *name, struct error *err)
+{
+    struct job own;
+    json_t *status = NULL;
+
+    err->errnum = ENOENT;
+    if (job_from_environment(&own) && (!name || !strcmp(name, own.id))) {
+        name = own.id;
+        status = fetch_here(&own, err);
+    } else if (name) {
+        status = fetch_named_here(name, err);
+    }
+    return status || err->errnum != ENOENT ? status : fetch_from_afar(name, err);
 }

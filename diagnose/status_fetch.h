@@ -1,14 +1,10 @@
-/* Getting a running job's status, within two seconds. The caller frees what these return. */
+/* Getting a running job's status, within two seconds. */
 #pragma once
 
-#include "lib/job/job.h"
 #include "lib/util/error.h"
 #include "lib/util/json.h"
 
-/* Through the job's leader or agent on this host. Fails with ENOENT if it has neither. If the
- * leader is out of reach but this host's agent answers, the result has no "leader" and this host
- * alone, and ERR says why. */
-json_t *fetch_here(const struct job *job, struct error *err);
-
-/* From any host, with the job's ticket. */
-json_t *fetch_by_ticket(const char *job_id, struct error *err);
+/* Of the job NAME; for NULL, of the one that we run in or else the user's only one. If the leader
+ * is out of reach but this host's agent answers, the result has no "leader" and this host alone,
+ * and ERR says why. The caller frees it. */
+json_t *status_fetch(const char *name, struct error *err);

@@ -6,7 +6,7 @@
 #include "diagnose/pattern.h"
 #include "lib/job/hostrange.h"
 
-static const struct way {
+static const struct tally_way {
     const char *list; /* in the JSON */
     const char *title;
     const char *keys[3];
@@ -20,7 +20,7 @@ static const struct way {
     {"pairs", "By pair of hosts", {"from", "host"}, "FROM|HOST" COUNTS "CAUSES", "codes", "code"},
 };
 
-struct row {
+struct tally_row {
     const json_t *first; /* event */
     const struct job_report *last_job_report;
     uint64_t failures, retries, jobs, retransmits;
@@ -30,13 +30,14 @@ struct row {
     size_t arrival;
 };
 
-struct rows {
-    struct row *at;
+struct tally_rows {
+    struct tally_row *at;
     size_t count;
     json_t *index;
 };
 
-static struct row *row_for(struct rows *rows, const struct way *way, const json_t *line)
+static struct tally_row *row_for(struct tally_rows *rows, const struct tally_way *way,
+                                 const json_t *line)
 {
     struct buf key = {0};
 
@@ -45,17 +46,17 @@ static struct row *row_for(struct rows *rows, const struct way *way, const json_
     if (!json_object_get(rows->index, buf_str(&key))) {
         json_put_count(rows->index, key.data, rows->count);
         rows->at = xreallocarray(rows->at, rows->count + 1, sizeof *rows->at);
-        rows->at[rows->count] =
-            (struct row){.first = line, .others = xcheck(json_object()), .arrival = rows->count};
+        rows->at[rows->count] = (struct tally_row){
+            .first = line, .others = xcheck(json_object()), .arrival = rows->count};
         rows->count++;
     }
-    struct row *row = &rows->at[json_get_count(rows->index, key.data)];
+    struct tally_row *row = &rows->at[json_get_count(rows->index, key.data)];
 
     buf_free(&key);
     return row;
 }
 
-static void add(struct row *row, const struct way *way, const struct job_report *s,
+static void add(struct tally_row *row, const struct tally_way *way, const struct job_report *s,
                 const struct event *e)
 {
     uint64_t rtt = json_get_count(e->line, "rtt_us");
@@ -85,8 +86,8 @@ static int rising(const void *a, const void *b)
 
 static int worst_first(const void *left, const void *right)
 {
-    const struct row *a = left;
-    const struct row *b = right;
+    const struct tally_row *a = left;
+    const struct tally_row *b = right;
     int result = order(b->jobs, a->jobs);
 
     if (!result)
@@ -97,7 +98,7 @@ static int worst_first(const void *left, const void *right)
 }
 
 /* Also frees what ROW holds. */
-static json_t *finish_row(struct row *row, const struct way *way)
+static json_t *finish_row(struct tally_row *row, const struct tally_way *way)
 {
     json_t *out = xcheck(json_object());
     json_t *others = xcheck(json_array());
@@ -121,13 +122,13 @@ static json_t *finish_row(struct row *row, const struct way *way)
     return out;
 }
 
-static json_t *count_by(const struct eventlog_history *h, const struct way *way)
+static json_t *count_by(const struct eventlog_history *h, const struct tally_way *way)
 {
-    struct rows rows = {.index = xcheck(json_object())};
+    struct tally_rows rows = {.index = xcheck(json_object())};
     json_t *list = xcheck(json_array());
 
     for (size_t i = 0; i < h->count; i++) {
-        const struct job_report *s = &h->stories[i];
+        const struct job_report *s = &h->jobs[i];
 
         for (const struct event *e = s->events; e < s->events + s->count; e++)
             if (event_is_failure(e) || event_is_retry(e))
@@ -146,7 +147,7 @@ json_t *tally_create(const struct eventlog_history *h)
 {
     json_t *tally = xcheck(json_object());
 
-    for (const struct way *way = ways; way < ways + TALLY_WAYS; way++)
+    for (const struct tally_way *way = ways; way < ways + TALLY_WAYS; way++)
         json_object_set_new(tally, way->list, count_by(h, way));
     json_object_set_new(tally, "pattern", pattern_find(h));
     return tally;
@@ -174,7 +175,7 @@ static void add_names(struct table *t, const json_t *list)
 size_t tally_table(const json_t *tally, enum tally_by by, size_t limit, struct table *t)
 {
     static const char *const counts[] = {"failures", "retries", "jobs", "retransmits_max"};
-    const struct way *way = &ways[by];
+    const struct tally_way *way = &ways[by];
     const json_t *list = json_object_get(tally, way->list);
     size_t shown = MIN(limit, json_array_size(list));
 

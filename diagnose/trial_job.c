@@ -89,11 +89,11 @@ static void add_logged_failures(struct exam *exam, const struct trial *trial, bo
 
     io_read_file(path, FILE_MAX, &text, &ignored);
     eventlog_history_add(&history, path, text.data, text.len, &notes);
-    for (size_t i = 0, run = 0; history.count && i < history.stories->count; i++) {
-        const struct event *e = &history.stories->events[i];
+    for (size_t i = 0, run = 0; history.count && i < history.jobs->count; i++) {
+        const struct event *e = &history.jobs->events[i];
 
         run += e->kind == EVENT_JOB_START;
-        if (event_is_failure(e) && (!reported || run < history.stories->runs)) {
+        if (event_is_failure(e) && (!reported || run < history.jobs->runs)) {
             json_get_report(e->line, &r);
             findings_report(exam->findings, "job", &r);
         }

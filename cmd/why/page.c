@@ -47,14 +47,14 @@ static const char key[] =
     "<i class=\"mark\"></i>a report: point at it</p>\n";
 
 /* One host's row of the timeline. */
-struct lane {
+struct host_timeline {
     const char *host;
     const char *state; /* its class since the event SINCE, or NULL */
     const struct event *since;
     struct buf html;
 };
 
-static void add_bar(struct lane *lane, const struct job_report *s, const char *class,
+static void add_bar(struct host_timeline *lane, const struct job_report *s, const char *class,
                     const struct event *e, int64_t until_ms)
 {
     double scale = 100.0 / (double)MAX(job_report_length_ms(s), 1);
@@ -70,7 +70,7 @@ static void add_bar(struct lane *lane, const struct job_report *s, const char *c
     free(title);
 }
 
-static void change_state(struct lane *lane, const struct job_report *s, const char *state,
+static void change_state(struct host_timeline *lane, const struct job_report *s, const char *state,
                          const struct event *e)
 {
     if (lane->state == state)
@@ -81,7 +81,8 @@ static void change_state(struct lane *lane, const struct job_report *s, const ch
     lane->since = e;
 }
 
-static void add_to_lane(struct lane *lane, const struct job_report *s, const struct event *e)
+static void add_to_lane(struct host_timeline *lane, const struct job_report *s,
+                        const struct event *e)
 {
     static const char up[] = "up";
     static const char trouble[] = "trouble";
@@ -99,7 +100,7 @@ static void add_to_lane(struct lane *lane, const struct job_report *s, const str
 }
 
 /* Returns the number of LANES that it filled, at most one for each event. */
-static size_t draw_lanes(const struct job_report *s, struct lane *lanes)
+static size_t draw_lanes(const struct job_report *s, struct host_timeline *lanes)
 {
     const struct event *last = &s->events[s->count - 1];
     json_t *index = xcheck(json_object());
@@ -122,12 +123,13 @@ static size_t draw_lanes(const struct job_report *s, struct lane *lanes)
 
 static int by_host(const void *a, const void *b)
 {
-    return strverscmp(((const struct lane *)a)->host, ((const struct lane *)b)->host);
+    return strverscmp(((const struct host_timeline *)a)->host,
+                      ((const struct host_timeline *)b)->host);
 }
 
 static void add_timeline(struct buf *out, const struct job_report *s)
 {
-    struct lane *lanes = xcalloc(s->count, sizeof *lanes);
+    struct host_timeline *lanes = xcalloc(s->count, sizeof *lanes);
     size_t count = draw_lanes(s, lanes);
 
     qsort(lanes, count, sizeof *lanes, by_host);
@@ -181,7 +183,7 @@ void page_write(const struct eventlog_history *h, const json_t *tally, const jso
         html_table(out, &t);
     }
     for (size_t i = 0; i < h->count; i++)
-        add_job_report(out, &h->stories[i]);
+        add_job_report(out, &h->jobs[i]);
     for (size_t i = 0; i < json_array_size(farms); i++)
         plot_farm(json_array_get(farms, i), out);
     buf_printf(out, "</body>\n</html>\n");

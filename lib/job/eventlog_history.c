@@ -74,7 +74,7 @@ static int64_t parse_stamp(const char *text)
     return strcmp(p, "Z") != 0 ? -1 : ms;
 }
 
-/* INDEX gives the story of each job in this file, which may be several logs joined. */
+/* INDEX gives the place of each job in this file, which may be several logs joined. */
 static struct job_report *job_report_for(struct eventlog_history *h, json_t *index,
                                          const char *path, const json_t *line)
 {
@@ -82,14 +82,14 @@ static struct job_report *job_report_for(struct eventlog_history *h, json_t *ind
 
     if (!json_object_get(index, job)) {
         json_put_count(index, job, h->count);
-        h->stories = xreallocarray(h->stories, h->count + 1, sizeof *h->stories);
-        h->stories[h->count++] = (struct job_report){
+        h->jobs = xreallocarray(h->jobs, h->count + 1, sizeof *h->jobs);
+        h->jobs[h->count++] = (struct job_report){
             .job = xstrdup(job),
             .scheduler = xstrdup(json_get_text(line, "scheduler")),
             .path = xstrdup(path),
         };
     }
-    return &h->stories[json_get_count(index, job)];
+    return &h->jobs[json_get_count(index, job)];
 }
 
 static void add_event(struct job_report *s, json_t *line, int64_t ms)
@@ -166,7 +166,7 @@ void eventlog_history_add(struct eventlog_history *h, const char *path, const ch
 void eventlog_history_free(struct eventlog_history *h)
 {
     for (size_t n = 0; n < h->count; n++) {
-        struct job_report *s = &h->stories[n];
+        struct job_report *s = &h->jobs[n];
 
         for (size_t i = 0; i < s->count; i++) {
             free(s->events[i].name);
@@ -179,6 +179,6 @@ void eventlog_history_free(struct eventlog_history *h)
         free(s->scheduler);
         free(s->path);
     }
-    free(h->stories);
+    free(h->jobs);
     *h = (struct eventlog_history){0};
 }

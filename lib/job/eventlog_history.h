@@ -23,7 +23,7 @@ enum event_kind {
 
 struct event {
     enum event_kind kind;
-    int64_t ms; /* since the epoch, and never before the story's previous event */
+    int64_t ms; /* since the epoch, and never before the job's previous event */
     char *name;
     char *host;   /* may be empty */
     char *from;   /* may be empty */
@@ -43,7 +43,7 @@ struct job_report {
 };
 
 struct eventlog_history {
-    struct job_report *stories;
+    struct job_report *jobs;
     size_t count;
 };
 

@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     page_write(&h, tally, NULL, &page);
     FUZZ_REQUIRE(!strstr(buf_str(&page), "<script") && !strchr(page.data, '\033'));
     for (size_t i = 0; i < h.count; i++)
-        json_decref(job_report_json(&h.stories[i]));
+        json_decref(job_report_json(&h.jobs[i]));
     buf_free(&page);
     json_decref(tally);
     eventlog_history_free(&h);
