@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/text.h"
 #include "plugin/gridengine/gevalue.h"
 
@@ -79,12 +80,10 @@ static char *join_some(const struct strv *words)
 
 static bool host_matches(const struct matching *m, const char *pattern, const char *host)
 {
-    size_t len = strcspn(pattern, ".");
-
     if (*pattern == '@')
         return !ge_cluster_group(m->cluster, pattern) ||
                ge_cluster_in_group(m->cluster, pattern, host);
-    if (!strncasecmp(pattern, host, len) && (!host[len] || host[len] == '.'))
+    if (hostname_same_short(pattern, host))
         return true;
 
     char *short_name = xstrndup(host, strcspn(host, "."));
