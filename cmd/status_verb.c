@@ -6,6 +6,7 @@
 #include "lib/util/option.h"
 #include "lib/util/table.h"
 #include "lib/util/text.h"
+#include "plugin/scheduler.h"
 
 struct status_options {
     bool json;

@@ -11,6 +11,7 @@
 #include "lib/job/statedir.h"
 #include "lib/net/dial.h"
 #include "lib/wire/wire.h"
+#include "plugin/scheduler.h"
 
 enum {
     FETCH_MS = 1800,

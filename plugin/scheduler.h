@@ -156,7 +156,8 @@ bool scheduler_script_has_ended(void);
 /* Whether ENTRY, a NAME=VALUE, says which job a process is in. */
 bool scheduler_is_job_variable(const char *entry);
 
-/* The index of an array's task, or "". */
+/* The index of an array's task, or "". A user may have set it to finish that task's work by hand.
+ */
 const char *scheduler_array_task(void);
 
 /* What the options of a scheduler's launcher ask for. */

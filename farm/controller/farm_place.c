@@ -7,21 +7,7 @@
 
 #include "lib/job/report.h"
 #include "lib/util/text.h"
-
-/* Grid Engine has "undefined" outside an array. They count outside a job too, where a user may have
- * set one to finish that task's work by hand. */
-static const char *array_task(void)
-{
-    static const char *const names[] = {"SGE_TASK_ID", "PBS_ARRAY_INDEX"};
-
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *value = getenv(names[i]);
-
-        if (value && text_uint(value, UINT64_MAX, &(uint64_t){0}))
-            return value;
-    }
-    return "";
-}
+#include "plugin/scheduler.h"
 
 void place_of_this_process(struct place *p, const char *directory)
 {
@@ -34,7 +20,7 @@ void place_of_this_process(struct place *p, const char *directory)
         buf_printf(&ascii, *b < 0x80 && *b != '%' ? "%c" : "%%%02X", *b);
     REPORT_SET(p->directory, "%s", directory);
     REPORT_SET(p->real, "%s", buf_str(&ascii));
-    REPORT_SET(p->array_task, "%s", array_task());
+    REPORT_SET(p->array_task, "%s", scheduler_array_task());
     p->inode = stat(".", &st) == 0 ? st.st_ino & INT64_MAX : 0;
     buf_free(&ascii);
     free(real);

@@ -17,6 +17,7 @@
 #include "lib/util/spawn.h"
 #include "lib/util/text.h"
 #include "lib/wire/wire.h"
+#include "plugin/scheduler.h"
 
 enum {
     LEADER_START_S = 120,
@@ -39,8 +40,7 @@ static int spawn_for_job(const struct job *job, struct spawn s, struct error *er
     softlimits_read(&own);
     job_granted_limits(job, &s.limits);
     s.limits.given &= own.given;
-    if (job->scheduler != SCHEDULER_LOCAL &&
-        sched_getaffinity(getsid(0), sizeof cores, &cores) == 0) {
+    if (!job_is_local(job) && sched_getaffinity(getsid(0), sizeof cores, &cores) == 0) {
         s.prepare = take_cores;
         s.arg = &cores;
     }

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "lib/client/remote_task.h"
-#include "lib/job/job.h"
+#include "plugin/scheduler.h"
 
 struct client;
 

@@ -37,5 +37,3 @@ bool job_variable_number(const char *name, uint64_t *value);
 /* Whether ENTRY, a NAME=VALUE, is among NAMES, in which one that ends in '*' is a prefix. NAMES
  * ends with NULL, or is NULL. */
 bool job_variable_is_listed(const char *entry, const char *const *names);
-
-#include "plugin/scheduler.h"

@@ -356,8 +356,8 @@ const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's she
 const QT_LAUNCH_CWD_MAYBE = 2; /* start in the home directory if CWD cannot be entered */
 const QT_LAUNCH_MARKED = 4;    /* orphans outside its group are found too: see descendants.h */
 const QT_LAUNCH_WHOLE = 8;     /* if its first process fails, the rest are killed before EXITED */
-const QT_LAUNCH_AS_TASK = 16;  /* the environment follows the rules of qrsh -inherit */
-const QT_LAUNCH_WRAPPED = 32;  /* the words go to QRSH_WRAPPER or the starter_method, if any */
+const QT_LAUNCH_AS_TASK = 16;  /* the environment follows the rules of the scheduler's launcher */
+const QT_LAUNCH_WRAPPED = 32;  /* the words go to the user's wrapper or the site's starter, if any */
 const QT_LAUNCH_AS_LOGIN = 64; /* it has sshd's environment, and outlives its client */
 
 /* What the task would inherit if it were the caller's child. */

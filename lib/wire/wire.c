@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "lib/job/job.h"
 #include "lib/wire/record.h"
+#include "plugin/scheduler.h"
 
 enum {
     HEADER = 4

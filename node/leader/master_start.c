@@ -9,7 +9,7 @@ enum {
     ANSWER_MS = 3000
 };
 
-struct attempt {
+struct master_attempt {
     const struct start_request *request;
     const struct start_events *events;
     void *arg;
@@ -19,11 +19,11 @@ struct attempt {
 
 /* A process has one leader, and that one master host. */
 static struct node *leader;
-static struct attempt *current;
+static struct master_attempt *current;
 
 static void on_input(void *arg, struct conn *c)
 {
-    struct attempt *a = arg;
+    struct master_attempt *a = arg;
     struct buf said = *conn_in(c);
 
     *conn_in(c) = (struct buf){0};
@@ -33,7 +33,7 @@ static void on_input(void *arg, struct conn *c)
 
 static void on_closed(void *arg, struct conn *c, int errnum)
 {
-    struct attempt *a = arg;
+    struct master_attempt *a = arg;
 
     (void)c, (void)errnum;
     a->events->ended(a->arg, 0);
@@ -55,7 +55,7 @@ void master_start_take_output(struct node *n, struct conn *c)
 
 static void on_deadline(void *arg)
 {
-    struct attempt *a = arg;
+    struct master_attempt *a = arg;
     struct report r;
 
     report_init(&r, CAUSE_UNKNOWN, a->request->host,
@@ -70,7 +70,7 @@ static void *start(const struct start_request *request, const struct start_event
     struct buf command = {0};
 
     current = xcalloc(1, sizeof *current);
-    *current = (struct attempt){request, events, arg, NULL, NULL};
+    *current = (struct master_attempt){request, events, arg, NULL, NULL};
     current->deadline = timer_new(request->loop, on_deadline, current);
     timer_in(current->deadline, ANSWER_MS);
     strv_pack(request->argv, &command);
@@ -81,7 +81,7 @@ static void *start(const struct start_request *request, const struct start_event
 
 static void free_attempt(void *attempt)
 {
-    struct attempt *a = attempt;
+    struct master_attempt *a = attempt;
 
     timer_free(a->deadline);
     conn_free(a->output);

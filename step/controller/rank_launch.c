@@ -61,7 +61,7 @@ static void pack_environment(struct buf *out)
 
 static bool hosts_share_a_machine(const struct step_spec *spec)
 {
-    return spec->job->scheduler == SCHEDULER_LOCAL && spec->hosts->list.list_len > 1;
+    return job_is_local(spec->job) && spec->hosts->list.list_len > 1;
 }
 
 static void pack_open_mpi_defaults(const struct step_spec *spec, struct buf *out)
@@ -123,7 +123,7 @@ static bool wants_binding(const struct rank_batch *b)
 {
     const struct step_spec *spec = b->spec;
     const struct run_options *o = spec->options;
-    bool local = spec->job->scheduler == SCHEDULER_LOCAL;
+    bool local = job_is_local(spec->job);
 
     if (!b->host->slot_numbers || hosts_share_a_machine(spec))
         return false;

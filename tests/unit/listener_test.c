@@ -8,6 +8,7 @@
 #include "lib/net/dial.h"
 #include "lib/net/listener.h"
 #include "lib/wire/wire.h"
+#include "plugin/scheduler.h"
 #include "tests/unit/unit.h"
 
 enum {

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/job/job.h"
 #include "lib/util/paths.h"
 #include "plugin/pbs/nodefile.h"
 #include "plugin/pbs/pbs_mpienv.h"
+#include "plugin/scheduler.h"
 #include "tests/unit/unit.h"
 
 static struct error err;

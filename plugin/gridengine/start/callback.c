@@ -19,7 +19,7 @@ enum {
     LINGER_MS = 15 * 60000 /* for a request that waits in a stalled execd */
 };
 
-struct caller {
+struct callback_caller {
     struct callback *callback;
     struct conn *conn;
     struct timer *deadline;
@@ -47,7 +47,7 @@ struct callback {
     bool needed; /* after its release: a call may yet come, or a task is being dismissed */
     struct watch *watch;
     struct timer *resume, *linger;
-    struct caller callers[CALLERS_MAX];
+    struct callback_caller callers[CALLERS_MAX];
     struct dismissal dismissals[DISMISSALS_MAX];
 };
 
@@ -129,7 +129,7 @@ void callback_dismiss(struct callback *c, unsigned port)
 
 static void drop_caller(void *arg)
 {
-    struct caller *caller = arg;
+    struct callback_caller *caller = arg;
 
     conn_free(caller->conn);
     caller->conn = NULL;
@@ -138,7 +138,7 @@ static void drop_caller(void *arg)
 
 static void caller_input(void *arg, struct conn *conn)
 {
-    struct callback *c = ((struct caller *)arg)->callback;
+    struct callback *c = ((struct callback_caller *)arg)->callback;
     struct commlib_call call;
 
     commlib_decode_call(conn_in(conn)->data, conn_in(conn)->len, &call);
@@ -181,7 +181,7 @@ static void on_connection(void *arg, unsigned events)
         return;
     }
 
-    struct caller *caller = &c->callers[c->next_caller++ % CALLERS_MAX];
+    struct callback_caller *caller = &c->callers[c->next_caller++ % CALLERS_MAX];
     drop_caller(caller);
     caller->conn = conn_plain(c->loop, fd, &ops, caller);
     timer_in(caller->deadline, CALLER_WAIT_MS);
@@ -222,7 +222,8 @@ static struct callback *create(struct loop *loop, const struct settings *setting
     c->resume = timer_new(loop, resume_accepting, c);
     c->linger = timer_new(loop, destroy, c);
     for (int i = 0; i < CALLERS_MAX; i++)
-        c->callers[i] = (struct caller){c, NULL, timer_new(loop, drop_caller, &c->callers[i])};
+        c->callers[i] =
+            (struct callback_caller){c, NULL, timer_new(loop, drop_caller, &c->callers[i])};
     for (int i = 0; i < DISMISSALS_MAX; i++) {
         c->dismissals[i].callback = c;
         c->dismissals[i].again = timer_new(loop, try_dismissing, &c->dismissals[i]);

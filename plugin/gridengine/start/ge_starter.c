@@ -20,7 +20,7 @@ enum {
     QUIET_WAIT_S = 3    /* a longer wait for execd's configuration is announced */
 };
 
-struct attempt {
+struct ge_attempt {
     struct start_request request;
     const struct start_events *events;
     void *arg;
@@ -40,7 +40,7 @@ struct attempt {
  * time. */
 static struct strv were_down;
 
-static void fail(struct attempt *a, const struct report *r, bool may_pass)
+static void fail(struct ge_attempt *a, const struct report *r, bool may_pass)
 {
     if (r->cause == CAUSE_CONNECT_REFUSED && r->step_code == STEP_CONNECT_EXECD &&
         !strv_has(&were_down, a->request.host))
@@ -48,7 +48,7 @@ static void fail(struct attempt *a, const struct report *r, bool may_pass)
     a->events->failed(a->arg, r, may_pass);
 }
 
-static void start_probe(struct attempt *a, enum probe_depth depth,
+static void start_probe(struct ge_attempt *a, enum probe_depth depth,
                         void (*done)(void *arg, const struct probe_result *result),
                         void (*slow)(void *arg, const struct report *r))
 {
@@ -65,7 +65,7 @@ static void start_probe(struct attempt *a, enum probe_depth depth,
 
 /* On a release that is not proven, an answer that we do not like may be our own greeting's fault.
  */
-static bool convincing(const struct attempt *a, const struct probe_result *result)
+static bool convincing(const struct ge_attempt *a, const struct probe_result *result)
 {
     enum cause cause = result->report.cause;
 
@@ -74,7 +74,7 @@ static bool convincing(const struct attempt *a, const struct probe_result *resul
                                 cause != CAUSE_CONNECTION_RESET));
 }
 
-static void explain_refusal(struct attempt *a)
+static void explain_refusal(struct ge_attempt *a)
 {
     struct report *r = &a->failure;
 
@@ -93,7 +93,7 @@ static void explain_refusal(struct attempt *a)
 
 static void on_second_look(void *arg, const struct probe_result *result)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
 
     if (convincing(a, result) &&
         (a->qrsh || result->report.cause == CAUSE_NAME_MISMATCH)) { /* direct saw the refusal */
@@ -113,7 +113,7 @@ static void on_second_look(void *arg, const struct probe_result *result)
  * once. */
 static void on_failed(void *arg, const struct report *r, bool may_pass)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
     bool refused = r->cause == CAUSE_TASK_REFUSED;
 
     a->failure = *r;
@@ -130,7 +130,7 @@ static void on_failed(void *arg, const struct report *r, bool may_pass)
 
 static void on_output(void *arg, const char *data, size_t len)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
 
     if (a->qrsh)
         buf_add(&a->words, data, MIN(len, WORDS_KEPT - a->words.len));
@@ -139,7 +139,7 @@ static void on_output(void *arg, const char *data, size_t len)
 
 static void on_trouble(void *arg, const struct report *r)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
 
     a->events->trouble(a->arg, r);
 }
@@ -148,7 +148,7 @@ static void on_trouble(void *arg, const struct report *r)
  * in use. That is no sign that the agent has ended. */
 static void on_ended(void *arg, int status)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
     struct report r;
     bool may_pass;
 
@@ -163,14 +163,14 @@ static void on_ended(void *arg, int status)
 
 static const struct start_events inner_events = {on_output, on_trouble, on_failed, on_ended};
 
-static void start_qrsh(struct attempt *a)
+static void start_qrsh(struct ge_attempt *a)
 {
     a->qrsh = qrsh_start(&a->request, &a->facts, &inner_events, a);
 }
 
 static void on_first_look(void *arg, const struct probe_result *result)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
 
     if (convincing(a, result))
         fail(a, &result->report, result->may_pass);
@@ -179,7 +179,7 @@ static void on_first_look(void *arg, const struct probe_result *result)
 }
 
 /* What keeps the direct starter from working at all, or NULL. */
-static const char *direct_obstacle(const struct attempt *a)
+static const char *direct_obstacle(const struct ge_attempt *a)
 {
     if (!credential_available())
         return "qtether was built without MUNGE";
@@ -192,7 +192,7 @@ static const char *direct_obstacle(const struct attempt *a)
     return NULL;
 }
 
-static void choose(struct attempt *a)
+static void choose(struct ge_attempt *a)
 {
     enum starter_choice choice = a->request.settings->launch_starter;
     const char *obstacle = direct_obstacle(a);
@@ -216,7 +216,7 @@ static void choose(struct attempt *a)
 
 static void on_look_after_outage(void *arg, const struct probe_result *result)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
 
     if (convincing(a, result)) {
         fail(a, &result->report, result->may_pass);
@@ -231,7 +231,7 @@ static void on_look_after_outage(void *arg, const struct probe_result *result)
 /* A client that meets the wrong kind of rsh_daemon gets the job killed. */
 static void on_facts(void *arg, const struct host_config *facts)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
     struct report r;
 
     a->query = NULL;
@@ -256,7 +256,7 @@ static void on_facts(void *arg, const struct host_config *facts)
 
 static void ask_facts(void *arg)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
 
     a->query = host_config_ask(a->request.loop, a->request.host, on_facts, a);
 }
@@ -264,9 +264,9 @@ static void ask_facts(void *arg)
 static void *start(const struct start_request *request, const struct start_events *events,
                    void *arg)
 {
-    struct attempt *a = xcalloc(1, sizeof *a);
+    struct ge_attempt *a = xcalloc(1, sizeof *a);
 
-    *a = (struct attempt){.request = *request, .events = events, .arg = arg};
+    *a = (struct ge_attempt){.request = *request, .events = events, .arg = arg};
     a->settled = timer_new(request->loop, ask_facts, a);
     ask_facts(a);
     return a;
@@ -274,7 +274,7 @@ static void *start(const struct start_request *request, const struct start_event
 
 static void linked(void *arg)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
 
     a->linked = true;
     buf_free(&a->words);
@@ -282,7 +282,7 @@ static void linked(void *arg)
 
 static void attempt_free(void *arg)
 {
-    struct attempt *a = arg;
+    struct ge_attempt *a = arg;
 
     host_config_cancel(a->query);
     timer_free(a->settled);

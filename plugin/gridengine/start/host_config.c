@@ -28,7 +28,7 @@ struct host_config_query {
     struct host_config facts;
 };
 
-struct batch {
+struct query_batch {
     struct loop *loop;
     struct timer *start;
     struct host_config_query queries[BATCH_MAX];
@@ -39,10 +39,10 @@ struct batch {
 };
 
 /* The batch that new queries join, until the end of this turn of the loop. */
-static struct batch *gathering;
+static struct query_batch *gathering;
 
 /* What host_config_ask_early() found, for the next batch alone. */
-static struct batch *early;
+static struct query_batch *early;
 
 static bool has_no_security_mode(void)
 {
@@ -142,7 +142,7 @@ static void read_transport(struct host_config_query *q, const char *text)
 /* Starting qconf costs far more than one more option. It prints the hosts' configurations, the
  * global one, the PE and its own release, and may stop at any that fails. The loop may reap it
  * before we do, so its output is all that is looked at. */
-static void ask_qconf(const struct batch *b, struct question *q)
+static void ask_qconf(const struct query_batch *b, struct question *q)
 {
     struct strv argv = {0};
     struct strv env = {0};
@@ -167,7 +167,7 @@ static void ask_qconf(const struct batch *b, struct question *q)
 
 static void find_out(void *arg)
 {
-    struct batch *b = arg;
+    struct query_batch *b = arg;
     struct host_config common = {.plain = has_no_security_mode(), .execd_port = execd_port()};
     struct question q;
 
@@ -193,7 +193,7 @@ static void find_out(void *arg)
     question_free(&q);
 }
 
-static void batch_free(struct batch *b)
+static void batch_free(struct query_batch *b)
 {
     if (!b)
         return;
@@ -205,7 +205,7 @@ static void batch_free(struct batch *b)
 
 static void answer(void *arg, bool wanted)
 {
-    struct batch *b = arg;
+    struct query_batch *b = arg;
 
     (void)wanted;
     for (size_t i = 0; i < b->count; i++)
@@ -227,7 +227,7 @@ static bool copy_early_facts(struct host_config_query *q)
 
 static void start_batch(void *arg)
 {
-    struct batch *b = arg;
+    struct query_batch *b = arg;
     bool known = early && early->answered_at && clock_ms() - early->answered_at <= FRESH_MS;
 
     if (gathering == b)

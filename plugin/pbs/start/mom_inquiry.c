@@ -19,7 +19,7 @@ struct inquiry {
     const char *host;
     void (*done)(void *arg, const struct report *r, bool answers);
     void *arg;
-    struct helper *helper;
+    struct tm_helper *helper;
     struct timer *patience;
     struct probe *probe;
     struct connector_target target;
@@ -63,7 +63,7 @@ static void probe(void *arg)
     struct inquiry *q = arg;
 
     timer_at(q->patience, NEVER);
-    helper_free(q->helper);
+    tm_helper_free(q->helper);
     q->helper = NULL;
     q->probe = mom_probe_start(
         q->loop, &(struct probe_request){.target = q->target, .done = on_probed, .arg = q});
@@ -97,13 +97,13 @@ struct inquiry *inquiry_start(struct loop *loop, const char *from, const char *h
                               void (*done)(void *arg, const struct report *r, bool answers),
                               void *arg)
 {
-    static const struct helper_events events = {on_said, on_ended};
+    static const struct tm_helper_events events = {on_said, on_ended};
     struct inquiry *q = xcalloc(1, sizeof *q);
 
     *q = (struct inquiry){loop, host, done, arg, .server_says = "pbsnodes did not answer"};
     connector_target_init(&q->target, from, host, "pbs_mom", PBS_MOM_PORT);
     q->target.patience_ms = (unsigned)MIN(step_ms, PROBE_STEP_MS);
-    q->helper = helper_start(loop, (char *[]){"node", (char *)host, NULL}, &events, q);
+    q->helper = tm_helper_start(loop, (char *[]){"node", (char *)host, NULL}, &events, q);
     q->patience = timer_new(loop, probe, q);
     timer_in(q->patience, MIN(step_ms, SERVER_MS));
     return q;
@@ -113,7 +113,7 @@ void inquiry_free(struct inquiry *q)
 {
     if (!q)
         return;
-    helper_free(q->helper);
+    tm_helper_free(q->helper);
     probe_free(q->probe);
     timer_free(q->patience);
     free(q);

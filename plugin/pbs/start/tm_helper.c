@@ -18,9 +18,9 @@ enum {
     LINE_BYTES_MAX = 16384
 };
 
-struct helper {
+struct tm_helper {
     struct loop *loop;
-    const struct helper_events *events;
+    const struct tm_helper_events *events;
     void *arg;
     pid_t pid; /* 0 once reaped */
     int status;
@@ -33,7 +33,7 @@ struct helper {
 /* One event a turn, since the callee may free us. */
 static void tell_next(void *arg)
 {
-    struct helper *h = arg;
+    struct tm_helper *h = arg;
     const char *line = text_take_line(&h->heard);
 
     if (!line) {
@@ -52,7 +52,7 @@ static void tell_next(void *arg)
 
 static void on_readable(void *arg, unsigned events)
 {
-    struct helper *h = arg;
+    struct tm_helper *h = arg;
     ssize_t got = io_read_some(h->fd, &h->heard, LINE_BYTES_MAX);
 
     (void)events;
@@ -68,7 +68,7 @@ static void on_readable(void *arg, unsigned events)
 
 static void on_reaped(void *arg, int status)
 {
-    struct helper *h = arg;
+    struct tm_helper *h = arg;
 
     h->pid = 0;
     h->status = spawn_shell_status(status);
@@ -82,7 +82,7 @@ static int die_with_parent(void *arg)
 }
 
 /* In its own session, where the signals that qsig sends to the job pass it by. */
-static int run(struct helper *h, char *const *words, struct error *err)
+static int run(struct tm_helper *h, char *const *words, struct error *err)
 {
     struct strv argv = {0};
     int ends[2];
@@ -113,13 +113,13 @@ static int run(struct helper *h, char *const *words, struct error *err)
     return 0;
 }
 
-struct helper *helper_start(struct loop *loop, char *const *words,
-                            const struct helper_events *events, void *arg)
+struct tm_helper *tm_helper_start(struct loop *loop, char *const *words,
+                                  const struct tm_helper_events *events, void *arg)
 {
-    struct helper *h = xcalloc(1, sizeof *h);
+    struct tm_helper *h = xcalloc(1, sizeof *h);
     struct error err;
 
-    *h = (struct helper){loop, events, arg, .status = EXIT_QTETHER, .fd = -1};
+    *h = (struct tm_helper){loop, events, arg, .status = EXIT_QTETHER, .fd = -1};
     h->next = timer_new(loop, tell_next, h);
     if (run(h, words, &err) < 0) {
         buf_printf(&h->heard, "unusable %s\n", err.text);
@@ -128,13 +128,13 @@ struct helper *helper_start(struct loop *loop, char *const *words,
     return h;
 }
 
-void helper_close_input(struct helper *h)
+void tm_helper_close_input(struct tm_helper *h)
 {
     if (h->fd >= 0)
         shutdown(h->fd, SHUT_WR);
 }
 
-void helper_free(struct helper *h)
+void tm_helper_free(struct tm_helper *h)
 {
     if (!h)
         return;

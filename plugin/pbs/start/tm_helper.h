@@ -19,15 +19,15 @@
  *       Prints the path of the task manager library, or fails with the paths that were tried.
  *
  *   qtether-tm task COMMAND...
- *       See task.h. */
+ *       See tm_task.h. */
 #pragma once
 
 #include "lib/util/loop.h"
 
-struct helper;
+struct tm_helper;
 
-/* Neither is called from inside helper_start(). Either may free the helper. */
-struct helper_events {
+/* Neither is called from inside tm_helper_start(). Either may free the helper. */
+struct tm_helper_events {
     void (*said)(void *arg, const char *word, const char *rest);
 
     /* The last event. STATUS is as in a shell. */
@@ -35,10 +35,10 @@ struct helper_events {
 };
 
 /* WORDS follow the program's name, and end with NULL. */
-struct helper *helper_start(struct loop *loop, char *const *words,
-                            const struct helper_events *events, void *arg);
+struct tm_helper *tm_helper_start(struct loop *loop, char *const *words,
+                                  const struct tm_helper_events *events, void *arg);
 
-void helper_close_input(struct helper *h);
+void tm_helper_close_input(struct tm_helper *h);
 
 /* Kills the helper, which does nothing to its task. Accepts NULL. */
-void helper_free(struct helper *h);
+void tm_helper_free(struct tm_helper *h);

@@ -16,19 +16,19 @@ enum {
     INQUIRE_AGAIN_MS = 5000
 };
 
-enum phase {
+enum tm_phase {
     CONNECTING, /* to the MoM on this host */
     REQUESTING,
     STARTED,
     LINKED
 };
 
-struct attempt {
+struct tm_attempt {
     const struct start_request *request;
     const struct start_events *events;
     void *arg;
-    struct helper *helper;
-    enum phase phase;
+    struct tm_helper *helper;
+    enum tm_phase phase;
     struct timer *silence;
     struct inquiry *inquiry;
 
@@ -38,21 +38,21 @@ struct attempt {
     enum cause trouble;
 };
 
-static void stop_inquiring(struct attempt *a)
+static void stop_inquiring(struct tm_attempt *a)
 {
     inquiry_free(a->inquiry);
     a->inquiry = NULL;
     timer_at(a->silence, NEVER);
 }
 
-static void stop(struct attempt *a)
+static void stop(struct tm_attempt *a)
 {
     stop_inquiring(a);
-    helper_free(a->helper);
+    tm_helper_free(a->helper);
     a->helper = NULL;
 }
 
-static void describe(const struct attempt *a, struct report *r)
+static void describe(const struct tm_attempt *a, struct report *r)
 {
     static const char *const steps[] = {"tm_init", "tm_spawn", "tm_subscribe", "tm_obit"};
 
@@ -62,7 +62,7 @@ static void describe(const struct attempt *a, struct report *r)
 }
 
 /* Another attempt is always safe, since a host's second agent is turned away. */
-static void fail(struct attempt *a, struct report *r, bool retry)
+static void fail(struct tm_attempt *a, struct report *r, bool retry)
 {
     stop(a);
     a->events->failed(a->arg, r, retry);
@@ -70,7 +70,7 @@ static void fail(struct attempt *a, struct report *r, bool retry)
 
 /* A MoM that was dead has forgotten the request, and PBS drops one that it cannot route. Since it
  * may only be slow, each attempt waits longer than the one before. */
-static bool request_is_lost(const struct attempt *a)
+static bool request_is_lost(const struct tm_attempt *a)
 {
     return a->answers > (a->was_dead ? 0 : a->request->attempt);
 }
@@ -79,7 +79,7 @@ static bool request_is_lost(const struct attempt *a)
  * and a stopped MoM carries out the request when it continues. */
 static void on_findings(void *arg, const struct report *found, bool answers)
 {
-    struct attempt *a = arg;
+    struct tm_attempt *a = arg;
     struct report r = *found;
 
     stop_inquiring(a);
@@ -107,14 +107,14 @@ static void on_findings(void *arg, const struct report *found, bool answers)
 }
 
 /* For each of three waits, so that a short launch.timeout still leaves time to find the cause. */
-static uint64_t longest_wait(const struct attempt *a)
+static uint64_t longest_wait(const struct tm_attempt *a)
 {
     return a->request->settings->launch_timeout / 4;
 }
 
 static void on_silence(void *arg)
 {
-    struct attempt *a = arg;
+    struct tm_attempt *a = arg;
     const struct start_request *request = a->request;
     const char *silent = a->phase == CONNECTING ? request->from : request->host;
 
@@ -122,7 +122,7 @@ static void on_silence(void *arg)
         inquiry_start(request->loop, request->from, silent, longest_wait(a), on_findings, a);
 }
 
-static void progress(struct attempt *a, enum phase phase)
+static void progress(struct tm_attempt *a, enum tm_phase phase)
 {
     if (a->phase == LINKED)
         return;
@@ -134,7 +134,7 @@ static void progress(struct attempt *a, enum phase phase)
 }
 
 /* Returns whether the cause can pass. */
-static bool explain_error(const struct attempt *a, unsigned error, struct report *r)
+static bool explain_error(const struct tm_attempt *a, unsigned error, struct report *r)
 {
     const char *host = a->request->host;
     const char *from = a->request->from;
@@ -175,7 +175,7 @@ static bool explain_error(const struct attempt *a, unsigned error, struct report
     return error == TM_ERROR_SISTER_SYSTEM || error == TM_ERROR_SYSTEM;
 }
 
-static void on_error(struct attempt *a, unsigned error)
+static void on_error(struct tm_attempt *a, unsigned error)
 {
     struct report r;
     bool retry = explain_error(a, error, &r);
@@ -184,7 +184,7 @@ static void on_error(struct attempt *a, unsigned error)
     fail(a, &r, retry);
 }
 
-static void on_task_ended(struct attempt *a, int status)
+static void on_task_ended(struct tm_attempt *a, int status)
 {
     const char *host = a->request->host;
     struct report r;
@@ -211,7 +211,7 @@ static void on_task_ended(struct attempt *a, int status)
     fail(a, &r, false);
 }
 
-static void on_unusable(struct attempt *a, const char *why, bool retry)
+static void on_unusable(struct tm_attempt *a, const char *why, bool retry)
 {
     struct report r;
 
@@ -220,7 +220,7 @@ static void on_unusable(struct attempt *a, const char *why, bool retry)
     fail(a, &r, retry);
 }
 
-static void pass_output(struct attempt *a, const char *line)
+static void pass_output(struct tm_attempt *a, const char *line)
 {
     char *whole = xasprintf("%s\n", line);
 
@@ -231,7 +231,7 @@ static void pass_output(struct attempt *a, const char *line)
 
 static void on_said(void *arg, const char *word, const char *rest)
 {
-    struct attempt *a = arg;
+    struct tm_attempt *a = arg;
     uint64_t number;
 
     if (!strcmp(word, "connected"))
@@ -259,16 +259,16 @@ static void on_helper_ended(void *arg, int status)
 static void *start(const struct start_request *request, const struct start_events *events,
                    void *arg)
 {
-    static const struct helper_events helper_events = {on_said, on_helper_ended};
-    struct attempt *a = xcalloc(1, sizeof *a);
+    static const struct tm_helper_events helper_events = {on_said, on_helper_ended};
+    struct tm_attempt *a = xcalloc(1, sizeof *a);
     struct strv words = {0};
 
-    *a = (struct attempt){.request = request, .events = events, .arg = arg};
+    *a = (struct tm_attempt){.request = request, .events = events, .arg = arg};
     strv_add(&words, "start");
     strv_add(&words, request->host);
     strv_addf(&words, "%u", request->place);
     strv_add_all(&words, request->argv);
-    a->helper = helper_start(request->loop, words.v, &helper_events, a);
+    a->helper = tm_helper_start(request->loop, words.v, &helper_events, a);
     strv_free(&words);
     a->silence = timer_new(request->loop, on_silence, a);
     timer_in(a->silence, MIN(SILENCE_MS, longest_wait(a)));
@@ -277,17 +277,17 @@ static void *start(const struct start_request *request, const struct start_event
 
 static void linked(void *attempt)
 {
-    struct attempt *a = attempt;
+    struct tm_attempt *a = attempt;
 
     a->phase = LINKED;
     stop_inquiring(a);
     if (a->helper)
-        helper_close_input(a->helper);
+        tm_helper_close_input(a->helper);
 }
 
 static void attempt_free(void *attempt)
 {
-    struct attempt *a = attempt;
+    struct tm_attempt *a = attempt;
 
     stop(a);
     timer_free(a->silence);
