@@ -273,6 +273,8 @@ static struct host_start *start_new(struct agent_start *all, const qt_start_host
     s->target = order->about;
     s->host = xstrdup(order->host);
     s->request = (struct start_request){.loop = n->loop,
+                                        .state = &n->starter_state,
+                                        .owner = n->owner,
                                         .job = &n->job,
                                         .settings = &n->settings,
                                         .from = n->host,

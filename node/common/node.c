@@ -237,6 +237,7 @@ void node_end(struct node *n, bool job_over)
 void node_free(struct node *n)
 {
     agent_start_free(n->agent_start);
+    starter_state_free(&n->starter_state);
     admission_free(n->admission);
     tree_free(n->tree);
     key_free(n->key);

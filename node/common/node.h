@@ -56,6 +56,7 @@ struct node {
     struct tree *tree;
     struct admission *admission;
     struct agent_start *agent_start;
+    struct starter_state starter_state;
     struct relay *relay;
 
     bool suspended; /* see node_suspend() */

@@ -15,6 +15,7 @@ struct leader {
     struct eventlog *log;
     struct roster *roster;
     struct timer *roster_timer;
+    struct master_attempt *master_attempt; /* while one is under way */
     struct resolver *resolver;
     struct script *script;
     struct prelink *ahead;

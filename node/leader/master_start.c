@@ -17,10 +17,6 @@ struct master_attempt {
     struct conn *output;
 };
 
-/* A process has one leader, and that one master host. */
-static struct node *leader;
-static struct master_attempt *current;
-
 static void on_input(void *arg, struct conn *c)
 {
     struct master_attempt *a = arg;
@@ -42,15 +38,15 @@ static void on_closed(void *arg, struct conn *c, int errnum)
 void master_start_take_output(struct node *n, struct conn *c)
 {
     static const struct conn_ops ops = {NULL, on_input, NULL, on_closed};
+    struct master_attempt *a = ((struct leader *)n->owner)->master_attempt;
 
-    (void)n;
-    if (!current || current->output) {
+    if (!a || a->output) {
         conn_free(c);
         return;
     }
-    current->output = c;
-    timer_at(current->deadline, NEVER);
-    conn_hand_over(c, &ops, current);
+    a->output = c;
+    timer_at(a->deadline, NEVER);
+    conn_hand_over(c, &ops, a);
 }
 
 static void on_deadline(void *arg)
@@ -66,27 +62,29 @@ static void on_deadline(void *arg)
 static void *start(const struct start_request *request, const struct start_events *events,
                    void *arg)
 {
-    struct asker client = {.node = QT_LEADER, .client = relay_client_in_job(leader->relay)};
+    struct leader *l = request->owner;
+    struct master_attempt *a = xcalloc(1, sizeof *a);
+    struct asker client = {.node = QT_LEADER, .client = relay_client_in_job(l->node.relay)};
     struct buf command = {0};
 
-    current = xcalloc(1, sizeof *current);
-    *current = (struct master_attempt){request, events, arg, NULL, NULL};
-    current->deadline = timer_new(request->loop, on_deadline, current);
-    timer_in(current->deadline, ANSWER_MS);
+    l->master_attempt = a;
+    *a = (struct master_attempt){request, events, arg, NULL, NULL};
+    a->deadline = timer_new(request->loop, on_deadline, a);
+    timer_in(a->deadline, ANSWER_MS);
     strv_pack(request->argv, &command);
-    node_answer(leader, &client, (qt_body){QT_START_AGENT, {.command = wire_words(&command)}});
+    node_answer(&l->node, &client, (qt_body){QT_START_AGENT, {.command = wire_words(&command)}});
     buf_free(&command);
-    return current;
+    return a;
 }
 
 static void free_attempt(void *attempt)
 {
     struct master_attempt *a = attempt;
 
+    ((struct leader *)a->request->owner)->master_attempt = NULL;
     timer_free(a->deadline);
     conn_free(a->output);
     free(a);
-    current = NULL;
 }
 
 static bool is_possible(const struct leader *l)
@@ -108,7 +106,6 @@ const struct starter *master_start_starter_for(struct node *n, unsigned node, un
 {
     static const struct starter inside = {.start = start, .free = free_attempt};
 
-    leader = n;
     if (node != QT_MASTER || !is_possible(n->owner) || !relay_client_in_job(n->relay))
         return NULL;
     return attempt > 1 || master_start_is_needed(n->owner) ? &inside : NULL;

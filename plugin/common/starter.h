@@ -11,9 +11,24 @@
 #include "plugin/common/probe.h"
 #include "plugin/scheduler.h"
 
+/* What one node's attempts share. It is zeroed until the scheduler's code puts something in. */
+struct starter_state {
+    void *data;
+    void (*free)(void *data);
+};
+
+/* Once no attempt is left, and before the loop is freed. */
+static inline void starter_state_free(struct starter_state *state)
+{
+    if (state->data)
+        state->free(state->data);
+}
+
 /* Everything here stays valid until the attempt is freed. */
 struct start_request {
     struct loop *loop;
+    struct starter_state *state;
+    void *owner; /* the node's, for a starter that its role supplies */
     const struct job *job;
     const struct settings *settings;
     const char *from; /* this host, as the allocation names it */
@@ -58,7 +73,9 @@ struct starter {
 
 /* What the leader learns before its loop starts. */
 struct grant {
-    const char *local_hosts; /* set beforehand: what --local-hosts asks for, or NULL */
+    /* Set beforehand. */
+    const char *local_hosts;             /* what --local-hosts asks for, or NULL */
+    struct starter_state *starter_state; /* the leader's */
 
     struct allocation *allocation;
     char rule[32];          /* "round_robin", "fill_up", or empty */

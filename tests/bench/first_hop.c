@@ -39,6 +39,7 @@ int main(int argc, char **argv)
 {
     static const struct start_events events = {on_output, on_trouble, on_failed, on_ended};
     static char *const command[] = {"/bin/true", NULL};
+    struct starter_state state = {0};
     struct settings settings;
     struct job job;
     char self[256] = "";
@@ -53,6 +54,7 @@ int main(int argc, char **argv)
     loop = loop_new();
     for (running = 0; running < argc - 1; running++) {
         struct start_request request = {.loop = loop,
+                                        .state = &state,
                                         .job = &job,
                                         .settings = &settings,
                                         .from = self,

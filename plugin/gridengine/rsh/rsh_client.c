@@ -23,12 +23,10 @@ struct rsh_client {
     struct connector *reach;
     struct pair_auth *proof;
     struct conn *conn;
-    int cancelled; /* the last signal */
+    struct key *key; /* anonymous, since MUNGE proves the user */
+    int cancelled;   /* the last signal */
     bool reached, started, exited, finishing;
 };
-
-/* MUNGE proves the user, so the sessions are anonymous. */
-static struct key *key;
 
 static void disconnect(struct rsh_client *c)
 {
@@ -232,7 +230,7 @@ static void on_connected(void *arg, int fd, const struct endpoint *address)
     struct rsh_client *c = arg;
 
     c->request.target.address = *address;
-    c->proof = pair_auth_start(c->loop, fd, key, false, c->task, &pair_auth_ops, c);
+    c->proof = pair_auth_start(c->loop, fd, c->key, false, c->task, &pair_auth_ops, c);
     timer_in(c->patience, c->request.target.patience_ms);
 }
 
@@ -264,7 +262,7 @@ static void dial(void *arg)
     struct error err;
     struct report r;
 
-    if (!key && !(key = key_anonymous(&err))) {
+    if (!c->key && !(c->key = key_anonymous(&err))) {
         report_init(&r, CAUSE_UNKNOWN, c->request.target.host, "%s", err.text);
         fail(c, &r, false);
         return;
@@ -348,6 +346,7 @@ void rsh_free(struct rsh_client *c)
     timer_free(c->patience);
     timer_free(c->more);
     timer_free(c->last);
+    key_free(c->key);
     free(c->task);
     free(c);
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/queue.h>
 #include <unistd.h>
 
 #include "lib/net/conn.h"
@@ -50,8 +49,6 @@ struct callback {
     struct callback_caller callers[CALLERS_MAX];
     struct dismissal dismissals[DISMISSALS_MAX];
 };
-
-static LIST_HEAD(, callback) ports = LIST_HEAD_INITIALIZER(ports);
 
 static void stop_dismissing(struct dismissal *d)
 {
@@ -207,8 +204,16 @@ static void destroy(void *arg)
     free(c);
 }
 
-static struct callback *create(struct loop *loop, const struct settings *settings,
-                               struct error *err)
+void callback_ports_close(struct callback_ports *ports)
+{
+    for (struct callback *c = LIST_FIRST(ports), *next; c; c = next) {
+        next = LIST_NEXT(c, entry);
+        destroy(c);
+    }
+}
+
+static struct callback *create(struct callback_ports *ports, struct loop *loop,
+                               const struct settings *settings, struct error *err)
 {
     unsigned port;
     int fd = net_listen(settings, false, &port, err);
@@ -229,21 +234,22 @@ static struct callback *create(struct loop *loop, const struct settings *setting
         c->dismissals[i].again = timer_new(loop, try_dismissing, &c->dismissals[i]);
     }
     watch_set(c->watch, WATCH_READ);
-    LIST_INSERT_HEAD(&ports, c, entry);
+    LIST_INSERT_HEAD(ports, c, entry);
     return c;
 }
 
-struct callback *callback_open(struct loop *loop, const struct connector_target *target,
+struct callback *callback_open(struct callback_ports *ports, struct loop *loop,
+                               const struct connector_target *target,
                                const struct settings *settings,
                                void (*called)(void *arg, const struct commlib_call *call),
                                void *arg, struct error *err)
 {
     struct callback *c;
 
-    LIST_FOREACH (c, &ports, entry)
+    LIST_FOREACH (c, ports, entry)
         if (!c->called && strcmp(c->target.host, target->host) == 0)
             break;
-    if (!c && !(c = create(loop, settings, err)))
+    if (!c && !(c = create(ports, loop, settings, err)))
         return NULL;
     c->target = *target;
     c->called = called;

@@ -6,16 +6,25 @@
  * else connects gets COMMLIB_PATH_MAX bytes and a few seconds. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "plugin/common/connector.h"
 #include "plugin/gridengine/start/commlib.h"
 
 struct callback;
 
+/* Those that are open, with an owner or without. A zeroed list is empty. */
+LIST_HEAD(callback_ports, callback);
+
+/* For a process that is ending, once every owner has left. */
+void callback_ports_close(struct callback_ports *ports);
+
 /* Opens a port, as SETTINGS say, for TARGET, whose address is known, or takes over the one left by
  * an earlier attempt. CALLED gets each call that is READY, FAILED or BUILTIN, and may release the
  * port. It must connect to or dismiss one that is READY. Returns NULL with ERR if no port can be
  * opened. */
-struct callback *callback_open(struct loop *loop, const struct connector_target *target,
+struct callback *callback_open(struct callback_ports *ports, struct loop *loop,
+                               const struct connector_target *target,
                                const struct settings *settings,
                                void (*called)(void *arg, const struct commlib_call *call),
                                void *arg, struct error *err);

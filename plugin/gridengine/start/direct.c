@@ -20,6 +20,7 @@ enum {
 struct direct {
     const struct start_request *request;
     const struct host_config *facts;
+    struct callback_ports *ports;
     const struct start_events *events;
     void *arg;
     struct execd *execd;
@@ -309,8 +310,8 @@ static void on_ready(void *arg)
     struct report r;
 
     net_local_endpoint(execd_fd(d->execd), &d->own);
-    d->callback = callback_open(d->request->loop, execd_target(d->execd), d->request->settings,
-                                on_call, d, &err);
+    d->callback = callback_open(d->ports, d->request->loop, execd_target(d->execd),
+                                d->request->settings, on_call, d, &err);
     if (d->callback) {
         submit(d);
         return;
@@ -322,7 +323,8 @@ static void on_ready(void *arg)
 }
 
 struct direct *direct_start(const struct start_request *request, const struct host_config *facts,
-                            const struct start_events *events, void *arg)
+                            struct callback_ports *ports, const struct start_events *events,
+                            void *arg)
 {
     static const struct execd_ops ops = {.ready = on_ready,
                                          .answered = on_answered,
@@ -331,7 +333,8 @@ struct direct *direct_start(const struct start_request *request, const struct ho
     struct direct *d = xcalloc(1, sizeof *d);
     struct connector_target target;
 
-    *d = (struct direct){.request = request, .facts = facts, .events = events, .arg = arg};
+    *d = (struct direct){
+        .request = request, .facts = facts, .ports = ports, .events = events, .arg = arg};
     d->timer = timer_new(request->loop, on_no_call, d);
     host_config_target(facts, request, &target);
     d->execd = execd_open(request->loop, &target, EXECD_TAKE_TURNS, &ops, d);

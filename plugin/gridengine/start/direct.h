@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plugin/common/starter.h"
+#include "plugin/gridengine/start/callback.h"
 #include "plugin/gridengine/start/host_config.h"
 
 struct direct;
@@ -10,7 +11,8 @@ struct direct;
 /* As the members of struct starter. FACTS stays valid as REQUEST does. A refusal by execd is
  * reported as CAUSE_TASK_REFUSED, for the caller to find its reason. */
 struct direct *direct_start(const struct start_request *request, const struct host_config *facts,
-                            const struct start_events *events, void *arg);
+                            struct callback_ports *ports, const struct start_events *events,
+                            void *arg);
 
 /* Accepts NULL. */
 void direct_free(struct direct *d);

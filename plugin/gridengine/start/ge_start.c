@@ -79,10 +79,11 @@ static bool says(const struct geobject *pe, const char *key, const char *value)
  * is for a qconf that stopped at one of the hosts. */
 static void ask_about_pe(const char *name, struct grant *grant)
 {
+    struct host_config_queries *queries = &ge_starter_state(grant->starter_state)->queries;
     struct geobject pe = {0};
     struct error err;
 
-    if (host_config_ask_early(grant->allocation, &pe) && !pe.keys.count && name)
+    if (host_config_ask_early(queries, grant->allocation, &pe) && !pe.keys.count && name)
         gecell_object("-sp", name, clock_ms() + QCONF_MS, &pe, &err);
     snprintf(grant->rule, sizeof grant->rule, "%s",
              says(&pe, "allocation_rule", "$round_robin") ? "round_robin"

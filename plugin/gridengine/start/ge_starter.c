@@ -22,6 +22,7 @@ enum {
 
 struct ge_attempt {
     struct start_request request;
+    struct ge_starter_state *shared;
     const struct start_events *events;
     void *arg;
     struct host_config facts;
@@ -35,16 +36,28 @@ struct ge_attempt {
     bool may_pass, linked;
 };
 
-/* Hosts whose execd was down at the last look. One that is starting listens before it has
- * registered with qmaster, and a request that waits for it then makes the registration fail, each
- * time. */
-static struct strv were_down;
+static void state_free(void *data)
+{
+    struct ge_starter_state *s = data;
+
+    host_config_queries_free(&s->queries);
+    callback_ports_close(&s->ports);
+    strv_free(&s->were_down);
+    free(s);
+}
+
+struct ge_starter_state *ge_starter_state(struct starter_state *state)
+{
+    if (!state->data)
+        *state = (struct starter_state){xcalloc(1, sizeof(struct ge_starter_state)), state_free};
+    return state->data;
+}
 
 static void fail(struct ge_attempt *a, const struct report *r, bool may_pass)
 {
     if (r->cause == CAUSE_CONNECT_REFUSED && r->step_code == STEP_CONNECT_EXECD &&
-        !strv_has(&were_down, a->request.host))
-        strv_add(&were_down, a->request.host);
+        !strv_has(&a->shared->were_down, a->request.host))
+        strv_add(&a->shared->were_down, a->request.host);
     a->events->failed(a->arg, r, may_pass);
 }
 
@@ -205,7 +218,7 @@ static void choose(struct ge_attempt *a)
         REPORT_SET(r.step, "choosing the starter");
         fail(a, &r, false);
     } else if (choice == STARTER_DIRECT || (choice == STARTER_AUTO && known && !obstacle)) {
-        a->direct = direct_start(&a->request, &a->facts, &inner_events, a);
+        a->direct = direct_start(&a->request, &a->facts, &a->shared->ports, &inner_events, a);
     } else if (a->facts.plain) {
         start_probe(a, a->facts.proven ? PROBE_FULL_SIZE : PROBE_HANDSHAKE, on_first_look,
                     on_trouble);
@@ -222,9 +235,9 @@ static void on_look_after_outage(void *arg, const struct probe_result *result)
         fail(a, &result->report, result->may_pass);
         return;
     }
-    for (size_t i = were_down.count; i-- > 0;)
-        if (strcmp(were_down.v[i], a->request.host) == 0)
-            strv_remove(&were_down, i);
+    for (size_t i = a->shared->were_down.count; i-- > 0;)
+        if (strcmp(a->shared->were_down.v[i], a->request.host) == 0)
+            strv_remove(&a->shared->were_down, i);
     timer_in(a->settled, START_UP_MS);
 }
 
@@ -236,7 +249,7 @@ static void on_facts(void *arg, const struct host_config *facts)
 
     a->query = NULL;
     a->facts = *facts;
-    if (strv_has(&were_down, a->request.host)) {
+    if (strv_has(&a->shared->were_down, a->request.host)) {
         start_probe(a, PROBE_HANDSHAKE, on_look_after_outage, on_trouble);
         return;
     }
@@ -258,7 +271,7 @@ static void ask_facts(void *arg)
 {
     struct ge_attempt *a = arg;
 
-    a->query = host_config_ask(a->request.loop, a->request.host, on_facts, a);
+    a->query = host_config_ask(&a->shared->queries, a->request.loop, a->request.host, on_facts, a);
 }
 
 static void *start(const struct start_request *request, const struct start_events *events,
@@ -267,6 +280,7 @@ static void *start(const struct start_request *request, const struct start_event
     struct ge_attempt *a = xcalloc(1, sizeof *a);
 
     *a = (struct ge_attempt){.request = *request, .events = events, .arg = arg};
+    a->shared = ge_starter_state(request->state);
     a->settled = timer_new(request->loop, ask_facts, a);
     ask_facts(a);
     return a;

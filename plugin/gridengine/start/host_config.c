@@ -29,6 +29,8 @@ struct host_config_query {
 };
 
 struct query_batch {
+    struct host_config_queries *all; /* these two only while it is gathering */
+    struct query_batch *next;
     struct loop *loop;
     struct timer *start;
     struct host_config_query queries[BATCH_MAX];
@@ -37,12 +39,6 @@ struct query_batch {
     bool late;            /* qmaster was */
     uint64_t answered_at; /* 0 unless qconf got through all the hosts */
 };
-
-/* The batch that new queries join, until the end of this turn of the loop. */
-static struct query_batch *gathering;
-
-/* What host_config_ask_early() found, for the next batch alone. */
-static struct query_batch *early;
 
 static bool has_no_security_mode(void)
 {
@@ -214,7 +210,7 @@ static void answer(void *arg, bool wanted)
     batch_free(b);
 }
 
-static bool copy_early_facts(struct host_config_query *q)
+static bool copy_early_facts(const struct query_batch *early, struct host_config_query *q)
 {
     for (size_t i = 0; i < early->count; i++) {
         if (strcmp(early->queries[i].host, q->host) == 0) {
@@ -225,52 +221,80 @@ static bool copy_early_facts(struct host_config_query *q)
     return false;
 }
 
+static void stop_gathering(struct query_batch *b)
+{
+    struct query_batch **link = &b->all->gathering;
+
+    while (*link != b)
+        link = &(*link)->next;
+    *link = b->next;
+    timer_free(b->start);
+}
+
 static void start_batch(void *arg)
 {
     struct query_batch *b = arg;
+    struct query_batch *early = b->all->early;
     bool known = early && early->answered_at && clock_ms() - early->answered_at <= FRESH_MS;
 
-    if (gathering == b)
-        gathering = NULL;
-    timer_free(b->start);
+    b->all->early = NULL;
+    stop_gathering(b);
     for (size_t i = 0; known && i < b->count; i++)
-        known = copy_early_facts(&b->queries[i]);
+        known = copy_early_facts(early, &b->queries[i]);
     batch_free(early);
-    early = NULL;
     if (known)
         answer(b, true);
     else
         loop_offload(b->loop, find_out, answer, b);
 }
 
-struct host_config_query *host_config_ask(struct loop *loop, const char *host,
+struct host_config_query *host_config_ask(struct host_config_queries *all, struct loop *loop,
+                                          const char *host,
                                           void (*done)(void *arg, const struct host_config *facts),
                                           void *arg)
 {
-    if (!gathering || gathering->count == BATCH_MAX) {
-        gathering = xcalloc(1, sizeof *gathering);
-        gathering->loop = loop;
-        gathering->start = timer_new(loop, start_batch, gathering);
-        timer_in(gathering->start, 0);
+    struct query_batch *b = all->gathering;
+
+    if (!b || b->count == BATCH_MAX) {
+        b = xcalloc(1, sizeof *b);
+        b->all = all;
+        b->next = all->gathering;
+        all->gathering = b;
+        b->loop = loop;
+        b->start = timer_new(loop, start_batch, b);
+        timer_in(b->start, 0);
     }
 
-    struct host_config_query *q = &gathering->queries[gathering->count++];
+    struct host_config_query *q = &b->queries[b->count++];
     q->host = xstrdup(host);
     q->done = done;
     q->arg = arg;
     return q;
 }
 
-bool host_config_ask_early(const struct allocation *hosts, struct geobject *pe)
+bool host_config_ask_early(struct host_config_queries *all, const struct allocation *hosts,
+                           struct geobject *pe)
 {
-    batch_free(early);
-    early = xcalloc(1, sizeof *early);
+    struct query_batch *early = xcalloc(1, sizeof *early);
+
+    batch_free(all->early);
+    all->early = early;
     for (; early->count < MIN(allocation_hosts(hosts), EARLY_MAX); early->count++)
         early->queries[early->count].host = xstrdup(allocation_name(hosts, (unsigned)early->count));
     find_out(early);
     *pe = early->pe;
     early->pe = (struct geobject){0};
     return !early->late;
+}
+
+void host_config_queries_free(struct host_config_queries *all)
+{
+    for (struct query_batch *b = all->gathering, *next; b; b = next) {
+        next = b->next;
+        timer_free(b->start);
+        batch_free(b);
+    }
+    batch_free(all->early);
 }
 
 /* A short launch.timeout must still leave time to find the cause. */

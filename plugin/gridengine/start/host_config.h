@@ -28,8 +28,18 @@ void host_config_target(const struct host_config *facts, const struct start_requ
 
 struct host_config_query;
 
+/* One node's questions that qconf has not been started for. A zeroed one is empty. */
+struct host_config_queries {
+    struct query_batch *gathering; /* those of this turn of the loop; new ones join the first */
+    struct query_batch *early; /* what host_config_ask_early() found, for the next batch alone */
+};
+
+/* Once every query is answered or cancelled. */
+void host_config_queries_free(struct host_config_queries *all);
+
 /* Calls DONE once, within a few seconds and not from inside this call. The query is then gone. */
-struct host_config_query *host_config_ask(struct loop *loop, const char *host,
+struct host_config_query *host_config_ask(struct host_config_queries *all, struct loop *loop,
+                                          const char *host,
                                           void (*done)(void *arg, const struct host_config *facts),
                                           void *arg);
 
@@ -39,4 +49,5 @@ void host_config_cancel(struct host_config_query *q);
 /* For a leader that is starting; it blocks. Fills PE with the job's parallel environment, and asks
  * about the first HOSTS in the same call, for a host_config_ask() that follows at once. PE stays
  * empty if qconf fails. Returns false if qmaster did not answer in time. */
-bool host_config_ask_early(const struct allocation *hosts, struct geobject *pe);
+bool host_config_ask_early(struct host_config_queries *all, const struct allocation *hosts,
+                           struct geobject *pe);

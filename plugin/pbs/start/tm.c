@@ -25,6 +25,7 @@ struct tm {
     const struct pbs_flavour *flavour;
     struct calls call;
     char path[4096];
+    long roots[16]; /* struct tm_roots, of which nothing is needed */
     bool connected;
     unsigned task;
     int obit_event, obit_error, status;
@@ -71,7 +72,6 @@ static bool try_library(struct tm *tm, const char *path, struct buf *tried)
 
 struct tm *tm_load(struct error *err)
 {
-    static struct tm tm; /* the library's own state is one to a process too */
     struct strv paths = {0};
     struct buf tried = {0};
     const char *unsupported = pbs_flavour_of_job()->unsupported;
@@ -80,15 +80,20 @@ struct tm *tm_load(struct error *err)
         error_set(err, "%s", unsupported);
         return NULL;
     }
+
+    struct tm *tm = xcalloc(1, sizeof *tm);
     list_candidates(&paths);
-    for (size_t i = 0; i < paths.count && !*tm.path; i++)
-        if (try_library(&tm, paths.v[i], &tried))
-            snprintf(tm.path, sizeof tm.path, "%s", paths.v[i]);
-    if (!*tm.path)
+    for (size_t i = 0; i < paths.count && !*tm->path; i++)
+        if (try_library(tm, paths.v[i], &tried))
+            snprintf(tm->path, sizeof tm->path, "%s", paths.v[i]);
+    if (!*tm->path) {
         error_set(err, "PBS's task manager library was not found; tried %s", buf_str(&tried));
+        free(tm);
+        tm = NULL;
+    }
     buf_free(&tried);
     strv_free(&paths);
-    return *tm.path ? &tm : NULL;
+    return tm;
 }
 
 const char *tm_library_path(const struct tm *tm)
@@ -98,12 +103,10 @@ const char *tm_library_path(const struct tm *tm)
 
 int tm_connect(struct tm *tm)
 {
-    static long roots[16]; /* struct tm_roots, of which nothing is needed */
-
     if (tm->connected)
         tm->call.finalize();
     tm->connected = true;
-    return tm->call.init(NULL, roots);
+    return tm->call.init(NULL, tm->roots);
 }
 
 /* Another host's error comes in ERROR while the call itself succeeds. A call that was to wait and

@@ -22,8 +22,9 @@ enum {
 
 struct tm;
 
-/* Loads the library. On failure ERR lists what was tried. It is never unloaded. In a job of
- * Torque's it fails, and it never takes Torque's library. */
+/* Loads the library. On failure ERR lists what was tried. It is never unloaded, and has
+ * state of its own, so call this once and free() the result last. It fails in a job of an
+ * unsupported flavour, and never takes such a library. */
 struct tm *tm_load(struct error *err);
 const char *tm_library_path(const struct tm *tm);
 

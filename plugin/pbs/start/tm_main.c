@@ -121,12 +121,14 @@ static int start(const char *host, unsigned node_id, char **command)
 
     if (!tm || find_node(host, &node_id, &err) < 0) {
         say("unusable", err.text);
+        free(tm);
         return 0;
     }
     strv_add(&argv, PATH_TM);
     strv_add(&argv, "task");
     strv_add_all(&argv, command);
     follow_task(tm, node_id, argv.v);
+    free(tm);
     strv_free(&argv);
     return 0;
 }
@@ -165,13 +167,15 @@ static int describe_node(const char *host)
 static int show_library(void)
 {
     struct error err;
-    const struct tm *tm = tm_load(&err);
+    struct tm *tm = tm_load(&err);
 
-    if (tm)
-        puts(tm_library_path(tm));
-    else
+    if (!tm) {
         error_print(&err);
-    return tm ? 0 : EXIT_QTETHER;
+        return EXIT_QTETHER;
+    }
+    puts(tm_library_path(tm));
+    free(tm);
+    return 0;
 }
 
 int main(int argc, char **argv)

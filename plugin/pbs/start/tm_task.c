@@ -178,16 +178,12 @@ static void take_mark(rlim_t mark)
         setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, locks.rlim_max});
 }
 
-int task_become(char **command)
+static int become_agent(struct tm *tm, char **command)
 {
     struct error err;
-    struct warden w = {tm_load(&err), getpid(), make_mark()};
+    struct warden w = {tm, getpid(), make_mark()};
     int ends[2];
 
-    if (!w.tm) {
-        error_print(&err);
-        return TASK_STATUS_NO_LIBRARY;
-    }
     if (!command[1] || strcmp(command[1], "agent") != 0)
         return EXIT_USAGE;
     io_reserve_stdio();
@@ -206,4 +202,19 @@ int task_become(char **command)
     error_sys(&err, errno, "run " PATH_AGENT);
     error_print(&err);
     return err.errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+int task_become(char **command)
+{
+    struct error err;
+    struct tm *tm = tm_load(&err);
+
+    if (!tm) {
+        error_print(&err);
+        return TASK_STATUS_NO_LIBRARY;
+    }
+
+    int status = become_agent(tm, command);
+    free(tm);
+    return status;
 }
