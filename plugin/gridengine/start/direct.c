@@ -1,19 +1,13 @@
 #include "plugin/gridengine/start/direct.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "lib/job/hostname.h"
 #include "plugin/gridengine/rsh/rsh_client.h"
-#include "plugin/gridengine/start/callback.h"
+#include "plugin/gridengine/start/direct_state.h"
 #include "plugin/gridengine/start/execd.h"
 #include "plugin/gridengine/start/execd_probe.h"
 
 enum {
-    LOST_ANSWER_WAIT_MS = 2500, /* for the call of a task that may have started all the same */
-    SILENCE_WAIT_MS = 15000,    /* an execd that is just starting drops requests unanswered */
-    BUSY_MS = 100, /* for a handshake, which takes an execd with a core to itself about 2 ms */
-    LOOK_AGAIN_MS = 2000,
     REFUSAL_MS = 1000 /* then another task is quicker than waiting for this one */
 };
 
@@ -23,43 +17,36 @@ struct direct {
     struct callback_ports *ports;
     const struct start_events *events;
     void *arg;
+    struct direct_state state;
     struct execd *execd;
     struct callback *callback;
     struct rsh_client *client;
+    struct probe *probe;
     struct timer *timer;
     struct endpoint own; /* our end of the connection to execd */
-    struct report lost;  /* why the answer did not come; else its host is empty */
-    char task[COMMLIB_NAME_MAX];
-    struct probe *probe;
-    uint64_t asked_at;
     unsigned shepherd_port;
     int status;
-    bool may_call;    /* our request is out, and was not refused or followed by its call */
-    bool other_calls; /* the call that we follow was not the only one, so it may be a stranger's */
 };
-
-static void stop_probing(struct direct *d)
-{
-    probe_free(d->probe);
-    d->probe = NULL;
-}
 
 static void let_go(struct direct *d)
 {
     if (d->client && !rsh_reached(d->client))
         callback_dismiss(d->callback, d->shepherd_port);
     timer_at(d->timer, NEVER);
-    stop_probing(d);
+    probe_free(d->probe);
     rsh_free(d->client);
     execd_free(d->execd);
-    callback_release(d->callback, d->may_call);
+    callback_release(d->callback, d->state.may_call);
+    d->probe = NULL;
     d->execd = NULL;
     d->client = NULL;
     d->callback = NULL;
 }
 
-static void fail(struct direct *d, const struct report *r, bool may_pass)
+static void fail(void *arg, const struct report *r, bool may_pass)
 {
+    struct direct *d = arg;
+
     let_go(d);
     d->events->failed(d->arg, r, may_pass);
 }
@@ -107,20 +94,12 @@ static void on_finished(void *arg)
 
 static void on_rsh_failed(void *arg, const struct report *r, bool may_pass)
 {
-    struct direct *d = arg;
-
-    fail(d, r, may_pass || d->other_calls);
-}
-
-static void describe(const struct direct *d, struct report *r, const char *step)
-{
-    connector_describe(r, execd_target(d->execd), step, execd_fd(d->execd));
-    REPORT_SET(r->from_address, "%s", net_address_text(&d->own).s);
+    direct_state_session_failed(&((struct direct *)arg)->state, r, may_pass);
 }
 
 /* The address is never the caller's choice, so a stranger can only point us at this host's ports.
  */
-static void follow_call(struct direct *d, const struct commlib_call *call)
+static void follow(void *arg, const struct commlib_call *call)
 {
     static const struct rsh_ops ops = {.output = on_output,
                                        .credit = on_started,
@@ -128,6 +107,7 @@ static void follow_call(struct direct *d, const struct commlib_call *call)
                                        .exited = on_exited,
                                        .finished = on_finished,
                                        .failed = on_rsh_failed};
+    struct direct *d = arg;
     struct rsh_request request = {.target = *execd_target(d->execd),
                                   .task = call->text,
                                   .unattended = true,
@@ -135,152 +115,73 @@ static void follow_call(struct direct *d, const struct commlib_call *call)
 
     connector_set_port(&request.target, call->port);
     REPORT_SET(request.target.daemon, "rsh_daemon");
-    timer_at(d->timer, NEVER);
     d->shepherd_port = call->port;
     d->client = rsh_start(d->request->loop, &request, &ops, d);
 }
 
-/* Anyone can say these things, so they do not end the attempt. If they are true, Grid Engine is
- * about to end the job. */
-static void report_bad_call(struct direct *d, const struct commlib_call *call)
+static void dismiss(void *arg, unsigned port)
 {
-    const char *host = d->request->host;
-    struct report r;
-
-    if (call->kind == COMMLIB_CALL_BUILTIN) {
-        report_init(&r, CAUSE_VERSION_MISMATCH, host,
-                    "the shepherd called back as rsh_daemon "
-                    "\"builtin\" does, not as qtether's");
-        REPORT_SET(r.check, "qconf -sconf %s", host);
-    } else {
-        report_init(&r, CAUSE_UNKNOWN, host, "the shepherd could not start the task: %s",
-                    call->text);
-    }
-    describe(d, &r, "shepherd's call back");
-    REPORT_SET(r.likely, "Grid Engine will kill the job");
-    timer_at(d->timer, NEVER);
-    stop_probing(d);
-    on_trouble(d, &r);
+    callback_dismiss(((struct direct *)arg)->callback, port);
 }
 
-static void on_call(void *arg, const struct commlib_call *call)
+static void describe(void *arg, struct report *r, const char *step)
 {
     struct direct *d = arg;
-    struct report r;
 
-    if (call->kind != COMMLIB_CALL_READY) {
-        if (!d->client)
-            report_bad_call(d, call);
-    } else if (d->client) {
-        d->other_calls = true;
-        callback_dismiss(d->callback, call->port);
-    } else if (*d->task && strcmp(basename(call->text), d->task) != 0) {
-        callback_dismiss(d->callback, call->port); /* an earlier attempt's, or a stranger's */
-    } else if (hostname_same_short(call->host, d->request->host)) {
-        follow_call(d, call);
-    } else {
-        callback_dismiss(d->callback, call->port);
-        execd_explain_wrong_host(&r, execd_target(d->execd), call->host);
-        fail(d, &r, !*d->task); /* final only if execd's answer bears it out */
-    }
-}
-
-static void report_no_call(struct direct *d)
-{
-    struct report r;
-
-    report_init(&r, CAUSE_CALLBACK_BLOCKED, d->request->host,
-                "execd accepted task %s, but its shepherd has not reached %s:%u", d->task,
-                callback_address(d->callback, d->own).s, callback_port(d->callback));
-    describe(d, &r, "shepherd's call back");
-    REPORT_SET(r.likely,
-               "a firewall drops connections to %s, or the shepherd hangs; Grid Engine "
-               "kills the job when the shepherd gives up",
-               d->request->from);
-    REPORT_SET(r.check, "on %s: tail active_jobs/*/%s/trace in execd's spool directory",
-               d->request->host, d->task);
-    on_trouble(d, &r);
+    connector_describe(r, execd_target(d->execd), step, execd_fd(d->execd));
+    REPORT_SET(r->from_address, "%s", net_address_text(&d->own).s);
 }
 
 static void on_probed(void *arg, const struct probe_result *result)
 {
-    struct direct *d = arg;
-    bool stalled = !result->ok && result->report.cause == CAUSE_DAEMON_STALLED;
-    bool slow = result->ok && result->report.elapsed_ms >= BUSY_MS;
-
-    stop_probing(d);
-    if (d->client)
-        return;
-    if (stalled || slow)
-        timer_in(d->timer, LOOK_AGAIN_MS);
-    if (stalled)
-        on_trouble(d, &result->report);
-    else if (!slow)
-        report_no_call(d);
+    direct_state_probed(&((struct direct *)arg)->state, result);
 }
 
-/* An accepted task is waited for to the end: another request would only add another shepherd. On a
- * host so busy that execd is slow too, a late call is no sign of a firewall. */
-static void on_no_call(void *arg)
+static void probe(void *arg)
 {
     struct direct *d = arg;
-    struct report lost = d->lost;
     struct probe_request request = {
         .target = *execd_target(d->execd), .depth = PROBE_HANDSHAKE, .done = on_probed, .arg = d};
 
-    if (*lost.host)
-        fail(d, &lost, true);
-    else if (loop_now(d->request->loop) - d->asked_at >= d->request->settings->launch_timeout / 2)
-        report_no_call(d);
+    probe_free(d->probe);
+    d->probe = execd_probe_start(d->request->loop, &request);
+}
+
+static void wake_in(void *arg, uint64_t delay_ms)
+{
+    struct direct *d = arg;
+
+    if (delay_ms == NEVER)
+        timer_at(d->timer, NEVER);
     else
-        d->probe = execd_probe_start(d->request->loop, &request);
+        timer_in(d->timer, delay_ms);
+}
+
+static void on_timer(void *arg)
+{
+    struct direct *d = arg;
+
+    direct_state_wake(&d->state, loop_now(d->request->loop));
+}
+
+static void on_call(void *arg, const struct commlib_call *call)
+{
+    direct_state_called(&((struct direct *)arg)->state, call);
 }
 
 static void on_answered(void *arg, const char *task)
 {
-    struct direct *d = arg;
-    struct report r;
-
-    if (d->client) /* a call came first */
-        return;
-    if (task) {
-        REPORT_SET(d->task, "%s", task);
-        d->lost = (struct report){0};
-        /* Starting a shepherd takes a busy host longer than answering does. */
-        timer_in(d->timer, execd_target(d->execd)->patience_ms * 7 / 5);
-        return;
-    }
-    d->may_call = false;
-    report_init(&r, CAUSE_TASK_REFUSED, d->request->host, "execd refused the task");
-    describe(d, &r, "task request");
-    fail(d, &r, true);
+    direct_state_answered(&((struct direct *)arg)->state, task);
 }
 
 static void on_execd_slow(void *arg, const struct report *r)
 {
-    struct direct *d = arg;
-
-    if (d->client)
-        return;
-    if (r->task == TASK_UNKNOWN) {
-        d->lost = *r;
-        timer_in(d->timer, SILENCE_WAIT_MS);
-    }
-    on_trouble(d, r);
+    direct_state_execd_slow(&((struct direct *)arg)->state, r);
 }
 
 static void on_execd_failed(void *arg, const struct report *r, bool may_pass)
 {
-    struct direct *d = arg;
-
-    if (d->client)
-        return;
-    if (r->task == TASK_NOT_STARTED || !may_pass) {
-        fail(d, r, may_pass);
-        return;
-    }
-    d->lost = *r;
-    timer_in(d->timer, LOST_ANSWER_WAIT_MS);
+    direct_state_execd_failed(&((struct direct *)arg)->state, r, may_pass);
 }
 
 /* The job's id is "42" or "42.7". */
@@ -298,8 +199,7 @@ static void submit(struct direct *d)
 
     task.array_task = *rest ? (uint32_t)strtoul(rest + 1, NULL, 10) : 1;
     execd_submit(d->execd, &task);
-    d->asked_at = loop_now(d->request->loop);
-    d->may_call = true;
+    direct_state_asked(&d->state, callback, loop_now(d->request->loop));
     free(callback);
 }
 
@@ -330,14 +230,18 @@ struct direct *direct_start(const struct start_request *request, const struct ho
                                          .answered = on_answered,
                                          .slow = on_execd_slow,
                                          .failed = on_execd_failed};
+    static const struct direct_state_ops state_ops = {wake_in,  probe,      follow, dismiss,
+                                                      describe, on_trouble, fail};
     struct direct *d = xcalloc(1, sizeof *d);
     struct connector_target target;
 
     *d = (struct direct){
         .request = request, .facts = facts, .ports = ports, .events = events, .arg = arg};
-    d->timer = timer_new(request->loop, on_no_call, d);
+    d->timer = timer_new(request->loop, on_timer, d);
     host_config_target(facts, request, &target);
     d->execd = execd_open(request->loop, &target, EXECD_TAKE_TURNS, &ops, d);
+    d->state = (struct direct_state){
+        .ops = &state_ops, .arg = d, .request = request, .execd = execd_target(d->execd)};
     return d;
 }
 
