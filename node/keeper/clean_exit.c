@@ -34,7 +34,7 @@ static int create_status_file(void)
 
 static _Noreturn void stand_in_for(pid_t keeper)
 {
-    prctl(PR_SET_NAME, "qtether-fuse");
+    prctl(PR_SET_NAME, "qtether-standin");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     io_close_from(0);
     if (chdir("/") == 0)

@@ -2,7 +2,7 @@
  *     Keeps an agent or the leader. This is the process that the scheduler sees as its task, and
  *     Grid Engine kills the whole job if a task dies by a signal: so it blocks them all, and
  *     always exits. Whatever becomes of its child, it ends what that child started. An agent's
- *     last argument may be --fuse, which is for the keeper: see clean_exit.h.
+ *     last argument may be --clean-exit, which is for the keeper: see clean_exit.h.
  *
  * qtether-keeper hold COMMAND...
  *     Holds the local end of another agent's first hop, such as the scheduler's launcher, whose

@@ -12,8 +12,8 @@ enum {
     KEPT_LEFT = 3,     /* the job may go on, so the first hops of other agents must too */
 };
 
-#define CLEAN_EXIT_ARGUMENT "--fuse"
-#define DEATH_NOTICE_NAME "qtether-will"
+#define CLEAN_EXIT_ARGUMENT "--clean-exit"
+#define DEATH_NOTICE_NAME "qtether-death-notice"
 
 /* The process name of "qtether-keeper hold", which sweeps pass over with all that is below it. */
 #define HOLDER_NAME "qtether-hold"
