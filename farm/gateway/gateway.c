@@ -13,6 +13,7 @@
 
 #include "farm/gateway/block_dial.h"
 #include "farm/gateway/workers.h"
+#include "lib/client/client_watch.h"
 #include "lib/tree/resumable.h"
 #include "lib/util/text.h"
 #include "node/agent/task_env.h"
@@ -31,8 +32,9 @@ struct gateway {
     struct client *client;
     qt_msg hosts;
     struct loop *loop;
+    struct client_watch *watch;
     struct resumable *resumable;
-    struct block_dial *caller;
+    struct block_dial *dial;
     struct workers *workers;
     struct timer *deadline;
     bool leaving, workers_over;
@@ -44,16 +46,16 @@ static void stop(void *arg)
     loop_stop(((struct gateway *)arg)->loop);
 }
 
-static void wind_up(struct gateway *f)
+static void wind_up(struct gateway *g)
 {
-    if (f->leaving)
+    if (g->leaving)
         return;
-    f->leaving = true;
-    timer_in(f->deadline, DISMISSAL_MS);
-    if (f->workers_over)
-        stop(f);
+    g->leaving = true;
+    timer_in(g->deadline, DISMISSAL_MS);
+    if (g->workers_over)
+        stop(g);
     else
-        workers_dismiss(f->workers);
+        workers_dismiss(g->workers);
 }
 
 /* The farm's devices are not those of any host here, and it may itself run in another job. */
@@ -71,7 +73,7 @@ static bool is_the_blocks_own(const char *entry)
     return own || task_env_is_device_list(entry);
 }
 
-static void brief_block(struct gateway *f, const qt_farm_msg *farm_msg)
+static void brief_block(struct gateway *g, const qt_farm_msg *farm_msg)
 {
     const qt_words *sent = &FARM_MSG(farm_msg).brief.environment;
     struct strv env = {0};
@@ -83,29 +85,29 @@ static void brief_block(struct gateway *f, const qt_farm_msg *farm_msg)
         if (!is_the_blocks_own(env.v[i]))
             buf_add(&kept, env.v[i], strlen(env.v[i]) + 1);
     FARM_MSG(&own).brief.environment = wire_words(&kept);
-    workers_send(f->workers, &own);
+    workers_send(g->workers, &own);
     buf_free(&kept);
     strv_free(&env);
 }
 
 static void from_farm(void *arg, qt_farm_msg *farm_msg)
 {
-    struct gateway *f = arg;
+    struct gateway *g = arg;
 
-    if (f->is_block && farm_msg->errand.type == QT_BRIEF)
-        brief_block(f, farm_msg);
+    if (g->is_block && farm_msg->errand.type == QT_BRIEF)
+        brief_block(g, farm_msg);
     else
-        workers_send(f->workers, farm_msg);
+        workers_send(g->workers, farm_msg);
 }
 
 static void on_broken(void *arg, const char *why)
 {
-    struct gateway *f = arg;
+    struct gateway *g = arg;
 
-    if (why && f->caller && !f->leaving && !f->workers_over)
-        block_dial_call(f->caller);
+    if (why && g->dial && !g->leaving && !g->workers_over)
+        block_dial_call(g->dial);
     else
-        wind_up(f);
+        wind_up(g);
 }
 
 static void on_room(void *arg)
@@ -115,10 +117,10 @@ static void on_room(void *arg)
 
 static void to_farm(void *arg, const qt_farm_msg *farm_msg)
 {
-    struct gateway *f = arg;
+    struct gateway *g = arg;
 
-    if (!f->leaving)
-        resumable_send(f->resumable, farm_msg);
+    if (!g->leaving)
+        resumable_send(g->resumable, farm_msg);
 }
 
 static bool is_crowded(void *arg)
@@ -128,15 +130,20 @@ static bool is_crowded(void *arg)
 
 static void on_workers_over(void *arg)
 {
-    struct gateway *f = arg;
+    struct gateway *g = arg;
 
-    f->workers_over = true;
-    if (f->leaving) {
-        stop(f);
+    g->workers_over = true;
+    if (g->leaving) {
+        stop(g);
         return;
     }
-    f->status = EXIT_QTETHER;
-    timer_in(f->deadline, DISMISSAL_MS); /* for the farm to hear why, and leave */
+    g->status = EXIT_QTETHER;
+    timer_in(g->deadline, DISMISSAL_MS); /* for the farm to hear why, and leave */
+}
+
+static void on_leader_lost(void *arg, const struct report *why)
+{
+    workers_lose_all(((struct gateway *)arg)->workers, why);
 }
 
 static void on_connected(void *arg, struct conn *c)
@@ -146,13 +153,13 @@ static void on_connected(void *arg, struct conn *c)
 
 static void on_call_failed(void *arg, const struct report *why)
 {
-    struct gateway *f = arg;
+    struct gateway *g = arg;
 
     if (why) {
         report_print(why);
-        f->status = EXIT_QTETHER;
+        g->status = EXIT_QTETHER;
     }
-    wind_up(f);
+    wind_up(g);
 }
 
 /* The scheduler's clock has run since it wrote the job's files, through any prolog and hook. */
@@ -170,92 +177,94 @@ static uint64_t job_age_ms(const struct job *job)
 
 /* Grid Engine gives each process h_vmem times the host's slots, and kills a job whose processes on
  * a host have more together. */
-static uint64_t memory_a_slot(const struct gateway *f)
+static uint64_t memory_a_slot(const struct gateway *g)
 {
     struct rlimit limit;
 
-    if (!f->is_block || f->job.scheduler != SCHEDULER_GRIDENGINE ||
+    if (!g->is_block || g->job.scheduler != SCHEDULER_GRIDENGINE ||
         getrlimit(RLIMIT_AS, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
         return 0;
-    return limit.rlim_cur / MAX(BODY(&f->hosts).hosts.list.list_val[0].slots, 1);
+    return limit.rlim_cur / MAX(BODY(&g->hosts).hosts.list.list_val[0].slots, 1);
 }
 
-static void introduce_workers(struct gateway *f)
+static void introduce_workers(struct gateway *g)
 {
-    const qt_hosts *hosts = &BODY(&f->hosts).hosts;
+    const qt_hosts *hosts = &BODY(&g->hosts).hosts;
     unsigned count = hosts->list.list_len;
     qt_workers_host *list = xcalloc(count, sizeof *list);
     qt_workers workers = {
-        f->job.id, f->is_block ? job_age_ms(&f->job) : 0, memory_a_slot(f), {count, list}};
+        g->job.id, g->is_block ? job_age_ms(&g->job) : 0, memory_a_slot(g), {count, list}};
 
     for (unsigned i = 0; i < count; i++)
         list[i] = (qt_workers_host){hosts->list.list_val[i].name, hosts->list.list_val[i].slots};
-    to_farm(f, &(qt_farm_msg){.errand = {QT_WORKERS, {.workers = workers}}});
+    to_farm(g, &(qt_farm_msg){.errand = {QT_WORKERS, {.workers = workers}}});
     free(list);
 }
 
-static int work(struct gateway *f, struct error *err)
+static int work(struct gateway *g, struct error *err)
 {
     static const struct resumable_ops resumable_ops = {from_farm, on_broken, on_room};
     static const struct workers_ops workers_ops = {to_farm, is_crowded, on_workers_over};
     static const struct block_dial_ops block_dial_ops = {on_connected, on_call_failed};
 
-    f->loop = loop_new();
-    f->deadline = timer_new(f->loop, stop, f);
-    f->resumable = resumable_new(f->loop, f->is_block ? &f->settings : NULL, &resumable_ops, f);
-    f->workers =
-        workers_new(f->loop, f->client, &BODY(&f->hosts).hosts, !f->is_block, &workers_ops, f);
-    if (!f->is_block)
-        resumable_attach_socket(f->resumable, STDIN_FILENO);
-    else if ((f->caller = block_dial_new(f->loop, &f->plan, &block_dial_ops, f, err)))
-        block_dial_call(f->caller);
+    g->loop = loop_new();
+    g->deadline = timer_new(g->loop, stop, g);
+    g->resumable = resumable_new(g->loop, g->is_block ? &g->settings : NULL, &resumable_ops, g);
+    g->workers = workers_new(g->loop, client_remote(g->client), &g->job, &BODY(&g->hosts).hosts,
+                             !g->is_block, &workers_ops, g);
+    g->watch = client_watch_new(g->loop, g->client, NULL, on_leader_lost, g);
+    if (!g->is_block)
+        resumable_attach_socket(g->resumable, STDIN_FILENO);
+    else if ((g->dial = block_dial_new(g->loop, &g->plan, &block_dial_ops, g, err)))
+        block_dial_call(g->dial);
 
-    bool ready = !f->is_block || f->caller;
+    bool ready = !g->is_block || g->dial;
     if (ready) {
-        introduce_workers(f);
-        loop_run(f->loop);
+        introduce_workers(g);
+        loop_run(g->loop);
     }
-    block_dial_free(f->caller);
-    workers_free(f->workers);
-    resumable_free(f->resumable);
-    timer_free(f->deadline);
-    loop_free(f->loop);
+    block_dial_free(g->dial);
+    client_watch_free(g->watch);
+    workers_free(g->workers);
+    resumable_free(g->resumable);
+    timer_free(g->deadline);
+    loop_free(g->loop);
     return ready ? 0 : -1;
 }
 
-static int join_job(struct gateway *f, const char *local_hosts, struct error *err)
+static int join_job(struct gateway *g, const char *local_hosts, struct error *err)
 {
     struct report r;
     qt_msg answer;
 
-    if (f->is_local)
-        f->client = client_open_local(local_hosts, &f->job, err);
-    else if (job_from_environment(&f->job))
-        f->client = client_open(&f->job, CLIENT_START, err);
+    if (g->is_local)
+        g->client = client_open_local(local_hosts, &g->job, err);
+    else if (job_from_environment(&g->job))
+        g->client = client_open(&g->job, CLIENT_START, err);
     else
         return error_set(err, "the farm's gateway is not inside a job");
-    if (!f->client)
+    if (!g->client)
         return -1;
-    if (client_hosts(f->client, &answer, &r) < 0)
+    if (client_hosts(g->client, &answer, &r) < 0)
         return error_set(err, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
-    f->hosts = answer;
-    return f->is_block ? settings_load(&f->settings, getenv("PE"), err) : 0;
+    g->hosts = answer;
+    return g->is_block ? settings_load(&g->settings, getenv("PE"), err) : 0;
 }
 
-static bool read_arguments(struct gateway *f, int argc, char **argv)
+static bool read_arguments(struct gateway *g, int argc, char **argv)
 {
     uint64_t number;
 
-    f->is_local = (argc == 2 || argc == 3) && !strcmp(argv[1], "local");
-    f->is_block = argc == 6 && !strcmp(argv[1], "block");
-    if (!f->is_block)
-        return f->is_local || (argc == 2 && !strcmp(argv[1], "job"));
+    g->is_local = (argc == 2 || argc == 3) && !strcmp(argv[1], "local");
+    g->is_block = argc == 6 && !strcmp(argv[1], "block");
+    if (!g->is_block)
+        return g->is_local || (argc == 2 && !strcmp(argv[1], "job"));
     if (!text_uint(argv[2], UINT32_MAX, &number))
         return false;
-    f->plan = (struct block_dial_plan){
-        .block = (unsigned)number, .directory = argv[5], .job = &f->job, .settings = &f->settings};
-    return net_endpoints_parse(&f->plan.farm, argv[3]) &&
-           fingerprint_parse(&f->plan.farm_key, argv[4]);
+    g->plan = (struct block_dial_plan){
+        .block = (unsigned)number, .directory = argv[5], .job = &g->job, .settings = &g->settings};
+    return net_endpoints_parse(&g->plan.farm, argv[3]) &&
+           fingerprint_parse(&g->plan.farm_key, argv[4]);
 }
 
 static void ignore(int sig)
@@ -265,24 +274,24 @@ static void ignore(int sig)
 
 int main(int argc, char **argv)
 {
-    struct gateway f = {0};
+    struct gateway g = {0};
     struct error err;
 
-    if (!read_arguments(&f, argc, argv)) {
+    if (!read_arguments(&g, argc, argv)) {
         fprintf(stderr, "%s: only qtether farm starts this program\n", program_invocation_name);
         return EXIT_USAGE;
     }
     /* A scheduler's warnings. Unlike SIG_IGN, a handler is not inherited. */
     signal(SIGUSR1, ignore);
     signal(SIGUSR2, ignore);
-    if (join_job(&f, argv[2], &err) < 0 || work(&f, &err) < 0) {
+    if (join_job(&g, argv[2], &err) < 0 || work(&g, &err) < 0) {
         error_print(&err);
-        f.status = EXIT_QTETHER;
+        g.status = EXIT_QTETHER;
     }
-    if (!f.client || (!f.is_block && !f.is_local))
-        client_close(f.client);
-    else if (client_end_job(f.client, &err) < 0)
+    if (!g.client || (!g.is_block && !g.is_local))
+        client_close(g.client);
+    else if (client_end_job(g.client, &err) < 0)
         error_print(&err);
-    wire_free_msg(&f.hosts);
-    return f.status;
+    wire_free_msg(&g.hosts);
+    return g.status;
 }

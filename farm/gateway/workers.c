@@ -1,10 +1,8 @@
 #include "farm/gateway/workers.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 
-#include "lib/client/feed.h"
 #include "lib/util/paths.h"
 #include "plugin/common/given.h"
 
@@ -16,22 +14,20 @@ enum {
 
 struct worker_link {
     struct workers *workers;
-    unsigned node, life, restarts;
     const qt_host *host;
-    bool launched;
-    struct feed feed;
-    size_t owed;
-    struct timer *feeder, *again;
+    unsigned node, life, restarts;
+    struct remote_task *task;
+    bool garbled;
+    size_t withheld; /* credit for output */
+    struct timer *flusher, *again;
 };
 
 struct workers {
     struct loop *loop;
-    struct client *client;
+    const struct job *job;
     const struct workers_ops *ops;
     void *arg;
-    struct watch *watch;
-    struct timer *flusher;
-    struct worker_link *hands;
+    struct worker_link *links;
     unsigned count, running;
     struct buf brief, environment; /* the farm message without the environment, and that */
     struct buf unchanged;
@@ -39,53 +35,11 @@ struct workers {
     bool for_caller, withholding, dismissed, over;
 };
 
-static void send_to(struct worker_link *h, qt_body body)
+static void report_up(struct workers *workers, unsigned node, unsigned life, qt_farm_msg_type type,
+                      const struct report *r)
 {
-    struct error ignored; /* a lost connection shows when the client next reads */
-
-    client_send(h->workers->client, &(qt_msg){.node = h->node, .tag = h->life, .body = body},
-                &ignored);
-    timer_soon(h->workers->flusher);
-}
-
-static void report_up(struct worker_link *h, qt_farm_msg_type type, const qt_report *report)
-{
-    h->workers->ops->farm_msg(h->workers->arg,
-                              &(qt_farm_msg){h->node, h->life, {type, {.report = *report}}});
-}
-
-static void launch(void *arg)
-{
-    struct worker_link *h = arg;
-    struct workers *workers = h->workers;
-    qt_task task = {.wants_input = true};
-    qt_caller caller = wire_from_caller();
-    struct buf argv = {0};
-
-    buf_printf(&argv, "%s%c%s%c%u%c", PATH_WORKER, 0, h->host->name, 0,
-               MIN(h->host->slots / workers->slots_each, QT_TASKS_MAX), 0);
-    h->life++;
-    h->launched = true;
-    buf_add(&h->feed.down, workers->brief.data, workers->brief.len);
-    send_to(h, (qt_body){QT_LAUNCH,
-                         {.launch = {.flags = QT_LAUNCH_MARKED | QT_LAUNCH_WHOLE,
-                                     .argv = wire_words(&argv),
-                                     .environment = wire_words(&workers->environment),
-                                     .unchanged = wire_words(&workers->unchanged),
-                                     .cwd = "/",
-                                     .umask = workers->umask,
-                                     .window = WINDOW,
-                                     .tasks = {1, &task},
-                                     .caller = workers->for_caller ? &caller : NULL}}});
-    buf_free(&argv);
-}
-
-static void feed(void *arg)
-{
-    struct worker_link *h = arg;
-
-    feed_send(&h->feed, h->workers->client, h->node, h->life, h->workers->dismissed);
-    timer_soon(h->workers->flusher);
+    workers->ops->farm_msg(workers->arg,
+                           &(qt_farm_msg){node, life, {type, {.report = wire_from_report(r)}}});
 }
 
 static void finish(struct workers *workers)
@@ -95,141 +49,126 @@ static void finish(struct workers *workers)
     workers->over = true;
 }
 
-static void clear(struct worker_link *h)
-{
-    h->workers->running -= h->feed.started;
-    h->launched = false;
-    h->owed = 0;
-    feed_free(&h->feed);
-}
-
 /* AGAIN_MS is NEVER for a host that is given up. */
-static void lose(struct worker_link *h, const qt_report *report, uint64_t again_ms)
+static void lose(struct worker_link *link, const struct report *r, uint64_t again_ms)
 {
-    struct workers *workers = h->workers;
+    struct workers *workers = link->workers;
 
     if (!workers->dismissed) {
-        report_up(h, again_ms ? QT_DOWN : QT_STARTING, report);
-        timer_at(h->again, again_ms == NEVER ? NEVER : loop_now(workers->loop) + again_ms);
-    }
-    clear(h);
-    if (workers->dismissed && !workers->running)
+        report_up(workers, link->node, link->life, again_ms ? QT_DOWN : QT_STARTING, r);
+        timer_at(link->again, again_ms == NEVER ? NEVER : loop_now(workers->loop) + again_ms);
+    } else if (!workers->running) {
         finish(workers);
+    }
 }
 
-static void on_exited(struct worker_link *h, const qt_exited *exited)
+static void launch(void *arg)
 {
+    struct worker_link *link = arg;
+    struct workers *workers = link->workers;
+    qt_task task = {.wants_input = true};
+    qt_caller caller = wire_from_caller();
+    struct buf argv = {0};
+    struct error err;
     struct report r;
 
-    report_init(&r, CAUSE_AGENT_DIED, h->host->name, "the farm's worker %s %u%s%s",
-                exited->signal ? "was killed by signal" : "exited with status",
-                exited->signal ? exited->signal : exited->status, h->feed.complaint.len ? ": " : "",
-                buf_str(&h->feed.complaint));
-    r.task = TASK_UNKNOWN;
+    buf_printf(&argv, "%s%c%s%c%u%c", PATH_WORKER, 0, link->host->name, 0,
+               MIN(link->host->slots / workers->slots_each, QT_TASKS_MAX), 0);
 
-    qt_report report = exited->report ? *exited->report : wire_from_report(&r);
-    lose(h, &report, h->restarts++ < RESTARTS_MAX ? 0 : TRY_AGAIN_MS);
+    qt_launch request = {
+        .flags = QT_LAUNCH_MARKED | QT_LAUNCH_WHOLE,
+        .argv = wire_words(&argv),
+        .environment = wire_words(&workers->environment),
+        .unchanged = wire_words(&workers->unchanged),
+        .cwd = "/",
+        .umask = workers->umask,
+        .window = WINDOW,
+        .tasks = {1, &task},
+        .caller = workers->for_caller ? &caller : NULL,
+    };
+    link->life++;
+    if (remote_launch(&link->task, &request, &err) == 0) {
+        remote_task_write(link->task, workers->brief.data, workers->brief.len);
+    } else {
+        report_init(&r, CAUSE_LIMIT_REACHED, link->host->name, "%s", err.text);
+        lose(link, &r, NEVER);
+    }
+    buf_free(&argv);
 }
 
-/* Credit goes back in large pieces, which saves a message for nearly every result. */
-static void repay(struct worker_link *h)
+static void on_started(void *arg)
 {
-    struct workers *workers = h->workers;
+    ((struct worker_link *)arg)->workers->running++;
+}
 
-    if (h->owed < WINDOW / 4)
-        return;
+static void repay(struct worker_link *link)
+{
+    struct workers *workers = link->workers;
+
     if (!workers->dismissed && workers->ops->crowded(workers->arg)) {
         workers->withholding = true;
         return;
     }
-    send_to(h, (qt_body){QT_CREDIT, {.credit = (unsigned)h->owed}});
-    h->owed = 0;
+    remote_task_consumed(link->task, link->withheld);
+    link->withheld = 0;
 }
 
-static void on_output(struct worker_link *h, const qt_output *output)
+static void on_gathered(void *arg, struct buf *records, size_t added)
 {
-    enum wire_result result;
+    struct worker_link *link = arg;
+    enum wire_result result = WIRE_MORE;
     qt_farm_msg farm_msg;
 
-    while ((result = wire_take_farm_msg(&h->feed.up, &farm_msg)) == WIRE_OK) {
-        farm_msg.node = h->node;
-        farm_msg.life = h->life;
-        h->restarts = farm_msg.errand.type == QT_RESULT ? 0 : h->restarts;
-        h->workers->ops->farm_msg(h->workers->arg, &farm_msg);
+    while (!link->garbled && (result = wire_take_farm_msg(records, &farm_msg)) == WIRE_OK) {
+        farm_msg.node = link->node;
+        farm_msg.life = link->life;
+        link->restarts = farm_msg.errand.type == QT_RESULT ? 0 : link->restarts;
+        link->workers->ops->farm_msg(link->workers->arg, &farm_msg);
         wire_free_farm_msg(&farm_msg);
     }
     if (result == WIRE_BAD) { /* such as a preloaded library's greeting */
-        buf_printf(&h->feed.complaint, " (it wrote what is not our protocol)");
-        buf_free(&h->feed.up);
-        send_to(h, (qt_body){QT_SIGNAL, {.signal = SIGTERM}});
+        link->garbled = true;
+        remote_task_signal(link->task, SIGTERM);
     }
-    h->owed += output->data.qt_data_len;
-    repay(h);
+    if (link->garbled)
+        buf_free(records);
+    link->withheld += added;
+    repay(link);
 }
 
-static void take(struct worker_link *h, const qt_msg *msg)
+static void on_ended(void *arg, const struct remote_end *end)
 {
-    qt_msg_type type = msg->body.type;
+    struct worker_link *link = arg;
+    struct report r;
 
-    if (type == QT_HOST_LOST) {
-        lose(h, &BODY(msg).report, NEVER);
-    } else if (type == QT_NOTICE) {
-        report_up(h, QT_WARNING, &BODY(msg).report);
-    } else if (!h->launched || msg->tag != h->life) {
-        return;
-    } else if (type == QT_STARTED || type == QT_CREDIT) {
-        h->workers->running += !h->feed.started;
-        feed_take(&h->feed, msg);
-        feed(h);
-    } else if (type == QT_OUTPUT) {
-        feed_take(&h->feed, msg);
-        on_output(h, &BODY(msg).output);
-    } else if (type == QT_EXITED) {
-        on_exited(h, &BODY(msg).exited);
-    } else if (type == QT_FAILED) {
-        lose(h, &BODY(msg).report, TRY_AGAIN_MS);
-    }
+    remote_end_explain(end, CAUSE_AGENT_DIED, link->host->name,
+                       link->garbled ? "the farm's worker wrote what is not our protocol, and"
+                                     : "the farm's worker",
+                       &r);
+    link->workers->running -= end->had_started;
+    link->garbled = false;
+    link->withheld = 0;
+    if (end->how == REMOTE_EXITED && link->restarts++ < RESTARTS_MAX)
+        lose(link, &r, 0);
+    else
+        lose(link, &r, end->how == REMOTE_LOST ? NEVER : TRY_AGAIN_MS);
+}
+
+static void on_notice(void *arg, const struct report *r)
+{
+    struct worker_link *link = arg;
+
+    report_up(link->workers, link->node, link->life, QT_WARNING, r);
+}
+
+static void on_host_lost(void *arg, const struct report *r)
+{
+    lose(arg, r, NEVER);
 }
 
 static void flush(void *arg)
 {
-    struct workers *workers = arg;
-
-    client_flush(workers->client);
-    watch_set(workers->watch,
-              workers->over
-                  ? 0
-                  : WATCH_READ | (client_events(workers->client) & POLLOUT ? WATCH_WRITE : 0));
-}
-
-static void on_leader_lost(struct workers *workers)
-{
-    struct report r;
-
-    client_loss(workers->client, &r);
-    if (!workers->dismissed)
-        workers->ops->farm_msg(
-            workers->arg,
-            &(qt_farm_msg){QT_GATEWAY, 0, {QT_DOWN, {.report = wire_from_report(&r)}}});
-    finish(workers);
-}
-
-static void on_ready(void *arg, unsigned events)
-{
-    struct workers *workers = arg;
-    qt_msg msg;
-    int got;
-
-    (void)events;
-    client_pump(workers->client);
-    while ((got = client_next(workers->client, &msg)) > 0) {
-        if (msg.node >= QT_MASTER && msg.node <= workers->count)
-            take(&workers->hands[msg.node - 1], &msg);
-        wire_free_msg(&msg);
-    }
-    if (got < 0)
-        on_leader_lost(workers);
-    timer_soon(workers->flusher);
+    remote_task_flush(((struct worker_link *)arg)->task);
 }
 
 static void take_brief(struct workers *workers, const qt_farm_msg *farm_msg)
@@ -241,27 +180,27 @@ static void take_brief(struct workers *workers, const qt_farm_msg *farm_msg)
     wire_put_farm_msg(&workers->brief, &bare);
     buf_add(&workers->environment, brief->environment.qt_words_val,
             brief->environment.qt_words_len);
-    given_sort(client_job(workers->client), &workers->environment, &workers->unchanged);
+    given_sort(workers->job, &workers->environment, &workers->unchanged);
     workers->slots_each = MAX(brief->slots_each, 1);
     workers->umask = brief->umask;
-    for (struct worker_link *h = workers->hands; h < workers->hands + workers->count; h++)
-        if (h->host->slots >= workers->slots_each)
-            launch(h);
+    for (unsigned i = 0; i < workers->count; i++)
+        if (workers->links[i].host->slots >= workers->slots_each)
+            launch(&workers->links[i]);
 }
 
 void workers_send(struct workers *workers, const qt_farm_msg *farm_msg)
 {
-    struct worker_link *h = farm_msg->node && farm_msg->node <= workers->count
-                                ? &workers->hands[farm_msg->node - 1]
-                                : NULL;
+    unsigned index = farm_msg->node - QT_MASTER;
+    struct worker_link *link = index < workers->count ? &workers->links[index] : NULL;
 
     if (workers->dismissed)
         return;
     if (farm_msg->errand.type == QT_BRIEF && !workers->brief.len) {
         take_brief(workers, farm_msg);
-    } else if (h && h->launched && h->life == farm_msg->life) {
-        wire_put_farm_msg(&h->feed.down, farm_msg);
-        timer_soon(h->feeder);
+    } else if (link && link->life == farm_msg->life &&
+               remote_task_state(link->task) != REMOTE_IDLE) {
+        wire_put_farm_msg(remote_task_queue(link->task), farm_msg);
+        timer_soon(link->flusher);
     }
 }
 
@@ -271,42 +210,55 @@ void workers_resume(struct workers *workers)
         return;
     workers->withholding = false;
     for (unsigned i = 0; i < workers->count; i++)
-        repay(&workers->hands[i]);
+        repay(&workers->links[i]);
 }
 
 void workers_dismiss(struct workers *workers)
 {
     workers->dismissed = true;
     workers_resume(workers);
-    for (struct worker_link *h = workers->hands; h < workers->hands + workers->count; h++) {
-        timer_at(h->again, NEVER);
-        buf_free(&h->feed.down);
-        feed(h);
+    for (unsigned i = 0; i < workers->count; i++) {
+        struct worker_link *link = &workers->links[i];
+
+        timer_at(link->again, NEVER);
+        buf_free(remote_task_queue(link->task));
+        remote_task_close_input(link->task);
     }
     if (!workers->running)
         finish(workers);
 }
 
-struct workers *workers_new(struct loop *loop, struct client *c, const qt_hosts *hosts,
-                            bool for_caller, const struct workers_ops *ops, void *arg)
+void workers_lose_all(struct workers *workers, const struct report *why)
 {
+    if (!workers->dismissed)
+        report_up(workers, QT_GATEWAY, 0, QT_DOWN, why);
+    finish(workers);
+}
+
+struct workers *workers_new(struct loop *loop, struct remote *r, const struct job *job,
+                            const qt_hosts *hosts, bool for_caller, const struct workers_ops *ops,
+                            void *arg)
+{
+    static const struct remote_task_ops task_ops = {.started = on_started,
+                                                    .gathered = on_gathered,
+                                                    .ended = on_ended,
+                                                    .notice = on_notice,
+                                                    .host_lost = on_host_lost};
     struct workers *workers = xcalloc(1, sizeof *workers);
 
     *workers = (struct workers){
-        .loop = loop, .client = c, .ops = ops, .arg = arg, .for_caller = for_caller};
+        .loop = loop, .job = job, .ops = ops, .arg = arg, .for_caller = for_caller};
     workers->count = hosts->list.list_len;
-    workers->hands = xcalloc(workers->count, sizeof *workers->hands);
+    workers->links = xcalloc(workers->count, sizeof *workers->links);
     for (unsigned i = 0; i < workers->count; i++) {
-        struct worker_link *h = &workers->hands[i];
+        struct worker_link *link = &workers->links[i];
 
-        *h = (struct worker_link){
-            .workers = workers, .node = i + 1, .host = &hosts->list.list_val[i]};
-        h->feeder = timer_new(loop, feed, h);
-        h->again = timer_new(loop, launch, h);
+        *link = (struct worker_link){
+            .workers = workers, .node = i + QT_MASTER, .host = &hosts->list.list_val[i]};
+        link->task = remote_task_create(r, link->node, &task_ops, link);
+        link->flusher = timer_new(loop, flush, link);
+        link->again = timer_new(loop, launch, link);
     }
-    workers->watch = watch_new(loop, client_fd(c), on_ready, workers);
-    workers->flusher = timer_new(loop, flush, workers);
-    flush(workers);
     return workers;
 }
 
@@ -314,16 +266,14 @@ void workers_free(struct workers *workers)
 {
     if (!workers)
         return;
-    for (struct worker_link *h = workers->hands; h < workers->hands + workers->count; h++) {
-        clear(h);
-        timer_free(h->feeder);
-        timer_free(h->again);
+    for (unsigned i = 0; i < workers->count; i++) {
+        remote_task_destroy(workers->links[i].task);
+        timer_free(workers->links[i].flusher);
+        timer_free(workers->links[i].again);
     }
-    watch_free(workers->watch);
-    timer_free(workers->flusher);
     buf_free(&workers->brief);
     buf_free(&workers->environment);
     buf_free(&workers->unchanged);
-    free(workers->hands);
+    free(workers->links);
     free(workers);
 }

@@ -1,9 +1,9 @@
 /* A worker on each host of a job, kept going, and the farm messages to and from them. */
 #pragma once
 
-#include "lib/client/client.h"
+#include "lib/client/remote_task.h"
+#include "lib/job/job.h"
 #include "lib/util/loop.h"
-#include "lib/wire/wire.h"
 
 struct workers;
 
@@ -15,14 +15,15 @@ struct workers_ops {
      * workers_resume(). */
     bool (*crowded)(void *arg);
 
-    /* After workers_dismiss(), all workers have exited; or else the job's leader is lost. */
+    /* After workers_dismiss(), all workers have exited; or workers_lose_all() was called. */
     void (*over)(void *arg);
 };
 
-/* Keeps C and HOSTS, which stay the caller's. With FOR_CALLER, the tasks inherit from us as ranks
- * do from qtether run. */
-struct workers *workers_new(struct loop *loop, struct client *c, const qt_hosts *hosts,
-                            bool for_caller, const struct workers_ops *ops, void *arg);
+/* Keeps R, JOB and HOSTS, which stay the caller's. With FOR_CALLER, the tasks inherit from us as
+ * ranks do from qtether run. */
+struct workers *workers_new(struct loop *loop, struct remote *r, const struct job *job,
+                            const qt_hosts *hosts, bool for_caller, const struct workers_ops *ops,
+                            void *arg);
 
 /* Accepts NULL. */
 void workers_free(struct workers *workers);
@@ -34,3 +35,6 @@ void workers_resume(struct workers *workers);
 
 /* Ends the workers' input, and with it their tasks. */
 void workers_dismiss(struct workers *workers);
+
+/* The connection to the job is over. */
+void workers_lose_all(struct workers *workers, const struct report *why);

@@ -30,6 +30,9 @@ struct client {
     char host[256];
     struct summoned spawner;
 
+    void (*queued)(void *arg);
+    void *queued_arg;
+
     ssize_t (*divert)(void *arg, int fd, size_t len);
     void *divert_arg;
     size_t to_divert, padding; /* what is left of a diverted record */
@@ -72,9 +75,24 @@ short client_events(const struct client *c)
     return c->out.len ? POLLIN | POLLOUT : POLLIN;
 }
 
+void client_on_queue(struct client *c, void (*queued)(void *arg), void *arg)
+{
+    c->queued = queued;
+    c->queued_arg = arg;
+}
+
+static struct buf *queue_of(void *arg)
+{
+    struct client *c = arg;
+
+    if (c->queued)
+        c->queued(c->queued_arg);
+    return &c->out;
+}
+
 int client_send(struct client *c, const qt_msg *msg, struct error *err)
 {
-    if (!wire_put_msg(&c->out, msg))
+    if (!wire_put_msg(queue_of(c), msg))
         return error_set(err, "the request is over a limit of the protocol (%d MiB in all)",
                          QT_MSG_MAX >> 20);
     return 0;
@@ -276,11 +294,6 @@ int client_resolve(struct client *c, const char *name, struct resolved_host *fou
     snprintf(found->own_address, sizeof found->own_address, "%s", resolved->own_address);
     wire_free_msg(&answer);
     return 0;
-}
-
-static struct buf *queue_of(void *client)
-{
-    return &((struct client *)client)->out;
 }
 
 /* Fails with ECONNRESET if the other end went away before it answered. */

@@ -43,6 +43,9 @@ int client_fd(const struct client *c);
 short client_events(const struct client *c);
 int client_send(struct client *c, const qt_msg *msg, struct error *err);
 
+/* QUEUED, unless it is NULL, is called whenever a message is about to be queued. */
+void client_on_queue(struct client *c, void (*queued)(void *arg), void *arg);
+
 /* Writes what is queued, as far as the socket takes it. */
 void client_flush(struct client *c);
 

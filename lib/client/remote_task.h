@@ -52,7 +52,7 @@ struct remote_end {
     const qt_exited *exited;     /* NULL unless it EXITED */
     const struct report *report; /* may be NULL if it EXITED */
 
-    /* With gathered(): what is left of its stdout, and the end of its stderr. */
+    /* Without output(): what is left of its stdout, and the end of its stderr. */
     const char *leftover, *complaint;
 };
 

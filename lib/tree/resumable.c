@@ -22,40 +22,40 @@ struct resumable {
     bool paused, leaving;
 };
 
-static void lose_connection(struct resumable *t, const char *why)
+static void lose_connection(struct resumable *r, const char *why)
 {
-    conn_free(t->conn);
-    t->conn = NULL;
-    t->ops->broken(t->arg, why);
+    conn_free(r->conn);
+    r->conn = NULL;
+    r->ops->broken(r->arg, why);
 }
 
 static void send_segments(void *arg)
 {
-    struct resumable *t = arg;
+    struct resumable *r = arg;
     qt_frame frame = {.type = QT_SEGMENT};
 
-    if (!t->conn || t->leaving)
+    if (!r->conn || r->leaving)
         return;
-    while (conn_queued(t->conn) < QUEUED_MAX) {
-        if (!channel_next(&t->channel, &FRAME(&frame).segment, false, loop_now(t->loop))) {
-            timer_at(t->sender, channel_due(&t->channel));
+    while (conn_queued(r->conn) < QUEUED_MAX) {
+        if (!channel_next(&r->channel, &FRAME(&frame).segment, false, loop_now(r->loop))) {
+            timer_at(r->sender, channel_due(&r->channel));
             return;
         }
-        wire_put_frame(conn_out(t->conn), &frame);
+        wire_put_frame(conn_out(r->conn), &frame);
     }
 }
 
-static bool take_segment(struct resumable *t, const qt_segment *segment)
+static bool take_segment(struct resumable *r, const qt_segment *segment)
 {
     enum wire_result result;
     struct buf fresh;
     qt_farm_msg farm_msg;
 
-    if (!channel_receive(&t->channel, segment, &fresh, t->heard_at))
+    if (!channel_receive(&r->channel, segment, &fresh, r->heard_at))
         return false;
-    buf_add(&t->in, fresh.data, fresh.len);
-    while ((result = wire_take_farm_msg(&t->in, &farm_msg)) == WIRE_OK) {
-        t->ops->farm_msg(t->arg, &farm_msg);
+    buf_add(&r->in, fresh.data, fresh.len);
+    while ((result = wire_take_farm_msg(&r->in, &farm_msg)) == WIRE_OK) {
+        r->ops->farm_msg(r->arg, &farm_msg);
         wire_free_farm_msg(&farm_msg);
     }
     return result == WIRE_MORE;
@@ -63,26 +63,26 @@ static bool take_segment(struct resumable *t, const qt_segment *segment)
 
 static void on_input(void *arg, struct conn *c)
 {
-    struct resumable *t = arg;
+    struct resumable *r = arg;
     enum wire_result result = WIRE_MORE;
     bool valid = true;
     bool left = false;
     qt_frame frame;
 
-    t->heard_at = loop_now(t->loop);
+    r->heard_at = loop_now(r->loop);
     while (valid && !left && (result = wire_take_frame(conn_in(c), &frame)) == WIRE_OK) {
         if (frame.type == QT_SEGMENT)
-            valid = take_segment(t, &FRAME(&frame).segment);
+            valid = take_segment(r, &FRAME(&frame).segment);
         left = frame.type == QT_BYE;
         wire_free_frame(&frame);
     }
     if (left || !valid || result == WIRE_BAD) {
-        lose_connection(t, left ? NULL : "it sent what is not our protocol");
+        lose_connection(r, left ? NULL : "it sent what is not our protocol");
         return;
     }
-    timer_soon(t->sender);
-    if (t->ops->room)
-        t->ops->room(t->arg);
+    timer_soon(r->sender);
+    if (r->ops->room)
+        r->ops->room(r->arg);
 }
 
 static void on_drained(void *arg, struct conn *c)
@@ -101,96 +101,96 @@ static const struct conn_ops conn_ops = {NULL, on_input, on_drained, on_closed};
 
 static void beat(void *arg)
 {
-    struct resumable *t = arg;
+    struct resumable *r = arg;
 
-    if (!t->conn)
+    if (!r->conn)
         return;
-    if (!t->paused && loop_now(t->loop) - t->heard_at > t->silence_ms) {
-        lose_connection(t, "no heartbeat");
+    if (!r->paused && loop_now(r->loop) - r->heard_at > r->silence_ms) {
+        lose_connection(r, "no heartbeat");
         return;
     }
-    if (!conn_queued(t->conn))
-        wire_put_frame(conn_out(t->conn), &(qt_frame){.type = QT_PING});
-    timer_in(t->pulse, t->heartbeat_ms);
+    if (!conn_queued(r->conn))
+        wire_put_frame(conn_out(r->conn), &(qt_frame){.type = QT_PING});
+    timer_in(r->pulse, r->heartbeat_ms);
 }
 
 struct resumable *resumable_new(struct loop *loop, const struct settings *s,
                                 const struct resumable_ops *ops, void *arg)
 {
-    struct resumable *t = xcalloc(1, sizeof *t);
+    struct resumable *r = xcalloc(1, sizeof *r);
 
-    *t = (struct resumable){.loop = loop, .ops = ops, .arg = arg};
-    channel_init(&t->channel);
-    t->sender = timer_new(loop, send_segments, t);
-    t->pulse = timer_new(loop, beat, t);
+    *r = (struct resumable){.loop = loop, .ops = ops, .arg = arg};
+    channel_init(&r->channel);
+    r->sender = timer_new(loop, send_segments, r);
+    r->pulse = timer_new(loop, beat, r);
     if (s) {
-        t->heartbeat_ms = s->link_heartbeat;
-        t->silence_ms = s->link_silence;
+        r->heartbeat_ms = s->link_heartbeat;
+        r->silence_ms = s->link_silence;
     }
-    return t;
+    return r;
 }
 
-void resumable_free(struct resumable *t)
+void resumable_free(struct resumable *r)
 {
-    if (!t)
+    if (!r)
         return;
-    if (t->conn)
-        conn_flush(t->conn);
-    conn_free(t->conn);
-    timer_free(t->sender);
-    timer_free(t->pulse);
-    channel_free(&t->channel);
-    buf_free(&t->in);
-    free(t);
+    if (r->conn)
+        conn_flush(r->conn);
+    conn_free(r->conn);
+    timer_free(r->sender);
+    timer_free(r->pulse);
+    channel_free(&r->channel);
+    buf_free(&r->in);
+    free(r);
 }
 
-void resumable_attach(struct resumable *t, struct conn *c)
+void resumable_attach(struct resumable *r, struct conn *c)
 {
-    conn_free(t->conn);
-    t->conn = c;
-    t->leaving = false;
-    t->heard_at = loop_now(t->loop);
-    conn_hand_over(c, &conn_ops, t);
-    conn_read(c, !t->paused);
-    channel_replay(&t->channel);
-    timer_soon(t->sender);
-    if (t->heartbeat_ms)
-        timer_in(t->pulse, t->heartbeat_ms);
+    conn_free(r->conn);
+    r->conn = c;
+    r->leaving = false;
+    r->heard_at = loop_now(r->loop);
+    conn_hand_over(c, &conn_ops, r);
+    conn_read(c, !r->paused);
+    channel_replay(&r->channel);
+    timer_soon(r->sender);
+    if (r->heartbeat_ms)
+        timer_in(r->pulse, r->heartbeat_ms);
 }
 
-void resumable_attach_socket(struct resumable *t, int fd)
+void resumable_attach_socket(struct resumable *r, int fd)
 {
     io_set_nonblocking(fd);
-    resumable_attach(t, conn_plain(t->loop, fd, &conn_ops, t));
+    resumable_attach(r, conn_plain(r->loop, fd, &conn_ops, r));
 }
 
-void resumable_send(struct resumable *t, const qt_farm_msg *farm_msg)
+void resumable_send(struct resumable *r, const qt_farm_msg *farm_msg)
 {
-    wire_put_farm_msg(&t->channel.out, farm_msg);
-    timer_soon(t->sender);
+    wire_put_farm_msg(&r->channel.out, farm_msg);
+    timer_soon(r->sender);
 }
 
-size_t resumable_backlog(const struct resumable *t)
+size_t resumable_backlog(const struct resumable *r)
 {
-    return t->channel.out.len;
+    return r->channel.out.len;
 }
 
-void resumable_pause(struct resumable *t, bool paused)
+void resumable_pause(struct resumable *r, bool paused)
 {
-    if (t->paused == paused)
+    if (r->paused == paused)
         return;
-    t->paused = paused;
-    t->heard_at = loop_now(t->loop);
-    if (t->conn)
-        conn_read(t->conn, !paused);
+    r->paused = paused;
+    r->heard_at = loop_now(r->loop);
+    if (r->conn)
+        conn_read(r->conn, !paused);
 }
 
-void resumable_leave(struct resumable *t)
+void resumable_leave(struct resumable *r)
 {
-    if (!t->conn || t->leaving)
+    if (!r->conn || r->leaving)
         return;
-    send_segments(t);
-    t->leaving = true;
-    resumable_pause(t, false);
-    wire_put_frame(conn_out(t->conn), &(qt_frame){QT_BYE, {.bye = QT_BYE_LEAVING}});
+    send_segments(r);
+    r->leaving = true;
+    resumable_pause(r, false);
+    wire_put_frame(conn_out(r->conn), &(qt_frame){QT_BYE, {.bye = QT_BYE_LEAVING}});
 }

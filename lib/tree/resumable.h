@@ -24,19 +24,19 @@ struct resumable *resumable_new(struct loop *loop, const struct settings *s,
                                 const struct resumable_ops *ops, void *arg);
 
 /* Accepts NULL. */
-void resumable_free(struct resumable *t);
+void resumable_free(struct resumable *r);
 
 /* Each takes over a connection, in place of any other. */
-void resumable_attach(struct resumable *t, struct conn *c);
-void resumable_attach_socket(struct resumable *t, int fd);
+void resumable_attach(struct resumable *r, struct conn *c);
+void resumable_attach_socket(struct resumable *r, int fd);
 
 /* The caller bounds the backlog: the bytes that the other end has not acknowledged. */
-void resumable_send(struct resumable *t, const qt_farm_msg *farm_msg);
-size_t resumable_backlog(const struct resumable *t);
+void resumable_send(struct resumable *r, const qt_farm_msg *farm_msg);
+size_t resumable_backlog(const struct resumable *r);
 
 /* While it is paused, nothing is read and silence does not count. */
-void resumable_pause(struct resumable *t, bool paused);
+void resumable_pause(struct resumable *r, bool paused);
 
 /* Tells the other end that we leave for good, after what was sent so far if it fits the window.
  * broken() follows when that end has closed. */
-void resumable_leave(struct resumable *t);
+void resumable_leave(struct resumable *r);
