@@ -17,6 +17,7 @@
 #include "lib/tree/resumable.h"
 #include "lib/util/text.h"
 #include "node/agent/task_env.h"
+#include "plugin/scheduler.h"
 
 enum {
     BACKLOG_MAX = 1 << 20,
@@ -61,14 +62,11 @@ static void wind_up(struct gateway *g)
 /* The farm's devices are not those of any host here, and it may itself run in another job. */
 static bool is_the_blocks_own(const char *entry)
 {
-    static const char *const prefixes[] = {"JOB_ID=",  "JOB_NAME=", "JOB_SCRIPT=", "SGE_",
-                                           "PBS_",     "PE=",       "NSLOTS=",     "NHOSTS=",
-                                           "NQUEUES=", "TMPDIR=",   "TMP="};
+    bool names_job = scheduler_is_job_variable(entry) || text_starts_with(entry, "TMPDIR=") ||
+                     text_starts_with(entry, "TMP=");
     char *name = xstrndup(entry, strcspn(entry, "="));
-    bool own = false;
+    bool own = names_job && getenv(name);
 
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        own |= text_starts_with(entry, prefixes[i]) && getenv(name);
     free(name);
     return own || task_env_is_device_list(entry);
 }
@@ -165,23 +163,21 @@ static void on_call_failed(void *arg, const struct report *why)
 /* The scheduler's clock has run since it wrote the job's files, through any prolog and hook. */
 static uint64_t job_age_ms(const struct job *job)
 {
-    bool pbs = job->scheduler == SCHEDULER_PBS;
-    const char *place = getenv(pbs ? "PBS_NODEFILE" : "SGE_JOB_SPOOL_DIR");
-    char *path = xasprintf("%s%s", place ? place : "", pbs ? "" : "/config");
+    const struct scheduler_detect *scheduler = scheduler_detect(job->scheduler);
+    char *path = scheduler->first_file ? scheduler->first_file() : NULL;
     struct stat st;
-    time_t age = place && stat(path, &st) == 0 ? time(NULL) - st.st_mtime : 0;
+    time_t age = path && stat(path, &st) == 0 ? time(NULL) - st.st_mtime : 0;
 
     free(path);
     return (uint64_t)MAX(age, 0) * 1000;
 }
 
-/* Grid Engine gives each process h_vmem times the host's slots, and kills a job whose processes on
- * a host have more together. */
+/* Where our limit is that of all the host's slots together, or else 0. */
 static uint64_t memory_a_slot(const struct gateway *g)
 {
     struct rlimit limit;
 
-    if (!g->is_block || g->job.scheduler != SCHEDULER_GRIDENGINE ||
+    if (!g->is_block || !scheduler_detect(g->job.scheduler)->limits_memory_by_host ||
         getrlimit(RLIMIT_AS, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
         return 0;
     return limit.rlim_cur / MAX(BODY(&g->hosts).hosts.list.list_val[0].slots, 1);
