@@ -69,7 +69,10 @@ static void give_up(struct block_dial *c, enum cause cause, const char *what, co
     gethostname(host, sizeof host - 1);
     report_init(&r, cause, host, "%s: %.800s", what, details);
     r.task = c->answered ? TASK_UNKNOWN : TASK_NOT_STARTED;
-    REPORT_SET(r.likely, "the farm has ended, or a firewall before its host needs link.ports");
+    if (cause == CAUSE_VERSION_MISMATCH)
+        REPORT_SET(r.likely, "another release of qtether is installed here than on its host");
+    else
+        REPORT_SET(r.likely, "the farm has ended, or a firewall before its host needs link.ports");
     c->ops->failed(c->arg, &r);
 }
 
@@ -77,8 +80,7 @@ static void on_answer(void *arg, const struct dial_result *result)
 {
     struct block_dial *c = arg;
     uint64_t now = loop_now(c->loop);
-    bool unwanted = result->conn && result->answer->type == QT_BYE &&
-                    FRAME(result->answer).bye == QT_BYE_JOB_OVER;
+    qt_bye bye = result->conn && result->answer->type == QT_BYE ? FRAME(result->answer).bye : 0;
 
     c->dial = NULL;
     if (result->conn && result->answer->type == QT_WELCOME) {
@@ -91,8 +93,11 @@ static void on_answer(void *arg, const struct dial_result *result)
     /* Another of its addresses may always have been refused. */
     bool refused = result->refused & (c->answered ? c->answered : ~0U);
     c->refused_since = refused ? MIN(c->refused_since, now) : NEVER;
-    if (unwanted)
+    if (bye == QT_BYE_JOB_OVER)
         c->ops->failed(c->arg, NULL);
+    else if (bye == QT_BYE_MISMATCH)
+        give_up(c, CAUSE_VERSION_MISMATCH, "the farm turned this block away",
+                "it speaks another protocol");
     else if (c->refused_since != NEVER && now - c->refused_since >= REFUSED_MS)
         give_up(c, CAUSE_CONNECT_REFUSED, "the farm does not listen", result->failure);
     else if (now < c->give_up_at)

@@ -195,7 +195,9 @@ void workers_send(struct workers *workers, const qt_farm_msg *farm_msg)
 
     if (workers->dismissed)
         return;
-    if (farm_msg->errand.type == QT_BRIEF && !workers->brief.len) {
+    if (farm_msg->errand.type == QT_UNKNOWN_FARM_MSG) {
+        workers->ops->farm_msg(workers->arg, farm_msg);
+    } else if (farm_msg->errand.type == QT_BRIEF && !workers->brief.len) {
         take_brief(workers, farm_msg);
     } else if (link && link->life == farm_msg->life &&
                remote_task_state(link->task) != REMOTE_IDLE) {

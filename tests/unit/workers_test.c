@@ -31,7 +31,8 @@ static void on_farm_msg(void *arg, const qt_farm_msg *m)
                                         [QT_DOWN] = "down",
                                         [QT_WARNING] = "warning",
                                         [QT_READY] = "ready",
-                                        [QT_RESULT] = "result"};
+                                        [QT_RESULT] = "result",
+                                        [QT_UNKNOWN_FARM_MSG] = "unknown"};
     bool has_report = m->errand.type < QT_READY;
 
     (void)arg;
@@ -228,6 +229,14 @@ START_TEST(the_loss_of_the_job_is_one_report_for_all_hosts)
 }
 END_TEST
 
+START_TEST(an_unknown_request_is_sent_back)
+{
+    start(first);
+    workers_send(workers, &(qt_farm_msg){1, 1, {QT_UNKNOWN_FARM_MSG, {.unknown = 1234}}});
+    ASSERT_HEARD("1.1 unknown;");
+}
+END_TEST
+
 SUITE(workers)
 {
     tcase_add_checked_fixture(tc, set_up, tear_down);
@@ -238,4 +247,5 @@ SUITE(workers)
     tcase_add_test(tc, a_crowded_farm_holds_back_credit);
     tcase_add_test(tc, a_dismissal_waits_only_for_workers_that_run);
     tcase_add_test(tc, the_loss_of_the_job_is_one_report_for_all_hosts);
+    tcase_add_test(tc, an_unknown_request_is_sent_back);
 }
