@@ -161,7 +161,12 @@ static void on_dialled(void *arg, const struct dial_result *result)
         conn_hand_over(f->conn, &ops, f);
         return;
     }
-    if (f->conn)
+    if (result->hung_up || (f->conn && FRAME(result->answer).bye == QT_BYE_MISMATCH))
+        error_set(f->err,
+                  "%s: version-mismatch: the job's leader did not accept our greeting. Another "
+                  "release probably started the job",
+                  f->host);
+    else if (f->conn)
         error_set(f->err, "%s: limit-reached: the job is ending, or too many ask for its status",
                   f->host);
     else if (result->wrong_key)

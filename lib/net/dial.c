@@ -18,7 +18,7 @@ struct dial_attempt {
     struct conn *conn;
     const char *outcome; /* so far */
     uint64_t greeted_at;
-    bool over, wrong_key, refused;
+    bool over, wrong_key, refused, hung_up;
 };
 
 struct dial {
@@ -75,6 +75,7 @@ static void give_up(void *arg)
                    d->attempts[i].outcome);
         if (d->chosen && !d->attempts[i].over)
             result.unanswered_ms = loop_now(d->loop) - d->attempts[i].greeted_at;
+        result.hung_up |= d->attempts[i].hung_up;
         result.wrong_key &= d->attempts[i].wrong_key;
         result.refused |= (unsigned)(d->attempts[i].refused || d->attempts[i].wrong_key) << i;
     }
@@ -130,8 +131,10 @@ static void on_input(void *arg, struct conn *c)
 
 static void on_closed(void *arg, struct conn *c, int errnum)
 {
-    (void)c;
-    fail_attempt(arg, errnum ? strerror(errnum) : "closed by the other end");
+    struct dial_attempt *a = arg;
+
+    a->hung_up = a->dial->chosen && !errnum && !conn_in(c)->len;
+    fail_attempt(a, errnum ? strerror(errnum) : "closed by the other end");
 }
 
 static void on_connected(void *arg, unsigned events)

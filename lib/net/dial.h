@@ -21,6 +21,7 @@ struct dial_result {
     const qt_frame *answer; /* WELCOME or BYE */
     const char *failure;    /* what happened at each address */
     bool wrong_key;         /* every address was answered by someone else */
+    bool hung_up;           /* the expected node took our HELLO, and closed without a word */
     uint64_t unanswered_ms; /* for so long the expected node has had our HELLO, and said nothing */
 
     /* Bit I stands for address I. */

@@ -1,4 +1,4 @@
-/* Who gets in: conn over a socket pair, listener and dial over loopback, and the meeting place. */
+/* Who gets in: conn over a socket pair, listener and dial over loopback, and the rendezvous. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -24,10 +24,10 @@ static struct endpoints listener_at;
 static struct error err;
 
 static struct {
-    bool stop_at_stranger, knows_all;
+    bool stop_at_stranger, knows_all, wordless;
     unsigned strangers, admitted;
     int answer, closed;
-    bool wrong_key, secured;
+    bool wrong_key, hung_up, secured;
     size_t received;
 } seen;
 
@@ -47,7 +47,8 @@ static void admit(void *arg, struct conn *c, const qt_hello *hello)
     (void)arg;
     ck_assert_uint_eq(hello->node, CALLER_NODE);
     seen.admitted++;
-    wire_put_frame(conn_out(c), &(qt_frame){.type = QT_WELCOME});
+    if (!seen.wordless)
+        wire_put_frame(conn_out(c), &(qt_frame){.type = QT_WELCOME});
     conn_flush(c);
     conn_free(c);
 }
@@ -81,6 +82,7 @@ static void on_dialled(void *arg, const struct dial_result *result)
     (void)arg;
     seen.answer = result->conn ? (int)result->answer->type : 0;
     seen.wrong_key = result->wrong_key;
+    seen.hung_up = result->hung_up;
     conn_free(result->conn);
     loop_stop(loop);
 }
@@ -126,6 +128,46 @@ START_TEST(a_listener_with_a_strangers_key_is_told_nothing)
     ck_assert(seen.wrong_key && !seen.answer);
     call(caller_key, listener_key);
     ck_assert(seen.answer == QT_WELCOME && seen.admitted == 1);
+}
+END_TEST
+
+START_TEST(a_node_that_hangs_up_on_the_greeting_is_told_from_one_that_is_not_reached)
+{
+    seen.wordless = true;
+    call(caller_key, listener_key);
+    ck_assert(seen.hung_up && !seen.answer);
+    call(caller_key, stranger_key);
+    ck_assert(!seen.hung_up && !seen.answer);
+}
+END_TEST
+
+static void greet_in_next_protocol(void *arg, struct conn *c)
+{
+    (void)arg;
+    wire_put_frame(conn_out(c), &(qt_frame){QT_HELLO, {.hello = {QT_PROTOCOL + 1, CALLER_NODE}}});
+    conn_read(c, true);
+}
+
+static void take_bye(void *arg, struct conn *c)
+{
+    qt_frame frame;
+
+    (void)arg;
+    if (wire_take_frame(conn_in(c), &frame) == WIRE_MORE)
+        return;
+    ck_assert_int_eq(frame.type, QT_BYE);
+    seen.answer = FRAME(&frame).bye;
+    conn_free(c);
+    loop_stop(loop);
+}
+
+START_TEST(a_caller_with_another_protocol_is_told_so)
+{
+    static const struct conn_ops ops = {greet_in_next_protocol, take_bye, NULL, NULL};
+
+    conn_tls(loop, net_connect(&listener_at.at[0], &err), caller_key, false, &ops, NULL);
+    loop_run(loop);
+    ck_assert(seen.answer == QT_BYE_MISMATCH && !seen.admitted);
 }
 END_TEST
 
@@ -310,6 +352,8 @@ SUITE(listener)
     tcase_add_checked_fixture(tc, begin, end);
     tcase_add_test(tc, a_stranger_is_not_admitted_unless_its_key_becomes_known);
     tcase_add_test(tc, a_listener_with_a_strangers_key_is_told_nothing);
+    tcase_add_test(tc, a_node_that_hangs_up_on_the_greeting_is_told_from_one_that_is_not_reached);
+    tcase_add_test(tc, a_caller_with_another_protocol_is_told_so);
     tcase_add_test(tc, an_address_that_refuses_is_passed_over);
     tcase_add_test(tc, idle_callers_do_not_keep_a_known_one_out);
     tcase_add_test(tc, a_handshake_that_goes_on_is_cut_off_after_a_few_kilobytes);
@@ -328,7 +372,7 @@ static struct job own_job(const char *suffix)
     return job;
 }
 
-START_TEST(a_meeting_place_has_one_holder_and_vanishes_with_it)
+START_TEST(a_rendezvous_has_one_holder_and_vanishes_with_it)
 {
     struct job job = own_job("");
     struct job other = own_job(".1");
@@ -378,7 +422,7 @@ END_TEST
 
 SUITE(rendezvous)
 {
-    tcase_add_test(tc, a_meeting_place_has_one_holder_and_vanishes_with_it);
+    tcase_add_test(tc, a_rendezvous_has_one_holder_and_vanishes_with_it);
     if (geteuid() == 0)
         tcase_add_test(tc, another_user_can_neither_stand_in_for_a_job_nor_call_it);
 }

@@ -24,6 +24,10 @@ static const struct {
     {{RSH_SIGNAL, {.signal = 2}}, 2, {35, 2}},
     {{RSH_EXITED, {.exited.status = 3}}, 5, {36, 3, 0, 0, 0}},
     {{.type = RSH_DONE}, 1, {15}},
+
+    /* Those that came with terminals. */
+    {{.type = RSH_TERMINAL}, 1, {100}},
+    {{RSH_WINDOW, {.window = {24, 80}}}, 3, {101, 24, 80}},
 };
 
 START_TEST(the_pairs_bytes_are_those_that_older_hosts_send)
@@ -32,6 +36,7 @@ START_TEST(the_pairs_bytes_are_those_that_older_hosts_send)
     struct buf bytes = {0};
     rsh_msg msg;
 
+    ck_assert_int_eq(RSH_PROTOCOL, 1); /* each end's credential has it, and the other compares */
     for (size_t i = 0; i < released[_i].count; i++)
         words[5 + i] = htonl(released[_i].words[i]);
     rsh_put(&bytes, released[_i].body);
