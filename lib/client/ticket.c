@@ -1,8 +1,6 @@
 #include "lib/client/ticket.h"
 
 #include <dirent.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,8 +17,7 @@
 enum {
     TICKET_VERSION = 1,
     TICKET_SIZE_MAX = 8192,
-    WITHDRAW_WAIT_MS = 1000,
-    STALE_DAYS = 90 /* for those of leaders that were killed */
+    WITHDRAW_WAIT_MS = 1000
 };
 
 struct posting {
@@ -29,28 +26,16 @@ struct posting {
 
 /* Belongs to the writer's thread. */
 struct place {
-    char *directory, *path;
+    char *path;
     bool written;
 };
 
 static void write_ticket(void *arg, struct buf *text)
 {
     struct place *place = arg;
-    char *draft = xasprintf("%s/.XXXXXX" TICKET_SUFFIX, place->directory);
     struct error ignored;
-    int fd = statedir_make(place->directory, &ignored) == 0
-                 ? mkostemps(draft, (int)strlen(TICKET_SUFFIX), O_CLOEXEC)
-                 : -1;
 
-    if (fd >= 0) {
-        bool whole = io_write_all(fd, text->data, text->len) == 0;
-
-        place->written = close(fd) == 0 && whole && rename(draft, place->path) == 0;
-        if (!place->written)
-            unlink(draft);
-        statedir_prune(place->directory, TICKET_SUFFIX, STALE_DAYS, UINT_MAX);
-    }
-    free(draft);
+    place->written = statedir_put(place->path, text, &ignored) == 0;
 }
 
 static void remove_ticket(void *arg)
@@ -59,7 +44,6 @@ static void remove_ticket(void *arg)
 
     if (place->written)
         unlink(place->path);
-    free(place->directory);
     free(place->path);
     free(place);
 }
@@ -104,7 +88,7 @@ struct posting *ticket_post(const char *job_id, const struct ticket *ticket)
     struct place *place = xcalloc(1, sizeof *place);
     char *text = format(ticket);
 
-    *place = (struct place){statedir_path(), path_of(job_id), false};
+    *place = (struct place){path_of(job_id), false};
     p->writer = io_thread_start(&ops, place);
     if (!p->writer)
         remove_ticket(place);

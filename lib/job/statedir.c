@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,11 +12,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "lib/util/io.h"
 #include "lib/util/text.h"
 
 enum {
     HOUR = 3600,
-    DAY = 24 * HOUR
+    DAY = 24 * HOUR,
+    STALE_DAYS = 90
 };
 
 static char *in_home(const char *path)
@@ -66,6 +69,34 @@ int statedir_make(const char *path, struct error *err)
             result = error_sys(err, errno, "make %s", part);
         free(part);
     }
+    return result;
+}
+
+static int replace(const char *path, char *draft, const struct buf *text, struct error *err)
+{
+    int fd = mkostemps(draft, (int)strlen(strrchr(draft, '.')), O_CLOEXEC);
+
+    if (fd < 0)
+        return error_sys(err, errno, "write %s", path);
+    bool whole = io_write_all(fd, text->data, text->len) == 0;
+
+    if (close(fd) == 0 && whole && rename(draft, path) == 0)
+        return 0;
+    error_sys(err, errno, "write %s", path);
+    unlink(draft);
+    return -1;
+}
+
+int statedir_put(const char *path, const struct buf *text, struct error *err)
+{
+    const char *suffix = strrchr(path, '.');
+    char *directory = xstrndup(path, (size_t)(strrchr(path, '/') - path));
+    char *draft = xasprintf("%s/.XXXXXX%s", directory, suffix);
+    int result = statedir_make(directory, err) < 0 ? -1 : replace(path, draft, text, err);
+
+    statedir_prune(directory, suffix, STALE_DAYS, UINT_MAX);
+    free(draft);
+    free(directory);
     return result;
 }
 

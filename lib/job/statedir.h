@@ -20,6 +20,10 @@ bool statedir_name_is_of(const char *name, const char *job);
 /* Makes PATH and its missing parents with mode 700. */
 int statedir_make(const char *path, struct error *err);
 
+/* Replaces the file at PATH in one step, making its directory if need be. It also prunes the files
+ * there with the same suffix that no job can still need. */
+int statedir_put(const char *path, const struct buf *text, struct error *err);
+
 /* Removes our own files in PATH whose names end in SUFFIX: those not written for DAYS days, and
  * all but the newest COUNT. It looks at most once an hour, so that the tasks of a large array
  * job do not each walk the directory. */

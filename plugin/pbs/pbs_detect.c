@@ -96,7 +96,7 @@ static void add_mpi_variables(struct strv *added)
     struct nodefile *nf = path ? nodefile_read(path, &ignored) : NULL;
 
     if (!nf || !nodefile_is_this_host_alone(nf) || getenv(MPIENV_OPEN_MPI_HOSTFILE))
-        pbs_mpienv_add(environ, path, nf && nodefile_has_lone_line(nf), added);
+        pbs_mpienv_add(environ, path, nf, added);
     nodefile_destroy(nf);
 }
 

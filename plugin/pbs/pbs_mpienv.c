@@ -1,14 +1,19 @@
 #include "plugin/pbs/pbs_mpienv.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "lib/job/statedir.h"
 #include "lib/util/paths.h"
 #include "plugin/common/mpienv.h"
 
 /* Open MPI takes the first of a list that it finds. A job that waits in the queue may outlast our
  * programs, and then gets those that Open MPI would have tried. */
 #define AGENTS PATH_RSH ":ssh:rsh"
+
+/* A slot file has a job's hosts as Open MPI likes them, each with its number of slots. */
+#define SLOT_FILE_SUFFIX ".qthosts"
 
 static bool is_routed(const char *launcher, char *const *current, const struct strv *added)
 {
@@ -17,6 +22,13 @@ static bool is_routed(const char *launcher, char *const *current, const struct s
     if (!value)
         value = strv_get(added->v, launcher);
     return value && (!strcmp(value, PATH_RSH) || !strcmp(value, AGENTS));
+}
+
+static bool is_slot_file(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+
+    return dot && !strcmp(dot, SLOT_FILE_SUFFIX);
 }
 
 /* .../aux/JOB, under any MoM's home. */
@@ -28,27 +40,60 @@ static bool is_node_file(const char *path)
            isdigit((unsigned char)slash[1]);
 }
 
-static void add_open_mpi_hosts(char *const *current, const char *nodefile, bool lone_line,
-                               struct strv *out)
+static int write_slot_file(const char *path, const struct allocation *hosts, struct error *err)
 {
-    const char *hostfile = strv_get(current, MPIENV_OPEN_MPI_HOSTFILE);
+    struct buf text = {0};
 
-    /* qsub -V brings along the node file of the job that it ran in. */
-    if (hostfile && !is_node_file(hostfile))
-        return;
-    strv_addf(out, MPIENV_OPEN_MPI_HOSTFILE "=%s", nodefile);
+    for (unsigned i = 0; i < allocation_hosts(hosts); i++)
+        buf_printf(&text, "%s slots=%u\n", allocation_name(hosts, i), allocation_slots(hosts, i));
+    int result = statedir_put(path, &text, err);
 
-    /* A host with one line would get a slot for each core, and with them the others' ranks. That
-     * default also holds for the job's own host file, whose ranks must still fit. */
-    if (lone_line && !strv_get(current, "OMPI_MCA_orte_set_default_slots")) {
-        strv_add(out, "OMPI_MCA_orte_set_default_slots=1");
-        if (!strv_get(current, "OMPI_MCA_rmaps_base_oversubscribe"))
-            strv_add(out, "OMPI_MCA_rmaps_base_oversubscribe=1");
+    buf_free(&text);
+    return result;
+}
+
+/* GIVEN, which may be NULL, is kept if the hook or an outer wrap wrote it for this job. */
+static void add_slot_file(const char *given, const char *nodefile, const struct nodefile *nf,
+                          struct strv *out)
+{
+    char *directory = statedir_path();
+    char *path = xasprintf("%s/%s" SLOT_FILE_SUFFIX, directory, basename(nodefile));
+    struct error err;
+
+    if (given && !strcmp(basename(given), basename(path))) {
+        strv_set(out, MPIENV_OPEN_MPI_HOSTFILE, given);
+    } else if (write_slot_file(path, nodefile_hosts(nf), &err) == 0) {
+        strv_set(out, MPIENV_OPEN_MPI_HOSTFILE, path);
+    } else {
+        error_prefix(&err, "Open MPI will count a slot for each core of a host with one line");
+        error_print(&err);
     }
+    free(path);
+    free(directory);
+}
+
+static void add_open_mpi_hosts(char *const *current, const char *nodefile,
+                               const struct nodefile *nf, struct strv *out)
+{
+    const char *given = strv_get(current, MPIENV_OPEN_MPI_HOSTFILE);
+
+    /* qsub -V brings along the file of the job that it ran in. */
+    if (given && !is_node_file(given) && !is_slot_file(given))
+        return;
+    strv_set(out, MPIENV_OPEN_MPI_HOSTFILE, nodefile);
+    if (!nf || !nodefile_has_lone_line(nf) || strv_get(current, "OMPI_MCA_orte_set_default_slots"))
+        return;
+
+    /* A host with one line would get a slot for each core, and with them the others' ranks. A job
+     * that starts a rank for each of its chunk's CPUs must still fit. */
+    add_slot_file(given, nodefile, nf, out);
+    if (!strv_get(current, "OMPI_MCA_rmaps_base_oversubscribe"))
+        strv_add(out, "OMPI_MCA_rmaps_base_oversubscribe=1");
 }
 
 /* plugin/pbs/hooks/pbs_hook.py has the same rules, and a test holds the two together. */
-void pbs_mpienv_add(char *const *current, const char *nodefile, bool lone_line, struct strv *out)
+void pbs_mpienv_add(char *const *current, const char *nodefile, const struct nodefile *nf,
+                    struct strv *out)
 {
     static const char *const agent_lists[] = {"OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"};
 
@@ -60,7 +105,7 @@ void pbs_mpienv_add(char *const *current, const char *nodefile, bool lone_line, 
         if (!strv_get(current, "OMPI_MCA_plm"))
             strv_add(out, "OMPI_MCA_plm=rsh");
         if (nodefile)
-            add_open_mpi_hosts(current, nodefile, lone_line, out);
+            add_open_mpi_hosts(current, nodefile, nf, out);
     }
     if (is_routed("PRTE_MCA_plm_ssh_agent", current, out) && !strv_get(current, "PRTE_MCA_plm"))
         strv_add(out, "PRTE_MCA_plm=ssh");

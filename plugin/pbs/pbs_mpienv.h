@@ -2,9 +2,12 @@
 #pragma once
 
 #include "lib/util/strv.h"
+#include "plugin/pbs/nodefile.h"
 
 #define MPIENV_OPEN_MPI_HOSTFILE "OMPI_MCA_orte_default_hostfile"
 
-/* As mpienv_add(), but Open MPI must also be given NODEFILE, which is NULL before the job runs, and
- * be kept from a PBS launcher of its own. LONE_LINE is whether a host has one line there. */
-void pbs_mpienv_add(char *const *current, const char *nodefile, bool lone_line, struct strv *out);
+/* As mpienv_add(), but Open MPI must also be given the job's hosts, and be kept from a PBS launcher
+ * of its own. NODEFILE is NULL before the job runs. NF is what it holds, or NULL. It may write a
+ * file in the state directory, and says on stderr if it cannot. */
+void pbs_mpienv_add(char *const *current, const char *nodefile, const struct nodefile *nf,
+                    struct strv *out);

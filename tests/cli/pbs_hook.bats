@@ -11,6 +11,7 @@ setup() {
 }
 
 @test "the hook routes the MPIs and gives Open MPI the job's node file" {
+    printf '%s\n' n1 n1 n2 n2 >"$nodefile"
     run -0 hook KEPT=1 "OMPI_MCA_orte_default_hostfile=$PBS_HOME/aux/6.head"
     for line in KEPT=1 OMPI_MCA_plm=rsh "OMPI_MCA_plm_rsh_agent=$rsh" HYDRA_LAUNCHER=rsh \
         "HYDRA_LAUNCHER_EXEC=$rsh" "OMPI_MCA_orte_default_hostfile=$nodefile"; do
@@ -25,20 +26,28 @@ setup() {
     assert_contains "$output" $'OMPI_MCA_orte_default_hostfile=/home/u/hosts\nOMPI_MCA_plm=tm\n'
 }
 
+# A slot file is shown by what it holds.
 mpi_variables() {
-    sed -nE '/^(OMPI|PRTE|HYDRA|I_MPI)_/p' | sort
+    local line
+    sed -nE '/^(OMPI|PRTE|HYDRA|I_MPI)_/p' | sort | while read -r line; do
+        if [[ $line == */7.head.qthosts ]]; then cat "${line#*=}"; else echo "$line"; fi
+    done
+}
+
+wrapped() {
+    env -i HOME="$HOME" PBS_JOBID=7.head PBS_JOBCOOKIE=1 PBS_NODEFILE="$nodefile" "$@" \
+        "$QTETHER_PREFIX/bin/qtether" wrap env
 }
 
 # wrap_agrees NAME=VALUE
 wrap_agrees() {
-    assert_equal "$(hook "$1" | mpi_variables)" "$(env -i "$1" PBS_JOBID=7.head PBS_JOBCOOKIE=1 \
-        PBS_NODEFILE="$nodefile" "$QTETHER_PREFIX/bin/qtether" wrap env | mpi_variables)"
+    assert_equal "$(hook "$1" | mpi_variables)" "$(wrapped "$1" | mpi_variables)"
 }
 
 @test "the hook and wrap set the same variables" {
     for given in A=1 OMPI_MCA_plm=tm "$(hook | grep ^OMPI_MCA_plm_rsh_agent=)" PRTE_MCA_plm_ssh_agent=ssh \
         OMPI_MCA_orte_set_default_slots=cores OMPI_MCA_rmaps_base_oversubscribe=0 \
-        OMPI_MCA_orte_default_hostfile={/other/aux/6.head,/h,/aux/hosts}; do
+        OMPI_MCA_orte_default_hostfile={/other/aux/6.head,/other/6.head.qthosts,/h,/aux/hosts}; do
         wrap_agrees "$given"
     done
     for hosts in "n1 n1 n2" "$HOSTNAME $HOSTNAME" "n1 n1 n2 n2"; do
@@ -47,22 +56,48 @@ wrap_agrees() {
     done
 }
 
-@test "a job that qtether qsub queued before the hook came gets its node file" {
+@test "a job that qtether qsub queued before the hook came is like any other" {
     assert_equal "$(hook "OMPI_MCA_plm_rsh_agent=$rsh:ssh:rsh" | mpi_variables)" "$(hook | mpi_variables)"
+    printf '%s\n' n1 n1 >"$nodefile"
+    assert_equal "$(hook KEPT=1 "OMPI_MCA_plm_rsh_agent=$rsh:ssh:rsh" OMPI_MCA_plm=rsh)" KEPT=1
 }
 
-@test "Open MPI's count of slots is changed only for a host with one line, and then more ranks fit" {
-    mapfile -t earlier < <(hook)
-    assert_matches "${earlier[*]}" 'set_default_slots=1 .*oversubscribe=1'
+@test "Open MPI is told the slots only where a host has one line, and then more ranks fit" {
+    printf '%s\n' n1 n1 n2 >"$nodefile"
+    slots=$PBS_HOME/qtether/7.head.qthosts
+    mapfile -t earlier < <(umask 077 && hook)
+    assert_matches "${earlier[*]}" "hostfile=$slots .*oversubscribe=1"
+    refute_contains "${earlier[*]}" set_default_slots
+    assert_equal "$(<"$slots")" $'n1 slots=2\nn2 slots=1'
+    assert_equal "$(stat -c %a "${slots%/*}" "$slots")" $'755\n644'
+    assert_equal "$(wrapped "${earlier[@]}" | grep hostfile)" "OMPI_MCA_orte_default_hostfile=$slots"
+    [[ ! -e $HOME/.local ]]
     printf '%s\n' n1 n1 n2 n2 >"$nodefile"
-    assert_equal "$(hook "${earlier[@]}")" "$(printf '%s\n' "${earlier[@]}" | grep -vE 'slots=|oversubscribe=')"
+    run -0 hook "${earlier[@]}"
+    assert_equal "$output" "$(hook)"
+    refute_contains "$output" oversubscribe
+}
+
+@test "wrap with no home to write in says so, and gives Open MPI the node file" {
+    run -0 --separate-stderr wrapped HOME=/dev/null
+    assert_contains "$output" "OMPI_MCA_orte_default_hostfile=$nodefile"
+    assert_contains "$stderr" "a slot for each core"
+}
+
+@test "the hook removes the slot files of jobs that have ended" {
+    mkdir "$PBS_HOME/qtether"
+    touch -d yesterday "$PBS_HOME"/qtether/{ended,running}.qthosts "$PBS_HOME/aux/running"
+    touch "$PBS_HOME/qtether/starting.qthosts"
+    echo n1 >"$nodefile"
+    hook
+    assert_equal "$(ls "$PBS_HOME/qtether")" $'running.qthosts\nstarting.qthosts'
 }
 
 @test "the node file is under the MoM's own home, whatever its name and the job's earlier one" {
     mapfile -t earlier < <(hook)
     nodefile="$PBS_HOME/a mom's, \"own\"/aux/8[2].head"
     mkdir -p "${nodefile%/*}"
-    printf '%s\n' n1 n2 >"$nodefile"
+    printf '%s\n' n1 n1 n2 n2 >"$nodefile"
     assert_equal "$(hook "${earlier[@]}" | grep hostfile)" "OMPI_MCA_orte_default_hostfile=$nodefile"
     assert_equal "$(NO_FILES=1 PBS_MOM_HOME=${nodefile%/aux/*} hook "${earlier[@]}")" "$(hook)"
 }

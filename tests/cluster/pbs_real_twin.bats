@@ -68,11 +68,34 @@ mpirun.openmpi --host n2 sh -c 'exit 4' >/dev/null 2>&1; echo $? #=> ^4$
 END
 }
 
+@test "a bare name in a host file has as many slots also where chunks have one line" {
+    TWIN_AT_ONCE=1 TWIN_PRELUDE='placed() { mpirun.openmpi --bind-to none "$@" hostname </dev/null | sort | xargs; }'
+    twins -l select=1:host=n1:ncpus=2+1:host=n2:ncpus=2 <<'END'
+placed --hostfile $PBS_NODEFILE #=> n1 n2
+echo n2 >own; placed --hostfile own; placed -n 2 --hostfile own --nooversubscribe #=> ^n2 n2$
+printf 'n1\nn2 slots=1\n' >own; placed --hostfile own #=> n1 n2$
+placed --host n2,n1 #=> ^n1 n2$
+echo n2 >own; mpirun.mpich -f own hostname </dev/null #=> ^n2$
+ls -A $TMPDIR
+END
+}
+
 @test "a job of one host has the same variables, ranks and processes" {
     TWIN_AT_ONCE=1 TWIN_SERVED=
     twins -l select=2:host=n1:ncpus=1 <<'END'
 env | grep -vE '^(PATH|PBS_JOBCOOKIE|SHLVL|_)=' | sort #=> ^NCPUS=1$
 mpirun.openmpi hostname #=> ^n1$
+mpirun.mpich hostname #=> ^n1$
+pgrep -c qtether #=> ^0$
+END
+}
+
+@test "chunks that were free to spread and share a host have the same ranks and processes" {
+    TWIN_AT_ONCE=1 TWIN_SERVED=
+    twins -l select=1:host=n1+1 <<'END'
+sort -u $PBS_NODEFILE | xargs #=> ^n1$
+mpirun.openmpi hostname #=> ^n1$
+mpirun.openmpi --hostfile $PBS_NODEFILE hostname #=> ^n1$
 mpirun.mpich hostname #=> ^n1$
 pgrep -c qtether #=> ^0$
 END

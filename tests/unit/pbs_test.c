@@ -147,9 +147,8 @@ static void expect_hostfile(const char *variable, const char *wanted)
 {
     struct strv added = {0};
 
-    pbs_mpienv_add((char *[]){(char *)variable, NULL}, "/pbs/aux/7.s", true, &added);
+    pbs_mpienv_add((char *[]){(char *)variable, NULL}, "/pbs/aux/7.s", NULL, &added);
     ck_assert_pstr_eq(strv_get(added.v, MPIENV_OPEN_MPI_HOSTFILE), wanted);
-    ck_assert_pstr_eq(strv_get(added.v, "OMPI_MCA_orte_set_default_slots"), wanted ? "1" : NULL);
     strv_free(&added);
 }
 
@@ -158,6 +157,7 @@ START_TEST(open_mpi_gets_this_jobs_node_file_unless_the_user_has_chosen)
     expect_hostfile(NULL, "/pbs/aux/7.s");
     expect_hostfile("OMPI_MCA_plm_rsh_agent=" PATH_RSH, "/pbs/aux/7.s");
     expect_hostfile(MPIENV_OPEN_MPI_HOSTFILE "=/pbs/aux/6.s", "/pbs/aux/7.s");
+    expect_hostfile(MPIENV_OPEN_MPI_HOSTFILE "=/pbs/qtether/6.s.qthosts", "/pbs/aux/7.s");
     expect_hostfile(MPIENV_OPEN_MPI_HOSTFILE "=/home/u/hosts", NULL);
     expect_hostfile("OMPI_MCA_plm_rsh_agent=" PATH_RSH ":ssh:rsh", "/pbs/aux/7.s");
     expect_hostfile("OMPI_MCA_plm_rsh_agent=ssh", NULL);

@@ -3,6 +3,7 @@
 It runs as root on each host as a job begins there, and adds to the variables of a job of several
 hosts those that make an MPI launch through qtether-rsh. It compares and copies what the job sets,
 and never runs, opens or logs any of it. Whatever goes wrong, the job is accepted as it was.
+The only files that it keeps are lists of hosts for Open MPI, in MOM_HOME/qtether.
 
 Values are handled as PBS lists them, with a backslash before each comma, quote and backslash.
 """
@@ -13,6 +14,7 @@ try:
     import os
     import re
     import threading
+    import time
     from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional, Tuple
 
     import pbs
@@ -37,8 +39,12 @@ COMPANIONS = {
 }
 # What follows our launcher in those variables where "qtether qsub" has set them.
 FALLBACKS = ":ssh:rsh"
-SEVERAL_LINES = re.compile(r":mpiprocs=([2-9]|[1-9][0-9])")
 FILE_SYSTEM_SECONDS = 5
+
+# A slot file has a job's hosts as Open MPI likes them, each with its number of slots.
+SLOT_FILE_SUFFIX = ".qthosts"
+# For so long after this hook, a job may still be starting and have no node file.
+STARTING_SECONDS = 3600
 
 # In the files through which pbs_mom speaks with pbs_python.
 JOB = "pbs.event().job"
@@ -90,9 +96,14 @@ def launcher_of(caller: Caller) -> Variables:
     return {name: escaped(value) for name, value in caller.items() if value is not None}
 
 
-def has_node_file(variables: Variables) -> bool:
-    """qsub -V, a requeue or the first host brings one along, perhaps from another MoM's home."""
-    return bool(re.search(r"/aux/[0-9][^/]*$", variables.get(OPEN_MPI_HOSTFILE, "")))
+def has_slot_file(variables: Variables) -> bool:
+    return variables.get(OPEN_MPI_HOSTFILE, "").endswith(SLOT_FILE_SUFFIX)
+
+
+def has_our_hosts(variables: Variables) -> bool:
+    """qsub -V, a requeue or the first host brings a file along, perhaps from another MoM's home."""
+    path = variables.get(OPEN_MPI_HOSTFILE, "")
+    return has_slot_file(variables) or bool(re.search(r"/aux/[0-9][^/]*$", path))
 
 
 def without_ours(given: Variables, callers: List[Caller]) -> Variables:
@@ -102,25 +113,65 @@ def without_ours(given: Variables, callers: List[Caller]) -> Variables:
         if launcher.items() <= given.items():
             ours.update(launcher)
     ours.update([COMPANIONS[name] for name in COMPANIONS if name in ours])
-    if "OMPI_MCA_plm_rsh_agent" in ours and has_node_file(given):
+    if "OMPI_MCA_plm_rsh_agent" in ours and has_our_hosts(given):
         ours[OPEN_MPI_HOSTFILE] = given[OPEN_MPI_HOSTFILE]
-        if given.get(OPEN_MPI_SLOTS) == "1":
-            ours.update({OPEN_MPI_SLOTS: "1", OPEN_MPI_OVERSUBSCRIBE: "1"})
+        if has_slot_file(given):
+            ours[OPEN_MPI_OVERSUBSCRIBE] = "1"
     return {name: value for name, value in given.items() if ours.get(name) != value}
+
+
+def hosts_of_chunks(job: Job) -> List[str]:
+    return [re.split("[:/]", chunk)[0] for chunk in job.exec_host2.split("+")]
+
+
+def slots_of(job: Job) -> Dict[str, int]:
+    """Each host's lines in the node file, which PBS has yet to write."""
+    lines: List[int] = []
+    for kind in job.schedselect.split("+"):
+        count, *words = kind.split(":")
+        asked = dict(word.partition("=")[::2] for word in words)
+        lines += [int(asked.get("mpiprocs", asked.get("ncpus") != "0"))] * int(count)
+    slots: Dict[str, int] = {}
+    for host, more in zip(hosts_of_chunks(job), lines):
+        if more:
+            slots[host] = slots.get(host, 0) + more
+    return slots
+
+
+def remove_old_slot_files(mom_home: str) -> None:
+    """No hook of ours runs at a job's end, so a later job's does this."""
+    with contextlib.suppress(OSError):
+        for file in list(os.scandir(os.path.join(mom_home, "qtether"))):
+            job_id, suffix = os.path.splitext(file.name)
+            runs = os.path.exists(os.path.join(mom_home, "aux", job_id))
+            old = time.time() - file.stat().st_mtime > STARTING_SECONDS
+            if suffix == SLOT_FILE_SUFFIX and old and not runs:
+                os.unlink(file.path)
+
+
+def write_slot_file(job: Job, slots: Dict[str, int]) -> str:
+    path = os.path.join(job.mom_home, "qtether", job.id + SLOT_FILE_SUFFIX)
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    with open(path, "w") as file:
+        file.writelines(f"{host} slots={count}\n" for host, count in slots.items())
+    os.chmod(path, 0o644)
+    os.chmod(os.path.dirname(path), 0o755)
+    return path
 
 
 def open_mpi_hosts(given: Variables, job: Job) -> Variables:
     """Unless it was built for PBS, Open MPI knows nothing of the job's hosts."""
-    if OPEN_MPI_HOSTFILE in given and not has_node_file(given):
+    if OPEN_MPI_HOSTFILE in given and not has_our_hosts(given):
         return {}
-    variables = {OPEN_MPI_HOSTFILE: escaped(os.path.join(job.mom_home, "aux", job.id))}
-    # A host with one line would get a slot for each core, and with them the others' ranks. That
-    # default also holds for the job's own host file, whose ranks must still fit.
-    chunks = job.schedselect.split("+")
-    if OPEN_MPI_SLOTS not in given and not all(SEVERAL_LINES.search(chunk) for chunk in chunks):
-        variables[OPEN_MPI_SLOTS] = "1"
-        variables[OPEN_MPI_OVERSUBSCRIBE] = given.get(OPEN_MPI_OVERSUBSCRIBE, "1")
-    return variables
+    slots = slots_of(job)
+    if len(slots) < 2 or 1 not in slots.values() or OPEN_MPI_SLOTS in given:
+        return {OPEN_MPI_HOSTFILE: escaped(os.path.join(job.mom_home, "aux", job.id))}
+    # A host with one line would get a slot for each core, and with them the others' ranks. A job
+    # that starts a rank for each of its chunk's CPUs must still fit.
+    return {
+        OPEN_MPI_HOSTFILE: escaped(write_slot_file(job, slots)),
+        OPEN_MPI_OVERSUBSCRIBE: given.get(OPEN_MPI_OVERSUBSCRIBE, "1"),
+    }
 
 
 def with_ours(given: Variables, callers: List[Caller], job: Job) -> Variables:
@@ -142,11 +193,11 @@ def with_ours(given: Variables, callers: List[Caller], job: Job) -> Variables:
 def route(given: Variables, job: Job) -> Variables:
     site = json.loads(SITE)
     rsh = escaped(site["rsh"])
-    given = {**given, **{name: rsh for name in COMPANIONS if given.get(name) == rsh + FALLBACKS}}
-    several_hosts = len({chunk.split("/")[0] for chunk in job.exec_host2.split("+")}) > 1
-    own = without_ours(given, site["callers"])
-    start = own if has_node_file(given) else given
-    if not several_hosts:
+    from_qsub = {name: rsh for name in COMPANIONS if given.get(name) == rsh + FALLBACKS}
+    own = without_ours({**given, **from_qsub}, site["callers"])
+    start = own if from_qsub or has_our_hosts(given) else given
+    remove_old_slot_files(job.mom_home)
+    if len(set(hosts_of_chunks(job))) == 1:
         return start
     return with_ours(start, site["callers"], job) if is_installed(site["rsh"]) else own
 

@@ -189,7 +189,7 @@ void pbs_qsub_amend(const void *request, const struct submission *s, struct strv
     list_chosen(r, &chosen);
     if (!job->leave_variables && pbs_select_may_spread(job->select) &&
         !strpbrk(PATH_RSH, ",'\"\\ ")) /* -v cannot carry those */
-        pbs_mpienv_add(chosen.v, NULL, true, &added);
+        pbs_mpienv_add(chosen.v, NULL, NULL, &added);
     for (size_t i = 0; i <= r->operand; i++)
         strv_add(argv, s->argv[i]);
     for (size_t i = 0; i < added.count; i++)
