@@ -19,6 +19,7 @@ struct call {
 
     bool no_input;
     bool no_shell;
+    bool own_shell; /* see QT_LAUNCH_OWN_SHELL */
     bool no_config; /* ssh is to read no ssh_config */
     bool quiet;
     bool no_x11; /* -x, which an MPI gives only to what it takes for ssh */

@@ -115,7 +115,7 @@ static void describe_setting(const struct call *call, struct client *c,
     if (s->describe_caller)
         s->describe_caller(client_host(c), &l->variables);
     if (l->manner == MANNER_QRSH) {
-        l->flags |= QT_LAUNCH_WRAPPED;
+        l->flags |= QT_LAUNCH_WRAPPED | (call->own_shell ? QT_LAUNCH_OWN_SHELL : 0);
         l->cwd = l->cwd ? l->cwd : getenv(gridengine_launcher.directory_variable);
     }
 }

@@ -226,6 +226,9 @@ static void parse_call(const struct guise *g, char *const *args, struct strv *wo
 
     /* An MPI that takes us for an rsh drops the -V that it gives to qrsh. */
     call->export_all |= g == by_our_name;
+
+    /* Without us, Open MPI may have been set to use ssh, which gives its words to a shell. */
+    call->own_shell = !call->no_shell && is_from_open_mpi(g, call);
 }
 
 /* Under our own name there is no real program to explain a mistake. */

@@ -1,5 +1,7 @@
 #include "lib/util/shell.h"
 
+#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -33,4 +35,28 @@ void shell_command(struct strv *argv, const char *shell, const char *line)
         add_long_line(argv, shell, line, len);
     else
         strv_add(argv, line);
+}
+
+void shell_encode(struct strv *argv, const char *word)
+{
+    struct buf code = {0};
+
+    for (const unsigned char *c = (const unsigned char *)word; *c; c++)
+        buf_printf(&code, (*c < 0x80 && isalnum(*c)) || strchr("+,-./:_", *c) ? "%c" : "%%%02X",
+                   *c);
+    strv_add(argv, buf_str(&code));
+    buf_free(&code);
+}
+
+void shell_decode(struct buf *out, const char *word)
+{
+    for (const char *c = word; *c; c++) {
+        char byte = *c;
+
+        if (*c == '%' && isxdigit((unsigned char)c[1]) && isxdigit((unsigned char)c[2])) {
+            byte = (char)strtoul((char[]){c[1], c[2], '\0'}, NULL, 16);
+            c += 2;
+        }
+        buf_add(out, &byte, 1);
+    }
 }

@@ -5,3 +5,9 @@
 
 /* Appends the words to exec so that SHELL, of the sh or the csh family, runs LINE. */
 void shell_command(struct strv *argv, const char *shell, const char *line);
+
+/* Appends WORD in a form that no shell splits or changes, however often it is evaluated. */
+void shell_encode(struct strv *argv, const char *word);
+
+/* Appends the word that was encoded as WORD. */
+void shell_decode(struct buf *out, const char *word);

@@ -359,6 +359,7 @@ const QT_LAUNCH_WHOLE = 8;     /* if its first process fails, the rest are kille
 const QT_LAUNCH_AS_TASK = 16;  /* the environment follows the rules of the scheduler's launcher */
 const QT_LAUNCH_WRAPPED = 32;  /* the words go to the user's wrapper or the site's starter, if any */
 const QT_LAUNCH_AS_LOGIN = 64; /* it has sshd's environment, and outlives its client */
+const QT_LAUNCH_OWN_SHELL = 128; /* the words need a shell, whether or not the site's starter is one */
 
 /* What the task would inherit if it were the caller's child. */
 struct qt_caller {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/net/net.h"
+#include "lib/util/paths.h"
 #include "lib/util/shell.h"
 #include "node/agent/task_env.h"
 #include "plugin/common/given.h"
@@ -96,11 +97,25 @@ void task_context_free(struct task_context *a)
     strv_free(&a->task.before_starter);
 }
 
+/* Our agent came through the same starter, so the keeper can be reached behind it. */
+static void add_own_shell(const struct task_context *a, const qt_launch *launch, struct strv *argv)
+{
+    struct strv words = {0};
+
+    strv_unpack(&words, launch->argv.qt_words_val, launch->argv.qt_words_len);
+    strv_add_all(argv, (char *[]){PATH_KEEPER, "shell", NULL});
+    shell_encode(argv, a->shell);
+    for (size_t i = 0; i < words.count; i++)
+        shell_encode(argv, words.v[i]);
+    strv_free(&words);
+}
+
 const char *task_context_command(const struct task_context *a, const qt_launch *launch,
                                  struct strv *env, struct strv *argv)
 {
     const char *variable = gridengine_launcher.wrapper_variable;
     const char *wrapper = first_set(strv_get(env->v, variable), a->task.starter, NULL);
+    bool by_starter = wrapper == a->task.starter;
     bool wrapped = wrapper && launch->flags & QT_LAUNCH_WRAPPED;
     struct strv words = {0};
     struct buf joined = {0};
@@ -108,6 +123,10 @@ const char *task_context_command(const struct task_context *a, const qt_launch *
     if (wrapped) {
         strv_add(argv, wrapper);
         strv_unset(env, variable);
+    }
+    if (wrapped && by_starter && launch->flags & QT_LAUNCH_OWN_SHELL) {
+        add_own_shell(a, launch, argv);
+        return NULL;
     }
     if (wrapped || !(launch->flags & QT_LAUNCH_SHELL)) {
         strv_unpack(argv, launch->argv.qt_words_val, launch->argv.qt_words_len);

@@ -6,11 +6,17 @@
  *
  * qtether-keeper hold COMMAND...
  *     Holds the local end of another agent's first hop, such as the scheduler's launcher, whose
- * death would kill the job too. Sweeps pass it over, and it reads on when our own reader is gone.
- */
+ *     death would kill the job too. Sweeps pass it over, and it reads on when our own reader is
+ *     gone.
+ *
+ * qtether-keeper shell SHELL WORD...
+ *     Becomes SHELL, running the line that the words make. All are as from shell_encode(), so they
+ *     pass unchanged through a site's starter, whether that evaluates its words or execs them. */
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -22,6 +28,7 @@
 #include "lib/util/descendants.h"
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
+#include "lib/util/shell.h"
 #include "lib/util/spawn.h"
 #include "node/keeper/clean_exit.h"
 #include "node/keeper/keeper.h"
@@ -183,10 +190,41 @@ static int keep_agent(int argc, char **argv)
     return keep(PATH_AGENT, argv + 1, false, exits_cleanly ? clean_exit_arm() : NULL);
 }
 
+/* The starter has made the environment, so -f keeps csh and zsh from their start-up files. */
+static int become_shell(char **words)
+{
+    struct buf shell = {0};
+    struct buf line = {0};
+    struct strv argv = {0};
+
+    shell_decode(&shell, *words++);
+    for (; *words; words++) {
+        shell_decode(&line, *words);
+        buf_add(&line, " ", 1);
+    }
+
+    const char *name = basename(buf_str(&shell));
+    shell_command(&argv, name, buf_str(&line));
+    if (strstr(name, "csh") || strstr(name, "zsh")) {
+        free(argv.v[1]);
+        argv.v[1] = xstrdup("-fc");
+    }
+    execv(buf_str(&shell), argv.v);
+
+    int errnum = errno;
+    fprintf(stderr, "qtether: run %s: %s\n", buf_str(&shell), strerror(errnum));
+    strv_free(&argv);
+    buf_free(&line);
+    buf_free(&shell);
+    return errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
 int main(int argc, char **argv)
 {
     sigset_t all;
 
+    if (argc > 2 && !strcmp(argv[1], "shell"))
+        return become_shell(argv + 2);
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     signal(SIGCHLD, SIG_DFL);

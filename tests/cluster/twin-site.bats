@@ -30,7 +30,10 @@ setup_file() {
     printf '#!/bin/bash\nexport WHERE=$HOSTNAME MAYBE=${MAYBE:-site}\nexec "$@"\n' >"$LAB_DIR/exec-starter"
     printf '#!/bin/bash\nexport WHERE=$HOSTNAME MAYBE=${MAYBE:-site}\n"$@"\n' >"$LAB_DIR/wait-starter"
     printf '#!/bin/bash\nexport WHERE=$HOSTNAME\neval exec "$@"\n' >"$LAB_DIR/eval-starter"
+    printf '#!/bin/bash\nexport WHERE=$HOSTNAME\n$* &\nwait $!; set -- $?\nrm -f $TMPDIR/scratch\nexit $1\n' \
+        >"$LAB_DIR/tidy-starter"
     chmod 755 "$LAB_DIR"/*-starter
+    gelab queue tidy.q n1,n2 starter_method "$LAB_DIR/tidy-starter" seq_no 1
     gelab queue eval.q n1,n2 starter_method "$LAB_DIR/eval-starter" seq_no 1
     gelab queue exec.q n1,n2 starter_method "$LAB_DIR/exec-starter" seq_no 1
     gelab queue wait.q n1,n2 starter_method "$LAB_DIR/wait-starter" seq_no 1
@@ -191,6 +194,17 @@ $mpirun --launch-agent ./agent printenv HOSTNAME
 exec $mpirun printenv WHERE
 END
         assert_equal "$pe $(sort "$LAB_DIR/wd/$pe" | xargs)" "$pe mine n1 n1 n2 n2 n2"
+    done
+}
+
+@test "Open MPI that is set to use ssh runs under a starter_method that is no shell" {
+    need_commands mpirun.openmpi
+    echo 'plm_rsh_disable_qrsh = 1' | install -Dm 644 /dev/stdin "$LAB_DIR/home/bob/.openmpi/mca-params.conf"
+    for queue in exec.q tidy.q; do
+        TWIN_QUEUE=$queue twin -u bob -pe mpi 8 -q "$queue" <<'END'
+ompi hostname #=> ^n2$
+ompi --prefix /usr hostname #=> ^n2$
+END
     done
 }
 
