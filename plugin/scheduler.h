@@ -63,8 +63,8 @@ enum caller_role {
     CALLER_STRANGER   /* another user: the job's variables are not to be trusted */
 };
 
-/* Every launch pays for this facet, so it uses the C library alone and starts no process. Any
- * member but NAME and ADD_MPI_VARIABLES may be zero. */
+/* Every launch pays for this facet, so it uses the C library alone and starts no process unasked.
+ * Any member but NAME and ADD_MPI_VARIABLES may be zero. */
 struct scheduler_detect {
     const char *name;
 
@@ -94,8 +94,9 @@ struct scheduler_detect {
     /* For job_restore_variables(). */
     void (*restore_variables)(const struct job *job, struct strv *env);
 
-    /* Appends what the scheduler or the site gave our script or task as it started. */
-    void (*read_given)(const struct job *job, struct strv *given);
+    /* Appends what the scheduler or the site gave our script or task as it started. If no record of
+     * that is left and MAY_ASK is set, it may run a program of the site's to find out. */
+    void (*read_given)(const struct job *job, bool may_ask, struct strv *given);
 
     /* Appends what makes an MPI that is started from our environment launch through us. */
     void (*add_mpi_variables)(struct strv *added);

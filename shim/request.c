@@ -111,6 +111,9 @@ static void describe_setting(const struct call *call, struct client *c,
         return;
     }
     l->flags |= QT_LAUNCH_AS_TASK;
+    /* A launcher passes the starter's variables on without us too, and so does an MPI. */
+    if (l->manner == MANNER_OWN && call->export_all && !call->no_x11)
+        given_learn(job);
     pack_for_task(call, job, call->export_all, l);
     if (s->describe_caller)
         s->describe_caller(client_host(c), &l->variables);

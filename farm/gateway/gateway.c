@@ -17,6 +17,7 @@
 #include "lib/tree/resumable.h"
 #include "lib/util/text.h"
 #include "node/agent/task_env.h"
+#include "plugin/common/given.h"
 #include "plugin/scheduler.h"
 
 enum {
@@ -203,6 +204,8 @@ static int work(struct gateway *g, struct error *err)
     static const struct workers_ops workers_ops = {to_farm, is_crowded, on_workers_over};
     static const struct block_dial_ops block_dial_ops = {on_connected, on_call_failed};
 
+    if (!g->is_block)
+        given_learn(&g->job);
     g->loop = loop_new();
     g->deadline = timer_new(g->loop, stop, g);
     g->resumable = resumable_new(g->loop, g->is_block ? &g->settings : NULL, &resumable_ops, g);

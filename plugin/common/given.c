@@ -25,34 +25,43 @@ pid_t given_find_keeper(void)
     return 0;
 }
 
-static void read_given(const struct job *job, struct strv *given)
+/* It is a fact about this process, and so is found once. */
+static const struct strv *find_given(const struct job *job, bool may_ask)
 {
+    static struct strv given;
     const struct scheduler_detect *s = scheduler_detect(job->scheduler);
     char name[256] = "";
 
+    if (given.count)
+        return &given;
     gethostname(name, sizeof name - 1);
-    strv_addf(given, "HOST=%s", name); /* by csh */
+    strv_addf(&given, "HOST=%s", name); /* by csh */
     if (s->read_given)
-        s->read_given(job, given);
-    strv_sort(given);
+        s->read_given(job, may_ask, &given);
+    strv_sort(&given);
+    return &given;
+}
+
+void given_learn(const struct job *job)
+{
+    find_given(job, true);
 }
 
 void given_sort(const struct job *job, struct buf *environment, struct buf *unchanged)
 {
-    static struct strv given;
     struct buf changed = {0};
 
     if (!environment->len)
         return;
-    if (!given.count)
-        read_given(job, &given);
+
+    const struct strv *given = find_given(job, false);
     for (size_t at = 0; at < environment->len;) {
         const char *entry = environment->data + at;
         size_t size = strnlen(entry, environment->len - at) + 1;
 
         if (size > environment->len - at)
             break;
-        buf_add(strv_sorted_has(&given, entry) ? unchanged : &changed, entry, size);
+        buf_add(strv_sorted_has(given, entry) ? unchanged : &changed, entry, size);
         at += size;
     }
     buf_free(environment);

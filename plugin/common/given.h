@@ -6,6 +6,10 @@
 
 #include "plugin/scheduler.h"
 
+/* Optional, before the first given_sort() and before any loop: finds out also where that takes a
+ * run of the site's starter, and so perhaps some seconds. */
+void given_learn(const struct job *job);
+
 /* Moves from ENVIRONMENT to UNCHANGED each variable that still has the value that it was given on
  * this host. Both are packed as by strv_pack(). The first call in a process reads files. */
 void given_sort(const struct job *job, struct buf *environment, struct buf *unchanged);

@@ -92,6 +92,18 @@ char *gespool_starter_method(void)
     return method;
 }
 
+bool gespool_starter_environment(struct strv *env)
+{
+    if (!gespool_read("environment", env))
+        return false;
+    strv_unset(env, "QRSH_COMMAND");
+    strv_unset(env, "QRSH_WRAPPER");
+    strv_set(env, "SGE_STARTER_SHELL_PATH", "");
+    strv_set(env, "SGE_STARTER_SHELL_START_MODE", "unix_behavior");
+    strv_set(env, "SGE_STARTER_USE_LOGIN_SHELL", "false");
+    return true;
+}
+
 char *gespool_neutral_wrapper(void)
 {
     struct strv env = {0};

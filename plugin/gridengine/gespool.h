@@ -23,6 +23,10 @@ bool gespool_read(const char *file, struct strv *lines);
 /* The queue's starter_method, or NULL. The caller frees it. */
 char *gespool_starter_method(void);
 
+/* Appends the variables with which a task's starter_method is run. Returns false if they cannot be
+ * read. */
+bool gespool_starter_environment(struct strv *env);
+
 /* What our own tasks are to have as QRSH_WRAPPER, so that one of the job's, which is meant for its
  * commands, does not run in their place. NULL if the job has none. The caller frees it. */
 char *gespool_neutral_wrapper(void);

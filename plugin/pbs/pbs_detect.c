@@ -76,10 +76,11 @@ static pid_t find_first_process(const struct job *job)
 }
 
 /* That process may have exported and then replaced itself. PBS sets these two alike. */
-static void read_given(const struct job *job, struct strv *given)
+static void read_given(const struct job *job, bool may_ask, struct strv *given)
 {
     pid_t keeper = given_find_keeper();
 
+    (void)may_ask;
     given_read_process(keeper ? keeper : find_first_process(job), "environ", given);
 
     const char *cpus = strv_get(given->v, "NCPUS");

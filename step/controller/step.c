@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "lib/util/io.h"
+#include "plugin/common/given.h"
 #include "step/controller/held_reports.h"
 #include "step/controller/mpi.h"
 #include "step/controller/outcome.h"
@@ -534,6 +535,7 @@ static void assemble(struct step *s)
     };
     const struct step_spec *spec = s->spec;
 
+    given_learn(spec->job);
     s->loop = loop_new();
     for (int i = 0; i < ALARMS; i++)
         s->alarms[i] = timer_new(s->loop, handlers[i], s);

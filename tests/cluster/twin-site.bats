@@ -88,6 +88,28 @@ END
     assert_matches "$job_out" "^/tmp/$job_id.1.other.q"
 }
 
+@test "a starter_method's values stay each host's after the script has replaced itself" {
+    last_line() {
+        ge_job -pe mpi-hooked 2 -q "$1" -masterq "$1@n1" <<END
+#!/bin/bash
+show='echo \$(hostname) \$WHERE \$MAYBE'
+[[ \$1 != rank ]] || exec sh -c "\$show"
+export MAYBE=mine
+touch \$TMPDIR/scratch
+$2
+END
+        assert_equal "$(sort -u <<<"$job_out" | xargs)" "$3"
+    }
+    last_line exec.q 'exec qtether run -w n2 -n 1 sh -c "$show"' 'n2 n2 mine'
+    last_line exec.q 'cp $0 self; exec qtether run -w n2 -n 1 bash self rank $0' 'n2 n2 mine'
+    last_line exec.q 'rm -f up.*; task="$show; touch up.\$(hostname); until [ -e up.n1 -a -e up.n2 ]; do sleep 0.1; done"
+        exec qtether farm - <<<"$task"$'"'\\n'"'"$task"' 'n1 n1 mine n2 n2 mine'
+
+    # This starter removes the file once its command has ended.
+    last_line tidy.q 'exec sh -c "qtether-rsh n2 \"\$0\"; ls \$TMPDIR | grep -x scratch; pgrep -x sleep" "$show"' \
+        'n2 n2 mine scratch'
+}
+
 @test "nothing of qtether's is in TMPDIR, and qsub is the real one" {
     twin -pe mpi 4 -q all.q -V <<'END'
 ssh n2 true; ssh n1 true; ls -A $TMPDIR | grep -v '^qrsh_\|^pid\.'; type qsub #=> qsub

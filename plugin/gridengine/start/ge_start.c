@@ -171,13 +171,8 @@ static void amend_recipe(struct task_recipe *recipe)
     /* The agent's own is not meant for commands. Their caller sends the one that is. */
     strv_unset(&recipe->env, "QRSH_WRAPPER");
     recipe->starter = gespool_starter_method();
-    if (recipe->starter && gespool_read("environment", &recipe->before_starter)) {
-        strv_unset(&recipe->before_starter, "QRSH_COMMAND");
-        strv_unset(&recipe->before_starter, "QRSH_WRAPPER");
-        strv_set(&recipe->before_starter, "SGE_STARTER_SHELL_PATH", "");
-        strv_set(&recipe->before_starter, "SGE_STARTER_SHELL_START_MODE", "unix_behavior");
-        strv_set(&recipe->before_starter, "SGE_STARTER_USE_LOGIN_SHELL", "false");
-    }
+    if (recipe->starter)
+        gespool_starter_environment(&recipe->before_starter);
     if (gespool_is_of_task())
         return;
     make_like_a_task(&recipe->env);
