@@ -18,7 +18,7 @@ static int read_pattern(const struct option_use *use, void *field, struct error 
         return -1;
     if (output_name_check(use->text, 't', err) < 0)
         return error_prefix(err, "%s", use->spelling);
-    if (!filename_has(use->text, 't') && strcmp(use->text, "/dev/null") != 0)
+    if (!output_name_has(use->text, 't') && strcmp(use->text, "/dev/null") != 0)
         return error_set(err, "%s %s: each task needs a file of its own, so the name needs %%t",
                          use->spelling, use->text);
     return 0;

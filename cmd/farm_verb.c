@@ -18,8 +18,8 @@
 struct start {
     struct farm_options options;
     struct settings settings;
-    struct resume past;
-    struct block_request order;
+    struct resume resume;
+    struct block_request request;
     struct farm_spec spec;
     pid_t gateway;
 };
@@ -30,10 +30,11 @@ static int open_journal(struct start *s, struct error *err)
 
     if (!path)
         return 0;
-    place_of_this_process(&s->past.place, s->spec.cwd);
-    if (resume_open(&s->past, path, s->options.resume, err) < 0)
+    farm_place_of_this_process(&s->resume.place, s->spec.cwd);
+    if (resume_open(&s->resume, path, s->options.resume, err) < 0)
         return -1;
-    if (!s->options.accept_move && place_check(&s->past.last_place, &s->past.place, err) < 0) {
+    if (!s->options.accept_move &&
+        farm_place_check(&s->resume.last_place, &s->resume.place, err) < 0) {
         struct error cause = *err;
 
         return error_set(err,
@@ -41,7 +42,7 @@ static int open_journal(struct start *s, struct error *err)
                          "the same work",
                          path, cause.text);
     }
-    journal_tell_damage(path, &s->past.damage);
+    journal_tell_damage(path, &s->resume.damage);
     return 0;
 }
 
@@ -68,7 +69,8 @@ static int open_joblog(struct start *s, struct error *err)
         open(path, (regular ? O_RDWR : O_WRONLY) | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (fd < 0 || fstat(fd, &st) < 0)
         return error_sys(err, errno, "open the job log %s", path);
-    if (source_is(s->spec.source, fd) || (s->past.file && io_same_file(fileno(s->past.file), fd)))
+    if (task_source_is(s->spec.source, fd) ||
+        (s->resume.file && io_same_file(fileno(s->resume.file), fd)))
         return error_set(err, "--joblog %s is the task file or the journal", path);
     if (regular && s->options.resume)
         end_last_row(fd, st.st_size);
@@ -112,10 +114,10 @@ static int prepare(struct start *s, struct error *err)
     if (!s->spec.cwd)
         return error_sys(err, errno, "find the current directory");
     if (settings_load(&s->settings, o->submit ? o->pe : getenv("PE"), err) < 0 ||
-        open_journal(s, err) < 0 || !(s->spec.source = source_open(o, &s->past, err)))
+        open_journal(s, err) < 0 || !(s->spec.source = task_source_open(o, &s->resume, err)))
         return -1;
 
-    const struct source_state *tasks = source_state(s->spec.source);
+    const struct task_source_state *tasks = task_source_state(s->spec.source);
     bool has_work = tasks->waiting || !tasks->counted;
     if (has_work && o->submit) {
         const struct block_wish wish = {.scheduler = o->scheduler,
@@ -127,8 +129,8 @@ static int prepare(struct start *s, struct error *err)
                                         .task_ms = o->task_time,
                                         .quiet = o->quiet};
 
-        s->spec.order = &s->order;
-        if (block_request_make(&s->order, &wish, err) < 0)
+        s->spec.request = &s->request;
+        if (block_request_make(&s->request, &wish, err) < 0)
             return -1;
     }
     if (open_joblog(s, err) < 0)
@@ -140,11 +142,12 @@ static int farm(struct start *s)
 {
     struct error err;
 
-    s->spec = (struct farm_spec){&s->options, &s->settings, &s->past, .joblog = -1, .gateway = -1};
+    s->spec =
+        (struct farm_spec){&s->options, &s->settings, &s->resume, .joblog = -1, .gateway = -1};
     signal(SIGXFSZ, SIG_IGN); /* so that a write says it */
     if (prepare(s, &err) < 0) {
         error_print(&err);
-        source_free(s->spec.source);
+        task_source_free(s->spec.source);
         return EXIT_QTETHER;
     }
 
@@ -163,7 +166,7 @@ int farm_main(char **argv)
 
     io_close(&s.spec.joblog);
     free(s.spec.cwd);
-    block_request_free(&s.order);
-    resume_close(&s.past);
+    block_request_free(&s.request);
+    resume_close(&s.resume);
     return status;
 }

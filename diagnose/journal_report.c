@@ -42,7 +42,7 @@ static json_t *counts_new(void)
 {
     json_t *counts = xcheck(json_object());
 
-    for (enum outcome o = 0; o < OUTCOMES; o++)
+    for (enum task_outcome o = 0; o < OUTCOMES; o++)
         json_put_count(counts, outcome_name(o), 0);
     return counts;
 }
@@ -59,7 +59,7 @@ static void start_run(struct journal_summary *r, const json_t *record)
 
 static void take_task(struct journal_summary *r, const json_t *record)
 {
-    enum outcome outcome = journal_get_outcome(record);
+    enum task_outcome outcome = journal_get_outcome(record);
     const char *host = json_get_text(record, "host");
     uint64_t rank = outcome == OUTCOME_SUCCEEDED ? UINT64_MAX / OUTCOMES - 1 : ++r->order;
 
@@ -164,7 +164,7 @@ void journal_report_summary(const json_t *farm, struct buf *out)
     uint64_t left = json_get_count(farm, "tasks");
 
     buf_printf(out, "The farm of %s:", json_get_text(farm, "file"));
-    for (enum outcome o = 0; o < OUTCOMES; o++) {
+    for (enum task_outcome o = 0; o < OUTCOMES; o++) {
         uint64_t count = json_get_count(outcomes, outcome_name(o));
 
         left -= MIN(left, count);
@@ -234,7 +234,7 @@ void journal_report_hosts(const json_t *farm, struct table *t)
     table_init(t, "HOST|SUCCEEDED|FAILED|TIMED OUT|LOST|STOPPED");
     for (size_t i = 0; i < names.count; i++) {
         table_text(t, names.v[i]);
-        for (enum outcome o = 0; o < OUTCOMES; o++)
+        for (enum task_outcome o = 0; o < OUTCOMES; o++)
             table_count(t, json_get_count(json_object_get(hosts, names.v[i]), outcome_name(o)));
     }
     strv_free(&names);

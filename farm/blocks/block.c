@@ -6,14 +6,14 @@
 
 struct block_facts block_facts(const struct block *k, uint64_t now)
 {
-    const struct farm_job *s = k->farm_job;
+    const struct farm_job *j = k->farm_job;
     struct block_facts f = {0};
 
-    for (const struct farm_host *p = s->posts; p < s->posts + s->count; p++) {
-        const struct host *h = &p->host;
-        bool barred = standing_is_aside(h->standing) && !standing_admits(h->standing, now);
+    for (const struct farm_host *p = j->hosts; p < j->hosts + j->count; p++) {
+        const struct dispatch_host *h = &p->host;
+        bool barred = host_health_is_aside(h->health) && !host_health_admits(h->health, now);
         bool usable = h->state != HOST_DOWN && !barred;
-        bool has_time = dispatch_has_time(s->farm_core->dispatch, h, now);
+        bool has_time = dispatch_has_time(j->core->dispatch, h, now);
         bool open = usable && has_time && !h->closed;
         unsigned idle = open && h->state != HOST_RESTING ? h->lanes - MIN(h->count, h->lanes) : 0;
 
@@ -23,15 +23,15 @@ struct block_facts block_facts(const struct block *k, uint64_t now)
         f.lanes_free += idle;
         f.lanes_new += now <= h->new_until ? idle : 0;
         f.tasks += h->count;
-        f.has_time |= has_time && (usable || !h->seasoned);
-        f.has_worked |= h->seasoned && !standing_is_aside(h->standing);
+        f.has_time |= has_time && (usable || !h->has_ended_task);
+        f.has_worked |= h->has_ended_task && !host_health_is_aside(h->health);
     }
     return f;
 }
 
-static const struct farm_host *find_host(const struct farm_job *s, const char *name)
+static const struct farm_host *find_host(const struct farm_job *j, const char *name)
 {
-    for (const struct farm_host *p = s->posts; p < s->posts + s->count; p++)
+    for (const struct farm_host *p = j->hosts; p < j->hosts + j->count; p++)
         if (hostname_same_short(p->host.name, name))
             return p;
     return NULL;
@@ -58,15 +58,15 @@ bool block_find_limit(const struct block *k, const struct batch_job *job, struct
 
 enum block_verdict block_judge(const struct block *k, const struct block_facts *f, uint64_t now)
 {
-    const struct farm_job *s = k->farm_job;
-    const struct farm_core *farm_core = s->farm_core;
+    const struct farm_job *j = k->farm_job;
+    const struct farm_core *core = j->core;
 
-    if (s->failed || s->left ||
-        (s->broken_at != NEVER && now - s->broken_at >= farm_core->settings.link_timeout))
+    if (j->failed || j->left ||
+        (j->broken_at != NEVER && now - j->broken_at >= core->settings.link_timeout))
         return BLOCK_LOST;
-    if (f->tasks || !s->introduced)
+    if (f->tasks || !j->introduced)
         return BLOCK_KEEP;
     if (!f->lanes_open)
         return f->has_worked ? BLOCK_SPENT : BLOCK_USELESS;
-    return now - k->needed_at >= farm_core->options->idle_timeout ? BLOCK_IDLE : BLOCK_KEEP;
+    return now - k->needed_at >= core->options->idle_timeout ? BLOCK_IDLE : BLOCK_KEEP;
 }

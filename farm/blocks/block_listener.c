@@ -19,8 +19,8 @@ enum {
     STALE_DAYS = 30   /* for the files of farms that were killed */
 };
 
-/* The thread's own, since it may outlive the reception. */
-struct lookup {
+/* The thread's own, since it may outlive the listener. */
+struct key_lookup {
     struct block_listener *block_listener;
     struct work *work;
     struct fingerprint key;
@@ -39,29 +39,29 @@ struct block_listener {
     struct work *unmarking;
     bool unmarked;
     struct strv known;
-    struct lookup *lookups[LOOKUPS_MAX];
+    struct key_lookup *lookups[LOOKUPS_MAX];
 };
 
-void block_listener_vouch(struct block_listener *r, const char *tag)
+void block_listener_vouch(struct block_listener *bl, const char *tag)
 {
-    if (!*tag || strv_has(&r->known, tag))
+    if (!*tag || strv_has(&bl->known, tag))
         return;
-    strv_add(&r->known, tag);
-    listener_recheck(r->listener);
+    strv_add(&bl->known, tag);
+    listener_recheck(bl->listener);
 }
 
-void block_listener_forget(struct block_listener *r, const struct fingerprint *key)
+void block_listener_forget(struct block_listener *bl, const struct fingerprint *key)
 {
-    for (size_t i = r->known.count; i-- > 0;)
-        if (!strcmp(r->known.v[i], key->hex))
-            strv_remove(&r->known, i);
+    for (size_t i = bl->known.count; i-- > 0;)
+        if (!strcmp(bl->known.v[i], key->hex))
+            strv_remove(&bl->known, i);
 }
 
 /* By name, and only now: NFS would remember a listing, or an earlier miss. The name alone proves
  * nothing, since whoever can write in the directory can rename our files. */
 static void look_up(void *arg)
 {
-    struct lookup *l = arg;
+    struct key_lookup *l = arg;
     int fd = open(l->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     char text[sizeof l->key.hex + 1] = "";
     struct stat st;
@@ -76,66 +76,66 @@ static void look_up(void *arg)
 
 static void looked_up(void *arg, bool wanted)
 {
-    struct lookup *l = arg;
-    struct block_listener *r = l->block_listener;
+    struct key_lookup *l = arg;
+    struct block_listener *bl = l->block_listener;
 
     for (size_t i = 0; wanted && i < LOOKUPS_MAX; i++)
-        r->lookups[i] = r->lookups[i] == l ? NULL : r->lookups[i];
+        bl->lookups[i] = bl->lookups[i] == l ? NULL : bl->lookups[i];
     if (wanted && l->found)
-        block_listener_vouch(r, l->key.hex);
+        block_listener_vouch(bl, l->key.hex);
     else if (wanted)
-        r->ops->stranger(r->arg);
+        bl->ops->stranger(bl->arg);
     free(l->path);
     free(l);
 }
 
 static bool knows(void *arg, const struct fingerprint *key)
 {
-    struct block_listener *r = arg;
-    struct lookup **place = NULL;
+    struct block_listener *bl = arg;
+    struct key_lookup **place = NULL;
 
-    if (strv_has(&r->known, key->hex))
+    if (strv_has(&bl->known, key->hex))
         return true;
     for (size_t i = 0; i < LOOKUPS_MAX; i++) {
-        if (!r->lookups[i])
-            place = &r->lookups[i];
-        else if (fingerprint_equal(&r->lookups[i]->key, key))
+        if (!bl->lookups[i])
+            place = &bl->lookups[i];
+        else if (fingerprint_equal(&bl->lookups[i]->key, key))
             return false;
     }
     if (place) {
-        struct lookup *l = *place = xcalloc(1, sizeof *l);
+        struct key_lookup *l = *place = xcalloc(1, sizeof *l);
 
-        *l = (struct lookup){.block_listener = r, .key = *key};
-        l->path = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, r->directory, key->hex);
-        l->work = loop_offload(r->loop, look_up, looked_up, l);
+        *l = (struct key_lookup){.block_listener = bl, .key = *key};
+        l->path = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, bl->directory, key->hex);
+        l->work = loop_offload(bl->loop, look_up, looked_up, l);
     }
     return false;
 }
 
 static void admit(void *arg, struct conn *c, const qt_hello *hello)
 {
-    struct block_listener *r = arg;
+    struct block_listener *bl = arg;
 
-    r->ops->called(r->arg, hello->node, c);
+    bl->ops->called(bl->arg, hello->node, c);
 }
 
 /* Without the marker, blocks use the scheduler for their keys, and write no log. In a directory
  * that others can write to, a log's name could be made to lead anywhere. */
-static void mark_directory(struct block_listener *r)
+static void mark_directory(struct block_listener *bl)
 {
     char *state = statedir_path();
     struct error ignored;
     struct stat st;
 
-    r->directory = xasprintf("%s/blocks", state);
-    r->marker = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, r->directory, key_fingerprint(r->key)->hex);
+    bl->directory = xasprintf("%s/blocks", state);
+    bl->marker = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, bl->directory, key_fingerprint(bl->key)->hex);
     free(state);
-    if (statedir_make(r->directory, &ignored) < 0 || stat(r->directory, &st) < 0 ||
+    if (statedir_make(bl->directory, &ignored) < 0 || stat(bl->directory, &st) < 0 ||
         st.st_uid != getuid() || (st.st_mode & (S_IWGRP | S_IWOTH)))
         return;
-    statedir_prune(r->directory, BLOCK_FILE_SUFFIX, STALE_DAYS, UINT_MAX);
+    statedir_prune(bl->directory, BLOCK_FILE_SUFFIX, STALE_DAYS, UINT_MAX);
 
-    int fd = open(r->marker, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int fd = open(bl->marker, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0)
         close(fd);
 }
@@ -163,17 +163,17 @@ static void unmarked(void *arg, bool wanted)
     free(u);
 }
 
-void block_listener_withdraw(struct block_listener *r)
+void block_listener_withdraw(struct block_listener *bl)
 {
     struct unmarking *u = xcalloc(1, sizeof *u);
 
-    *u = (struct unmarking){r, xstrdup(r->marker)};
-    r->unmarking = loop_offload(r->loop, unmark, unmarked, u);
+    *u = (struct unmarking){bl, xstrdup(bl->marker)};
+    bl->unmarking = loop_offload(bl->loop, unmark, unmarked, u);
 }
 
-bool block_listener_withdrawn(const struct block_listener *r)
+bool block_listener_withdrawn(const struct block_listener *bl)
 {
-    return r->unmarked;
+    return bl->unmarked;
 }
 
 struct block_listener *block_listener_open(struct loop *loop, const struct settings *s,
@@ -181,55 +181,57 @@ struct block_listener *block_listener_open(struct loop *loop, const struct setti
                                            struct error *err)
 {
     static const struct listener_ops listener_ops = {knows, admit};
-    struct block_listener *r = xcalloc(1, sizeof *r);
+    struct block_listener *bl = xcalloc(1, sizeof *bl);
 
-    *r = (struct block_listener){.loop = loop, .ops = ops, .arg = arg, .key = key_generate(err)};
-    if (!r->key || !(r->listener = listener_open(loop, r->key, s, false, &listener_ops, r, err))) {
-        block_listener_close(r);
+    *bl = (struct block_listener){.loop = loop, .ops = ops, .arg = arg, .key = key_generate(err)};
+    if (!bl->key ||
+        !(bl->listener = listener_open(loop, bl->key, s, false, &listener_ops, bl, err))) {
+        block_listener_close(bl);
         return NULL;
     }
-    listener_format_addresses(r->listener, &r->addresses);
-    buf_str(&r->addresses);
-    mark_directory(r);
-    return r;
+    listener_format_addresses(bl->listener, &bl->addresses);
+    buf_str(&bl->addresses);
+    mark_directory(bl);
+    return bl;
 }
 
-void block_listener_close(struct block_listener *r)
+void block_listener_close(struct block_listener *bl)
 {
-    if (!r)
+    if (!bl)
         return;
     for (size_t i = 0; i < LOOKUPS_MAX; i++)
-        if (r->lookups[i])
-            work_abandon(r->lookups[i]->work);
-    work_abandon(r->unmarking);
-    listener_close(r->listener);
-    key_free(r->key);
-    buf_free(&r->addresses);
-    strv_free(&r->known);
-    free(r->directory);
-    free(r->marker);
-    free(r);
+        if (bl->lookups[i])
+            work_abandon(bl->lookups[i]->work);
+    work_abandon(bl->unmarking);
+    listener_close(bl->listener);
+    key_free(bl->key);
+    buf_free(&bl->addresses);
+    strv_free(&bl->known);
+    free(bl->directory);
+    free(bl->marker);
+    free(bl);
 }
 
-char *block_listener_log(const struct block_listener *r, unsigned block)
+char *block_listener_log(const struct block_listener *bl, unsigned block)
 {
-    return xasprintf("%s/%.12s-%u" BLOCK_FILE_SUFFIX, r->directory, key_fingerprint(r->key)->hex,
+    return xasprintf("%s/%.12s-%u" BLOCK_FILE_SUFFIX, bl->directory, key_fingerprint(bl->key)->hex,
                      block);
 }
 
-char *block_listener_script(const struct block_listener *r, unsigned block)
+char *block_listener_script(const struct block_listener *bl, unsigned block)
 {
-    char *log = block_listener_log(r, block);
+    char *log = block_listener_log(bl, block);
     struct buf script = {0};
 
     buf_printf(&script, "#!/bin/sh\n[ -O ");
-    text_shell_quote(&script, r->marker);
+    text_shell_quote(&script, bl->marker);
     buf_printf(&script, " ] && exec >");
     text_shell_quote(&script, log);
     buf_printf(&script, " 2>&1\nexec ");
     text_shell_quote(&script, PATH_GATEWAY);
-    buf_printf(&script, " block %u %s %s ", block, r->addresses.data, key_fingerprint(r->key)->hex);
-    text_shell_quote(&script, r->directory);
+    buf_printf(&script, " block %u %s %s ", block, bl->addresses.data,
+               key_fingerprint(bl->key)->hex);
+    text_shell_quote(&script, bl->directory);
     buf_printf(&script, "\n");
 
     char *text = xstrdup(buf_str(&script));

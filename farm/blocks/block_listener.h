@@ -19,17 +19,17 @@ struct block_listener *block_listener_open(struct loop *loop, const struct setti
                                            struct error *err);
 
 /* Once, before closing: starts to remove the farm's file from the directory. */
-void block_listener_withdraw(struct block_listener *r);
-bool block_listener_withdrawn(const struct block_listener *r);
+void block_listener_withdraw(struct block_listener *bl);
+bool block_listener_withdrawn(const struct block_listener *bl);
 
 /* Accepts NULL. */
-void block_listener_close(struct block_listener *r);
+void block_listener_close(struct block_listener *bl);
 
 /* TAG is on a job that the farm has submitted. */
-void block_listener_vouch(struct block_listener *r, const char *tag);
-void block_listener_forget(struct block_listener *r, const struct fingerprint *key);
+void block_listener_vouch(struct block_listener *bl, const char *tag);
+void block_listener_forget(struct block_listener *bl, const struct fingerprint *key);
 
 /* The job script of a block, and the file that it writes to if it shares our directory. The caller
  * frees each. */
-char *block_listener_script(const struct block_listener *r, unsigned block);
-char *block_listener_log(const struct block_listener *r, unsigned block);
+char *block_listener_script(const struct block_listener *bl, unsigned block);
+char *block_listener_log(const struct block_listener *bl, unsigned block);

@@ -15,11 +15,11 @@ enum {
 };
 
 /* What all blocks together can do. */
-struct capacity {
+struct pool_capacity {
     uint64_t free_lanes;
     uint64_t new_lanes; /* of those, for tasks that need all of a block's time */
     unsigned coming;
-    unsigned hopes; /* blocks that are linked, or have worked and not yet gone */
+    unsigned viable; /* blocks that are linked, or have worked and not yet gone */
 };
 
 static void on_called(void *arg, unsigned number, struct conn *c)
@@ -37,12 +37,12 @@ static void on_called(void *arg, unsigned number, struct conn *c)
         pool_drop_farm_job(k);
     }
     if (!k->farm_job) {
-        k->farm_job = farm_job_new(b->farm_core, b->order->time_ms);
+        k->farm_job = farm_job_new(b->core, b->request->time_ms);
         k->key = *conn_peer(c);
         k->needed_at = pool_now(b);
         pool_enter(b, k, BLOCK_LINKED);
     } else if (k->told_silent) {
-        recorder_note(b->farm_core->recorder, "block %s is linked again", k->job.id);
+        recorder_note(b->core->recorder, "block %s is linked again", k->job.id);
     }
     k->told_silent = false;
     k->gone_at = 0;
@@ -60,24 +60,24 @@ static void on_stranger(void *arg)
 
 /* Only below the most blocks could another make up for its hosts. A host that is lost in one block
  * after another would otherwise have us replace them for ever. */
-static void retire_if_maimed(struct blocks *b, struct block *k, const struct block_facts *f,
-                             uint64_t waiting)
+static void retire_if_hosts_lost(struct blocks *b, struct block *k, const struct block_facts *f,
+                                 uint64_t waiting)
 {
     size_t known = b->lost_hosts.count;
 
     if (k->retired || !f->lanes_down || f->lanes_down * DOWN_SHARE < f->lanes ||
-        waiting < f->lanes || b->count < b->farm_core->options->max_blocks)
+        waiting < f->lanes || b->count < b->core->options->max_blocks)
         return;
-    for (const struct farm_host *p = k->farm_job->posts;
-         p < k->farm_job->posts + k->farm_job->count; p++)
-        if (p->host.state == HOST_DOWN &&
-            (p->host.seasoned || !strv_has(&b->lost_hosts, p->host.name)))
-            strv_add(&b->lost_hosts, p->host.name);
+    for (const struct farm_host *h = k->farm_job->hosts;
+         h < k->farm_job->hosts + k->farm_job->count; h++)
+        if (h->host.state == HOST_DOWN &&
+            (h->host.has_ended_task || !strv_has(&b->lost_hosts, h->host.name)))
+            strv_add(&b->lost_hosts, h->host.name);
     if (b->lost_hosts.count == known)
         return;
     k->retired = true;
     farm_job_close(k->farm_job);
-    recorder_note(b->farm_core->recorder,
+    recorder_note(b->core->recorder,
                   "block %s has lost hosts, and is replaced when its tasks have ended", k->job.id);
 }
 
@@ -91,23 +91,24 @@ static void notice_silence(struct blocks *b, struct block *k, uint64_t now)
     if (k->told_silent || k->gone_at || farm_job_has_expired(k->farm_job) ||
         now - k->silent_since < (k->farm_job->memory_a_slot ? TELL_LIMITED_MS : TELL_SILENCE_MS))
         return;
-    recorder_note(b->farm_core->recorder, "block %s: link-lost: %s; it may call again", k->job.id,
+    recorder_note(b->core->recorder, "block %s: link-lost: %s; it may call again", k->job.id,
                   k->farm_job->why_broken);
     k->told_silent = true;
 }
 
 static uint64_t waiting_for_new_blocks(const struct blocks *b, uint64_t waiting)
 {
-    return MIN(retry_policy_tally(b->farm_core->retry_policy)->waiting[NEED_NEW_BLOCK], waiting);
+    return MIN(retry_policy_counts(b->core->retry_policy)->waiting[NEED_NEW_BLOCK], waiting);
 }
 
-static void expect_whole_block(const struct blocks *b, struct capacity *c)
+static void expect_whole_block(const struct blocks *b, struct pool_capacity *c)
 {
-    c->free_lanes += b->order->slots / b->farm_core->options->slots_each;
-    c->new_lanes += b->order->slots / b->farm_core->options->slots_each;
+    c->free_lanes += b->request->slots / b->core->options->slots_each;
+    c->new_lanes += b->request->slots / b->core->options->slots_each;
 }
 
-static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting, struct capacity *c)
+static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting,
+                        struct pool_capacity *c)
 {
     uint64_t now = pool_now(b);
 
@@ -120,7 +121,7 @@ static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting, str
         b->failures = 0;
     k->has_worked |= f.has_worked;
     notice_silence(b, k, now);
-    retire_if_maimed(b, k, &f, waiting);
+    retire_if_hosts_lost(b, k, &f, waiting);
 
     enum block_verdict verdict = block_judge(k, &f, now);
     if (verdict == BLOCK_KEEP) {
@@ -143,16 +144,17 @@ static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting, str
                                                                         : BLOCK_LEAVING);
 }
 
-static void tend_coming(struct blocks *b, struct block *k, uint64_t waiting, struct capacity *c)
+static void tend_coming(struct blocks *b, struct block *k, uint64_t waiting,
+                        struct pool_capacity *c)
 {
     uint64_t now = pool_now(b);
 
     /* The start hook and the gateway each have this long, and then give their own reports. */
-    uint64_t patience = 3 * b->farm_core->settings.launch_timeout;
+    uint64_t patience = 3 * b->core->settings.launch_timeout;
 
     if (waiting)
         k->needed_at = now;
-    if (now - k->needed_at >= b->farm_core->options->idle_timeout) {
+    if (now - k->needed_at >= b->core->options->idle_timeout) {
         pool_enter(b, k, BLOCK_DELETING);
     } else if (k->since != NEVER && now - k->since > patience) {
         pool_count_failure(b, "block %s has run for %s and has not called", k->job.id,
@@ -164,20 +166,20 @@ static void tend_coming(struct blocks *b, struct block *k, uint64_t waiting, str
     }
 }
 
-static void run_next_errand(struct blocks *b, uint64_t waiting, const struct capacity *c)
+static void run_next_call(struct blocks *b, uint64_t waiting, const struct pool_capacity *c)
 {
     uint64_t now = pool_now(b);
-    bool hopeless = b->failures >= FAILURES_MAX && !c->hopes;
+    bool giving_up = b->failures >= FAILURES_MAX && !c->viable;
     bool short_of_lanes =
         waiting > c->free_lanes || waiting_for_new_blocks(b, waiting) > c->new_lanes;
 
-    if (hopeless && !c->coming && waiting && !b->failed) {
+    if (giving_up && !c->coming && waiting && !b->failed) {
         b->failed = true;
         error_prefix(&b->last_failure, "%u blocks in a row have failed; the last", b->failures);
     }
     if (scheduler_calls_remove(b, now))
         return;
-    if (short_of_lanes && b->count < b->farm_core->options->max_blocks && !hopeless &&
+    if (short_of_lanes && b->count < b->core->options->max_blocks && !giving_up &&
         now >= b->submit_at)
         scheduler_calls_submit(b);
     else if (b->inquiring || now >= b->looked_at + b->look_every)
@@ -186,8 +188,8 @@ static void run_next_errand(struct blocks *b, uint64_t waiting, const struct cap
 
 void blocks_tend(struct blocks *b, bool wanted)
 {
-    uint64_t waiting = wanted && !b->closing ? dispatch_load(b->farm_core->dispatch).waiting : 0;
-    struct capacity capacity = {0};
+    uint64_t waiting = wanted && !b->closing ? dispatch_load(b->core->dispatch).waiting : 0;
+    struct pool_capacity capacity = {0};
     struct block *k;
 
     TAILQ_FOREACH (k, &b->all, entry) {
@@ -197,10 +199,10 @@ void blocks_tend(struct blocks *b, bool wanted)
             tend_linked(b, k, waiting, &capacity);
         else if (k->phase == BLOCK_LEAVING && pool_now(b) - k->since > LEAVE_MS)
             pool_enter(b, k, BLOCK_DELETING);
-        capacity.hopes += k->phase == BLOCK_LINKED || k->has_worked;
+        capacity.viable += k->phase == BLOCK_LINKED || k->has_worked;
     }
-    if (!b->errand)
-        run_next_errand(b, waiting, &capacity);
+    if (!b->call)
+        run_next_call(b, waiting, &capacity);
 }
 
 const struct error *blocks_failure(const struct blocks *b)
@@ -256,23 +258,23 @@ void blocks_explain(const struct blocks *b, void (*tell)(void *arg, const char *
             continue;
         tell(arg, line.text);
     }
-    if (b->blind) {
-        error_set(&line, "the scheduler does not answer: %s", b->blindness.text);
+    if (b->unanswered) {
+        error_set(&line, "the scheduler does not answer: %s", b->last_unanswered.text);
         tell(arg, line.text);
     }
     if (b->failures)
         tell(arg, b->last_failure.text);
 }
 
-struct blocks *blocks_new(struct farm_core *farm_core, const struct block_request *order,
+struct blocks *blocks_new(struct farm_core *core, const struct block_request *request,
                           struct error *err)
 {
     static const struct block_listener_ops ops = {on_called, on_stranger};
     struct blocks *b = xcalloc(1, sizeof *b);
 
-    *b = (struct blocks){.farm_core = farm_core, .order = order};
+    *b = (struct blocks){.core = core, .request = request};
     TAILQ_INIT(&b->all);
-    b->block_listener = block_listener_open(farm_core->loop, &farm_core->settings, &ops, b, err);
+    b->block_listener = block_listener_open(core->loop, &core->settings, &ops, b, err);
     if (b->block_listener)
         return b;
     free(b);
@@ -283,11 +285,11 @@ void blocks_free(struct blocks *b)
 {
     if (!b)
         return;
-    work_abandon(b->errand);
+    work_abandon(b->call);
     for (struct block *k = TAILQ_FIRST(&b->all), *next; k; k = next) {
         next = TAILQ_NEXT(k, entry);
         if (*k->job.id)
-            recorder_note(b->farm_core->recorder, "block %s is left to end by itself", k->job.id);
+            recorder_note(b->core->recorder, "block %s is left to end by itself", k->job.id);
         pool_forget(b, k);
     }
     block_listener_close(b->block_listener);

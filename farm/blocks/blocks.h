@@ -9,8 +9,8 @@
 
 struct blocks;
 
-/* Blocks. ORDER must outlive the pool. */
-struct blocks *blocks_new(struct farm_core *farm_core, const struct block_request *order,
+/* Blocks. REQUEST must outlive the pool. */
+struct blocks *blocks_new(struct farm_core *core, const struct block_request *request,
                           struct error *err);
 
 /* Names any job that is left. Accepts NULL. */

@@ -12,7 +12,7 @@ enum {
 
 uint64_t pool_now(const struct blocks *b)
 {
-    return loop_now(b->farm_core->loop);
+    return loop_now(b->core->loop);
 }
 
 void pool_look_soon(struct blocks *b)
@@ -73,7 +73,7 @@ void pool_count_failure(struct blocks *b, const char *fmt, ...)
     if (b->closing || b->failed)
         return;
     if (strcmp(failure.text, b->last_failure.text) != 0)
-        recorder_note(b->farm_core->recorder, "%s", failure.text);
+        recorder_note(b->core->recorder, "%s", failure.text);
     b->last_failure = failure;
     b->submit_at = pool_now(b) + MIN(BACK_OFF_FIRST_MS << MIN(b->failures, 16), BACK_OFF_MOST_MS);
     b->failures++;
@@ -84,13 +84,13 @@ void pool_tell_loss(struct blocks *b, const struct block *k, const char *how, co
     struct block_facts f = block_facts(k, pool_now(b));
 
     if (farm_job_has_expired(k->farm_job) && f.has_worked)
-        recorder_note(b->farm_core->recorder, "block %s has reached its time limit", k->job.id);
+        recorder_note(b->core->recorder, "block %s has reached its time limit", k->job.id);
     else if (farm_job_has_expired(k->farm_job))
         pool_count_failure(b, "block %s reached its time limit (--block-time) before a task ended",
                            k->job.id);
     else if (f.has_worked)
-        recorder_note(b->farm_core->recorder, "block %s %s; %u tasks are run again%s%s%s",
-                      k->job.id, how, f.tasks, *why ? " (" : "", why, *why ? ")" : "");
+        recorder_note(b->core->recorder, "block %s %s; %u tasks are run again%s%s%s", k->job.id,
+                      how, f.tasks, *why ? " (" : "", why, *why ? ")" : "");
     else
         pool_count_failure(b, "block %s %s before a task had ended%s%s", k->job.id, how,
                            *why ? ": " : "", why);

@@ -7,17 +7,17 @@
 #include "plugin/common/block_request.h"
 
 struct blocks {
-    struct farm_core *farm_core;
-    const struct block_request *order;
+    struct farm_core *core;
+    const struct block_request *request;
     struct block_listener *block_listener;
     TAILQ_HEAD(, block) all;
     unsigned count, last_number;
-    struct work *errand;
+    struct work *call;
     bool closing;
 
     uint64_t submit_at, looked_at, look_every;
-    bool wants_tags, inquiring, inquiry_sent, blind;
-    struct error blindness;
+    bool wants_tags, inquiring, inquiry_sent, unanswered;
+    struct error last_unanswered;
     struct strv lost_hosts; /* each has cost a block already */
 
     unsigned failures;
@@ -45,7 +45,7 @@ void pool_count_failure(struct blocks *b, const char *fmt, ...) PRINTF_LIKE(2, 3
 /* For a block that has a job. WHY may be empty. */
 void pool_tell_loss(struct blocks *b, const struct block *k, const char *how, const char *why);
 
-/* One errand is under way at a time. The last returns false if no block is due to be deleted. */
+/* One call is under way at a time. The last returns false if no block is due to be deleted. */
 void scheduler_calls_submit(struct blocks *b);
 void scheduler_calls_look(struct blocks *b, uint64_t now);
 bool scheduler_calls_remove(struct blocks *b, uint64_t now);

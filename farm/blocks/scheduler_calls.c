@@ -12,16 +12,16 @@ enum {
     ACCOUNTING_MS = 20000, /* Grid Engine flushes it every 15 s by default */
 };
 
-static void take_submission(struct blocks *b, const struct errand *e)
+static void take_submission(struct blocks *b, const struct scheduler_call *call)
 {
-    struct block *k = pool_find(b, e->blocks[0]);
+    struct block *k = pool_find(b, call->blocks[0]);
 
-    if (e->failed)
-        pool_count_failure(b, "submit a block: %s", e->err.text);
-    if (e->failed)
+    if (call->failed)
+        pool_count_failure(b, "submit a block: %s", call->err.text);
+    if (call->failed)
         pool_forget(b, k);
     else
-        memcpy(k->job.id, e->jobs[0].id, sizeof k->job.id);
+        memcpy(k->job.id, call->jobs[0].id, sizeof k->job.id);
     pool_look_soon(b);
 }
 
@@ -58,7 +58,7 @@ static void see_ended(struct blocks *b, struct block *k, const struct batch_job 
     if (job->state == BATCH_GONE && awaits_cause(k, job, pool_now(b)))
         return;
     if (block_find_limit(k, job, &limit, &host)) {
-        recorder_note(b->farm_core->recorder, "block %s was ended at a limit%s%s", k->job.id,
+        recorder_note(b->core->recorder, "block %s was ended at a limit%s%s", k->job.id,
                       host ? " on memory, on " : ": ", host ? host->host.name : job->words);
         farm_job_cut_off(k->farm_job, host, &limit);
     } else {
@@ -84,80 +84,80 @@ static void see(struct blocks *b, struct block *k, const struct batch_job *job)
     }
 }
 
-static void take_look(struct blocks *b, const struct errand *e)
+static void take_look(struct blocks *b, const struct scheduler_call *call)
 {
-    if (e->failed && !b->blind)
-        recorder_note(b->farm_core->recorder,
-                      "the scheduler does not answer, so blocks are kept: %s", e->err.text);
-    b->blind = e->failed;
-    b->blindness = e->err;
+    if (call->failed && !b->unanswered)
+        recorder_note(b->core->recorder, "the scheduler does not answer, so blocks are kept: %s",
+                      call->err.text);
+    b->unanswered = call->failed;
+    b->last_unanswered = call->err;
     b->inquiring &= !b->inquiry_sent;
     b->looked_at = pool_now(b);
-    for (size_t i = 0; !e->failed && i < e->count; i++) {
-        struct block *k = pool_find(b, e->blocks[i]);
+    for (size_t i = 0; !call->failed && i < call->count; i++) {
+        struct block *k = pool_find(b, call->blocks[i]);
 
         if (k)
-            see(b, k, &e->jobs[i]);
+            see(b, k, &call->jobs[i]);
     }
 }
 
-static void take_removal(struct blocks *b, const struct errand *e)
+static void take_removal(struct blocks *b, const struct scheduler_call *call)
 {
-    for (size_t i = 0; i < e->count; i++) {
-        struct block *k = pool_find(b, e->blocks[i]);
+    for (size_t i = 0; i < call->count; i++) {
+        struct block *k = pool_find(b, call->blocks[i]);
 
         k->since = pool_now(b) + DELETE_AGAIN_MS;
-        if (e->failed && ++k->deletions < DELETIONS_MAX)
+        if (call->failed && ++k->deletions < DELETIONS_MAX)
             continue;
-        if (e->failed)
-            recorder_note(b->farm_core->recorder, "block %s is left to end by itself: %s",
-                          k->job.id, e->err.text);
+        if (call->failed)
+            recorder_note(b->core->recorder, "block %s is left to end by itself: %s", k->job.id,
+                          call->err.text);
         pool_forget(b, k);
     }
 }
 
-static void on_errand_done(void *arg, const struct errand *e)
+static void on_call_done(void *arg, const struct scheduler_call *call)
 {
     struct blocks *b = arg;
 
-    b->errand = NULL;
-    if (e->kind == ERRAND_SUBMIT)
-        take_submission(b, e);
-    else if (e->kind == ERRAND_LOOK)
-        take_look(b, e);
+    b->call = NULL;
+    if (call->kind == CALL_SUBMIT)
+        take_submission(b, call);
+    else if (call->kind == CALL_LOOK)
+        take_look(b, call);
     else
-        take_removal(b, e);
-    timer_soon(b->farm_core->tick);
+        take_removal(b, call);
+    timer_soon(b->core->tick);
 }
 
 void scheduler_calls_submit(struct blocks *b)
 {
-    struct errand *e = errand_new(ERRAND_SUBMIT, b->order->system, 1);
+    struct scheduler_call *call = scheduler_call_new(CALL_SUBMIT, b->request->system, 1);
     struct block *k = xcalloc(1, sizeof *k);
     struct strv avoid = {0};
 
     *k = (struct block){.number = ++b->last_number, .since = NEVER, .needed_at = pool_now(b)};
     TAILQ_INSERT_TAIL(&b->all, k, entry);
     b->count++;
-    host_health_list_aside(retry_policy_health(b->farm_core->retry_policy), &avoid);
-    block_request_arguments(b->order, &avoid, &e->args);
+    health_table_list_aside(retry_policy_health(b->core->retry_policy), &avoid);
+    block_request_arguments(b->request, &avoid, &call->args);
     strv_free(&avoid);
-    e->blocks[0] = k->number;
-    e->script = block_listener_script(b->block_listener, k->number);
-    b->errand = errand_start(e, b->farm_core->loop, on_errand_done, b);
+    call->blocks[0] = k->number;
+    call->script = block_listener_script(b->block_listener, k->number);
+    b->call = scheduler_call_start(call, b->core->loop, on_call_done, b);
 }
 
-static bool concerns(const struct block *k, enum errand_kind kind, uint64_t now)
+static bool concerns(const struct block *k, enum scheduler_call_kind kind, uint64_t now)
 {
-    if (kind == ERRAND_REMOVE)
+    if (kind == CALL_REMOVE)
         return k->phase == BLOCK_DELETING && now >= k->since;
     return k->phase != BLOCK_DELETING && (!k->farm_job || k->farm_job->broken_at != NEVER);
 }
 
 /* Returns false if it concerns no block. */
-static bool send_errand(struct blocks *b, enum errand_kind kind, uint64_t now)
+static bool send_call(struct blocks *b, enum scheduler_call_kind kind, uint64_t now)
 {
-    struct errand *e = NULL;
+    struct scheduler_call *call = NULL;
     bool reason_asked = false;
     struct block *k;
 
@@ -167,26 +167,26 @@ static bool send_errand(struct blocks *b, enum errand_kind kind, uint64_t now)
 
         char *log = block_listener_log(b->block_listener, k->number);
         bool coming = k->phase == BLOCK_COMING;
-        e = e ? e : errand_new(kind, b->order->system, b->count);
-        e->jobs[e->count] = k->job;
-        e->jobs[e->count].wants_reason = coming && b->inquiring && !reason_asked;
-        e->jobs[e->count].wants_tag = k->phase <= BLOCK_LINKED && b->wants_tags;
-        e->jobs[e->count].wants_end =
+        call = call ? call : scheduler_call_new(kind, b->request->system, b->count);
+        call->jobs[call->count] = k->job;
+        call->jobs[call->count].wants_reason = coming && b->inquiring && !reason_asked;
+        call->jobs[call->count].wants_tag = k->phase <= BLOCK_LINKED && b->wants_tags;
+        call->jobs[call->count].wants_end =
             coming || (k->phase == BLOCK_LINKED && block_facts(k, now).tasks);
         reason_asked |= coming && k->job.state == BATCH_WAITING;
-        e->blocks[e->count++] = k->number;
-        strv_add(&e->logs, log);
+        call->blocks[call->count++] = k->number;
+        strv_add(&call->logs, log);
         free(log);
     }
-    if (e)
-        b->errand = errand_start(e, b->farm_core->loop, on_errand_done, b);
-    return e;
+    if (call)
+        b->call = scheduler_call_start(call, b->core->loop, on_call_done, b);
+    return call;
 }
 
 void scheduler_calls_look(struct blocks *b, uint64_t now)
 {
     b->inquiry_sent = b->inquiring;
-    if (send_errand(b, ERRAND_LOOK, now))
+    if (send_call(b, CALL_LOOK, now))
         b->look_every = b->closing ? b->look_every : MIN(b->look_every * 3 / 2, LOOK_MOST_MS);
     else
         b->inquiring = false;
@@ -195,5 +195,5 @@ void scheduler_calls_look(struct blocks *b, uint64_t now)
 
 bool scheduler_calls_remove(struct blocks *b, uint64_t now)
 {
-    return send_errand(b, ERRAND_REMOVE, now);
+    return send_call(b, CALL_REMOVE, now);
 }

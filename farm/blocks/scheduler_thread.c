@@ -14,17 +14,17 @@ enum {
     LOG_MAX = 1 << 20
 };
 
-static int submit(struct errand *e)
+static int submit(struct scheduler_call *call)
 {
     char *path = xasprintf("%s/qtether-block.XXXXXX", io_temp_directory());
     int fd = mkostemp(path, O_CLOEXEC);
     int result;
 
-    strv_add(&e->args, path);
-    if (fd < 0 || io_write_all(fd, e->script, strlen(e->script)) < 0)
-        result = error_sys(&e->err, errno, "write the block's script %s", path);
+    strv_add(&call->args, path);
+    if (fd < 0 || io_write_all(fd, call->script, strlen(call->script)) < 0)
+        result = error_sys(&call->err, errno, "write the block's script %s", path);
     else
-        result = e->system->submit(e->args.v, e->jobs, &e->err);
+        result = call->system->submit(call->args.v, call->jobs, &call->err);
     if (fd >= 0)
         unlink(path);
     io_close(&fd);
@@ -47,67 +47,69 @@ static void take_last_words(struct batch_job *job, const char *log)
     unlink(log);
 }
 
-static int look(struct errand *e)
+static int look(struct scheduler_call *call)
 {
-    if (e->system->look(e->jobs, e->count, &e->err) < 0)
+    if (call->system->look(call->jobs, call->count, &call->err) < 0)
         return -1;
-    for (size_t i = 0; i < e->count; i++)
-        if (e->jobs[i].state == BATCH_GONE)
-            take_last_words(&e->jobs[i], e->logs.v[i]);
+    for (size_t i = 0; i < call->count; i++)
+        if (call->jobs[i].state == BATCH_GONE)
+            take_last_words(&call->jobs[i], call->logs.v[i]);
     return 0;
 }
 
-static int remove_jobs(struct errand *e)
+static int remove_jobs(struct scheduler_call *call)
 {
     struct strv ids = {0};
 
-    for (size_t i = 0; i < e->count; i++)
-        strv_add(&ids, e->jobs[i].id);
+    for (size_t i = 0; i < call->count; i++)
+        strv_add(&ids, call->jobs[i].id);
 
-    int result = e->system->remove(ids.v, &e->err);
-    for (size_t i = 0; i < e->count; i++)
-        unlink(e->logs.v[i]);
+    int result = call->system->remove(ids.v, &call->err);
+    for (size_t i = 0; i < call->count; i++)
+        unlink(call->logs.v[i]);
     strv_free(&ids);
     return result;
 }
 
 static void run(void *arg)
 {
-    struct errand *e = arg;
+    struct scheduler_call *call = arg;
 
-    e->failed = (e->kind == ERRAND_SUBMIT ? submit(e)
-                 : e->kind == ERRAND_LOOK ? look(e)
-                                          : remove_jobs(e)) < 0;
+    call->failed = (call->kind == CALL_SUBMIT ? submit(call)
+                    : call->kind == CALL_LOOK ? look(call)
+                                              : remove_jobs(call)) < 0;
 }
 
 static void finish(void *arg, bool wanted)
 {
-    struct errand *e = arg;
+    struct scheduler_call *call = arg;
 
     if (wanted)
-        e->done(e->arg, e);
-    strv_free(&e->args);
-    strv_free(&e->logs);
-    free(e->script);
-    free(e->jobs);
-    free(e->blocks);
-    free(e);
+        call->done(call->arg, call);
+    strv_free(&call->args);
+    strv_free(&call->logs);
+    free(call->script);
+    free(call->jobs);
+    free(call->blocks);
+    free(call);
 }
 
-struct errand *errand_new(enum errand_kind kind, const struct scheduler_submit *system, size_t room)
+struct scheduler_call *scheduler_call_new(enum scheduler_call_kind kind,
+                                          const struct scheduler_submit *system, size_t room)
 {
-    struct errand *e = xcalloc(1, sizeof *e);
+    struct scheduler_call *call = xcalloc(1, sizeof *call);
 
-    *e = (struct errand){.kind = kind, .system = system};
-    e->jobs = xcalloc(room, sizeof *e->jobs);
-    e->blocks = xcalloc(room, sizeof *e->blocks);
-    return e;
+    *call = (struct scheduler_call){.kind = kind, .system = system};
+    call->jobs = xcalloc(room, sizeof *call->jobs);
+    call->blocks = xcalloc(room, sizeof *call->blocks);
+    return call;
 }
 
-struct work *errand_start(struct errand *e, struct loop *loop,
-                          void (*done)(void *arg, const struct errand *e), void *arg)
+struct work *scheduler_call_start(struct scheduler_call *call, struct loop *loop,
+                                  void (*done)(void *arg, const struct scheduler_call *call),
+                                  void *arg)
 {
-    e->done = done;
-    e->arg = arg;
-    return loop_offload(loop, run, finish, e);
+    call->done = done;
+    call->arg = arg;
+    return loop_offload(loop, run, finish, call);
 }

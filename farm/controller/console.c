@@ -91,7 +91,7 @@ bool console_is_terminal(void)
 
 void console_say(const char *text)
 {
-    io_thread_post(console.writer, text, QUEUED_MAX);
+    io_thread_send(console.writer, text, QUEUED_MAX);
 }
 
 void console_show(const char *line)
@@ -99,7 +99,7 @@ void console_show(const char *line)
     char *marked = xasprintf("%c%s\n", LINE_MARK, line);
 
     if (console.terminal)
-        io_thread_post(console.writer, marked, QUEUED_MAX / 2);
+        io_thread_send(console.writer, marked, QUEUED_MAX / 2);
     free(marked);
 }
 

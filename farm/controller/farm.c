@@ -22,7 +22,7 @@ enum {
 };
 
 /* A farm goes down this list. */
-enum phase {
+enum farm_phase {
     RUNNING,
     HALTING,  /* no task starts, and those that run may end */
     CLOSING,  /* its jobs let go */
@@ -31,33 +31,33 @@ enum phase {
 
 struct farm {
     const struct farm_spec *spec;
-    struct farm_core farm_core;
-    const struct source_state *source;
+    struct farm_core core;
+    const struct task_source_state *source;
     struct farm_job *farm_job; /* in a job */
     struct blocks *blocks;     /* otherwise */
     struct progress progress;
     struct stall stall;
 
-    enum phase phase;
+    enum farm_phase phase;
     uint64_t phase_ends_at;
     int status; /* for what is not a task's failure */
     int signals;
     bool input_recorded, input_failure_told, record_writer_failure_told, summarized;
 };
 
-static void enter(struct farm *f, enum phase phase, uint64_t limit_ms)
+static void enter(struct farm *f, enum farm_phase phase, uint64_t limit_ms)
 {
     f->phase = phase;
-    f->phase_ends_at = limit_ms == NEVER ? NEVER : loop_now(f->farm_core.loop) + limit_ms;
-    timer_soon(f->farm_core.tick);
+    f->phase_ends_at = limit_ms == NEVER ? NEVER : loop_now(f->core.loop) + limit_ms;
+    timer_soon(f->core.tick);
 }
 
 static void tell_farm_jobs(struct farm *f, qt_farm_msg_type type)
 {
-    struct farm_job *s;
+    struct farm_job *j;
 
-    LIST_FOREACH (s, &f->farm_core.farm_jobs, entry)
-        farm_job_tell(s, type);
+    LIST_FOREACH (j, &f->core.farm_jobs, entry)
+        farm_job_tell(j, type);
 }
 
 /* STATUS is 0 to leave it to the tasks. */
@@ -88,12 +88,12 @@ static void on_signal(void *arg, int sig)
     if (f->signals++ && sig == SIGINT)
         f->phase_ends_at = 0;
     else if (f->signals == 1 && f->phase <= HALTING)
-        recorder_note(f->farm_core.recorder, "%s: ending the tasks%s", strsignal(sig),
+        recorder_note(f->core.recorder, "%s: ending the tasks%s", strsignal(sig),
                       f->blocks ? " and removing the blocks" : "");
     if (f->phase <= HALTING)
         f->status = EXIT_SIGNAL_BASE + sig;
     stop(f, EXIT_SIGNAL_BASE + sig);
-    timer_soon(f->farm_core.tick);
+    timer_soon(f->core.tick);
 }
 
 static void catch_signals(struct farm *f)
@@ -101,22 +101,22 @@ static void catch_signals(struct farm *f)
     static const int caught[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2};
 
     for (size_t i = 0; i < COUNT_OF(caught); i++)
-        loop_on_signal(f->farm_core.loop, caught[i], on_signal, f);
-    loop_on_hangup(f->farm_core.loop, on_signal, f);
+        loop_on_signal(f->core.loop, caught[i], on_signal, f);
+    loop_on_hangup(f->core.loop, on_signal, f);
 }
 
 /* The tasks before a bad line in a pipe still run. */
 static void check_input(struct farm *f)
 {
     if (f->source->counted && !f->input_recorded) {
-        recorder_input(f->farm_core.recorder, f->source->tasks, f->source->digest);
+        recorder_input(f->core.recorder, f->source->tasks, f->source->digest);
         if (!f->source->tasks)
-            recorder_note(f->farm_core.recorder, "%s has no task%s", f->source->name,
+            recorder_note(f->core.recorder, "%s has no task%s", f->source->name,
                           f->source->lines ? ", only comments and blank lines" : ": it is empty");
     }
     f->input_recorded = f->source->counted;
     if (f->source->failure && !f->input_failure_told) {
-        recorder_note(f->farm_core.recorder, "%s", f->source->failure->text);
+        recorder_note(f->core.recorder, "%s", f->source->failure->text);
         f->status = f->status ? f->status : EXIT_QTETHER;
         f->input_failure_told = true;
     }
@@ -124,15 +124,15 @@ static void check_input(struct farm *f)
 
 static void check_record_writer(struct farm *f)
 {
-    struct record_writer *record_writer = recorder_record_writer(f->farm_core.recorder);
+    struct record_writer *record_writer = recorder_record_writer(f->core.recorder);
     const struct error *failure = record_writer_failure(record_writer);
     bool crowded = record_writer_backlog(record_writer) > BACKLOG_MAX && f->phase <= HALTING;
-    struct farm_job *s;
+    struct farm_job *j;
 
-    if (crowded != f->farm_core.paused)
-        LIST_FOREACH (s, &f->farm_core.farm_jobs, entry)
-            resumable_pause(s->resumable, crowded);
-    f->farm_core.paused = crowded;
+    if (crowded != f->core.paused)
+        LIST_FOREACH (j, &f->core.farm_jobs, entry)
+            resumable_pause(j->resumable, crowded);
+    f->core.paused = crowded;
     if (!failure || f->record_writer_failure_told)
         return;
     f->record_writer_failure_told = true;
@@ -140,20 +140,20 @@ static void check_record_writer(struct farm *f)
         stop(f, EXIT_SIGNAL_BASE + SIGPIPE);
         return;
     }
-    recorder_note(f->farm_core.recorder, "%s%s", failure->text,
+    recorder_note(f->core.recorder, "%s%s", failure->text,
                   f->phase == RUNNING ? "; no more tasks are started" : "");
     halt(f, EXIT_QTETHER);
 }
 
 static void check_failures(struct farm *f)
 {
-    const struct tally *t = retry_policy_tally(f->farm_core.retry_policy);
+    const struct task_counts *t = retry_policy_counts(f->core.retry_policy);
     uint64_t failed = t->ended[OUTCOME_FAILED] + t->ended[OUTCOME_TIMED_OUT];
-    unsigned most = f->farm_core.options->halt;
+    unsigned most = f->core.options->halt;
 
     if (!most || failed < most || f->phase != RUNNING)
         return;
-    recorder_note(f->farm_core.recorder, "--halt %u is reached: no more tasks are started", most);
+    recorder_note(f->core.recorder, "--halt %u is reached: no more tasks are started", most);
     halt(f, 0);
 }
 
@@ -163,7 +163,7 @@ static void check_own_job(struct farm *f)
 
     if (lost && f->phase <= HALTING) {
         if (f->farm_job->introduced && !f->farm_job->failed) /* otherwise it has said why */
-            recorder_note(f->farm_core.recorder, "the farm's gateway is gone: %s",
+            recorder_note(f->core.recorder, "the farm's gateway is gone: %s",
                           f->farm_job->why_broken);
         halt(f, EXIT_QTETHER);
     }
@@ -176,12 +176,12 @@ static void check_own_job(struct farm *f)
 static void check_hosts(struct farm *f)
 {
     const struct error *failure = f->blocks ? blocks_failure(f->blocks) : NULL;
-    struct load load = dispatch_load(f->farm_core.dispatch);
+    struct farm_load load = dispatch_load(f->core.dispatch);
 
     if (failure)
-        recorder_note(f->farm_core.recorder, "%s", failure->text);
-    else if (f->farm_job && f->farm_job->introduced && load.waiting && !load.out && !load.hopes)
-        recorder_note(f->farm_core.recorder, "no host is left to run tasks on");
+        recorder_note(f->core.recorder, "%s", failure->text);
+    else if (f->farm_job && f->farm_job->introduced && load.waiting && !load.out && !load.viable)
+        recorder_note(f->core.recorder, "no host is left to run tasks on");
     else
         return;
     halt(f, EXIT_QTETHER);
@@ -189,14 +189,14 @@ static void check_hosts(struct farm *f)
 
 static void assign(struct farm *f, bool all)
 {
-    uint64_t now = loop_now(f->farm_core.loop);
+    uint64_t now = loop_now(f->core.loop);
     bool input_over = f->source->counted || f->source->failure;
 
-    if (f->farm_core.paused ||
-        record_writer_stuck_on(recorder_record_writer(f->farm_core.recorder), STUCK_MS))
+    if (f->core.paused ||
+        record_writer_stuck_on(recorder_record_writer(f->core.recorder), STUCK_MS))
         return;
-    dispatch_assign(f->farm_core.dispatch, all, now);
-    if (input_over && dispatch_is_empty(f->farm_core.dispatch))
+    dispatch_assign(f->core.dispatch, all, now);
+    if (input_over && dispatch_is_empty(f->core.dispatch))
         halt(f, 0);
 }
 
@@ -212,7 +212,7 @@ static void start_closing(struct farm *f)
 
 static int final_status(const struct farm *f)
 {
-    return f->status ? f->status : retry_policy_tally(f->farm_core.retry_policy)->status;
+    return f->status ? f->status : retry_policy_counts(f->core.retry_policy)->status;
 }
 
 static void let_go(struct farm *f)
@@ -226,24 +226,24 @@ static void let_go(struct farm *f)
 
 static void drain(struct farm *f, bool late)
 {
-    struct record_writer *record_writer = recorder_record_writer(f->farm_core.recorder);
+    struct record_writer *record_writer = recorder_record_writer(f->core.recorder);
     const char *stuck_on =
         f->signals ? record_writer_stuck_on(record_writer, late ? 0 : HURRY_MS) : NULL;
 
     if (stuck_on) {
-        recorder_note(f->farm_core.recorder, "gave up writing to %s", stuck_on);
+        recorder_note(f->core.recorder, "gave up writing to %s", stuck_on);
         f->status = f->status ? f->status : EXIT_QTETHER;
     } else if (record_writer_backlog(record_writer)) {
         return;
     }
     if (!f->summarized) {
-        recorder_flush_reports(f->farm_core.recorder);
+        recorder_flush_reports(f->core.recorder);
         if (final_status(f) != EXIT_SIGNAL_BASE + SIGPIPE || !record_writer_failure(record_writer))
             progress_finish(&f->progress, final_status(f));
-        recorder_end(f->farm_core.recorder, final_status(f));
+        recorder_end(f->core.recorder, final_status(f));
     }
     if (f->summarized || stuck_on)
-        loop_stop(f->farm_core.loop);
+        loop_stop(f->core.loop);
     f->summarized = true;
 }
 
@@ -257,10 +257,10 @@ static void step(struct farm *f, bool all)
     if (f->phase == RUNNING)
         assign(f, all);
     if (f->phase == HALTING &&
-        (!dispatch_out(f->farm_core.dispatch) || loop_now(f->farm_core.loop) >= f->phase_ends_at))
+        (!dispatch_out(f->core.dispatch) || loop_now(f->core.loop) >= f->phase_ends_at))
         start_closing(f);
 
-    bool late = loop_now(f->farm_core.loop) >= f->phase_ends_at;
+    bool late = loop_now(f->core.loop) >= f->phase_ends_at;
     if (f->phase == CLOSING && (late || (f->blocks ? blocks_closed(f->blocks) : !f->farm_job)))
         let_go(f);
     if (f->phase == DRAINING)
@@ -276,7 +276,7 @@ static void tick(void *arg)
 {
     struct farm *f = arg;
 
-    timer_in(f->farm_core.tick, TICK_MS);
+    timer_in(f->core.tick, TICK_MS);
     if (f->blocks)
         blocks_tend(f->blocks, f->phase == RUNNING);
     step(f, true);
@@ -290,17 +290,17 @@ static void tick(void *arg)
 
 static void wake(void *arg)
 {
-    timer_soon(((struct farm *)arg)->farm_core.advance);
+    timer_soon(((struct farm *)arg)->core.advance);
 }
 
 static void on_revoked(void *arg)
 {
-    retry_policy_revoke(((struct farm *)arg)->farm_core.retry_policy);
+    retry_policy_revoke(((struct farm *)arg)->core.retry_policy);
 }
 
-static struct task *next_task(void *arg)
+static struct farm_task *next_task(void *arg)
 {
-    return source_next(((struct farm *)arg)->spec->source);
+    return task_source_next(((struct farm *)arg)->spec->source);
 }
 
 static uint64_t tasks_waiting(void *arg)
@@ -314,41 +314,41 @@ static void assemble(struct farm *f, struct loop *loop, const struct buf *enviro
     static const struct recorder_ops recorder_ops = {wake, on_revoked};
     const struct farm_spec *spec = f->spec;
     const struct farm_options *o = spec->options;
-    struct farm_core *y = &f->farm_core;
+    struct farm_core *core = &f->core;
 
-    *y = (struct farm_core){.options = o, .settings = *spec->settings, .loop = loop};
-    y->brief = (qt_brief){wire_words(environment),
-                          spec->cwd,
-                          io_umask(),
-                          o->shell ? (char *)o->shell : "",
-                          o->slots_each,
-                          o->timeout,
-                          o->min_free,
-                          o->journal != NULL,
-                          o->resume};
-    y->advance = timer_new(y->loop, advance, f);
-    y->tick = timer_new(y->loop, tick, f);
-    y->recorder = recorder_new(y->loop, o, spec->past, spec->joblog, &recorder_ops, f);
-    y->retry_policy = retry_policy_new(o, &recorder_retry_policy_ops, y->recorder);
-    y->dispatch = dispatch_new(o, y->retry_policy, &ops, f);
-    f->source = source_state(spec->source);
-    f->progress = (struct progress){.farm_core = y, .source = f->source};
-    f->stall = (struct stall){.farm_core = y};
-    source_start(spec->source, y->loop, wake, f);
+    *core = (struct farm_core){.options = o, .settings = *spec->settings, .loop = loop};
+    core->brief = (qt_brief){wire_words(environment),
+                             spec->cwd,
+                             io_umask(),
+                             o->shell ? (char *)o->shell : "",
+                             o->slots_each,
+                             o->timeout,
+                             o->min_free,
+                             o->journal != NULL,
+                             o->resume};
+    core->advance = timer_new(core->loop, advance, f);
+    core->tick = timer_new(core->loop, tick, f);
+    core->recorder = recorder_new(core->loop, o, spec->resume, spec->joblog, &recorder_ops, f);
+    core->retry_policy = retry_policy_new(o, &recorder_retry_policy_ops, core->recorder);
+    core->dispatch = dispatch_new(o, core->retry_policy, &ops, f);
+    f->source = task_source_state(spec->source);
+    f->progress = (struct progress){.core = core, .source = f->source};
+    f->stall = (struct stall){.core = core};
+    task_source_start(spec->source, core->loop, wake, f);
     enter(f, RUNNING, NEVER);
 }
 
-static void find_work_force(struct farm *f)
+static void find_hosts(struct farm *f)
 {
     struct error err;
 
     if (f->spec->gateway >= 0) {
-        f->farm_job = farm_job_new(&f->farm_core, NEVER);
+        f->farm_job = farm_job_new(&f->core, NEVER);
         farm_job_attach_socket(f->farm_job, f->spec->gateway);
-    } else if (f->spec->order) {
-        f->blocks = f->stall.blocks = blocks_new(&f->farm_core, f->spec->order, &err);
+    } else if (f->spec->request) {
+        f->blocks = f->stall.blocks = blocks_new(&f->core, f->spec->request, &err);
         if (!f->blocks) {
-            recorder_note(f->farm_core.recorder, "listen for blocks: %s", err.text);
+            recorder_note(f->core.recorder, "listen for blocks: %s", err.text);
             halt(f, EXIT_QTETHER);
         }
     }
@@ -363,10 +363,9 @@ int farm_run(const struct farm_spec *spec)
 
     strv_pack(environ, &environment);
     assemble(&f, loop, &environment);
-    if (record_writer_reserve_thread(recorder_record_writer(f.farm_core.recorder)) &&
-        console_open()) {
+    if (record_writer_reserve_thread(recorder_record_writer(f.core.recorder)) && console_open()) {
         progress_start(&f.progress);
-        find_work_force(&f);
+        find_hosts(&f);
         catch_signals(&f); /* only now, so that they end a wait on the home directory */
         loop_run(loop);
         status = final_status(&f);
@@ -376,13 +375,13 @@ int farm_run(const struct farm_spec *spec)
         if (spec->gateway >= 0)
             close(spec->gateway);
     }
-    dispatch_free(f.farm_core.dispatch);
-    retry_policy_free(f.farm_core.retry_policy);
-    recorder_free(f.farm_core.recorder);
-    source_free(spec->source);
-    timer_free(f.farm_core.advance);
-    timer_free(f.farm_core.tick);
-    loop_free(f.farm_core.loop);
+    dispatch_free(f.core.dispatch);
+    retry_policy_free(f.core.retry_policy);
+    recorder_free(f.core.recorder);
+    task_source_free(spec->source);
+    timer_free(f.core.advance);
+    timer_free(f.core.tick);
+    loop_free(f.core.loop);
     console_close(clock_ms() + (f.signals ? HURRY_MS : CLOSING_MS));
     buf_free(&environment);
     return status;

@@ -8,13 +8,13 @@
 struct farm_spec {
     const struct farm_options *options;
     const struct settings *settings;
-    const struct resume *past;
-    struct source *source; /* farm_run() frees it */
-    int joblog;            /* or -1 */
+    const struct resume *resume;
+    struct task_source *source; /* farm_run() frees it */
+    int joblog;                 /* or -1 */
     char *cwd;
 
     /* Either blocks are submitted, or a gateway is on a socket, which farm_run() closes. */
-    const struct block_request *order;
+    const struct block_request *request;
     int gateway;
 };
 

@@ -16,136 +16,136 @@ enum {
     DOOMED_MS = 10000,
 };
 
-static uint64_t ends_at(const struct farm_job *s, uint64_t age_ms)
+static uint64_t ends_at(const struct farm_job *j, uint64_t age_ms)
 {
-    if (s->time_ms == NEVER)
+    if (j->time_ms == NEVER)
         return NEVER;
 
-    uint64_t used = age_ms + block_margin_ms(s->time_ms);
-    return loop_now(s->farm_core->loop) + s->time_ms - MIN(used, s->time_ms);
+    uint64_t used = age_ms + block_margin_ms(j->time_ms);
+    return loop_now(j->core->loop) + j->time_ms - MIN(used, j->time_ms);
 }
 
-static void take_workers(struct farm_job *s, const qt_workers *workers)
+static void take_workers(struct farm_job *j, const qt_workers *workers)
 {
-    unsigned each = s->farm_core->options->slots_each;
+    unsigned each = j->core->options->slots_each;
     unsigned most = 0;
     uint64_t unused = 0;
 
-    s->introduced = true;
-    s->memory_a_slot = workers->memory_a_slot;
-    snprintf(s->job, sizeof s->job, "%s", workers->job);
-    s->posts = xcalloc(workers->hosts.hosts_len + 1, sizeof *s->posts);
+    j->introduced = true;
+    j->memory_a_slot = workers->memory_a_slot;
+    snprintf(j->job, sizeof j->job, "%s", workers->job);
+    j->hosts = xcalloc(workers->hosts.hosts_len + 1, sizeof *j->hosts);
     for (unsigned i = 0; i < workers->hosts.hosts_len; i++) {
         const qt_workers_host *granted = &workers->hosts.hosts_val[i];
-        struct farm_host *p = &s->posts[s->count];
+        struct farm_host *h = &j->hosts[j->count];
 
         most = MAX(most, granted->slots);
         unused += granted->slots % each;
         if (granted->slots < each)
             continue;
-        *p = (struct farm_host){
-            .farm_job = s, .node = i + 1, .slots = granted->slots, .died_at = NEVER};
-        p->host = (struct host){.name = xstrdup(granted->name),
-                                .lanes = MIN(granted->slots / each, QT_TASKS_MAX),
-                                .ends_at = ends_at(s, workers->age_ms),
-                                .new_until = NEVER};
-        dispatch_add(s->farm_core->dispatch, &p->host);
-        s->count++;
+        *h = (struct farm_host){
+            .farm_job = j, .node = i + 1, .slots = granted->slots, .died_at = NEVER};
+        h->host = (struct dispatch_host){.name = xstrdup(granted->name),
+                                         .lanes = MIN(granted->slots / each, QT_TASKS_MAX),
+                                         .ends_at = ends_at(j, workers->age_ms),
+                                         .new_until = NEVER};
+        dispatch_add(j->core->dispatch, &h->host);
+        j->count++;
     }
-    if (!s->count)
-        recorder_note(s->farm_core->recorder,
-                      "a task takes %u slots, and no host of job %s has more than %u", each, s->job,
+    if (!j->count)
+        recorder_note(j->core->recorder,
+                      "a task takes %u slots, and no host of job %s has more than %u", each, j->job,
                       most);
     else if (unused)
-        recorder_note(s->farm_core->recorder,
+        recorder_note(j->core->recorder,
                       "%u of the slots of job %s stay idle, since a task takes %u",
-                      (unsigned)unused, s->job, each);
+                      (unsigned)unused, j->job, each);
 }
 
 static int compare_node(const void *key, const void *element)
 {
     unsigned node = *(const unsigned *)key;
-    const struct farm_host *p = element;
+    const struct farm_host *h = element;
 
-    return node < p->node ? -1 : node > p->node;
+    return node < h->node ? -1 : node > h->node;
 }
 
-static bool has_expired(const struct farm_host *p)
+static bool has_expired(const struct farm_host *h)
 {
     uint64_t heard_at =
-        MIN(MIN(p->farm_job->broken_at, p->died_at), loop_now(p->farm_job->farm_core->loop));
+        MIN(MIN(h->farm_job->broken_at, h->died_at), loop_now(h->farm_job->core->loop));
 
-    return heard_at >= p->host.ends_at;
+    return heard_at >= h->host.ends_at;
 }
 
-bool farm_job_has_expired(const struct farm_job *s)
+bool farm_job_has_expired(const struct farm_job *j)
 {
-    return s->count && MIN(s->broken_at, loop_now(s->farm_core->loop)) >= s->posts->host.ends_at;
+    return j->count && MIN(j->broken_at, loop_now(j->core->loop)) >= j->hosts->host.ends_at;
 }
 
-static void cut_off_if_expired(struct farm_host *p)
+static void cut_off_if_expired(struct farm_host *h)
 {
     struct block_limit limit = {.is_time = true};
 
-    if (!has_expired(p))
+    if (!has_expired(h))
         return;
     REPORT_SET(limit.text, "its block's time limit of %s; give a longer --block-time%s",
-               amount_of_us(p->farm_job->time_ms * 1000).s,
-               p->farm_job->time_ms < p->farm_job->farm_core->options->block_time
+               amount_of_us(h->farm_job->time_ms * 1000).s,
+               h->farm_job->time_ms < h->farm_job->core->options->block_time
                    ? " in a queue that allows it"
                    : "");
-    dispatch_cut_off(p->farm_job->farm_core->dispatch, &p->host, &limit, false,
-                     loop_now(p->farm_job->farm_core->loop));
+    dispatch_cut_off(h->farm_job->core->dispatch, &h->host, &limit, false,
+                     loop_now(h->farm_job->core->loop));
 }
 
-void farm_job_cut_off(struct farm_job *s, const struct farm_host *host,
+void farm_job_cut_off(struct farm_job *j, const struct farm_host *host,
                       const struct block_limit *limit)
 {
     unsigned busy = 0;
 
-    for (const struct farm_host *p = s->posts; p < s->posts + s->count; p++)
-        busy += p->host.count > 0;
-    for (struct farm_host *p = s->posts; p < s->posts + s->count; p++)
-        if (!host || p == host)
-            dispatch_cut_off(s->farm_core->dispatch, &p->host, limit, !host && busy > 1,
-                             loop_now(s->farm_core->loop));
+    for (const struct farm_host *h = j->hosts; h < j->hosts + j->count; h++)
+        busy += h->host.count > 0;
+    for (struct farm_host *h = j->hosts; h < j->hosts + j->count; h++)
+        if (!host || h == host)
+            dispatch_cut_off(j->core->dispatch, &h->host, limit, !host && busy > 1,
+                             loop_now(j->core->loop));
 }
 
-static void change(struct farm_host *p, enum host_state state)
+static void change(struct farm_host *h, enum host_state state)
 {
     if (state == HOST_STARTING || state == HOST_DOWN)
-        cut_off_if_expired(p);
-    p->died_at = NEVER;
-    p->host.unreachable = p->farm_job->broken_at != NEVER;
-    dispatch_change(p->farm_job->farm_core->dispatch, &p->host, state,
-                    loop_now(p->farm_job->farm_core->loop));
+        cut_off_if_expired(h);
+    h->died_at = NEVER;
+    h->host.unreachable = h->farm_job->broken_at != NEVER;
+    dispatch_change(h->farm_job->core->dispatch, &h->host, state,
+                    loop_now(h->farm_job->core->loop));
 }
 
 /* The host may be the first sign that the scheduler is ending the block for memory. */
-static void take_death(struct farm_host *p)
+static void take_death(struct farm_host *h)
 {
-    if (!p->farm_job->memory_a_slot || !p->host.count || has_expired(p)) {
-        change(p, HOST_DOWN);
+    if (!h->farm_job->memory_a_slot || !h->host.count || has_expired(h)) {
+        change(h, HOST_DOWN);
         return;
     }
-    p->died_at = MIN(p->died_at, loop_now(p->farm_job->farm_core->loop));
-    p->host.unreachable = true;
+    h->died_at = MIN(h->died_at, loop_now(h->farm_job->core->loop));
+    h->host.unreachable = true;
 }
 
-void farm_job_tend(struct farm_job *s)
+void farm_job_tend(struct farm_job *j)
 {
-    uint64_t now = loop_now(s->farm_core->loop);
+    uint64_t now = loop_now(j->core->loop);
 
-    for (struct farm_host *p = s->posts; p < s->posts + s->count && s->broken_at == NEVER; p++)
-        if (p->died_at != NEVER && now - p->died_at >= DOOMED_MS)
-            change(p, HOST_DOWN);
+    for (struct farm_host *h = j->hosts; h < j->hosts + j->count && j->broken_at == NEVER; h++)
+        if (h->died_at != NEVER && now - h->died_at >= DOOMED_MS)
+            change(h, HOST_DOWN);
 }
 
 /* The same trouble is told once, however often the host is tried. */
-static void take_trouble(struct farm_host *p, qt_farm_msg_type type, const qt_report *wire)
+static void take_trouble(struct farm_host *h, qt_farm_msg_type type, const qt_report *wire)
 {
-    struct recorder *recorder = p->farm_job->farm_core->recorder;
-    enum host_state state = p->host.state;
+    struct recorder *recorder = h->farm_job->core->recorder;
+    enum host_state state = h->host.state;
     struct report r;
 
     wire_to_report(wire, &r);
@@ -154,64 +154,64 @@ static void take_trouble(struct farm_host *p, qt_farm_msg_type type, const qt_re
                       r.observed);
     else if (type == QT_WARNING && state != HOST_DOWN)
         recorder_note(recorder, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
-    else if (state != HOST_DOWN && !has_expired(p))
+    else if (state != HOST_DOWN && !has_expired(h))
         recorder_report(recorder, &r);
-    snprintf(p->trouble, sizeof p->trouble, "%s: %s", cause_name(r.cause), r.observed);
+    snprintf(h->trouble, sizeof h->trouble, "%s: %s", cause_name(r.cause), r.observed);
     if (type == QT_DOWN)
-        take_death(p);
+        take_death(h);
     else if (type != QT_WARNING)
-        change(p, type == QT_RESTING ? HOST_RESTING : HOST_STARTING);
+        change(h, type == QT_RESTING ? HOST_RESTING : HOST_STARTING);
 }
 
 /* From the first host that is ready, so that a slow start cannot use it up. */
-static void begin_as_new(struct farm_job *s, uint64_t now)
+static void begin_as_new(struct farm_job *j, uint64_t now)
 {
-    for (struct farm_host *p = s->posts; p < s->posts + s->count; p++)
-        p->host.new_until = now + s->time_ms / NEW_SHARE;
+    for (struct farm_host *h = j->hosts; h < j->hosts + j->count; h++)
+        h->host.new_until = now + j->time_ms / NEW_SHARE;
 }
 
-static void take_ready(struct farm_host *p, unsigned life)
+static void take_ready(struct farm_host *h, unsigned life)
 {
-    struct farm_core *farm_core = p->farm_job->farm_core;
+    struct farm_core *core = h->farm_job->core;
 
-    if (p->died_at != NEVER)
-        change(p, HOST_DOWN);
-    if (p->host.state == HOST_RESTING || p->host.state == HOST_DOWN)
-        recorder_note(farm_core->recorder, "%s takes tasks again", p->host.name);
-    if (p->host.new_until == NEVER && p->farm_job->time_ms != NEVER)
-        begin_as_new(p->farm_job, loop_now(farm_core->loop));
-    p->life = life;
-    *p->trouble = '\0';
-    change(p, HOST_READY);
+    if (h->died_at != NEVER)
+        change(h, HOST_DOWN);
+    if (h->host.state == HOST_RESTING || h->host.state == HOST_DOWN)
+        recorder_note(core->recorder, "%s takes tasks again", h->host.name);
+    if (h->host.new_until == NEVER && h->farm_job->time_ms != NEVER)
+        begin_as_new(h->farm_job, loop_now(core->loop));
+    h->life = life;
+    *h->trouble = '\0';
+    change(h, HOST_READY);
 }
 
-static void take_printed(struct farm_host *p, const qt_printed *printed)
+static void take_printed(struct farm_host *h, const qt_printed *printed)
 {
-    struct task *t = dispatch_find(&p->host, printed->id);
+    struct farm_task *t = dispatch_find(&h->host, printed->id);
 
     if (!t)
         return;
     t->printed += printed->data.data_len;
-    record_writer_hold(recorder_record_writer(p->farm_job->farm_core->recorder), t->id,
-                       printed->stream, printed->data.data_val, printed->data.data_len);
+    record_writer_hold(recorder_record_writer(h->farm_job->core->recorder), t->id, printed->stream,
+                       printed->data.data_val, printed->data.data_len);
 }
 
-static void take_returned(struct farm_host *p, const qt_returned *returned)
+static void take_returned(struct farm_host *h, const qt_returned *returned)
 {
-    struct farm_core *farm_core = p->farm_job->farm_core;
+    struct farm_core *core = h->farm_job->core;
     struct report fault;
 
     if (returned->fault)
         wire_to_report(returned->fault, &fault);
-    dispatch_returned(farm_core->dispatch, &p->host, returned->id, returned->fault ? &fault : NULL,
-                      loop_now(farm_core->loop));
+    dispatch_returned(core->dispatch, &h->host, returned->id, returned->fault ? &fault : NULL,
+                      loop_now(core->loop));
 }
 
-static void take_doings(struct farm_host *p, const qt_doing *list, unsigned count)
+static void take_activity(struct farm_host *h, const qt_doing *list, unsigned count)
 {
-    struct doings *d = &p->doings;
+    struct host_activity *d = &h->activity;
 
-    *d = (struct doings){.asked = true, .answered = true, .running = count};
+    *d = (struct host_activity){.asked = true, .answered = true, .running = count};
     for (const qt_doing *task = list; task < list + count; task++) {
         bool blocked = *task->waits_for;
 
@@ -229,160 +229,160 @@ static void take_doings(struct farm_host *p, const qt_doing *list, unsigned coun
     }
 }
 
-static void take_lingering(struct farm_host *p, const qt_lingering *lingering)
+static void take_lingering(struct farm_host *h, const qt_lingering *lingering)
 {
-    const struct task *t = dispatch_find(&p->host, lingering->id);
-    struct farm_core *farm_core = p->farm_job->farm_core;
+    const struct farm_task *t = dispatch_find(&h->host, lingering->id);
+    struct farm_core *core = h->farm_job->core;
 
-    if (!t || farm_core->lingerers++ >= LINGERERS_TOLD)
+    if (!t || core->lingerers++ >= LINGERERS_TOLD)
         return;
-    recorder_note(farm_core->recorder,
+    recorder_note(core->recorder,
                   "task %" PRIu64 " (line %" PRIu64
                   ") on %s waits for %s, which %s; a daemon leaves "
                   "by setsid, with its output redirected%s",
-                  t->id, t->line, p->host.name, lingering->processes,
+                  t->id, t->line, h->host.name, lingering->processes,
                   lingering->for_output ? "can still write to its output" : "it has left running",
-                  farm_core->lingerers == LINGERERS_TOLD ? " (no more such tasks are named)" : "");
+                  core->lingerers == LINGERERS_TOLD ? " (no more such tasks are named)" : "");
 }
 
-static void take_from_host(struct farm_host *p, const qt_farm_msg *farm_msg)
+static void take_from_host(struct farm_host *h, const qt_farm_msg *farm_msg)
 {
     qt_farm_msg_type type = farm_msg->errand.type;
 
     if (type == QT_RESULT)
-        dispatch_result(p->farm_job->farm_core->dispatch, &p->host, &FARM_MSG(farm_msg).result,
-                        loop_now(p->farm_job->farm_core->loop));
+        dispatch_result(h->farm_job->core->dispatch, &h->host, &FARM_MSG(farm_msg).result,
+                        loop_now(h->farm_job->core->loop));
     else if (type == QT_PRINTED)
-        take_printed(p, &FARM_MSG(farm_msg).printed);
+        take_printed(h, &FARM_MSG(farm_msg).printed);
     else if (type == QT_RETURNED)
-        take_returned(p, &FARM_MSG(farm_msg).returned);
+        take_returned(h, &FARM_MSG(farm_msg).returned);
     else if (type == QT_READY)
-        take_ready(p, farm_msg->life);
+        take_ready(h, farm_msg->life);
     else if (type == QT_LINGERING)
-        take_lingering(p, &FARM_MSG(farm_msg).lingering);
+        take_lingering(h, &FARM_MSG(farm_msg).lingering);
     else if (type == QT_DOINGS)
-        take_doings(p, FARM_MSG(farm_msg).doings.doings_val, FARM_MSG(farm_msg).doings.doings_len);
+        take_activity(h, FARM_MSG(farm_msg).doings.doings_val,
+                      FARM_MSG(farm_msg).doings.doings_len);
     else if (type == QT_STARTING || type == QT_DOWN || type == QT_WARNING || type == QT_RESTING)
-        take_trouble(p, type, &FARM_MSG(farm_msg).report);
+        take_trouble(h, type, &FARM_MSG(farm_msg).report);
 }
 
 static void on_farm_msg(void *arg, qt_farm_msg *farm_msg)
 {
-    struct farm_job *s = arg;
-    struct farm_host *p =
-        s->count ? bsearch(&farm_msg->node, s->posts, s->count, sizeof *p, compare_node) : NULL;
+    struct farm_job *j = arg;
+    struct farm_host *h =
+        j->count ? bsearch(&farm_msg->node, j->hosts, j->count, sizeof *h, compare_node) : NULL;
     struct report r;
 
-    if (p) {
-        take_from_host(p, farm_msg);
-    } else if (farm_msg->errand.type == QT_WORKERS && !s->introduced) {
-        take_workers(s, &FARM_MSG(farm_msg).workers);
+    if (h) {
+        take_from_host(h, farm_msg);
+    } else if (farm_msg->errand.type == QT_WORKERS && !j->introduced) {
+        take_workers(j, &FARM_MSG(farm_msg).workers);
     } else if (farm_msg->errand.type == QT_DOWN && farm_msg->node == QT_GATEWAY) {
         wire_to_report(&FARM_MSG(farm_msg).report, &r);
-        recorder_report(s->farm_core->recorder, &r);
-        s->failed = true;
+        recorder_report(j->core->recorder, &r);
+        j->failed = true;
     }
-    timer_soon(s->farm_core->advance);
+    timer_soon(j->core->advance);
 }
 
 static void on_broken(void *arg, const char *why)
 {
-    struct farm_job *s = arg;
+    struct farm_job *j = arg;
 
-    s->broken_at = loop_now(s->farm_core->loop);
-    s->left = !why;
-    snprintf(s->why_broken, sizeof s->why_broken, "%s", why ? why : "it has left");
-    for (unsigned i = 0; i < s->count; i++)
-        s->posts[i].host.unreachable = true;
-    timer_soon(s->farm_core->advance);
+    j->broken_at = loop_now(j->core->loop);
+    j->left = !why;
+    snprintf(j->why_broken, sizeof j->why_broken, "%s", why ? why : "it has left");
+    for (unsigned i = 0; i < j->count; i++)
+        j->hosts[i].host.unreachable = true;
+    timer_soon(j->core->advance);
 }
 
-static void mark_connected(struct farm_job *s)
+static void mark_connected(struct farm_job *j)
 {
-    s->broken_at = NEVER;
-    for (unsigned i = 0; i < s->count; i++)
-        s->posts[i].host.unreachable = s->posts[i].died_at != NEVER;
+    j->broken_at = NEVER;
+    for (unsigned i = 0; i < j->count; i++)
+        j->hosts[i].host.unreachable = j->hosts[i].died_at != NEVER;
 }
 
-void farm_job_attach(struct farm_job *s, struct conn *c)
+void farm_job_attach(struct farm_job *j, struct conn *c)
 {
-    mark_connected(s);
-    resumable_attach(s->resumable, c);
+    mark_connected(j);
+    resumable_attach(j->resumable, c);
 }
 
-void farm_job_attach_socket(struct farm_job *s, int fd)
+void farm_job_attach_socket(struct farm_job *j, int fd)
 {
-    mark_connected(s);
-    resumable_attach_socket(s->resumable, fd);
+    mark_connected(j);
+    resumable_attach_socket(j->resumable, fd);
 }
 
-struct farm_job *farm_job_new(struct farm_core *farm_core, uint64_t time_ms)
+struct farm_job *farm_job_new(struct farm_core *core, uint64_t time_ms)
 {
     static const struct resumable_ops ops = {on_farm_msg, on_broken, NULL};
-    struct farm_job *s = xcalloc(1, sizeof *s);
+    struct farm_job *j = xcalloc(1, sizeof *j);
 
-    *s = (struct farm_job){.farm_core = farm_core, .time_ms = time_ms};
-    s->resumable =
-        resumable_new(farm_core->loop, time_ms == NEVER ? NULL : &farm_core->settings, &ops, s);
-    resumable_send(s->resumable, &(qt_farm_msg){.errand = {QT_BRIEF, {.brief = farm_core->brief}}});
-    resumable_pause(s->resumable, farm_core->paused);
-    LIST_INSERT_HEAD(&farm_core->farm_jobs, s, entry);
-    return s;
+    *j = (struct farm_job){.core = core, .time_ms = time_ms};
+    j->resumable = resumable_new(core->loop, time_ms == NEVER ? NULL : &core->settings, &ops, j);
+    resumable_send(j->resumable, &(qt_farm_msg){.errand = {QT_BRIEF, {.brief = core->brief}}});
+    resumable_pause(j->resumable, core->paused);
+    LIST_INSERT_HEAD(&core->farm_jobs, j, entry);
+    return j;
 }
 
-void farm_job_free(struct farm_job *s)
+void farm_job_free(struct farm_job *j)
 {
-    if (!s)
+    if (!j)
         return;
-    for (struct farm_host *p = s->posts; p < s->posts + s->count; p++) {
-        cut_off_if_expired(p);
-        dispatch_remove(s->farm_core->dispatch, &p->host, loop_now(s->farm_core->loop));
-        free((char *)p->host.name);
+    for (struct farm_host *h = j->hosts; h < j->hosts + j->count; h++) {
+        cut_off_if_expired(h);
+        dispatch_remove(j->core->dispatch, &h->host, loop_now(j->core->loop));
+        free((char *)h->host.name);
     }
-    LIST_REMOVE(s, entry);
-    resumable_free(s->resumable);
-    free(s->posts);
-    free(s);
+    LIST_REMOVE(j, entry);
+    resumable_free(j->resumable);
+    free(j->hosts);
+    free(j);
 }
 
-void farm_job_close(struct farm_job *s)
+void farm_job_close(struct farm_job *j)
 {
-    for (unsigned i = 0; i < s->count; i++)
-        s->posts[i].host.closed = true;
+    for (unsigned i = 0; i < j->count; i++)
+        j->hosts[i].host.closed = true;
 }
 
-void farm_job_tell(struct farm_job *s, qt_farm_msg_type type)
+void farm_job_tell(struct farm_job *j, qt_farm_msg_type type)
 {
-    for (struct farm_host *p = s->posts; p < s->posts + s->count; p++) {
+    for (struct farm_host *h = j->hosts; h < j->hosts + j->count; h++) {
         if (type == QT_INQUIRE)
-            p->doings = (struct doings){.asked = p->host.count > 0};
-        if (p->host.count)
-            resumable_send(s->resumable, &(qt_farm_msg){p->node, p->life, {.type = type}});
+            h->activity = (struct host_activity){.asked = h->host.count > 0};
+        if (h->host.count)
+            resumable_send(j->resumable, &(qt_farm_msg){h->node, h->life, {.type = type}});
     }
 }
 
-static char *file_of(const char *pattern, const struct farm_host *p, const struct task *t,
+static char *file_of(const char *pattern, const struct farm_host *h, const struct farm_task *t,
                      struct buf *out)
 {
     if (!pattern)
         return "";
-    output_name_expand(pattern, &(struct filename_values){t->id, p->host.name, p->farm_job->job},
+    output_name_expand(pattern, &(struct output_name_values){t->id, h->host.name, h->farm_job->job},
                        out);
     return buf_str(out);
 }
 
-void farm_job_send_task(void *arg, struct host *h, const struct task *t)
+void farm_job_send_task(void *arg, struct dispatch_host *to, const struct farm_task *t)
 {
-    struct farm_host *p = (struct farm_host *)h;
-    const struct farm_options *o = p->farm_job->farm_core->options;
+    struct farm_host *h = (struct farm_host *)to;
+    const struct farm_options *o = h->farm_job->core->options;
     struct buf output = {0};
     struct buf error = {0};
-    qt_run run = {t->id, t->attempts + 1, (char *)t->command, file_of(o->output, p, t, &output),
-                  file_of(o->error, p, t, &error)};
+    qt_run run = {t->id, t->attempts + 1, (char *)t->command, file_of(o->output, h, t, &output),
+                  file_of(o->error, h, t, &error)};
 
     (void)arg;
-    resumable_send(p->farm_job->resumable,
-                   &(qt_farm_msg){p->node, p->life, {QT_RUN, {.run = run}}});
+    resumable_send(h->farm_job->resumable,
+                   &(qt_farm_msg){h->node, h->life, {QT_RUN, {.run = run}}});
     buf_free(&output);
     buf_free(&error);
 }

@@ -15,15 +15,14 @@ struct farm_core {
     struct dispatch *dispatch;
     qt_brief brief;
     LIST_HEAD(, farm_job) farm_jobs;
-    uint64_t lingerers; /* tasks that have long waited for what they left behind */
-    bool paused;        /* output waits, so the jobs are not read */
-    struct timer
-        *advance;       /* to be fired after anything that may let a task start or the farm end */
-    struct timer *tick; /* looks at everything, several times a second */
+    uint64_t lingerers;    /* tasks that have long waited for what they left behind */
+    bool paused;           /* output waits, so the jobs are not read */
+    struct timer *advance; /* fire it after anything that may let a task start or the farm end */
+    struct timer *tick;    /* looks at everything, several times a second */
 };
 
 /* What a host last said of its tasks. */
-struct doings {
+struct host_activity {
     bool asked, answered;
     unsigned running, blocked, stopped;
     uint64_t oldest, oldest_ms;
@@ -32,25 +31,25 @@ struct doings {
 };
 
 struct farm_host {
-    struct host host; /* first, for the dispatcher's callbacks */
+    struct dispatch_host host; /* first, for the dispatcher's callbacks */
     struct farm_job *farm_job;
     unsigned node, life, slots;
     uint64_t died_at;  /* NEVER, unless its tasks wait for word on whether the block lives */
     char trouble[200]; /* why it is resting, down or silent, or empty */
-    struct doings doings;
+    struct host_activity activity;
 };
 
 /* For reading only. */
 struct farm_job {
     LIST_ENTRY(farm_job) entry;
-    struct farm_core *farm_core;
+    struct farm_core *core;
     struct resumable *resumable;
     uint64_t time_ms; /* its job's limit, or NEVER */
 
     bool introduced; /* its gateway has told what follows */
     char job[64];
     uint64_t memory_a_slot;  /* the scheduler's limit in bytes, or 0 */
-    struct farm_host *posts; /* the hosts that can hold a task */
+    struct farm_host *hosts; /* the hosts that can hold a task */
     unsigned count;
 
     uint64_t broken_at; /* NEVER while it is connected */
@@ -59,29 +58,29 @@ struct farm_job {
 };
 
 /* The caller attaches a connection. A block has a TIME_MS other than NEVER. */
-struct farm_job *farm_job_new(struct farm_core *farm_core, uint64_t time_ms);
+struct farm_job *farm_job_new(struct farm_core *core, uint64_t time_ms);
 
 /* Its tasks are lost. Accepts NULL. */
-void farm_job_free(struct farm_job *s);
+void farm_job_free(struct farm_job *j);
 
-void farm_job_attach(struct farm_job *s, struct conn *c);
-void farm_job_attach_socket(struct farm_job *s, int fd);
+void farm_job_attach(struct farm_job *j, struct conn *c);
+void farm_job_attach_socket(struct farm_job *j, int fd);
 
 /* Whether its time was up when we last heard of it. */
-bool farm_job_has_expired(const struct farm_job *s);
+bool farm_job_has_expired(const struct farm_job *j);
 
 /* Loses the tasks on HOST, or for NULL on all hosts, to a limit other than that on time. */
-void farm_job_cut_off(struct farm_job *s, const struct farm_host *host,
+void farm_job_cut_off(struct farm_job *j, const struct farm_host *host,
                       const struct block_limit *limit);
 
 /* Several times a second. */
-void farm_job_tend(struct farm_job *s);
+void farm_job_tend(struct farm_job *j);
 
 /* Gives it no more tasks. */
-void farm_job_close(struct farm_job *s);
+void farm_job_close(struct farm_job *j);
 
 /* Sends RECALL, STOP or INQUIRE to each host that has tasks. */
-void farm_job_tell(struct farm_job *s, qt_farm_msg_type type);
+void farm_job_tell(struct farm_job *j, qt_farm_msg_type type);
 
 /* For dispatch_ops. */
-void farm_job_send_task(void *arg, struct host *h, const struct task *t);
+void farm_job_send_task(void *arg, struct dispatch_host *to, const struct farm_task *t);

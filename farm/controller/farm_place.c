@@ -9,7 +9,7 @@
 #include "lib/util/text.h"
 #include "plugin/scheduler.h"
 
-void place_of_this_process(struct place *p, const char *directory)
+void farm_place_of_this_process(struct farm_place *p, const char *directory)
 {
     char *real = getcwd(NULL, 0);
     struct buf ascii = {0};
@@ -26,7 +26,7 @@ void place_of_this_process(struct place *p, const char *directory)
     free(real);
 }
 
-void place_put(json_t *record, const struct place *p)
+void farm_place_put(json_t *record, const struct farm_place *p)
 {
     json_put_text(record, "directory", p->directory);
     json_put_text(record, "real_directory", p->real);
@@ -34,7 +34,7 @@ void place_put(json_t *record, const struct place *p)
     json_put_text(record, "array_task", p->array_task);
 }
 
-void place_get(const json_t *record, struct place *p)
+void farm_place_get(const json_t *record, struct farm_place *p)
 {
     if (!*json_get_text(record, "directory"))
         return;
@@ -46,7 +46,7 @@ void place_get(const json_t *record, struct place *p)
 
 /* Another host may have it mounted elsewhere behind the same link. A link may also have been turned
  * to another directory. */
-static bool is_same_directory(const struct place *then, const struct place *here)
+static bool is_same_directory(const struct farm_place *then, const struct farm_place *here)
 {
     struct stat old;
     struct stat own;
@@ -56,7 +56,8 @@ static bool is_same_directory(const struct place *then, const struct place *here
             stat(".", &own) == 0 && old.st_dev == own.st_dev && old.st_ino == own.st_ino);
 }
 
-int place_check(const struct place *then, const struct place *here, struct error *err)
+int farm_place_check(const struct farm_place *then, const struct farm_place *here,
+                     struct error *err)
 {
     bool same_name = !strcmp(then->directory, here->directory);
 

@@ -7,18 +7,19 @@
 #include "lib/util/error.h"
 #include "lib/util/json.h"
 
-struct place {
+struct farm_place {
     char directory[PATH_MAX]; /* as the user names it; empty if the place is not known */
     char real[PATH_MAX];      /* without symbolic links, and with %XX for other than ASCII */
     uint64_t inode;
     char array_task[32]; /* empty outside an array */
 };
 
-void place_of_this_process(struct place *p, const char *directory);
+void farm_place_of_this_process(struct farm_place *p, const char *directory);
 
-/* As keys of a journal's record. place_get() leaves P alone if the record has none. */
-void place_put(json_t *record, const struct place *p);
-void place_get(const json_t *record, struct place *p);
+/* As keys of a journal's record. farm_place_get() leaves P alone if the record has none. */
+void farm_place_put(json_t *record, const struct farm_place *p);
+void farm_place_get(const json_t *record, struct farm_place *p);
 
 /* Fails if THEN is known, and is not HERE, the place of this process. */
-int place_check(const struct place *then, const struct place *here, struct error *err);
+int farm_place_check(const struct farm_place *then, const struct farm_place *here,
+                     struct error *err);

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-enum outcome {
+enum task_outcome {
     OUTCOME_SUCCEEDED,
     OUTCOME_FAILED,
     OUTCOME_TIMED_OUT,
@@ -15,25 +15,25 @@ enum outcome {
 };
 
 /* What a task's next attempt must have. */
-enum need {
+enum task_need {
     NEED_NOTHING,
     NEED_OWN_HOST,  /* it may be what kills its hosts */
     NEED_NEW_BLOCK, /* its last one's time ran out */
     NEEDS
 };
 
-struct task {
-    TAILQ_ENTRY(task) entry;
+struct farm_task {
+    TAILQ_ENTRY(farm_task) entry;
     uint64_t id, line, hash;
     unsigned failures, losses, attempts; /* of those that have ended */
     uint64_t sent_at, printed;           /* of this attempt */
-    enum need need;
-    const struct standing *failed_on;
+    enum task_need need;
+    const struct host_health *failed_on;
     uint64_t failed_at;
     char command[];
 };
 
-TAILQ_HEAD(tasks, task);
+TAILQ_HEAD(farm_task_list, farm_task);
 
 /* The limit at which the scheduler has ended a block. */
 struct block_limit {
@@ -42,8 +42,8 @@ struct block_limit {
 };
 
 /* How one attempt ended. */
-struct ending {
-    enum outcome outcome;
+struct attempt_end {
+    enum task_outcome outcome;
     bool again; /* the task is tried once more */
     const char *host;
     unsigned status, signal;

@@ -20,22 +20,22 @@ enum {
     TRIAL_MAX_MS = 3600000,
 };
 
-enum state {
+enum health_state {
     GOOD,
     SUSPECT,
     ASIDE, /* for its failures */
     FAULTY /* set aside, since it could not start a task */
 };
 
-struct standing {
+struct host_health {
     char *name; /* first, for compare_names() */
-    struct host_health *health;
-    LIST_ENTRY(standing) in_all, in_suspects;
-    enum state state;
+    struct health_table *health;
+    LIST_ENTRY(host_health) in_all, in_suspects;
+    enum health_state state;
     int present;
     bool has_succeeded;
     uint64_t trial_at, trial_ms;
-    const struct task *trial; /* the one under way */
+    const struct farm_task *trial; /* the one under way */
     bool trial_counts;
 
     /* The present run of failures at once. */
@@ -49,17 +49,18 @@ struct standing {
     uint64_t successes_before, excused_before;
 };
 
-struct host_health {
-    const struct host_health_ops *ops;
+struct health_table {
+    const struct health_table_ops *ops;
     void *arg;
     void *by_name;
-    LIST_HEAD(, standing) all, suspects;
+    LIST_HEAD(, host_health) all, suspects;
     unsigned names;
     uint64_t successes;
     uint64_t excused; /* failures at once on hosts that then proved to work */
 };
 
-static void change_state(struct standing *s, enum state state, uint64_t trial_ms, uint64_t now)
+static void change_state(struct host_health *s, enum health_state state, uint64_t trial_ms,
+                         uint64_t now)
 {
     if (s->state == SUSPECT)
         LIST_REMOVE(s, in_suspects);
@@ -71,9 +72,9 @@ static void change_state(struct standing *s, enum state state, uint64_t trial_ms
     s->trial_at = now + trial_ms;
 }
 
-static void clear(struct standing *s)
+static void clear(struct host_health *s)
 {
-    bool was_aside = standing_is_aside(s);
+    bool was_aside = host_health_is_aside(s);
 
     s->health->excused += was_aside ? 0 : s->streak;
     s->streak = 0;
@@ -82,23 +83,23 @@ static void clear(struct standing *s)
         s->health->ops->taken_back(s->health->arg, s->name);
 }
 
-static void set_aside(struct standing *s, const struct report *fault, uint64_t now)
+static void set_aside(struct host_health *s, const struct report *fault, uint64_t now)
 {
     change_state(s, fault ? FAULTY : ASIDE, fault ? FAULT_TRIAL_MS : ASIDE_TRIAL_MS, now);
     s->health->ops->set_aside(s->health->arg, s->name, s->streak, fault);
 }
 
-static bool has_witness(const struct host_health *h)
+static bool has_working_host(const struct health_table *h)
 {
-    const struct standing *s;
+    const struct host_health *s;
 
     LIST_FOREACH (s, &h->all, in_all)
-        if (s->present && !standing_is_failing(s))
+        if (s->present && !host_health_is_failing(s))
             return true;
     return false;
 }
 
-static void suspect(struct standing *s, uint64_t now)
+static void suspect(struct host_health *s, uint64_t now)
 {
     change_state(s, SUSPECT, SUSPECT_TRIAL_MS, now);
     s->trials_failed = 0;
@@ -106,19 +107,20 @@ static void suspect(struct standing *s, uint64_t now)
     s->excused_before = s->health->excused;
 }
 
-static bool is_trial_earned(const struct standing *s)
+static bool is_trial_earned(const struct host_health *s)
 {
     return s->state == SUSPECT && s->passed >> s->trials_failed >= 2;
 }
 
-static bool are_failures_rare_elsewhere(const struct standing *s)
+static bool are_failures_rare_elsewhere(const struct host_health *s)
 {
-    const struct host_health *h = s->health;
+    const struct health_table *h = s->health;
 
     return (h->excused - s->excused_before) * RARE <= h->successes - s->successes_before;
 }
 
-static void take_failure(struct standing *s, const struct task *t, bool counts, uint64_t now)
+static void take_failure(struct host_health *s, const struct farm_task *t, bool counts,
+                         uint64_t now)
 {
     unsigned patience = s->has_succeeded ? STREAK_OF_A_GOOD_HOST : STREAK_OF_A_NEW_HOST;
 
@@ -127,7 +129,7 @@ static void take_failure(struct standing *s, const struct task *t, bool counts, 
     s->streak++;
     s->passed = 0;
     if (s->state == GOOD && s->streak >= patience) {
-        if (has_witness(s->health))
+        if (has_working_host(s->health))
             suspect(s, now);
         else
             clear(s);
@@ -136,9 +138,9 @@ static void take_failure(struct standing *s, const struct task *t, bool counts, 
     }
 }
 
-static void take_success(struct host_health *h, const struct task *t)
+static void take_success(struct health_table *h, const struct farm_task *t)
 {
-    struct standing *s;
+    struct host_health *s;
 
     h->successes++;
     LIST_FOREACH (s, &h->suspects, in_suspects)
@@ -146,7 +148,8 @@ static void take_success(struct host_health *h, const struct task *t)
             s->passed_id = t->id;
 }
 
-void standing_ended(struct standing *s, const struct task *t, const struct ending *e, uint64_t now)
+void host_health_ended(struct host_health *s, const struct farm_task *t,
+                       const struct attempt_end *e, uint64_t now)
 {
     bool was_trial = s->trial == t;
 
@@ -164,27 +167,27 @@ void standing_ended(struct standing *s, const struct task *t, const struct endin
         take_success(s->health, t);
 }
 
-void standing_returned(struct standing *s, const struct task *t, const struct report *fault,
-                       uint64_t now)
+void host_health_returned(struct host_health *s, const struct farm_task *t,
+                          const struct report *fault, uint64_t now)
 {
     s->trial = s->trial == t ? NULL : s->trial;
-    if (fault && !standing_is_aside(s))
+    if (fault && !host_health_is_aside(s))
         set_aside(s, fault, now);
 }
 
-void standing_running(struct standing *s, const struct task *t, uint64_t now)
+void host_health_running(struct host_health *s, const struct farm_task *t, uint64_t now)
 {
     if (now >= t->sent_at + LASTED_MS &&
         (s->state == FAULTY ? t == s->trial : t->sent_at >= s->since))
         clear(s);
 }
 
-bool standing_admits(const struct standing *s, uint64_t now)
+bool host_health_admits(const struct host_health *s, uint64_t now)
 {
     return s->state == GOOD || (!s->trial && (now >= s->trial_at || is_trial_earned(s)));
 }
 
-void standing_given(struct standing *s, const struct task *t, uint64_t now)
+void host_health_given(struct host_health *s, const struct farm_task *t, uint64_t now)
 {
     if (s->state == GOOD)
         return;
@@ -195,24 +198,24 @@ void standing_given(struct standing *s, const struct task *t, uint64_t now)
     s->trial_at = now + s->trial_ms;
 }
 
-bool standing_shuns(const struct standing *s, const struct task *t, uint64_t now)
+bool host_health_shuns(const struct host_health *s, const struct farm_task *t, uint64_t now)
 {
     if (s->state != GOOD)
-        return has_witness(s->health);
+        return has_working_host(s->health);
     return (t->failed_on == s || s->streak) && now < t->failed_at + AVOID_MS &&
            s->health->names > 1;
 }
 
-void host_health_review(struct host_health *h)
+void health_table_review(struct health_table *h)
 {
-    if (!LIST_EMPTY(&h->suspects) && !has_witness(h))
+    if (!LIST_EMPTY(&h->suspects) && !has_working_host(h))
         while (!LIST_EMPTY(&h->suspects))
             clear(LIST_FIRST(&h->suspects));
 }
 
-bool host_health_wants_news(const struct host_health *h)
+bool health_table_wants_news(const struct health_table *h)
 {
-    const struct standing *s;
+    const struct host_health *s;
 
     LIST_FOREACH (s, &h->suspects, in_suspects)
         if (s->present && s->trials_failed < TRIALS_TO_FAIL)
@@ -220,27 +223,27 @@ bool host_health_wants_news(const struct host_health *h)
     return false;
 }
 
-const char *standing_name(const struct standing *s)
+const char *host_health_name(const struct host_health *s)
 {
     return s->name;
 }
 
-void standing_count(struct standing *s, int change)
+void host_health_count(struct host_health *s, int change)
 {
     s->present += change;
 }
 
-bool standing_is_aside(const struct standing *s)
+bool host_health_is_aside(const struct host_health *s)
 {
     return s->state == ASIDE || s->state == FAULTY;
 }
 
-unsigned standing_suspicion(const struct standing *s)
+unsigned host_health_suspicion(const struct host_health *s)
 {
     return s->state == SUSPECT ? s->streak : 0;
 }
 
-bool standing_is_failing(const struct standing *s)
+bool host_health_is_failing(const struct host_health *s)
 {
     return s->streak || s->state != GOOD;
 }
@@ -250,46 +253,46 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-struct standing *host_health_standing(struct host_health *h, const char *host)
+struct host_health *health_table_host(struct health_table *h, const char *host)
 {
-    struct standing **found = tfind(&host, &h->by_name, compare_names);
+    struct host_health **found = tfind(&host, &h->by_name, compare_names);
 
     if (found)
         return *found;
 
-    struct standing *s = xcalloc(1, sizeof *s);
-    *s = (struct standing){.name = xstrdup(host), .health = h};
+    struct host_health *s = xcalloc(1, sizeof *s);
+    *s = (struct host_health){.name = xstrdup(host), .health = h};
     LIST_INSERT_HEAD(&h->all, s, in_all);
     xcheck(tsearch(s, &h->by_name, compare_names));
     h->names++;
     return s;
 }
 
-void host_health_list_aside(const struct host_health *h, struct strv *names)
+void health_table_list_aside(const struct health_table *h, struct strv *names)
 {
-    const struct standing *s;
+    const struct host_health *s;
 
     LIST_FOREACH (s, &h->all, in_all)
-        if (standing_is_aside(s))
+        if (host_health_is_aside(s))
             strv_add(names, s->name);
 }
 
-struct host_health *host_health_new(const struct host_health_ops *ops, void *arg)
+struct health_table *health_table_new(const struct health_table_ops *ops, void *arg)
 {
-    struct host_health *h = xcalloc(1, sizeof *h);
+    struct health_table *h = xcalloc(1, sizeof *h);
 
-    *h = (struct host_health){.ops = ops, .arg = arg};
+    *h = (struct health_table){.ops = ops, .arg = arg};
     return h;
 }
 
-static void standing_free(void *arg)
+static void host_health_free(void *arg)
 {
-    free(((struct standing *)arg)->name);
+    free(((struct host_health *)arg)->name);
     free(arg);
 }
 
-void host_health_free(struct host_health *h)
+void health_table_free(struct health_table *h)
 {
-    tdestroy(h->by_name, standing_free);
+    tdestroy(h->by_name, host_health_free);
     free(h);
 }

@@ -15,7 +15,7 @@ enum {
     HEAD_MAX = 16384
 };
 
-const char *outcome_name(enum outcome outcome)
+const char *outcome_name(enum task_outcome outcome)
 {
     static const char *const names[OUTCOMES] = {"succeeded", "failed", "timed-out", "lost",
                                                 "stopped"};
@@ -57,7 +57,7 @@ static void put_hash(json_t *record, const char *key, uint64_t hash)
     json_put_text(record, key, hex);
 }
 
-void journal_put_start(struct buf *out, const char *taskfile, const struct place *place)
+void journal_put_start(struct buf *out, const char *taskfile, const struct farm_place *place)
 {
     json_t *record = xcheck(json_object());
     char host[HOST_NAME_MAX + 1] = "";
@@ -68,7 +68,7 @@ void journal_put_start(struct buf *out, const char *taskfile, const struct place
     json_put_text(record, "file", taskfile);
     json_put_text(record, "host", host);
     json_put_count(record, "pid", (uint64_t)getpid());
-    place_put(record, place);
+    farm_place_put(record, place);
     finish(out, record);
 }
 
@@ -81,7 +81,7 @@ void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest)
     finish(out, record);
 }
 
-void journal_put_task(struct buf *out, const struct task *t, const struct ending *e)
+void journal_put_task(struct buf *out, const struct farm_task *t, const struct attempt_end *e)
 {
     json_t *record = record_new("task");
 
@@ -204,9 +204,9 @@ uint64_t journal_get_hash(const json_t *record, const char *key)
     return strtoull(json_get_text(record, key), NULL, 16);
 }
 
-enum outcome journal_get_outcome(const json_t *record)
+enum task_outcome journal_get_outcome(const json_t *record)
 {
-    enum outcome outcome = 0;
+    enum task_outcome outcome = 0;
 
     while (outcome < OUTCOMES &&
            strcmp(outcome_name(outcome), json_get_text(record, "outcome")) != 0)

@@ -14,11 +14,11 @@ enum {
     JOURNAL_VERSION = 1
 };
 
-const char *outcome_name(enum outcome outcome);
+const char *outcome_name(enum task_outcome outcome);
 
-void journal_put_start(struct buf *out, const char *taskfile, const struct place *place);
+void journal_put_start(struct buf *out, const char *taskfile, const struct farm_place *place);
 void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest);
-void journal_put_task(struct buf *out, const struct task *t, const struct ending *e);
+void journal_put_task(struct buf *out, const struct farm_task *t, const struct attempt_end *e);
 void journal_put_slots(struct buf *out, unsigned busy, unsigned available, uint64_t waiting);
 void journal_put_note(struct buf *out, const char *text);
 void journal_put_end(struct buf *out, int status);
@@ -42,4 +42,4 @@ void journal_tell_damage(const char *path, const struct journal_damage *damage);
 uint64_t journal_get_hash(const json_t *record, const char *key);
 
 /* OUTCOMES for one that this release does not know. */
-enum outcome journal_get_outcome(const json_t *record);
+enum task_outcome journal_get_outcome(const json_t *record);

@@ -13,13 +13,14 @@ enum {
     SAMPLES_A_RUN = 200, /* the time between two samples is this share of the time so far */
 };
 
-static uint64_t failures_of(const struct tally *t)
+static uint64_t failures_of(const struct task_counts *t)
 {
     return t->ended[OUTCOME_FAILED] + t->ended[OUTCOME_TIMED_OUT] + t->ended[OUTCOME_LOST];
 }
 
 /* Tasks a second, over a time in which each slot has ended a few. */
-static double update_rate(struct progress *p, const struct load *load, uint64_t ended, uint64_t now)
+static double update_rate(struct progress *p, const struct farm_load *load, uint64_t ended,
+                          uint64_t now)
 {
     struct progress_mark present = {now, ended};
 
@@ -34,7 +35,7 @@ static double update_rate(struct progress *p, const struct load *load, uint64_t 
     return (double)(ended - p->marks[0].ended) * 1000 / (double)(now - p->marks[0].at);
 }
 
-static void add_pace(struct buf *out, double rate, const struct load *load, bool counted)
+static void add_pace(struct buf *out, double rate, const struct farm_load *load, bool counted)
 {
     double shown = rate >= 1 ? rate : rate >= 1.0 / 60 ? rate * 60 : rate * 3600;
 
@@ -51,12 +52,12 @@ static void add_pace(struct buf *out, double rate, const struct load *load, bool
     }
 }
 
-static void show_line(struct progress *p, const struct load *load, uint64_t now)
+static void show_line(struct progress *p, const struct farm_load *load, uint64_t now)
 {
-    const struct farm_options *o = p->farm_core->options;
-    const struct tally *tally = retry_policy_tally(p->farm_core->retry_policy);
-    uint64_t done = tally->ended[OUTCOME_SUCCEEDED];
-    double rate = update_rate(p, load, done + failures_of(tally), now);
+    const struct farm_options *o = p->core->options;
+    const struct task_counts *counts = retry_policy_counts(p->core->retry_policy);
+    uint64_t done = counts->ended[OUTCOME_SUCCEEDED];
+    double rate = update_rate(p, load, done + failures_of(counts), now);
     bool redrawn = console_is_terminal();
     struct buf line = {0};
 
@@ -66,7 +67,7 @@ static void show_line(struct progress *p, const struct load *load, uint64_t now)
                "%s%" PRIu64 "%s waiting, %" PRIu64 " running, %" PRIu64 " done, %" PRIu64
                " failed, %" PRIu64 "/%u slots",
                redrawn ? "" : "qtether: ", load->waiting, p->source->counted ? "" : "+",
-               load->running, done + p->source->skipped, failures_of(tally),
+               load->running, done + p->source->skipped, failures_of(counts),
                load->running * o->slots_each, load->lanes * o->slots_each);
     add_pace(&line, rate, load, p->source->counted);
     if (redrawn) {
@@ -80,11 +81,11 @@ static void show_line(struct progress *p, const struct load *load, uint64_t now)
     buf_free(&line);
 }
 
-static void sample(struct progress *p, const struct load *load, uint64_t now)
+static void sample(struct progress *p, const struct farm_load *load, uint64_t now)
 {
-    unsigned each = p->farm_core->options->slots_each;
+    unsigned each = p->core->options->slots_each;
 
-    recorder_slots(p->farm_core->recorder, (unsigned)load->running * each, load->lanes * each,
+    recorder_slots(p->core->recorder, (unsigned)load->running * each, load->lanes * each,
                    load->waiting);
     p->sampled = *load;
     p->sampled_at = now;
@@ -92,19 +93,19 @@ static void sample(struct progress *p, const struct load *load, uint64_t now)
 
 void progress_start(struct progress *p)
 {
-    uint64_t every = p->farm_core->options->progress;
+    uint64_t every = p->core->options->progress;
 
-    p->began_at = loop_now(p->farm_core->loop);
+    p->began_at = loop_now(p->core->loop);
     p->marks[0].at = p->marks[1].at = p->began_at;
     p->line_every = every ? every : FIRST_LINE_MS;
     p->line_at = p->began_at + p->line_every;
-    sample(p, &(struct load){.waiting = p->source->waiting}, p->began_at);
+    sample(p, &(struct farm_load){.waiting = p->source->waiting}, p->began_at);
 }
 
 void progress_tick(struct progress *p)
 {
-    struct load load = dispatch_load(p->farm_core->dispatch);
-    uint64_t now = loop_now(p->farm_core->loop);
+    struct farm_load load = dispatch_load(p->core->dispatch);
+    uint64_t now = loop_now(p->core->loop);
     bool due = now - p->sampled_at >= (now - p->began_at) / SAMPLES_A_RUN;
 
     show_line(p, &load, now);
@@ -119,15 +120,15 @@ static void add_count(struct buf *out, uint64_t count, const char *what)
         buf_printf(out, ", %" PRIu64 " %s", count, what);
 }
 
-static void name_hosts_set_aside(struct farm_core *farm_core)
+static void name_hosts_set_aside(struct farm_core *core)
 {
     struct strv names = {0};
     struct buf text = {0};
 
-    host_health_list_aside(retry_policy_health(farm_core->retry_policy), &names);
+    health_table_list_aside(retry_policy_health(core->retry_policy), &names);
     if (names.count) {
         hostrange_compress((const char *const *)names.v, names.count, &text);
-        recorder_note(farm_core->recorder, "set aside: %s", buf_str(&text));
+        recorder_note(core->recorder, "set aside: %s", buf_str(&text));
     }
     strv_free(&names);
     buf_free(&text);
@@ -135,15 +136,15 @@ static void name_hosts_set_aside(struct farm_core *farm_core)
 
 void progress_finish(struct progress *p, int status)
 {
-    struct farm_core *farm_core = p->farm_core;
-    const struct tally *t = retry_policy_tally(farm_core->retry_policy);
-    uint64_t unwritten = record_writer_receipts(recorder_record_writer(farm_core->recorder));
-    uint64_t left = dispatch_load(farm_core->dispatch).waiting;
-    uint64_t now = loop_now(farm_core->loop);
+    struct farm_core *core = p->core;
+    const struct task_counts *t = retry_policy_counts(core->retry_policy);
+    uint64_t unwritten = record_writer_receipts(recorder_record_writer(core->recorder));
+    uint64_t left = dispatch_load(core->dispatch).waiting;
+    uint64_t now = loop_now(core->loop);
     struct buf text = {0};
 
-    sample(p, &(struct load){.waiting = left}, now);
-    if (farm_core->options->quiet && !status)
+    sample(p, &(struct farm_load){.waiting = left}, now);
+    if (core->options->quiet && !status)
         return;
     buf_printf(&text, "%" PRIu64 " succeeded", t->ended[OUTCOME_SUCCEEDED] - unwritten);
     add_count(&text, unwritten, "ended with output that may not be written");
@@ -153,15 +154,14 @@ void progress_finish(struct progress *p, int status)
     add_count(&text, t->ended[OUTCOME_STOPPED], "interrupted");
     add_count(&text, left, p->source->counted ? "not run" : "or more not run");
     add_count(&text, p->source->skipped, "done before");
-    recorder_note(farm_core->recorder, "farm ended after %s: %s",
+    recorder_note(core->recorder, "farm ended after %s: %s",
                   amount_of_us((now - p->began_at) * 1000).s, buf_str(&text));
     if (t->lost_attempts)
-        recorder_note(farm_core->recorder,
+        recorder_note(core->recorder,
                       "lost hosts cut short %" PRIu64 " attempt%s, not counted as failures",
                       t->lost_attempts, t->lost_attempts == 1 ? "" : "s");
-    name_hosts_set_aside(farm_core);
-    if (status && farm_core->options->journal &&
-        (left || failures_of(t) || t->ended[OUTCOME_STOPPED]))
-        recorder_note(farm_core->recorder, "--resume runs the tasks that have not succeeded");
+    name_hosts_set_aside(core);
+    if (status && core->options->journal && (left || failures_of(t) || t->ended[OUTCOME_STOPPED]))
+        recorder_note(core->recorder, "--resume runs the tasks that have not succeeded");
     buf_free(&text);
 }

@@ -6,11 +6,11 @@
 
 /* Set the first two, and zero the rest. */
 struct progress {
-    struct farm_core *farm_core;
-    const struct source_state *source;
+    struct farm_core *core;
+    const struct task_source_state *source;
 
     uint64_t began_at, line_at, line_every, sampled_at;
-    struct load sampled;
+    struct farm_load sampled;
 
     /* The rate is taken since the older one. */
     struct progress_mark {

@@ -27,13 +27,13 @@ struct record_writer *record_writer_new(struct loop *loop, struct record_writer_
                                         const struct record_writer_ops *ops, void *arg);
 
 /* As io_thread_reserve(). */
-bool record_writer_reserve_thread(struct record_writer *s);
+bool record_writer_reserve_thread(struct record_writer *w);
 
 /* Accepts NULL. What is not yet written is lost. */
-void record_writer_free(struct record_writer *s);
+void record_writer_free(struct record_writer *w);
 
 /* Holds a piece of a task's stdout (1) or stderr (2). */
-void record_writer_hold(struct record_writer *s, uint64_t task, unsigned stream, const char *data,
+void record_writer_hold(struct record_writer *w, uint64_t task, unsigned stream, const char *data,
                         size_t len);
 
 /* The end of an attempt. Each buffer may be empty. */
@@ -45,20 +45,20 @@ struct record_writer_entry {
 };
 
 /* Empties ENTRY's buffers. */
-void record_writer_add(struct record_writer *s, struct record_writer_entry *entry);
+void record_writer_add(struct record_writer *w, struct record_writer_entry *entry);
 
 /* The caller bounds the backlog. */
-size_t record_writer_backlog(const struct record_writer *s);
+size_t record_writer_backlog(const struct record_writer *w);
 
 /* The receipts in it. */
-uint64_t record_writer_receipts(const struct record_writer *s);
+uint64_t record_writer_receipts(const struct record_writer *w);
 
 /* What the record writer has been stuck on for at least MS, such as "the journal x", or NULL. */
-const char *record_writer_stuck_on(const struct record_writer *s, uint64_t ms);
+const char *record_writer_stuck_on(const struct record_writer *w, uint64_t ms);
 
 /* The first failure, or NULL. What a file did not take is offered to it again with the next entry.
  * Output is not, and none is written after it. */
-const struct error *record_writer_failure(const struct record_writer *s);
+const struct error *record_writer_failure(const struct record_writer *w);
 
 /* Has everything up to now forced to the disk; otherwise that happens about once a second. */
-void record_writer_sync(struct record_writer *s);
+void record_writer_sync(struct record_writer *w);

@@ -28,7 +28,7 @@ struct recorder {
 };
 
 /* For what concerns no task. */
-static void post(struct recorder *r)
+static void add_entry(struct recorder *r)
 {
     if (!r->has_journal)
         buf_drop(&r->entry.journal, r->entry.journal.len);
@@ -42,7 +42,7 @@ void recorder_lines(struct recorder *r, const char *text)
 
     console_say(text);
     journal_put_note(&r->entry.journal, note);
-    post(r);
+    add_entry(r);
     free(note);
 }
 
@@ -90,8 +90,8 @@ void recorder_report(struct recorder *r, const struct report *report)
     reportset_add(r->reports, report);
 }
 
-static void add_remark(const struct recorder *r, const struct task *t, const struct ending *e,
-                       struct buf *out)
+static void add_remark(const struct recorder *r, const struct farm_task *t,
+                       const struct attempt_end *e, struct buf *out)
 {
     buf_printf(out, "qtether: task %" PRIu64 " (line %" PRIu64 ") ", t->id, t->line);
     if (e->limit)
@@ -114,7 +114,7 @@ static void add_remark(const struct recorder *r, const struct task *t, const str
 }
 
 /* As GNU parallel has it, a signal leaves Exitval 0, and a time limit makes it -1. */
-static void add_row(const struct task *t, const struct ending *e, struct buf *out)
+static void add_row(const struct farm_task *t, const struct attempt_end *e, struct buf *out)
 {
     uint64_t began = e->began_ms ? e->began_ms : clock_calendar_ms();
     int exitval = e->signal ? 0 : (int)e->status;
@@ -126,7 +126,7 @@ static void add_row(const struct task *t, const struct ending *e, struct buf *ou
                t->printed, exitval, e->signal, t->command);
 }
 
-static void record(struct recorder *r, const struct task *t, const struct ending *e)
+static void record(struct recorder *r, const struct farm_task *t, const struct attempt_end *e)
 {
     r->entry.task = t->id;
     if (r->has_journal)
@@ -136,7 +136,7 @@ static void record(struct recorder *r, const struct task *t, const struct ending
     record_writer_add(r->record_writer, &r->entry);
 }
 
-static void on_ended(void *arg, const struct task *t, const struct ending *e)
+static void on_ended(void *arg, const struct farm_task *t, const struct attempt_end *e)
 {
     struct recorder *r = arg;
     bool is_lost = e->outcome == OUTCOME_LOST;
@@ -155,9 +155,9 @@ static void on_ended(void *arg, const struct task *t, const struct ending *e)
 static void on_unwritten(void *arg, const char *receipt)
 {
     struct recorder *r = arg;
-    const char *command = receipt + sizeof(struct ending) + sizeof(struct task);
-    struct task *t = xcalloc(1, sizeof *t + strlen(command) + 1);
-    struct ending e;
+    const char *command = receipt + sizeof(struct attempt_end) + sizeof(struct farm_task);
+    struct farm_task *t = xcalloc(1, sizeof *t + strlen(command) + 1);
+    struct attempt_end e;
 
     memcpy(&e, receipt, sizeof e);
     memcpy(t, receipt + sizeof e, sizeof *t);
@@ -203,19 +203,19 @@ const struct retry_policy_ops recorder_retry_policy_ops = {on_ended, {on_set_asi
 void recorder_input(struct recorder *r, uint64_t tasks, uint64_t digest)
 {
     journal_put_input(&r->entry.journal, tasks, digest);
-    post(r);
+    add_entry(r);
 }
 
 void recorder_slots(struct recorder *r, unsigned busy, unsigned available, uint64_t waiting)
 {
     journal_put_slots(&r->entry.journal, busy, available, waiting);
-    post(r);
+    add_entry(r);
 }
 
 void recorder_end(struct recorder *r, int status)
 {
     journal_put_end(&r->entry.journal, status);
-    post(r);
+    add_entry(r);
     record_writer_sync(r->record_writer);
 }
 
@@ -225,28 +225,31 @@ struct record_writer *recorder_record_writer(const struct recorder *r)
 }
 
 struct recorder *recorder_new(struct loop *loop, const struct farm_options *o,
-                              const struct resume *past, int joblog, const struct recorder_ops *ops,
-                              void *arg)
+                              const struct resume *resume, int joblog,
+                              const struct recorder_ops *ops, void *arg)
 {
     static const struct record_writer_ops record_writer_ops = {on_unwritten, on_wrote};
-    struct record_writer_file journal = {past->file ? fileno(past->file) : -1,
+    struct record_writer_file journal = {resume->file ? fileno(resume->file) : -1,
                                          o->journal ? o->journal : ""};
     struct recorder *r = xcalloc(1, sizeof *r);
     struct stat st;
 
-    *r = (struct recorder){
-        .options = o, .ops = ops, .arg = arg, .has_journal = past->file, .has_joblog = joblog >= 0};
+    *r = (struct recorder){.options = o,
+                           .ops = ops,
+                           .arg = arg,
+                           .has_journal = resume->file,
+                           .has_joblog = joblog >= 0};
     r->record_writer = record_writer_new(
         loop, journal, (struct record_writer_file){joblog, o->joblog ? o->joblog : ""},
         &record_writer_ops, r);
     r->gatherer = timer_new(loop, on_gathered, r);
-    if (past->damage.unfinished)
+    if (resume->damage.unfinished)
         buf_add(&r->entry.journal, "\n", 1);
-    journal_put_start(&r->entry.journal, o->taskfile, &past->place);
+    journal_put_start(&r->entry.journal, o->taskfile, &resume->place);
     if (r->has_joblog && (fstat(joblog, &st) < 0 || !st.st_size))
         buf_printf(&r->entry.joblog, "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\t"
                                      "Signal\tCommand\n");
-    post(r);
+    add_entry(r);
     return r;
 }
 

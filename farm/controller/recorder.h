@@ -15,10 +15,10 @@ struct recorder_ops {
     void (*revoked)(void *arg);
 };
 
-/* JOBLOG is a descriptor or -1. PAST must outlive the recorder. */
+/* JOBLOG is a descriptor or -1. RESUME must outlive the recorder. */
 struct recorder *recorder_new(struct loop *loop, const struct farm_options *o,
-                              const struct resume *past, int joblog, const struct recorder_ops *ops,
-                              void *arg);
+                              const struct resume *resume, int joblog,
+                              const struct recorder_ops *ops, void *arg);
 void recorder_free(struct recorder *r);
 
 struct record_writer *recorder_record_writer(const struct recorder *r);

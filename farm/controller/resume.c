@@ -7,22 +7,23 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct success {
+struct recorded_success {
     uint64_t id, hash;
 };
 
-struct reading {
-    struct resume *past;
+struct journal_scan {
+    struct resume *resume;
     char holder[320]; /* of the last run */
 };
 
 static void visit(void *arg, const char *event, const json_t *record)
 {
-    struct reading *r = arg;
-    struct resume *p = r->past;
+    struct journal_scan *r = arg;
+    struct resume *p = r->resume;
 
     if (!strcmp(event, "task") && journal_get_outcome(record) == OUTCOME_SUCCEEDED) {
-        struct success s = {json_get_count(record, "id"), journal_get_hash(record, "hash")};
+        struct recorded_success s = {json_get_count(record, "id"),
+                                     journal_get_hash(record, "hash")};
 
         buf_add(&p->successes, &s, sizeof s);
     } else if (!strcmp(event, "input")) {
@@ -30,7 +31,7 @@ static void visit(void *arg, const char *event, const json_t *record)
         p->tasks = json_get_count(record, "tasks");
         p->digest = journal_get_hash(record, "digest");
     } else if (!strcmp(event, "start")) {
-        place_get(record, &p->last_place);
+        farm_place_get(record, &p->last_place);
         snprintf(r->holder, sizeof r->holder, " (pid %" PRIu64 " on %.255s)",
                  json_get_count(record, "pid"), json_get_text(record, "host"));
     }
@@ -38,16 +39,16 @@ static void visit(void *arg, const char *event, const json_t *record)
 
 static int by_id(const void *a, const void *b)
 {
-    uint64_t x = ((const struct success *)a)->id;
-    uint64_t y = ((const struct success *)b)->id;
+    uint64_t x = ((const struct recorded_success *)a)->id;
+    uint64_t y = ((const struct recorded_success *)b)->id;
 
     return x < y ? -1 : x > y;
 }
 
 static int by_id_and_hash(const void *a, const void *b)
 {
-    uint64_t x = ((const struct success *)a)->hash;
-    uint64_t y = ((const struct success *)b)->hash;
+    uint64_t x = ((const struct recorded_success *)a)->hash;
+    uint64_t y = ((const struct recorded_success *)b)->hash;
 
     return by_id(a, b) ? by_id(a, b) : x < y ? -1 : x > y;
 }
@@ -66,9 +67,9 @@ static bool is_taken(FILE *file, const char *path)
     return false;
 }
 
-int resume_open(struct resume *p, const char *path, bool resume, struct error *err)
+int resume_open(struct resume *p, const char *path, bool go_on, struct error *err)
 {
-    struct reading r = {.past = p};
+    struct journal_scan r = {.resume = p};
     struct stat st;
 
     if (stat(path, &st) == 0 && !S_ISREG(st.st_mode))
@@ -81,16 +82,16 @@ int resume_open(struct resume *p, const char *path, bool resume, struct error *e
     bool empty = fstat(fileno(p->file), &st) == 0 && !st.st_size;
     if (!empty && !journal_is_one(p->file))
         return error_set(err, "%s is not a farm's journal, and is left as it is", path);
-    if ((resume || taken) && journal_read(p->file, visit, &r, &p->damage, err) < 0)
+    if ((go_on || taken) && journal_read(p->file, visit, &r, &p->damage, err) < 0)
         return error_prefix(err, "%s", path);
     if (taken)
         return error_set(err, "%s: another farm is running on this journal%s", path, r.holder);
-    if (!empty && !resume)
+    if (!empty && !go_on)
         return error_set(
             err, "%s holds an earlier run: add --resume to go on with it, or remove it", path);
     if (p->successes.len)
-        qsort(p->successes.data, p->successes.len / sizeof(struct success), sizeof(struct success),
-              by_id_and_hash);
+        qsort(p->successes.data, p->successes.len / sizeof(struct recorded_success),
+              sizeof(struct recorded_success), by_id_and_hash);
     return 0;
 }
 
@@ -103,7 +104,7 @@ void resume_close(struct resume *p)
 
 enum resume_verdict resume_find(const struct resume *p, uint64_t id, uint64_t hash)
 {
-    struct success key = {id, hash};
+    struct recorded_success key = {id, hash};
     size_t count = p->successes.len / sizeof key;
 
     if (!count || !bsearch(&key, p->successes.data, count, sizeof key, by_id))

@@ -1,5 +1,5 @@
 /* A journal that is open and locked for this run, and what the earlier runs in it have done.
- * Opening blocks. A zeroed past has no journal and no tasks. */
+ * Opening blocks. A zeroed one has no journal and no tasks. */
 #pragma once
 
 #include <stdio.h>
@@ -11,8 +11,8 @@ struct resume {
     FILE *file; /* append to its descriptor */
     struct journal_damage damage;
 
-    struct place place; /* of this run: the caller sets it before opening */
-    struct place last_place;
+    struct farm_place place; /* of this run: the caller sets it before opening */
+    struct farm_place last_place;
 
     bool has_input; /* an earlier run read the task file to its end ... */
     uint64_t tasks, digest;
@@ -21,8 +21,8 @@ struct resume {
 };
 
 /* Creates the journal if there is none. Fails if it is something else, if another farm has it, or
- * without RESUME if it is not empty; nothing is written then. Close P either way. */
-int resume_open(struct resume *p, const char *path, bool resume, struct error *err);
+ * without GO_ON if it is not empty; nothing is written then. Close P either way. */
+int resume_open(struct resume *p, const char *path, bool go_on, struct error *err);
 void resume_close(struct resume *p);
 
 enum resume_verdict {

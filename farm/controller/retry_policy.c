@@ -14,31 +14,31 @@ struct retry_policy {
     const struct farm_options *options;
     const struct retry_policy_ops *ops;
     void *arg;
-    struct host_health *health;
-    struct tasks again[NEEDS];
-    struct tally tally;
+    struct health_table *health;
+    struct farm_task_list again[NEEDS];
+    struct task_counts counts;
 };
 
-static void run_again(struct retry_policy *c, struct task *t)
+static void run_again(struct retry_policy *p, struct farm_task *t)
 {
-    TAILQ_INSERT_TAIL(&c->again[t->need], t, entry);
-    c->tally.waiting[t->need]++;
-    c->tally.again++;
+    TAILQ_INSERT_TAIL(&p->again[t->need], t, entry);
+    p->counts.waiting[t->need]++;
+    p->counts.again++;
 }
 
-static void count_end(struct retry_policy *c, enum outcome outcome, unsigned status)
+static void count_end(struct retry_policy *p, enum task_outcome outcome, unsigned status)
 {
-    c->tally.ended[outcome]++;
-    if (c->tally.status)
+    p->counts.ended[outcome]++;
+    if (p->counts.status)
         return;
-    c->tally.status = outcome == OUTCOME_LOST        ? EXIT_QTETHER
-                      : outcome == OUTCOME_TIMED_OUT ? EXIT_SIGNAL_BASE + SIGTERM
-                      : outcome == OUTCOME_FAILED    ? (int)status
-                                                     : 0;
+    p->counts.status = outcome == OUTCOME_LOST        ? EXIT_QTETHER
+                       : outcome == OUTCOME_TIMED_OUT ? EXIT_SIGNAL_BASE + SIGTERM
+                       : outcome == OUTCOME_FAILED    ? (int)status
+                                                      : 0;
 }
 
 /* After a limit of its block, the task gets all that a block has. If it had that, it has failed. */
-static void take_loss(struct retry_policy *c, struct task *t, struct ending *e)
+static void take_loss(struct retry_policy *p, struct farm_task *t, struct attempt_end *e)
 {
     if (e->limit && e->had_all) {
         e->outcome = e->limit->is_time ? OUTCOME_TIMED_OUT : OUTCOME_FAILED;
@@ -46,7 +46,7 @@ static void take_loss(struct retry_policy *c, struct task *t, struct ending *e)
         e->signal = SIGKILL;
         return;
     }
-    c->tally.lost_attempts++;
+    p->counts.lost_attempts++;
     e->again = ++t->losses < LOSSES_MAX;
     if (e->limit)
         t->need = e->limit->is_time ? NEED_NEW_BLOCK : NEED_OWN_HOST;
@@ -54,88 +54,88 @@ static void take_loss(struct retry_policy *c, struct task *t, struct ending *e)
         t->need = NEED_OWN_HOST;
 }
 
-void retry_policy_ended(struct retry_policy *c, struct standing *s, struct task *t, struct ending e,
-                        uint64_t now)
+void retry_policy_ended(struct retry_policy *p, struct host_health *s, struct farm_task *t,
+                        struct attempt_end e, uint64_t now)
 {
-    standing_ended(s, t, &e, now);
+    host_health_ended(s, t, &e, now);
     t->attempts++;
-    e.host = standing_name(s);
+    e.host = host_health_name(s);
     e.again = false;
     if (e.outcome == OUTCOME_LOST) {
-        take_loss(c, t, &e);
+        take_loss(p, t, &e);
     } else if (e.outcome == OUTCOME_FAILED || e.outcome == OUTCOME_TIMED_OUT) {
         t->failed_on = s;
         t->failed_at = now;
-        e.again = ++t->failures <= c->options->retries;
+        e.again = ++t->failures <= p->options->retries;
     }
-    c->ops->ended(c->arg, t, &e);
+    p->ops->ended(p->arg, t, &e);
     if (e.again) {
-        run_again(c, t);
+        run_again(p, t);
         return;
     }
-    count_end(c, e.outcome, e.status);
+    count_end(p, e.outcome, e.status);
     free(t);
 }
 
-void retry_policy_returned(struct retry_policy *c, struct standing *s, struct task *t,
+void retry_policy_returned(struct retry_policy *p, struct host_health *s, struct farm_task *t,
                            const struct report *fault, uint64_t now)
 {
-    standing_returned(s, t, fault, now);
-    run_again(c, t);
+    host_health_returned(s, t, fault, now);
+    run_again(p, t);
 }
 
-void retry_policy_revoke(struct retry_policy *c)
+void retry_policy_revoke(struct retry_policy *p)
 {
-    c->tally.ended[OUTCOME_SUCCEEDED]--;
-    count_end(c, OUTCOME_FAILED, EXIT_QTETHER);
+    p->counts.ended[OUTCOME_SUCCEEDED]--;
+    count_end(p, OUTCOME_FAILED, EXIT_QTETHER);
 }
 
-struct task *retry_policy_next(struct retry_policy *c, const struct standing *s, enum need need,
-                               uint64_t now)
+struct farm_task *retry_policy_next(struct retry_policy *p, const struct host_health *s,
+                                    enum task_need need, uint64_t now)
 {
-    struct task *t = TAILQ_FIRST(&c->again[need]);
+    struct farm_task *t = TAILQ_FIRST(&p->again[need]);
 
     for (unsigned i = 0; t && i < SEARCH_MAX; i++, t = TAILQ_NEXT(t, entry)) {
-        if (!t->failures || !standing_shuns(s, t, now)) {
-            TAILQ_REMOVE(&c->again[need], t, entry);
-            c->tally.waiting[need]--;
-            c->tally.again--;
+        if (!t->failures || !host_health_shuns(s, t, now)) {
+            TAILQ_REMOVE(&p->again[need], t, entry);
+            p->counts.waiting[need]--;
+            p->counts.again--;
             return t;
         }
     }
     return NULL;
 }
 
-struct host_health *retry_policy_health(const struct retry_policy *c)
+struct health_table *retry_policy_health(const struct retry_policy *p)
 {
-    return c->health;
+    return p->health;
 }
 
-const struct tally *retry_policy_tally(const struct retry_policy *c)
+const struct task_counts *retry_policy_counts(const struct retry_policy *p)
 {
-    return &c->tally;
+    return &p->counts;
 }
 
 struct retry_policy *retry_policy_new(const struct farm_options *o,
                                       const struct retry_policy_ops *ops, void *arg)
 {
-    struct retry_policy *c = xcalloc(1, sizeof *c);
+    struct retry_policy *p = xcalloc(1, sizeof *p);
 
-    *c = (struct retry_policy){.options = o, .ops = ops, .arg = arg};
-    c->health = host_health_new(&ops->hosts, arg);
-    for (enum need need = 0; need < NEEDS; need++)
-        TAILQ_INIT(&c->again[need]);
-    return c;
+    *p = (struct retry_policy){.options = o, .ops = ops, .arg = arg};
+    p->health = health_table_new(&ops->hosts, arg);
+    for (enum task_need need = 0; need < NEEDS; need++)
+        TAILQ_INIT(&p->again[need]);
+    return p;
 }
 
-void retry_policy_free(struct retry_policy *c)
+void retry_policy_free(struct retry_policy *p)
 {
-    for (enum need need = 0; need < NEEDS; need++) {
-        for (struct task *t = TAILQ_FIRST(&c->again[need]), *next; t; t = next) {
+    for (enum task_need need = 0; need < NEEDS; need++) {
+        for (struct farm_task *t = TAILQ_FIRST(&p->again[need]), *next; t; t = next) {
             next = TAILQ_NEXT(t, entry);
             free(t);
         }
     }
-    host_health_free(c->health);
-    free(c);
+    health_table_free(p->health);
+    free(p);
 }

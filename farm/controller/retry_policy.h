@@ -8,11 +8,11 @@
 struct retry_policy;
 
 struct retry_policy_ops {
-    void (*ended)(void *arg, const struct task *t, const struct ending *e);
-    struct host_health_ops hosts;
+    void (*ended)(void *arg, const struct farm_task *t, const struct attempt_end *e);
+    struct health_table_ops hosts;
 };
 
-struct tally {
+struct task_counts {
     uint64_t ended[OUTCOMES]; /* tasks, by their last attempt */
     uint64_t waiting[NEEDS];  /* tasks that are due for another */
     uint64_t again;           /* all of those */
@@ -22,20 +22,20 @@ struct tally {
 
 struct retry_policy *retry_policy_new(const struct farm_options *o,
                                       const struct retry_policy_ops *ops, void *arg);
-void retry_policy_free(struct retry_policy *c);
+void retry_policy_free(struct retry_policy *p);
 
-struct host_health *retry_policy_health(const struct retry_policy *c);
-const struct tally *retry_policy_tally(const struct retry_policy *c);
+struct health_table *retry_policy_health(const struct retry_policy *p);
+const struct task_counts *retry_policy_counts(const struct retry_policy *p);
 
 /* These take the task. E's AGAIN is ignored. FAULT may be NULL. */
-void retry_policy_ended(struct retry_policy *c, struct standing *s, struct task *t, struct ending e,
-                        uint64_t now);
-void retry_policy_returned(struct retry_policy *c, struct standing *s, struct task *t,
+void retry_policy_ended(struct retry_policy *p, struct host_health *s, struct farm_task *t,
+                        struct attempt_end e, uint64_t now);
+void retry_policy_returned(struct retry_policy *p, struct host_health *s, struct farm_task *t,
                            const struct report *fault, uint64_t now);
 
 /* A task that had succeeded has failed after all, since its output was lost. */
-void retry_policy_revoke(struct retry_policy *c);
+void retry_policy_revoke(struct retry_policy *p);
 
 /* A task with this NEED for this host, which goes before any new one, or NULL. */
-struct task *retry_policy_next(struct retry_policy *c, const struct standing *s, enum need need,
-                               uint64_t now);
+struct farm_task *retry_policy_next(struct retry_policy *p, const struct host_health *s,
+                                    enum task_need need, uint64_t now);

@@ -20,26 +20,26 @@ struct spool_file {
     size_t extents;
 };
 
-struct extent {
+struct spool_extent {
     struct spool_file *file;
     off_t at;
     size_t len;
 };
 
-struct stream {
+struct spool_stream {
     struct buf extents; /* the older part */
     struct buf tail;
 };
 
-struct held {
+struct spool_task {
     uint64_t task; /* first, for compare_tasks() */
-    LIST_ENTRY(held) entry;
-    struct stream streams[2];
+    LIST_ENTRY(spool_task) entry;
+    struct spool_stream streams[2];
     uint64_t size;
     bool dropped;
 };
 
-struct outlet {
+struct spool_target {
     int (*write)(void *arg, unsigned stream, const char *data, size_t len);
     void *arg;
     unsigned stream;
@@ -75,7 +75,7 @@ static int open_file(struct spool *s, struct error *err)
     return 0;
 }
 
-static int spill(struct spool *s, struct stream *stream, struct error *err)
+static int spill(struct spool *s, struct spool_stream *stream, struct error *err)
 {
     while (stream->tail.len) {
         if (!s->file && open_file(s, err) < 0)
@@ -90,8 +90,8 @@ static int spill(struct spool *s, struct stream *stream, struct error *err)
             close_if_unused(s, file);
             return -1;
         } else {
-            buf_add(&stream->extents, &(struct extent){file, file->end, (size_t)n},
-                    sizeof(struct extent));
+            buf_add(&stream->extents, &(struct spool_extent){file, file->end, (size_t)n},
+                    sizeof(struct spool_extent));
             file->extents++;
             file->end += n;
             s->in_memory -= (size_t)n;
@@ -102,13 +102,13 @@ static int spill(struct spool *s, struct stream *stream, struct error *err)
     return 0;
 }
 
-static void pour(struct outlet *o, const char *data, size_t len)
+static void pass_on(struct spool_target *o, const char *data, size_t len)
 {
     if (o->write && len && o->write(o->arg, o->stream, data, len) != 0)
         o->write = NULL;
 }
 
-static void take_extent(struct spool *s, struct extent e, struct outlet *o)
+static void take_extent(struct spool *s, struct spool_extent e, struct spool_target *o)
 {
     char data[PIECE];
 
@@ -121,7 +121,7 @@ static void take_extent(struct spool *s, struct extent e, struct outlet *o)
             o->write = NULL;
             break;
         }
-        pour(o, data, (size_t)n);
+        pass_on(o, data, (size_t)n);
         done += (size_t)n;
     }
     if (--e.file->extents)
@@ -129,18 +129,18 @@ static void take_extent(struct spool *s, struct extent e, struct outlet *o)
     close_if_unused(s, e.file);
 }
 
-static void empty(struct spool *s, struct held *h, struct outlet *o)
+static void empty(struct spool *s, struct spool_task *h, struct spool_target *o)
 {
-    struct extent extent;
+    struct spool_extent extent;
 
     for (o->stream = STDOUT_FILENO; o->stream <= STDERR_FILENO; o->stream++) {
-        struct stream *stream = &h->streams[o->stream - 1];
+        struct spool_stream *stream = &h->streams[o->stream - 1];
 
         for (size_t at = 0; at < stream->extents.len; at += sizeof extent) {
             memcpy(&extent, stream->extents.data + at, sizeof extent);
             take_extent(s, extent, o);
         }
-        pour(o, stream->tail.data, stream->tail.len);
+        pass_on(o, stream->tail.data, stream->tail.len);
         s->in_memory -= stream->tail.len;
         buf_free(&stream->extents);
         buf_free(&stream->tail);
@@ -148,13 +148,13 @@ static void empty(struct spool *s, struct held *h, struct outlet *o)
     h->size = 0;
 }
 
-static uint64_t drop_largest(struct spool *s, struct held *largest)
+static uint64_t drop_largest(struct spool *s, struct spool_task *largest)
 {
-    struct held *h;
+    struct spool_task *h;
 
     LIST_FOREACH (h, &s->all, entry)
         largest = h->size > largest->size ? h : largest;
-    empty(s, largest, &(struct outlet){0});
+    empty(s, largest, &(struct spool_target){0});
     largest->dropped = true;
     return largest->task;
 }
@@ -162,9 +162,9 @@ static uint64_t drop_largest(struct spool *s, struct held *largest)
 uint64_t spool_add(struct spool *s, uint64_t task, unsigned stream, const char *data, size_t len,
                    struct error *err)
 {
-    struct held **found = tfind(&task, &s->by_task, compare_tasks);
-    struct held *h = found ? *found : xcalloc(1, sizeof *h);
-    struct stream *to = &h->streams[stream == STDERR_FILENO];
+    struct spool_task **found = tfind(&task, &s->by_task, compare_tasks);
+    struct spool_task *h = found ? *found : xcalloc(1, sizeof *h);
+    struct spool_stream *to = &h->streams[stream == STDERR_FILENO];
 
     if (!found) {
         h->task = task;
@@ -183,9 +183,9 @@ enum spool_result spool_take(struct spool *s, uint64_t task,
                              int (*write)(void *arg, unsigned stream, const char *data, size_t len),
                              void *arg, struct error *err)
 {
-    struct held **found = tfind(&task, &s->by_task, compare_tasks);
-    struct held *h = found ? *found : NULL;
-    struct outlet o = {write, arg, 0, h && h->dropped ? SPOOL_DROPPED : SPOOL_WHOLE, err};
+    struct spool_task **found = tfind(&task, &s->by_task, compare_tasks);
+    struct spool_task *h = found ? *found : NULL;
+    struct spool_target o = {write, arg, 0, h && h->dropped ? SPOOL_DROPPED : SPOOL_WHOLE, err};
 
     if (!h)
         return SPOOL_WHOLE;

@@ -16,7 +16,7 @@ enum {
 
 struct spool {
     void *by_task;
-    LIST_HEAD(, held) all;
+    LIST_HEAD(, spool_task) all;
     size_t in_memory;
     struct spool_file *file; /* the one that grows, or NULL */
 };

@@ -15,7 +15,7 @@ enum {
     COMMAND_SHOWN = 60
 };
 
-enum kind {
+enum stall_kind {
     KIND_OUTPUT,
     KIND_BLOCKS,
     KIND_SILENT,
@@ -25,7 +25,7 @@ enum kind {
     KINDS
 };
 
-struct reasons {
+struct stall_reasons {
     struct buf text[KINDS];
     unsigned count[KINDS];
     struct strv silent;
@@ -33,7 +33,8 @@ struct reasons {
     const struct farm_host *oldest;
 };
 
-PRINTF_LIKE(3, 4) static void add(struct reasons *r, enum kind kind, const char *fmt, ...)
+PRINTF_LIKE(3, 4)
+static void add(struct stall_reasons *r, enum stall_kind kind, const char *fmt, ...)
 {
     char line[1500];
     va_list ap;
@@ -47,45 +48,45 @@ PRINTF_LIKE(3, 4) static void add(struct reasons *r, enum kind kind, const char 
     buf_printf(&r->text[kind], "  %s\n", line);
 }
 
-static const char *command_of(const struct farm_host *p, uint64_t id)
+static const char *command_of(const struct farm_host *h, uint64_t id)
 {
-    const struct task *t = dispatch_find(&p->host, id);
+    const struct farm_task *t = dispatch_find(&h->host, id);
 
     return t ? t->command : "";
 }
 
-static void look_at_tasks(struct reasons *r, const struct farm_host *p)
+static void look_at_tasks(struct stall_reasons *r, const struct farm_host *h)
 {
-    const struct doings *d = &p->doings;
+    const struct host_activity *d = &h->activity;
 
     if (d->blocked || d->stopped)
         add(r, KIND_STUCK, "%s: %u of %u tasks %s%s; task %" PRIu64 " began %s ago: %.*s",
-            p->host.name, d->blocked ? d->blocked : d->stopped, d->running,
+            h->host.name, d->blocked ? d->blocked : d->stopped, d->running,
             d->blocked ? "stuck on " : "stopped by a signal", d->waits_for, d->stuck,
-            amount_of_us(d->stuck_ms * 1000).s, COMMAND_SHOWN, command_of(p, d->stuck));
+            amount_of_us(d->stuck_ms * 1000).s, COMMAND_SHOWN, command_of(h, d->stuck));
     r->running += d->running - MIN(d->running, d->blocked + d->stopped);
     if (d->running && !d->blocked && !d->stopped &&
-        (!r->oldest || d->oldest_ms > r->oldest->doings.oldest_ms))
-        r->oldest = p;
+        (!r->oldest || d->oldest_ms > r->oldest->activity.oldest_ms))
+        r->oldest = h;
 }
 
-static void look_at_host(struct reasons *r, const struct farm_host *p)
+static void look_at_host(struct stall_reasons *r, const struct farm_host *h)
 {
-    const char *name = p->host.name;
+    const char *name = h->host.name;
 
-    if (p->doings.asked && !p->doings.answered)
+    if (h->activity.asked && !h->activity.answered)
         strv_add(&r->silent, name);
     else
-        look_at_tasks(r, p);
-    if (p->host.state == HOST_STARTING)
-        add(r, KIND_UNUSED, "%s is not linked yet%s%s", name, *p->trouble ? ": " : "", p->trouble);
-    else if (p->host.state != HOST_READY)
-        add(r, KIND_UNUSED, "%s takes no tasks: %s", name, p->trouble);
-    else if (standing_is_aside(p->host.standing))
+        look_at_tasks(r, h);
+    if (h->host.state == HOST_STARTING)
+        add(r, KIND_UNUSED, "%s is not linked yet%s%s", name, *h->trouble ? ": " : "", h->trouble);
+    else if (h->host.state != HOST_READY)
+        add(r, KIND_UNUSED, "%s takes no tasks: %s", name, h->trouble);
+    else if (host_health_is_aside(h->host.health))
         add(r, KIND_UNUSED, "%s is set aside", name);
-    else if (standing_suspicion(p->host.standing))
+    else if (host_health_suspicion(h->host.health))
         add(r, KIND_UNUSED, "%s is paused, since its last %u tasks failed at once", name,
-            standing_suspicion(p->host.standing));
+            host_health_suspicion(h->host.health));
 }
 
 static void add_block_line(void *arg, const char *line)
@@ -93,10 +94,10 @@ static void add_block_line(void *arg, const char *line)
     add(arg, KIND_BLOCKS, "%s", line);
 }
 
-static void gather(const struct stall *s, struct reasons *r)
+static void gather(const struct stall *s, struct stall_reasons *r)
 {
     const char *stuck_on =
-        record_writer_stuck_on(recorder_record_writer(s->farm_core->recorder), ANSWER_MS);
+        record_writer_stuck_on(recorder_record_writer(s->core->recorder), ANSWER_MS);
     const struct farm_job *farm_job;
     struct buf names = {0};
 
@@ -107,9 +108,9 @@ static void gather(const struct stall *s, struct reasons *r)
     }
     if (s->blocks)
         blocks_explain(s->blocks, add_block_line, r);
-    LIST_FOREACH (farm_job, &s->farm_core->farm_jobs, entry)
+    LIST_FOREACH (farm_job, &s->core->farm_jobs, entry)
         for (unsigned i = 0; i < farm_job->count; i++)
-            look_at_host(r, &farm_job->posts[i]);
+            look_at_host(r, &farm_job->hosts[i]);
     if (r->silent.count) {
         hostrange_compress((const char *const *)r->silent.v, r->silent.count, &names);
         add(r, KIND_SILENT,
@@ -117,13 +118,13 @@ static void gather(const struct stall *s, struct reasons *r)
             "lasts "
             "for link.timeout (%s)",
             buf_str(&names), ANSWER_MS / 1000,
-            amount_of_us(s->farm_core->settings.link_timeout * 1000).s);
+            amount_of_us(s->core->settings.link_timeout * 1000).s);
     }
     if (r->oldest)
         add(r, KIND_BUSY, "%u running and not blocked; task %" PRIu64 " on %s began %s ago: %.*s",
-            r->running, r->oldest->doings.oldest, r->oldest->host.name,
-            amount_of_us(r->oldest->doings.oldest_ms * 1000).s, COMMAND_SHOWN,
-            command_of(r->oldest, r->oldest->doings.oldest));
+            r->running, r->oldest->activity.oldest, r->oldest->host.name,
+            amount_of_us(r->oldest->activity.oldest_ms * 1000).s, COMMAND_SHOWN,
+            command_of(r->oldest, r->oldest->activity.oldest));
     buf_free(&names);
 }
 
@@ -141,8 +142,8 @@ static bool is_news(const struct stall *s, unsigned kinds, uint64_t waiting, uin
 
 static void tell(struct stall *s, uint64_t now)
 {
-    struct load load = dispatch_load(s->farm_core->dispatch);
-    struct reasons r = {0};
+    struct farm_load load = dispatch_load(s->core->dispatch);
+    struct stall_reasons r = {0};
     struct buf text = {0};
     unsigned kinds = 0;
 
@@ -151,7 +152,7 @@ static void tell(struct stall *s, uint64_t now)
                "qtether: no task has started or ended for %s; %" PRIu64 " waiting, %" PRIu64
                " running\n",
                amount_of_us((now - s->quiet_since) * 1000).s, load.waiting, load.running);
-    for (enum kind kind = 0; kind < KINDS; kind++) {
+    for (enum stall_kind kind = 0; kind < KINDS; kind++) {
         kinds |= r.count[kind] ? 1U << kind : 0;
         buf_add(&text, r.text[kind].data, r.text[kind].len);
         if (r.count[kind] > LINES_A_KIND)
@@ -161,7 +162,7 @@ static void tell(struct stall *s, uint64_t now)
     if (!kinds && !s->blocks)
         buf_printf(&text, "  the job's leader has not answered yet\n");
     if (is_news(s, kinds ? kinds : 1U << KINDS, load.waiting, now)) {
-        recorder_lines(s->farm_core->recorder, buf_str(&text));
+        recorder_lines(s->core->recorder, buf_str(&text));
         s->told = kinds ? kinds : 1U << KINDS;
         s->told_at = now;
     }
@@ -175,21 +176,21 @@ static bool all_have_answered(const struct stall *s, uint64_t waited)
 
     if (s->blocks && blocks_inquiring(s->blocks) && waited < SCHEDULER_ANSWER_MS)
         return false;
-    LIST_FOREACH (farm_job, &s->farm_core->farm_jobs, entry)
-        for (const struct farm_host *p = farm_job->posts; p < farm_job->posts + farm_job->count;
-             p++)
-            if (p->doings.asked && !p->doings.answered && waited < ANSWER_MS)
+    LIST_FOREACH (farm_job, &s->core->farm_jobs, entry)
+        for (const struct farm_host *h = farm_job->hosts; h < farm_job->hosts + farm_job->count;
+             h++)
+            if (h->activity.asked && !h->activity.answered && waited < ANSWER_MS)
                 return false;
     return true;
 }
 
 void stall_tick(struct stall *s)
 {
-    struct farm_core *farm_core = s->farm_core;
-    uint64_t now = loop_now(farm_core->loop);
-    bool idle = dispatch_is_empty(farm_core->dispatch) &&
-                !record_writer_stuck_on(recorder_record_writer(farm_core->recorder), 0);
-    uint64_t event = idle || !s->quiet_since ? now : dispatch_last_event(farm_core->dispatch);
+    struct farm_core *core = s->core;
+    uint64_t now = loop_now(core->loop);
+    bool idle = dispatch_is_empty(core->dispatch) &&
+                !record_writer_stuck_on(recorder_record_writer(core->recorder), 0);
+    uint64_t event = idle || !s->quiet_since ? now : dispatch_last_event(core->dispatch);
     struct farm_job *farm_job;
 
     if (event > s->quiet_since) {
@@ -199,10 +200,10 @@ void stall_tick(struct stall *s)
         tell(s, now);
         s->asking = false;
         s->looked_at = now;
-    } else if (!s->asking && now - s->looked_at >= farm_core->options->stall) {
+    } else if (!s->asking && now - s->looked_at >= core->options->stall) {
         s->asking = true;
         s->asked_at = now;
-        LIST_FOREACH (farm_job, &farm_core->farm_jobs, entry)
+        LIST_FOREACH (farm_job, &core->farm_jobs, entry)
             farm_job_tell(farm_job, QT_INQUIRE);
         if (s->blocks)
             blocks_inquire(s->blocks);

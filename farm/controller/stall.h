@@ -5,7 +5,7 @@
 
 /* Set the first two, and zero the rest. */
 struct stall {
-    struct farm_core *farm_core;
+    struct farm_core *core;
     struct blocks *blocks; /* or NULL */
 
     uint64_t quiet_since, looked_at, asked_at, told_at;

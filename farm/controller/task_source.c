@@ -19,16 +19,16 @@ enum {
     AHEAD_OF_PIPE = 16 << 20, /* which is all that we know of the backlog */
 };
 
-struct source {
+struct task_source {
     const char *name;
     struct stat identity;
-    const struct resume *past;
+    const struct resume *resume;
     bool accept_changes, is_file;
     int fd;
     struct taskfile file;
-    struct tasks ready;
+    struct farm_task_list ready;
     size_t ready_count, ready_bytes;
-    struct source_state state;
+    struct task_source_state state;
     struct error failure;
 
     struct reader *reader; /* NULL if all is in memory */
@@ -37,7 +37,7 @@ struct source {
     void *arg;
 };
 
-static int fail_as_changed(const struct source *s, struct error *err)
+static int fail_as_changed(const struct task_source *s, struct error *err)
 {
     return error_prefix(err,
                         "%s is not the task file of the journal; --accept-changes would run each "
@@ -46,13 +46,13 @@ static int fail_as_changed(const struct source *s, struct error *err)
 }
 
 /* As taskfile_next(), but passes over what is done. */
-static int next_command(struct source *s, const char **command, struct error *err)
+static int next_command(struct task_source *s, const char **command, struct error *err)
 {
     struct taskfile *f = &s->file;
     int got;
 
     while ((got = taskfile_next(f, command, err)) > 0) {
-        enum resume_verdict verdict = resume_find(s->past, f->count, f->hash);
+        enum resume_verdict verdict = resume_find(s->resume, f->count, f->hash);
 
         if (verdict == RESUME_OTHER && !s->accept_changes) {
             error_set(err, "task %" PRIu64 " on line %" PRIu64 " has changed", f->count, f->line);
@@ -70,16 +70,16 @@ static int next_command(struct source *s, const char **command, struct error *er
     return got;
 }
 
-static int conclude(struct source *s, struct error *err)
+static int conclude(struct task_source *s, struct error *err)
 {
-    const struct resume *past = s->past;
+    const struct resume *resume = s->resume;
 
-    if (past->has_input && past->digest != s->file.digest && !s->accept_changes) {
-        if (past->tasks == s->file.count)
+    if (resume->has_input && resume->digest != s->file.digest && !s->accept_changes) {
+        if (resume->tasks == s->file.count)
             error_set(err, "a task that has not succeeded has changed");
         else
             error_set(err, "it has %" PRIu64 " tasks, and had %" PRIu64, s->file.count,
-                      past->tasks);
+                      resume->tasks);
         return fail_as_changed(s, err);
     }
     s->state.counted = true;
@@ -101,7 +101,7 @@ static int keep_copy(struct buf *kept, int *copy, bool last, struct error *err)
     return 0;
 }
 
-static int check_and_copy(struct source *s, struct error *err)
+static int check_and_copy(struct task_source *s, struct error *err)
 {
     struct buf kept = {0};
     const char *command;
@@ -133,13 +133,13 @@ static int check_and_copy(struct source *s, struct error *err)
 
 static size_t size_of(const char *command)
 {
-    return sizeof(struct task) + strlen(command) + 1;
+    return sizeof(struct farm_task) + strlen(command) + 1;
 }
 
-static void add_task(struct source *s, const char *command)
+static void add_task(struct task_source *s, const char *command)
 {
     size_t size = size_of(command);
-    struct task *t = xcalloc(1, size);
+    struct farm_task *t = xcalloc(1, size);
 
     t->id = s->file.count;
     t->line = s->file.line;
@@ -151,7 +151,7 @@ static void add_task(struct source *s, const char *command)
     s->state.waiting += !s->is_file;
 }
 
-static void refill(struct source *s)
+static void refill(struct task_source *s)
 {
     const char *command;
     int got = 1;
@@ -176,7 +176,7 @@ static void refill(struct source *s)
 
 static void on_read(void *arg, const char *data, size_t len, int errnum)
 {
-    struct source *s = arg;
+    struct task_source *s = arg;
 
     s->reading = false;
     buf_add(&s->file.raw, data, len);
@@ -189,16 +189,16 @@ static void on_read(void *arg, const char *data, size_t len, int errnum)
     s->changed(s->arg);
 }
 
-struct source *source_open(const struct farm_options *o, const struct resume *past,
-                           struct error *err)
+struct task_source *task_source_open(const struct farm_options *o, const struct resume *resume,
+                                     struct error *err)
 {
-    struct source *s = xcalloc(1, sizeof *s);
+    struct task_source *s = xcalloc(1, sizeof *s);
     const char *path = o->taskfile;
     bool is_stdin = !strcmp(path, "-");
     size_t shell_len = o->shell ? strlen(o->shell) : 0;
 
-    *s = (struct source){
-        .name = is_stdin ? "stdin" : path, .past = past, .accept_changes = o->accept_changes};
+    *s = (struct task_source){
+        .name = is_stdin ? "stdin" : path, .resume = resume, .accept_changes = o->accept_changes};
     s->state.name = s->name;
     s->file.foreign = o->shell && (shell_len < 2 || strcmp(o->shell + shell_len - 2, "sh") != 0);
     TAILQ_INIT(&s->ready);
@@ -210,11 +210,12 @@ struct source *source_open(const struct farm_options *o, const struct resume *pa
         if (!s->is_file || check_and_copy(s, err) == 0)
             return s;
     }
-    source_free(s);
+    task_source_free(s);
     return NULL;
 }
 
-void source_start(struct source *s, struct loop *loop, void (*changed)(void *arg), void *arg)
+void task_source_start(struct task_source *s, struct loop *loop, void (*changed)(void *arg),
+                       void *arg)
 {
     if (!s->file.at_end) {
         s->reader = reader_create(loop, s->fd, on_read, s);
@@ -225,11 +226,11 @@ void source_start(struct source *s, struct loop *loop, void (*changed)(void *arg
     refill(s);
 }
 
-void source_free(struct source *s)
+void task_source_free(struct task_source *s)
 {
     if (!s)
         return;
-    for (struct task *t = TAILQ_FIRST(&s->ready), *next; t; t = next) {
+    for (struct farm_task *t = TAILQ_FIRST(&s->ready), *next; t; t = next) {
         next = TAILQ_NEXT(t, entry);
         free(t);
     }
@@ -240,9 +241,9 @@ void source_free(struct source *s)
     free(s);
 }
 
-struct task *source_next(struct source *s)
+struct farm_task *task_source_next(struct task_source *s)
 {
-    struct task *t = TAILQ_FIRST(&s->ready);
+    struct farm_task *t = TAILQ_FIRST(&s->ready);
 
     if (!t)
         return NULL;
@@ -255,12 +256,12 @@ struct task *source_next(struct source *s)
     return t;
 }
 
-const struct source_state *source_state(const struct source *s)
+const struct task_source_state *task_source_state(const struct task_source *s)
 {
     return &s->state;
 }
 
-bool source_is(const struct source *s, int fd)
+bool task_source_is(const struct task_source *s, int fd)
 {
     struct stat st;
 

@@ -5,9 +5,9 @@
 #include "farm/controller/resume.h"
 #include "lib/util/loop.h"
 
-struct source;
+struct task_source;
 
-struct source_state {
+struct task_source_state {
     const char *name;
     uint64_t waiting; /* of a pipe, only those that were read */
     uint64_t skipped; /* since an earlier run has done them */
@@ -18,20 +18,21 @@ struct source_state {
 
 /* Blocks. A regular file is checked whole, and copied so that an edit cannot change a running
  * farm's commands; a pipe is checked as it is read. Without --accept-changes, input other than that
- * of PAST, which must outlive the source, is a failure. */
-struct source *source_open(const struct farm_options *o, const struct resume *past,
-                           struct error *err);
+ * of RESUME, which must outlive the source, is a failure. */
+struct task_source *task_source_open(const struct farm_options *o, const struct resume *resume,
+                                     struct error *err);
 
 /* CHANGED is called whenever more was read. */
-void source_start(struct source *s, struct loop *loop, void (*changed)(void *arg), void *arg);
+void task_source_start(struct task_source *s, struct loop *loop, void (*changed)(void *arg),
+                       void *arg);
 
 /* Accepts NULL. */
-void source_free(struct source *s);
+void task_source_free(struct task_source *s);
 
 /* The caller owns the task. NULL if none is ready. */
-struct task *source_next(struct source *s);
+struct farm_task *task_source_next(struct task_source *s);
 
-const struct source_state *source_state(const struct source *s);
+const struct task_source_state *task_source_state(const struct task_source *s);
 
 /* Whether FD is the task file. */
-bool source_is(const struct source *s, int fd);
+bool task_source_is(const struct task_source *s, int fd);

@@ -92,7 +92,7 @@ struct posting *ticket_post(const char *job_id, const struct ticket *ticket)
     p->writer = io_thread_start(&ops, place);
     if (!p->writer)
         remove_ticket(place);
-    io_thread_post(p->writer, text, TICKET_SIZE_MAX);
+    io_thread_send(p->writer, text, TICKET_SIZE_MAX);
     free(text);
     return p;
 }

@@ -146,7 +146,7 @@ static void post(struct eventlog *log, json_t *event, bool vital)
     char *json = xcheck(json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII));
     char *line = xasprintf("%s\n", json);
 
-    if (log->posted < share * FILE_MAX && io_thread_post(log->to_file, line, share * QUEUE_MAX)) {
+    if (log->posted < share * FILE_MAX && io_thread_send(log->to_file, line, share * QUEUE_MAX)) {
         log->posted += strlen(line);
         log->dropped = 0;
     } else {
@@ -189,7 +189,7 @@ static void tell_syslog(struct eventlog *log, const char *event, const struct re
     buf_add(&line, "\n", 1);
     if (!log->to_syslog)
         log->to_syslog = io_thread_start(&syslog_ops, NULL);
-    io_thread_post(log->to_syslog, buf_str(&line), QUEUE_MAX);
+    io_thread_send(log->to_syslog, buf_str(&line), QUEUE_MAX);
     buf_free(&line);
 }
 

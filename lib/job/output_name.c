@@ -28,7 +28,7 @@ int output_name_check(const char *pattern, char letter, struct error *err)
     return 0;
 }
 
-bool filename_has(const char *pattern, char letter)
+bool output_name_has(const char *pattern, char letter)
 {
     int width;
 
@@ -40,7 +40,8 @@ bool filename_has(const char *pattern, char letter)
     return false;
 }
 
-void output_name_expand(const char *pattern, const struct filename_values *values, struct buf *out)
+void output_name_expand(const char *pattern, const struct output_name_values *values,
+                        struct buf *out)
 {
     int width;
 

@@ -8,7 +8,7 @@
 #include "lib/util/buf.h"
 #include "lib/util/error.h"
 
-struct filename_values {
+struct output_name_values {
     uint64_t number;
     const char *host, *job;
 };
@@ -16,5 +16,6 @@ struct filename_values {
 int output_name_check(const char *pattern, char letter, struct error *err);
 
 /* These take a PATTERN that has passed the check. */
-bool filename_has(const char *pattern, char letter);
-void output_name_expand(const char *pattern, const struct filename_values *values, struct buf *out);
+bool output_name_has(const char *pattern, char letter);
+void output_name_expand(const char *pattern, const struct output_name_values *values,
+                        struct buf *out);

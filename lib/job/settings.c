@@ -24,7 +24,7 @@ enum type {
 #define FIELD(name) .offset = offsetof(struct settings, name)
 #define WEEK UINT64_C(604800000)
 
-static const struct key {
+static const struct setting_key {
     const char *name;
     enum type type;
     const char *preset;
@@ -105,7 +105,8 @@ static bool are_subnets(const char *value)
     return all;
 }
 
-static int parse_text(const struct key *key, const char *value, char *field, struct error *err)
+static int parse_text(const struct setting_key *key, const char *value, char *field,
+                      struct error *err)
 {
     if (strlen(value) >= SETTING_TEXT_MAX)
         return error_set(err, "expected fewer than %d bytes", SETTING_TEXT_MAX);
@@ -119,7 +120,7 @@ static int parse_text(const struct key *key, const char *value, char *field, str
     return 0;
 }
 
-static int parse_choice(const struct key *key, const char *value, unsigned *field,
+static int parse_choice(const struct setting_key *key, const char *value, unsigned *field,
                         struct error *err)
 {
     struct buf list = {0};
@@ -137,7 +138,7 @@ static int parse_choice(const struct key *key, const char *value, unsigned *fiel
     return -1;
 }
 
-static int parse(const struct key *key, const char *value, void *field, struct error *err)
+static int parse(const struct setting_key *key, const char *value, void *field, struct error *err)
 {
     uint64_t n;
 
@@ -174,7 +175,7 @@ static int parse(const struct key *key, const char *value, void *field, struct e
     return 0;
 }
 
-static const struct key *find_key(const char *name)
+static const struct setting_key *find_key(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (!strcmp(name, keys[i].name))
@@ -189,7 +190,7 @@ const char *settings_key(size_t index)
 
 enum setting_form settings_form(const char *key)
 {
-    const struct key *found = find_key(key);
+    const struct setting_key *found = find_key(key);
 
     if (!found)
         return SETTING_UNKNOWN;
@@ -224,7 +225,7 @@ static int unknown_key(const char *key, struct error *err)
 
 int settings_set(struct settings *s, const char *key, const char *value, struct error *err)
 {
-    const struct key *found = find_key(key);
+    const struct setting_key *found = find_key(key);
     struct settings unused;
 
     if (!found)
@@ -238,7 +239,7 @@ int settings_set(struct settings *s, const char *key, const char *value, struct 
 
 int settings_lock(struct settings *s, const char *key, struct error *err)
 {
-    const struct key *found = find_key(key);
+    const struct setting_key *found = find_key(key);
 
     if (!found)
         return unknown_key(key, err);
@@ -248,7 +249,7 @@ int settings_lock(struct settings *s, const char *key, struct error *err)
 
 bool settings_is_locked(const struct settings *s, const char *key)
 {
-    const struct key *found = find_key(key);
+    const struct setting_key *found = find_key(key);
 
     return found && (s->locked >> (found - keys) & 1);
 }
@@ -270,7 +271,7 @@ static void export_duration(const char *name, uint64_t ms, struct strv *out)
         strv_addf(out, "%s=%" PRIu64 "s", name, ms / 1000);
 }
 
-static void export_key(const struct key *key, const void *field, struct strv *out)
+static void export_key(const struct setting_key *key, const void *field, struct strv *out)
 {
     const struct port_range *ports = field;
 

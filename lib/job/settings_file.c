@@ -18,7 +18,7 @@ enum {
     FILE_MAX = 1 << 20
 };
 
-struct reading {
+struct settings_reading {
     const char *path;
     const char *text;
     struct settings *into;
@@ -26,7 +26,7 @@ struct reading {
     struct error *err;
 };
 
-static int blame(const struct reading *r, const config_setting_t *at)
+static int blame(const struct settings_reading *r, const config_setting_t *at)
 {
     return error_prefix(r->err, "%s:%u", r->path, config_setting_source_line(at));
 }
@@ -39,7 +39,7 @@ static const char *find_line(const char *text, unsigned number)
 }
 
 /* libconfig silently wraps a number of more than 32 bits, so look at how it was written. */
-static bool is_written_too_long(const struct reading *r, const config_setting_t *at)
+static bool is_written_too_long(const struct settings_reading *r, const config_setting_t *at)
 {
     const char *name = config_setting_name(at);
     const char *p = strstr(find_line(r->text, config_setting_source_line(at)), name);
@@ -51,7 +51,7 @@ static bool is_written_too_long(const struct reading *r, const config_setting_t 
 }
 
 /* The text form of a value of the right type, or NULL with the type that was expected. */
-static const char *value_of(const struct reading *r, const config_setting_t *at,
+static const char *value_of(const struct settings_reading *r, const config_setting_t *at,
                             enum setting_form form, char number[static 24], const char **expected)
 {
     int type = config_setting_type(at);
@@ -76,7 +76,8 @@ static const char *value_of(const struct reading *r, const config_setting_t *at,
     }
 }
 
-static int apply_key(const struct reading *r, const char *group, const config_setting_t *at)
+static int apply_key(const struct settings_reading *r, const char *group,
+                     const config_setting_t *at)
 {
     char key[128];
     char number[24];
@@ -101,7 +102,7 @@ static int apply_key(const struct reading *r, const char *group, const config_se
 }
 
 /* Applies each group of keys in PARENT, apart from its members in EXCEPT. */
-static int apply_groups(const struct reading *r, const config_setting_t *parent,
+static int apply_groups(const struct settings_reading *r, const config_setting_t *parent,
                         const config_setting_t *const except[2])
 {
     const config_setting_t *group;
@@ -120,11 +121,12 @@ static int apply_groups(const struct reading *r, const config_setting_t *parent,
 }
 
 /* Overrides for other PEs are checked too, so that a mistake shows whichever PE is asked about. */
-static int apply_overrides(const struct reading *r, const config_setting_t *list, const char *pe)
+static int apply_overrides(const struct settings_reading *r, const config_setting_t *list,
+                           const char *pe)
 {
     static const char form[] = "expected overrides = ( { pe = \"NAME\"; GROUP = { ... }; }, ... );";
     struct settings unused = *r->into;
-    struct reading check = {r->path, r->text, &unused, NULL, r->err};
+    struct settings_reading check = {r->path, r->text, &unused, NULL, r->err};
     const config_setting_t *entry;
 
     if (!config_setting_is_list(list)) {
@@ -147,7 +149,7 @@ static int apply_overrides(const struct reading *r, const config_setting_t *list
 }
 
 /* After the rest of its file, whose values are the ones to keep. */
-static int apply_locks(const struct reading *r, const config_setting_t *list)
+static int apply_locks(const struct settings_reading *r, const config_setting_t *list)
 {
     bool sound = config_setting_is_array(list) || config_setting_is_list(list);
 
@@ -164,7 +166,7 @@ static int apply_locks(const struct reading *r, const config_setting_t *list)
     return blame(r, list);
 }
 
-static int syntax_error(const struct reading *r, const config_t *config)
+static int syntax_error(const struct settings_reading *r, const config_t *config)
 {
     const char *line = find_line(r->text, (unsigned)config_error_line(config));
 
@@ -183,7 +185,7 @@ static int syntax_error(const struct reading *r, const config_t *config)
 }
 
 /* libconfig would read the named file with no bound, and exits if that fails. */
-static int refuse_includes(const struct reading *r)
+static int refuse_includes(const struct settings_reading *r)
 {
     unsigned number = 1;
 
@@ -193,7 +195,7 @@ static int refuse_includes(const struct reading *r)
     return 0;
 }
 
-static int unclosed(const struct reading *r)
+static int unclosed(const struct settings_reading *r)
 {
     const char *opening = strrchr(r->text, '"');
     unsigned line = 1;
@@ -206,7 +208,7 @@ static int unclosed(const struct reading *r)
 }
 
 /* libconfig lets an open comment swallow the rest of the file, so see that a last key arrives. */
-static int apply_text(const struct reading *r, const char *pe)
+static int apply_text(const struct settings_reading *r, const char *pe)
 {
     char *marked = xasprintf("%s" END_MARK " = 1;\n", r->text);
     config_t config;
@@ -245,7 +247,7 @@ int settings_apply_file(struct settings *s, const char *path, const char *pe, st
         if (file.data[i] == '\r' && file.data[i + 1] != '\n')
             file.data[i] = '\n'; /* or the first comment would never end */
 
-    struct reading r = {path, text_skip_bom(buf_str(&file)), &changed, origins, err};
+    struct settings_reading r = {path, text_skip_bom(buf_str(&file)), &changed, origins, err};
     if (result == 0 && strlen(file.data) != file.len)
         result = error_set(err, "%s:1: holds NUL bytes; save it as UTF-8", path);
     if (result == 0 && (refuse_includes(&r) < 0 || apply_text(&r, pe) < 0))

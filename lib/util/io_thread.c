@@ -192,7 +192,7 @@ void io_thread_add(struct io_thread *t, const void *head, size_t head_len, const
     t->unflushed = true;
 }
 
-bool io_thread_post(struct io_thread *t, const char *text, size_t limit)
+bool io_thread_send(struct io_thread *t, const char *text, size_t limit)
 {
     if (!t)
         return false;

@@ -87,4 +87,4 @@ struct io_thread *io_thread_start(const struct io_thread_ops *ops, void *state);
 
 /* Adds and flushes. Returns false, and drops TEXT, if T is NULL or more than LIMIT bytes would then
  * be waiting. */
-bool io_thread_post(struct io_thread *t, const char *text, size_t limit);
+bool io_thread_send(struct io_thread *t, const char *text, size_t limit);

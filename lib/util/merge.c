@@ -12,7 +12,7 @@ enum {
     WRITE_MAX = 1 << 30 /* the kernel splits a write of twice as much */
 };
 
-struct extent {
+struct merge_extent {
     off_t at;
     size_t len;
 };
@@ -33,7 +33,7 @@ static void put(struct merge *m, const struct merge_writer *w, const char *data,
     m->forced_by = 0;
 }
 
-static void put_extent(struct merge *m, const struct merge_writer *w, struct extent e)
+static void put_extent(struct merge *m, const struct merge_writer *w, struct merge_extent e)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
 
@@ -66,7 +66,7 @@ static void drop_held(struct merge *m, struct merge_writer *w)
 
 void merge_flush(struct merge *m, struct merge_writer *w)
 {
-    const struct extent *extents = (const void *)w->extents.data;
+    const struct merge_extent *extents = (const void *)w->extents.data;
 
     for (size_t i = 0; i < w->extents.len / sizeof *extents; i++)
         put_extent(m, w, extents[i]);
@@ -80,8 +80,9 @@ void merge_flush(struct merge *m, struct merge_writer *w)
 /* Moves what W holds in memory to the scratch file. Returns 0 or an errno. */
 static int spill(struct merge *m, struct merge_writer *w)
 {
-    struct extent *last =
-        w->extents.len ? (struct extent *)(void *)(w->extents.data + w->extents.len) - 1 : NULL;
+    struct merge_extent *last =
+        w->extents.len ? (struct merge_extent *)(void *)(w->extents.data + w->extents.len) - 1
+                       : NULL;
     struct error err;
 
     if (!m->has_scratch && (m->scratch = io_scratch_file(&err)) < 0)
@@ -93,7 +94,7 @@ static int spill(struct merge *m, struct merge_writer *w)
     if (last && last->at + (off_t)last->len == m->scratch_end)
         last->len += w->held.len;
     else
-        buf_add(&w->extents, &(struct extent){m->scratch_end, w->held.len}, sizeof *last);
+        buf_add(&w->extents, &(struct merge_extent){m->scratch_end, w->held.len}, sizeof *last);
     m->scratch_end += (off_t)w->held.len;
     m->spilled += w->held.len;
     drop_held(m, w);

@@ -92,7 +92,7 @@ static void pack_file(const struct rank_batch *b, const char *name, const char *
 /* Whether another rank writes to the same file. */
 static bool is_shared(const struct rank_batch *b, const char *pattern)
 {
-    return pattern && !filename_has(pattern, 'r') && b->host->rank_count > 1;
+    return pattern && !output_name_has(pattern, 'r') && b->host->rank_count > 1;
 }
 
 static void pack_variables(const struct rank_batch *b, unsigned rank, struct buf *out)

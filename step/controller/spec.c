@@ -18,7 +18,7 @@ qt_member *step_members(const struct step_spec *spec, const qt_hosts *hosts)
 void step_file(const struct step_spec *spec, const char *pattern, unsigned rank, struct buf *out)
 {
     const struct layout *l = spec->layout;
-    struct filename_values values = {rank, l->hosts[l->ranks[rank].host].name, spec->job->id};
+    struct output_name_values values = {rank, l->hosts[l->ranks[rank].host].name, spec->job->id};
 
     if (*pattern != '/')
         buf_printf(out, "%s/", spec->cwd);

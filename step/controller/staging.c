@@ -101,7 +101,8 @@ static void create_files(struct stage *s, const struct layout_host *host, const 
 {
     struct buf path = {0};
 
-    for (unsigned i = 0; pattern && i < (filename_has(pattern, 'r') ? host->rank_count : 1); i++) {
+    for (unsigned i = 0; pattern && i < (output_name_has(pattern, 'r') ? host->rank_count : 1);
+         i++) {
         path.len = 0;
         step_file(s->spec, pattern, host->ranks[i], &path);
         send_path(s, host->node, QT_CREATE_FILE, buf_str(&path));

@@ -79,7 +79,7 @@ static int check_pattern(const struct step_setup *r, const char *name, const cha
 
     for (unsigned i = 0; i < r->request.host_count; i++)
         hosts += r->request.ranks_on[i] > 0;
-    if (pattern && hosts > 1 && !filename_has(pattern, 'r') && !filename_has(pattern, 'h') &&
+    if (pattern && hosts > 1 && !output_name_has(pattern, 'r') && !output_name_has(pattern, 'h') &&
         strcmp(pattern, "/dev/null") != 0)
         return error_set(err, "%s %s: the ranks are on %u hosts, so the name needs %%r or %%h",
                          name, pattern, hosts);

@@ -13,16 +13,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     int fd = memfd_create("journal", 0);
     json_t *farms = json_array();
-    struct resume past = {0};
+    struct resume resume = {0};
     struct buf page = {0};
     struct error err;
     char path[32];
 
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     FUZZ_REQUIRE(io_write_all(fd, data, size) == 0);
-    if (resume_open(&past, path, true, &err) == 0)
-        resume_find(&past, 1, 0);
-    resume_close(&past);
+    if (resume_open(&resume, path, true, &err) == 0)
+        resume_find(&resume, 1, 0);
+    resume_close(&resume);
     if (journal_report_read(path, farms, &err) == 0)
         plot_farm(json_array_get(farms, 0), &page);
     FUZZ_REQUIRE(!strstr(buf_str(&page), "<script") && !strchr(page.data, '\033'));

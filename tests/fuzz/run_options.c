@@ -29,7 +29,7 @@ static void place(const struct run_options *o)
         layout_free(&layout);
     }
     if (o->output)
-        output_name_expand(o->output, &(struct filename_values){1, "n1", "7"}, &name);
+        output_name_expand(o->output, &(struct output_name_values){1, "n1", "7"}, &name);
     buf_free(&name);
     rank_request_free(&request);
     allocation_destroy(a);

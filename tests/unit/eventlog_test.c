@@ -220,11 +220,11 @@ START_TEST(a_hung_writer_bounds_the_queue_and_holds_up_nobody)
     ck_assert(pipe(entered) == 0 && pipe(release) == 0);
     struct io_thread *c = io_thread_start(&ops, NULL);
 
-    ck_assert(io_thread_post(c, "a", 4));
+    ck_assert(io_thread_send(c, "a", 4));
     ck_assert_int_eq(io_read_some(entered[0], &seen, 16), 1);
-    ck_assert(io_thread_post(c, "bcd", 4));
-    ck_assert(!io_thread_post(c, "ef", 4));
-    ck_assert(io_thread_post(c, "gh", 8));
+    ck_assert(io_thread_send(c, "bcd", 4));
+    ck_assert(!io_thread_send(c, "ef", 4));
+    ck_assert(io_thread_send(c, "gh", 8));
     io_thread_finish(c, clock_ms() + 10);
     close(release[1]);
     while (io_read_some(entered[0], &seen, 16) > 0)

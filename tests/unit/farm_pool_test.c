@@ -15,7 +15,7 @@ enum {
 };
 
 static struct farm_options options = {.slots_each = 1, .max_blocks = 2, .idle_timeout = LONG_MS};
-static struct farm_core farm_core;
+static struct farm_core core;
 static struct blocks *blocks;
 static struct timer *pause_timer;
 static struct dial_request request;
@@ -77,7 +77,7 @@ static void stop(void *arg)
 static void turn(void)
 {
     timer_in(pause_timer, 1);
-    loop_run(farm_core.loop);
+    loop_run(core.loop);
 }
 
 /* The suite's time limit is the deadline. */
@@ -88,7 +88,7 @@ static void turn(void)
 static void tend(void)
 {
     blocks_tend(blocks, true);
-    AWAIT(!blocks->errand);
+    AWAIT(!blocks->call);
 }
 
 static void read_script(void)
@@ -113,25 +113,24 @@ static void begin(void)
 {
     static const struct scheduler_submit system = {
         .submit = submit, .look = look, .remove = remove_jobs};
-    static const struct block_request order = {
+    static const struct block_request wanted = {
         .system = &system, .time_ms = LONG_MS, .slots = SLOTS};
     static const struct dispatch_ops ops = {.waiting = waiting};
     static const struct recorder_ops recorder_ops = {ignore, ignore};
-    static const struct resume past;
+    static const struct resume resume;
 
     setenv("HOME", "/dev/null", 1); /* so keys come as the jobs' tags */
     options.taskfile = "tasks";
-    farm_core = (struct farm_core){.options = &options, .loop = loop_new()};
-    farm_core.brief = (qt_brief){.cwd = "/", .shell = ""};
-    settings_defaults(&farm_core.settings);
-    farm_core.advance = timer_new(farm_core.loop, ignore, NULL);
-    farm_core.tick = timer_new(farm_core.loop, ignore, NULL);
-    farm_core.recorder = recorder_new(farm_core.loop, &options, &past, -1, &recorder_ops, NULL);
-    farm_core.retry_policy =
-        retry_policy_new(&options, &recorder_retry_policy_ops, farm_core.recorder);
-    farm_core.dispatch = dispatch_new(&options, farm_core.retry_policy, &ops, NULL);
-    pause_timer = timer_new(farm_core.loop, stop, farm_core.loop);
-    blocks = blocks_new(&farm_core, &order, &err);
+    core = (struct farm_core){.options = &options, .loop = loop_new()};
+    core.brief = (qt_brief){.cwd = "/", .shell = ""};
+    settings_defaults(&core.settings);
+    core.advance = timer_new(core.loop, ignore, NULL);
+    core.tick = timer_new(core.loop, ignore, NULL);
+    core.recorder = recorder_new(core.loop, &options, &resume, -1, &recorder_ops, NULL);
+    core.retry_policy = retry_policy_new(&options, &recorder_retry_policy_ops, core.recorder);
+    core.dispatch = dispatch_new(&options, core.retry_policy, &ops, NULL);
+    pause_timer = timer_new(core.loop, stop, core.loop);
+    blocks = blocks_new(&core, &wanted, &err);
     ck_assert_msg(blocks, "%s", err.text);
     read_script();
     tend();
@@ -143,16 +142,16 @@ static void end(void)
     resumable_free(first.resumable);
     resumable_free(second.resumable);
     blocks_free(blocks);
-    AWAIT(!record_writer_backlog(recorder_record_writer(farm_core.recorder)));
+    AWAIT(!record_writer_backlog(recorder_record_writer(core.recorder)));
     key_free(first.key);
     key_free(second.key);
-    dispatch_free(farm_core.dispatch);
-    retry_policy_free(farm_core.retry_policy);
-    recorder_free(farm_core.recorder);
-    timer_free(farm_core.advance);
-    timer_free(farm_core.tick);
+    dispatch_free(core.dispatch);
+    retry_policy_free(core.retry_policy);
+    recorder_free(core.recorder);
+    timer_free(core.advance);
+    timer_free(core.tick);
     timer_free(pause_timer);
-    loop_free(farm_core.loop);
+    loop_free(core.loop);
 }
 
 static void on_answer(void *arg, const struct dial_result *result)
@@ -165,7 +164,7 @@ static void on_answer(void *arg, const struct dial_result *result)
         conn_free(result->conn);
         return;
     }
-    f->resumable = resumable_new(farm_core.loop, NULL, &ops, NULL);
+    f->resumable = resumable_new(core.loop, NULL, &ops, NULL);
     resumable_attach(f->resumable, result->conn);
 }
 
@@ -174,11 +173,11 @@ static void call(struct gateway *f)
     resumable_free(f->resumable);
     f->resumable = NULL;
     request.key = f->key;
-    f->dial = dial_start(farm_core.loop, &request, on_answer, f);
+    f->dial = dial_start(core.loop, &request, on_answer, f);
 }
 
 /* Returns the block's one host. */
-static struct host *start_block(struct gateway *f)
+static struct dispatch_host *start_block(struct gateway *f)
 {
     qt_workers workers = {"1", 0, 0, {1, &(qt_workers_host){"n1", SLOTS}}};
     const struct block *k = pool_find(blocks, 1);
@@ -190,19 +189,19 @@ static struct host *start_block(struct gateway *f)
     ck_assert(f->resumable);
     resumable_send(f->resumable, &(qt_farm_msg){.errand = {QT_WORKERS, {.workers = workers}}});
     AWAIT(k->farm_job->introduced);
-    return &k->farm_job->posts->host;
+    return &k->farm_job->hosts->host;
 }
 
 START_TEST(a_block_that_is_short_of_memory_is_kept_and_another_is_submitted)
 {
     begin();
 
-    struct host *h = start_block(&first);
-    dispatch_change(farm_core.dispatch, h, HOST_READY, pool_now(blocks));
+    struct dispatch_host *h = start_block(&first);
+    dispatch_change(core.dispatch, h, HOST_READY, pool_now(blocks));
     tend();
     ck_assert_uint_eq(blocks->count, 1);
 
-    dispatch_change(farm_core.dispatch, h, HOST_RESTING, pool_now(blocks));
+    dispatch_change(core.dispatch, h, HOST_RESTING, pool_now(blocks));
     tend();
     ck_assert_uint_eq(blocks->count, 2);
     ck_assert_int_eq(pool_find(blocks, 1)->phase, BLOCK_LINKED);
@@ -230,11 +229,11 @@ START_TEST(a_block_on_a_host_that_is_set_aside_is_kept_once_a_trial_is_due)
 
     begin();
 
-    struct host *h = start_block(&first);
+    struct dispatch_host *h = start_block(&first);
     const struct block *k = pool_find(blocks, 1);
     uint64_t now = pool_now(blocks);
     report_init(&fault, CAUSE_CWD_MISSING, h->name, "cannot enter /");
-    retry_policy_returned(farm_core.retry_policy, h->standing, xcalloc(1, sizeof(struct task) + 1),
+    retry_policy_returned(core.retry_policy, h->health, xcalloc(1, sizeof(struct farm_task) + 1),
                           &fault, now);
 
     struct block_facts facts = block_facts(k, now);

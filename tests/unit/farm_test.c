@@ -26,7 +26,7 @@ struct world {
     unsigned seed;
     uint64_t now, next_id;
     struct farm_options options;
-    struct host hosts[HOSTS];
+    struct dispatch_host hosts[HOSTS];
     struct retry_policy *retry_policy;
     struct dispatch *dispatch;
     bool broken[HOSTS]; /* it fails every task at once */
@@ -36,7 +36,7 @@ struct world {
     struct fate {
         bool bad;
         uint64_t length_ms, ends_at;
-        const struct host *on;
+        const struct dispatch_host *on;
         unsigned runs, successes;
     } tasks[TASKS + 1];
 };
@@ -46,15 +46,15 @@ static unsigned draw(struct world *w, unsigned below)
     return (unsigned)rand_r(&w->seed) % below;
 }
 
-static bool is_broken(const struct world *w, const struct host *h)
+static bool is_broken(const struct world *w, const struct dispatch_host *h)
 {
     return w->broken[h - w->hosts];
 }
 
-static struct task *next(void *arg)
+static struct farm_task *next(void *arg)
 {
     struct world *w = arg;
-    struct task *t = w->next_id < TASKS ? xcalloc(1, sizeof *t + 1) : NULL;
+    struct farm_task *t = w->next_id < TASKS ? xcalloc(1, sizeof *t + 1) : NULL;
 
     if (t)
         t->id = ++w->next_id;
@@ -66,7 +66,7 @@ static uint64_t waiting(void *arg)
     return TASKS - ((struct world *)arg)->next_id;
 }
 
-static void give(void *arg, struct host *h, const struct task *t)
+static void give(void *arg, struct dispatch_host *h, const struct farm_task *t)
 {
     struct world *w = arg;
     struct fate *f = &w->tasks[t->id];
@@ -82,7 +82,7 @@ static void give(void *arg, struct host *h, const struct task *t)
     f->runs++;
 }
 
-static void ended(void *arg, const struct task *t, const struct ending *e)
+static void ended(void *arg, const struct farm_task *t, const struct attempt_end *e)
 {
     struct fate *f = &((struct world *)arg)->tasks[t->id];
 
@@ -122,7 +122,7 @@ static struct world *world_new(unsigned seed)
     for (unsigned i = 1; i <= TASKS; i++)
         w->tasks[i].length_ms = 1 + draw(w, longest);
     for (unsigned i = 0; i < HOSTS; i++) {
-        w->hosts[i] = (struct host){
+        w->hosts[i] = (struct dispatch_host){
             .name = names[i], .lanes = 1 + draw(w, 8), .ends_at = NEVER, .new_until = NEVER};
         dispatch_add(w->dispatch, &w->hosts[i]);
     }
@@ -138,9 +138,9 @@ static void world_free(struct world *w)
     free(w);
 }
 
-static void finish_tasks(struct world *w, struct host *h)
+static void finish_tasks(struct world *w, struct dispatch_host *h)
 {
-    for (struct task *t = TAILQ_FIRST(&h->tasks), *after; t; t = after) {
+    for (struct farm_task *t = TAILQ_FIRST(&h->tasks), *after; t; t = after) {
         const struct fate *f = &w->tasks[t->id];
         qt_result result = {.id = t->id, .status = f->bad || is_broken(w, h)};
 
@@ -155,7 +155,7 @@ static void finish_tasks(struct world *w, struct host *h)
 static void play(struct world *w, unsigned losses)
 {
     for (unsigned step = 0; step == 0 || !dispatch_is_empty(w->dispatch); step++) {
-        struct host *h = &w->hosts[draw(w, HOSTS)];
+        struct dispatch_host *h = &w->hosts[draw(w, HOSTS)];
 
         if (step == STEPS_MAX)
             ck_abort_msg("the farm does not end");
@@ -166,7 +166,7 @@ static void play(struct world *w, unsigned losses)
             losses--;
             dispatch_change(w->dispatch, h, HOST_STARTING, w->now);
         } else if (losses && h->count && !draw(w, 10)) {
-            uint64_t id = TAILQ_LAST(&h->tasks, tasks)->id;
+            uint64_t id = TAILQ_LAST(&h->tasks, farm_task_list)->id;
 
             w->tasks[id].on = NULL;
             dispatch_returned(w->dispatch, h, id, NULL, w->now);
@@ -192,8 +192,9 @@ START_TEST(each_task_succeeds_once_when_hosts_are_lost)
         struct world *w = world_new(seed);
 
         play(w, 3);
-        ck_assert_msg(count_successes(w) == TASKS && !retry_policy_tally(w->retry_policy)->status &&
-                          retry_policy_tally(w->retry_policy)->ended[OUTCOME_SUCCEEDED] == TASKS,
+        ck_assert_msg(count_successes(w) == TASKS &&
+                          !retry_policy_counts(w->retry_policy)->status &&
+                          retry_policy_counts(w->retry_policy)->ended[OUTCOME_SUCCEEDED] == TASKS,
                       "seed %u", seed);
         world_free(w);
     }
@@ -214,7 +215,7 @@ START_TEST(a_broken_host_is_set_aside_after_few_tasks_whose_failures_stand)
 {
     for (unsigned seed = 0; seed < SEEDS; seed++) {
         struct world *w = world_new(seed);
-        const struct tally *tally = retry_policy_tally(w->retry_policy);
+        const struct task_counts *tally = retry_policy_counts(w->retry_policy);
         unsigned broken = 1 + (unsigned)_i;
 
         w->broken[seed % HOSTS] = w->broken[(seed + (unsigned)_i) % HOSTS] = true;
@@ -241,7 +242,7 @@ START_TEST(with_a_retry_for_each_broken_hosts_cost_no_task)
         w->broken[seed % HOSTS] = w->broken[(seed + (unsigned)_i) % HOSTS] = true;
         w->options.retries = 1 + (unsigned)_i;
         play(w, 0);
-        ck_assert_msg(count_successes(w) == TASKS && !retry_policy_tally(w->retry_policy)->status,
+        ck_assert_msg(count_successes(w) == TASKS && !retry_policy_counts(w->retry_policy)->status,
                       "seed %u: %u succeeded", seed, count_successes(w));
         world_free(w);
     }
@@ -291,7 +292,7 @@ END_TEST
 START_TEST(a_host_whose_fault_has_passed_does_not_wait_for_a_long_task_to_end)
 {
     struct world *w = world_of_long_tasks(0);
-    struct host *h = &w->hosts[0];
+    struct dispatch_host *h = &w->hosts[0];
     struct report fault = {0};
 
     w->faulty = true;
@@ -318,7 +319,7 @@ START_TEST(bad_tasks_cost_no_host_and_none_is_run_twice)
 {
     for (unsigned seed = 0; seed < 3 * SEEDS; seed++) {
         struct world *w = world_new(seed);
-        const struct tally *tally = retry_policy_tally(w->retry_policy);
+        const struct task_counts *tally = retry_policy_counts(w->retry_policy);
         unsigned first = draw(w, TASKS);
         unsigned last = first + draw(w, TASKS);
         unsigned period = 2 + draw(w, 60);
@@ -378,7 +379,7 @@ START_TEST(a_task_that_began_late_in_its_block_gets_a_new_one_and_no_third)
     ck_assert_uint_eq(w->hosts[1].count, 1);
     replace_block(w, 1, &limit);
     ck_assert(dispatch_is_empty(w->dispatch) && count_runs(w) == 2);
-    ck_assert_uint_eq(retry_policy_tally(w->retry_policy)->ended[OUTCOME_TIMED_OUT], 1);
+    ck_assert_uint_eq(retry_policy_counts(w->retry_policy)->ended[OUTCOME_TIMED_OUT], 1);
     world_free(w);
 }
 END_TEST
@@ -393,7 +394,7 @@ START_TEST(of_the_tasks_on_a_host_over_its_memory_each_gets_one_to_itself_and_no
     replace_block(w, 1, &limit);
     pass_time(w, 6000);
     ck_assert(dispatch_is_empty(w->dispatch) && count_runs(w) == 4 && count_successes(w) == 1);
-    ck_assert_int_eq(retry_policy_tally(w->retry_policy)->status, 137);
+    ck_assert_int_eq(retry_policy_counts(w->retry_policy)->status, 137);
     world_free(w);
 }
 END_TEST
@@ -414,7 +415,7 @@ END_TEST
 START_TEST(without_a_task_time_it_is_learnt_and_not_taken_from_the_timeout)
 {
     struct world *w = world_new(2);
-    struct host *h = &w->hosts[0];
+    struct dispatch_host *h = &w->hosts[0];
 
     w->options.timeout = 3600000;
     play(w, 0);
@@ -489,7 +490,7 @@ START_TEST(after_a_read_error_on_the_copy_only_the_tasks_that_were_read_wait)
     enum {
         LINES = 20000
     };
-    static const struct resume past;
+    static const struct resume resume;
     struct loop *loop = loop_new();
     int file = memfd_create("tasks", MFD_CLOEXEC);
     int next_fds[] = {dup(file), dup(file)}; /* for the source's file, and its copy */
@@ -506,19 +507,20 @@ START_TEST(after_a_read_error_on_the_copy_only_the_tasks_that_were_read_wait)
     close(next_fds[0]);
     close(next_fds[1]);
 
-    struct source *s = source_open(&(struct farm_options){.taskfile = path}, &past, &err);
-    const struct source_state *state = source_state(s);
+    struct task_source *s =
+        task_source_open(&(struct farm_options){.taskfile = path}, &resume, &err);
+    const struct task_source_state *state = task_source_state(s);
     ck_assert_uint_eq(state->waiting, LINES);
-    source_start(s, loop, spoil_copy, &spoiler);
+    task_source_start(s, loop, spoil_copy, &spoiler);
     while (!state->failure)
         loop_run(loop);
     ck_assert_int_eq(state->failure->errnum, EISDIR);
     ck_assert(state->waiting > 0 && state->waiting < LINES);
-    for (struct task *t; (t = source_next(s)); free(t))
+    for (struct farm_task *t; (t = task_source_next(s)); free(t))
         if (strcmp(t->command, command) != 0)
             ck_abort_msg("a part of a line is a task: %s", t->command);
     ck_assert_uint_eq(state->waiting, 0);
-    source_free(s);
+    task_source_free(s);
     loop_free(loop);
     free(command);
     buf_free(&text);

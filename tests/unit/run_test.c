@@ -305,9 +305,9 @@ START_TEST(file_names_expand_or_are_refused)
     struct error err;
 
     ck_assert_int_eq(output_name_check("%j/%h.%3r.%04r.%%r", 'r', &err), 0);
-    output_name_expand("%j/%h.%3r.%04r.%%r", &(struct filename_values){7, "n2", "42"}, &name);
+    output_name_expand("%j/%h.%3r.%04r.%%r", &(struct output_name_values){7, "n2", "42"}, &name);
     ck_assert_str_eq(buf_str(&name), "42/n2.007.0007.%r");
-    ck_assert(!filename_has("%%r", 'r') && filename_has("%2r", 'r'));
+    ck_assert(!output_name_has("%%r", 'r') && output_name_has("%2r", 'r'));
     ck_assert(output_name_check("a%", 'r', &err) && output_name_check("%t", 'r', &err) &&
               output_name_check("%2h", 'r', &err) && output_name_check("", 'r', &err));
     buf_free(&name);
