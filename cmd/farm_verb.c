@@ -1,172 +1,149 @@
-/* qtether farm: opens its files, finds where its tasks can run, and runs the farm. */
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <string.h>
 
-#include "cmd/farm_args.h"
+#include "cmd/job_options.h"
 #include "cmd/verbs.h"
-#include "farm/controller/farm.h"
-#include "lib/util/io.h"
-#include "lib/util/paths.h"
-#include "lib/util/spawn.h"
+#include "farm/farm.h"
+#include "lib/job/output_name.h"
+#include "plugin/common/submit.h"
 
-struct start {
-    struct farm_options options;
-    struct settings settings;
-    struct resume resume;
-    struct block_request request;
-    struct farm_spec spec;
-    pid_t gateway;
+enum {
+    COUNT_MAX = 1 << 20,
+    BLOCKS_MAX = 4096,
+    PATTERN_MAX = 4095,
 };
 
-static int open_journal(struct start *s, struct error *err)
+static int read_pattern(const struct option_use *use, void *field, struct error *err)
 {
-    const char *path = s->options.journal;
-
-    if (!path)
-        return 0;
-    farm_place_of_this_process(&s->resume.place, s->spec.cwd);
-    if (resume_open(&s->resume, path, s->options.resume, err) < 0)
+    if (option_text(use, field, err) < 0)
         return -1;
-    if (!s->options.accept_move &&
-        farm_place_check(&s->resume.last_place, &s->resume.place, err) < 0) {
-        struct error cause = *err;
-
-        return error_set(err,
-                         "%s is another farm's journal: %s, or add --accept-move if this is "
-                         "the same work",
-                         path, cause.text);
-    }
-    journal_tell_damage(path, &s->resume.damage);
+    if (output_name_check(use->text, 't', err) < 0)
+        return error_prefix(err, "%s", use->spelling);
+    if (!output_name_has(use->text, 't') && strcmp(use->text, "/dev/null") != 0)
+        return error_set(err, "%s %s: each task needs a file of its own, so the name needs %%t",
+                         use->spelling, use->text);
     return 0;
 }
 
-/* A row that a crash cut short keeps a line to itself. */
-static void end_last_row(int fd, off_t size)
+static int read_scheduler(const struct option_use *use, void *field, struct error *err)
 {
-    char last;
-
-    if (size && pread(fd, &last, 1, size - 1) == 1 && last != '\n')
-        io_write_all(fd, "\n", 1);
+    if (scheduler_named(use->text) == SCHEDULER_LOCAL)
+        return error_set(err, "%s takes gridengine or pbs, not '%s'", use->spelling, use->text);
+    return option_text(use, field, err);
 }
 
-/* Last, since it empties a file. */
-static int open_joblog(struct start *s, struct error *err)
+#define FIELD(name) offsetof(struct farm_options, name)
+#define SOME .min = 1, .max = COUNT_MAX
+#define TEXT .min = 1, .max = PATTERN_MAX
+#define TIME .min = 1, .max = 400 * 86400000ULL
+#define FOR_BLOCKS .needs = "submit"
+
+static const struct option_row rows[] = {
+    OPTION_HEADING("Tasks:"),
+    OPTION("cpus-per-task", 'c', "C", option_number, FIELD(slots_each), "each task takes C slots",
+           SOME),
+    OPTION("timeout", 0, "TIME", option_time, FIELD(timeout),
+           "end a task after TIME, such as 90, 90s or 2h", TIME),
+    OPTION("retries", 0, "N", option_number, FIELD(retries),
+           "run a task that failed up to N more times", .max = COUNT_MAX),
+    OPTION("halt", 0, "N", option_number, FIELD(halt), "start no more tasks once N have failed",
+           SOME),
+    OPTION("shell", 0, "PROGRAM", option_text, FIELD(shell),
+           "give every line to this shell (bash, or sh)", TEXT),
+    OPTION("min-free", 0, "SIZE", option_size, FIELD(min_free),
+           "a host with less memory gets no task; 0 for no check"),
+    OPTION_LOCAL_HOSTS(FIELD(local_hosts)),
+    OPTION_HEADING("Output and records:"),
+    OPTION("output", 'o', "PATTERN", read_pattern, FIELD(output),
+           "write stdout to files: %t task, %h host, %j job", TEXT),
+    OPTION("error", 'e', "PATTERN", read_pattern, FIELD(error), "the same for stderr", TEXT),
+    OPTION("journal", 0, "FILE", option_text, FIELD(journal), "record each task's end", TEXT),
+    OPTION("resume", 0, NULL, option_flag, FIELD(resume),
+           "run only what the journal has no success for", .needs = "journal"),
+    OPTION("accept-changes", 0, NULL, option_flag, FIELD(accept_changes),
+           "... also if the task file has changed", .needs = "resume"),
+    OPTION("accept-move", 0, NULL, option_flag, FIELD(accept_move),
+           "... also in another directory or array task", .needs = "resume"),
+    OPTION("joblog", 0, "FILE", option_text, FIELD(joblog),
+           "write a log with GNU parallel's columns", TEXT),
+    OPTION("stall", 0, "TIME", option_time, FIELD(stall),
+           "say why, if nothing starts or ends for TIME (1m)", TIME),
+    OPTION("progress", 0, "TIME", option_time, FIELD(progress),
+           "how often a log gets a line of progress", TIME),
+    OPTION("quiet", 0, NULL, option_flag, FIELD(quiet),
+           "no progress, and a summary only if something failed"),
+    OPTION_HEADING("Blocks:"),
+    OPTION("submit", 0, NULL, option_flag, FIELD(submit), "submit blocks with qsub"),
+    OPTION("scheduler", 0, "NAME", read_scheduler, FIELD(scheduler),
+           "gridengine or pbs, on a host that has both", FOR_BLOCKS),
+    OPTION("pe", 0, "NAME", option_text, FIELD(pe), "Grid Engine's parallel environment", TEXT,
+           FOR_BLOCKS),
+    OPTION("max-blocks", 0, "N", option_number, FIELD(max_blocks), "the most blocks at a time (4)",
+           .min = 1, .max = BLOCKS_MAX, FOR_BLOCKS),
+    OPTION("block-slots", 0, "N", option_number, FIELD(block_slots), "slots in each (8)", SOME,
+           FOR_BLOCKS),
+    OPTION("block-time", 0, "TIME", option_time, FIELD(block_time),
+           "its time limit, or the queue's if that is less (1h)", TIME, FOR_BLOCKS),
+    OPTION("task-time", 0, "TIME", option_time, FIELD(task_time),
+           "start a task only where this much time is left", TIME, FOR_BLOCKS),
+    OPTION("idle-timeout", 0, "TIME", option_time, FIELD(idle_timeout),
+           "release a block that has had no task for TIME (30s)", TIME, FOR_BLOCKS),
+};
+
+static int finish(void *target, const struct option_operands *operands, struct error *err)
 {
-    const char *path = s->options.joblog;
-    struct stat st;
+    struct farm_options *o = target;
 
-    if (!path)
-        return 0;
-
-    bool regular = stat(path, &st) < 0 || S_ISREG(st.st_mode);
-    int fd = s->spec.joblog =
-        open(path, (regular ? O_RDWR : O_WRONLY) | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (fd < 0 || fstat(fd, &st) < 0)
-        return error_sys(err, errno, "open the job log %s", path);
-    if (task_source_is(s->spec.source, fd) ||
-        (s->resume.file && io_same_file(fileno(s->resume.file), fd)))
-        return error_set(err, "--joblog %s is the task file or the journal", path);
-    if (regular && s->options.resume)
-        end_last_row(fd, st.st_size);
-    else if (regular && ftruncate(fd, 0) < 0)
-        return error_sys(err, errno, "empty the job log %s", path);
+    if (!operands->count)
+        return error_set(err, "expected a task file, or - for stdin");
+    if (operands->before_dashes > 1)
+        return error_set(err, "one task file is enough; is '%s' for qsub, after --?",
+                         operands->words[1]);
+    o->taskfile = operands->words[0];
+    o->qsub_args = operands->words + 1;
+    if (!o->submit && *o->qsub_args)
+        return error_set(err, "'%s' would be for qsub, which needs --submit", *o->qsub_args);
+    if (o->submit && o->local_hosts)
+        return error_set(err, "--submit and --local-hosts do not go together");
+    o->block_slots = o->block_slots ? o->block_slots : MAX(8 / o->slots_each, 1) * o->slots_each;
+    if (o->block_slots < o->slots_each)
+        return error_set(err, "a block of %u slots cannot hold a task of %u", o->block_slots,
+                         o->slots_each);
     return 0;
 }
 
-/* In a group of its own, so that a Ctrl-C reaches the tasks through us. */
-static int start_gateway(struct start *s, struct error *err)
-{
-    struct job job;
-    bool own_job = s->options.local_hosts || !job_from_environment(&job);
-    char program[] = PATH_GATEWAY;
-    char *argv[] = {program, own_job ? "local" : "job", (char *)s->options.local_hosts, NULL};
-    int ends[2];
-
-    if (own_job && !s->options.local_hosts)
-        fputs("qtether: not inside a job: running on this machine\n", stderr);
-    if (access(program, X_OK) < 0)
-        return error_sys(err, errno, "run %s", program);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_sys(err, errno, "make a socket");
-
-    struct spawn plan = {
-        .argv = argv, .fds = {ends[1], -1, STDERR_FILENO}, .fd_count = 3, .group = SPAWN_OWN_GROUP};
-    s->gateway = spawn(&plan, NULL, err);
-    s->spec.gateway = ends[0];
-    close(ends[1]);
-    return s->gateway < 0 ? -1 : 0;
-}
-
-static int prepare(struct start *s, struct error *err)
-{
-    const struct farm_options *o = &s->options;
-    struct job job;
-
-    if (!o->local_hosts && job_from_environment(&job) && job.unsupported)
-        return error_set(err, "%s; nothing was started", job.unsupported);
-    s->spec.cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
-    if (!s->spec.cwd)
-        return error_sys(err, errno, "find the current directory");
-    if (settings_load(&s->settings, o->submit ? o->pe : getenv("PE"), err) < 0 ||
-        open_journal(s, err) < 0 || !(s->spec.source = task_source_open(o, &s->resume, err)))
-        return -1;
-
-    const struct task_source_state *tasks = task_source_state(s->spec.source);
-    bool has_work = tasks->waiting || !tasks->counted;
-    if (has_work && o->submit) {
-        const struct block_wish wish = {.scheduler = o->scheduler,
-                                        .pe = o->pe,
-                                        .args = o->qsub_args,
-                                        .slots = o->block_slots,
-                                        .slots_each = o->slots_each,
-                                        .time_ms = o->block_time,
-                                        .task_ms = o->task_time,
-                                        .quiet = o->quiet};
-
-        s->spec.request = &s->request;
-        if (block_request_make(&s->request, &wish, err) < 0)
-            return -1;
-    }
-    if (open_joblog(s, err) < 0)
-        return -1;
-    return has_work && !o->submit ? start_gateway(s, err) : 0;
-}
-
-static int farm(struct start *s)
-{
-    struct error err;
-
-    s->spec =
-        (struct farm_spec){&s->options, &s->settings, &s->resume, .joblog = -1, .gateway = -1};
-    signal(SIGXFSZ, SIG_IGN); /* so that a write says it */
-    if (prepare(s, &err) < 0) {
-        error_print(&err);
-        task_source_free(s->spec.source);
-        return EXIT_QTETHER;
-    }
-
-    int status = farm_run(&s->spec);
-    while (s->gateway > 0 && waitpid(s->gateway, NULL, 0) < 0 && errno == EINTR)
-        continue;
-    return status;
-}
+static const struct option_table table = {
+    .usage =
+        "Usage: qtether farm [OPTIONS] TASKFILE\n"
+        "       qtether farm --submit [OPTIONS] TASKFILE [-- QSUB_ARG...]\n\n"
+        "Runs one shell command for each line of TASKFILE (- for stdin) on the job's slots, or\n"
+        "on blocks, parallel jobs that it submits. A task gets its number in QTETHER_TASK_ID.\n",
+    .examples = "  qtether farm --journal run.journal --resume tasks.txt\n"
+                "  seq -f './fit %g' 1000 | qtether farm -o 'out/%4t.txt' -\n"
+                "  qtether farm --submit --pe mpi --block-slots 32 tasks.txt -- -q short.q\n",
+    OPTION_ROWS(rows),
+    .hint = "arguments for qsub go after --",
+    .finish = finish,
+};
 
 int farm_main(char **argv)
 {
-    struct start s = {.spec.joblog = -1};
+    struct farm_options o = {.slots_each = 1,
+                             .min_free = -1,
+                             .stall = 60000,
+                             .max_blocks = 4,
+                             .block_time = 3600000,
+                             .idle_timeout = 30000};
+    struct farm_setup setup;
     struct error err;
-    int parsed = farm_options_parse(&s.options, argv, &err);
-    int status = parsed ? option_explain(&farm_option_table, *argv, parsed, &err) : farm(&s);
+    int parsed = option_parse(&table, argv, &o, &err);
+    int status = EXIT_QTETHER;
 
-    io_close(&s.spec.joblog);
-    free(s.spec.cwd);
-    block_request_free(&s.request);
-    resume_close(&s.resume);
+    if (parsed)
+        return option_explain(&table, *argv, parsed, &err);
+    if (farm_setup_open(&setup, &o, &err) < 0)
+        error_print(&err);
+    else
+        status = farm_run(&setup);
+    farm_setup_close(&setup);
     return status;
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -32,8 +31,7 @@ struct spool_stream {
 };
 
 struct spool_task {
-    uint64_t task; /* first, for compare_tasks() */
-    LIST_ENTRY(spool_task) entry;
+    uint64_t task;
     struct spool_stream streams[2];
     uint64_t size;
     bool dropped;
@@ -46,14 +44,6 @@ struct spool_target {
     enum spool_result result;
     struct error *err;
 };
-
-static int compare_tasks(const void *a, const void *b)
-{
-    uint64_t x = *(const uint64_t *)a;
-    uint64_t y = *(const uint64_t *)b;
-
-    return x < y ? -1 : x > y;
-}
 
 static void close_if_unused(struct spool *s, struct spool_file *file)
 {
@@ -152,7 +142,7 @@ static uint64_t drop_largest(struct spool *s, struct spool_task *largest)
 {
     struct spool_task *h;
 
-    LIST_FOREACH (h, &s->all, entry)
+    HASHMAP_FOREACH (h, &s->by_task)
         largest = h->size > largest->size ? h : largest;
     empty(s, largest, &(struct spool_target){0});
     largest->dropped = true;
@@ -162,14 +152,13 @@ static uint64_t drop_largest(struct spool *s, struct spool_task *largest)
 uint64_t spool_add(struct spool *s, uint64_t task, unsigned stream, const char *data, size_t len,
                    struct error *err)
 {
-    struct spool_task **found = tfind(&task, &s->by_task, compare_tasks);
-    struct spool_task *h = found ? *found : xcalloc(1, sizeof *h);
+    struct spool_task *found = hashmap_get(&s->by_task, HASH_KEY(task));
+    struct spool_task *h = found ? found : xcalloc(1, sizeof *h);
     struct spool_stream *to = &h->streams[stream == STDERR_FILENO];
 
     if (!found) {
         h->task = task;
-        xcheck(tsearch(h, &s->by_task, compare_tasks));
-        LIST_INSERT_HEAD(&s->all, h, entry);
+        hashmap_put(&s->by_task, HASH_KEY(task), h);
     }
     if (h->dropped)
         return 0;
@@ -183,14 +172,11 @@ enum spool_result spool_take(struct spool *s, uint64_t task,
                              int (*write)(void *arg, unsigned stream, const char *data, size_t len),
                              void *arg, struct error *err)
 {
-    struct spool_task **found = tfind(&task, &s->by_task, compare_tasks);
-    struct spool_task *h = found ? *found : NULL;
+    struct spool_task *h = hashmap_remove(&s->by_task, HASH_KEY(task));
     struct spool_target o = {write, arg, 0, h && h->dropped ? SPOOL_DROPPED : SPOOL_WHOLE, err};
 
     if (!h)
         return SPOOL_WHOLE;
-    tdelete(&task, &s->by_task, compare_tasks);
-    LIST_REMOVE(h, entry);
     empty(s, h, &o);
     free(h);
     return o.result;
@@ -198,6 +184,11 @@ enum spool_result spool_take(struct spool *s, uint64_t task,
 
 void spool_free(struct spool *s)
 {
-    while (!LIST_EMPTY(&s->all))
-        spool_take(s, LIST_FIRST(&s->all)->task, NULL, NULL, NULL);
+    struct spool_task *h;
+
+    HASHMAP_FOREACH (h, &s->by_task) {
+        empty(s, h, &(struct spool_target){0});
+        free(h);
+    }
+    hashmap_free(&s->by_task);
 }

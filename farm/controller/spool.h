@@ -4,19 +4,18 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/queue.h>
 #include <sys/types.h>
 
 #include "lib/util/buf.h"
 #include "lib/util/error.h"
+#include "lib/util/hashmap.h"
 
 enum {
     SPOOL_MEMORY_MAX = 16 << 20
 };
 
 struct spool {
-    void *by_task;
-    LIST_HEAD(, spool_task) all;
+    struct hashmap by_task;
     size_t in_memory;
     struct spool_file *file; /* the one that grows, or NULL */
 };

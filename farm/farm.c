@@ -1,4 +1,4 @@
-#include "farm/controller/farm.h"
+#include "farm/farm.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -9,7 +9,7 @@
 
 #include "farm/controller/console.h"
 #include "farm/controller/progress.h"
-#include "farm/controller/stall.h"
+#include "farm/stall.h"
 #include "lib/util/io.h"
 
 enum {
@@ -30,7 +30,7 @@ enum farm_phase {
 };
 
 struct farm {
-    const struct farm_spec *spec;
+    struct farm_setup *setup;
     struct farm_core core;
     const struct task_source_state *source;
     struct farm_job *farm_job; /* in a job */
@@ -300,7 +300,7 @@ static void on_revoked(void *arg)
 
 static struct farm_task *next_task(void *arg)
 {
-    return task_source_next(((struct farm *)arg)->spec->source);
+    return task_source_next(((struct farm *)arg)->setup->source);
 }
 
 static uint64_t tasks_waiting(void *arg)
@@ -312,13 +312,13 @@ static void assemble(struct farm *f, struct loop *loop, const struct buf *enviro
 {
     static const struct dispatch_ops ops = {next_task, tasks_waiting, farm_job_send_task};
     static const struct recorder_ops recorder_ops = {wake, on_revoked};
-    const struct farm_spec *spec = f->spec;
-    const struct farm_options *o = spec->options;
+    struct farm_setup *setup = f->setup;
+    const struct farm_options *o = setup->options;
     struct farm_core *core = &f->core;
 
-    *core = (struct farm_core){.options = o, .settings = *spec->settings, .loop = loop};
+    *core = (struct farm_core){.options = o, .settings = setup->settings, .loop = loop};
     core->brief = (qt_brief){wire_words(environment),
-                             spec->cwd,
+                             setup->cwd,
                              io_umask(),
                              o->shell ? (char *)o->shell : "",
                              o->slots_each,
@@ -328,13 +328,13 @@ static void assemble(struct farm *f, struct loop *loop, const struct buf *enviro
                              o->resume};
     core->advance = timer_new(core->loop, advance, f);
     core->tick = timer_new(core->loop, tick, f);
-    core->recorder = recorder_new(core->loop, o, spec->resume, spec->joblog, &recorder_ops, f);
+    core->recorder = recorder_new(core->loop, o, &setup->resume, setup->joblog, &recorder_ops, f);
     core->retry_policy = retry_policy_new(o, &recorder_retry_policy_ops, core->recorder);
     core->dispatch = dispatch_new(o, core->retry_policy, &ops, f);
-    f->source = task_source_state(spec->source);
+    f->source = task_source_state(setup->source);
     f->progress = (struct progress){.core = core, .source = f->source};
     f->stall = (struct stall){.core = core};
-    task_source_start(spec->source, core->loop, wake, f);
+    task_source_start(setup->source, core->loop, wake, f);
     enter(f, RUNNING, NEVER);
 }
 
@@ -342,11 +342,12 @@ static void find_hosts(struct farm *f)
 {
     struct error err;
 
-    if (f->spec->gateway >= 0) {
+    if (f->setup->gateway >= 0) {
         f->farm_job = farm_job_new(&f->core, NEVER);
-        farm_job_attach_socket(f->farm_job, f->spec->gateway);
-    } else if (f->spec->request) {
-        f->blocks = f->stall.blocks = blocks_new(&f->core, f->spec->request, &err);
+        farm_job_attach_socket(f->farm_job, f->setup->gateway);
+        f->setup->gateway = -1;
+    } else if (f->setup->submits) {
+        f->blocks = f->stall.blocks = blocks_new(&f->core, &f->setup->request, &err);
         if (!f->blocks) {
             recorder_note(f->core.recorder, "listen for blocks: %s", err.text);
             halt(f, EXIT_QTETHER);
@@ -354,9 +355,9 @@ static void find_hosts(struct farm *f)
     }
 }
 
-int farm_run(const struct farm_spec *spec)
+int farm_run(struct farm_setup *setup)
 {
-    struct farm f = {.spec = spec};
+    struct farm f = {.setup = setup};
     struct buf environment = {0};
     struct loop *loop = loop_new();
     int status = EXIT_QTETHER;
@@ -372,13 +373,12 @@ int farm_run(const struct farm_spec *spec)
     } else {
         fprintf(stderr, "qtether: %s: no thread could be started to read and write for the farm\n",
                 cause_name(CAUSE_LIMIT_REACHED));
-        if (spec->gateway >= 0)
-            close(spec->gateway);
     }
     dispatch_free(f.core.dispatch);
     retry_policy_free(f.core.retry_policy);
     recorder_free(f.core.recorder);
-    task_source_free(spec->source);
+    task_source_free(setup->source);
+    setup->source = NULL;
     timer_free(f.core.advance);
     timer_free(f.core.tick);
     loop_free(f.core.loop);

@@ -1,4 +1,4 @@
-#include "farm/controller/stall.h"
+#include "farm/stall.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
