@@ -1,11 +1,12 @@
 #include "farm/controller/resume.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#include "farm/controller/journal_lock.h"
 
 struct recorded_success {
     uint64_t id, hash;
@@ -53,20 +54,6 @@ static int by_id_and_hash(const void *a, const void *b)
     return by_id(a, b) ? by_id(a, b) : x < y ? -1 : x > y;
 }
 
-/* The kernel drops the lock when we die, and an NFS server holds it for all its clients. */
-static bool is_taken(FILE *file, const char *path)
-{
-    struct flock lock = {.l_type = F_WRLCK};
-
-    if (fcntl(fileno(file), F_OFD_SETLK, &lock) == 0)
-        return false;
-    if (errno == EAGAIN || errno == EACCES)
-        return true;
-    fprintf(stderr, "qtether: %s cannot be locked (%s): a second farm on it would go unnoticed\n",
-            path, strerror(errno));
-    return false;
-}
-
 int resume_open(struct resume *p, const char *path, bool go_on, struct error *err)
 {
     struct journal_scan r = {.resume = p};
@@ -78,7 +65,14 @@ int resume_open(struct resume *p, const char *path, bool go_on, struct error *er
     if (!p->file)
         return error_sys(err, errno, "open the journal %s", path);
 
-    bool taken = is_taken(p->file, path);
+    enum journal_lock_result lock = journal_lock_take(fileno(p->file), path, &p->lock_file, err);
+    if (lock == JOURNAL_LOCK_FAILED)
+        return error_prefix(err, "%s", path);
+    /* NFS has the last owner's records for us only after a lock, or an open that follows them. */
+    if (p->lock_file && !(p->file = freopen(path, "a+e", p->file)))
+        return error_sys(err, errno, "open the journal %s", path);
+
+    bool taken = lock == JOURNAL_LOCK_BUSY;
     bool empty = fstat(fileno(p->file), &st) == 0 && !st.st_size;
     if (!empty && !journal_is_one(p->file))
         return error_set(err, "%s is not a farm's journal, and is left as it is", path);
@@ -99,6 +93,7 @@ void resume_close(struct resume *p)
 {
     if (p->file)
         fclose(p->file);
+    journal_lock_release(p->lock_file);
     buf_free(&p->successes);
 }
 

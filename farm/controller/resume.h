@@ -18,6 +18,7 @@ struct resume {
     uint64_t tasks, digest;
 
     struct buf successes; /* private */
+    char *lock_file;      /* private */
 };
 
 /* Creates the journal if there is none. Fails if it is something else, if another farm has it, or

@@ -161,6 +161,61 @@ END
     assert_equal "$status $(wc -l <log) $(grep -c '"start"' journal)" '0 3 1'
 }
 
+# Puts a qtether in PATH whose file systems have no locks.
+lose_locks() {
+    mkdir bin
+    cc -D_GNU_SOURCE -o no_locks "$BATS_TEST_DIRNAME/no_locks.c"
+    printf '#!/bin/sh\nexec "%s" "%s" "$@"\n' "$PWD/no_locks" "$(command -v qtether)" >bin/qtether
+    chmod +x bin/qtether
+    PATH=$PWD/bin:$PATH
+}
+
+@test "without locks a second farm is refused too, and one of several follows a killed one" {
+    local with_locks=$PATH pids=() i
+    lose_locks
+    echo "echo \$\$ >>pids; $GATE" >tasks
+    start 1 --journal journal tasks
+    await 60 test -s pids
+    ln -s journal link
+    run -125 on 1 --journal link --resume tasks
+    assert_contains "$output" "another farm may be running on this journal (pid $started on "
+    PATH=$with_locks run -125 on 1 --journal journal --resume tasks
+    assert_contains "$output" "if that farm has ended, remove $PWD/journal.lock"
+    kill -KILL "$started"
+    finish
+    await 60 none_runs pids
+
+    for i in 1 2 3 4; do
+        { on 1 --journal journal --resume tasks 2>/dev/null && echo 0 || echo $?; } >>statuses 3>&- &
+        pids[i]=$!
+    done
+    await 60 has_lines statuses 3
+    touch go
+    wait "${pids[@]}"
+    assert_equal "$(xargs <statuses), $(wc -l <pids), $(echo journal*)" '125 125 125 0, 2, journal'
+}
+
+@test "a lock file is taken over only from a farm that has certainly ended" {
+    lose_locks
+    echo 'cp journal.lock own' >tasks
+    in_script_of() { JOB_ID=$1 SGE_ROOT=$PWD SGE_JOB_SPOOL_DIR=$PWD on 1 --journal journal --resume tasks; }
+    in_script_of 8
+    while read -r expected job edit; do
+        jq "$edit" own >journal.lock
+        run "-$expected" in_script_of "$job"
+    done <<END
+0 9 .
+125 9 .pid = $$
+125 9 .pid_namespace = 1
+0 9 .pid = $$ | .boot = "earlier"
+125 9 .host = "other"
+0 8 .host = "other"
+125 8 .host = "other" | del(.script_of_job)
+125 8 empty
+END
+    assert_contains "$output" "if none is, remove $PWD/journal.lock"
+}
+
 @test "no file is written over by mistake" {
     echo true >tasks
     on 1 --journal journal tasks

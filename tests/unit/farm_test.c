@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "farm/controller/dispatch.h"
+#include "farm/controller/journal_lock.h"
 #include "farm/controller/spool.h"
 #include "farm/controller/task_source.h"
 #include "lib/util/clock.h"
@@ -527,8 +529,24 @@ START_TEST(after_a_read_error_on_the_copy_only_the_tasks_that_were_read_wait)
 }
 END_TEST
 
+START_TEST(mounts_whose_locks_no_other_host_sees_are_known)
+{
+    static const char mountinfo[] =
+        "30 1 0:41 / /a rw shared:1 - nfs s:/a rw,vers=3,nolock,local_lock=all\n"
+        "31 1 0:4 / /nolock rw - nfs4 s:/b rw,vers=4.2,local_lock=none\n"
+        "32 1 507:2 / /c rw - lustre 10.0.0.1@tcp:/c rw,localflock,lazystatfs\n"
+        "33 1 507:3 / /d rw - lustre 10.0.0.1@tcp:/d rw,flock\n";
+
+    ck_assert(journal_locks_are_local(mountinfo, makedev(0, 41)));
+    ck_assert(!journal_locks_are_local(mountinfo, makedev(0, 4)));
+    ck_assert(journal_locks_are_local(mountinfo, makedev(507, 2)));
+    ck_assert(!journal_locks_are_local(mountinfo, makedev(507, 3)));
+}
+END_TEST
+
 SUITE(farm)
 {
+    tcase_add_test(tc, mounts_whose_locks_no_other_host_sees_are_known);
     tcase_add_test(tc, each_task_succeeds_once_when_hosts_are_lost);
     tcase_add_loop_test(tc, a_broken_host_is_set_aside_after_few_tasks_whose_failures_stand, 0, 2);
     tcase_add_loop_test(tc, with_a_retry_for_each_broken_hosts_cost_no_task, 0, 2);
