@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -99,6 +100,11 @@ static void on_exited(void *arg)
     pthread_mutex_unlock(&lane->all->lock);
 }
 
+static struct proc_table *take_table(void *arg)
+{
+    return *(struct proc_table **)arg = proc_table_take();
+}
+
 /* Returns with the lock held, once the work that the task has left behind has ended too. A task
  * that is being ended must lose its daemons as well, which the overseer sees to. */
 static void wait_for_the_rest(struct lane *lane)
@@ -108,14 +114,19 @@ static void wait_for_the_rest(struct lane *lane)
     struct lineage lineage = attempt_lineage(a);
 
     for (unsigned ms = 1;; ms = MIN(ms * 2, LANES_TICK_MS)) {
-        bool remains = lineage.pid && orphans_remain(l->orphans, &lineage);
+        struct proc_table *table = NULL;
+        bool remains = lineage.pid && lineage_has_work(&lineage, take_table, &table);
 
+        proc_table_free(table);
         pthread_mutex_lock(&l->lock);
+        lanes_reap_orphans(l); /* older kernels hand them to this thread */
         a->has_work = remains;
         task_life_output_closed(&a->life);
         if (!lineage.pid || lane->abandoned || task_life_is_over(&a->life))
             return;
         pthread_mutex_unlock(&l->lock);
+        if (ms < LANES_TICK_MS) /* the main thread may have one to reap */
+            eventfd_write(l->wake_fd, 1);
         usleep(ms * 1000);
     }
 }
@@ -123,14 +134,14 @@ static void wait_for_the_rest(struct lane *lane)
 /* A scheduler that ends the job kills its processes one by one. A task that it reaches before us is
  * lost with its host, and must not be reported as failed, nor as done if it was the work in the
  * background that was killed. */
-static bool may_be_doomed(struct lanes *l, const struct lane_task *a, unsigned killed_before)
+static bool may_be_doomed(struct lanes *l, const struct lane_task *a)
 {
     int sig = spawn_shell_status(a->life.status) - EXIT_SIGNAL_BASE; /* also a shell's child's */
     bool lingered = a->life.reaped && lanes_now(l) - a->life.reaped_at >= LINGERED_MS;
 
     return a->life.course == TASK_LEFT_ALONE &&
            (sig == SIGKILL || sig == SIGTERM ||
-            (lingered && orphans_killed(l->orphans) != killed_before));
+            (lingered && l->orphans_killed != a->orphans_killed));
 }
 
 static void explain_kill(struct lane *lane)
@@ -159,7 +170,6 @@ static bool run_to_the_end(struct lane *lane, qt_result *result, struct report *
     struct lane_task *a = &lane->attempt;
     struct process *p = &a->process;
     struct lanes *l = lane->all;
-    unsigned killed_before = orphans_killed(l->orphans);
     uint64_t began_us = clock_us();
     bool started = process_run(p, fault);
 
@@ -173,7 +183,7 @@ static bool run_to_the_end(struct lane *lane, qt_result *result, struct report *
     result->ending = attempt_ending(a);
     result->status = p->failure ? p->failure : (unsigned)spawn_shell_status(status);
     result->signal = p->failure ? 0 : (unsigned)spawn_signal(status);
-    if (may_be_doomed(l, a, killed_before)) {
+    if (may_be_doomed(l, a)) {
         pthread_mutex_unlock(&l->lock);
         usleep(DOOM_MS * 1000);
         pthread_mutex_lock(&l->lock);
@@ -234,6 +244,7 @@ static void run_task(struct lane *lane, struct queued *q)
                                      .outwaits_stuck = true},
                             .began = lanes_now(l),
                             .began_ms = result.began_ms,
+                            .orphans_killed = l->orphans_killed,
                             .has_work = true};
     task_life_begin(&a->life, a->began);
     l->running++;

@@ -6,10 +6,10 @@
 #include <sys/queue.h>
 
 #include "farm/worker/lanes.h"
-#include "farm/worker/orphans.h"
 #include "farm/worker/process.h"
 #include "farm/worker/syncer.h"
 #include "lib/job/child_report.h"
+#include "lib/util/descendants.h"
 #include "lib/util/task_life.h"
 
 struct queued {
@@ -24,8 +24,9 @@ struct lane_task {
     struct process process;
     struct task_life life;
     uint64_t began, began_ms;
-    bool has_work; /* until the lane's thread has seen that it has left none */
-    bool told;     /* what it waits for */
+    unsigned orphans_killed; /* when it began */
+    bool has_work;           /* until the lane's thread has seen that it has left none */
+    bool told;               /* what it waits for */
 };
 
 struct lane {
@@ -43,14 +44,14 @@ struct lanes {
     struct shell shell;
     uint64_t (*clock)(void);
     int wake_fd;
-    struct orphans *orphans;
     struct syncer *syncer; /* once a task's files must reach the disk */
 
     pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t work, room;
     LIST_HEAD(, lane) lanes;
     unsigned count, threads, running, syncing, abandoned;
-    unsigned failures; /* in a row */
+    unsigned failures;       /* in a row */
+    unsigned orphans_killed; /* by SIGKILL or SIGTERM */
     STAILQ_HEAD(, queued) queue;
     unsigned queued, low_water;
     struct oom_watch oom;
@@ -68,6 +69,9 @@ uint64_t lanes_now(struct lanes *l);
 void lanes_put(struct lanes *l, qt_errand errand, bool urgent);
 void lanes_put_result(struct lanes *l, const qt_result *result);
 struct queued *lanes_dequeue(struct lanes *l);
+
+/* Reaps the calling thread's children. The main thread's are the tasks' orphans. */
+void lanes_reap_orphans(struct lanes *l);
 
 /* FAULT may be NULL. */
 void lanes_return_queued(struct lanes *l, const struct report *fault);

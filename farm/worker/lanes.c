@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "farm/worker/lane.h"
@@ -92,6 +94,15 @@ void lanes_put_result(struct lanes *l, const qt_result *result)
         lanes_return_queued(l, NULL);
 }
 
+void lanes_reap_orphans(struct lanes *l)
+{
+    struct spawn_end end;
+
+    while (spawn_reap(-1, WNOHANG | __WNOTHREAD, &end) > 0)
+        l->orphans_killed +=
+            spawn_signal(end.status) == SIGKILL || spawn_signal(end.status) == SIGTERM;
+}
+
 static int add_thread(struct lanes *l)
 {
     struct lane *lane = xcalloc(1, sizeof *lane);
@@ -176,8 +187,8 @@ struct lanes_needs lanes_tend(struct lanes *l)
     eventfd_t ignored;
 
     eventfd_read(l->wake_fd, &ignored);
-    orphans_reap(l->orphans);
     pthread_mutex_lock(&l->lock);
+    lanes_reap_orphans(l);
     overseer_tend(l, false);
 
     uint64_t now = lanes_now(l);
@@ -201,7 +212,6 @@ struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host,
         .brief = brief,
         .host = host,
         .shell = task_command_shell(brief->shell),
-        .orphans = orphans_new(),
         .clock = clock,
         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -212,6 +222,7 @@ struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host,
         .read_at = clock(),
     };
     STAILQ_INIT(&l->queue);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     io_set_nonblocking(STDOUT_FILENO);
     return l;
 }
@@ -230,7 +241,6 @@ void lanes_free(struct lanes *l)
     syncer_free(l->syncer);
     if (l->abandoned) /* such a thread may yet wake */
         _exit(0);
-    orphans_free(l->orphans);
     io_close(&l->wake_fd);
     buf_free(&l->out);
     free(l);

@@ -10,7 +10,8 @@
 struct lanes;
 
 /* BRIEF and HOST must outlive the lanes. Farm messages go to stdout, which is made non-blocking.
- * All signals must be blocked. CLOCK gives monotonic milliseconds, to any thread. */
+ * All signals must be blocked, and the main thread must start no child.
+ * CLOCK gives monotonic milliseconds, to any thread. */
 struct lanes *lanes_new(unsigned count, const qt_brief *brief, const char *host,
                         uint64_t (*clock)(void));
 

@@ -95,11 +95,26 @@ static void take_run(struct worker *w, qt_run *run)
         lanes_add(w->lanes, run);
 }
 
+static void answer_unknown(struct worker *w, qt_farm_msg *farm_msg)
+{
+    struct buf out = {0};
+
+    if (w->lanes) {
+        lanes_say(w->lanes, farm_msg->errand);
+        return;
+    }
+    wire_put_farm_msg(&out, farm_msg);
+    io_write_all(STDOUT_FILENO, out.data, out.len);
+    buf_free(&out);
+}
+
 static void take(struct worker *w, qt_farm_msg *farm_msg)
 {
     qt_farm_msg_type type = farm_msg->errand.type;
 
-    if (!w->lanes) {
+    if (type == QT_UNKNOWN_FARM_MSG) {
+        answer_unknown(w, farm_msg);
+    } else if (!w->lanes) {
         if (type == QT_BRIEF)
             take_brief(w, farm_msg);
     } else if (type == QT_RUN) {

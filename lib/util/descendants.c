@@ -1,6 +1,7 @@
 #include "lib/util/descendants.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -95,6 +96,11 @@ void lineage_take_mark(uint64_t mark)
     give_mark(0, mark);
 }
 
+void lineage_drop_mark(void)
+{
+    give_mark(0, RLIM64_INFINITY);
+}
+
 static bool is_among_groups(const struct lineage *l, pid_t group)
 {
     return group > 0 && (group == l->pid || group == l->group);
@@ -106,16 +112,43 @@ static bool owns_group(const struct lineage *l, pid_t group)
     return is_among_groups(l, group) && ((group == l->pid && !l->reaped) || getpgid(group) < 0);
 }
 
-bool lineage_has(const struct lineage *l, pid_t pid)
-{
-    return owns_group(l, getpgid(pid)) || matches(mark_of(pid), l->mark);
-}
-
 bool lineage_signal_group(const struct lineage *l, int sig)
 {
     bool found = l->group != l->pid && owns_group(l, l->group) && kill(-l->group, sig) == 0;
 
     return (owns_group(l, l->pid) && kill(-l->pid, sig) == 0) || found;
+}
+
+/* One that has gone since it was listed may have handed on children, so it counts too. */
+static bool may_be_work(const struct lineage *l, pid_t orphan)
+{
+    uint64_t mark = mark_of(orphan);
+    pid_t group = mark ? 0 : getpgid(orphan);
+
+    if (!matches(mark, l->mark) && group >= 0 && !owns_group(l, group))
+        return false;
+
+    pid_t session = getsid(orphan);
+    return session < 0 || session == getsid(l->parent);
+}
+
+bool lineage_has_work(const struct lineage *l, struct proc_table *(*table)(void *arg), void *arg)
+{
+    pid_t parent = l->parent ? l->parent : getpid();
+    struct buf children = {0};
+    bool listed = proc_thread_children(parent, parent, &children);
+    bool found = !listed && (errno == EMFILE || errno == ENFILE); /* ask again later */
+
+    for (size_t at = 0; at < children.len && !found; at += sizeof(pid_t)) {
+        pid_t pid;
+
+        memcpy(&pid, children.data + at, sizeof pid);
+        found = may_be_work(l, pid);
+    }
+    buf_free(&children);
+
+    /* Any other member of the group is a daemon's child, or the kernel lists no children. */
+    return found || (lineage_signal_group(l, 0) && descendants_name_work(table(arg), l, NULL));
 }
 
 static int by_pid(const void *a, const void *b)
@@ -288,7 +321,7 @@ unsigned descendants_name_work(const struct proc_table *table, const struct line
     unsigned count = 0;
 
     for (size_t at = 0; (row = next_row(table, l, &at));)
-        if (row->group == first_group || getsid(row->entry.pid) == getsid(0))
+        if (row->group == first_group || getsid(row->entry.pid) == getsid(l->parent))
             add_name(row, &count, out);
     return end_names(count, out);
 }

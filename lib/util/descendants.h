@@ -7,12 +7,14 @@
 
 #include "lib/util/proc.h"
 
+struct proc_table;
+
 /* A mark is a soft limit too high to have an effect. Unlike a variable or a descriptor it outlasts
- * setsid, env -i and the death of a parent. Since ulimit -a shows it, a task is marked from its
- * start only if it may have to be ended whole. */
+ * setsid, env -i and the death of a parent. Since ulimit -a shows it, a shim's command has none. */
 struct lineage {
     pid_t pid;     /* the first process; 0 for none */
     pid_t group;   /* in which it was started, if it does not lead that; else 0 or PID */
+    pid_t parent;  /* the subreaper that started it; 0 for this process */
     bool reaped;   /* so PID may be another process's by now */
     uint64_t mark; /* 0 for none */
 };
@@ -28,8 +30,13 @@ uint64_t lineage_new_inner_mark(void);
 /* For the first process, before its exec. Makes system calls only. */
 void lineage_take_mark(uint64_t mark);
 
-/* Whether PID is in L's group or bears its mark. Its ancestors are not looked at. */
-bool lineage_has(const struct lineage *l, pid_t pid);
+/* Leaves the task that this process belongs to, if it is also out of that one's group. */
+void lineage_drop_mark(void);
+
+/* Whether L, whose first process was reaped, has left work behind: a process that is no daemon,
+ * which is one that has left by setsid. One that has ended can count until its parent has reaped
+ * it. TABLE gives this host's processes, and is called only where nothing cheaper can tell. */
+bool lineage_has_work(const struct lineage *l, struct proc_table *(*table)(void *arg), void *arg);
 
 /* kill() for the group, and for one that the first process has founded since, unless their numbers
  * have passed to others. Returns whether there are members; one that has ended counts until it is
@@ -42,14 +49,12 @@ bool lineage_signal_group(const struct lineage *l, int sig);
  * so repeat until none is left. */
 unsigned descendants_sweep(int sig, const char *spared);
 
-/* This host's processes at one moment. It takes some milliseconds, so let tasks share one. */
-struct proc_table;
-
 struct proc_entry {
     pid_t pid;
     struct proc_state state;
 };
 
+/* This host's processes at one moment. It takes some milliseconds, so let tasks share one. */
 NEVER_NULL struct proc_table *proc_table_take(void);
 
 /* Accepts NULL. */
@@ -65,9 +70,8 @@ const struct proc_entry *descendants_next(const struct proc_table *table, const 
 unsigned descendants_signal(const struct proc_table *table, const struct lineage *l, int sig);
 
 /* These append a few names to OUT, unless that is NULL, as in "sort (pid 12), tee (pid 14) and 3
- * more", and return how many processes there are. The first is for a task's work: its living
- * processes, without the daemons that have left by setsid. The second is for those that can write
- * to one of the pipes. */
+ * more", and return how many processes there are. The first is for a task's work. The second is
+ * for those that can write to one of the pipes. */
 unsigned descendants_name_work(const struct proc_table *table, const struct lineage *l,
                                struct buf *out);
 unsigned proc_table_name_writers(struct proc_table *table, const ino_t *pipes, size_t count,

@@ -1,17 +1,15 @@
 #include "lib/util/proc.h"
 
 #include <dirent.h>
-#include <fcntl.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/util/io.h"
 
 enum {
-    PROC_FILE_MAX = 16 * 1024 * 1024,
-    PIECE = 4096
+    PROC_FILE_MAX = 16 * 1024 * 1024
 };
 
 bool proc_read(pid_t pid, const char *file, struct buf *out)
@@ -23,7 +21,10 @@ bool proc_read(pid_t pid, const char *file, struct buf *out)
         snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, file);
     else
         snprintf(path, sizeof path, "/proc/%s", file);
-    return io_read_file(path, PROC_FILE_MAX, out, &err) == 0;
+    if (io_read_file(path, PROC_FILE_MAX, out, &err) == 0)
+        return true;
+    errno = err.errnum;
+    return false;
 }
 
 static const char *field(const char *text, const char *label)
@@ -49,34 +50,33 @@ bool proc_state(pid_t pid, struct proc_state *state)
     return found;
 }
 
-void proc_children_from(int list, struct buf *out)
+bool proc_thread_children(pid_t pid, pid_t thread, struct buf *out)
 {
     struct buf text = {0};
-    ssize_t n;
-    pid_t pid;
+    char file[64];
+    pid_t child;
 
-    while ((n = pread(list, buf_reserve(&text, PIECE), PIECE, (off_t)text.len)) > 0)
-        text.len += (size_t)n;
-    for (char *at = buf_str(&text); (pid = (pid_t)strtol(at, &at, 10)) > 0;)
-        buf_add(out, &pid, sizeof pid);
+    snprintf(file, sizeof file, "task/%d/children", (int)thread);
+    if (!proc_read(pid, file, &text)) {
+        buf_free(&text);
+        return false;
+    }
+    for (char *at = buf_str(&text); (child = (pid_t)strtol(at, &at, 10)) > 0;)
+        buf_add(out, &child, sizeof child);
     buf_free(&text);
+    return true;
 }
 
 void proc_children(pid_t pid, struct buf *out)
 {
-    char path[320];
+    char path[64];
 
     snprintf(path, sizeof path, "/proc/%d/task", (int)pid);
 
     DIR *threads = opendir(path);
-    for (const struct dirent *thread; threads && (thread = readdir(threads));) {
-        snprintf(path, sizeof path, "%s/children", thread->d_name);
-
-        int list = *thread->d_name == '.' ? -1 : openat(dirfd(threads), path, O_RDONLY | O_CLOEXEC);
-        if (list >= 0)
-            proc_children_from(list, out);
-        io_close(&list);
-    }
+    for (const struct dirent *thread; threads && (thread = readdir(threads));)
+        if (*thread->d_name != '.')
+            proc_thread_children(pid, (pid_t)strtol(thread->d_name, NULL, 10), out);
     if (threads)
         closedir(threads);
 }

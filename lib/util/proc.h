@@ -15,7 +15,7 @@ struct proc_state {
 };
 
 /* Appends /proc/PID/FILE to OUT, or for 0 /proc/FILE. Files that need the process's memory, such as
- * environ, can block while it is stuck on a file system. */
+ * environ, can block while it is stuck on a file system. Returns false with errno. */
 bool proc_read(pid_t pid, const char *file, struct buf *out);
 
 /* From /proc/PID/status, which does not block. Returns false if there is no such process. */
@@ -24,8 +24,9 @@ bool proc_state(pid_t pid, struct proc_state *state);
 /* Appends a pid_t for each child of PID. Some kernels list none. */
 void proc_children(pid_t pid, struct buf *out);
 
-/* The same from an open /proc/PID/task/THREAD/children, which may be read again and again. */
-void proc_children_from(int list, struct buf *out);
+/* The same for one of its threads. Orphans go to the one whose number is PID. Returns as
+ * proc_read() does. */
+bool proc_thread_children(pid_t pid, pid_t thread, struct buf *out);
 
 /* A zombie's other threads may live. */
 static inline bool proc_alive(const struct proc_state *state)

@@ -80,11 +80,11 @@ static void take_fds(struct birth *b)
     close(count - 1);
 }
 
-static void reset_signals(void)
+static void reset_signals(const struct birth *b)
 {
     sigset_t none;
 
-    for (int sig = 1; sig < 32; sig++)
+    for (int sig = 1; sig < 32 && b->way != BY_VFORK; sig++)
         signal(sig, SIG_DFL);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -126,7 +126,7 @@ _Noreturn static void become(struct birth *b)
     fdlimit_restore();
     softlimits_apply(&s->limits);
     lineage_take_mark(s->mark);
-    reset_signals();
+    reset_signals(b);
     if (s->sets_umask)
         umask(s->umask);
     if (enter_directory(s) < 0)

@@ -77,8 +77,8 @@ bool spawn_failed(int outcome, struct spawn_failure *failure);
 
 /* The same for a thread that may block: by vfork(), which copies nothing and returns after the
  * exec. Other threads see IDS set before anything that can hang. The PATH that is searched is our
- * own, and the child is killed if this thread ends. FAILURE's errnum is 0 unless the result is -1
- * or the child has failed. */
+ * own, and so is the handling of signals, of which we must catch none. The child is killed if this
+ * thread ends. FAILURE's errnum is 0 unless the result is -1 or the child has failed. */
 pid_t spawn_blocking(const struct spawn *s, struct spawn_failure *failure);
 
 /* Starts a program that is not our child, in its own session, and waits for its exec. */

@@ -106,6 +106,7 @@ int main(void)
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    lineage_drop_mark(); /* if the client is in a task, that must not wait for us */
     fdlimit_raise();
 
     int children = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);

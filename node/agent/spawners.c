@@ -265,6 +265,11 @@ bool spawner_busy(const struct spawner *s)
     return s && (!s->pid || s->unanswered >= REQUESTS_AT_ONCE);
 }
 
+pid_t spawner_pid(const struct spawner *s)
+{
+    return s ? s->pid : 0;
+}
+
 struct spawned *spawner_spawn(struct spawner *s, const struct spawn *spawn,
                               const struct binding *binding, const struct spawned_events *events,
                               void *arg)

@@ -35,6 +35,9 @@ void spawners_signal(const struct spawners *all, int sig);
 /* Whether it is yet to come, or has enough to do. Accepts NULL. */
 bool spawner_busy(const struct spawner *s);
 
+/* Once it is not busy. 0 for NULL. */
+pid_t spawner_pid(const struct spawner *s);
+
 /* None is called from inside spawner_spawn(). */
 struct spawned_events {
     /* As from spawn(), but OUTCOME may be -1. */

@@ -14,8 +14,7 @@
 
 enum {
     INPUT_WINDOW = 512 * 1024,
-    READ_MAX = QT_DATA_MAX - WIRE_OUTPUT_HEAD, /* so that a message is one segment */
-    CENSUS_MS = 500
+    READ_MAX = QT_DATA_MAX - WIRE_OUTPUT_HEAD /* so that a message is one segment */
 };
 
 struct agent_task {
@@ -23,7 +22,7 @@ struct agent_task {
     struct asker owner;
     const struct task_ops *ops;
     void *arg;
-    bool of_step, marked, outlives_owner;
+    bool marked, outlives_owner;
     bool abandoned; /* the owner is gone */
     int extra_fd_at;
     char *program, *cwd;
@@ -39,7 +38,6 @@ struct agent_task {
     struct spawned *spawned; /* while a spawner starts it, or is its parent */
     int outcome;             /* from spawn() */
     struct spawn_end end;
-    uint64_t census_at; /* until then, any member of its group is taken to be alive */
 };
 
 static void send_exited(struct node *n, const struct asker *owner, qt_exited exited,
@@ -135,10 +133,8 @@ static bool signal_all(void *arg, int sig)
 {
     struct agent_task *t = arg;
 
-    if (!t->of_step && !t->marked)
+    if (!t->marked)
         return lineage_signal_group(&t->lineage, sig);
-    if (!t->lineage.mark)
-        t->lineage.mark = lineage_new_mark();
     return descendants_signal(t->ops->processes(t->arg), &t->lineage, sig) > 0;
 }
 
@@ -152,20 +148,11 @@ static bool has_writer(void *arg)
     return task_pipes_has_writer(&((struct agent_task *)arg)->pipes);
 }
 
-/* Asking for the group is cheap, but it also counts a member that has ended and that nobody reaps.
- */
 static bool has_work(void *arg)
 {
     struct agent_task *t = arg;
 
-    if (!lineage_signal_group(&t->lineage, 0))
-        return false;
-    if (now(t) < t->census_at)
-        return true;
-    if (!descendants_name_work(t->ops->processes(t->arg), &t->lineage, NULL))
-        return false;
-    t->census_at = (now(t) / CENSUS_MS + 1) * CENSUS_MS;
-    return true;
+    return lineage_has_work(&t->lineage, t->ops->processes, t->arg);
 }
 
 static void name_awaited(const struct agent_task *t, enum task_wait what, struct buf *out)
@@ -288,7 +275,6 @@ static void on_ended(void *arg, const struct spawn_end *end)
     t->spawned = NULL;
     t->end = *end;
     t->lineage.reaped = true;
-    t->census_at = (now(t) / CENSUS_MS + 1) * CENSUS_MS;
     task_life_reaped(&t->life, end->status, now(t));
     advance(t);
 }
@@ -384,8 +370,7 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
         .owner = spec->owner,
         .ops = ops,
         .arg = arg,
-        .of_step = spec->of_step,
-        .marked = spec->flags & QT_LAUNCH_MARKED,
+        .marked = spec->of_step || spec->flags & QT_LAUNCH_MARKED,
         .outlives_owner = spec->outlives_owner || spec->flags & QT_LAUNCH_AS_LOGIN,
         .extra_fd_at = spec->extra_fd_at,
         .life = {.ops = spec->of_step ? &as_rank : &as_command,
@@ -396,6 +381,7 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
         .outcome = -1,
     };
     t->lineage.mark = t->marked ? lineage_new_mark() : 0;
+    t->lineage.parent = spawner_pid(spec->spawner);
     task_life_begin(&t->life, now(t));
     task_pipes_init(&t->pipes, &pipes_ops, t);
     name_task(t, spec);

@@ -1,5 +1,5 @@
 /* One command that a client launched, with its three streams. It is over as task_life.h says. A
- * rank waits for the work that it has left in its process group; a shim's command does not, as with
+ * rank waits for the work that it has left in the background; a shim's command does not, as with
  * ssh. What is left running then is swept with the job. */
 #pragma once
 

@@ -43,7 +43,7 @@ STYLES = (
     "setsid bash -c 'sleep {pause}; {lines}' &",
     "printf {n}:; head -c {width} /dev/zero | tr '\\0' x; echo",
 )
-FARM_STYLE = "timeout 99 bash -c 'sleep {pause}; echo {n}b >>effects' &>/dev/null &"
+BACKGROUND_STYLE = "timeout 99 bash -c 'sleep {pause}; echo {n}b >>effects' &>/dev/null &"
 
 Output = dict[tuple[int, int], bytes]  # by task and stream
 
@@ -125,7 +125,7 @@ class Round:
         failing = draw.randrange(8 * self.count)
         for n in range(self.count):
             lines = f"seq {draw.choice((1, 100, 20_000, 200_000))} | sed s/^/{n}:/"
-            style = draw.choice(STYLES + (FARM_STYLE,) * self.is_farm).format(
+            style = draw.choice(STYLES + (BACKGROUND_STYLE,) * (self.tool != "shim")).format(
                 n=n, lines=lines, pause=draw.choice((0.01, 0.2, 1.3)),
                 width=draw.choice((5000, 70_000, 3_000_000)),
             )

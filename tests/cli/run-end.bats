@@ -13,11 +13,13 @@ load run
     assert_each_once file.1 1000
 }
 
-@test "a rank lasts until the work in its group has ended, and a shim's command does not" {
+@test "a rank lasts until the work that it left has ended, and a shim's command does not" {
     run -0 in_job 2 'qtether run -n 1 bash -c "exec >log 2>&1; exec > >(sleep 2; gzip >out.gz); seq 1000"
         zcat out.gz | wc -l
+        qtether run -n 1 sh -c "timeout 99 sh -c \"sleep 0.5; echo late >file\" >/dev/null 2>&1 & sleep 0.1"
+        cat file
         ssh local2 "sleep 600 >/dev/null 2>&1 & echo \$! >pid"; kill -0 "$(<pid)"'
-    assert_equal "$output" 1000
+    assert_equal "$(xargs <<<"$output")" '1000 late'
 }
 
 @test "a rank that is setsid gives its program's output and status, and is reached by signals" {

@@ -53,12 +53,14 @@ touch go; wait
 nice -n 5 qtether run -n 1 nice
 ssh=$(qtether-rsh "$HOSTNAME" nproc); [ "$ssh" = "$(nproc)" ] && echo same
 qtether run -n 1 setsid -f sh -c 'exec sleep 600 >&- 2>&-'
+qtether run -n 1 sh -c 'timeout 99 sh -c "sleep 0.5; echo late >file" >&- 2>&- & sleep 0.1'; cat file
+timeout 60 qtether run -n 1 qtether-rsh "$HOSTNAME" 'sleep 600 >&- 2>&- &' && echo nested
 qtether run -n 1 sh -c 'kill -KILL $PPID; exec sleep 600'; echo $?
 for i in $(seq 20); do
     qtether run -n 1 perl -e '1 until (times)[0] + (times)[1] >= 0.1'
 done
 END
-    assert_equal "$(xargs <<<"$job_out")" "400000 400000 19 1 same 5 same 137"
+    assert_equal "$(xargs <<<"$job_out")" "400000 400000 19 1 same 5 same late nested 137"
     ge_acct "$job_id" | awk '$2 == "script" { cpu = $5 } END { exit cpu < 2 }'
     assert_no_processes
 }

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -113,6 +114,34 @@ START_TEST(writers_and_members_of_a_group_are_named)
 }
 END_TEST
 
+static struct proc_table *no_table(void *arg)
+{
+    ck_abort_msg("a table was taken");
+    return arg;
+}
+
+START_TEST(work_is_what_a_task_has_left_in_any_group_but_not_its_daemons)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    struct shell daemon = start("setsid sh -c 'echo; exec sleep 200' &", lineage_new_mark(), 1);
+    struct shell job = start("set -m; sh -c 'echo; exec sleep 200' &", lineage_new_mark(), 1);
+    struct shell unmarked = start("sleep 200 & echo", 0, 1);
+
+    reap(&daemon);
+    reap(&job);
+    reap(&unmarked);
+    ck_assert(!lineage_has_work(&daemon.lineage, no_table, NULL));
+    ck_assert(lineage_has_work(&job.lineage, no_table, NULL));
+    ck_assert(lineage_has_work(&unmarked.lineage, no_table, NULL));
+    end(&job);
+    wait(NULL);
+    ck_assert(!lineage_has_work(&job.lineage, no_table, NULL));
+    end(&daemon);
+    end(&unmarked);
+}
+END_TEST
+
 START_TEST(soft_limits_are_cut_to_the_hard_ones)
 {
     struct softlimits wanted = {0};
@@ -134,5 +163,6 @@ SUITE(descendants)
     tcase_add_loop_test(tc, a_mark_finds_an_orphan_in_another_session_and_no_other_task, 0, 2);
     tcase_add_test(tc, what_a_signal_orphans_is_found_again);
     tcase_add_test(tc, writers_and_members_of_a_group_are_named);
+    tcase_add_test(tc, work_is_what_a_task_has_left_in_any_group_but_not_its_daemons);
     tcase_add_test(tc, soft_limits_are_cut_to_the_hard_ones);
 }

@@ -54,9 +54,13 @@ static int finish(const struct child *c, const char *expected)
 START_TEST(a_child_starts_as_it_was_told_to)
 {
     char *script = "pwd; umask; echo $A; test -e /dev/fd/9 || kill -USR1 $$";
+    sigset_t blocked;
 
     dup2(STDERR_FILENO, 9);
-    signal(SIGUSR1, SIG_IGN);
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
+    signal(SIGUSR1, _i ? SIG_DFL : SIG_IGN);
 
     struct child c = start(_i, (struct spawn){
                                    .argv = (char *[]){"/bin/sh", "-c", script, NULL},
