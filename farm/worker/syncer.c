@@ -14,7 +14,7 @@ enum {
     DESCRIPTOR_SHARE = 16
 };
 
-STAILQ_HEAD(group, unsynced);
+STAILQ_HEAD(sync_group, unsynced);
 
 struct syncer {
     void (*synced)(void *arg, struct unsynced *u, const struct error *err);
@@ -25,12 +25,12 @@ struct syncer {
 
     pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t changed;
-    struct group waiting;
+    struct sync_group waiting;
     unsigned long held, held_max;
     bool closing;
 };
 
-static unsigned sync_group(struct syncer *s, struct group *group)
+static unsigned sync_all(struct syncer *s, struct sync_group *group)
 {
     struct strv directories = {0};
     unsigned count = 0;
@@ -62,7 +62,7 @@ static void *serve(void *arg)
     s->thread_id = (pid_t)syscall(SYS_gettid);
     pthread_mutex_lock(&s->lock);
     while (!s->closing || s->held) {
-        struct group group = STAILQ_HEAD_INITIALIZER(group);
+        struct sync_group group = STAILQ_HEAD_INITIALIZER(group);
 
         if (!s->held) {
             pthread_cond_wait(&s->changed, &s->lock);
@@ -71,7 +71,7 @@ static void *serve(void *arg)
         STAILQ_CONCAT(&group, &s->waiting);
         pthread_mutex_unlock(&s->lock);
 
-        unsigned count = sync_group(s, &group);
+        unsigned count = sync_all(s, &group);
         pthread_mutex_lock(&s->lock);
         s->held -= count;
         pthread_cond_broadcast(&s->changed);

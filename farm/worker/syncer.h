@@ -1,5 +1,5 @@
 /* Forces the files of tasks that have ended to the disk, in groups and on a thread of its own, so
- * that their lanes can go on meanwhile. */
+ * that the threads that ran them can go on meanwhile. */
 #pragma once
 
 #include <sys/queue.h>

@@ -44,14 +44,14 @@ static void change_environment_as_bash_would(void)
     unsetenv("_");
 }
 
-struct shell task_command_shell(const char *chosen)
+struct task_shell task_command_shell(const char *chosen)
 {
     if (*chosen)
-        return (struct shell){chosen, false};
+        return (struct task_shell){chosen, false};
     if (access("/bin/bash", X_OK) < 0)
-        return (struct shell){"/bin/sh", false};
+        return (struct task_shell){"/bin/sh", false};
     change_environment_as_bash_would();
-    return (struct shell){"/bin/bash", is_environment_inert()};
+    return (struct task_shell){"/bin/bash", is_environment_inert()};
 }
 
 static bool has_only_plain_characters(const char *line)
@@ -92,7 +92,7 @@ static bool shell_has_its_own(const char *word)
            is_function(word);
 }
 
-void task_command_make(struct task_command *c, const char *line, const struct shell *shell)
+void task_command_make(struct task_command *c, const char *line, const struct task_shell *shell)
 {
     /* The space keeps it from being taken for an option. */
     char *spaced = *line == '-' || *line == '+' ? xasprintf(" %s", line) : NULL;

@@ -8,7 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "farm/worker/lanes.h"
+#include "farm/worker/task_pool.h"
 #include "lib/util/clock.h"
 #include "lib/util/fdlimit.h"
 #include "lib/util/io.h"
@@ -20,7 +20,7 @@ enum {
     FREE_SHARE = 20, /* by default, a twentieth of the memory must be available ... */
     FREE_ENOUGH_MIB = 2048,
     PRESSURE_PERCENT = 20, /* ... and processes may wait for it this much of the time */
-    LAST_WORDS_MS = 5000,
+    SHUTDOWN_MS = 5000,
 };
 
 struct worker {
@@ -28,7 +28,7 @@ struct worker {
     unsigned count;
     struct buf in;
     qt_farm_msg brief;
-    struct lanes *lanes;
+    struct task_pool *pool;
     uint64_t memory_seen_at;
     bool announced, resting, stopped;
 };
@@ -68,10 +68,10 @@ static void look_at_memory(struct worker *w)
     w->announced = true;
     w->resting = resting;
     if (resting) {
-        lanes_say(w->lanes, (qt_errand){QT_RESTING, {.report = wire_from_report(&r)}});
-        lanes_recall(w->lanes);
+        task_pool_send(w->pool, (qt_errand){QT_RESTING, {.report = wire_from_report(&r)}});
+        task_pool_recall(w->pool);
     } else {
-        lanes_say(w->lanes, (qt_errand){.type = QT_READY});
+        task_pool_send(w->pool, (qt_errand){.type = QT_READY});
     }
 }
 
@@ -82,7 +82,7 @@ static void take_brief(struct worker *w, qt_farm_msg *farm_msg)
     setenv("PWD", FARM_MSG(&w->brief).brief.cwd, 1);
     unsetenv("QTETHER_TASK_ID");
     unsetenv("QTETHER_TASK_ATTEMPT");
-    w->lanes = lanes_new(w->count, &FARM_MSG(&w->brief).brief, w->host, clock_ms);
+    w->pool = task_pool_new(w->count, &FARM_MSG(&w->brief).brief, w->host, clock_ms);
     look_at_memory(w);
 }
 
@@ -90,17 +90,17 @@ static void take_run(struct worker *w, qt_run *run)
 {
     look_at_memory(w);
     if (w->resting || w->stopped)
-        lanes_say(w->lanes, (qt_errand){QT_RETURNED, {.returned = {run->id, NULL}}});
+        task_pool_send(w->pool, (qt_errand){QT_RETURNED, {.returned = {run->id, NULL}}});
     else
-        lanes_add(w->lanes, run);
+        task_pool_add(w->pool, run);
 }
 
 static void answer_unknown(struct worker *w, qt_farm_msg *farm_msg)
 {
     struct buf out = {0};
 
-    if (w->lanes) {
-        lanes_say(w->lanes, farm_msg->errand);
+    if (w->pool) {
+        task_pool_send(w->pool, farm_msg->errand);
         return;
     }
     wire_put_farm_msg(&out, farm_msg);
@@ -114,18 +114,18 @@ static void take(struct worker *w, qt_farm_msg *farm_msg)
 
     if (type == QT_UNKNOWN_FARM_MSG) {
         answer_unknown(w, farm_msg);
-    } else if (!w->lanes) {
+    } else if (!w->pool) {
         if (type == QT_BRIEF)
             take_brief(w, farm_msg);
     } else if (type == QT_RUN) {
         take_run(w, &FARM_MSG(farm_msg).run);
     } else if (type == QT_RECALL) {
-        lanes_recall(w->lanes);
+        task_pool_recall(w->pool);
     } else if (type == QT_STOP) {
         w->stopped = true;
-        lanes_stop(w->lanes, false);
+        task_pool_stop(w->pool, false);
     } else if (type == QT_INQUIRE) {
-        lanes_describe(w->lanes);
+        task_pool_describe(w->pool);
     }
 }
 
@@ -147,35 +147,35 @@ static bool read_farm_msgs(struct worker *w)
 static void serve(struct worker *w, int signals)
 {
     for (;;) {
-        struct lanes_needs needs = {.wake_fd = -1};
+        struct task_pool_needs needs = {.wake_fd = -1};
 
-        if (w->lanes && w->resting)
+        if (w->pool && w->resting)
             look_at_memory(w);
-        if (w->lanes)
-            needs = lanes_tend(w->lanes);
+        if (w->pool)
+            needs = task_pool_tend(w->pool);
 
         struct pollfd fds[] = {{.fd = STDIN_FILENO, .events = POLLIN},
                                {.fd = signals, .events = POLLIN},
                                {.fd = needs.wake_fd, .events = POLLIN},
                                {.fd = needs.backlog ? STDOUT_FILENO : -1, .events = POLLOUT}};
-        poll(fds, COUNT_OF(fds), needs.busy || w->resting ? LANES_TICK_MS : -1);
+        poll(fds, COUNT_OF(fds), needs.busy || w->resting ? TASK_POOL_TICK_MS : -1);
         if (fds[1].revents || (fds[0].revents && !read_farm_msgs(w)))
             return;
     }
 }
 
 /* A task that cannot be killed is left to the agent, which ends what a failed worker has left. */
-static void wind_up(struct lanes *lanes)
+static void shut_down(struct task_pool *pool)
 {
-    uint64_t deadline = clock_ms() + LAST_WORDS_MS;
+    uint64_t deadline = clock_ms() + SHUTDOWN_MS;
 
-    lanes_stop(lanes, true);
-    while (lanes_tend(lanes).busy) {
+    task_pool_stop(pool, true);
+    while (task_pool_tend(pool).busy) {
         if (clock_ms() > deadline)
             _exit(EXIT_FAILURE);
         poll(NULL, 0, 10);
     }
-    lanes_free(lanes);
+    task_pool_free(pool);
 }
 
 int main(int argc, char **argv)
@@ -197,8 +197,8 @@ int main(int argc, char **argv)
     sigemptyset(&set);
     sigaddset(&set, SIGTERM);
     serve(&w, signalfd(-1, &set, SFD_CLOEXEC));
-    if (w.lanes) {
-        wind_up(w.lanes);
+    if (w.pool) {
+        shut_down(w.pool);
         wire_free_farm_msg(&w.brief);
     }
     buf_free(&w.in);

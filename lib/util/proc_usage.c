@@ -24,7 +24,7 @@ static const char *read_proc(struct buf *text, pid_t pid, const char *name)
     return buf_str(text);
 }
 
-static void add_usage(struct family *f, const char *line)
+static void add_usage(struct task_usage *f, const char *line)
 {
     const char *close = strrchr(line, ')'); /* the name may hold one too */
 
@@ -65,7 +65,7 @@ static const char *filesystem_of(const char *function)
     return NULL;
 }
 
-static void note_activity(struct family *f, const struct proc_entry *p, struct buf *text)
+static void note_activity(struct task_usage *f, const struct proc_entry *p, struct buf *text)
 {
     char state = p->state.code;
     const char *function = state == 'S' || state == 'D' ? read_proc(text, p->pid, "wchan") : "";
@@ -84,7 +84,7 @@ static void note_activity(struct family *f, const struct proc_entry *p, struct b
     f->activity = MAX(f->activity, activity);
 }
 
-void proc_usage_add_thread(struct family *f, pid_t thread)
+void proc_usage_add_thread(struct task_usage *f, pid_t thread)
 {
     struct proc_entry p = {.pid = thread};
     struct buf text = {0};
@@ -121,7 +121,7 @@ void proc_usage_take(struct proc_usage *c)
     read_memory(c, &text);
 
     struct proc_table *all = c->count ? proc_table_take() : NULL;
-    for (struct family *f = c->families; f < c->families + c->count; f++) {
+    for (struct task_usage *f = c->tasks; f < c->tasks + c->count; f++) {
         const struct lineage lineage = {.pid = f->pid};
         const struct proc_entry *p;
 

@@ -17,7 +17,7 @@ enum activity {
 };
 
 /* A task: its process group, and whatever descends from that. */
-struct family {
+struct task_usage {
     pid_t pid; /* set by the caller; 0 for none */
     enum activity activity;
     unsigned processes;
@@ -26,7 +26,7 @@ struct family {
 };
 
 struct proc_usage {
-    struct family *families; /* the caller's */
+    struct task_usage *tasks; /* the caller's */
     size_t count;
 
     uint64_t memory_total, memory_available; /* bytes; 0 if unknown */
@@ -36,4 +36,4 @@ struct proc_usage {
 void proc_usage_take(struct proc_usage *c);
 
 /* Adds what one of our own threads is doing to the activity of F. */
-void proc_usage_add_thread(struct family *f, pid_t thread);
+void proc_usage_add_thread(struct task_usage *f, pid_t thread);

@@ -16,7 +16,7 @@
 #include "lib/util/io.h"
 
 /* One start. The child may share our memory, so it makes system calls only. */
-struct birth {
+struct spawning {
     const struct spawn *s;
     enum {
         BY_FORK,
@@ -30,13 +30,13 @@ struct birth {
     volatile struct spawn_failure failure;
 };
 
-_Noreturn static void fail(struct birth *b, enum spawn_step step, int errnum)
+_Noreturn static void fail(struct spawning *sp, enum spawn_step step, int errnum)
 {
     struct spawn_failure failure = {step, errnum};
 
-    b->failure = failure;
-    if (b->outcome >= 0)
-        io_write_all(b->outcome, &failure, sizeof failure);
+    sp->failure = failure;
+    if (sp->outcome >= 0)
+        io_write_all(sp->outcome, &failure, sizeof failure);
     _exit(step == SPAWN_EXEC && errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
@@ -58,33 +58,33 @@ static int arrange_fds(int *fds, int count)
     return 0;
 }
 
-static void take_fds(struct birth *b)
+static void take_fds(struct spawning *sp)
 {
-    const struct spawn *s = b->s;
+    const struct spawn *s = sp->s;
     int fds[SPAWN_FDS_MAX + 1];
     int count = MAX(s->fd_count, 3);
 
     for (int i = 0; i < count; i++)
         fds[i] = i < s->fd_count ? s->fds[i] : -1;
-    fds[count] = b->outcome;
-    if (arrange_fds(fds, count + (b->outcome >= 0)) < 0)
-        fail(b, SPAWN_SETUP, errno);
-    if (b->outcome >= 0) {
-        b->outcome = count;
-        fcntl(b->outcome, F_SETFD, FD_CLOEXEC);
+    fds[count] = sp->outcome;
+    if (arrange_fds(fds, count + (sp->outcome >= 0)) < 0)
+        fail(sp, SPAWN_SETUP, errno);
+    if (sp->outcome >= 0) {
+        sp->outcome = count;
+        fcntl(sp->outcome, F_SETFD, FD_CLOEXEC);
     }
     if (!s->last_fd_at)
         return;
     if (dup2(count - 1, s->last_fd_at) < 0)
-        fail(b, SPAWN_SETUP, errno == EBADF ? EMFILE : errno); /* it is past the limit */
+        fail(sp, SPAWN_SETUP, errno == EBADF ? EMFILE : errno); /* it is past the limit */
     close(count - 1);
 }
 
-static void reset_signals(const struct birth *b)
+static void reset_signals(const struct spawning *sp)
 {
     sigset_t none;
 
-    for (int sig = 1; sig < 32 && b->way != BY_VFORK; sig++)
+    for (int sig = 1; sig < 32 && sp->way != BY_VFORK; sig++)
         signal(sig, SIG_DFL);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -102,80 +102,80 @@ static bool has_new_group(const struct spawn *s)
     return s->group == SPAWN_OWN_GROUP || s->group == SPAWN_UNLED_GROUP;
 }
 
-static void publish_ids(const struct birth *b, pid_t pid)
+static void publish_ids(const struct spawning *sp, pid_t pid)
 {
-    if (b->s->ids) {
-        b->s->ids->group = b->group ? b->group : pid;
-        b->s->ids->pid = pid;
+    if (sp->s->ids) {
+        sp->s->ids->group = sp->group ? sp->group : pid;
+        sp->s->ids->pid = pid;
     }
 }
 
-_Noreturn static void become(struct birth *b)
+_Noreturn static void run_child(struct spawning *sp)
 {
-    const struct spawn *s = b->s;
+    const struct spawn *s = sp->s;
 
     if (s->group == SPAWN_OWN_SESSION)
         setsid();
     else if (has_new_group(s))
-        setpgid(0, b->group);
-    if (b->way == BY_VFORK) {
-        publish_ids(b, getpid());
+        setpgid(0, sp->group);
+    if (sp->way == BY_VFORK) {
+        publish_ids(sp, getpid());
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     }
-    take_fds(b); /* before anything that can hang, so that a stuck child holds none of ours */
+    take_fds(sp); /* before anything that can hang, so that a stuck child holds none of ours */
     fdlimit_restore();
     softlimits_apply(&s->limits);
     lineage_take_mark(s->mark);
-    reset_signals(b);
+    reset_signals(sp);
     if (s->sets_umask)
         umask(s->umask);
     if (enter_directory(s) < 0)
-        fail(b, SPAWN_CHDIR, errno);
+        fail(sp, SPAWN_CHDIR, errno);
 
     int errnum = s->prepare ? s->prepare(s->arg) : 0;
     if (errnum)
-        fail(b, SPAWN_SETUP, errnum);
-    if (s->env && b->way != BY_VFORK)
+        fail(sp, SPAWN_SETUP, errnum);
+    if (s->env && sp->way != BY_VFORK)
         environ = (char **)s->env; /* for its PATH */
     execvpe(s->program ? s->program : s->argv[0], s->argv, s->env ? s->env : environ);
-    fail(b, SPAWN_EXEC, errno);
+    fail(sp, SPAWN_EXEC, errno);
 }
 
-/* Without B, the child only founds a process group, which others can join until it is reaped.
+/* Without SP, the child only founds a process group, which others can join until it is reaped.
  * This is a function of its own, so that the child tramples no frame that we return to. */
-__attribute__((noinline)) static pid_t vfork_child(struct birth *b)
+__attribute__((noinline)) static pid_t vfork_child(struct spawning *sp)
 {
     pid_t pid = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): the caller may block
 
     // NOLINTBEGIN(clang-analyzer-unix.Vfork): it makes system calls only
-    if (pid == 0 && b)
-        become(b);
+    if (pid == 0 && sp)
+        run_child(sp);
     if (pid == 0)
         _exit(setpgid(0, 0));
     // NOLINTEND(clang-analyzer-unix.Vfork)
     return pid;
 }
 
-static pid_t fork_child(struct birth *b)
+static pid_t fork_child(struct spawning *sp)
 {
     pid_t pid = fork();
 
     if (pid == 0) {
-        pid_t grandchild = b->way == BY_TWO_FORKS ? fork() : 0;
+        pid_t grandchild = sp->way == BY_TWO_FORKS ? fork() : 0;
 
         if (grandchild < 0)
-            fail(b, SPAWN_SETUP, errno);
+            fail(sp, SPAWN_SETUP, errno);
         if (grandchild > 0)
             _exit(0);
-        become(b);
+        run_child(sp);
     }
-    if (pid > 0 && has_new_group(b->s))
-        setpgid(pid, b->group); /* on both sides, so that the group can be signalled at once */
+    if (pid > 0 && has_new_group(sp->s))
+        setpgid(pid, sp->group); /* on both sides, so that the group can be signalled at once */
     return pid;
 }
 
 /* Returns as fork() does to the parent. */
-static pid_t start(struct birth *b)
+static pid_t start(struct spawning *sp)
 {
     sigset_t all;
     sigset_t saved;
@@ -183,16 +183,16 @@ static pid_t start(struct birth *b)
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
-    if (b->s->group == SPAWN_UNLED_GROUP)
-        b->group = vfork_child(NULL);
-    if (b->group >= 0)
-        pid = b->way == BY_VFORK ? vfork_child(b) : fork_child(b);
+    if (sp->s->group == SPAWN_UNLED_GROUP)
+        sp->group = vfork_child(NULL);
+    if (sp->group >= 0)
+        pid = sp->way == BY_VFORK ? vfork_child(sp) : fork_child(sp);
 
     int errnum = errno;
-    if (b->group > 0)
-        waitpid(b->group, NULL, 0);
+    if (sp->group > 0)
+        waitpid(sp->group, NULL, 0);
     if (pid > 0)
-        publish_ids(b, pid);
+        publish_ids(sp, pid);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
     errno = errnum;
     return pid;
@@ -205,8 +205,8 @@ static pid_t start_forked(const struct spawn *s, bool detach, int *outcome, stru
     if (outcome && pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return error_sys(err, errno, "make a pipe");
 
-    struct birth b = {.s = s, .way = detach ? BY_TWO_FORKS : BY_FORK, .outcome = ends[1]};
-    pid_t pid = start(&b);
+    struct spawning sp = {.s = s, .way = detach ? BY_TWO_FORKS : BY_FORK, .outcome = ends[1]};
+    pid_t pid = start(&sp);
     if (pid < 0) {
         error_sys(err, errno, "fork");
         io_close(&ends[0]);
@@ -224,10 +224,10 @@ pid_t spawn(const struct spawn *s, int *outcome, struct error *err)
 
 pid_t spawn_blocking(const struct spawn *s, struct spawn_failure *failure)
 {
-    struct birth b = {.s = s, .way = BY_VFORK, .outcome = -1};
-    pid_t pid = start(&b);
+    struct spawning sp = {.s = s, .way = BY_VFORK, .outcome = -1};
+    pid_t pid = start(&sp);
 
-    *failure = pid < 0 ? (struct spawn_failure){SPAWN_SETUP, errno} : b.failure;
+    *failure = pid < 0 ? (struct spawn_failure){SPAWN_SETUP, errno} : sp.failure;
     return pid;
 }
 

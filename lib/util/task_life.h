@@ -43,8 +43,7 @@ struct task_life_ops {
     void (*waiting)(void *arg, enum task_wait what, bool is_long);
 };
 
-/* Set the first group, zero the rest, and call task_life_begin(). The driver may read the second.
- */
+/* Set the first group, zero the rest, and call task_life_begin(). The second may be read. */
 struct task_life {
     const struct task_life_ops *ops;
     void *arg;

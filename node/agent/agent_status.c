@@ -56,20 +56,20 @@ static struct status_sample *sample_new(struct agent_status *s)
     e->tasks = xcheck(json_array());
     tasks_each(s->tasks, list_task, e);
     e->proc_usage.count = json_array_size(e->tasks);
-    e->proc_usage.families = xcalloc(e->proc_usage.count + 1, sizeof *e->proc_usage.families);
+    e->proc_usage.tasks = xcalloc(e->proc_usage.count + 1, sizeof *e->proc_usage.tasks);
     for (size_t i = 0; i < e->proc_usage.count; i++)
-        e->proc_usage.families[i].pid = (pid_t)json_get_count(json_array_get(e->tasks, i), "pid");
+        e->proc_usage.tasks[i].pid = (pid_t)json_get_count(json_array_get(e->tasks, i), "pid");
     return e;
 }
 
 static void sample_free(struct status_sample *e)
 {
     json_decref(e->tasks);
-    free(e->proc_usage.families);
+    free(e->proc_usage.tasks);
     free(e);
 }
 
-static void add_family(json_t *task, const struct family *f)
+static void add_usage(json_t *task, const struct task_usage *f)
 {
     static const char *const states[] = {"unknown", "sleeping", "running", "stopped", "blocked"};
 
@@ -131,7 +131,7 @@ static void answer_all(struct agent_status *s, struct status_sample *e, bool cou
     json_t *host = xcheck(json_object());
 
     for (size_t i = 0; counted && i < e->proc_usage.count; i++)
-        add_family(json_array_get(e->tasks, i), &e->proc_usage.families[i]);
+        add_usage(json_array_get(e->tasks, i), &e->proc_usage.tasks[i]);
     json_put_count(host, "agent_pid", (uint64_t)getpid());
     json_object_set_new(host, "link", describe_link(n));
     if (counted && e->proc_usage.memory_total)

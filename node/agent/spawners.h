@@ -49,8 +49,8 @@ struct spawned_events {
     void (*orphaned)(void *arg);
 };
 
-/* SPAWN's group is a new one. Returns NULL with errno. The result is freed before its last event.
- */
+/* SPAWN's group is a new one. The result is freed before its last event. Returns NULL with
+ * errno. */
 struct spawned *spawner_spawn(struct spawner *s, const struct spawn *spawn,
                               const struct binding *binding, const struct spawned_events *events,
                               void *arg);

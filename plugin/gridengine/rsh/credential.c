@@ -39,13 +39,14 @@ static bool munge_objects(struct objection *no, munge_ctx_t context, munge_err_t
 }
 
 /* A payload is these four lines. The first says what the rest means. */
-static char *payload_of(const struct claim *claim)
+static char *payload_of(const struct credential_claim *claim)
 {
     return xasprintf("qtether-rsh %d\n%s\n%s\n%s", RSH_PROTOCOL,
                      claim->daemon ? "daemon" : "command", claim->session, claim->task);
 }
 
-bool credential_make(const struct claim *claim, char text[CREDENTIAL_MAX], struct objection *no)
+bool credential_make(const struct credential_claim *claim, char text[CREDENTIAL_MAX],
+                     struct objection *no)
 {
     munge_ctx_t context = xcheck(munge_ctx_create());
     char *payload = payload_of(claim);
@@ -61,7 +62,8 @@ bool credential_make(const struct claim *claim, char text[CREDENTIAL_MAX], struc
     return ok;
 }
 
-static bool check_payload(const char *payload, const struct claim *expected, struct objection *no)
+static bool check_payload(const char *payload, const struct credential_claim *expected,
+                          struct objection *no)
 {
     static const char *const made_for[] = {"another protocol", "the other side",
                                            "another connection", "another task"};
@@ -83,7 +85,8 @@ static bool check_payload(const char *payload, const struct claim *expected, str
     return false;
 }
 
-bool credential_check(const char *text, const struct claim *expected, struct objection *no)
+bool credential_check(const char *text, const struct credential_claim *expected,
+                      struct objection *no)
 {
     munge_ctx_t context = xcheck(munge_ctx_create());
     void *payload = NULL; /* libmunge ends it with a NUL */
@@ -110,13 +113,15 @@ bool credential_available(void)
     return false;
 }
 
-bool credential_make(const struct claim *claim, char text[CREDENTIAL_MAX], struct objection *no)
+bool credential_make(const struct credential_claim *claim, char text[CREDENTIAL_MAX],
+                     struct objection *no)
 {
     text[0] = '\0';
     return credential_check(text, claim, no);
 }
 
-bool credential_check(const char *text, const struct claim *expected, struct objection *no)
+bool credential_check(const char *text, const struct credential_claim *expected,
+                      struct objection *no)
 {
     (void)text, (void)expected;
     return object(no, false, "qtether was built without MUNGE");

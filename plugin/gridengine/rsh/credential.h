@@ -10,7 +10,7 @@ enum {
     BINDING_SIZE = 32
 };
 
-struct claim {
+struct credential_claim {
     bool daemon;                        /* which side makes it */
     char session[2 * BINDING_SIZE + 1]; /* in hex, from the TLS exporter */
     char task[2048];                    /* the task's spool directory */
@@ -27,7 +27,9 @@ struct objection {
 bool credential_available(void);
 
 /* Both talk to munged, so they may block. A credential is one line of ASCII. */
-bool credential_make(const struct claim *claim, char text[CREDENTIAL_MAX], struct objection *no);
+bool credential_make(const struct credential_claim *claim, char text[CREDENTIAL_MAX],
+                     struct objection *no);
 
 /* Whether TEXT was made by our own user, for exactly EXPECTED, and was not shown here before. */
-bool credential_check(const char *text, const struct claim *expected, struct objection *no);
+bool credential_check(const char *text, const struct credential_claim *expected,
+                      struct objection *no);

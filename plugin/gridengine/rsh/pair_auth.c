@@ -20,15 +20,15 @@ struct pair_auth {
     struct conn *conn;
     struct timer *deadline;
     struct work *work;
-    struct claim own;
+    struct credential_claim own;
     struct objection denial;
     struct pair_auth_failure failure;
 };
 
 /* What is asked of munged: to check THEIRS, to make OURS, or one after the other. */
-struct errand {
-    struct pair_auth *proof;
-    struct claim own;
+struct munge_call {
+    struct pair_auth *auth;
+    struct credential_claim own;
     char *theirs;
     char ours[CREDENTIAL_MAX];
     bool ok;
@@ -72,55 +72,55 @@ static void object(struct pair_auth *p, const struct objection *no)
     conn_close(p->conn, REFUSAL_WAIT_MS, refusal_sent, p);
 }
 
-static void run_errand(void *arg)
+static void call_munge(void *arg)
 {
-    struct errand *e = arg;
-    struct claim expected = e->own;
+    struct munge_call *call = arg;
+    struct credential_claim expected = call->own;
 
-    expected.daemon = !e->own.daemon;
-    e->ok = !e->theirs || credential_check(e->theirs, &expected, &e->objection);
-    if (e->ok && (e->own.daemon || !e->theirs))
-        e->ok = credential_make(&e->own, e->ours, &e->objection);
+    expected.daemon = !call->own.daemon;
+    call->ok = !call->theirs || credential_check(call->theirs, &expected, &call->objection);
+    if (call->ok && (call->own.daemon || !call->theirs))
+        call->ok = credential_make(&call->own, call->ours, &call->objection);
 }
 
-static void use_errand(struct pair_auth *p, const struct errand *e)
+static void take_munge_answer(struct pair_auth *p, const struct munge_call *call)
 {
     struct conn *c = p->conn;
 
     p->work = NULL;
-    if (!e->ok || *p->denial.text) {
-        object(p, e->ok ? &p->denial : &e->objection);
+    if (!call->ok || *p->denial.text) {
+        object(p, call->ok ? &p->denial : &call->objection);
         return;
     }
-    if (*e->ours)
-        buf_printf(conn_out(c), "%s\n", e->ours);
+    if (*call->ours)
+        buf_printf(conn_out(c), "%s\n", call->ours);
     conn_read(c, true);
-    if (e->theirs) {
+    if (call->theirs) {
         stop(p);
         p->conn = NULL;
         p->ops->proved(p->arg, c);
     }
 }
 
-static void errand_done(void *arg, bool wanted)
+static void on_munge_done(void *arg, bool wanted)
 {
-    struct errand *e = arg;
+    struct munge_call *call = arg;
 
     if (wanted)
-        use_errand(e->proof, e);
-    free(e->theirs);
-    free(e);
+        take_munge_answer(call->auth, call);
+    free(call->theirs);
+    free(call);
 }
 
 static void ask_munge(struct pair_auth *p, const char *theirs)
 {
-    struct errand *e = xcalloc(1, sizeof *e);
+    struct munge_call *call = xcalloc(1, sizeof *call);
 
-    e->proof = p;
-    e->own = p->own;
-    e->theirs = theirs ? xstrdup(theirs) : NULL;
+    call->auth = p;
+    call->own = p->own;
+    call->theirs = theirs ? xstrdup(theirs) : NULL;
     conn_read(p->conn, false);
-    p->work = loop_offload(p->loop, run_errand, errand_done, e);
+    p->work = loop_offload(p->loop, call_munge, on_munge_done, call);
 }
 
 static void take_refusal(struct pair_auth *p, char *words)

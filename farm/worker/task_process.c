@@ -1,4 +1,4 @@
-#include "farm/worker/process.h"
+#include "farm/worker/task_process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,8 +22,8 @@ enum {
     PIECE = 65536,
 };
 
-struct process_start {
-    struct process *process;
+struct task_process_start {
+    struct task_process *process;
     struct task_command command;
     char **env;
     char program[sizeof "_=" + PATH_MAX]; /* the first of ENV, as a shell would set it */
@@ -36,7 +36,7 @@ struct process_start {
 /* Runs in the child. Whatever goes wrong, even a script without #!, is left to the shell. */
 static int try_without_shell(void *arg)
 {
-    struct process_start *c = arg;
+    struct task_process_start *c = arg;
     char *const *argv = c->command.plain.v;
     char *path = c->program + strlen("_=");
 
@@ -46,7 +46,7 @@ static int try_without_shell(void *arg)
 }
 
 /* As a shell would, about a redirection or a command that is too long. */
-static void fail(struct process *p, unsigned status, const struct error *err)
+static void fail(struct task_process *p, unsigned status, const struct error *err)
 {
     char *text = xasprintf("qtether: %s\n", err->text);
 
@@ -56,35 +56,35 @@ static void fail(struct process *p, unsigned status, const struct error *err)
     free(text);
 }
 
-static const char *file_name(const struct process *p, int stream)
+static const char *file_name(const struct task_process *p, int stream)
 {
     return stream ? p->run->error : p->run->output;
 }
 
-static bool is_dropped(const struct process *p, int stream)
+static bool is_dropped(const struct task_process *p, int stream)
 {
     return !strcmp(file_name(p, stream), "/dev/null");
 }
 
 /* A FIFO waits for its reader, however long that takes. Any other file has the task's time limit,
  * so that a file system that hangs does not take the slot for ever. */
-static void enter_file(struct process *p, int stream)
+static void enter_file(struct task_process *p, int stream)
 {
     p->on_file = true;
     if (p->to_fifo[stream])
         p->ops->held(p->arg, true);
 }
 
-static void leave_file(struct process *p, int stream)
+static void leave_file(struct task_process *p, int stream)
 {
     if (p->to_fifo[stream])
         p->ops->held(p->arg, false);
     p->on_file = false;
 }
 
-static void open_file(struct process_start *c, int stream)
+static void open_file(struct task_process_start *c, int stream)
 {
-    struct process *p = c->process;
+    struct task_process *p = c->process;
     const char *cwd = p->brief->cwd;
     struct error err;
 
@@ -104,7 +104,7 @@ static void open_file(struct process_start *c, int stream)
 }
 
 /* An earlier attempt can live on, on a host that was cut off or in a block of a killed farm. */
-static void take_over_files(struct process *p)
+static void take_over_files(struct task_process *p)
 {
     p->on_file = true;
     for (int i = 0; i < 2; i++)
@@ -113,9 +113,9 @@ static void take_over_files(struct process *p)
     p->on_file = false;
 }
 
-static void open_output(struct process_start *c)
+static void open_output(struct task_process_start *c)
 {
-    struct process *p = c->process;
+    struct task_process *p = c->process;
     int *errnum = &c->failure.errnum;
 
     if (p->run->attempt > 1 || p->brief->resumed)
@@ -132,9 +132,9 @@ static void open_output(struct process_start *c)
         p->ops->opened(p->arg);
 }
 
-static void start(struct process_start *c)
+static void start(struct task_process_start *c)
 {
-    struct process *p = c->process;
+    struct task_process *p = c->process;
 
     open_output(c);
 
@@ -156,7 +156,7 @@ static void start(struct process_start *c)
     io_close(&c->pipes[1][1]);
 }
 
-static void notice_exit(struct process *p, int flags)
+static void notice_exit(struct task_process *p, int flags)
 {
     siginfo_t info = {0};
 
@@ -169,7 +169,7 @@ static void notice_exit(struct process *p, int flags)
 
 /* Passes on at most MAX bytes, and returns how many. After a failure the pipe is closed, so that
  * the task learns of it by SIGPIPE. */
-static size_t pass_some(struct process *p, int stream, int *pipe, size_t max)
+static size_t pass_some(struct task_process *p, int stream, int *pipe, size_t max)
 {
     char data[PIECE];
     ssize_t n = max ? read(*pipe, data, MIN(max, sizeof data)) : 0;
@@ -191,7 +191,7 @@ static size_t pass_some(struct process *p, int stream, int *pipe, size_t max)
     return (size_t)MAX(n, 0);
 }
 
-static void pass_what_is_written(struct process *p, int stream, int *pipe)
+static void pass_what_is_written(struct task_process *p, int stream, int *pipe)
 {
     int left = 0;
 
@@ -201,7 +201,7 @@ static void pass_what_is_written(struct process *p, int stream, int *pipe)
         left -= (int)pass_some(p, stream, pipe, (size_t)left);
 }
 
-static void pass_output(struct process *p, int *const pipes[2])
+static void pass_output(struct task_process *p, int *const pipes[2])
 {
     while ((*pipes[0] >= 0 || *pipes[1] >= 0) && !p->given_up) {
         struct pollfd fds[] = {{.fd = *pipes[0], .events = POLLIN},
@@ -236,12 +236,12 @@ static char **make_environment(char *program, char *id, char *attempt)
     return env;
 }
 
-bool process_run(struct process *p, struct report *fault)
+bool task_process_run(struct task_process *p, struct report *fault)
 {
-    struct process_start c = {.process = p,
-                              .program = "_=",
-                              .search_path = getenv("PATH"),
-                              .pipes = {{-1, -1}, {-1, -1}}};
+    struct task_process_start c = {.process = p,
+                                   .program = "_=",
+                                   .search_path = getenv("PATH"),
+                                   .pipes = {{-1, -1}, {-1, -1}}};
     struct error err;
     char id[48];
     char attempt[48];
@@ -267,7 +267,7 @@ bool process_run(struct process *p, struct report *fault)
     return p->failure || !c.failure.errnum;
 }
 
-void process_close_files(struct process *p)
+void task_process_close_files(struct task_process *p)
 {
     struct error err;
 

@@ -1,4 +1,4 @@
-/* A worker's lanes with real tasks, on a clock that moves only when a test says so. */
+/* A worker's pool with real tasks, on a clock that moves only when a test says so. */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "farm/worker/lanes.h"
+#include "farm/worker/task_pool.h"
 #include "lib/util/io.h"
 #include "tests/unit/unit.h"
 
@@ -18,7 +18,7 @@ enum {
 
 static _Atomic uint64_t now = 1;
 static qt_brief brief = {.shell = "", .timeout_ms = TIMEOUT_MS};
-static struct lanes *lanes;
+static struct task_pool *pool;
 static struct buf heard;
 static int farm_msgs;
 
@@ -29,7 +29,7 @@ static uint64_t read_clock(void)
 
 static void add(uint64_t id, const char *command)
 {
-    lanes_add(lanes, &(qt_run){id, 1, xstrdup(command), xstrdup(""), xstrdup("")});
+    task_pool_add(pool, &(qt_run){id, 1, xstrdup(command), xstrdup(""), xstrdup("")});
 }
 
 /* The suite's time limit is the deadline. */
@@ -62,19 +62,19 @@ static bool is_silent(void)
     return !heard.len && !poll(&(struct pollfd){.fd = farm_msgs, .events = POLLIN}, 1, 0);
 }
 
-/* One lane, in which task 1 runs until start_second(). */
+/* One thread, in which task 1 runs until start_second(). */
 static void begin(void)
 {
     sigset_t all;
     int ends[2];
 
-    brief.cwd = xasprintf("%s/qtether-lanes.XXXXXX", io_temp_directory());
+    brief.cwd = xasprintf("%s/qtether-pool.XXXXXX", io_temp_directory());
     ck_assert(mkdtemp(brief.cwd) && chdir(brief.cwd) == 0);
     ck_assert(pipe2(ends, O_CLOEXEC) == 0 && dup2(ends[1], STDOUT_FILENO) == STDOUT_FILENO);
     farm_msgs = ends[0];
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    lanes = lanes_new(1, &brief, "n1", read_clock);
+    pool = task_pool_new(1, &brief, "n1", read_clock);
     add(1, ": >first; until [ -e go ]; do sleep 0.01; done; rm go");
     await_file("first");
     add(2, ": >second; exec sleep 600");
@@ -88,36 +88,36 @@ static void start_second(void)
 
 static void end(void)
 {
-    while (lanes_tend(lanes).busy)
+    while (task_pool_tend(pool).busy)
         poll(NULL, 0, 5);
-    lanes_free(lanes);
+    task_pool_free(pool);
     ck_assert(is_silent());
     ck_assert_int_eq(rmdir(brief.cwd), 0);
     free(brief.cwd);
     buf_free(&heard);
 }
 
-/* The first to run after it is the main thread (_i = 0) or a lane's. */
+/* The first to run after it is the main thread (_i = 0) or the task's. */
 START_TEST(a_suspension_counts_against_no_time_limit)
 {
     begin();
     now += HOUR_MS;
     if (_i == 0)
-        lanes_tend(lanes);
+        task_pool_tend(pool);
     start_second();
     for (unsigned ms = STEP_MS; ms < TIMEOUT_MS; ms += STEP_MS) {
         now += STEP_MS;
-        lanes_tend(lanes);
+        task_pool_tend(pool);
     }
     hear_result(1, QT_BY_ITSELF);
-    lanes_describe(lanes);
+    task_pool_describe(pool);
 
     qt_farm_msg farm_msg = hear(QT_DOINGS);
     ck_assert_uint_eq(FARM_MSG(&farm_msg).doings.doings_len, 1);
     ck_assert_uint_eq(FARM_MSG(&farm_msg).doings.doings_val->age_ms, TIMEOUT_MS - STEP_MS);
     wire_free_farm_msg(&farm_msg);
     now += STEP_MS;
-    while (lanes_tend(lanes).busy)
+    while (task_pool_tend(pool).busy)
         poll(NULL, 0, 5);
     hear_result(2, QT_BY_TIMEOUT);
     end();
@@ -132,14 +132,14 @@ START_TEST(a_worker_that_must_end_first_sends_the_results_that_it_holds)
         add(id, "true");
     start_second();
     ck_assert(is_silent());
-    lanes_stop(lanes, true);
+    task_pool_stop(pool, true);
     ck_assert(!is_silent());
     hear_result(1, QT_BY_ITSELF);
     end();
 }
 END_TEST
 
-SUITE(farm_lanes)
+SUITE(task_pool)
 {
     tcase_add_loop_test(tc, a_suspension_counts_against_no_time_limit, 0, 2);
     tcase_add_test(tc, a_worker_that_must_end_first_sends_the_results_that_it_holds);

@@ -13,7 +13,7 @@
 #include "lib/wire/farm.h"
 
 /* Each may block. */
-struct process_ops {
+struct task_process_ops {
     /* Gets at most 64 KiB of stream 1 or 2. */
     void (*printed)(void *arg, unsigned stream, const char *data, size_t len);
 
@@ -28,13 +28,13 @@ struct process_ops {
 };
 
 /* Set the first group, and zero the rest. */
-struct process {
+struct task_process {
     const qt_run *run;
     const qt_brief *brief;
-    const struct shell *shell;
+    const struct task_shell *shell;
     const char *host;
     uint64_t mark; /* as in descendants.h */
-    const struct process_ops *ops;
+    const struct task_process_ops *ops;
     void *arg;
 
     /* For other threads. */
@@ -51,6 +51,6 @@ struct process {
 
 /* Returns when the first process has exited and the last writer has closed its output; or false
  * with FAULT if this host could not start the task. Either way, the caller closes the files. */
-bool process_run(struct process *p, struct report *fault);
+bool task_process_run(struct task_process *p, struct report *fault);
 
-void process_close_files(struct process *p);
+void task_process_close_files(struct task_process *p);

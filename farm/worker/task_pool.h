@@ -1,0 +1,47 @@
+/* A worker's tasks: a queue, and a thread for each task that may run at once. The calls here are
+ * for the main thread, and none blocks.
+ *
+ * The farm sends tasks ahead only while they are very short. Their results then go up together,
+ * which is what keeps the cost of the links small beside that of an exec. */
+#pragma once
+
+#include "lib/wire/wire.h"
+
+struct task_pool;
+
+/* BRIEF and HOST must outlive the pool. Farm messages go to stdout, which is made non-blocking.
+ * All signals must be blocked, and the main thread must start no child. CLOCK gives monotonic
+ * milliseconds, to any thread. */
+struct task_pool *task_pool_new(unsigned count, const qt_brief *brief, const char *host,
+                                uint64_t (*clock)(void));
+
+/* Only once they are idle. It ends the process if a thread was left stuck on a file. */
+void task_pool_free(struct task_pool *pool);
+
+/* Takes the task out of RUN. */
+void task_pool_add(struct task_pool *pool, qt_run *run);
+
+/* Returns the tasks that have not started. */
+void task_pool_recall(struct task_pool *pool);
+
+/* The same, and ends those that have. With DISCARDS, nothing more is written. */
+void task_pool_stop(struct task_pool *pool, bool discards);
+
+/* Sends ERRAND at once. */
+void task_pool_send(struct task_pool *pool, qt_errand errand);
+
+/* Sends DOINGS. */
+void task_pool_describe(struct task_pool *pool);
+
+struct task_pool_needs {
+    bool busy;    /* call task_pool_tend() again within TASK_POOL_TICK_MS */
+    bool backlog; /* ... and when stdout is writable */
+    int wake_fd;  /* ... and when this is readable */
+};
+
+enum {
+    TASK_POOL_TICK_MS = 100
+};
+
+/* Enforces time limits, returns tasks that have waited too long, and writes what is due. */
+struct task_pool_needs task_pool_tend(struct task_pool *pool);

@@ -1,0 +1,94 @@
+/* The inside of task_pool.h: task_pool.c has the queue and the farm messages, task_thread.c sees
+ * one task after another to its end, and task_monitor.c looks at those that run. */
+#pragma once
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "farm/worker/syncer.h"
+#include "farm/worker/task_pool.h"
+#include "farm/worker/task_process.h"
+#include "lib/job/child_report.h"
+#include "lib/util/descendants.h"
+#include "lib/util/task_life.h"
+
+struct queued_task {
+    STAILQ_ENTRY(queued_task) entry;
+    qt_run run;
+    uint64_t since;
+};
+
+/* All but the task's process is guarded by the lock. Times are by task_pool_now(). */
+struct task_attempt {
+    struct queued_task *task; /* NULL while the thread is idle */
+    struct task_process process;
+    struct task_life life;
+    uint64_t began, began_ms;
+    unsigned orphans_killed; /* when it began */
+    bool has_work;           /* until the task's thread has seen that it has left none */
+    bool told;               /* what it waits for */
+};
+
+struct task_thread {
+    LIST_ENTRY(task_thread) entry;
+    struct task_pool *pool;
+    pthread_t handle;
+    _Atomic pid_t id;
+    struct task_attempt attempt;
+    bool abandoned; /* it is stuck on a file, and its task was answered for */
+};
+
+struct task_pool {
+    const qt_brief *brief;
+    const char *host;
+    struct task_shell shell;
+    uint64_t (*clock)(void);
+    int wake_fd;
+    struct syncer *syncer; /* once a task's files must reach the disk */
+
+    pthread_mutex_t lock; /* guards all that follows */
+    pthread_cond_t work, room;
+    LIST_HEAD(, task_thread) threads;
+    unsigned count, thread_count, running, syncing, abandoned;
+    unsigned failures;       /* in a row */
+    unsigned orphans_killed; /* by SIGKILL or SIGTERM */
+    STAILQ_HEAD(, queued_task) queue;
+    unsigned queued, low_water;
+    struct oom_watch oom;
+    struct proc_table *processes; /* NULL, or of this turn of the main thread */
+    struct buf out;
+    uint64_t due, read_at, skipped;
+    bool blocked, discards, closing;
+};
+
+/* All but the last two are called under the lock. */
+
+/* It leaves out a suspension, whichever thread is the first to run after it. */
+uint64_t task_pool_now(struct task_pool *pool);
+
+void task_pool_put(struct task_pool *pool, qt_errand errand, bool urgent);
+void task_pool_put_result(struct task_pool *pool, const qt_result *result);
+struct queued_task *task_pool_dequeue(struct task_pool *pool);
+
+/* Reaps the calling thread's children. The main thread's are the tasks' orphans. */
+void task_pool_reap_orphans(struct task_pool *pool);
+
+/* FAULT may be NULL. */
+void task_pool_return_queued(struct task_pool *pool, const struct report *fault);
+void queued_task_free(struct queued_task *q);
+
+struct lineage attempt_lineage(const struct task_attempt *a);
+qt_ending attempt_ending(const struct task_attempt *a);
+
+/* With a task_thread as their argument. Only the main thread signals or names processes. */
+extern const struct task_life_ops task_monitor_life_ops;
+
+/* Enforces time limits, sees endings through, and names what a task has long waited for; with
+ * ASKED, also what it has not waited for long. */
+void task_monitor_tend(struct task_pool *pool, bool asked);
+
+/* What each of the pool's threads runs. */
+void *task_thread_serve(void *arg);
+
+/* For syncer_new(), with the pool as its argument. */
+void task_pool_synced(void *arg, struct unsynced *u, const struct error *err);
