@@ -90,7 +90,7 @@ static void make_command(const struct call *call, bool terminal, struct strv *ar
 
     if (terminal) {
         terminal_format_modes(&modes);
-        strv_add_all(argv, (char *[]){PATH_RANK, "session", buf_str(&modes), NULL});
+        strv_add_all(argv, (char *[]){PATH_STEP, "session", buf_str(&modes), NULL});
     }
     strv_add(argv, PATH_LOGIN);
     strv_add(argv, call->ssh.subsystem ? "sftp" : "shell");

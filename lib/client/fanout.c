@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "lib/util/io.h"
-#include "lib/util/paths.h"
 
 enum {
     WINDOW = 256 << 10
@@ -119,12 +118,10 @@ static void launch(struct fanout_branch *b, const qt_branches *branches)
 {
     qt_task task = {.wants_input = true};
     qt_step step = {.id = branches->step, .mpi = branches->mpi};
-    bool relay = b->size > 1;
     struct buf argv = {0};
     struct error err;
 
-    buf_printf(&argv, "%s%c%u%c%s%c", relay ? PATH_RELAY : branches->helper, 0, b->head->node, 0,
-               b->head->host, 0);
+    buf_printf(&argv, "%s%c%u%c%s%c", branches->helper, 0, b->head->node, 0, b->head->host, 0);
 
     qt_launch request = {
         .argv = wire_words(&argv),
@@ -132,7 +129,7 @@ static void launch(struct fanout_branch *b, const qt_branches *branches)
         .umask = io_umask(),
         .window = WINDOW,
         .tasks = {1, &task},
-        .step = step.mpi && !relay ? &step : NULL,
+        .step = &step,
     };
     remote_launch(&b->task, &request, &err); /* it is far from any limit */
     buf_free(&argv);
@@ -146,7 +143,7 @@ static void brief_relay(struct fanout_branch *b, const qt_branches *branches)
     unsigned count = 0;
 
     for (unsigned i = 0; i < f->count; i++)
-        if (f->members[i].branch == b)
+        if (f->members[i].branch == b && &f->members[i].is != b->head)
             below[count++] = f->members[i].is;
     CONTENT(&step_msg).branches = *branches;
     CONTENT(&step_msg).branches.members.members_len = count;

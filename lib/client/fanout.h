@@ -1,7 +1,8 @@
 /* One helper program on each of many hosts, and the step messages (proto.x) to and from them.
  *
- * It follows the job's tree: a host with members below it runs qtether-relay, which does the same
- * for those. So a step message for every node crosses each link once. It does no I/O of its own. */
+ * It follows the job's tree: the helper of a host with members below it is sent BRANCHES, and does
+ * the same for those. So a step message for every node crosses each link once. It does no I/O of
+ * its own. */
 #pragma once
 
 #include "lib/client/remote_task.h"

@@ -83,12 +83,17 @@ uint64_t lineage_new_mark(void)
     return MARK_BIT | (bits % MARK_BIT & ~COUNT_MASK);
 }
 
+uint64_t lineage_part_of_mark(uint64_t mark, unsigned index)
+{
+    return lineage_is_mark(mark) ? mark + index % COUNT_MASK + 1 : 0;
+}
+
 uint64_t lineage_new_inner_mark(void)
 {
     static atomic_uint made;
     uint64_t own = mark_of(0);
 
-    return !own || own & COUNT_MASK ? lineage_new_mark() : own + made++ % COUNT_MASK + 1;
+    return !own || own & COUNT_MASK ? lineage_new_mark() : lineage_part_of_mark(own, made++);
 }
 
 void lineage_take_mark(uint64_t mark)

@@ -27,6 +27,9 @@ bool lineage_is_mark(uint64_t limit);
 /* The same, but the mark that this process bears, if any, finds the new one's bearers too. */
 uint64_t lineage_new_inner_mark(void);
 
+/* Number INDEX of the marks that a new MARK finds too; 0 if MARK is none. */
+uint64_t lineage_part_of_mark(uint64_t mark, unsigned index);
+
 /* For the first process, before its exec. Makes system calls only. */
 void lineage_take_mark(uint64_t mark);
 

@@ -233,6 +233,7 @@ enum qt_msg_type {
     QT_SLOTS = 41,      /* they are the client's until it is gone */
     QT_MPI_WANTED = 42, /* from an agent: a rank has called on a server that is not running */
     QT_STEP_USAGE = 43, /* to the leader, once the ranks have ended */
+    QT_END_MARKED = 1000, /* * to an agent: end what bears this mark; answered by EXITED */
 
     /* Agent and leader. */
     QT_PROBE = 48,        /* down: probe the scheduler's daemon on this host */
@@ -341,15 +342,17 @@ enum qt_bind {
     QT_BIND_SLOTS = 1 /* where the agent's cores, or hardware threads, are as many as the slots */
 };
 
-/* What makes a launch part of a step. Without RANKS, its one task is the step's MPI server. */
+/* What makes a launch part of a step. Without RANKS, its one task is the step's helper. */
 struct qt_step {
     unsigned hyper id; /* random */
     unsigned size;
-    unsigned mpi; /* the interfaces on offer, or the one that is served */
+    unsigned mpi; /* the interfaces on offer, or the one that the helper can serve */
     qt_bind bind;
     unsigned host_slots;
     unsigned ranks<QT_TASKS_MAX>;  /* of each task */
     unsigned slots<QT_SLOTS_MAX>;  /* the same number for each task */
+    unsigned streams_to_files;     /* 1: stdout, 2: stderr; they go to the helper, which runs */
+    unsigned hyper mark;           /* for a MARKED launch: each rank bears its part of this one */
 };
 
 const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's shell */
@@ -485,6 +488,8 @@ case QT_SLOTS:
     qt_slots slots;
 case QT_STEP_USAGE:
     qt_step_usage usage;
+case QT_END_MARKED:
+    unsigned hyper mark;
 case QT_MPI_WANTED:
     unsigned mpi;
 case QT_HERE:
@@ -520,8 +525,8 @@ struct qt_msg {
 };
 
 /*
- * Step messages: between qtether run and its helper programs, as records on a helper's stdin
- * (down) and stdout (up). A helper exits at the end of its input.
+ * Step messages: between qtether run and its helpers, as records on a helper's stdin (down) and
+ * stdout (up). A helper exits at the end of its input, once it has nothing left to write.
  */
 
 const QT_EVERY_NODE = 0;
@@ -530,10 +535,10 @@ enum qt_step_msg_type {
     /* What a request of an unknown type is read as. The helper sends it back. */
     QT_UNKNOWN_STEP_MSG = 999,
 
-    QT_BRANCHES = 1, /* down, first, to a relay: the helpers to start and pass step messages to */
+    QT_BRANCHES = 1, /* down, first: the helpers below, to start and pass step messages to */
     QT_TROUBLE = 2,  /* up: the helper has failed */
 
-    /* An MPI server. In a fence, each host sends any FENCE_DATA and then FENCE. When all have,
+    /* The MPI server. In a fence, each host sends any FENCE_DATA and then FENCE. When all have,
      * each gets the data of all, and then FENCE. */
     QT_MAP = 10,    /* down, first */
     QT_JOINED = 11, /* up: this rank has reached its first barrier */
@@ -543,9 +548,9 @@ enum qt_step_msg_type {
     QT_RANK_ENDED = 15, /* down; answered by VERDICT, after any ABORT from that rank */
     QT_VERDICT = 16,
 
-    /* The stage helper, which prepares a host before the ranks start. */
-    QT_FIND_PROGRAM = 20, /* down: fail unless it can be run */
-    QT_CREATE_FILE = 21,  /* down: create it, or make it empty */
+    /* The stage, which prepares a host before the ranks start. */
+    QT_FIND_PROGRAM = 20, /* down, first: fail unless it can be run */
+    QT_RANK_FILES = 21,   /* down: create them, or make them empty */
     QT_COPY = 22,         /* down: begin a program of this name in a private directory */
     QT_COPY_DATA = 23,    /* down */
     QT_STAGE = 24,        /* down, last; answered by STAGED unless there was TROUBLE */
@@ -553,7 +558,14 @@ enum qt_step_msg_type {
 
     /* A rank on a terminal. Both go down, and WINDOW is first. */
     QT_WINDOW = 30,
-    QT_KEYS = 31
+    QT_KEYS = 31,
+
+    /* The ranks' output files. */
+    QT_FILE_BEHIND = 40,    /* up: this rank cannot write, since a file is slow ... */
+    QT_FILE_CAUGHT_UP = 41, /* ... and now can */
+    QT_FILE_FAILED = 42,    /* up: some of this rank's output is not in its file */
+    QT_RANKS_OVER = 43,     /* down: wait for no more output */
+    QT_FILES_WRITTEN = 44   /* up, last: all are closed, with the output of so many ranks */
 };
 
 struct qt_member {
@@ -565,7 +577,7 @@ struct qt_member {
 struct qt_branches {
     qt_text helper;
     unsigned hyper step;
-    unsigned mpi; /* which of the step's interfaces it serves, or 0 */
+    unsigned mpi; /* which of the step's interfaces it can serve */
     qt_member members<QT_NODES_MAX>;
 };
 
@@ -598,6 +610,20 @@ struct qt_find_program {
     string cwd<65536>;
 };
 
+struct qt_rank_files {
+    unsigned rank;
+    string output<65536>; /* absolute, or empty for none */
+    string error<65536>;
+    qt_name label;
+    unsigned window;            /* so much of its output may wait for a file */
+    unsigned hyper *size_limit; /* the caller's ulimit -f, in bytes */
+};
+
+struct qt_file_news {
+    unsigned rank;
+    qt_report *report; /* with FILE_FAILED */
+};
+
 struct qt_window {
     unsigned rows;
     unsigned columns;
@@ -625,7 +651,14 @@ case QT_VERDICT:
     qt_verdict verdict;
 case QT_FIND_PROGRAM:
     qt_find_program find;
-case QT_CREATE_FILE:
+case QT_RANK_FILES:
+    qt_rank_files files;
+case QT_FILE_BEHIND:
+case QT_FILE_CAUGHT_UP:
+case QT_FILE_FAILED:
+    qt_file_news news;
+case QT_FILES_WRITTEN:
+    unsigned ranks;
 case QT_COPY:
 case QT_STAGED:
     string path<65536>;
@@ -633,6 +666,7 @@ case QT_WINDOW:
     qt_window window;
 case QT_FENCE:
 case QT_STAGE:
+case QT_RANKS_OVER:
     void;
 };
 

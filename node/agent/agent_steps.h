@@ -1,5 +1,6 @@
 /* What an agent does for the steps of qtether run, beyond starting their tasks: it binds ranks,
- * and holds the sockets of node/agent/mpi_bootstrap.h until an MPI server takes them. */
+ * holds the sockets of mpi_bootstrap.h, and hands those and the pipes for output files to the
+ * step's helper. */
 #pragma once
 
 #include "node/agent/binding.h"

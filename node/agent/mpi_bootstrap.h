@@ -1,7 +1,8 @@
 /* How a rank reaches an MPI server that does not run yet.
  *
  * The agent gives each rank a connected socket for PMI-1, and the address of a listening one for
- * PMIx. Only when a rank uses either is a server started, and the agent hands it those sockets. */
+ * PMIx. Only when a rank uses either is a server started, in a helper to which the agent hands
+ * those sockets. */
 #pragma once
 
 #include <stdint.h>
@@ -9,14 +10,13 @@
 #include "lib/util/strv.h"
 
 enum {
-    MPI_BOOTSTRAP_SPAWN_FD = 3, /* where spawn() puts a server's handover */
-    MPI_BOOTSTRAP_PMI_FD = 99,  /* out of the way of a script's own descriptors */
+    MPI_BOOTSTRAP_PMI_FD = 99, /* out of the way of a script's own descriptors */
     MPI_BOOTSTRAP_NAME_MAX = 40,
 };
 
 #define MPI_BOOTSTRAP_SERVER "qtether" /* the PMIx server's own namespace */
 
-struct contact {
+struct mpi_offer {
     uint64_t step;
     unsigned size;
     const char *host;
@@ -29,16 +29,4 @@ struct contact {
 void mpi_bootstrap_name(uint64_t step, char name[MPI_BOOTSTRAP_NAME_MAX]);
 
 /* Sets RANK's variables in ENV. A user's own tuning of an MPI stays. */
-void mpi_bootstrap_variables(const struct contact *c, unsigned rank, struct strv *env);
-
-struct mpi_bootstrap_socket {
-    unsigned rank;
-    int fd;
-};
-
-/* Returns a descriptor from which mpi_bootstrap_take() reads copies of SOCKETS, or -1 with errno.
- * Does not block. */
-int mpi_bootstrap_hand_over(const struct mpi_bootstrap_socket *sockets, size_t count);
-
-/* Returns an array for the caller to free, or NULL if sockets were lost on the way. */
-struct mpi_bootstrap_socket *mpi_bootstrap_take(int handover, size_t *count);
+void mpi_bootstrap_variables(const struct mpi_offer *c, unsigned rank, struct strv *env);

@@ -355,6 +355,17 @@ static void name_task(struct agent_task *t, const struct task_spec *spec)
                                 spec->argv[i]);
 }
 
+static void end_leftovers(struct agent_task *t)
+{
+    snprintf(t->command, sizeof t->command, "what a rank has left running");
+    t->lineage.reaped = true;
+    task_life_started(&t->life);
+    task_life_reaped(&t->life, 0, now(t));
+    task_life_output_closed(&t->life);
+    task_life_end(&t->life, SIGTERM, now(t));
+    timer_soon(t->timer);
+}
+
 struct agent_task *task_start(struct node *n, const struct task_spec *spec,
                               const struct task_ops *ops, void *arg)
 {
@@ -380,10 +391,14 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
         .credit = MIN(MAX(spec->window, 1U), (unsigned)QT_WINDOW_MAX),
         .outcome = -1,
     };
-    t->lineage.mark = t->marked ? lineage_new_mark() : 0;
+    t->lineage.mark = !t->marked || spec->mark ? spec->mark : lineage_new_mark();
     t->lineage.parent = spawner_pid(spec->spawner);
     task_life_begin(&t->life, now(t));
     task_pipes_init(&t->pipes, &pipes_ops, t);
+    if (!spec->argv) {
+        end_leftovers(t);
+        return t;
+    }
     name_task(t, spec);
 
     int errnum = start_process(t, spec);

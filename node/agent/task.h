@@ -30,6 +30,7 @@ struct task_spec {
     int extra_fd;    /* becomes descriptor 3 ... */
     int extra_fd_at; /* ... or this one, if it is not 0 */
     const struct binding *binding;
+    uint64_t mark; /* for a marked launch; 0: a new one */
 
     /* Optional. Gets the task's ends of its pipes just before the start, and may keep those of the
      * output and put others in their place. Returns 0 or an errno. */
@@ -47,7 +48,10 @@ struct task_ops {
     void (*over)(void *arg);
 };
 
-/* The owner gets STARTED, or else EXITED with a report. Returns NULL if that has happened. */
+/* The owner gets STARTED, or else EXITED with a report. Returns NULL if that has happened.
+ *
+ * Without ARGV nothing is started: the task is the processes that bear the mark already, and it is
+ * being ended. The owner then gets only EXITED. */
 struct agent_task *task_start(struct node *n, const struct task_spec *spec,
                               const struct task_ops *ops, void *arg);
 void task_free(struct agent_task *t);

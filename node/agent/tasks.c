@@ -309,6 +309,10 @@ void tasks_take(struct tasks *all, qt_msg *msg)
 
     if (msg->body.type == QT_LAUNCH) {
         take_launch(all, msg);
+    } else if (msg->body.type == QT_END_MARKED) {
+        add_task(all, &(struct task_spec){.owner = asker_of(msg),
+                                          .flags = QT_LAUNCH_MARKED,
+                                          .mark = BODY(msg).mark});
     } else if (msg->body.type == QT_CLIENT_GONE) {
         abandon(all, msg->node, msg->client);
     } else if (msg->body.type == QT_HOST_NEWS && from_leader) {

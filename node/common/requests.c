@@ -145,7 +145,8 @@ static void hold(struct request_target *t, const qt_msg *msg, uint64_t now)
 
 static bool is_request(qt_msg_type type)
 {
-    return type == QT_LAUNCH || type == QT_RESOLVE || type == QT_ASK_HOSTS || type == QT_ASK_STATUS;
+    return type == QT_LAUNCH || type == QT_RESOLVE || type == QT_ASK_HOSTS ||
+           type == QT_ASK_STATUS || type >= QT_NEW_REQUESTS;
 }
 
 bool requests_send(struct requests *q, const qt_msg *msg, uint64_t now)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "lib/client/fanout.h"
 #include "lib/util/paths.h"
 
 enum {
@@ -14,12 +13,10 @@ struct mpi_rank {
 };
 
 /* The servers of one interface. */
-struct service {
+struct mpi_interface {
     struct mpi *mpi;
-    const char *program;
-    bool wanted, asked_for_tree;
-    struct remote_request *question; /* for the tree, while it is open */
-    struct fanout *fanout;
+    struct step_helpers *helpers;
+    bool wanted, started;
 };
 
 struct mpi {
@@ -27,10 +24,10 @@ struct mpi {
     const struct mpi_events *events;
     void *arg;
 
-    /* Anyone on a host can knock at the port for PMIx, so a call alone proves nothing. A service
-     * is in use, and its fanout is the one here, once a rank has joined through it. */
-    struct service pmi, pmix;
-    struct fanout *fanout;
+    /* Anyone on a host can knock at the port for PMIx, so a call alone proves nothing. An interface
+     * is in use, and its helpers are the ones here, once a rank has joined through it. */
+    struct mpi_interface pmi, pmix;
+    struct step_helpers *in_use;
     bool closed;
 
     struct mpi_rank *ranks;
@@ -41,13 +38,15 @@ struct mpi {
     unsigned fenced;
 };
 
-struct mpi *mpi_create(const struct step_spec *spec, const struct mpi_events *events, void *arg)
+struct mpi *mpi_create(const struct step_spec *spec, struct step_helpers *helpers,
+                       const struct mpi_events *events, void *arg)
 {
     struct mpi *m = xcalloc(1, sizeof *m);
 
     *m = (struct mpi){.spec = spec, .events = events, .arg = arg};
-    m->pmi = (struct service){.mpi = m, .program = PATH_PMI};
-    m->pmix = (struct service){.mpi = m, .program = PATH_PMIX};
+    m->pmi = (struct mpi_interface){.mpi = m, .helpers = helpers};
+    m->pmix =
+        (struct mpi_interface){.mpi = m, .helpers = helpers_create(spec, PATH_PMIX, QT_MPI_PMIX)};
     m->ranks = xcalloc(spec->layout->size, sizeof *m->ranks);
     m->shares = xcalloc(spec->layout->host_count, sizeof *m->shares);
     return m;
@@ -57,10 +56,7 @@ void mpi_destroy(struct mpi *m)
 {
     for (unsigned i = 0; i < m->spec->layout->host_count; i++)
         buf_free(&m->shares[i]);
-    remote_cancel(m->pmi.question);
-    remote_cancel(m->pmix.question);
-    fanout_destroy(m->pmi.fanout);
-    fanout_destroy(m->pmix.fanout);
+    helpers_destroy(m->pmix.helpers);
     free(m->shares);
     free(m->ranks);
     free(m);
@@ -72,7 +68,7 @@ static void send_share(struct mpi *m, struct buf *share)
 
     for (size_t at = 0; at < share->len; at += QT_DATA_MAX) {
         CONTENT(&step_msg).data = (qt_data){MIN(share->len - at, QT_DATA_MAX), share->data + at};
-        fanout_send(m->fanout, &step_msg);
+        helpers_send(m->in_use, &step_msg);
     }
     buf_free(share);
 }
@@ -89,7 +85,7 @@ static void on_fence(struct mpi *m)
         buf_free(&m->shares[i]);
     }
     send_share(m, &all);
-    fanout_send(m->fanout, &(qt_step_msg){.content.type = QT_FENCE});
+    helpers_send(m->in_use, &(qt_step_msg){.content.type = QT_FENCE});
     m->fenced = 0;
     m->fence_size = 0;
 }
@@ -142,17 +138,17 @@ static void ask_verdict(struct mpi *m, unsigned rank)
                             .content.type = QT_RANK_ENDED};
 
     CONTENT(&step_msg).rank = rank;
-    fanout_send(m->fanout, &step_msg);
+    helpers_send(m->in_use, &step_msg);
 }
 
-static void on_joined(struct mpi *m, struct fanout *through, unsigned rank)
+static void on_joined(struct mpi *m, struct step_helpers *through, unsigned rank)
 {
     m->ranks[rank].joined = true;
-    if (m->fanout && m->fanout != through)
+    if (m->in_use && m->in_use != through)
         m->events->rank_failed(m->arg, rank, EXIT_FAILURE, "uses another MPI than the others");
-    if (m->fanout)
+    if (m->in_use)
         return;
-    m->fanout = through;
+    m->in_use = through;
     for (unsigned other = 0; other < m->spec->layout->size; other++)
         if (m->ranks[other].ended)
             ask_verdict(m, other);
@@ -160,14 +156,14 @@ static void on_joined(struct mpi *m, struct fanout *through, unsigned rank)
 
 static void on_step_msg(void *arg, const qt_step_msg *step_msg)
 {
-    struct service *service = arg;
-    struct mpi *m = service->mpi;
+    struct mpi_interface *interface = arg;
+    struct mpi *m = interface->mpi;
     unsigned size = m->spec->layout->size;
     qt_step_msg_type type = step_msg->content.type;
     struct report r;
 
     if (type == QT_JOINED && CONTENT(step_msg).rank < size) {
-        on_joined(m, service->fanout, CONTENT(step_msg).rank);
+        on_joined(m, interface->helpers, CONTENT(step_msg).rank);
     } else if (type == QT_FENCE_DATA) {
         on_fence_data(m, step_msg->node, &CONTENT(step_msg).data);
     } else if (type == QT_FENCE && m->fence_size <= FENCE_MAX) {
@@ -183,8 +179,11 @@ static void on_step_msg(void *arg, const qt_step_msg *step_msg)
     }
 }
 
-static void send_map(struct mpi *m, struct fanout *to, qt_member *members)
+static void send_map(void *arg)
 {
+    struct mpi_interface *interface = arg;
+    struct mpi *m = interface->mpi;
+    qt_member *members = step_members(m->spec, m->spec->hosts);
     const struct layout *l = m->spec->layout;
     unsigned programs = m->spec->options->program_count;
     unsigned *host_of_rank = xcalloc(l->size, sizeof *host_of_rank);
@@ -201,55 +200,32 @@ static void send_map(struct mpi *m, struct fanout *to, qt_member *members)
         .host_of_rank = {l->size, host_of_rank},
         .program_sizes = {programs, program_sizes},
     };
-    fanout_send(to, &step_msg);
+    helpers_send(interface->helpers, &step_msg);
+    free(members);
     free(program_sizes);
     free(host_of_rank);
 }
 
-static void start_servers(struct service *service, const qt_hosts *tree)
-{
-    const struct step_spec *spec = service->mpi->spec;
-    qt_branches branches = {
-        .helper = (char *)service->program,
-        .step = spec->id,
-        .mpi = service == &service->mpi->pmi ? QT_MPI_PMI : QT_MPI_PMIX,
-        .members = {spec->layout->host_count, step_members(spec, tree)},
-    };
-
-    service->fanout = fanout_create(client_remote(spec->client), &branches, on_step_msg, service);
-    send_map(service->mpi, service->fanout, branches.members.members_val);
-    free(branches.members.members_val);
-}
-
-static void on_tree(void *arg, const qt_msg *answer)
-{
-    struct service *service = arg;
-
-    service->question = NULL;
-    if (!service->mpi->closed)
-        start_servers(service, answer->body.type == QT_HOSTS ? &BODY(answer).hosts
-                                                             : service->mpi->spec->hosts);
-}
-
 /* A server takes over its ranks' sockets, so it may not start before them. By then every host is
  * linked, and the leader knows the whole tree. */
-static void start_when_ready(struct service *service)
+static void start_when_ready(struct mpi_interface *interface)
 {
-    struct mpi *m = service->mpi;
+    struct mpi *m = interface->mpi;
 
-    if (!service->wanted || service->asked_for_tree || m->answered < m->spec->layout->size)
+    if (!interface->wanted || interface->started || m->answered < m->spec->layout->size)
         return;
-    service->asked_for_tree = true;
-    service->question = remote_ask_hosts(client_remote(m->spec->client), on_tree, service);
+    interface->started = true;
+    helpers_listen(interface->helpers, on_step_msg, interface);
+    helpers_start(interface->helpers, TREE_NOW, send_map, interface);
 }
 
 void mpi_handle(struct mpi *m, const qt_msg *msg)
 {
     if (msg->body.type == QT_MPI_WANTED) {
-        struct service *service = BODY(msg).mpi == QT_MPI_PMI ? &m->pmi : &m->pmix;
+        struct mpi_interface *interface = BODY(msg).mpi == QT_MPI_PMI ? &m->pmi : &m->pmix;
 
-        service->wanted = true;
-        start_when_ready(service);
+        interface->wanted = true;
+        start_when_ready(interface);
     }
 }
 
@@ -266,13 +242,13 @@ void mpi_rank_ended(struct mpi *m, unsigned rank, bool failed)
     m->ranks[rank].ended = true;
     m->ranks[rank].failed = failed;
     mpi_rank_started(m, rank);
-    if (m->fanout)
+    if (m->in_use)
         ask_verdict(m, rank);
 }
 
 bool mpi_in_use(const struct mpi *m)
 {
-    return m->fanout;
+    return m->in_use;
 }
 
 bool mpi_describe_late(const struct mpi *m, struct buf *out)
@@ -281,7 +257,7 @@ bool mpi_describe_late(const struct mpi *m, struct buf *out)
     unsigned *late = xcalloc(l->size, sizeof *late);
     unsigned count = 0;
 
-    for (unsigned rank = 0; m->fanout && rank < l->size; rank++)
+    for (unsigned rank = 0; m->in_use && rank < l->size; rank++)
         if (!m->ranks[rank].joined)
             late[count++] = rank;
     if (count)
@@ -293,11 +269,10 @@ bool mpi_describe_late(const struct mpi *m, struct buf *out)
 void mpi_close(struct mpi *m)
 {
     m->closed = true;
-    fanout_close(m->pmi.fanout);
-    fanout_close(m->pmix.fanout);
+    helpers_close(m->pmix.helpers);
 }
 
 bool mpi_closed(const struct mpi *m)
 {
-    return fanout_done(m->pmi.fanout) && fanout_done(m->pmix.fanout);
+    return helpers_closed(m->pmix.helpers);
 }

@@ -2,7 +2,7 @@
  * a rank calls on one, so a step without MPI costs nothing and needs no flag. */
 #pragma once
 
-#include "step/controller/spec.h"
+#include "step/controller/helpers.h"
 
 struct mpi;
 
@@ -15,7 +15,9 @@ struct mpi_events {
     void (*rank_left)(void *arg, unsigned rank);
 };
 
-struct mpi *mpi_create(const struct step_spec *spec, const struct mpi_events *events, void *arg);
+/* HELPERS serve PMI-1, and stay the caller's. PMIx has helpers of its own. */
+struct mpi *mpi_create(const struct step_spec *spec, struct step_helpers *helpers,
+                       const struct mpi_events *events, void *arg);
 void mpi_destroy(struct mpi *m);
 
 /* Give it every message that the client receives. */
@@ -31,6 +33,6 @@ bool mpi_in_use(const struct mpi *m);
 /* If some ranks keep others waiting at the first barrier, names them and returns true. */
 bool mpi_describe_late(const struct mpi *m, struct buf *out);
 
-/* Stops the servers once they have said how each rank left them. */
+/* Every rank has ended. The helpers for PMIx exit once they have said how each left them. */
 void mpi_close(struct mpi *m);
 bool mpi_closed(const struct mpi *m);

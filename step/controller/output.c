@@ -15,17 +15,15 @@ enum {
     WINDOW_MIN = 4096,
     WINDOW_MAX = 1 << 20,
     ALL_WINDOWS = 32 << 20,
-    HOLD_LEAST_MS = 100, /* a shorter wait is the pace of any output that is passed on */
 };
 
-struct source {
+struct rank_output {
     bool unfinished[STREAMS]; /* its last line */
     unsigned owed;            /* credit */
     bool waiting;             /* for the backlog to shrink */
 };
 
 struct output {
-    struct loop *loop;
     const struct layout *layout;
     const struct output_events *events;
     void *arg;
@@ -33,18 +31,17 @@ struct output {
     struct sink *sinks[STREAMS]; /* one and the same if stdout and stderr are one file */
     unsigned sink_count;
 
-    struct source *sources;
+    struct rank_output *sources;
     struct collapse *collapse[STREAMS];
     bool unbuffered; /* with one rank there is nothing to mix, and a prompt must be seen */
     unsigned *waiting, waiting_count;
 
     unsigned held_up; /* ranks that have no credit left */
-    uint64_t held_since, held_ms;
 };
 
-unsigned output_window(const struct layout *layout)
+unsigned output_window(unsigned ranks)
 {
-    return MAX(MIN(ALL_WINDOWS / layout->size, WINDOW_MAX), WINDOW_MIN);
+    return MAX(MIN(ALL_WINDOWS / ranks, WINDOW_MAX), WINDOW_MIN);
 }
 
 void output_label(const struct layout *layout, unsigned rank, char *label, size_t size)
@@ -61,37 +58,23 @@ static size_t backlog(const struct output *out)
     return bytes;
 }
 
-static uint64_t present_hold_ms(const struct output *out)
+static void set_owed(struct output *out, struct rank_output *source, unsigned owed)
 {
-    uint64_t ms = out->held_up ? loop_now(out->loop) - out->held_since : 0;
-
-    return ms >= HOLD_LEAST_MS ? ms : 0;
-}
-
-static void set_owed(struct output *out, struct source *source, unsigned owed)
-{
-    bool was_held = source->owed >= output_window(out->layout);
-    bool is_held = owed >= output_window(out->layout);
+    bool was_held = source->owed >= output_window(out->layout->size);
+    bool is_held = owed >= output_window(out->layout->size);
 
     source->owed = owed;
-    if (is_held && !was_held && !out->held_up++)
-        out->held_since = loop_now(out->loop);
-    if (was_held && !is_held) {
-        out->held_ms += out->held_up == 1 ? present_hold_ms(out) : 0;
-        out->held_up--;
-    }
-}
-
-uint64_t output_held_ms(const struct output *out)
-{
-    return out->held_ms + present_hold_ms(out);
+    if (is_held == was_held)
+        return;
+    out->held_up += is_held ? 1 : -1U;
+    out->events->held(out->arg, (unsigned)(source - out->sources), is_held);
 }
 
 static void pay_credit(struct output *out)
 {
     while (out->waiting_count && backlog(out) < WINDOW_MAX) {
         unsigned rank = out->waiting[--out->waiting_count];
-        struct source *source = &out->sources[rank];
+        struct rank_output *source = &out->sources[rank];
 
         out->events->credit(out->arg, rank, source->owed);
         set_owed(out, source, 0);
@@ -101,10 +84,10 @@ static void pay_credit(struct output *out)
 
 static void owe_credit(struct output *out, unsigned rank, size_t bytes)
 {
-    struct source *source = &out->sources[rank];
+    struct rank_output *source = &out->sources[rank];
 
     set_owed(out, source, source->owed + (unsigned)bytes);
-    if (source->waiting || source->owed < output_window(out->layout) / 4)
+    if (source->waiting || source->owed < output_window(out->layout->size) / 4)
         return;
     source->waiting = true;
     out->waiting[out->waiting_count++] = rank;
@@ -142,7 +125,6 @@ struct output *output_create(struct loop *loop, const struct run_options *o,
     struct output *out = xcalloc(1, sizeof *out);
 
     *out = (struct output){
-        .loop = loop,
         .layout = layout,
         .events = events,
         .arg = arg,
@@ -215,7 +197,7 @@ void output_add(struct output *out, unsigned rank, unsigned stream, const char *
 
 void output_rank_ended(struct output *out, unsigned rank)
 {
-    struct source *source = &out->sources[rank];
+    struct rank_output *source = &out->sources[rank];
 
     for (unsigned i = 0; i < STREAMS; i++) {
         if (source->unfinished[i])

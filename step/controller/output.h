@@ -10,6 +10,9 @@ struct output_events {
     /* RANK may send so many bytes more. */
     void (*credit)(void *arg, unsigned rank, unsigned bytes);
 
+    /* RANK cannot write, because our reader is behind; or can again. */
+    void (*held)(void *arg, unsigned rank, bool is_held);
+
     /* Something was written, or could not be. */
     void (*progress)(void *arg);
 };
@@ -20,7 +23,7 @@ struct output *output_create(struct loop *loop, const struct run_options *o,
 void output_destroy(struct output *out);
 
 /* Each rank's first credit. The windows together, and one more, bound what waits for a reader. */
-unsigned output_window(const struct layout *layout);
+unsigned output_window(unsigned ranks);
 
 /* STREAM is 1 or 2. */
 void output_add(struct output *out, unsigned rank, unsigned stream, const char *data, size_t len);
@@ -40,9 +43,6 @@ int output_failure(const struct output *out);
 
 /* The errno for which a long line could not be kept whole; or 0. */
 int output_split_line(const struct output *out);
-
-/* For how long in all some rank could not write, because our reader was behind. */
-uint64_t output_held_ms(const struct output *out);
 
 /* The first is 0 unless a rank is held up. See sink.h. */
 uint64_t output_starved_ms(const struct output *out);

@@ -4,12 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/job/output_name.h"
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/text.h"
 #include "plugin/common/given.h"
 #include "step/controller/output.h"
+#include "step/controller/output_files.h"
 
 /* The ranks of one program on one host. */
 struct rank_batch {
@@ -18,11 +18,6 @@ struct rank_batch {
     unsigned first, count; /* local ranks */
     unsigned program;
 };
-
-static bool needs_supervisor(const struct run_options *o)
-{
-    return o->pty || o->output || o->error;
-}
 
 static void add_word(struct buf *out, const char *word)
 {
@@ -34,9 +29,9 @@ static void pack_command(const struct rank_batch *b, const char *copies, struct 
     const struct run_options *o = b->spec->options;
     char *const *argv = o->programs[b->program].argv.v;
 
-    if (needs_supervisor(o)) {
-        add_word(out, PATH_RANK);
-        add_word(out, o->pty ? "terminal" : "files");
+    if (o->pty) {
+        add_word(out, PATH_STEP);
+        add_word(out, "terminal");
     }
     if (copies)
         buf_printf(out, "%s/%u/%s%c", copies, b->program, basename(*argv++), 0);
@@ -79,27 +74,10 @@ static void pack_open_mpi_defaults(const struct step_spec *spec, struct buf *out
         add_word(out, "OMPI_MCA_btl_tcp_if_include=lo");
 }
 
-static void pack_file(const struct rank_batch *b, const char *name, const char *pattern,
-                      unsigned rank, struct buf *out)
-{
-    if (!pattern)
-        return;
-    buf_printf(out, "%s=", name);
-    step_file(b->spec, pattern, rank, out);
-    buf_add(out, "", 1);
-}
-
-/* Whether another rank writes to the same file. */
-static bool is_shared(const struct rank_batch *b, const char *pattern)
-{
-    return pattern && !output_name_has(pattern, 'r') && b->host->rank_count > 1;
-}
-
 static void pack_variables(const struct rank_batch *b, unsigned rank, struct buf *out)
 {
     const struct run_options *o = b->spec->options;
     const struct layout *l = b->spec->layout;
-    char label[16];
 
     buf_printf(out, "QTETHER_RANK=%u%c", rank, 0);
     buf_printf(out, "QTETHER_SIZE=%u%c", l->size, 0);
@@ -107,15 +85,6 @@ static void pack_variables(const struct rank_batch *b, unsigned rank, struct buf
     buf_printf(out, "QTETHER_LOCAL_SIZE=%u%c", b->host->rank_count, 0);
     buf_printf(out, "QTETHER_HOST=%s%c", b->host->name, 0);
     buf_printf(out, "QTETHER_CPUS_PER_TASK=%u%c", o->cpus_per_task, 0);
-    pack_file(b, "QTETHER_RANK_OUTPUT", o->output, rank, out);
-    pack_file(b, "QTETHER_RANK_ERROR", o->error, rank, out);
-    if (o->output || o->error)
-        buf_printf(out, "QTETHER_RANK_SHARES=%s%s%c", is_shared(b, o->output) ? "1" : "",
-                   is_shared(b, o->error) ? "2" : "", 0);
-    if (o->label && needs_supervisor(o)) {
-        output_label(l, rank, label, sizeof label);
-        buf_printf(out, "QTETHER_RANK_LABEL=%s%c", label, 0);
-    }
 }
 
 /* Whether the host's cores are the job's alone is for its agent to see. */
@@ -141,6 +110,8 @@ static qt_step describe_step(const struct rank_batch *b)
         .mpi = b->spec->options->mpi,
         .host_slots = b->host->slots,
         .ranks = {b->count, b->host->ranks + b->first},
+        .streams_to_files = output_files_streams(b->spec->options),
+        .mark = b->spec->mark,
     };
 
     if (wants_binding(b)) {
@@ -172,7 +143,7 @@ static int send_batch(const struct rank_batch *b, const char *copies, qt_task *t
         .unchanged = wire_words(&unchanged),
         .cwd = (char *)b->spec->cwd,
         .umask = io_umask(),
-        .window = output_window(b->spec->layout),
+        .window = output_window(b->spec->layout->size),
         .tasks = {b->count, tasks},
         .step = &step,
         .caller = (qt_caller *)&b->spec->caller,

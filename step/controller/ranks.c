@@ -2,12 +2,15 @@
 
 #include <stdlib.h>
 
+#include "lib/util/descendants.h"
 #include "step/controller/input.h"
 #include "step/controller/rank_launch.h"
 
 struct rank_task {
     struct ranks *all;
     unsigned rank;
+    bool exited;
+    struct remote_request *sweep; /* for its leftovers, while it is open */
 };
 
 struct ranks {
@@ -20,6 +23,8 @@ struct ranks {
     struct remote_task **tasks; /* by rank */
     struct rank_task *args;     /* of their callbacks */
     unsigned starting, running;
+    bool ends_leftovers;
+    qt_step_usage usage;
 };
 
 static void on_started(void *arg)
@@ -52,11 +57,50 @@ static void on_held(void *arg, const qt_held *held)
     t->all->events->held(t->all->arg, t->rank, held);
 }
 
+static void forget_sweep(struct rank_task *t)
+{
+    t->all->running -= t->sweep != NULL;
+    t->sweep = NULL;
+}
+
+static void on_swept(void *arg, const qt_msg *answer)
+{
+    (void)answer;
+    forget_sweep(arg);
+}
+
+static void sweep(struct rank_task *t)
+{
+    const struct step_spec *spec = t->all->spec;
+    const struct layout *l = spec->layout;
+    uint64_t mark = lineage_part_of_mark(spec->mark, t->rank);
+
+    if (!t->exited || !t->all->ends_leftovers || !mark)
+        return;
+    t->sweep = remote_ask(client_remote(spec->client), l->hosts[l->ranks[t->rank].host].node,
+                          (qt_body){QT_END_MARKED, {.mark = mark}}, on_swept, t);
+    t->all->running++;
+}
+
+static void add_usage(qt_step_usage *usage, unsigned rank, const qt_exited *exited)
+{
+    usage->ranks_ended++;
+    usage->cpu_us += exited->cpu_us;
+    if (exited->max_rss_bytes > usage->max_rss_bytes) {
+        usage->max_rss_bytes = exited->max_rss_bytes;
+        usage->max_rss_rank = rank;
+    }
+}
+
 static void on_ended(void *arg, const struct remote_end *end)
 {
-    const struct rank_task *t = arg;
+    struct rank_task *t = arg;
     struct ranks *r = t->all;
 
+    t->exited = end->exited && end->had_started;
+    if (t->exited)
+        add_usage(&r->usage, t->rank, end->exited);
+    sweep(t);
     if (end->report)
         r->events->trouble(r->arg, end->report);
     r->running -= end->had_started;
@@ -74,7 +118,6 @@ static void send_input(void *arg, unsigned rank, const char *data, size_t len)
         remote_task_write(r->tasks[rank], data, len);
     else
         remote_task_close_input(r->tasks[rank]);
-    r->events->queued(r->arg);
 }
 
 void ranks_credit(struct ranks *r, unsigned rank, unsigned bytes)
@@ -98,7 +141,7 @@ struct ranks *ranks_create(struct loop *loop, const struct step_spec *spec, stru
     r->tasks = xcalloc(l->size, sizeof(struct remote_task *));
     r->args = xcalloc(l->size, sizeof *r->args);
     for (unsigned rank = 0; rank < l->size; rank++) {
-        r->args[rank] = (struct rank_task){r, rank};
+        r->args[rank] = (struct rank_task){.all = r, .rank = rank};
         r->tasks[rank] = remote_task_create(
             client_remote(spec->client), l->hosts[l->ranks[rank].host].node, &ops, &r->args[rank]);
     }
@@ -108,8 +151,10 @@ struct ranks *ranks_create(struct loop *loop, const struct step_spec *spec, stru
 void ranks_destroy(struct ranks *r)
 {
     input_destroy(r->input);
-    for (unsigned rank = 0; rank < r->spec->layout->size; rank++)
+    for (unsigned rank = 0; rank < r->spec->layout->size; rank++) {
+        remote_cancel(r->args[rank].sweep);
         remote_task_destroy(r->tasks[rank]);
+    }
     free(r->tasks);
     free(r->args);
     free(r);
@@ -150,11 +195,20 @@ void ranks_end(struct ranks *r, int sig)
         remote_task_end(r->tasks[rank], sig);
 }
 
+void ranks_end_leftovers(struct ranks *r)
+{
+    r->ends_leftovers = true;
+    for (unsigned rank = 0; rank < r->spec->layout->size; rank++)
+        sweep(&r->args[rank]);
+}
+
 void ranks_abandon(struct ranks *r)
 {
     for (unsigned rank = 0; rank < r->spec->layout->size; rank++) {
         enum remote_state state = remote_task_state(r->tasks[rank]);
 
+        remote_cancel(r->args[rank].sweep);
+        forget_sweep(&r->args[rank]);
         remote_task_abandon(r->tasks[rank]);
         if (state != REMOTE_IDLE)
             on_ended(&r->args[rank],
@@ -170,6 +224,11 @@ unsigned ranks_starting(const struct ranks *r)
 unsigned ranks_running(const struct ranks *r)
 {
     return r->running;
+}
+
+qt_step_usage ranks_usage(const struct ranks *r)
+{
+    return r->usage;
 }
 
 int ranks_input_failure(const struct ranks *r)

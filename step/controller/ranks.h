@@ -17,9 +17,6 @@ struct ranks_events {
 
     /* Before the ranks that it concerns are ended. */
     void (*trouble)(void *arg, const struct report *r);
-
-    /* Input was queued on the client, which needs flushing. */
-    void (*queued)(void *arg);
 };
 
 struct ranks *ranks_create(struct loop *loop, const struct step_spec *spec, struct output *output,
@@ -37,11 +34,18 @@ void ranks_signal(struct ranks *r, int sig);
 /* SIG and soon SIGKILL for all descendants of each rank, also of one that has yet to start. */
 void ranks_end(struct ranks *r, int sig);
 
+/* The same, by SIGTERM, for the daemons of ranks that have exited or will. It needs the step's
+ * mark, and such a rank counts as running again until they are gone. */
+void ranks_end_leftovers(struct ranks *r);
+
 /* Ends, without an answer, every rank that has not ended. */
 void ranks_abandon(struct ranks *r);
 
 unsigned ranks_starting(const struct ranks *r);
 unsigned ranks_running(const struct ranks *r);
+
+/* Of those that have exited. */
+qt_step_usage ranks_usage(const struct ranks *r);
 
 /* See input_failure(). */
 int ranks_input_failure(const struct ranks *r);

@@ -6,19 +6,19 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/client/fanout.h"
-#include "lib/job/output_name.h"
 #include "lib/util/io.h"
 #include "lib/util/lookup.h"
-#include "lib/util/paths.h"
 #include "lib/util/reader.h"
+#include "step/controller/output_files.h"
+
+enum {
+    FLAT_HOSTS_MAX = 32 /* an MPI fence among more hosts is worth a tree */
+};
 
 struct stage {
     const struct step_spec *spec;
-    struct fanout *fanout;
-    struct fanout *linker;           /* see link_hosts() */
-    struct remote_request *question; /* for the tree, while it is open */
-    int *programs;                   /* descriptors, with --bcast */
+    struct step_helpers *helpers;
+    int *programs; /* descriptors, with --bcast */
     struct reader **readers;
     unsigned copying; /* the program that is being sent */
     char **answers;   /* for each host: the directory of its copies, or empty */
@@ -31,30 +31,22 @@ struct stage {
 
 bool stage_needed(const struct run_options *o)
 {
-    return o->bcast || o->output || o->error;
-}
-
-static void send_path(struct stage *s, unsigned node, qt_step_msg_type type, const char *path)
-{
-    qt_step_msg step_msg = {.node = node, .content.type = type};
-
-    CONTENT(&step_msg).path = (char *)path;
-    fanout_send(s->fanout, &step_msg);
+    return o->bcast || output_files_streams(o);
 }
 
 static int status_of(const struct report *r)
 {
     if (r->cause != CAUSE_EXEC_FAILED)
         return EXIT_QTETHER;
-    return strstr(r->observed, strerror(ENOENT)) ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    return r->errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
 static void fail_to_read(struct stage *s, unsigned program, int errnum)
 {
     struct report r;
 
-    report_init(&r, CAUSE_EXEC_FAILED, client_host(s->spec->client), "read %s for --bcast: %s",
-                s->spec->options->programs[program].argv.v[0], strerror(errnum));
+    report_sys(&r, CAUSE_EXEC_FAILED, client_host(s->spec->client), errnum, "read %s for --bcast",
+               s->spec->options->programs[program].argv.v[0]);
     s->abandoned = true;
     s->trouble(s->arg, &r, status_of(&r));
 }
@@ -93,21 +85,8 @@ static void check_programs(struct stage *s, const struct layout_host *host)
             .search_path = (char *)(search_path ? search_path : "/bin:/usr/bin"),
             .cwd = (char *)spec->cwd,
         };
-        fanout_send(s->fanout, &step_msg);
+        helpers_send(s->helpers, &step_msg);
     }
-}
-
-static void create_files(struct stage *s, const struct layout_host *host, const char *pattern)
-{
-    struct buf path = {0};
-
-    for (unsigned i = 0; pattern && i < (output_name_has(pattern, 'r') ? host->rank_count : 1);
-         i++) {
-        path.len = 0;
-        step_file(s->spec, pattern, host->ranks[i], &path);
-        send_path(s, host->node, QT_CREATE_FILE, buf_str(&path));
-    }
-    buf_free(&path);
 }
 
 static void begin_copy(struct stage *s)
@@ -115,15 +94,18 @@ static void begin_copy(struct stage *s)
     const struct run_options *o = s->spec->options;
 
     if (s->copying < o->program_count)
-        send_path(s, QT_EVERY_NODE, QT_COPY, basename(o->programs[s->copying].argv.v[0]));
+        helpers_send(
+            s->helpers,
+            &(qt_step_msg){
+                .content = {QT_COPY, {.path = basename(o->programs[s->copying].argv.v[0])}}});
     else
-        fanout_send(s->fanout, &(qt_step_msg){.content.type = QT_STAGE});
+        helpers_send(s->helpers, &(qt_step_msg){.content.type = QT_STAGE});
 }
 
-static void copy_more(struct stage *s)
+void stage_advance(struct stage *s)
 {
     if (s->copying < s->spec->options->program_count && !stage_settled(s) &&
-        fanout_backlog(s->fanout) < FANOUT_BACKLOG_MAX)
+        helpers_have_room(s->helpers))
         reader_ask(s->readers[s->copying], QT_DATA_MAX);
 }
 
@@ -141,9 +123,9 @@ static void on_read(void *arg, const char *data, size_t len, int errnum)
         begin_copy(s);
     } else {
         CONTENT(&step_msg).data = (qt_data){(u_int)len, (char *)data};
-        fanout_send(s->fanout, &step_msg);
+        helpers_send(s->helpers, &step_msg);
     }
-    copy_more(s);
+    stage_advance(s);
     s->progress(s->arg);
 }
 
@@ -165,68 +147,21 @@ static void open_programs(struct stage *s, struct loop *loop)
     }
 }
 
-static struct fanout *start_helpers(struct stage *s, const qt_hosts *tree)
-{
-    qt_branches branches = {
-        .helper = PATH_STAGE,
-        .members = {s->spec->layout->host_count, step_members(s->spec, tree)},
-    };
-    struct fanout *f = fanout_create(client_remote(s->spec->client), &branches, on_step_msg, s);
-
-    free(branches.members.members_val);
-    return f;
-}
-
-static void begin(struct stage *s, const qt_hosts *tree)
-{
-    const struct layout *l = s->spec->layout;
-
-    s->fanout = start_helpers(s, tree);
-    for (unsigned i = 0; i < l->host_count; i++) {
-        check_programs(s, &l->hosts[i]);
-        create_files(s, &l->hosts[i], s->spec->options->output);
-        create_files(s, &l->hosts[i], s->spec->options->error);
-    }
-    begin_copy(s);
-    copy_more(s);
-}
-
-static bool all_linked(const struct step_spec *spec)
-{
-    for (unsigned i = 0; i < spec->layout->host_count; i++)
-        if (spec->hosts->list.list_val[spec->layout->hosts[i].node - 1].state != QT_HOST_UP)
-            return false;
-    return true;
-}
-
-/* A host has its place in the tree only once it is linked, which a helper with no work brings
- * about. */
-static void link_hosts(struct stage *s)
-{
-    s->linker = start_helpers(s, s->spec->hosts);
-    fanout_close(s->linker);
-}
-
-static void on_tree(void *arg, const qt_msg *answer)
+static void begin(void *arg)
 {
     struct stage *s = arg;
+    const struct layout *l = s->spec->layout;
 
-    s->question = NULL;
-    if (!s->abandoned)
-        begin(s, answer->body.type == QT_HOSTS ? &BODY(answer).hosts : s->spec->hosts);
-}
-
-static void follow_linking(struct stage *s)
-{
-    if (s->abandoned || !fanout_done(s->linker))
-        return;
-    if (s->awaited < s->spec->layout->host_count)
-        s->abandoned = true;
-    else if (!s->question)
-        s->question = remote_ask_hosts(client_remote(s->spec->client), on_tree, s);
+    for (unsigned i = 0; i < l->host_count; i++) {
+        check_programs(s, &l->hosts[i]);
+        output_files_announce(s->spec, s->helpers, &l->hosts[i]);
+    }
+    begin_copy(s);
+    stage_advance(s);
 }
 
 struct stage *stage_create(struct loop *loop, const struct step_spec *spec,
+                           struct step_helpers *helpers,
                            void (*trouble)(void *arg, const struct report *r, int status),
                            void (*progress)(void *arg), void *arg)
 {
@@ -235,6 +170,7 @@ struct stage *stage_create(struct loop *loop, const struct step_spec *spec,
     struct stage *s = xcalloc(1, sizeof *s);
 
     *s = (struct stage){.spec = spec,
+                        .helpers = helpers,
                         .awaited = l->host_count,
                         .trouble = trouble,
                         .progress = progress,
@@ -246,10 +182,10 @@ struct stage *stage_create(struct loop *loop, const struct step_spec *spec,
     open_programs(s, loop);
     if (s->abandoned)
         return s;
-    if (o->bcast && !all_linked(spec))
-        link_hosts(s);
-    else
-        begin(s, spec->hosts);
+
+    bool wants_tree = o->bcast || (o->mpi & QT_MPI_PMI && l->host_count > FLAT_HOSTS_MAX);
+    helpers_listen(helpers, on_step_msg, s);
+    helpers_start(helpers, wants_tree ? TREE_ONCE_LINKED : TREE_BEFORE_STEP, begin, s);
     return s;
 }
 
@@ -263,40 +199,18 @@ void stage_destroy(struct stage *s)
         reader_destroy(s->readers[i]);
         io_close(&s->programs[i]);
     }
-    remote_cancel(s->question);
-    fanout_destroy(s->fanout);
-    fanout_destroy(s->linker);
     free(s->answers);
     free(s->readers);
     free(s->programs);
     free(s);
 }
 
-void stage_advance(struct stage *s)
-{
-    if (s->fanout)
-        copy_more(s);
-    else if (s->linker)
-        follow_linking(s);
-}
-
 bool stage_settled(const struct stage *s)
 {
-    return s->abandoned || !s->awaited;
+    return s->abandoned || !s->awaited || helpers_closed(s->helpers);
 }
 
 const char *stage_copies(const struct stage *s, unsigned host)
 {
     return s && s->spec->options->bcast ? s->answers[host] : NULL;
-}
-
-void stage_close(struct stage *s)
-{
-    s->abandoned = true;
-    fanout_close(s->fanout);
-}
-
-bool stage_closed(const struct stage *s)
-{
-    return fanout_done(s->fanout);
 }

@@ -1,16 +1,19 @@
 #include "step/controller/step.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/client/client_watch.h"
 #include "lib/util/io.h"
+#include "lib/util/paths.h"
 #include "plugin/common/given.h"
 #include "step/controller/held_reports.h"
 #include "step/controller/mpi.h"
 #include "step/controller/outcome.h"
+#include "step/controller/output_files.h"
+#include "step/controller/rank_clocks.h"
 #include "step/controller/ranks.h"
 
 enum {
@@ -27,6 +30,7 @@ enum {
 enum step_phase {
     STAGING,
     RUNNING,
+    WRITING, /* the rest of the output files */
     CLOSING, /* the helpers */
     DRAINING /* our output */
 };
@@ -46,10 +50,13 @@ enum alarm {
 struct step {
     const struct step_spec *spec;
     struct loop *loop;
-    struct watch *watch;
+    struct client_watch *watch; /* NULL once we are DRAINING */
     struct timer *alarms[ALARMS];
 
+    struct step_helpers *helpers;
     struct stage *stage;
+    struct output_files *files;
+    struct rank_clocks *clocks;
     struct ranks *ranks;
     struct mpi *mpi;
     struct output *output;
@@ -65,11 +72,10 @@ struct step {
     bool ending;     /* we are ending the ranks */
     bool abandoning; /* ... and wait for them no longer */
     int interrupt;   /* a signal, or the timeout: ranks that have not started are not waited for */
-    uint64_t began;
     bool mpi_seen, output_failed, line_split, summarized;
 };
 
-/* After anything that may have queued a message or changed the phase. */
+/* After anything that may have changed the phase. */
 static void wake(void *arg)
 {
     struct step *s = arg;
@@ -184,7 +190,7 @@ static void on_rank_held(void *arg, unsigned rank, const qt_held *held)
 
     note_exit(s, rank, &(qt_exited){.status = held->status, .signal = held->signal});
     note_rank_gone(s, rank, held->status);
-    if (!*held->holders)
+    if (!*held->holders || rank_clocks_is_held(s->clocks, rank, HELD_BY_FILE))
         return;
     if (!s->held.len) {
         free(s->holders);
@@ -211,6 +217,7 @@ static void on_rank_ended(void *arg, unsigned rank, const qt_exited *exited, boo
         outcome_fail(s->outcome, ours ? EXIT_QTETHER : (int)exited->status);
     if (!had_started && !ranks_starting(s->ranks))
         reports_all_answered(s->reports);
+    rank_clocks_stop(s->clocks, rank, loop_now(s->loop));
     note_rank_gone(s, rank, ours || exited->status);
 }
 
@@ -240,6 +247,30 @@ static void on_stage_trouble(void *arg, const struct report *r, int status)
         return;
     hold_report(s, r);
     outcome_fail(s->outcome, status);
+}
+
+static void on_file_behind(void *arg, unsigned rank, bool is_behind)
+{
+    struct step *s = arg;
+
+    rank_clocks_hold(s->clocks, rank, HELD_BY_FILE, is_behind, loop_now(s->loop));
+}
+
+static void on_file_failure(void *arg, unsigned rank, const struct report *r)
+{
+    struct step *s = arg;
+
+    hold_report(s, r);
+    outcome_rank_explained(s->outcome, rank, EXIT_QTETHER, "not all output is in its file");
+    end_if_failure_is_fatal(s);
+}
+
+static void on_files_trouble(void *arg, const struct report *r)
+{
+    struct step *s = arg;
+
+    hold_report(s, r);
+    outcome_fail(s->outcome, EXIT_QTETHER);
 }
 
 static void on_mpi_trouble(void *arg, const struct report *r)
@@ -312,7 +343,7 @@ static void time_out(void *arg)
 {
     struct step *s = arg;
     uint64_t timeout = s->spec->options->timeout_ms;
-    uint64_t spent = loop_now(s->loop) - s->began - output_held_ms(s->output);
+    uint64_t spent = rank_clocks_longest(s->clocks, mpi_in_use(s->mpi), loop_now(s->loop));
 
     if (s->phase > RUNNING)
         return;
@@ -324,6 +355,7 @@ static void time_out(void *arg)
     outcome_fail(s->outcome, EXIT_SIGNAL_BASE + SIGTERM);
     interrupt(s, SIGTERM);
     end_ranks(s, SIGTERM);
+    ranks_end_leftovers(s->ranks);
 }
 
 static void on_signal(void *arg, int sig)
@@ -402,28 +434,42 @@ static void check_output(struct step *s)
 
 static void start_running(struct step *s)
 {
+    static const struct output_files_events files_events = {on_file_behind, on_file_failure,
+                                                            on_files_trouble};
     struct error err;
 
     s->phase = RUNNING;
     if (s->interrupt)
         outcome_fail(s->outcome, EXIT_SIGNAL_BASE + s->interrupt);
-    if (outcome_status(s->outcome) || ranks_launch(s->ranks, s->stage, &err) == 0)
+    if (outcome_status(s->outcome))
+        return;
+    s->files = output_files_create(s->spec, s->helpers, &files_events, s);
+    if (ranks_launch(s->ranks, s->stage, &err) == 0)
         return;
     output_sayf(s->output, "%s", err.text);
     outcome_fail(s->outcome, EXIT_QTETHER);
     end_ranks(s, SIGTERM);
 }
 
-static void start_closing(struct step *s)
+static void start_writing(struct step *s)
 {
+    qt_msg usage = {.node = QT_LEADER, .body = {QT_STEP_USAGE, {.usage = ranks_usage(s->ranks)}}};
+    struct error err;
+
     if (ranks_starting(s->ranks)) {
         outcome_fail(s->outcome, EXIT_SIGNAL_BASE + s->interrupt);
         abandon_ranks(s);
     }
-    s->phase = s->abandoning ? DRAINING : CLOSING;
+    s->phase = WRITING;
+    client_send(s->spec->client, &usage, &err);
+    output_files_finish(s->files);
     mpi_close(s->mpi);
-    if (s->stage)
-        stage_close(s->stage);
+}
+
+static void start_closing(struct step *s)
+{
+    s->phase = s->abandoning ? DRAINING : CLOSING;
+    helpers_close(s->helpers);
     timer_in(s->alarms[ALARM_PATIENCE], s->interrupt ? GRACE_MS : PATIENCE_MS);
 }
 
@@ -433,6 +479,9 @@ static void say_last_words(struct step *s)
     int errnum = ranks_input_failure(s->ranks);
 
     s->summarized = true;
+    client_flush(s->spec->client);
+    client_watch_free(s->watch);
+    s->watch = NULL;
     timer_in(s->alarms[ALARM_STARVED], LOOK_MS);
     output_finish(s->output);
     reports_print(s->reports);
@@ -441,6 +490,10 @@ static void say_last_words(struct step *s)
                     errnum == EAGAIN ? "limit-reached: no thread could be started"
                                      : strerror(errnum));
         outcome_fail(s->outcome, EXIT_QTETHER);
+    }
+    if (!outcome_status(s->outcome) && !output_files_complete(s->files)) {
+        output_sayf(s->output, "the ranks' output may not all be in its files");
+        outcome_fail(s->outcome, s->interrupt ? EXIT_SIGNAL_BASE + s->interrupt : EXIT_QTETHER);
     }
     if (!s->spec->options->pty && output_failure(s->output) != EPIPE)
         outcome_summarize(s->outcome, &summary);
@@ -451,67 +504,59 @@ static void say_last_words(struct step *s)
 static void advance(void *arg)
 {
     struct step *s = arg;
-    struct client *c = s->spec->client;
 
+    helpers_advance(s->helpers);
+    if (s->phase == STAGING && s->stage)
+        stage_advance(s->stage);
+    notice_mpi(s);
     check_output(s);
     if (s->phase == STAGING && (!s->stage || stage_settled(s->stage) || s->interrupt))
         start_running(s);
     if (s->phase == RUNNING && !ranks_running(s->ranks) &&
         (!ranks_starting(s->ranks) || s->interrupt))
+        start_writing(s);
+    if (s->phase == WRITING &&
+        (output_files_settled(s->files) || s->interrupt || s->ending || s->abandoning))
         start_closing(s);
-    if (s->phase == CLOSING && mpi_closed(s->mpi) && (!s->stage || stage_closed(s->stage)))
+    if (s->phase == CLOSING && mpi_closed(s->mpi) && helpers_closed(s->helpers))
         s->phase = DRAINING;
     if (s->phase == DRAINING && !s->summarized)
         say_last_words(s);
     if (s->phase == DRAINING && output_drained(s->output))
         loop_stop(s->loop);
-    client_flush(c);
-    watch_set(s->watch, s->phase == DRAINING
-                            ? 0
-                            : WATCH_READ | (client_events(c) & POLLOUT ? WATCH_WRITE : 0));
 }
 
-static void on_notice(struct step *s, const qt_report *wire)
+static void on_received(void *arg, const qt_msg *msg)
 {
+    struct step *s = arg;
     struct report r;
 
-    wire_to_report(wire, &r);
-    reports_notice(s->reports, &r);
+    if (msg->body.type == QT_NOTICE) {
+        wire_to_report(&BODY(msg).report, &r);
+        reports_notice(s->reports, &r);
+    }
+    mpi_handle(s->mpi, msg);
+    wake(s);
 }
 
-static void on_disconnect(struct step *s)
+static void on_disconnect(void *arg, const struct report *r)
 {
-    struct report r;
+    struct step *s = arg;
 
-    if (s->phase <= RUNNING) {
-        client_loss(s->spec->client, &r);
-        hold_report(s, &r);
+    if (s->phase < CLOSING) {
+        hold_report(s, r);
         outcome_fail(s->outcome, EXIT_QTETHER);
         abandon_ranks(s);
     }
     s->phase = DRAINING;
+    wake(s);
 }
 
-static void on_ready(void *arg, unsigned events)
+static void on_reader_behind(void *arg, unsigned rank, bool is_behind)
 {
     struct step *s = arg;
-    qt_msg msg;
-    int got;
 
-    (void)events;
-    client_pump(s->spec->client);
-    while ((got = client_next(s->spec->client, &msg)) > 0) {
-        if (msg.body.type == QT_NOTICE)
-            on_notice(s, &BODY(&msg).report);
-        mpi_handle(s->mpi, &msg);
-        wire_free_msg(&msg);
-    }
-    if (s->stage)
-        stage_advance(s->stage);
-    notice_mpi(s);
-    if (got < 0)
-        on_disconnect(s);
-    wake(s);
+    rank_clocks_hold(s->clocks, rank, HELD_BY_READER, is_behind, loop_now(s->loop));
 }
 
 static void on_credit(void *arg, unsigned rank, unsigned bytes)
@@ -523,9 +568,9 @@ static void on_credit(void *arg, unsigned rank, unsigned bytes)
 
 static void assemble(struct step *s)
 {
-    static const struct output_events output_events = {on_credit, wake};
+    static const struct output_events output_events = {on_credit, on_reader_behind, wake};
     static const struct ranks_events ranks_events = {on_rank_started, on_rank_held, on_rank_ended,
-                                                     hold_report, wake};
+                                                     hold_report};
     static const struct mpi_events mpi_events = {on_mpi_failure, on_mpi_trouble, on_mpi_rank_left};
     static void (*const handlers[ALARMS])(void *arg) = {
         [ALARM_TIMEOUT] = time_out,          [ALARM_HELD] = name_holders,
@@ -539,21 +584,26 @@ static void assemble(struct step *s)
     s->loop = loop_new();
     for (int i = 0; i < ALARMS; i++)
         s->alarms[i] = timer_new(s->loop, handlers[i], s);
-    s->watch = watch_new(s->loop, client_fd(spec->client), on_ready, s);
+    s->watch = client_watch_new(s->loop, spec->client, on_received, on_disconnect, s);
+    s->clocks = rank_clocks_create(spec->layout->size, loop_now(s->loop));
+    s->helpers = helpers_create(spec, PATH_STEP, QT_MPI_PMI);
     s->exited = xcalloc(spec->layout->size, sizeof *s->exited);
     s->outcome = outcome_create(spec->layout);
     s->output = output_create(s->loop, spec->options, spec->layout, &output_events, s);
     s->reports = reports_create(s->loop, s->output);
     s->ranks = ranks_create(s->loop, spec, s->output, &ranks_events, s);
-    s->mpi = mpi_create(spec, &mpi_events, s);
+    s->mpi = mpi_create(spec, s->helpers, &mpi_events, s);
     if (stage_needed(spec->options))
-        s->stage = stage_create(s->loop, spec, on_stage_trouble, wake, s);
+        s->stage = stage_create(s->loop, spec, s->helpers, on_stage_trouble, wake, s);
 }
 
 static void take_apart(struct step *s)
 {
     stage_destroy(s->stage);
+    output_files_destroy(s->files);
     mpi_destroy(s->mpi);
+    helpers_destroy(s->helpers);
+    rank_clocks_destroy(s->clocks);
     ranks_destroy(s->ranks);
     output_destroy(s->output);
     reports_destroy(s->reports);
@@ -561,7 +611,6 @@ static void take_apart(struct step *s)
     free(s->exited);
     free(s->holders);
     buf_free(&s->held);
-    watch_free(s->watch);
     for (int i = 0; i < ALARMS; i++)
         timer_free(s->alarms[i]);
     loop_free(s->loop);
@@ -573,7 +622,6 @@ int step_run(const struct step_spec *spec)
 
     assemble(&s);
     catch_signals(&s);
-    s.began = loop_now(s.loop);
     check_for_threads(&s);
     if (spec->options->timeout_ms)
         timer_in(s.alarms[ALARM_TIMEOUT], spec->options->timeout_ms);

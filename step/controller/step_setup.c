@@ -10,6 +10,7 @@
 #include "lib/job/hostrange.h"
 #include "lib/job/output_name.h"
 #include "lib/util/clock.h"
+#include "lib/util/descendants.h"
 #include "step/controller/step.h"
 
 enum {
@@ -196,6 +197,7 @@ static int run_step(struct step_setup *r)
         .layout = &r->layout,
         .hosts = &BODY(&r->hosts).hosts,
         .cwd = cwd,
+        .mark = r->options->timeout_ms ? lineage_new_mark() : 0,
         .caller = wire_from_caller(),
     };
     struct error err;

@@ -1,76 +1,63 @@
 #include "step/pmi/mpi_server.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "lib/util/fdlimit.h"
-
-struct server {
-    struct helper helper;
-    const struct server_ops *ops;
+struct mpi_server {
+    struct step_helper *helper;
+    const struct mpi_server_ops *ops;
     void *self;
     qt_step_msg map;
-    struct server_setup setup;
+    struct mpi_server_setup setup;
     struct buf gathered; /* qtether run bounds it */
 
-    pthread_mutex_t lock; /* for our stdout and the states */
-    qt_mpi_state *states;
+    _Atomic qt_mpi_state *states;
 };
 
-static unsigned step_size(const struct server *s)
+static unsigned step_size(const struct mpi_server *s)
 {
     return s->setup.map->host_of_rank.host_of_rank_len;
 }
 
-void server_changed(struct server *s, unsigned rank, qt_mpi_state state)
+void mpi_server_changed(struct mpi_server *s, unsigned rank, qt_mpi_state state)
 {
     if (rank >= step_size(s))
         return;
-    pthread_mutex_lock(&s->lock);
     s->states[rank] = state;
     if (state == QT_MPI_JOINED)
-        helper_send(&s->helper, (qt_content){QT_JOINED, {.rank = rank}});
-    pthread_mutex_unlock(&s->lock);
+        step_helper_send(s->helper, (qt_content){QT_JOINED, {.rank = rank}});
 }
 
-void server_fence(struct server *s, const char *data, size_t len)
+void mpi_server_fence(struct mpi_server *s, const char *data, size_t len)
 {
-    pthread_mutex_lock(&s->lock);
     for (size_t at = 0; at < len; at += QT_DATA_MAX) {
         qt_data piece = {MIN(len - at, QT_DATA_MAX), (char *)data + at};
 
-        helper_send(&s->helper, (qt_content){QT_FENCE_DATA, {.data = piece}});
+        step_helper_send(s->helper, (qt_content){QT_FENCE_DATA, {.data = piece}});
     }
-    helper_send(&s->helper, (qt_content){.type = QT_FENCE});
-    pthread_mutex_unlock(&s->lock);
+    step_helper_send(s->helper, (qt_content){.type = QT_FENCE});
 }
 
-void server_abort(struct server *s, unsigned rank, int code)
+void mpi_server_abort(struct mpi_server *s, unsigned rank, int code)
 {
-    pthread_mutex_lock(&s->lock);
-    helper_send(&s->helper, (qt_content){QT_ABORT, {.abort = {rank, code}}});
-    pthread_mutex_unlock(&s->lock);
+    step_helper_send(s->helper, (qt_content){QT_ABORT, {.abort = {rank, code}}});
 }
 
-void server_fail(struct server *s, const char *text)
+void mpi_server_fail(struct mpi_server *s, const char *text)
 {
-    pthread_mutex_lock(&s->lock);
-    helper_fail(&s->helper, CAUSE_UNKNOWN, "%s", text);
-    pthread_mutex_unlock(&s->lock);
+    struct report r;
+
+    report_init(&r, CAUSE_UNKNOWN, step_helper_host(s->helper), "%s", text);
+    step_helper_fail(s->helper, &r);
 }
 
-static void give_verdict(struct server *s, unsigned rank)
+static void give_verdict(struct mpi_server *s, unsigned rank)
 {
     if (s->ops->drain)
         s->ops->drain(s->self, rank);
-    pthread_mutex_lock(&s->lock);
-    helper_send(&s->helper, (qt_content){QT_VERDICT, {.verdict = {rank, s->states[rank]}}});
-    pthread_mutex_unlock(&s->lock);
+    step_helper_send(s->helper, (qt_content){QT_VERDICT, {.verdict = {rank, s->states[rank]}}});
 }
 
-static void start(struct server *s, qt_step_msg *step_msg)
+static void start(struct mpi_server *s, qt_step_msg *step_msg)
 {
     const qt_map *map = &CONTENT(&s->map).map;
     struct error err;
@@ -80,19 +67,17 @@ static void start(struct server *s, qt_step_msg *step_msg)
     s->setup.map = map;
     s->states = xcalloc(step_size(s), sizeof *s->states);
     while (s->setup.host < map->hosts.hosts_len &&
-           map->hosts.hosts_val[s->setup.host].node != s->helper.node)
+           map->hosts.hosts_val[s->setup.host].node != step_helper_node(s->helper))
         s->setup.host++;
     if (s->setup.host == map->hosts.hosts_len)
-        server_fail(s, "this host is not in the step's map");
-    else if (!s->setup.sockets)
-        server_fail(s, "the MPI server did not get its ranks' sockets");
+        mpi_server_fail(s, "this host is not in the step's map");
     else if (!(s->self = s->ops->start(s, &s->setup, &err)))
-        server_fail(s, err.text);
+        mpi_server_fail(s, err.text);
 }
 
-static void take(void *arg, qt_step_msg *step_msg)
+void mpi_server_take(void *server, qt_step_msg *step_msg)
 {
-    struct server *s = arg;
+    struct mpi_server *s = server;
     qt_step_msg_type type = step_msg->content.type;
 
     if (type == QT_MAP && !s->setup.map)
@@ -110,48 +95,30 @@ static void take(void *arg, qt_step_msg *step_msg)
         give_verdict(s, CONTENT(step_msg).rank);
 }
 
-static void on_input(void *arg, unsigned events)
+void mpi_server_take_fd(void *server, const struct handed_fd *handed)
 {
-    struct server *s = arg;
+    struct mpi_server *s = server;
 
-    (void)events;
-    if (!helper_read(&s->helper, take, s))
-        loop_stop(s->setup.loop);
+    if (s->self)
+        s->ops->take_socket(s->self, handed->rank, handed->fd);
 }
 
-static void on_signal(void *loop, int sig)
+struct mpi_server *mpi_server_create(struct step_helper *h, const struct mpi_server_ops *ops)
 {
-    (void)sig;
-    loop_stop(loop);
+    struct mpi_server *s = xcalloc(1, sizeof *s);
+
+    *s = (struct mpi_server){.helper = h, .ops = ops, .setup.loop = step_helper_loop(h)};
+    return s;
 }
 
-int server_main(int argc, char **argv, const struct server_ops *ops)
+void mpi_server_destroy(void *server)
 {
-    struct server s = {.ops = ops, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct mpi_server *s = server;
 
-    if (!helper_init(&s.helper, argc, argv))
-        return EXIT_USAGE;
-    fdlimit_raise(); /* each rank takes up to three descriptors */
-
-    struct mpi_bootstrap_socket *sockets =
-        mpi_bootstrap_take(MPI_BOOTSTRAP_SPAWN_FD, &s.setup.socket_count);
-    struct loop *loop = loop_new();
-    struct watch *input = watch_new(loop, STDIN_FILENO, on_input, &s);
-
-    s.setup.loop = loop;
-    s.setup.sockets = sockets;
-    watch_set(input, WATCH_READ);
-    loop_on_signal(loop, SIGTERM, on_signal, loop);
-    loop_on_signal(loop, SIGHUP, on_signal, loop);
-    loop_run(loop);
-    if (s.self)
-        ops->stop(s.self);
-    watch_free(input);
-    loop_free(loop);
-    wire_free_step_msg(&s.map);
-    buf_free(&s.gathered);
-    buf_free(&s.helper.in);
-    free(s.states);
-    free(sockets);
-    return 0;
+    if (s->self)
+        s->ops->stop(s->self);
+    wire_free_step_msg(&s->map);
+    buf_free(&s->gathered);
+    free((void *)s->states);
+    free(s);
 }

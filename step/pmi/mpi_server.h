@@ -1,25 +1,24 @@
-/* What qtether-pmi and qtether-pmix share: the exchange with qtether run. */
+/* What the services for PMI-1 and PMIx share: the exchange with qtether run. */
 #pragma once
 
-#include "lib/util/loop.h"
-#include "node/agent/mpi_bootstrap.h"
-#include "step/helper/helper.h"
+#include "step/common/step_helper.h"
 
-struct server;
+struct mpi_server;
 
 /* Valid from start() to stop(). */
-struct server_setup {
+struct mpi_server_setup {
     struct loop *loop;
     const qt_map *map;
     unsigned host; /* in the map */
-    const struct mpi_bootstrap_socket *sockets;
-    size_t socket_count;
 };
 
 /* All are called on the loop, with what start() returned. */
-struct server_ops {
+struct mpi_server_ops {
     /* Returns NULL with ERR if it cannot serve. */
-    void *(*start)(struct server *s, const struct server_setup *setup, struct error *err);
+    void *(*start)(struct mpi_server *s, const struct mpi_server_setup *setup, struct error *err);
+
+    /* RANK's socket, or the one listener for all ranks. */
+    void (*take_socket)(void *self, unsigned rank, int fd);
 
     /* Every host has fenced, and DATA, which it may empty, is what they gave. */
     void (*release)(void *self, struct buf *data);
@@ -30,10 +29,14 @@ struct server_ops {
     void (*stop)(void *self);
 };
 
-int server_main(int argc, char **argv, const struct server_ops *ops);
+/* For a struct step_service that is started by MAP. */
+struct mpi_server *mpi_server_create(struct step_helper *h, const struct mpi_server_ops *ops);
+void mpi_server_take(void *server, qt_step_msg *step_msg);
+void mpi_server_take_fd(void *server, const struct handed_fd *handed);
+void mpi_server_destroy(void *server);
 
 /* These may be called from any thread. */
-void server_changed(struct server *s, unsigned rank, qt_mpi_state state);
-void server_fence(struct server *s, const char *data, size_t len);
-void server_abort(struct server *s, unsigned rank, int code);
-void server_fail(struct server *s, const char *text);
+void mpi_server_changed(struct mpi_server *s, unsigned rank, qt_mpi_state state);
+void mpi_server_fence(struct mpi_server *s, const char *data, size_t len);
+void mpi_server_abort(struct mpi_server *s, unsigned rank, int code);
+void mpi_server_fail(struct mpi_server *s, const char *text);

@@ -1,35 +1,39 @@
-/* qtether-pmix in a build without libpmix. With no server on offer, Open MPI would run each rank as
- * a job of its own and report no error. So the ranks may call, and the step is then ended. */
+/* The service for PMIx in a build without libpmix. With no server on offer, Open MPI would run each
+ * rank as a job of its own and report no error. So the ranks may call, and the step is then ended.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "lib/util/io.h"
+#include "node/agent/mpi_bootstrap.h"
 #include "step/pmi/mpi_server.h"
+#include "step/pmix/pmix_service.h"
 
 enum {
     CALLERS_MAX = 64,
     GREETING_MAX = 1024
 };
 
-struct caller {
+struct pmix_caller {
     struct absent *absent;
     int fd;
     struct watch *watch;
 };
 
 struct absent {
-    struct server *server;
-    const struct server_setup *setup;
+    struct mpi_server *server;
+    const struct mpi_server_setup *setup;
+    int listener;
     struct watch *listening;
-    struct caller callers[CALLERS_MAX];
+    struct pmix_caller callers[CALLERS_MAX];
     unsigned count;
 };
 
 /* Only a rank knows the step's name. */
 static void on_greeting(void *arg, unsigned events)
 {
-    struct caller *c = arg;
+    struct pmix_caller *c = arg;
     char name[MPI_BOOTSTRAP_NAME_MAX];
     char greeting[GREETING_MAX];
     ssize_t len = recv(c->fd, greeting, sizeof greeting, MSG_DONTWAIT);
@@ -38,17 +42,18 @@ static void on_greeting(void *arg, unsigned events)
     watch_set(c->watch, 0);
     mpi_bootstrap_name(c->absent->setup->map->step, name);
     if (len > 0 && memmem(greeting, (size_t)len, name, strlen(name)))
-        server_fail(c->absent->server, "a rank needs PMIx, as Open MPI does, and this qtether was "
-                                       "built without libpmix; start it with mpirun");
+        mpi_server_fail(c->absent->server,
+                        "a rank needs PMIx, as Open MPI does, and this qtether was "
+                        "built without libpmix; start it with mpirun");
 }
 
 static void on_caller(void *arg, unsigned events)
 {
     struct absent *a = arg;
-    struct caller *c = &a->callers[a->count];
+    struct pmix_caller *c = &a->callers[a->count];
 
     (void)events;
-    *c = (struct caller){.absent = a, .fd = accept(a->setup->sockets[0].fd, NULL, NULL)};
+    *c = (struct pmix_caller){.absent = a, .fd = accept(a->listener, NULL, NULL)};
     if (c->fd < 0)
         return;
     c->watch = watch_new(a->setup->loop, c->fd, on_greeting, c);
@@ -57,19 +62,25 @@ static void on_caller(void *arg, unsigned events)
         watch_set(a->listening, 0);
 }
 
-static void *start(struct server *s, const struct server_setup *setup, struct error *err)
+static void *start(struct mpi_server *s, const struct mpi_server_setup *setup, struct error *err)
 {
     struct absent *a = xcalloc(1, sizeof *a);
 
     (void)err;
     a->server = s;
     a->setup = setup;
-    if (setup->socket_count) {
-        io_set_nonblocking(setup->sockets[0].fd);
-        a->listening = watch_new(setup->loop, setup->sockets[0].fd, on_caller, a);
-        watch_set(a->listening, WATCH_READ);
-    }
     return a;
+}
+
+static void take_socket(void *self, unsigned rank, int listener)
+{
+    struct absent *a = self;
+
+    (void)rank;
+    io_set_nonblocking(listener);
+    a->listener = listener;
+    a->listening = watch_new(a->setup->loop, listener, on_caller, a);
+    watch_set(a->listening, WATCH_READ);
 }
 
 static void release(void *self, struct buf *data)
@@ -87,7 +98,18 @@ static void stop(void *self)
     free(a);
 }
 
-int main(int argc, char **argv)
+static void *create(struct step_helper *h)
 {
-    return server_main(argc, argv, &(struct server_ops){start, release, NULL, stop});
+    static const struct mpi_server_ops ops = {start, take_socket, release, NULL, stop};
+
+    return mpi_server_create(h, &ops);
 }
+
+const struct step_service pmix_service = {
+    .started_by = QT_MAP,
+    .fd_kinds = 1U << HANDED_PMIX,
+    .create = create,
+    .take = mpi_server_take,
+    .take_fd = mpi_server_take_fd,
+    .destroy = mpi_server_destroy,
+};

@@ -64,6 +64,16 @@ END
     assert_equal "$(xargs <<<"$output")" "143 4 1"
 }
 
+@test "--timeout also ends what ranks that have finished left running" {
+    cat >rank <<'END'
+[ "$QTETHER_RANK" = 0 ] && exec sleep 600
+setsid -f env -i sh -c 'echo $$ >>pids; exec sleep 600' >/dev/null 2>&1
+END
+    run -0 in_job 2x2 'qtether run --timeout 3s sh rank 2>err || echo $?
+        wc -l <pids; ps -o stat= -p "$(paste -sd, pids)" | grep -cv Z || true'
+    assert_equal "$(xargs <<<"$output")" "143 3 0"
+}
+
 @test "steps use the living hosts, and one that cannot fit says so and starts nothing" {
     run -0 --separate-stderr in_job 3x2 'hold() { qtether run "$@" sh -c "touch up; until test -e go; do sleep 0.1; done"; }
         agent=$(ssh local2 "echo \$PPID")

@@ -58,7 +58,7 @@ squeezed() {
     wait
     assert_equal "$status $(sorted "$(<short)")" "0 0,0,1,1,2,2,3,3"
     [[ -n ${ASAN_OPTIONS-} ]] || (($(tr -dc 0-9 <peak) < 160000))
-    TMPDIR=$PWD/missing run -125 on 2 -o 'file.%h' -e 'file.%h' sh long 3 b
+    TMPDIR=$PWD/missing run -125 on 1x2 -o file sh long 3 b
     assert_contains "$output" "was split: hold it in $PWD/missing"
     unheld() { TMPDIR=$PWD/missing on 2 sh long 40 c >/dev/null; }
     run -125 unheld
@@ -73,6 +73,35 @@ squeezed() {
     done
     wait
     assert_equal "$(cat status.* count.* | xargs)" "0 0 400000 18000000"
+}
+
+@test "--timeout runs on for a rank that is not held up, beside one that is" {
+    local files
+    for files in "" "-o fifo"; do
+        rm -f fifo ended
+        mkfifo fifo
+        { await 60 test -e ended; cat >/dev/null; } <fifo 3>&- &
+        # shellcheck disable=SC2086
+        on 1x2 --timeout 2s $files sh -c '[ $QTETHER_RANK = 0 ] && exec yes
+            trap "touch ended; exit" TERM; sleep 600 & wait' >fifo 2>err || echo $? >>statuses
+        wait $!
+        assert_contains "$(<err)" "the step has reached its --timeout"
+    done
+    assert_equal "$(xargs <statuses)" "143 143"
+}
+
+@test "--timeout leaves out the time for which a FIFO of --output holds the ranks up" {
+    local size steps=()
+    for size in 9000000 200000; do
+        mkfifo "fifo.$size"
+        { sleep 7; wc -c >"count.$size"; } <"fifo.$size" 3>&- &
+        on 1x2 --timeout 4s -o "fifo.$size" sh -c "yes | head -c $size" &
+        steps+=($!)
+    done
+    wait "${steps[0]}"
+    wait "${steps[1]}"
+    wait
+    assert_equal "$(cat count.* | xargs)" "400000 18000000"
 }
 
 @test "one rank's bytes pass unchanged both ways, to a slow reader" {
@@ -128,6 +157,38 @@ odd"
     assert_equal "$output $(<out)" "qtether: rank 0 on local1: killed by signal 11 (Segmentation fault) last"
     run -2 on 2 -o out true
     assert_contains "$output" "needs %r or %h"
+}
+
+@test "an output file may be the step's own stdout, and is under the caller's ulimit -f" {
+    run -0 --separate-stderr on 1x2 -o out -e /dev/stdout sh -c 'echo out; echo err$QTETHER_RANK >&2'
+    assert_equal "$(sorted "$output") $(xargs <out) $stderr" "err0,err1 out out "
+    run -125 in_job 1 'ulimit -f 100; qtether run -o big head -c 200000 /dev/zero'
+    assert_contains "$output" "big: File too large"
+}
+
+@test "a step whose helper is killed does not succeed" {
+    run -125 on 1 -o out sh -c 'trap "" PIPE; helper=$(pgrep -P $PPID qtether-step); kill -KILL $helper
+        while kill -0 $helper; do sleep 0.05; done 2>/dev/null; echo lost; true'
+    assert_contains "$output" "qtether's helper for this step"
+}
+
+@test "the loss of a helper cuts no output file of the hosts below it" {
+    echo 'link = { fanout = 2; };' >settings
+    cat >rank <<'END'
+echo first
+pgrep -P "$PPID" qtether-step >"helper.$QTETHER_HOST"
+until test -e go; do sleep 0.05; done
+echo last
+END
+    QTETHER_CONFIG=$HOME/settings run -0 in_job 7 'qtether run true
+        inner=$(qtether status --json | jq -r "[.hosts[].link.parent | strings | select(test(\"^local[2-7]\"))][0]")
+        qtether run -o out.%h sh rank 2>err & step=$!
+        until test "$(cat helper.* 2>/dev/null | wc -l)" = 7; do sleep 0.05; done
+        kill -KILL "$(<"helper.$inner")"; until grep -q "$inner" err; do sleep 0.05; done
+        touch go; wait $step || echo $?
+        while ps -p "$(paste -sd, <(cat helper.*))" >/dev/null; do sleep 0.05; done
+        rm "out.$inner"'
+    assert_equal "$output $(sort out.* | uniq -c | xargs)" "125 6 first 6 last"
 }
 
 @test "output that cannot be written is never a success" {

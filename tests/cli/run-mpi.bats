@@ -66,6 +66,15 @@ END
     assert_contains "$output" "local2: unknown: rank 1 broke the PMI protocol: 'cmd=dance'"
 }
 
+@test "one helper on each host relays, stages, writes the files and serves PMI; a plain step has none" {
+    echo 'link = { fanout = 2; };' >settings
+    local helpers='pgrep -c -P $PPID "qtether-(step|pmix)" || true'
+    QTETHER_CONFIG=$HOME/settings on 5x2 --bcast -o out.%h bash -c "$PMI"'join; '"$helpers"'; ask finalize >/dev/null'
+    assert_equal "$(cat out.* | uniq -c | xargs)" "10 1"
+    run -0 on 1 sh -c "$helpers"
+    assert_equal "$output" 0
+}
+
 @test "--mpi chooses what is offered" {
     local offered=(sh -c 'echo ${PMI_FD:+pmi} ${PMIX_NAMESPACE:+pmix} $(ls /proc/$$/fd | grep -x 99) .')
     need_pmix

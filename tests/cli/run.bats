@@ -190,7 +190,7 @@ qtether: ranks 0-1,3 on local[1-2]: ended by qtether"
         find "$TMPDIR" -name program'
     assert_equal "$(cut -d' ' -f2- <<<"$output" | uniq -c | xargs)" "14 $(cksum <bin/program) word"
     assert_equal "$(cut -d' ' -f1 <<<"$output" | sort -u | grep -c "^$HOME/tmp/.*/program$")" 7
-    assert_contains "$(<processes)" qtether-relay
+    assert_equal "$(grep -o '/qtether-step .*' processes | sort -u | wc -l) $(grep -c /qtether-step processes)" "7 14"
     run -127 on 2 --bcast ./absent
     assert_contains "$output" "exec-failed: read ./absent for --bcast: No such file"
 }

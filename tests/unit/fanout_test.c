@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "lib/client/fanout.h"
-#include "lib/util/paths.h"
 #include "tests/unit/fake_job.h"
 #include "tests/unit/unit.h"
 
@@ -29,7 +28,7 @@ static void set_up(void)
     own = fake_job_expect_launch(&command);
     ck_assert_str_eq(buf_str(&command), "helper 1 n1");
     inner = fake_job_expect_launch(&command);
-    ck_assert_str_eq(buf_str(&command), PATH_RELAY " 2 n2");
+    ck_assert_str_eq(buf_str(&command), "helper 2 n2");
     leaf = fake_job_expect_launch(&command);
     ck_assert_str_eq(buf_str(&command), "helper 6 n6");
     ck_assert(fake_job_is_quiet());
@@ -61,8 +60,8 @@ static void start_all(void)
     fake_task_start(leaf, 1000);
 
     qt_step_msg briefing = expect_down(inner, QT_BRANCHES);
-    ck_assert_uint_eq(CONTENT(&briefing).branches.members.members_len, 3);
-    ck_assert_str_eq(CONTENT(&briefing).branches.members.members_val[2].host, "n5");
+    ck_assert_uint_eq(CONTENT(&briefing).branches.members.members_len, 2);
+    ck_assert_str_eq(CONTENT(&briefing).branches.members.members_val[1].host, "n5");
     wire_free_step_msg(&briefing);
 }
 

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "node/agent/mpi_bootstrap.h"
+#include "node/agent/handover.h"
 #include "step/pmi/mapping.h"
 #include "step/pmi/pmi1.h"
 #include "tests/unit/unit.h"
@@ -143,20 +143,22 @@ END_TEST
 
 START_TEST(more_sockets_than_one_message_holds_are_handed_over)
 {
-    struct mpi_bootstrap_socket given[300];
-    size_t count;
+    struct handed_fd given[300];
+    struct handed_fd taken[HANDOVER_BATCH];
+    int way[2];
     int ends[2];
     char byte;
 
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     for (unsigned i = 0; i < COUNT_OF(given); i++)
-        given[i] = (struct mpi_bootstrap_socket){i * 2, ends[0]};
-
-    struct mpi_bootstrap_socket *taken =
-        mpi_bootstrap_take(mpi_bootstrap_hand_over(given, COUNT_OF(given)), &count);
-    ck_assert(taken && count == COUNT_OF(given) && taken[299].rank == 598);
-    ck_assert(write(taken[299].fd, "x", 1) == 1 && read(ends[1], &byte, 1) == 1);
-    free(taken);
+        given[i] = (struct handed_fd){HANDED_PMI, i * 2, ends[0]};
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, way), 0);
+    ck_assert_int_eq(handover_send(way[0], given, COUNT_OF(given)), HANDOVER_BATCH);
+    ck_assert_int_eq(handover_send(way[0], given + HANDOVER_BATCH, 50), 50);
+    ck_assert_int_eq(handover_receive(way[1], taken), HANDOVER_BATCH);
+    ck_assert(handover_receive(way[1], taken) == 50 && taken[49].rank == 598);
+    ck_assert(write(taken[49].fd, "x", 1) == 1 && read(ends[1], &byte, 1) == 1);
+    ck_assert_int_eq(handover_receive(way[1], taken), -1);
 }
 END_TEST
 

@@ -1,18 +1,18 @@
 /* --pty, ssh -t. Our stdin brings step messages of keys and window sizes, and our stdout is the
- * screen.
- */
+ * screen. The agent supervises us and the program as one task. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
 
+#include "lib/job/child_report.h"
 #include "lib/util/io.h"
 #include "lib/util/terminal.h"
-#include "step/helper/helper.h"
-#include "step/helper/rank.h"
+#include "step/helper/services.h"
 
 enum {
     PIECE = 16384,
@@ -21,10 +21,15 @@ enum {
 
 struct terminal {
     int master;
-    struct helper input;
+    struct buf input;
     bool sized, input_over, output_over;
     bool hangs_up; /* when either is over */
     struct buf keys;
+
+    pid_t program;
+    int signals; /* a signalfd for every signal, all of which are blocked */
+    bool ended;
+    struct spawn_end end;
 };
 
 static void take(void *arg, qt_step_msg *step_msg)
@@ -41,7 +46,7 @@ static void take(void *arg, qt_step_msg *step_msg)
 
 static void read_input(struct terminal *t)
 {
-    if (helper_read(&t->input, take, t))
+    if (step_msgs_read(&t->input, take, t))
         return;
     t->input_over = true;
     buf_add(&t->keys, (char[]){CEOF}, 1);
@@ -64,13 +69,25 @@ static bool show_some(struct terminal *t)
     return len > 0 && !t->output_over;
 }
 
-static void converse(struct terminal *t, struct child *child)
+static void take_signals(struct terminal *t)
 {
-    while (!child->ended) {
+    struct signalfd_siginfo info;
+
+    while (!t->ended && read(t->signals, &info, sizeof info) == sizeof info) {
+        if (info.ssi_signo == SIGCHLD)
+            t->ended = spawn_reap(t->program, WNOHANG, &t->end) == t->program;
+        else if (info.ssi_signo != SIGPIPE)
+            kill(-t->program, (int)info.ssi_signo);
+    }
+}
+
+static void converse(struct terminal *t)
+{
+    while (!t->ended) {
         struct pollfd fds[] = {
             {.fd = t->keys.len || t->input_over ? -1 : STDIN_FILENO, .events = POLLIN},
             {.fd = t->master, .events = t->keys.len ? POLLIN | POLLOUT : POLLIN},
-            {.fd = child->signals, .events = POLLIN},
+            {.fd = t->signals, .events = POLLIN},
             {.fd = t->hangs_up ? STDIN_FILENO : -1},
         };
 
@@ -82,9 +99,9 @@ static void converse(struct terminal *t, struct child *child)
         if (fds[1].revents & POLLIN)
             show_some(t);
         if (fds[2].revents)
-            child_take_signals(child);
-        if (t->hangs_up && !child->ended && (fds[3].revents || t->input_over || t->output_over)) {
-            child->status = W_EXITCODE(0, SIGHUP);
+            take_signals(t);
+        if (t->hangs_up && !t->ended && (fds[3].revents || t->input_over || t->output_over)) {
+            t->end.status = W_EXITCODE(0, SIGHUP);
             return;
         }
     }
@@ -92,10 +109,50 @@ static void converse(struct terminal *t, struct child *child)
         continue;
 }
 
-int rank_on_terminal(char **argv, const char *modes)
+static const char *own_host(void)
+{
+    const char *host = getenv("QTETHER_HOST");
+
+    return host ? host : "localhost";
+}
+
+/* Returns the wait status for qtether's own failure. */
+static int fail(const struct error *err)
+{
+    struct report r;
+
+    report_init(&r, cause_of_errno(err->errnum), own_host(), "%s", err->text);
+    report_print_line(&r);
+    return W_EXITCODE(EXIT_QTETHER, 0);
+}
+
+static int run_program(struct terminal *t, const struct spawn *s)
+{
+    struct spawn_failure failure;
+    struct report r;
+    struct error err;
+    sigset_t all;
+    int outcome;
+
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    t->signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
+    t->program =
+        t->signals < 0 ? error_sys(&err, errno, "watch signals") : spawn(s, &outcome, &err);
+    if (t->program < 0)
+        return fail(&err);
+    converse(t);
+    if (spawn_failed(outcome, &failure)) {
+        child_report_failure(&r, own_host(), &failure, s->argv[0], ".");
+        report_print_line(&r);
+    }
+    close(outcome);
+    return t->end.status;
+}
+
+int run_on_terminal(char **argv, const char *modes)
 {
     struct terminal t = {.hangs_up = modes};
-    struct child child = {.pass_signals_on = true};
     struct error err;
     int slave = terminal_open(&t.master, &err); /* kept open, so that the master never hangs up */
     struct spawn s = {
@@ -107,16 +164,16 @@ int rank_on_terminal(char **argv, const char *modes)
     };
 
     if (slave < 0)
-        return rank_fail(&err);
+        return fail(&err);
     if (modes) {
         terminal_set_modes(slave, modes);
         setenv("SSH_TTY", ptsname(t.master), 1);
     }
     while (!t.sized && !t.input_over)
         read_input(&t);
-    if (child_start(&child, &s))
-        converse(&t, &child);
+
+    int status = run_program(&t, &s);
     buf_free(&t.keys);
-    buf_free(&t.input.in);
-    return child.status;
+    buf_free(&t.input);
+    return status;
 }

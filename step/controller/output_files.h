@@ -1,0 +1,39 @@
+/* The files of --output and --error, which each host's helper writes. A step has not succeeded
+ * until every helper has said that they are whole. */
+#pragma once
+
+#include "step/controller/helpers.h"
+
+struct output_files;
+
+struct output_files_events {
+    /* RANK cannot write, because a file is slow; or can again. */
+    void (*behind)(void *arg, unsigned rank, bool is_behind);
+
+    void (*rank_failed)(void *arg, unsigned rank, const struct report *r);
+
+    /* What a host's files hold is not known. */
+    void (*trouble)(void *arg, const struct report *r);
+};
+
+/* As STREAMS_TO_FILES in qt_step. */
+unsigned output_files_streams(const struct run_options *o);
+
+/* Tells HOST's helper which files to create. */
+void output_files_announce(const struct step_spec *spec, struct step_helpers *helpers,
+                           const struct layout_host *host);
+
+/* Follows the helpers from the ranks' launch on. Returns NULL for a step without files, which all
+ * of the calls below accept. */
+struct output_files *output_files_create(const struct step_spec *spec, struct step_helpers *helpers,
+                                         const struct output_files_events *events, void *arg);
+void output_files_destroy(struct output_files *f);
+
+/* Every rank has ended. */
+void output_files_finish(struct output_files *f);
+
+/* Whether each host has written all, or is in trouble. */
+bool output_files_settled(const struct output_files *f);
+
+/* Whether every rank's output has reached its helper's end. */
+bool output_files_complete(const struct output_files *f);

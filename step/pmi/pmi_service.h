@@ -1,0 +1,6 @@
+/* PMI-1 for one step on one host, on the sockets that the agent made. */
+#pragma once
+
+#include "step/common/step_helper.h"
+
+extern const struct step_service pmi_service;

@@ -1,0 +1,248 @@
+/* libpmix's callbacks come on its own thread and carry no argument of ours, so the state is global.
+ */
+#include "step/pmix/pmix_service.h"
+
+#include <pmix.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/text.h"
+#include "node/agent/mpi_bootstrap.h"
+#include "step/common/private_dir.h"
+#include "step/pmi/mpi_server.h"
+#include "step/pmix/pmix_facts.h"
+#include "step/pmix/pmix_proxy.h"
+
+enum {
+    SPARE_CONNECTIONS = 64
+};
+
+static struct {
+    struct mpi_server *server;
+    unsigned size;
+    char *directory;
+    bool initialized;
+    struct loop *loop;
+    unsigned port, local_ranks;
+    struct proxy *proxy;
+
+    pthread_mutex_t lock; /* for the fence under way */
+    pmix_modex_cbfunc_t fenced;
+    void *fenced_arg;
+} pmix = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static pmix_status_t on_connected(const pmix_proc_t *proc, void *object, pmix_op_cbfunc_t done,
+                                  void *arg)
+{
+    (void)object, (void)done, (void)arg;
+    mpi_server_changed(pmix.server, proc->rank, QT_MPI_JOINED);
+    return PMIX_OPERATION_SUCCEEDED;
+}
+
+static pmix_status_t on_finalized(const pmix_proc_t *proc, void *object, pmix_op_cbfunc_t done,
+                                  void *arg)
+{
+    (void)object, (void)done, (void)arg;
+    mpi_server_changed(pmix.server, proc->rank, QT_MPI_FINALIZED);
+    return PMIX_OPERATION_SUCCEEDED;
+}
+
+static pmix_status_t on_abort(const pmix_proc_t *proc, void *object, int code, const char message[],
+                              pmix_proc_t procs[], size_t count, pmix_op_cbfunc_t done, void *arg)
+{
+    (void)object, (void)message, (void)procs, (void)count;
+    mpi_server_abort(pmix.server, proc->rank, code);
+    if (done)
+        done(PMIX_SUCCESS, arg);
+    return PMIX_SUCCESS;
+}
+
+static pmix_status_t on_fence(const pmix_proc_t procs[], size_t count, const pmix_info_t info[],
+                              size_t info_count, char *data, size_t len, pmix_modex_cbfunc_t done,
+                              void *arg)
+{
+    bool everyone = count == pmix.size || (count == 1 && procs[0].rank == PMIX_RANK_WILDCARD);
+
+    (void)info, (void)info_count;
+    pthread_mutex_lock(&pmix.lock);
+
+    bool accepted = everyone && !pmix.fenced;
+    if (accepted) {
+        pmix.fenced = done;
+        pmix.fenced_arg = arg;
+    }
+    pthread_mutex_unlock(&pmix.lock);
+    if (!accepted)
+        return PMIX_ERR_NOT_SUPPORTED;
+    mpi_server_fence(pmix.server, data, len);
+    return PMIX_SUCCESS;
+}
+
+static void free_gathered(void *gathered)
+{
+    buf_free(gathered);
+    free(gathered);
+}
+
+static void release(void *self, struct buf *data)
+{
+    (void)self;
+    pthread_mutex_lock(&pmix.lock);
+
+    pmix_modex_cbfunc_t done = pmix.fenced;
+    void *arg = pmix.fenced_arg;
+    pmix.fenced = NULL;
+    pthread_mutex_unlock(&pmix.lock);
+    if (!done)
+        return;
+
+    struct buf *gathered = xcalloc(1, sizeof *gathered);
+    *gathered = *data;
+    *data = (struct buf){0};
+    done(PMIX_SUCCESS, gathered->data, gathered->len, arg, free_gathered, gathered);
+}
+
+static int check(pmix_status_t status, const char *what, struct error *err)
+{
+    if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED)
+        return 0;
+    return error_set(err, "%s: libpmix says %s", what, PMIx_Error_string(status));
+}
+
+static int start_library(const char *host, struct error *err)
+{
+    static pmix_server_module_t callbacks = {
+        .client_connected = on_connected,
+        .client_finalized = on_finalized,
+        .abort = on_abort,
+        .fence_nb = on_fence,
+    };
+    pmix_info_t info[5];
+
+    /* As the ranks were told, in mpi_bootstrap.c. */
+    setenv("PMIX_MCA_gds", "hash", 1);
+    setenv("PMIX_MCA_psec", "native", 1);
+    PMIx_Info_load(&info[0], PMIX_SERVER_NSPACE, MPI_BOOTSTRAP_SERVER, PMIX_STRING);
+    PMIx_Info_load(&info[1], PMIX_SERVER_RANK, &(pmix_rank_t){0}, PMIX_PROC_RANK);
+    PMIx_Info_load(&info[2], PMIX_HOSTNAME, host, PMIX_STRING);
+    PMIx_Info_load(&info[3], PMIX_SERVER_TMPDIR, pmix.directory, PMIX_STRING);
+    PMIx_Info_load(&info[4], PMIX_SYSTEM_TMPDIR, pmix.directory, PMIX_STRING);
+
+    pmix_status_t status = PMIx_server_init(&callbacks, info, COUNT_OF(info));
+    for (size_t i = 0; i < COUNT_OF(info); i++)
+        PMIX_INFO_DESTRUCT(&info[i]);
+    pmix.initialized = status == PMIX_SUCCESS;
+    return check(status, "start the PMIx server", err);
+}
+
+/* Returns the number of this host's ranks, and the last of them in PROC. */
+static int register_step(const struct mpi_server_setup *setup, pmix_proc_t *proc, struct error *err)
+{
+    const unsigned *host_of_rank = setup->map->host_of_rank.host_of_rank_val;
+    pmix_data_array_t facts;
+    int count = 0;
+
+    mpi_bootstrap_name(setup->map->step, proc->nspace);
+    for (unsigned rank = 0; rank < pmix.size; rank++)
+        count += host_of_rank[rank] == setup->host;
+
+    pmix_status_t status = pmix_facts_make(setup->map, setup->host, pmix.directory, &facts);
+    if (check(status, "describe the step", err) < 0)
+        return -1;
+    status = PMIx_server_register_nspace(proc->nspace, count, facts.array, facts.size, NULL, NULL);
+    PMIX_DATA_ARRAY_DESTRUCT(&facts);
+    for (unsigned rank = 0; rank < pmix.size && check(status, "", err) == 0; rank++) {
+        if (host_of_rank[rank] != setup->host)
+            continue;
+        proc->rank = rank;
+        status = PMIx_server_register_client(proc, geteuid(), getegid(), NULL, NULL, NULL);
+    }
+    return check(status, "register the step", err) < 0 ? -1 : count;
+}
+
+/* Returns libpmix's port. */
+static int find_port(const pmix_proc_t *proc, struct error *err)
+{
+    char **env = NULL;
+    uint64_t port = 0;
+    int result = check(PMIx_server_setup_fork(proc, &env), "find the PMIx server's port", err);
+    const char *uri = strv_get(env, "PMIX_SERVER_URI41");
+    const char *address = uri ? strstr(uri, ";tcp4://127.0.0.1:") : NULL;
+
+    if (result == 0 && (!address || !text_uint(strrchr(address, ':') + 1, UINT16_MAX, &port)))
+        result = error_set(err, "libpmix listens on %s, not on loopback", uri ? uri : "nothing");
+    for (char **entry = env; entry && *entry; entry++)
+        free(*entry);
+    free(env);
+    return result < 0 ? -1 : (int)port;
+}
+
+static void stop(void *self)
+{
+    (void)self;
+    proxy_destroy(pmix.proxy);
+    if (pmix.initialized)
+        PMIx_server_finalize();
+    private_dir_remove(pmix.directory);
+}
+
+static void *start(struct mpi_server *s, const struct mpi_server_setup *setup, struct error *err)
+{
+    pmix_proc_t proc = {0};
+    int ranks = -1;
+    int port = -1;
+
+    pmix.server = s;
+    pmix.size = setup->map->host_of_rank.host_of_rank_len;
+    pmix.directory = private_dir_create(err);
+    if (pmix.directory && start_library(setup->map->hosts.hosts_val[setup->host].host, err) == 0)
+        ranks = register_step(setup, &proc, err);
+    if (ranks >= 0)
+        port = find_port(&proc, err);
+    if (port < 0) {
+        stop(NULL);
+        return NULL;
+    }
+    pmix.loop = setup->loop;
+    pmix.port = (unsigned)port;
+    pmix.local_ranks = (unsigned)ranks;
+    return &pmix;
+}
+
+static void take_socket(void *self, unsigned rank, int listener)
+{
+    (void)self, (void)rank;
+    pmix.proxy =
+        proxy_create(pmix.loop, listener, pmix.port, 2 * pmix.local_ranks + SPARE_CONNECTIONS);
+}
+
+#ifdef __SANITIZE_ADDRESS__
+/* PMIx_server_finalize() leaves some of the library's own memory behind. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libpmix.so\n";
+}
+
+const char *__lsan_default_options(void)
+{
+    return "print_suppressions=0";
+}
+#endif
+
+static void *create(struct step_helper *h)
+{
+    static const struct mpi_server_ops ops = {start, take_socket, release, NULL, stop};
+
+    return mpi_server_create(h, &ops);
+}
+
+const struct step_service pmix_service = {
+    .started_by = QT_MAP,
+    .fd_kinds = 1U << HANDED_PMIX,
+    .create = create,
+    .take = mpi_server_take,
+    .take_fd = mpi_server_take_fd,
+    .destroy = mpi_server_destroy,
+};

@@ -1,0 +1,6 @@
+/* PMIx for one step on one host, on the listener that the agent made. */
+#pragma once
+
+#include "step/common/step_helper.h"
+
+extern const struct step_service pmix_service;
