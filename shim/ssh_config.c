@@ -5,7 +5,7 @@
 
 #include "lib/util/sshconf.h"
 
-struct reader {
+struct config_scan {
     struct call *call;
     bool is_users;
     char *hostname;
@@ -31,13 +31,13 @@ static char *expand_hostname(const char *value, const char *host)
                  : xstrdup(value);
 }
 
-static void give_up(struct reader *r, const char *key)
+static void give_up(struct config_scan *r, const char *key)
 {
     if (!r->obstacle)
         r->obstacle = xstrdup(key);
 }
 
-static void take_setting(struct reader *r, const char *key, const char *value)
+static void take_setting(struct config_scan *r, const char *key, const char *value)
 {
     struct call *call = r->call;
 
@@ -57,7 +57,7 @@ static void take_setting(struct reader *r, const char *key, const char *value)
 
 static void take_line(void *arg, char *const *words)
 {
-    struct reader *r = arg;
+    struct config_scan *r = arg;
     struct buf value = {0};
 
     for (char *const *word = words + 1; *word; word++)
@@ -74,7 +74,7 @@ char *ssh_config_apply(struct call *call)
 {
     const char *home = getenv("HOME");
     char *directory = xasprintf("%s/.ssh", home ? home : "");
-    struct reader r = {.call = call, .is_users = true};
+    struct config_scan r = {.call = call, .is_users = true};
     struct sshconf conf = {.directory = directory,
                            .home = home ? home : "",
                            .host = call->host,

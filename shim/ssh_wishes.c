@@ -122,7 +122,7 @@ static bool take_local_command(struct ssh_wishes *w, const char *value)
 
 #define SWITCH(name) .offset = offsetof(struct ssh_wishes, name)
 
-static const struct key {
+static const struct ssh_option {
     const char *name;
     bool (*take)(struct ssh_wishes *w, const char *value);
     size_t offset;
@@ -146,7 +146,7 @@ bool ssh_wishes_take(struct ssh_wishes *w, const char *key, const char *value)
         return ssh_wishes_take_forward(w, 'R', value);
     if (!strcasecmp(key, "DynamicForward"))
         return w->clears_forwards;
-    for (const struct key *k = keys; k < keys + COUNT_OF(keys); k++) {
+    for (const struct ssh_option *k = keys; k < keys + COUNT_OF(keys); k++) {
         if (strcasecmp(key, k->name) != 0 || !ssh_wishes_settle(w, key))
             continue;
         if (k->take)

@@ -11,7 +11,7 @@ enum {
     PAUSE_MS = 100
 };
 
-struct listener {
+struct forward_port {
     int fd;
     unsigned forward;
     struct watch *watch;
@@ -21,12 +21,12 @@ struct listeners {
     struct loop *loop;
     struct tunnels *tunnels;
     struct timer *pause;
-    struct listener *list;
+    struct forward_port *list;
     size_t count;
 };
 
 /* Returns false if callers may be left that cannot be taken now. */
-static bool accept_all(struct listeners *all, const struct listener *l)
+static bool accept_all(struct listeners *all, const struct forward_port *l)
 {
     while (tunnels_have_room(all->tunnels)) {
         struct endpoint peer;
@@ -70,7 +70,7 @@ static bool keep(struct listeners *all, int fd, unsigned forward)
     struct watch *watch = watch_new(all->loop, fd, on_caller, all);
     watch_set(watch, WATCH_READ);
     all->list = xreallocarray(all->list, all->count + 1, sizeof *all->list);
-    all->list[all->count++] = (struct listener){fd, forward, watch};
+    all->list[all->count++] = (struct forward_port){fd, forward, watch};
     return true;
 }
 

@@ -15,7 +15,7 @@ enum {
     PATIENCE = 100, /* pauses of 10 ms in all, for names that are bound but do not answer */
 };
 
-struct place {
+struct socket_name {
     struct sockaddr_un address;
     socklen_t size;
 };
@@ -26,9 +26,9 @@ static void series_of(const struct job *job, char *prefix, size_t size)
              job->local_host);
 }
 
-static struct place place_of(const struct job *job, unsigned long index)
+static struct socket_name place_of(const struct job *job, unsigned long index)
 {
-    struct place p = {.address.sun_family = AF_UNIX};
+    struct socket_name p = {.address.sun_family = AF_UNIX};
     char prefix[sizeof p.address.sun_path - 8];
 
     series_of(job, prefix, sizeof prefix);
@@ -52,7 +52,7 @@ static bool same_user(int fd, pid_t *pid)
 /* Returns the socket, or -errno: -EPERM if another user listens there. */
 static int call(const struct job *job, unsigned long index)
 {
-    struct place p = place_of(job, index);
+    struct socket_name p = place_of(job, index);
     int fd = socket(AF_UNIX, SOCK_STREAM | FLAGS, 0);
 
     if (fd < 0)
@@ -112,7 +112,7 @@ static int bind_first_free(int fd, const struct job *job)
     int pauses = 0;
 
     for (unsigned long index = 0; index < SERIES;) {
-        struct place p = place_of(job, index);
+        struct socket_name p = place_of(job, index);
 
         if (bind(fd, &p.address, p.size) == 0)
             return 0;

@@ -25,27 +25,27 @@ struct posting {
 };
 
 /* Belongs to the writer's thread. */
-struct place {
+struct ticket_file {
     char *path;
     bool written;
 };
 
 static void write_ticket(void *arg, struct buf *text)
 {
-    struct place *place = arg;
+    struct ticket_file *file = arg;
     struct error ignored;
 
-    place->written = statedir_put(place->path, text, &ignored) == 0;
+    file->written = statedir_put(file->path, text, &ignored) == 0;
 }
 
 static void remove_ticket(void *arg)
 {
-    struct place *place = arg;
+    struct ticket_file *file = arg;
 
-    if (place->written)
-        unlink(place->path);
-    free(place->path);
-    free(place);
+    if (file->written)
+        unlink(file->path);
+    free(file->path);
+    free(file);
 }
 
 static char *format(const struct ticket *ticket)
@@ -85,13 +85,13 @@ struct posting *ticket_post(const char *job_id, const struct ticket *ticket)
 {
     static const struct io_thread_ops ops = {write_ticket, remove_ticket};
     struct posting *p = xcalloc(1, sizeof *p);
-    struct place *place = xcalloc(1, sizeof *place);
+    struct ticket_file *file = xcalloc(1, sizeof *file);
     char *text = format(ticket);
 
-    *place = (struct place){path_of(job_id), false};
-    p->writer = io_thread_start(&ops, place);
+    *file = (struct ticket_file){path_of(job_id), false};
+    p->writer = io_thread_start(&ops, file);
     if (!p->writer)
-        remove_ticket(place);
+        remove_ticket(file);
     io_thread_send(p->writer, text, TICKET_SIZE_MAX);
     free(text);
     return p;
