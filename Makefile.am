@@ -32,6 +32,7 @@ include ssh/local.am
 include step/local.am
 include farm/local.am
 include diagnose/local.am
+include launch/local.am
 include shim/local.am
 include cmd/local.am
 include docs/local.am

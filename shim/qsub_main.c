@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "launch/real.h"
 #include "lib/util/io.h"
 #include "lib/util/text.h"
 #include "plugin/common/submission.h"
 #include "plugin/scheduler.h"
-#include "shim/real.h"
 
 enum {
     EXIT_REFUSED = 1 /* as from a qsub whose scheduler says no */

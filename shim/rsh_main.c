@@ -2,23 +2,18 @@
 #include "config.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/util/io.h"
+#include "launch/fallback.h"
+#include "launch/real.h"
+#include "launch/serve.h"
+#include "launch/session.h"
 #include "plugin/scheduler.h"
-#include "shim/fallback.h"
-#include "shim/real.h"
-#include "shim/request.h"
-#include "shim/session.h"
+#include "shim/call_parse.h"
 #include "shim/ssh_config.h"
-
-enum {
-    FOR_THE_REAL_COMMAND = -1
-};
 
 static const struct guise {
     const char *name;
@@ -84,136 +79,6 @@ static bool can_launch(const struct guise *g, struct call *call, struct error *w
     return !*why->text;
 }
 
-static bool share_an_address(const struct addrinfo *left, const struct addrinfo *right)
-{
-    for (const struct addrinfo *a = left; a; a = a->ai_next)
-        for (const struct addrinfo *b = right; b; b = b->ai_next)
-            if (a->ai_addrlen == b->ai_addrlen && !memcmp(a->ai_addr, b->ai_addr, a->ai_addrlen))
-                return true;
-    return false;
-}
-
-/* A job on "login" must still reach login.example.org, if that is another machine. */
-static bool is_namesake(const char *name, const char *granted)
-{
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    struct addrinfo *ours = NULL;
-    struct addrinfo *theirs = NULL;
-    size_t len = strlen(granted);
-
-    if (strncasecmp(name, granted, len) != 0 || name[len] != '.' || !name[len + 1])
-        return false;
-
-    bool other =
-        getaddrinfo(name, NULL, &hints, &theirs) == 0 &&
-        (getaddrinfo(granted, NULL, &hints, &ours) != 0 || !share_an_address(ours, theirs));
-
-    if (ours)
-        freeaddrinfo(ours);
-    if (theirs)
-        freeaddrinfo(theirs);
-    return other;
-}
-
-/* In place of the qrsh that the MPI would have run. Returns only on failure. */
-static int exec_as_task(const struct call *call)
-{
-    struct strv argv = {0};
-
-    strv_add(&argv, gridengine_launcher.name);
-    gridengine_launcher.add_task_options(call->no_input, &argv);
-    strv_add(&argv, call->host);
-    strv_add_all(&argv, call->words);
-
-    int status = real_exec(gridengine_launcher.name, argv.v);
-    strv_free(&argv);
-    return status;
-}
-
-static bool is_from_open_mpi(const struct guise *g, const struct call *call)
-{
-    return g == as_qrsh && call->no_input && call->export_all &&
-           !strcmp(program_invocation_short_name, by_our_name->name);
-}
-
-/* In place of the ssh that Open MPI would have run. Returns only on failure. */
-static int exec_as_login(const struct call *call)
-{
-    struct strv argv = {0};
-
-    strv_add_all(&argv, (char *[]){"ssh", "-x", (char *)call->host, NULL});
-    strv_add_all(&argv, call->words);
-
-    int status = real_exec("ssh", argv.v);
-    strv_free(&argv);
-    return status;
-}
-
-/* Where there can be no task, the launch of a qrsh says why. But Open MPI has qrsh's options from
- * us, by way of qsub -V, and can work in such a PE only through ssh. */
-static bool is_ours_to_run(const struct guise *g, const struct call *call,
-                           const struct launch_place *place, struct error *why)
-{
-    if (g->manner == MANNER_SSH && is_namesake(call->host, place->host)) {
-        error_set(why, "%s is another machine than this job's %s", call->host, place->host);
-        return false;
-    }
-    if (place->service == QT_SERVED ||
-        (place->service == QT_NO_TASKS && g == as_qrsh && !is_from_open_mpi(g, call)))
-        return true;
-    error_set(why, "the PE has %s",
-              place->service == QT_NO_TASKS ? "control_slaves FALSE"
-                                            : "job_is_first_task TRUE and an rsh of the site's");
-    return false;
-}
-
-/* Returns an exit status, or FOR_THE_REAL_COMMAND with nothing changed. WHY then has a clause that
- * gives the reason, unless we are outside a job or the real command will explain. */
-static int try_launch(const struct guise *g, struct call *call, struct error *why)
-{
-    bool general = g->manner == MANNER_SSH; /* has uses beyond the job's hosts */
-    struct launch_place place;
-    struct job job;
-    struct error err;
-    struct report r;
-
-    if (!call->host || !job_from_environment(&job) || !can_launch(g, call, why))
-        return FOR_THE_REAL_COMMAND;
-    io_reserve_stdio();
-    if (call->ssh.detaches) /* as ssh does, so that the background holds no lock or pipe */
-        io_close_from(STDERR_FILENO + 1);
-
-    struct client *c = client_open(&job, CLIENT_START, &err);
-
-    if (!c) {
-        if (err.errnum == ENOENT) {
-            error_set(why, "the job has no links on this host");
-            return FOR_THE_REAL_COMMAND;
-        }
-        error_print(&err);
-        return general ? FOR_THE_REAL_COMMAND : EXIT_SHIM;
-    }
-
-    bool found = launch_resolve(c, call->host, &place, &r) == 0;
-
-    if (found && is_ours_to_run(g, call, &place, why))
-        return general ? session_run(call, c, &place, why)
-                       : request_run(g->manner, call, c, &place, NULL);
-    client_close(c);
-    if (!found)
-        error_set(why, "%s is not a host of this job", call->host);
-    if (found && place.service == QT_NO_SPARE_TASK && g == by_our_name)
-        return exec_as_task(call);
-    if (found && place.service == QT_NO_TASKS && is_from_open_mpi(g, call))
-        return exec_as_login(call);
-
-    bool may_leave_job = general || (g == by_our_name && call->no_x11);
-    if (found || (may_leave_job && r.cause == CAUSE_HOST_NOT_GRANTED))
-        return FOR_THE_REAL_COMMAND;
-    report_print(&r);
-    return EXIT_SHIM;
-}
-
 /* WORDS keeps what CALL borrows. The real qrsh takes some options from the default files. */
 static void parse_call(const struct guise *g, char *const *args, struct strv *words,
                        struct call *call)
@@ -227,8 +92,11 @@ static void parse_call(const struct guise *g, char *const *args, struct strv *wo
     /* An MPI that takes us for an rsh drops the -V that it gives to qrsh. */
     call->export_all |= g == by_our_name;
 
+    call->from_open_mpi = g == as_qrsh && call->no_input && call->export_all &&
+                          !strcmp(program_invocation_short_name, by_our_name->name);
+
     /* Without us, Open MPI may have been set to use ssh, which gives its words to a shell. */
-    call->own_shell = !call->no_shell && is_from_open_mpi(g, call);
+    call->own_shell = !call->no_shell && call->from_open_mpi;
 }
 
 /* Under our own name there is no real program to explain a mistake. */
@@ -263,11 +131,13 @@ int main(int argc, char **argv)
     parse_call(g, argv + 1, &words, &call);
     if (g == by_our_name && call.is_launch && session_is_more_than_a_command(&call))
         g = as_ssh;
+    call.by_our_name = g == by_our_name;
 
     int status = g == by_our_name ? answer_for_ourselves(&call) : FOR_THE_REAL_COMMAND;
 
-    if (status == FOR_THE_REAL_COMMAND)
-        status = try_launch(g, &call, &why);
+    if (status == FOR_THE_REAL_COMMAND && call.host && job_from_environment(&job) &&
+        can_launch(g, &call, &why))
+        status = serve(g->manner, &call, &job, &why);
 
     bool explains = *why.text && !call.ssh.silent;
     call_free(&call);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/util/sshconf.h"
+#include "shim/call_parse.h"
 
 struct config_scan {
     struct call *call;

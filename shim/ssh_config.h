@@ -2,7 +2,7 @@
  * variables go along. Of the Match blocks, only those for all hosts are followed. */
 #pragma once
 
-#include "shim/call.h"
+#include "launch/call.h"
 
 /* Reads the user's file and then the system's, and amends CALL, which is a launch. Returns the key
  * of a wish in the user's file that only ssh can meet, for the caller to free, or NULL. The

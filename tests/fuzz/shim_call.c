@@ -1,7 +1,7 @@
 /* The input is a list of arguments, one to a line. */
 #include <string.h>
 
-#include "shim/call.h"
+#include "shim/call_parse.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check(const struct strv *args, void (*parse)(char *const *, struct call *))

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "shim/call.h"
+#include "shim/call_parse.h"
 #include "tests/unit/unit.h"
 
 #define REAL "the real command"

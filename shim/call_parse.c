@@ -1,4 +1,4 @@
-#include "shim/call.h"
+#include "shim/call_parse.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -296,14 +296,4 @@ void call_parse_tmrsh(char *const *args, struct call *call)
 
     parse(&p, take_tmrsh_option);
     call->no_shell = call->no_input = true;
-}
-
-void call_free(struct call *call)
-{
-    free(call->user);
-    free(call->own_host);
-    strv_free(&call->variables);
-    strv_free(&call->patterns);
-    ssh_wishes_free(&call->ssh);
-    *call = (struct call){0};
 }

@@ -1,8 +1,8 @@
-/* What the caller of a launch shim asks for. Parsing looks at the arguments and nothing else. */
+/* What the caller of a launch shim asks for. */
 #pragma once
 
+#include "launch/ssh_wishes.h"
 #include "lib/util/strv.h"
-#include "shim/ssh_wishes.h"
 
 struct call {
     /* Whether this is a command for a host, with no wish that only the real program can meet.
@@ -17,6 +17,8 @@ struct call {
     char *own_host; /* what HOST points to, if that is not an argument */
     char *user;     /* NULL: the caller */
 
+    bool by_our_name;   /* and not under that of a real program */
+    bool from_open_mpi; /* with the options for qrsh that we have told it to give */
     bool no_input;
     bool no_shell;
     bool own_shell; /* see QT_LAUNCH_OWN_SHELL */
@@ -29,19 +31,5 @@ struct call {
     const char *directory; /* "." for the caller's; NULL if none was named */
     struct ssh_wishes ssh;
 };
-
-/* ARGS follow the program's name and end with NULL. CALL borrows from them, and is to be freed
- * whatever it says. */
-void call_parse_qrsh(char *const *args, struct call *call);
-void call_parse_ssh(char *const *args, struct call *call);
-void call_parse_rsh(char *const *args, struct call *call);
-void call_parse_tmrsh(char *const *args, struct call *call);
-
-/* WORDS are a setting of ssh's, which counts if it is SendEnv or SetEnv. Returns false for a value
- * that we cannot honour. */
-bool call_take_environment(struct call *call, char *const *words);
-
-/* From a value of ssh's LogLevel. */
-void call_set_log_level(struct call *call, const char *level);
 
 void call_free(struct call *call);

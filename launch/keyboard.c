@@ -1,4 +1,4 @@
-#include "shim/keyboard.h"
+#include "launch/keyboard.h"
 
 #include <unistd.h>
 

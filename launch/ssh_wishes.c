@@ -1,4 +1,4 @@
-#include "shim/ssh_wishes.h"
+#include "launch/ssh_wishes.h"
 
 #include <stddef.h>
 #include <string.h>

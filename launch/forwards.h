@@ -2,8 +2,8 @@
  * and a carrier that joins it to the far end, which is a launch. Both end with this process. */
 #pragma once
 
-#include "shim/call.h"
-#include "shim/launch.h"
+#include "launch/call.h"
+#include "launch/launch.h"
 
 struct forwards {
     const char *host;

@@ -1,4 +1,4 @@
-#include "shim/request.h"
+#include "launch/request.h"
 
 #include <errno.h>
 #include <fnmatch.h>

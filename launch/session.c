@@ -1,4 +1,4 @@
-#include "shim/session.h"
+#include "launch/session.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,12 +8,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launch/forwards.h"
+#include "launch/request.h"
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/spawn.h"
 #include "lib/util/terminal.h"
-#include "shim/forwards.h"
-#include "shim/request.h"
 
 /* After -f: a byte here lets the process that was called exit. */
 static int caller_waits = -1;

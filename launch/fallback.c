@@ -1,4 +1,4 @@
-#include "shim/fallback.h"
+#include "launch/fallback.h"
 
 #include <libgen.h>
 #include <signal.h>
@@ -7,11 +7,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launch/real.h"
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/spawn.h"
 #include "lib/util/strv.h"
-#include "shim/real.h"
 
 /* Tells the ssh shim where a copier's own ssh is, which need not be the first in PATH. */
 #define COPIER_HOME "QTETHER_SSH_DIRECTORY"

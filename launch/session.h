@@ -2,8 +2,8 @@
  * shell, SFTP, forwards, and going to the background. */
 #pragma once
 
-#include "shim/call.h"
-#include "shim/launch.h"
+#include "launch/call.h"
+#include "launch/launch.h"
 
 /* Whether CALL asks for any of that, or for a terminal that it can have. */
 bool session_is_more_than_a_command(const struct call *call);

@@ -1,4 +1,4 @@
-#include "shim/forwards.h"
+#include "launch/forwards.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,10 +11,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launch/request.h"
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/spawn.h"
-#include "shim/request.h"
 
 static void make_command(const struct call *call, const char *end, struct strv *argv)
 {

@@ -1,4 +1,4 @@
-#include "shim/real.h"
+#include "launch/real.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "shim/launch.h"
+#include "launch/launch.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -8,13 +8,13 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "launch/keyboard.h"
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
 #include "lib/util/reader.h"
 #include "lib/util/sink.h"
 #include "lib/util/terminal.h"
 #include "plugin/scheduler.h"
-#include "shim/keyboard.h"
 
 enum {
     TASK_TAG = 1,
