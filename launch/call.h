@@ -18,7 +18,7 @@ struct call {
     char *user;     /* NULL: the caller */
 
     bool by_our_name;   /* and not under that of a real program */
-    bool from_open_mpi; /* with the options for qrsh that we have told it to give */
+    bool from_open_mpi; /* with the options that we have told it to give */
     bool no_input;
     bool no_shell;
     bool own_shell; /* see QT_LAUNCH_OWN_SHELL */

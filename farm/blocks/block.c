@@ -15,13 +15,14 @@ struct block_facts block_facts(const struct block *k, uint64_t now)
         bool usable = h->state != HOST_DOWN && !barred;
         bool has_time = dispatch_has_time(j->core->dispatch, h, now);
         bool open = usable && has_time && !h->closed;
-        unsigned idle = open && h->state != HOST_RESTING ? h->lanes - MIN(h->count, h->lanes) : 0;
+        unsigned idle =
+            open && h->state != HOST_RESTING ? h->task_slots - MIN(h->count, h->task_slots) : 0;
 
-        f.lanes += h->lanes;
-        f.lanes_down += h->state == HOST_DOWN ? h->lanes : 0;
-        f.lanes_open += open ? h->lanes : 0;
-        f.lanes_free += idle;
-        f.lanes_new += now <= h->new_until ? idle : 0;
+        f.task_slots += h->task_slots;
+        f.task_slots_down += h->state == HOST_DOWN ? h->task_slots : 0;
+        f.task_slots_open += open ? h->task_slots : 0;
+        f.task_slots_free += idle;
+        f.task_slots_new += now <= h->new_until ? idle : 0;
         f.tasks += h->count;
         f.has_time |= has_time && (usable || !h->has_ended_task);
         f.has_worked |= h->has_ended_task && !host_health_is_aside(h->health);
@@ -66,7 +67,7 @@ enum block_verdict block_judge(const struct block *k, const struct block_facts *
         return BLOCK_LOST;
     if (f->tasks || !j->introduced)
         return BLOCK_KEEP;
-    if (!f->lanes_open)
+    if (!f->task_slots_open)
         return f->has_worked ? BLOCK_SPENT : BLOCK_USELESS;
     return now - k->needed_at >= core->options->idle_timeout ? BLOCK_IDLE : BLOCK_KEEP;
 }

@@ -29,10 +29,10 @@ struct block {
 };
 
 struct block_facts {
-    unsigned lanes, lanes_down;
-    unsigned lanes_open; /* on hosts that can take a task, now or once they are ready */
-    unsigned lanes_free; /* of those: not busy, and not under memory pressure */
-    unsigned lanes_new;  /* of those: with all of the block's time before them */
+    unsigned task_slots, task_slots_down;
+    unsigned task_slots_open; /* on hosts that can take a task, now or once they are ready */
+    unsigned task_slots_free; /* of those: not busy, and not under memory pressure */
+    unsigned task_slots_new;  /* of those: with all of the block's time before them */
     unsigned tasks;
     bool has_time, has_worked;
 };

@@ -16,8 +16,8 @@ enum {
 
 /* What all blocks together can do. */
 struct pool_capacity {
-    uint64_t free_lanes;
-    uint64_t new_lanes; /* of those, for tasks that need all of a block's time */
+    uint64_t free_task_slots;
+    uint64_t new_task_slots; /* of those, for tasks that need all of a block's time */
     unsigned coming;
     unsigned viable; /* blocks that are linked, or have worked and not yet gone */
 };
@@ -65,8 +65,8 @@ static void retire_if_hosts_lost(struct blocks *b, struct block *k, const struct
 {
     size_t known = b->lost_hosts.count;
 
-    if (k->retired || !f->lanes_down || f->lanes_down * DOWN_SHARE < f->lanes ||
-        waiting < f->lanes || b->count < b->core->options->max_blocks)
+    if (k->retired || !f->task_slots_down || f->task_slots_down * DOWN_SHARE < f->task_slots ||
+        waiting < f->task_slots || b->count < b->core->options->max_blocks)
         return;
     for (const struct farm_host *h = k->farm_job->hosts;
          h < k->farm_job->hosts + k->farm_job->count; h++)
@@ -103,8 +103,8 @@ static uint64_t waiting_for_new_blocks(const struct blocks *b, uint64_t waiting)
 
 static void expect_whole_block(const struct blocks *b, struct pool_capacity *c)
 {
-    c->free_lanes += b->request->slots / b->core->options->slots_each;
-    c->new_lanes += b->request->slots / b->core->options->slots_each;
+    c->free_task_slots += b->request->slots / b->core->options->slots_each;
+    c->new_task_slots += b->request->slots / b->core->options->slots_each;
 }
 
 static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting,
@@ -115,7 +115,7 @@ static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting,
     farm_job_tend(k->farm_job);
 
     struct block_facts f = block_facts(k, now);
-    if (f.tasks || waiting > (f.lanes_new ? 0 : waiting_for_new_blocks(b, waiting)))
+    if (f.tasks || waiting > (f.task_slots_new ? 0 : waiting_for_new_blocks(b, waiting)))
         k->needed_at = now;
     if (f.has_worked && !k->has_worked)
         b->failures = 0;
@@ -128,8 +128,8 @@ static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting,
         if (!k->farm_job->introduced) {
             expect_whole_block(b, c);
         } else if (!k->told_silent && !k->gone_at) {
-            c->free_lanes += f.lanes_free;
-            c->new_lanes += f.lanes_new;
+            c->free_task_slots += f.task_slots_free;
+            c->new_task_slots += f.task_slots_new;
         }
         return;
     }
@@ -137,8 +137,8 @@ static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting,
         pool_tell_loss(b, k, "is given up", k->farm_job->failed ? "" : k->farm_job->why_broken);
     else if (verdict == BLOCK_USELESS && waiting)
         pool_count_failure(b, "block %s ran no task: %s", k->job.id,
-                           f.lanes && !f.has_time ? "it had too little time left for one"
-                                                  : "none of its hosts can take one");
+                           f.task_slots && !f.has_time ? "it had too little time left for one"
+                                                       : "none of its hosts can take one");
     pool_enter(b, k,
                verdict == BLOCK_LOST || k->farm_job->broken_at != NEVER ? BLOCK_DELETING
                                                                         : BLOCK_LEAVING);
@@ -170,8 +170,8 @@ static void run_next_call(struct blocks *b, uint64_t waiting, const struct pool_
 {
     uint64_t now = pool_now(b);
     bool giving_up = b->failures >= FAILURES_MAX && !c->viable;
-    bool short_of_lanes =
-        waiting > c->free_lanes || waiting_for_new_blocks(b, waiting) > c->new_lanes;
+    bool short_of_task_slots =
+        waiting > c->free_task_slots || waiting_for_new_blocks(b, waiting) > c->new_task_slots;
 
     if (giving_up && !c->coming && waiting && !b->failed) {
         b->failed = true;
@@ -179,7 +179,7 @@ static void run_next_call(struct blocks *b, uint64_t waiting, const struct pool_
     }
     if (scheduler_calls_remove(b, now))
         return;
-    if (short_of_lanes && b->count < b->core->options->max_blocks && !giving_up &&
+    if (short_of_task_slots && b->count < b->core->options->max_blocks && !giving_up &&
         now >= b->submit_at)
         scheduler_calls_submit(b);
     else if (b->inquiring || now >= b->looked_at + b->look_every)

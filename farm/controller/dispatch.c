@@ -8,7 +8,7 @@ enum {
     /* A host whose tasks are shorter than SHORT_US gets AHEAD_US of work in advance. */
     SHORT_US = 100000,
     AHEAD_US = 250000,
-    AHEAD_A_LANE_MAX = 128,
+    AHEAD_A_SLOT_MAX = 128,
     FORGETTING = 64, /* the longest task so far counts for this share less with each other one */
 };
 
@@ -146,7 +146,7 @@ bool dispatch_has_time(const struct dispatch *d, const struct dispatch_host *h, 
 }
 
 /* With --halt, no task may start that the farm has not just approved. A task that is run again goes
- * to a free lane, so that it is not lost once more without having started. */
+ * to a free slot, so that it is not lost once more without having started. */
 static unsigned depth_of(const struct dispatch *d, const struct dispatch_host *h, uint64_t waiting)
 {
     bool reruns_wait = retry_policy_counts(d->retry_policy)->waiting[NEED_NOTHING];
@@ -156,10 +156,10 @@ static unsigned depth_of(const struct dispatch *d, const struct dispatch_host *h
     if (reruns_wait || !h->has_ended_task || h->usual_us > SHORT_US || d->options->halt ||
         host_health_is_failing(h->health) ||
         health_table_wants_news(retry_policy_health(d->retry_policy)))
-        return h->lanes;
+        return h->task_slots;
 
-    uint64_t ahead = h->lanes * MIN(AHEAD_US / MAX(h->usual_us, 1), AHEAD_A_LANE_MAX);
-    return h->lanes + (unsigned)MIN(ahead, waiting / d->hosts / 2);
+    uint64_t ahead = h->task_slots * MIN(AHEAD_US / MAX(h->usual_us, 1), AHEAD_A_SLOT_MAX);
+    return h->task_slots + (unsigned)MIN(ahead, waiting / d->hosts / 2);
 }
 
 static bool is_open(const struct dispatch_host *h)
@@ -172,7 +172,7 @@ static struct farm_task *next_for(struct dispatch *d, const struct dispatch_host
     struct farm_task *t =
         h->count ? NULL : retry_policy_next(d->retry_policy, h->health, NEED_OWN_HOST, now);
 
-    if (!t && now <= h->new_until && h->count < h->lanes)
+    if (!t && now <= h->new_until && h->count < h->task_slots)
         t = retry_policy_next(d->retry_policy, h->health, NEED_NEW_BLOCK, now);
     if (!t)
         t = retry_policy_next(d->retry_policy, h->health, NEED_NOTHING, now);
@@ -192,7 +192,7 @@ static bool give_one(struct dispatch *d, struct dispatch_host *h, uint64_t now)
         return false;
     host_health_given(h->health, t, now);
     TAILQ_INSERT_TAIL(&h->tasks, t, entry);
-    if (h->count++ < h->lanes)
+    if (h->count++ < h->task_slots)
         d->last_event = now;
     d->out++;
     t->sent_at = now;
@@ -248,11 +248,11 @@ struct farm_load dispatch_load(const struct dispatch *d)
     const struct dispatch_host *h;
 
     TAILQ_FOREACH (h, &d->all, in_all) {
-        unsigned running = MIN(h->count, h->lanes);
+        unsigned running = MIN(h->count, h->task_slots);
         bool aside = host_health_is_aside(h->health);
 
         load.running += running;
-        load.lanes += is_open(h) && !aside ? h->lanes : running;
+        load.task_slots += is_open(h) && !aside ? h->task_slots : running;
         load.viable += h->state != HOST_DOWN && !aside;
     }
     load.waiting = waiting_here(d) + d->out - load.running;

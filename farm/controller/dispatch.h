@@ -16,14 +16,14 @@ enum host_state {
 /* The owner allocates it, sets the first group, and may read the second. */
 struct dispatch_host {
     const char *name;
-    unsigned lanes;           /* the tasks that it runs at once; at least 1 */
+    unsigned task_slots;      /* the tasks that it runs at once; at least 1 */
     uint64_t ends_at;         /* when its block's time is up, or NEVER */
     uint64_t new_until;       /* a task that starts by then has all of that time */
     bool closed, unreachable; /* either keeps new tasks away, and may change at any time */
 
     enum host_state state;
     struct host_health *health;
-    unsigned count;      /* of its tasks: those beyond LANES wait there */
+    unsigned count;      /* of its tasks: those beyond TASK_SLOTS wait there */
     bool has_ended_task; /* a task has ended on it */
 
     /* The rest is private. */
@@ -43,9 +43,9 @@ struct dispatch_ops {
 
 struct farm_load {
     uint64_t waiting, running;
-    uint64_t out;    /* on hosts, whether running or about to */
-    unsigned lanes;  /* of the hosts that are ready and not set aside */
-    unsigned viable; /* hosts that are neither down nor set aside */
+    uint64_t out;        /* on hosts, whether running or about to */
+    unsigned task_slots; /* of the hosts that are ready and not set aside */
+    unsigned viable;     /* hosts that are neither down nor set aside */
 };
 
 struct dispatch *dispatch_new(const struct farm_options *o, struct retry_policy *policy,

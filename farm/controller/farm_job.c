@@ -46,7 +46,7 @@ static void take_workers(struct farm_job *j, const qt_workers *workers)
         *h = (struct farm_host){
             .farm_job = j, .node = i + 1, .slots = granted->slots, .died_at = NEVER};
         h->host = (struct dispatch_host){.name = xstrdup(granted->name),
-                                         .lanes = MIN(granted->slots / each, QT_TASKS_MAX),
+                                         .task_slots = MIN(granted->slots / each, QT_TASKS_MAX),
                                          .ends_at = ends_at(j, workers->age_ms),
                                          .new_until = NEVER};
         dispatch_add(j->core->dispatch, &h->host);
@@ -247,7 +247,7 @@ static void take_lingering(struct farm_host *h, const qt_lingering *lingering)
 
 static void take_from_host(struct farm_host *h, const qt_farm_msg *farm_msg)
 {
-    qt_farm_msg_type type = farm_msg->errand.type;
+    qt_farm_msg_type type = farm_msg->content.type;
 
     if (type == QT_RESULT)
         dispatch_result(h->farm_job->core->dispatch, &h->host, &FARM_MSG(farm_msg).result,
@@ -276,9 +276,9 @@ static void on_farm_msg(void *arg, qt_farm_msg *farm_msg)
 
     if (h) {
         take_from_host(h, farm_msg);
-    } else if (farm_msg->errand.type == QT_WORKERS && !j->introduced) {
+    } else if (farm_msg->content.type == QT_WORKERS && !j->introduced) {
         take_workers(j, &FARM_MSG(farm_msg).workers);
-    } else if (farm_msg->errand.type == QT_DOWN && farm_msg->node == QT_GATEWAY) {
+    } else if (farm_msg->content.type == QT_DOWN && farm_msg->node == QT_GATEWAY) {
         wire_to_report(&FARM_MSG(farm_msg).report, &r);
         recorder_report(j->core->recorder, &r);
         j->failed = true;
@@ -324,7 +324,7 @@ struct farm_job *farm_job_new(struct farm_core *core, uint64_t time_ms)
 
     *j = (struct farm_job){.core = core, .time_ms = time_ms};
     j->resumable = resumable_new(core->loop, time_ms == NEVER ? NULL : &core->settings, &ops, j);
-    resumable_send(j->resumable, &(qt_farm_msg){.errand = {QT_BRIEF, {.brief = core->brief}}});
+    resumable_send(j->resumable, &(qt_farm_msg){.content = {QT_BRIEF, {.brief = core->brief}}});
     resumable_pause(j->resumable, core->paused);
     LIST_INSERT_HEAD(&core->farm_jobs, j, entry);
     return j;

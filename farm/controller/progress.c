@@ -26,7 +26,8 @@ static double update_rate(struct progress *p, const struct farm_load *load, uint
 
     if (!ended && !load->running)
         p->marks[0] = p->marks[1] = present;
-    if (now - p->marks[1].at >= RATE_WINDOW_MS && ended > p->marks[1].ended + 2ULL * load->lanes) {
+    if (now - p->marks[1].at >= RATE_WINDOW_MS &&
+        ended > p->marks[1].ended + 2ULL * load->task_slots) {
         p->marks[0] = p->marks[1];
         p->marks[1] = present;
     }
@@ -68,7 +69,7 @@ static void show_line(struct progress *p, const struct farm_load *load, uint64_t
                " failed, %" PRIu64 "/%u slots",
                redrawn ? "" : "qtether: ", load->waiting, p->source->counted ? "" : "+",
                load->running, done + p->source->skipped, failures_of(counts),
-               load->running * o->slots_each, load->lanes * o->slots_each);
+               load->running * o->slots_each, load->task_slots * o->slots_each);
     add_pace(&line, rate, load, p->source->counted);
     if (redrawn) {
         console_show(buf_str(&line));
@@ -85,7 +86,7 @@ static void sample(struct progress *p, const struct farm_load *load, uint64_t no
 {
     unsigned each = p->core->options->slots_each;
 
-    recorder_slots(p->core->recorder, (unsigned)load->running * each, load->lanes * each,
+    recorder_slots(p->core->recorder, (unsigned)load->running * each, load->task_slots * each,
                    load->waiting);
     p->sampled = *load;
     p->sampled_at = now;
@@ -109,7 +110,7 @@ void progress_tick(struct progress *p)
     bool due = now - p->sampled_at >= (now - p->began_at) / SAMPLES_A_RUN;
 
     show_line(p, &load, now);
-    if (load.lanes != p->sampled.lanes || !load.running != !p->sampled.running ||
+    if (load.task_slots != p->sampled.task_slots || !load.running != !p->sampled.running ||
         (due && (load.running != p->sampled.running || load.waiting != p->sampled.waiting)))
         sample(p, &load, now);
 }

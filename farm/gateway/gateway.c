@@ -93,7 +93,7 @@ static void from_farm(void *arg, qt_farm_msg *farm_msg)
 {
     struct gateway *g = arg;
 
-    if (g->is_block && farm_msg->errand.type == QT_BRIEF)
+    if (g->is_block && farm_msg->content.type == QT_BRIEF)
         brief_block(g, farm_msg);
     else
         workers_send(g->workers, farm_msg);
@@ -194,7 +194,7 @@ static void introduce_workers(struct gateway *g)
 
     for (unsigned i = 0; i < count; i++)
         list[i] = (qt_workers_host){hosts->list.list_val[i].name, hosts->list.list_val[i].slots};
-    to_farm(g, &(qt_farm_msg){.errand = {QT_WORKERS, {.workers = workers}}});
+    to_farm(g, &(qt_farm_msg){.content = {QT_WORKERS, {.workers = workers}}});
     free(list);
 }
 

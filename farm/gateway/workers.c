@@ -122,7 +122,7 @@ static void on_gathered(void *arg, struct buf *records, size_t added)
     while (!link->garbled && (result = wire_take_farm_msg(records, &farm_msg)) == WIRE_OK) {
         farm_msg.node = link->node;
         farm_msg.life = link->life;
-        link->restarts = farm_msg.errand.type == QT_RESULT ? 0 : link->restarts;
+        link->restarts = farm_msg.content.type == QT_RESULT ? 0 : link->restarts;
         link->workers->ops->farm_msg(link->workers->arg, &farm_msg);
         wire_free_farm_msg(&farm_msg);
     }
@@ -195,9 +195,9 @@ void workers_send(struct workers *workers, const qt_farm_msg *farm_msg)
 
     if (workers->dismissed)
         return;
-    if (farm_msg->errand.type == QT_UNKNOWN_FARM_MSG) {
+    if (farm_msg->content.type == QT_UNKNOWN_FARM_MSG) {
         workers->ops->farm_msg(workers->arg, farm_msg);
-    } else if (farm_msg->errand.type == QT_BRIEF && !workers->brief.len) {
+    } else if (farm_msg->content.type == QT_BRIEF && !workers->brief.len) {
         take_brief(workers, farm_msg);
     } else if (link && link->life == farm_msg->life &&
                remote_task_state(link->task) != REMOTE_IDLE) {

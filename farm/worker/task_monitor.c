@@ -54,10 +54,11 @@ static void tell_wait(void *arg, enum task_wait what, bool is_long)
     bool for_output = what == TASK_WAITS_FOR_WRITER &&
                       proc_table_name_writers(table, pipes, COUNT_OF(pipes), &names);
     if (for_output || descendants_name_work(table, &lineage, &names))
-        task_pool_put(thread->pool,
-                      (qt_errand){QT_LINGERING,
-                                  {.lingering = {a->task->run.id, for_output, buf_str(&names)}}},
-                      true);
+        task_pool_put(
+            thread->pool,
+            (qt_farm_content){QT_LINGERING,
+                              {.lingering = {a->task->run.id, for_output, buf_str(&names)}}},
+            true);
     buf_free(&names);
 }
 
@@ -144,7 +145,7 @@ void task_pool_describe(struct task_pool *pool)
         doings[i].stopped = usage.tasks[i].activity == ACTIVITY_STOPPED;
         doings[i].waits_for = usage.tasks[i].waits_for;
     }
-    task_pool_send(pool, (qt_errand){QT_DOINGS, {.doings = {(u_int)usage.count, doings}}});
+    task_pool_send(pool, (qt_farm_content){QT_DOINGS, {.doings = {(u_int)usage.count, doings}}});
     free(usage.tasks);
     free(doings);
     free(threads);

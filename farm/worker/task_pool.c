@@ -48,9 +48,9 @@ static void flush(struct task_pool *pool)
         pthread_cond_broadcast(&pool->room);
 }
 
-void task_pool_put(struct task_pool *pool, qt_errand errand, bool urgent)
+void task_pool_put(struct task_pool *pool, qt_farm_content content, bool urgent)
 {
-    wire_put_farm_msg(&pool->out, &(qt_farm_msg){.errand = errand});
+    wire_put_farm_msg(&pool->out, &(qt_farm_msg){.content = content});
     pool->due = MIN(pool->due, task_pool_now(pool) + TASK_POOL_TICK_MS);
     if (!pool->blocked && (urgent || pool->out.len >= BATCH_BYTES))
         flush(pool);
@@ -58,7 +58,7 @@ void task_pool_put(struct task_pool *pool, qt_errand errand, bool urgent)
 
 void queued_task_free(struct queued_task *q)
 {
-    wire_free_farm_msg(&(qt_farm_msg){.errand = {QT_RUN, {.run = q->run}}});
+    wire_free_farm_msg(&(qt_farm_msg){.content = {QT_RUN, {.run = q->run}}});
     free(q);
 }
 
@@ -78,9 +78,9 @@ void task_pool_return_queued(struct task_pool *pool, const struct report *fault)
     while (pool->queued) {
         struct queued_task *q = task_pool_dequeue(pool);
 
-        task_pool_put(pool,
-                      (qt_errand){QT_RETURNED, {.returned = {q->run.id, fault ? &wire : NULL}}},
-                      !pool->queued);
+        task_pool_put(
+            pool, (qt_farm_content){QT_RETURNED, {.returned = {q->run.id, fault ? &wire : NULL}}},
+            !pool->queued);
         queued_task_free(q);
     }
 }
@@ -91,7 +91,8 @@ void task_pool_put_result(struct task_pool *pool, const qt_result *result)
 
     pool->low_water = refill ? 0 : pool->low_water;
     pool->failures = result->status ? pool->failures + 1 : 0;
-    task_pool_put(pool, (qt_errand){QT_RESULT, {.result = *result}}, refill || result->status);
+    task_pool_put(pool, (qt_farm_content){QT_RESULT, {.result = *result}},
+                  refill || result->status);
     if (pool->failures >= FAILURES_MAX && pool->queued > pool->count)
         task_pool_return_queued(pool, NULL);
 }
@@ -178,10 +179,10 @@ void task_pool_stop(struct task_pool *pool, bool discards)
     pthread_mutex_unlock(&pool->lock);
 }
 
-void task_pool_send(struct task_pool *pool, qt_errand errand)
+void task_pool_send(struct task_pool *pool, qt_farm_content content)
 {
     pthread_mutex_lock(&pool->lock);
-    task_pool_put(pool, errand, true);
+    task_pool_put(pool, content, true);
     pthread_mutex_unlock(&pool->lock);
 }
 

@@ -27,8 +27,8 @@ void task_pool_recall(struct task_pool *pool);
 /* The same, and ends those that have. With DISCARDS, nothing more is written. */
 void task_pool_stop(struct task_pool *pool, bool discards);
 
-/* Sends ERRAND at once. */
-void task_pool_send(struct task_pool *pool, qt_errand errand);
+/* Sends CONTENT at once. */
+void task_pool_send(struct task_pool *pool, qt_farm_content content);
 
 /* Sends DOINGS. */
 void task_pool_describe(struct task_pool *pool);

@@ -43,9 +43,9 @@ qt_ending attempt_ending(const struct task_attempt *a)
 static void put_printed(struct task_pool *pool, uint64_t id, unsigned stream, const char *data,
                         size_t len)
 {
-    task_pool_put(pool,
-                  (qt_errand){QT_PRINTED, {.printed = {id, stream, {(u_int)len, (char *)data}}}},
-                  false);
+    task_pool_put(
+        pool, (qt_farm_content){QT_PRINTED, {.printed = {id, stream, {(u_int)len, (char *)data}}}},
+        false);
 }
 
 static bool is_backlogged(const struct task_pool *pool)
@@ -266,7 +266,7 @@ static void run_task(struct task_thread *thread, struct queued_task *q)
     } else {
         qt_report wire = wire_from_report(&fault);
 
-        task_pool_put(pool, (qt_errand){QT_RETURNED, {.returned = {q->run.id, &wire}}}, true);
+        task_pool_put(pool, (qt_farm_content){QT_RETURNED, {.returned = {q->run.id, &wire}}}, true);
         task_pool_return_queued(pool, NULL);
     }
     queued_task_free(q);

@@ -66,7 +66,7 @@ struct task_pool {
 /* It leaves out a suspension, whichever thread is the first to run after it. */
 uint64_t task_pool_now(struct task_pool *pool);
 
-void task_pool_put(struct task_pool *pool, qt_errand errand, bool urgent);
+void task_pool_put(struct task_pool *pool, qt_farm_content content, bool urgent);
 void task_pool_put_result(struct task_pool *pool, const qt_result *result);
 struct queued_task *task_pool_dequeue(struct task_pool *pool);
 

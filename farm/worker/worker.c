@@ -68,17 +68,17 @@ static void look_at_memory(struct worker *w)
     w->announced = true;
     w->resting = resting;
     if (resting) {
-        task_pool_send(w->pool, (qt_errand){QT_RESTING, {.report = wire_from_report(&r)}});
+        task_pool_send(w->pool, (qt_farm_content){QT_RESTING, {.report = wire_from_report(&r)}});
         task_pool_recall(w->pool);
     } else {
-        task_pool_send(w->pool, (qt_errand){.type = QT_READY});
+        task_pool_send(w->pool, (qt_farm_content){.type = QT_READY});
     }
 }
 
 static void take_brief(struct worker *w, qt_farm_msg *farm_msg)
 {
     w->brief = *farm_msg;
-    *farm_msg = (qt_farm_msg){.errand.type = QT_READY};
+    *farm_msg = (qt_farm_msg){.content.type = QT_READY};
     setenv("PWD", FARM_MSG(&w->brief).brief.cwd, 1);
     unsetenv("QTETHER_TASK_ID");
     unsetenv("QTETHER_TASK_ATTEMPT");
@@ -90,7 +90,7 @@ static void take_run(struct worker *w, qt_run *run)
 {
     look_at_memory(w);
     if (w->resting || w->stopped)
-        task_pool_send(w->pool, (qt_errand){QT_RETURNED, {.returned = {run->id, NULL}}});
+        task_pool_send(w->pool, (qt_farm_content){QT_RETURNED, {.returned = {run->id, NULL}}});
     else
         task_pool_add(w->pool, run);
 }
@@ -100,7 +100,7 @@ static void answer_unknown(struct worker *w, qt_farm_msg *farm_msg)
     struct buf out = {0};
 
     if (w->pool) {
-        task_pool_send(w->pool, farm_msg->errand);
+        task_pool_send(w->pool, farm_msg->content);
         return;
     }
     wire_put_farm_msg(&out, farm_msg);
@@ -110,7 +110,7 @@ static void answer_unknown(struct worker *w, qt_farm_msg *farm_msg)
 
 static void take(struct worker *w, qt_farm_msg *farm_msg)
 {
-    qt_farm_msg_type type = farm_msg->errand.type;
+    qt_farm_msg_type type = farm_msg->content.type;
 
     if (type == QT_UNKNOWN_FARM_MSG) {
         answer_unknown(w, farm_msg);

@@ -119,7 +119,7 @@ struct qt_lingering {
     qt_text processes;
 };
 
-union qt_errand switch (qt_farm_msg_type type) {
+union qt_farm_content switch (qt_farm_msg_type type) {
 case QT_UNKNOWN_FARM_MSG:
     unsigned unknown;
 case QT_BRIEF:
@@ -153,7 +153,7 @@ case QT_READY:
 struct qt_farm_msg {
     unsigned node;
     unsigned life; /* counts the host's workers: what was sent to one never reaches the next */
-    qt_errand errand;
+    qt_farm_content content;
 };
 
-%#define FARM_MSG(farm_msg) ((farm_msg)->errand.qt_errand_u)
+%#define FARM_MSG(farm_msg) ((farm_msg)->content.qt_farm_content_u)

@@ -629,7 +629,7 @@ struct qt_window {
     unsigned columns;
 };
 
-union qt_content switch (qt_step_msg_type type) {
+union qt_step_content switch (qt_step_msg_type type) {
 case QT_UNKNOWN_STEP_MSG:
     unsigned unknown;
 case QT_BRANCHES:
@@ -672,10 +672,10 @@ case QT_RANKS_OVER:
 
 struct qt_step_msg {
     unsigned node; /* the helper that it is for, or from */
-    qt_content content;
+    qt_step_content content;
 };
 
 %/* The arm of a union: FRAME(f).hello, BODY(m).launch. */
 %#define FRAME(frame) ((frame)->qt_frame_u)
 %#define BODY(msg) ((msg)->body.qt_body_u)
-%#define CONTENT(step_msg) ((step_msg)->content.qt_content_u)
+%#define CONTENT(step_msg) ((step_msg)->content.qt_step_content_u)

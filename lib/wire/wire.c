@@ -236,7 +236,7 @@ bool wire_put_farm_msg(struct buf *out, const qt_farm_msg *farm_msg)
 enum wire_result wire_take_farm_msg(struct buf *in, qt_farm_msg *farm_msg)
 {
     return take_message(in, WIRE_CODEC(xdr_qt_farm_msg_fields), farm_msg, sizeof *farm_msg,
-                        &farm_msg->errand.type, &FARM_MSG(farm_msg).unknown);
+                        &farm_msg->content.type, &FARM_MSG(farm_msg).unknown);
 }
 
 void wire_free_farm_msg(qt_farm_msg *farm_msg)

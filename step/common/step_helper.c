@@ -64,7 +64,7 @@ void step_helper_pass_up(struct step_helper *h, const struct buf *step_msgs)
     pthread_mutex_unlock(&h->stdout_lock);
 }
 
-void step_helper_send(struct step_helper *h, qt_content content)
+void step_helper_send(struct step_helper *h, qt_step_content content)
 {
     struct buf out = {0};
 
@@ -76,7 +76,7 @@ void step_helper_send(struct step_helper *h, qt_content content)
 void step_helper_fail(struct step_helper *h, const struct report *r)
 {
     if (!atomic_exchange(&h->failed, true))
-        step_helper_send(h, (qt_content){QT_TROUBLE, {.report = wire_from_report(r)}});
+        step_helper_send(h, (qt_step_content){QT_TROUBLE, {.report = wire_from_report(r)}});
 }
 
 bool step_helper_has_failed(const struct step_helper *h)

@@ -68,7 +68,7 @@ struct host_files {
 
 static void tell(const struct filed_rank *r, qt_step_msg_type type, qt_report *report)
 {
-    step_helper_send(r->all->helper, (qt_content){type, {.news = {r->number, report}}});
+    step_helper_send(r->all->helper, (qt_step_content){type, {.news = {r->number, report}}});
 }
 
 static void note_written(struct rank_file *f)
@@ -81,7 +81,7 @@ static void note_written(struct rank_file *f)
     io_close(&f->agent_pipe);
     if (!--all->files_left)
         step_helper_send(all->helper,
-                         (qt_content){QT_FILES_WRITTEN, {.ranks = all->ranks_started}});
+                         (qt_step_content){QT_FILES_WRITTEN, {.ranks = all->ranks_started}});
     step_helper_wake(all->helper);
 }
 

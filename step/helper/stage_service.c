@@ -99,7 +99,7 @@ static void take(void *self, qt_step_msg *step_msg)
         end_copy(s);
     if (type == QT_STAGE && !step_helper_has_failed(s->helper))
         step_helper_send(s->helper,
-                         (qt_content){QT_STAGED, {.path = s->directory ? s->directory : ""}});
+                         (qt_step_content){QT_STAGED, {.path = s->directory ? s->directory : ""}});
 }
 
 static void *create(struct step_helper *h)

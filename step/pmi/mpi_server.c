@@ -24,7 +24,7 @@ void mpi_server_changed(struct mpi_server *s, unsigned rank, qt_mpi_state state)
         return;
     s->states[rank] = state;
     if (state == QT_MPI_JOINED)
-        step_helper_send(s->helper, (qt_content){QT_JOINED, {.rank = rank}});
+        step_helper_send(s->helper, (qt_step_content){QT_JOINED, {.rank = rank}});
 }
 
 void mpi_server_fence(struct mpi_server *s, const char *data, size_t len)
@@ -32,14 +32,14 @@ void mpi_server_fence(struct mpi_server *s, const char *data, size_t len)
     for (size_t at = 0; at < len; at += QT_DATA_MAX) {
         qt_data piece = {MIN(len - at, QT_DATA_MAX), (char *)data + at};
 
-        step_helper_send(s->helper, (qt_content){QT_FENCE_DATA, {.data = piece}});
+        step_helper_send(s->helper, (qt_step_content){QT_FENCE_DATA, {.data = piece}});
     }
-    step_helper_send(s->helper, (qt_content){.type = QT_FENCE});
+    step_helper_send(s->helper, (qt_step_content){.type = QT_FENCE});
 }
 
 void mpi_server_abort(struct mpi_server *s, unsigned rank, int code)
 {
-    step_helper_send(s->helper, (qt_content){QT_ABORT, {.abort = {rank, code}}});
+    step_helper_send(s->helper, (qt_step_content){QT_ABORT, {.abort = {rank, code}}});
 }
 
 void mpi_server_fail(struct mpi_server *s, const char *text)
@@ -54,7 +54,8 @@ static void give_verdict(struct mpi_server *s, unsigned rank)
 {
     if (s->ops->drain)
         s->ops->drain(s->self, rank);
-    step_helper_send(s->helper, (qt_content){QT_VERDICT, {.verdict = {rank, s->states[rank]}}});
+    step_helper_send(s->helper,
+                     (qt_step_content){QT_VERDICT, {.verdict = {rank, s->states[rank]}}});
 }
 
 static void start(struct mpi_server *s, qt_step_msg *step_msg)

@@ -187,7 +187,7 @@ static struct dispatch_host *start_block(struct gateway *f)
     call(f);
     AWAIT(!f->dial);
     ck_assert(f->resumable);
-    resumable_send(f->resumable, &(qt_farm_msg){.errand = {QT_WORKERS, {.workers = workers}}});
+    resumable_send(f->resumable, &(qt_farm_msg){.content = {QT_WORKERS, {.workers = workers}}});
     AWAIT(k->farm_job->introduced);
     return &k->farm_job->hosts->host;
 }

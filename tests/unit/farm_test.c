@@ -75,7 +75,7 @@ static void give(void *arg, struct dispatch_host *h, const struct farm_task *t)
 
     if (f->on || f->successes || h->state != HOST_READY)
         ck_abort_msg("task %u is sent twice, or to a host that is not ready", (unsigned)t->id);
-    if (h->count > h->lanes && (w->options.halt || h->usual_us > 100000))
+    if (h->count > h->task_slots && (w->options.halt || h->usual_us > 100000))
         ck_abort_msg("task %u is sent ahead", (unsigned)t->id);
     if (w->now + w->options.task_time > h->ends_at)
         ck_abort_msg("task %u is started too late", (unsigned)t->id);
@@ -125,7 +125,7 @@ static struct world *world_new(unsigned seed)
         w->tasks[i].length_ms = 1 + draw(w, longest);
     for (unsigned i = 0; i < HOSTS; i++) {
         w->hosts[i] = (struct dispatch_host){
-            .name = names[i], .lanes = 1 + draw(w, 8), .ends_at = NEVER, .new_until = NEVER};
+            .name = names[i], .task_slots = 1 + draw(w, 8), .ends_at = NEVER, .new_until = NEVER};
         dispatch_add(w->dispatch, &w->hosts[i]);
     }
     return w;
@@ -212,7 +212,7 @@ static unsigned count_runs(const struct world *w)
     return count;
 }
 
-/* One host is broken (_i = 0), or two are. Each has at most 8 lanes. */
+/* One host is broken (_i = 0), or two are. Each has at most 8 task_slots. */
 START_TEST(a_broken_host_is_set_aside_after_few_tasks_whose_failures_stand)
 {
     for (unsigned seed = 0; seed < SEEDS; seed++) {
@@ -251,7 +251,7 @@ START_TEST(with_a_retry_for_each_broken_hosts_cost_no_task)
 }
 END_TEST
 
-/* Tasks of an hour, on hosts of 32 lanes that are ready. */
+/* Tasks of an hour, on hosts of 32 task_slots that are ready. */
 static struct world *world_of_long_tasks(unsigned seed)
 {
     struct world *w = world_new(seed);
@@ -259,7 +259,7 @@ static struct world *world_of_long_tasks(unsigned seed)
     for (unsigned i = 1; i <= TASKS; i++)
         w->tasks[i].length_ms = 3600000;
     for (unsigned i = 0; i < HOSTS; i++) {
-        w->hosts[i].lanes = 32;
+        w->hosts[i].task_slots = 32;
         dispatch_change(w->dispatch, &w->hosts[i], HOST_READY, w->now);
     }
     return w;
@@ -274,12 +274,12 @@ static void pass_time(struct world *w, uint64_t ms)
     }
 }
 
-START_TEST(bad_tasks_among_long_ones_leave_no_lane_idle_for_long)
+START_TEST(bad_tasks_among_long_ones_leave_no_slot_idle_for_long)
 {
     for (unsigned seed = 0; seed < 20; seed++) {
         struct world *w = world_of_long_tasks(seed);
 
-        w->hosts[0].lanes = 1; /* a witness, which is busy with task 1 */
+        w->hosts[0].task_slots = 1; /* a witness, which is busy with task 1 */
         for (unsigned i = HOSTS + 1; i <= TASKS; i++) {
             w->tasks[i].bad = draw(w, 2);
             w->tasks[i].length_ms = w->tasks[i].bad ? 1 : w->tasks[i].length_ms;
@@ -310,7 +310,7 @@ START_TEST(a_host_whose_fault_has_passed_does_not_wait_for_a_long_task_to_end)
     pass_time(w, 9000);
     ck_assert_uint_eq(h->count, _i + 1);
     pass_time(w, 9000);
-    ck_assert_uint_eq(h->count, h->lanes);
+    ck_assert_uint_eq(h->count, h->task_slots);
     ck_assert(w->set_aside == 1 && w->taken_back == 1);
     world_free(w);
 }
@@ -343,19 +343,19 @@ START_TEST(bad_tasks_cost_no_host_and_none_is_run_twice)
 }
 END_TEST
 
-/* Host a alone is ready, with LANES, and has its tasks. */
-static struct world *world_of_one_block(unsigned lanes)
+/* Host a alone is ready, with TASK_SLOTS, and has its tasks. */
+static struct world *world_of_one_block(unsigned task_slots)
 {
     struct world *w = world_new(0);
 
-    w->next_id = TASKS - lanes;
+    w->next_id = TASKS - task_slots;
     for (unsigned i = 0; i < HOSTS; i++)
-        w->hosts[i].lanes = lanes;
+        w->hosts[i].task_slots = task_slots;
     w->options.retries = 3;
     dispatch_change(w->dispatch, &w->hosts[0], HOST_READY, w->now);
     w->now = 5000;
     dispatch_assign(w->dispatch, true, w->now);
-    ck_assert_uint_eq(w->hosts[0].count, lanes);
+    ck_assert_uint_eq(w->hosts[0].count, task_slots);
     return w;
 }
 
@@ -550,7 +550,7 @@ SUITE(farm)
     tcase_add_test(tc, each_task_succeeds_once_when_hosts_are_lost);
     tcase_add_loop_test(tc, a_broken_host_is_set_aside_after_few_tasks_whose_failures_stand, 0, 2);
     tcase_add_loop_test(tc, with_a_retry_for_each_broken_hosts_cost_no_task, 0, 2);
-    tcase_add_test(tc, bad_tasks_among_long_ones_leave_no_lane_idle_for_long);
+    tcase_add_test(tc, bad_tasks_among_long_ones_leave_no_slot_idle_for_long);
     tcase_add_loop_test(tc, a_host_whose_fault_has_passed_does_not_wait_for_a_long_task_to_end, 0,
                         2);
     tcase_add_test(tc, bad_tasks_cost_no_host_and_none_is_run_twice);

@@ -136,7 +136,7 @@ START_TEST(an_unknown_notice_is_skipped_and_an_unknown_request_is_named)
     add_record(WORDS(5, 6, 3000, LATER));
     add_record(WORDS(5, 6, NEW_NOTICE));
     ck_assert_int_eq(wire_take_farm_msg(&bytes, &farm_msg), WIRE_OK);
-    ck_assert(farm_msg.errand.type == QT_UNKNOWN_FARM_MSG && FARM_MSG(&farm_msg).unknown == 3000);
+    ck_assert(farm_msg.content.type == QT_UNKNOWN_FARM_MSG && FARM_MSG(&farm_msg).unknown == 3000);
     ck_assert_int_eq(wire_take_farm_msg(&bytes, &farm_msg), WIRE_MORE);
 }
 END_TEST

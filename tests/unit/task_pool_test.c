@@ -45,7 +45,7 @@ static qt_farm_msg hear(qt_farm_msg_type type)
 
     while (wire_take_farm_msg(&heard, &farm_msg) == WIRE_MORE)
         ck_assert_int_gt(io_read_some(farm_msgs, &heard, 4096), 0);
-    ck_assert_int_eq(farm_msg.errand.type, type);
+    ck_assert_int_eq(farm_msg.content.type, type);
     return farm_msg;
 }
 

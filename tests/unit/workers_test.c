@@ -27,16 +27,13 @@ static bool crowded;
 
 static void on_farm_msg(void *arg, const qt_farm_msg *m)
 {
-    static const char *const names[] = {[QT_STARTING] = "starting",
-                                        [QT_DOWN] = "down",
-                                        [QT_WARNING] = "warning",
-                                        [QT_READY] = "ready",
-                                        [QT_RESULT] = "result",
-                                        [QT_UNKNOWN_FARM_MSG] = "unknown"};
-    bool has_report = m->errand.type < QT_READY;
+    static const char *const names[] = {
+        [QT_STARTING] = "starting", [QT_DOWN] = "down",     [QT_WARNING] = "warning",
+        [QT_READY] = "ready",       [QT_RESULT] = "result", [QT_UNKNOWN_FARM_MSG] = "unknown"};
+    bool has_report = m->content.type < QT_READY;
 
     (void)arg;
-    buf_printf(&heard, "%u.%u %s%s%s;", m->node, m->life, names[m->errand.type],
+    buf_printf(&heard, "%u.%u %s%s%s;", m->node, m->life, names[m->content.type],
                has_report ? ": " : "", has_report ? FARM_MSG(m).report.observed : "");
 }
 
@@ -61,7 +58,7 @@ static void set_up(void)
     crowded = false;
     loop = loop_new();
     workers = workers_new(loop, fake_job_open(QT_MASTER), &job, &hosts, false, &ops, NULL);
-    workers_send(workers, &(qt_farm_msg){.errand = {QT_BRIEF, {.brief = brief}}});
+    workers_send(workers, &(qt_farm_msg){.content = {QT_BRIEF, {.brief = brief}}});
     first = fake_job_expect_launch(&command);
     ck_assert_str_eq(buf_str(&command), PATH_WORKER " n1 2");
     second = fake_job_expect_launch(&command);
@@ -105,7 +102,7 @@ static void expect_down(struct fake_task t, qt_farm_msg_type type, unsigned coun
 
     while (count--) {
         ck_assert_int_eq(wire_take_farm_msg(&bytes, &m), WIRE_OK);
-        ck_assert_int_eq(m.errand.type, type);
+        ck_assert_int_eq(m.content.type, type);
         wire_free_farm_msg(&m);
     }
     ck_assert_uint_eq(bytes.len, 0);
@@ -122,7 +119,7 @@ static void say(struct fake_task t, qt_farm_msg_type type, unsigned count)
     struct buf bytes = {0};
 
     while (count--)
-        wire_put_farm_msg(&bytes, &(qt_farm_msg){.errand.type = type});
+        wire_put_farm_msg(&bytes, &(qt_farm_msg){.content.type = type});
     fake_task_print(t, 1, bytes.data, bytes.len);
     buf_free(&bytes);
 }
