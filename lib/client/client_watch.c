@@ -6,7 +6,7 @@
 struct client_watch {
     struct client *client;
     struct watch *watch; /* NULL once the connection is over */
-    struct timer *flusher;
+    struct timer *flusher, *first_read;
     void (*received)(void *arg, const qt_msg *msg);
     void (*lost)(void *arg, const struct report *r);
     void *arg;
@@ -50,6 +50,15 @@ static void on_ready(void *arg, unsigned events)
     w->lost(w->arg, &r);
 }
 
+/* Messages may have been read together with an answer that the owner waited for. */
+static void read_first(void *arg)
+{
+    struct client_watch *w = arg;
+
+    if (w->watch)
+        on_ready(w, WATCH_READ);
+}
+
 struct client_watch *client_watch_new(struct loop *loop, struct client *c,
                                       void (*received)(void *arg, const qt_msg *msg),
                                       void (*lost)(void *arg, const struct report *r), void *arg)
@@ -59,6 +68,8 @@ struct client_watch *client_watch_new(struct loop *loop, struct client *c,
     *w = (struct client_watch){.client = c, .received = received, .lost = lost, .arg = arg};
     w->watch = watch_new(loop, client_fd(c), on_ready, w);
     w->flusher = timer_new(loop, flush, w);
+    w->first_read = timer_new(loop, read_first, w);
+    timer_soon(w->first_read);
     client_on_queue(c, flush_soon, w);
     flush(w);
     return w;
@@ -71,5 +82,6 @@ void client_watch_free(struct client_watch *w)
     client_on_queue(w->client, NULL, NULL);
     watch_free(w->watch);
     timer_free(w->flusher);
+    timer_free(w->first_read);
     free(w);
 }
