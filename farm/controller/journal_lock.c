@@ -174,16 +174,6 @@ static int take_file(const char *file, struct error *err)
     return result;
 }
 
-/* A file of that name may also be the user's own. */
-static bool is_lock_file(const char *file)
-{
-    json_t *owner = read_owner(file);
-    bool ours = json_object_get(owner, "pid_namespace");
-
-    json_decref(owner);
-    return ours;
-}
-
 enum journal_lock_result journal_lock_take(int fd, const char *path, char **file, struct error *err)
 {
     bool locked = fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
@@ -193,10 +183,10 @@ enum journal_lock_result journal_lock_take(int fd, const char *path, char **file
         return JOURNAL_LOCK_BUSY;
 
     char *real = realpath(path, NULL);
-    char *name = xasprintf("%s.lock", real ? real : path);
+    char *name = xasprintf("%s.qtlock", real ? real : path);
 
     /* Another host may have mounted it without locks. */
-    bool needed = !locked || !other_hosts_see_locks(fd) || is_lock_file(name);
+    bool needed = !locked || !other_hosts_see_locks(fd) || access(name, F_OK) == 0;
     int result = needed ? take_file(name, err) : 0;
 
     if (needed && result == 0)

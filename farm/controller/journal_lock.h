@@ -1,8 +1,8 @@
 /* Keeps a second farm off a journal. The calls block.
  *
  * The kernel's lock ends with its process, and an NFS server holds it for all its clients. Where a
- * file system has no such lock, or one that other hosts do not see, a farm creates JOURNAL.lock and
- * names itself in it. The file of a farm that was killed is taken over only if that farm has
+ * file system has no such lock, or one that other hosts do not see, a farm creates JOURNAL.qtlock
+ * and names itself in it. The file of a farm that was killed is taken over only if that farm has
  * certainly ended: on its own host, or by its job when that is run again on another. */
 #pragma once
 

@@ -180,7 +180,7 @@ lose_locks() {
     run -125 on 1 --journal link --resume tasks
     assert_contains "$output" "another farm may be running on this journal (pid $started on "
     PATH=$with_locks run -125 on 1 --journal journal --resume tasks
-    assert_contains "$output" "if that farm has ended, remove $PWD/journal.lock"
+    assert_contains "$output" "if that farm has ended, remove $PWD/journal.qtlock"
     kill -KILL "$started"
     finish
     await 60 none_runs pids
@@ -197,11 +197,11 @@ lose_locks() {
 
 @test "a lock file is taken over only from a farm that has certainly ended" {
     lose_locks
-    echo 'cp journal.lock own' >tasks
+    echo 'cp journal.qtlock own' >tasks
     in_script_of() { JOB_ID=$1 SGE_ROOT=$PWD SGE_JOB_SPOOL_DIR=$PWD on 1 --journal journal --resume tasks; }
     in_script_of 8
     while read -r expected job edit; do
-        jq "$edit" own >journal.lock
+        jq "$edit" own >journal.qtlock
         run "-$expected" in_script_of "$job"
     done <<END
 0 9 .
@@ -213,7 +213,14 @@ lose_locks() {
 125 8 .host = "other" | del(.script_of_job)
 125 8 empty
 END
-    assert_contains "$output" "if none is, remove $PWD/journal.lock"
+    assert_contains "$output" "if none is, remove $PWD/journal.qtlock"
+}
+
+@test "without locks a farm runs under a lock file of the user's own" {
+    lose_locks
+    echo true >tasks
+    flock journal.lock qtether farm --local-hosts 1 --journal journal tasks
+    assert_equal "$(echo journal*)" 'journal journal.lock'
 }
 
 @test "no file is written over by mistake" {
