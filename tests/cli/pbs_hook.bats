@@ -84,6 +84,13 @@ wrap_agrees() {
     assert_contains "$stderr" "a slot for each core"
 }
 
+@test "a hook that cannot write the slot file says so, and still gives Open MPI this job's hosts" {
+    touch "$PBS_HOME/qtether"
+    run -0 --separate-stderr hook "OMPI_MCA_orte_default_hostfile=/home/u/6.head.qthosts"
+    assert_contains "$stderr" "a slot for each core"
+    assert_equal "$(mpi_variables <<<"$output")" "$(wrapped HOME=/dev/null | mpi_variables)"
+}
+
 @test "the hook removes the slot files of jobs that have ended" {
     mkdir "$PBS_HOME/qtether"
     touch -d yesterday "$PBS_HOME"/qtether/{ended,running}.qthosts "$PBS_HOME/aux/running"

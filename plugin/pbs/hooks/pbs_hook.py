@@ -163,15 +163,18 @@ def open_mpi_hosts(given: Variables, job: Job) -> Variables:
     """Unless it was built for PBS, Open MPI knows nothing of the job's hosts."""
     if OPEN_MPI_HOSTFILE in given and not has_our_hosts(given):
         return {}
+    variables = {OPEN_MPI_HOSTFILE: escaped(os.path.join(job.mom_home, "aux", job.id))}
     slots = slots_of(job)
     if len(slots) < 2 or 1 not in slots.values() or OPEN_MPI_SLOTS in given:
-        return {OPEN_MPI_HOSTFILE: escaped(os.path.join(job.mom_home, "aux", job.id))}
+        return variables
     # A host with one line would get a slot for each core, and with them the others' ranks. A job
     # that starts a rank for each of its chunk's CPUs must still fit.
-    return {
-        OPEN_MPI_HOSTFILE: escaped(write_slot_file(job, slots)),
-        OPEN_MPI_OVERSUBSCRIBE: given.get(OPEN_MPI_OVERSUBSCRIBE, "1"),
-    }
+    try:
+        variables[OPEN_MPI_HOSTFILE] = escaped(write_slot_file(job, slots))
+    except OSError as error:
+        log(f"Open MPI will count a slot for each core of a host with one line: {error}")
+    variables[OPEN_MPI_OVERSUBSCRIBE] = given.get(OPEN_MPI_OVERSUBSCRIBE, "1")
+    return variables
 
 
 def with_ours(given: Variables, callers: List[Caller], job: Job) -> Variables:
