@@ -17,6 +17,7 @@
 
 #define SCHEDULER_KIND(kind, ...) kind,
 #define SCHEDULER_DECLARE(kind, name, facet) extern const struct scheduler_##facet name##_##facet;
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is one link in a chain of conditionals */
 #define SCHEDULER_CHOOSE(kind, name, facet, wanted) (wanted) == (kind) ? &name##_##facet:
 
 enum scheduler_kind {
