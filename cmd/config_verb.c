@@ -8,6 +8,7 @@
 #include "lib/util/option.h"
 #include "lib/util/table.h"
 #include "lib/util/text.h"
+#include "plugin/scheduler.h"
 
 static const struct option_row rows[] = {
     OPTION("pe", 0, "NAME", option_text, 0,
@@ -52,7 +53,7 @@ static void print_settings(const struct settings *settings, const struct strv *o
 
 int config_main(char **argv)
 {
-    const char *pe = getenv("PE");
+    const char *pe = scheduler_pe();
     struct error err;
     int parsed = option_parse(&options, argv, &pe, &err);
 

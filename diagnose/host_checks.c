@@ -11,12 +11,13 @@
 #include "lib/job/statedir.h"
 #include "lib/util/paths.h"
 #include "lib/util/table.h"
+#include "plugin/scheduler.h"
 
 static void check_settings(struct exam *exam)
 {
     struct error err;
 
-    if (settings_load(&exam->settings, exam->pe ? exam->pe : getenv("PE"), &err) < 0)
+    if (settings_load(&exam->settings, exam->pe ? exam->pe : scheduler_pe(), &err) < 0)
         findings_add(exam->findings, LEVEL_FAILURE, "settings", NULL, "%s", err.text);
     else
         findings_add(exam->findings, LEVEL_OK, "settings", NULL, "are valid");

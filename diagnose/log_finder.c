@@ -11,6 +11,7 @@
 #include "lib/job/eventlog.h"
 #include "lib/job/statedir.h"
 #include "lib/util/io.h"
+#include "plugin/scheduler.h"
 
 enum {
     LOG_SIZE_MAX = 256 << 20
@@ -150,7 +151,7 @@ static bool read_logs(char *const *names, struct eventlog_history *h)
     struct settings settings;
     struct error err;
 
-    if (settings_load(&settings, getenv("PE"), &err) < 0) {
+    if (settings_load(&settings, scheduler_pe(), &err) < 0) {
         error_prefix(&err, "looking in the default place");
         error_print(&err);
         settings_defaults(&settings);

@@ -104,7 +104,7 @@ int farm_setup_open(struct farm_setup *s, const struct farm_options *o, struct e
     s->cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
     if (!s->cwd)
         return error_sys(err, errno, "find the current directory");
-    if (settings_load(&s->settings, o->submit ? o->pe : getenv("PE"), err) < 0 ||
+    if (settings_load(&s->settings, o->submit ? o->pe : scheduler_pe(), err) < 0 ||
         open_journal(s, err) < 0 || !(s->source = task_source_open(o, &s->resume, err)))
         return -1;
 

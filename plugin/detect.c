@@ -66,6 +66,16 @@ bool scheduler_is_job_variable(const char *entry)
     return false;
 }
 
+const char *scheduler_pe(void)
+{
+    const char *pe = NULL;
+
+    for (unsigned kind = 0; kind < SCHEDULER_COUNT && !pe; kind++)
+        if (scheduler_detect(kind)->pe_variable)
+            pe = getenv(scheduler_detect(kind)->pe_variable);
+    return pe;
+}
+
 /* Grid Engine has "undefined" outside an array. */
 const char *scheduler_array_task(void)
 {

@@ -91,6 +91,7 @@ struct scheduler_detect {
     /* Those that say which job this is, for job_variable_is_listed(). */
     const char *const *job_variables;
     const char *array_variable; /* the index of an array's task */
+    const char *pe_variable;    /* the job's parallel environment, which settings may depend on */
 
     /* For job_restore_variables(). */
     void (*restore_variables)(const struct job *job, struct strv *env);
@@ -161,6 +162,9 @@ bool scheduler_is_job_variable(const char *entry);
 /* The index of an array's task, or "". A user may have set it to finish that task's work by hand.
  */
 const char *scheduler_array_task(void);
+
+/* The job's parallel environment, for settings_load(), or NULL. */
+const char *scheduler_pe(void);
 
 /* What the options of a scheduler's launcher ask for. */
 struct launcher_options {

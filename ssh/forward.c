@@ -22,6 +22,7 @@
 #include "lib/util/io.h"
 #include "lib/util/text.h"
 #include "lib/wire/wire.h"
+#include "plugin/scheduler.h"
 #include "ssh/forward_ports.h"
 
 enum {
@@ -314,7 +315,7 @@ static void consult_settings(struct end *e)
 
     if (!e->count)
         return;
-    if (settings_load(&e->settings, getenv("PE"), &e->refusal) < 0)
+    if (settings_load(&e->settings, scheduler_pe(), &e->refusal) < 0)
         error_prefix(&e->refusal, "the settings cannot be read");
     else if (!e->settings.launch_forwards)
         error_set(&e->refusal, "launch.forwards is off on %s", e->far && host ? host : "this host");

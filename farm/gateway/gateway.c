@@ -247,7 +247,7 @@ static int join_job(struct gateway *g, const char *local_hosts, struct error *er
     if (client_hosts(g->client, &answer, &r) < 0)
         return error_set(err, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
     g->hosts = answer;
-    return g->is_block ? settings_load(&g->settings, getenv("PE"), err) : 0;
+    return g->is_block ? settings_load(&g->settings, scheduler_pe(), err) : 0;
 }
 
 static bool read_arguments(struct gateway *g, int argc, char **argv)

@@ -16,6 +16,7 @@
 #include "node/leader/leader.h"
 #include "node/leader/leader_postmortem.h"
 #include "node/leader/status_collector.h"
+#include "plugin/scheduler.h"
 
 static int prepare(struct leader *l, const char *local_hosts, struct error *err)
 {
@@ -27,7 +28,7 @@ static int prepare(struct leader *l, const char *local_hosts, struct error *err)
     const struct scheduler_start *scheduler = scheduler_start(n->job.scheduler);
     l->grant.local_hosts = local_hosts;
     l->grant.starter_state = &n->starter_state;
-    if (settings_load(&n->settings, job_is_local(&n->job) ? NULL : getenv("PE"), err) < 0 ||
+    if (settings_load(&n->settings, job_is_local(&n->job) ? NULL : scheduler_pe(), err) < 0 ||
         scheduler->read_grant(&n->job, &l->grant, err) < 0)
         return -1;
     n->leader_in_job = scheduler->signals_whole_job && scheduler->find_script() > 0;

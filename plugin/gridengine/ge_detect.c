@@ -136,6 +136,7 @@ const struct scheduler_detect gridengine_detect = {
     .command_directory = command_directory,
     .job_variables = job_variables,
     .array_variable = "SGE_TASK_ID",
+    .pe_variable = "PE",
     .restore_variables = restore_variables,
     .read_given = ge_read_given,
     .add_mpi_variables = add_mpi_variables,
