@@ -52,7 +52,8 @@ let_grow = lib/wire/records.awk $(filter lib/wire/%,$(protocols))
 rpcgen = $(MKDIR_P) $(@D) && (cd $(srcdir) && $(RPCGEN) $(1) $*.x) >$@.plain && \
 	$(AWK) -f $(addprefix $(srcdir)/,$(let_grow)) - <$@.plain >$@.tmp && rm $@.plain && mv $@.tmp $@
 
-%.h: %.x lib/wire/records.awk
+# For these files alone: libtirpc installs headers with a .x file beside them.
+$(protocols:.x=.h): %.h: %.x lib/wire/records.awk
 	$(AM_V_GEN)$(call rpcgen,-h)
-%_xdr.c: %.x $(let_grow)
+$(protocols:.x=_xdr.c): %_xdr.c: %.x $(let_grow)
 	$(AM_V_GEN)$(call rpcgen,-i 0 -c)
