@@ -30,7 +30,7 @@ static void make_command(const struct call *call, const char *end, struct strv *
 
 /* Beside a session, or in the background, it leaves the reporting of a lost host to others. */
 _Noreturn static void carry(int in, int out, const struct call *call, struct job job,
-                            const struct launch_place *place)
+                            const struct resolved_host *place)
 {
     struct launch_session session = {.hushes = !call->ssh.no_session || call->ssh.detaches};
     struct strv argv = {0};
@@ -71,7 +71,7 @@ static pid_t start_near_end(const struct call *call, int in, int out, int contro
 }
 
 static int start_children(struct forwards *f, const struct call *call, struct client *c,
-                          const struct launch_place *place, struct error *err)
+                          const struct resolved_host *place, struct error *err)
 {
     int there[2] = {-1, -1};
     int back[2] = {-1, -1};
@@ -144,7 +144,7 @@ static void explain(int status)
 }
 
 enum forwards_start forwards_start(struct forwards *f, const struct call *call, struct client *c,
-                                   const struct launch_place *place, struct error *why)
+                                   const struct resolved_host *place, struct error *why)
 {
     char packet[sizeof why->text] = "";
 

@@ -22,7 +22,7 @@ enum forwards_start {
 /* Returns when the ports are listened on. It forks, so it comes before any thread. After READY, one
  * of the calls below must follow. */
 enum forwards_start forwards_start(struct forwards *f, const struct call *call, struct client *c,
-                                   const struct launch_place *place, struct error *why);
+                                   const struct resolved_host *place, struct error *why);
 
 /* Serves them until a signal comes or they fail, which it says; or, unless FOR_EVER, until no
  * connection is open. Returns true only for the last. */

@@ -17,9 +17,7 @@
 #include "plugin/scheduler.h"
 
 enum {
-    TASK_TAG = 1,
     OUTPUT_WINDOW = QT_WINDOW_MAX,
-    CREDIT_STEP = OUTPUT_WINDOW / 4,
     BULK = 32768, /* in one message: the task writes faster than we are woken */
 
     /* After a signal that asks us to end: how long we wait for a host or a reader that is stuck. */
@@ -33,10 +31,10 @@ static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR
 
 struct pump {
     struct client *client;
+    struct remote_task *task;
     struct sink *output;
     struct reader *input; /* NULL if the task gets none */
     enum manner manner;
-    unsigned node;
     pid_t caller;
     int signal_fd;
     struct launch_session *session;
@@ -47,11 +45,9 @@ struct pump {
     bool bulk;
     bool stdout_stopped;
     size_t input_allowed;
-    size_t credit_owed;
     size_t unwritten;    /* of the output, when we last looked */
     size_t notice_bytes; /* of those, not the task's */
 
-    sigset_t held;        /* signals that wait for the task to start */
     int ending_signal;    /* the last that asked us to end, or 0 */
     uint64_t progress_ms; /* when that came, or the launch last moved */
 
@@ -61,27 +57,6 @@ struct pump {
     int die_by;            /* a signal to end by, in place of STATUS */
     struct buf last_words; /* for stderr, after the task's output */
 };
-
-int launch_resolve(struct client *c, const char *name, struct launch_place *place, struct report *r)
-{
-    qt_msg request = {.node = QT_LEADER, .body.type = QT_RESOLVE};
-    qt_msg answer;
-
-    if (strlen(name) > 255) {
-        report_init(r, CAUSE_HOST_NOT_GRANTED, name, "no host has a name of this length");
-        return -1;
-    }
-    BODY(&request).name = (char *)name;
-    if (client_ask(c, &request, QT_RESOLVED, &answer, r) < 0)
-        return -1;
-
-    const qt_resolved *found = &BODY(&answer).resolved;
-    *place = (struct launch_place){.node = found->host_node, .service = found->service};
-    snprintf(place->host, sizeof place->host, "%s", found->host);
-    snprintf(place->own_address, sizeof place->own_address, "%s", found->own_address);
-    wire_free_msg(&answer);
-    return 0;
-}
 
 /* mpirun does not wait for its launchers, so the job's end may overtake one. */
 static bool was_left_behind(const struct pump *p, const struct report *r)
@@ -112,24 +87,11 @@ static void fail_with_errno(struct pump *p, int errnum, const char *doing)
     fail_with_error(p, &err);
 }
 
-static void send_to_task(struct pump *p, qt_body body)
-{
-    qt_msg msg = {.node = p->node, .tag = TASK_TAG, .body = body};
-    struct error err;
-
-    if (!p->over && client_send(p->client, &msg, &err) < 0)
-        fail_with_error(p, &err);
-}
-
-static void send_signal(struct pump *p, int signal)
-{
-    send_to_task(p, (qt_body){QT_SIGNAL, {.signal = (unsigned)signal}});
-}
-
 static void send_launch(struct pump *p, const struct launch *l)
 {
     qt_task task = {{(u_int)l->variables.len, l->variables.data}, p->input || p->session->terminal};
     struct buf words = {0};
+    struct error err;
 
     strv_pack(l->words, &words);
 
@@ -144,7 +106,8 @@ static void send_launch(struct pump *p, const struct launch *l)
         .tasks = {1, &task},
     };
 
-    send_to_task(p, (qt_body){QT_LAUNCH, {.launch = launch}});
+    if (remote_launch(&p->task, &launch, &err) < 0)
+        fail_with_error(p, &err);
     buf_free(&words);
 }
 
@@ -157,13 +120,15 @@ static void allow_input(struct pump *p, size_t more)
 static void send_keys(struct pump *p)
 {
     for (struct buf next; (next = keyboard_next(&p->keyboard)).len;)
-        send_to_task(p, (qt_body){QT_INPUT, {.input = {(u_int)next.len, next.data}}});
+        remote_task_write(p->task, next.data, next.len);
     if (p->input)
         allow_input(p, keyboard_allow(&p->keyboard));
 }
 
-static void on_credit(struct pump *p, unsigned credit)
+static void on_credit(void *arg, size_t credit)
 {
+    struct pump *p = arg;
+
     if (p->session->terminal) {
         p->keyboard.credit += credit;
         send_keys(p);
@@ -189,8 +154,10 @@ static void on_input(void *arg, const char *data, size_t len, int errnum)
     p->input_allowed -= len;
     if (errnum)
         fail_with_errno(p, errnum, "read from stdin");
+    else if (!p->session->terminal && len)
+        remote_task_write(p->task, data, len);
     else if (!p->session->terminal)
-        send_to_task(p, (qt_body){QT_INPUT, {.input = {(u_int)len, (char *)data}}});
+        remote_task_close_input(p->task);
     else if (keyboard_type(&p->keyboard, data, len))
         send_keys(p);
     else
@@ -198,17 +165,15 @@ static void on_input(void *arg, const char *data, size_t len, int errnum)
     allow_input(p, 0);
 }
 
-static void on_started(struct pump *p, const qt_started *started)
+static void on_started(void *arg)
 {
+    struct pump *p = arg;
+
     p->started = true;
-    for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++)
-        if (sigismember(&p->held, forwarded_signals[i]))
-            send_signal(p, forwarded_signals[i]);
     if (p->session->started)
         p->session->started();
     if (p->session->terminal && p->input)
         terminal_pass_keys(true);
-    on_credit(p, started->credit);
 }
 
 /* Notices pass through the same queue as output, and earn the task no credit. */
@@ -219,11 +184,7 @@ static void return_credit(struct pump *p)
 
     p->unwritten -= written;
     p->notice_bytes -= ours;
-    p->credit_owed += written - ours;
-    if (p->credit_owed >= CREDIT_STEP) {
-        send_to_task(p, (qt_body){QT_CREDIT, {.credit = (unsigned)p->credit_owed}});
-        p->credit_owed = 0;
-    }
+    remote_task_consumed(p->task, written - ours);
     if (written > ours)
         p->progress_ms = clock_ms();
 }
@@ -247,29 +208,33 @@ static void queue_output(struct pump *p, int fd, const char *data, size_t len)
     p->unwritten += len;
 }
 
-static void on_output(struct pump *p, const qt_output *output)
+static void on_output(void *arg, int fd, const char *data, size_t len)
 {
-    if (p->session->hushes && output->stream == 1) {
+    struct pump *p = arg;
+
+    if (p->session->hushes && fd == STDOUT_FILENO) {
         p->session->hushes = false;
         io_let_go_of(STDERR_FILENO);
     }
-    queue_output(p, output->stream == 2 ? STDERR_FILENO : STDOUT_FILENO, output->data.qt_data_val,
-                 output->data.qt_data_len);
-    if (!p->bulk && output->data.qt_data_len >= BULK) {
+    queue_output(p, fd, data, len);
+    if (!p->bulk && len >= BULK) {
         p->bulk = true;
         if (sink_expect_bulk(p->output))
             client_divert_stdout(p->client, divert_output, p);
     }
 }
 
-static void on_exited(struct pump *p, const qt_exited *exited)
+static void on_ended(void *arg, const struct remote_end *end)
 {
-    if (exited->report) {
-        struct report r;
+    const qt_exited *exited = end->exited;
+    struct pump *p = arg;
 
-        wire_to_report(exited->report, &r);
-        report_format(&r, &p->last_words);
+    if (!exited) {
+        fail_with_report(p, end->report);
+        return;
     }
+    if (end->report)
+        report_format(end->report, &p->last_words);
 
     bool no_status =
         exited->ours || exited->status > 255 || (exited->signal && p->manner == MANNER_SSH);
@@ -282,8 +247,9 @@ static void on_exited(struct pump *p, const qt_exited *exited)
 }
 
 /* Through the queue, since stderr may be as stalled as stdout. */
-static void on_notice(struct pump *p, const struct report *r)
+static void on_notice(void *arg, const struct report *r)
 {
+    struct pump *p = arg;
     struct buf line = {0};
 
     report_format_line(r, &line);
@@ -292,46 +258,13 @@ static void on_notice(struct pump *p, const struct report *r)
     buf_free(&line);
 }
 
-static void on_message(struct pump *p, const qt_msg *msg)
-{
-    struct report r;
-
-    p->host_in_trouble = msg->body.type == QT_NOTICE;
-    switch (msg->body.type) {
-    case QT_STARTED:
-        on_started(p, &BODY(msg).started);
-        break;
-    case QT_OUTPUT:
-        on_output(p, &BODY(msg).output);
-        break;
-    case QT_CREDIT:
-        on_credit(p, BODY(msg).credit);
-        break;
-    case QT_EXITED:
-        on_exited(p, &BODY(msg).exited);
-        break;
-    case QT_NOTICE:
-        wire_to_report(&BODY(msg).report, &r);
-        on_notice(p, &r);
-        break;
-    case QT_FAILED:
-    case QT_HOST_LOST:
-        wire_to_report(&BODY(msg).report, &r);
-        if (msg->body.type == QT_FAILED || msg->node == p->node)
-            fail_with_report(p, &r);
-        break;
-    default:
-        break;
-    }
-}
-
 static void take_messages(struct pump *p)
 {
     qt_msg msg;
     int got = 0;
 
     while (!p->over && (got = client_next(p->client, &msg)) > 0) {
-        on_message(p, &msg);
+        p->host_in_trouble = msg.body.type == QT_NOTICE;
         wire_free_msg(&msg);
     }
     if (got < 0) {
@@ -351,7 +284,7 @@ static void on_reader_gone(struct pump *p)
         p->over = p->left = true;
     } else if (sink_dropped(p->output, STDOUT_FILENO) > allowed && !p->stdout_stopped) {
         p->stdout_stopped = true;
-        send_to_task(p, (qt_body){.type = QT_STOP_STDOUT});
+        remote_task_stop_stdout(p->task);
     }
 }
 
@@ -395,10 +328,7 @@ static void take_signals(struct pump *p)
             p->ending_signal = signal;
             p->progress_ms = clock_ms();
         }
-        if (p->started)
-            send_signal(p, signal);
-        else
-            sigaddset(&p->held, signal);
+        remote_task_signal(p->task, signal);
     }
 }
 
@@ -463,7 +393,7 @@ static void pump_until_done(struct pump *p)
         }
         if (p->over)
             sink_write_starved(p->output);
-        sink_limit_starvation(p->output, OUTPUT_WINDOW - CREDIT_STEP);
+        sink_limit_starvation(p->output, OUTPUT_WINDOW - OUTPUT_WINDOW / REMOTE_CREDIT_STEPS);
         io_thread_poll(threads, COUNT_OF(threads), fds, COUNT_OF(fds), timeout);
         if (fds[0].revents)
             client_pump(p->client);
@@ -480,6 +410,7 @@ static int finish(struct pump *p)
     sink_destroy(p->output);
     terminal_restore();
     buf_free(&p->keyboard.step_msgs);
+    remote_task_destroy(p->task);
     client_close(p->client);
     io_close(&p->signal_fd);
     sigemptyset(&none);
@@ -496,16 +427,20 @@ static int finish(struct pump *p)
 
 int launch_run(struct client *c, unsigned node, const struct launch *l)
 {
+    static const struct remote_task_ops ops = {.started = on_started,
+                                               .credit = on_credit,
+                                               .output = on_output,
+                                               .ended = on_ended,
+                                               .notice = on_notice};
     struct launch_session plain = {0};
     struct pump p = {
         .session = l->session ? l->session : &plain,
         .client = c,
         .manner = l->manner,
-        .node = node,
         .caller = getppid(),
     };
 
-    sigemptyset(&p.held);
+    p.task = remote_task_create(client_remote(c), node, &ops, &p);
     p.keyboard.escape = p.session->escape;
     p.signal_fd = launch_watch_signals(l->manner, p.session->terminal);
     if (p.signal_fd >= 0) {

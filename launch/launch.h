@@ -33,17 +33,6 @@ struct launch {
     struct launch_session *session;    /* or NULL */
 };
 
-struct launch_place {
-    unsigned node;
-    qt_service service;
-    char host[256]; /* its name in the allocation */
-    char own_address[256];
-};
-
-/* Asks the leader which host NAME means. Returns -1 with R. */
-int launch_resolve(struct client *c, const char *name, struct launch_place *place,
-                   struct report *r);
-
 /* Blocks the signals that a launch acts on, and returns a signalfd for them or -1. */
 int launch_watch_signals(enum manner manner, bool terminal);
 

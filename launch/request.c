@@ -99,7 +99,7 @@ static char *absolute_directory(const char *directory)
 }
 
 static void describe_setting(const struct call *call, struct client *c,
-                             const struct launch_place *place, struct launch *l)
+                             const struct resolved_host *place, struct launch *l)
 {
     const struct job *job = client_job(c);
     const struct scheduler_detect *s = scheduler_detect(job->scheduler);
@@ -124,7 +124,7 @@ static void describe_setting(const struct call *call, struct client *c,
 }
 
 int request_run(enum manner manner, const struct call *call, struct client *c,
-                const struct launch_place *place, struct launch_session *session)
+                const struct resolved_host *place, struct launch_session *session)
 {
     char *directory = call->directory ? absolute_directory(call->directory) : NULL;
     struct launch l = {

@@ -6,4 +6,4 @@
 
 /* Runs CALL at PLACE as launch_run() does. SESSION may be NULL. */
 int request_run(enum manner manner, const struct call *call, struct client *c,
-                const struct launch_place *place, struct launch_session *session);
+                const struct resolved_host *place, struct launch_session *session);

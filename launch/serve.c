@@ -72,7 +72,7 @@ static int exec_as_login(const struct call *call)
 /* Where there can be no task, the launch of a qrsh says why. But Open MPI has qrsh's options from
  * us, by way of qsub -V, and can work in such a PE only through ssh. */
 static bool is_ours_to_run(enum manner manner, const struct call *call,
-                           const struct launch_place *place, struct error *why)
+                           const struct resolved_host *place, struct error *why)
 {
     if (manner == MANNER_SSH && is_namesake(call->host, place->host)) {
         error_set(why, "%s is another machine than this job's %s", call->host, place->host);
@@ -90,7 +90,7 @@ static bool is_ours_to_run(enum manner manner, const struct call *call,
 int serve(enum manner manner, struct call *call, const struct job *job, struct error *why)
 {
     bool general = manner == MANNER_SSH; /* has uses beyond the job's hosts */
-    struct launch_place place;
+    struct resolved_host place;
     struct error err;
     struct report r;
 
@@ -109,7 +109,7 @@ int serve(enum manner manner, struct call *call, const struct job *job, struct e
         return general ? FOR_THE_REAL_COMMAND : EXIT_SHIM;
     }
 
-    bool found = launch_resolve(c, call->host, &place, &r) == 0;
+    bool found = client_resolve(c, call->host, &place, &r) == 0;
 
     if (found && is_ours_to_run(manner, call, &place, why))
         return general ? session_run(call, c, &place, why)

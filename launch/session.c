@@ -99,7 +99,7 @@ static void make_command(const struct call *call, bool terminal, struct strv *ar
     buf_free(&modes);
 }
 
-static int run_command(struct call *call, struct client *c, const struct launch_place *place,
+static int run_command(struct call *call, struct client *c, const struct resolved_host *place,
                        struct launch_session *session)
 {
     char *const *words = call->words;
@@ -140,7 +140,7 @@ static int finish_forwards(struct forwards *f, const struct launch_session *sess
     return forwards_serve(f, false) ? status : EXIT_SHIM;
 }
 
-int session_run(struct call *call, struct client *c, const struct launch_place *place,
+int session_run(struct call *call, struct client *c, const struct resolved_host *place,
                 struct error *why)
 {
     const struct ssh_wishes *w = &call->ssh;

@@ -10,5 +10,5 @@ bool session_is_more_than_a_command(const struct call *call);
 
 /* Runs CALL at PLACE as launch_run() does. Returns -1, with WHY and C closed, if the call is for
  * the real ssh after all. After -f, it returns in two processes. */
-int session_run(struct call *call, struct client *c, const struct launch_place *place,
+int session_run(struct call *call, struct client *c, const struct resolved_host *place,
                 struct error *why);

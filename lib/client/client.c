@@ -254,7 +254,7 @@ static int await(struct client *c, struct remote_request *request, const bool *a
     return -1;
 }
 
-int client_ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
+static int ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
                struct report *r)
 {
     bool answered = false;
@@ -285,7 +285,7 @@ int client_resolve(struct client *c, const char *name, struct resolved_host *fou
         report_init(r, CAUSE_HOST_NOT_GRANTED, name, "no host has a name of this length");
         return -1;
     }
-    if (client_ask(c, &request, QT_RESOLVED, &answer, r) < 0)
+    if (ask(c, &request, QT_RESOLVED, &answer, r) < 0)
         return -1;
 
     const qt_resolved *resolved = &BODY(&answer).resolved;

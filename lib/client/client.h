@@ -69,9 +69,7 @@ int client_wait(struct client *c, qt_msg *msg, int timeout_ms);
 void client_loss(const struct client *c, struct report *r);
 
 /* These ask and wait, printing each NOTICE as one line on stderr. They return 0 with an ANSWER to
- * be freed, or -1 with R. The tag of REQUEST is not used. */
-int client_ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
-               struct report *r);
+ * be freed, or -1 with R. */
 int client_hosts(struct client *c, qt_msg *answer, struct report *r);
 
 struct resolved_host {

@@ -280,7 +280,8 @@ void remote_task_consumed(struct remote_task *t, size_t len)
 {
     struct task_progress *now = &t->now;
 
-    if (now->state != REMOTE_RUNNING || !len || (now->consumed += len) < now->window / 4)
+    if (now->state != REMOTE_RUNNING || !len ||
+        (now->consumed += len) < now->window / REMOTE_CREDIT_STEPS)
         return;
     tell(t, (qt_body){QT_CREDIT, {.credit = (unsigned)now->consumed}});
     now->consumed = 0;

@@ -7,6 +7,10 @@
 #include "lib/util/error.h"
 #include "lib/wire/wire.h"
 
+enum {
+    REMOTE_CREDIT_STEPS = 4 /* for each window of output */
+};
+
 struct remote;
 struct remote_task;
 struct remote_request;
@@ -109,7 +113,7 @@ size_t remote_task_backlog(const struct remote_task *t);
 /* Ends the input, after what is queued. */
 void remote_task_close_input(struct remote_task *t);
 
-/* So much of its output has left us. Credit goes back in quarters of the window. */
+/* So much of its output has left us. Credit goes back in steps. */
 void remote_task_consumed(struct remote_task *t, size_t len);
 
 /* Its next write to stdout fails, as if the reader had gone. */
