@@ -65,11 +65,11 @@ int resume_open(struct resume *p, const char *path, bool go_on, struct error *er
     if (!p->file)
         return error_sys(err, errno, "open the journal %s", path);
 
-    enum journal_lock_result lock = journal_lock_take(fileno(p->file), path, &p->lock_file, err);
+    enum journal_lock_result lock = journal_lock_take(fileno(p->file), path, &p->lock, err);
     if (lock == JOURNAL_LOCK_FAILED)
         return error_prefix(err, "%s", path);
     /* NFS has the last owner's records for us only after a lock, or an open that follows them. */
-    if (p->lock_file && !(p->file = freopen(path, "a+e", p->file)))
+    if (p->lock && !(p->file = freopen(path, "a+e", p->file)))
         return error_sys(err, errno, "open the journal %s", path);
 
     bool taken = lock == JOURNAL_LOCK_BUSY;
@@ -93,7 +93,7 @@ void resume_close(struct resume *p)
 {
     if (p->file)
         fclose(p->file);
-    journal_lock_release(p->lock_file);
+    journal_lock_release(p->lock);
     buf_free(&p->successes);
 }
 

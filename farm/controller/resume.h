@@ -17,8 +17,8 @@ struct resume {
     bool has_input; /* an earlier run read the task file to its end ... */
     uint64_t tasks, digest;
 
-    struct buf successes; /* private */
-    char *lock_file;      /* private */
+    struct buf successes;      /* private */
+    struct journal_lock *lock; /* private */
 };
 
 /* Creates the journal if there is none. Fails if it is something else, if another farm has it, or

@@ -178,9 +178,9 @@ lose_locks() {
     await 60 test -s pids
     ln -s journal link
     run -125 on 1 --journal link --resume tasks
-    assert_contains "$output" "another farm may be running on this journal (pid $started on "
+    assert_contains "$output" "another farm is running on this journal (pid $started on "
     PATH=$with_locks run -125 on 1 --journal journal --resume tasks
-    assert_contains "$output" "if that farm has ended, remove $PWD/journal.qtlock"
+    assert_contains "$output" "another farm is running on this journal"
     kill -KILL "$started"
     finish
     await 60 none_runs pids
@@ -195,25 +195,31 @@ lose_locks() {
     assert_equal "$(xargs <statuses), $(wc -l <pids), $(echo journal*)" '125 125 125 0, 2, journal'
 }
 
-@test "a lock file is taken over only from a farm that has certainly ended" {
+@test "from another host, a lock file is taken over only once its farm has stopped touching it" {
+    ((EUID == 0)) || skip_or_fail 'another host name needs root'
+    elsewhere() { unshare -u sh -c 'hostname other && exec "$@"' - qtether farm --local-hosts 1 "$@"; }
     lose_locks
-    echo 'cp journal.qtlock own' >tasks
-    in_script_of() { JOB_ID=$1 SGE_ROOT=$PWD SGE_JOB_SPOOL_DIR=$PWD on 1 --journal journal --resume tasks; }
-    in_script_of 8
-    while read -r expected job edit; do
-        jq "$edit" own >journal.qtlock
-        run "-$expected" in_script_of "$job"
-    done <<END
-0 9 .
-125 9 .pid = $$
-125 9 .pid_namespace = 1
-0 9 .pid = $$ | .boot = "earlier"
-125 9 .host = "other"
-0 8 .host = "other"
-125 8 .host = "other" | del(.script_of_job)
-125 8 empty
-END
-    assert_contains "$output" "if none is, remove $PWD/journal.qtlock"
+    echo "echo \$\$ >>pids; [ \$(hostname) = other ] || { $GATE; }" >tasks
+    start 1 --journal journal tasks
+    await 60 test -s pids
+    run -125 elsewhere --journal journal --resume tasks
+    assert_contains "$output" "another farm is running on this journal (pid $started on "
+
+    kill -STOP "$started"
+    run elsewhere --journal journal --resume tasks
+    kill -KILL "$started"
+    finish
+    assert_contains "$output" "waiting up to 10 s to see whether the farm that made $PWD/journal.qtlock"
+    assert_contains "$output" "1 succeeded"
+    assert_equal "$(wc -l <pids), $(echo journal*)" '2, journal'
+}
+
+@test "a farm whose lock file was taken over stops, and leaves the file" {
+    lose_locks
+    echo "jq '.pid = 1' journal.qtlock >other; mv other journal.qtlock; $GATE" >tasks
+    run -143 on 1 --journal journal tasks
+    assert_contains "$output" "another farm has taken over $PWD/journal.qtlock; stopping"
+    assert_equal "$(jq .pid journal.qtlock)" 1
 }
 
 @test "without locks a farm runs under a lock file of the user's own" {
