@@ -15,7 +15,7 @@
 
 /* Set for a starter that we run, in case that runs a program of ours. */
 #define ASKING_VARIABLE "QTETHER_ASKING_STARTER"
-#define SLEEP_S "99999989"
+#define SLEEP_S "29.9989" /* ends by itself, should a daemon have started it out of our reach */
 
 enum {
     STARTER_WAIT_S = 10
