@@ -68,7 +68,7 @@ END
 
 @test "one helper on each host relays, stages, writes the files and serves PMI; a plain step has none" {
     echo 'link = { fanout = 2; };' >settings
-    local helpers='pgrep -c -P $PPID "qtether-(step|pmix)" || true'
+    local helpers='ps -o comm= --ppid $PPID | grep -cE "qtether-(step|pmix)" || true'
     QTETHER_CONFIG=$HOME/settings on 5x2 --bcast -o out.%h bash -c "$PMI"'join; '"$helpers"'; ask finalize >/dev/null'
     assert_equal "$(cat out.* | uniq -c | xargs)" "10 1"
     run -0 on 1 sh -c "$helpers"

@@ -75,7 +75,9 @@ END
 
 @test "a host that fails every task at once is set aside and named, and with a retry its tasks succeed elsewhere" {
     # Only n2 lacks the program. The others end nothing until it has had its chance to swallow every task.
+    # They are then slow enough for its trials to be over before the tasks are.
     printf '%s\n' '#!/bin/sh' 'until [ "$(grep -c "status 127 on n2" err)" -ge 5 ]; do sleep 0.2; done' \
+        'grep -q "is set aside" err || sleep 0.2' \
         'echo $QTETHER_TASK_ID' >program
     for host in n1 n3; do lab_on "$host" install -m 755 "$dir/program" /tmp/uneven; done
     repeat 200 /tmp/uneven >tasks

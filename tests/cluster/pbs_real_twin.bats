@@ -13,6 +13,7 @@ setup() { need_pbs; }
 CHUNKS=select=1:host=n1:ncpus=2:ompthreads=2+1:host=n2:ncpus=4:ompthreads=3+1:host=n3:ncpus=1
 export TWIN_PRELUDE TWIN_AT_ONCE=3 TWIN_SERVED='mpirun.mpich -hosts n2 -n 1 printenv QTETHER_HOST'
 
+# shellcheck disable=SC2034
 twin_submit() {
     local JOB_QSUB=qsub
     [[ $1 != qsub ]] || JOB_QSUB='qtether qsub'

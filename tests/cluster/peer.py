@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+import subprocess
 import sys
 
 TIMEOUT_S = 60
@@ -34,12 +35,15 @@ def record(port: str, pem: str) -> None:
         drain(sock)
 
 
-def present(host: str, port: str, pem: str) -> None:
+def present(host: str, port: str) -> None:
     """Play rsh_command with standard input as the credential, and print the answer."""
-    with socket.create_connection((host, int(port))) as plain:
-        sock = context(ssl.PROTOCOL_TLS_CLIENT, pem).wrap_socket(plain)
-        sock.sendall(sys.stdin.buffer.read())
-        print(sock.makefile("rb").readline().decode(), end="")
+    # Python has no pre-shared keys, by which the pair's sessions are anonymous.
+    command = ["openssl", "s_client", "-quiet", "-connect", f"{host}:{port}",
+               "-psk_identity", "qtether-anonymous", "-psk", "00" * 32]
+    answer = subprocess.run(command, capture_output=True, timeout=TIMEOUT_S, check=False)
+    if not answer.stdout:
+        sys.exit(answer.stderr.decode())
+    print(answer.stdout.splitlines()[0].decode())
 
 
 def say(host: str, port: str) -> None:

@@ -78,10 +78,10 @@ as_alice() {
     assert_contains "$output" "auth-failed: on the sender, n1: the credential was made for the other side"
     wait $!
 
-    run -0 peer n1 -u bob present n2 "$port" "$LAB_DIR/pem" <"$BATS_TEST_TMPDIR/credential"
+    run -0 peer n1 -u bob present n2 "$port" <"$BATS_TEST_TMPDIR/credential"
     assert_equal "$output" "refused auth-failed never the credential was made for another connection"
     held replay-2
-    run -0 peer n1 -u bob present n2 "$port" "$LAB_DIR/pem" <"$BATS_TEST_TMPDIR/credential"
+    run -0 peer n1 -u bob present n2 "$port" <"$BATS_TEST_TMPDIR/credential"
     assert_contains "$output" "MUNGE: Replayed credential"
 }
 
@@ -89,7 +89,7 @@ as_alice() {
     held junk
     head -c 1000000 /dev/urandom | peer n1 -u bob say n2 "$port"
     held endless
-    run -0 peer n1 -u bob present n2 "$port" "$LAB_DIR/pem" < <(printf 'MUNGE:%020000d' 0)
+    run -0 peer n1 -u bob present n2 "$port" < <(printf 'MUNGE:%020000d' 0)
     assert_contains "$output" "what was sent is not a credential"
     date +%s >"$LAB_DIR/refused"
     held silence

@@ -106,7 +106,7 @@ END
         exec qtether farm - <<<"$task"$'"'\\n'"'"$task"' 'n1 n1 mine n2 n2 mine'
 
     # This starter removes the file once its command has ended.
-    last_line tidy.q 'exec sh -c "qtether-rsh n2 \"\$0\"; ls \$TMPDIR | grep -x scratch; pgrep -x sleep" "$show"' \
+    last_line tidy.q 'exec sh -c "qtether-rsh n2 \"\$0\"; ls \$TMPDIR | grep -x scratch; pgrep -u alice -x sleep" "$show"' \
         'n2 n2 mine scratch'
 }
 

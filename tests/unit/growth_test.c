@@ -10,7 +10,8 @@
 #define NAME(digit) 2, ('n' << 24 | (digit) << 16)
 
 enum {
-    NEW_NOTICE = 998
+    NEW_NOTICE = 998,
+    NEW_REQUEST = QT_NEW_REQUESTS + 998
 };
 
 static struct buf bytes;
@@ -121,10 +122,10 @@ START_TEST(an_unknown_notice_is_skipped_and_an_unknown_request_is_named)
     qt_farm_msg farm_msg;
 
     add_record(WORDS(ENVELOPE, NEW_NOTICE, LATER));
-    add_record(WORDS(ENVELOPE, QT_NEW_REQUESTS, LATER));
+    add_record(WORDS(ENVELOPE, NEW_REQUEST, LATER));
 
     qt_msg msg = take_msg();
-    ck_assert(msg.body.type == QT_UNKNOWN_MSG && BODY(&msg).unknown == QT_NEW_REQUESTS);
+    ck_assert(msg.body.type == QT_UNKNOWN_MSG && BODY(&msg).unknown == NEW_REQUEST);
     ck_assert(msg.node == 1 && msg.client == 2 && msg.tag == 3);
 
     add_record(WORDS(5, NEW_NOTICE, LATER));

@@ -7,7 +7,8 @@
 
 enum {
     TAG = 7,
-    NEW_NOTICE = 998
+    NEW_NOTICE = 998,
+    NEW_REQUEST = QT_NEW_REQUESTS + 998
 };
 
 static struct node node;
@@ -43,7 +44,7 @@ START_TEST(unknown_types_leave_the_channel_open_and_a_request_is_answered)
     settings_defaults(&node.settings);
     node_start(&node, -1);
     send_raw(NEW_NOTICE, 1);
-    send_raw(QT_NEW_REQUESTS, 1);
+    send_raw(NEW_REQUEST, 1);
     send_raw(QT_DONE, 1);
     loop_run(node.loop);
     ck_assert(count == 2 && heard[0] == QT_DONE && heard[1] == QT_FAILED);
