@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "lib/util/mem.h"
 
@@ -46,13 +47,14 @@ ssize_t handover_receive(int socket, struct handed_fd fds[HANDOVER_BATCH])
 
     if (len <= 0)
         return len;
-    if (msg.msg_flags & MSG_CTRUNC) {
-        errno = EMFILE;
-        return -1;
-    }
 
-    size_t count = (size_t)len / sizeof *fds;
+    size_t count = CMSG_FIRSTHDR(&msg) ? (rights.header.cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
     for (size_t i = 0; i < count; i++)
         memcpy(&fds[i].fd, rights.space + CMSG_LEN(i * sizeof(int)), sizeof(int));
-    return (ssize_t)count;
+    if (!(msg.msg_flags & MSG_CTRUNC))
+        return (ssize_t)count;
+    for (size_t i = 0; i < count; i++)
+        close(fds[i].fd);
+    errno = EMFILE;
+    return -1;
 }

@@ -30,5 +30,5 @@ struct handed_fd {
 /* Sends copies of the first of FDS. Returns how many, or -1 with errno. */
 ssize_t handover_send(int socket, const struct handed_fd *fds, size_t count);
 
-/* Returns how many it has put in FDS, 0 at the end, or -1 with errno: EMFILE if some were lost. */
+/* Returns how many it has put in FDS, 0 at the end, or -1 with errno: EMFILE if a batch is lost. */
 ssize_t handover_receive(int socket, struct handed_fd fds[HANDOVER_BATCH]);

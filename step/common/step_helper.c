@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/job/shortage.h"
 #include "lib/util/fdlimit.h"
 #include "lib/util/io.h"
 #include "lib/util/text.h"
@@ -24,7 +25,7 @@ struct step_helper {
 
     struct buf pending; /* of the input */
     struct buf fds;     /* struct handed_fd, for services that do not run yet */
-    bool input_ended;
+    bool input_ended, fds_ended;
     int status;
     atomic_bool failed;
     pthread_mutex_t stdout_lock;
@@ -121,6 +122,18 @@ static void deliver_held_fds(struct step_helper *h)
     buf_free(&held);
 }
 
+/* The ranks whose descriptors are still in the socket would wait for them to be closed. */
+static void end_handover(struct step_helper *h)
+{
+    h->fds_ended = true;
+    watch_free(h->handover);
+    h->handover = NULL;
+    close(HANDOVER_FD);
+    for (size_t i = 0; i < h->count; i++)
+        if (h->running[i] && h->services[i]->fds_ended)
+            h->services[i]->fds_ended(h->running[i]);
+}
+
 static void on_handover(void *arg, unsigned events)
 {
     struct step_helper *h = arg;
@@ -129,6 +142,8 @@ static void on_handover(void *arg, unsigned events)
     ssize_t count;
 
     (void)events;
+    if (h->fds_ended)
+        return;
     while ((count = handover_receive(HANDOVER_FD, fds)) > 0)
         for (ssize_t i = 0; i < count; i++)
             deliver_fd(h, &fds[i]);
@@ -136,9 +151,11 @@ static void on_handover(void *arg, unsigned events)
         return;
     if (count < 0) {
         report_sys(&r, cause_of_errno(errno), h->host, errno, "take over the ranks' descriptors");
+        r.task = TASK_STARTED;
+        shortage_explain(r.errnum, &r);
         step_helper_fail(h, &r);
     }
-    watch_set(h->handover, 0);
+    end_handover(h);
 }
 
 static void deliver(void *arg, qt_step_msg *step_msg)

@@ -25,6 +25,9 @@ struct step_service {
     /* With FD_KINDS. It owns the descriptor. */
     void (*take_fd)(void *self, const struct handed_fd *handed);
 
+    /* Optional: no more descriptors will come. */
+    void (*fds_ended)(void *self);
+
     /* These three are optional. No input is read while a service is full. The helper exits when its
      * input has ended and none is busy. Call step_helper_wake() when either may have changed. */
     bool (*is_full)(void *self);

@@ -271,6 +271,7 @@ static void on_files_trouble(void *arg, const struct report *r)
 
     hold_report(s, r);
     outcome_fail(s->outcome, EXIT_QTETHER);
+    end_if_failure_is_fatal(s);
 }
 
 static void on_mpi_trouble(void *arg, const struct report *r)

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/util/fdlimit.h"
 #include "lib/util/hashmap.h"
 #include "lib/util/io.h"
 #include "lib/util/sink.h"
@@ -22,7 +23,10 @@ enum {
     STREAMS = 2,
     PIECE = 65536,
     HELD_FOR_A_RANK = 1 << 20, /* of unfinished lines, in memory */
-    HELD_RANKS_MAX = 32
+    HELD_RANKS_MAX = 32,
+    FDS_KEPT = 16,
+    FDS_A_RANK = 2, /* the agent's pipe and the socket for PMI, beside a pipe for each stream */
+    FDS_A_FILE = 2  /* with that of its thread */
 };
 
 struct rank_file {
@@ -121,12 +125,16 @@ static bool has_room(const struct rank_stream *s)
     return !s->file || sink_backlog(s->file->sink) < s->rank->all->window;
 }
 
+/* The pipe to a file that has failed is closed, so that the rank learns of it by SIGPIPE. */
 static void advance_rank(void *arg)
 {
     struct filed_rank *r = arg;
 
     if (!r->started || r->finished)
         return;
+    for (unsigned i = 0; i < STREAMS; i++)
+        if (r->streams[i].file && sink_failure(r->streams[i].file->sink))
+            task_pipes_close(&r->pipes, i + 1);
     if (has_room(&r->streams[0]) && has_room(&r->streams[1]))
         r->unpaid = 0;
 
@@ -182,7 +190,6 @@ static bool describe_failure(const struct rank_file *f, struct report *r)
     return errnum || split;
 }
 
-/* After a failure the pipe is closed, so that the rank learns of it by SIGPIPE. */
 static void on_wrote(void *arg)
 {
     struct rank_file *f = arg;
@@ -195,11 +202,8 @@ static void on_wrote(void *arg)
         LIST_FOREACH (s, &f->streams, in_file)
             tell(s->rank, QT_FILE_FAILED, &wire);
     }
-    LIST_FOREACH (s, &f->streams, in_file) {
-        if (sink_failure(f->sink) && s->rank->started)
-            task_pipes_close(&s->rank->pipes, (unsigned)(s - s->rank->streams) + 1);
+    LIST_FOREACH (s, &f->streams, in_file)
         advance_rank(s->rank);
-    }
     note_written(f);
 }
 
@@ -259,10 +263,23 @@ static void take_fd(void *self, const struct handed_fd *handed)
     for (unsigned i = 0; i < STREAMS; i++)
         if (r->streams[i].file)
             start_stream(&r->streams[i]);
-    for (unsigned i = 0; i < STREAMS; i++)
-        if (!r->streams[i].file) /* or the agent would name us among those that hold it open */
-            io_close(&r->agent_pipes[i]);
+
+    /* One keeps the rank from ending. On one that the rank has too, the agent would name us among
+     * those that hold it open. */
+    io_close(&r->agent_pipes[r->streams[0].file ? 1 : 0]);
     task_pipes_watch(&r->pipes, step_helper_loop(all->helper));
+    advance_rank(r);
+}
+
+/* A rank of which only a part has come must not wait for us. */
+static void give_up_unstarted(void *self)
+{
+    struct host_files *all = self;
+    struct filed_rank *r;
+
+    HASHMAP_FOREACH (r, &all->ranks)
+        if (!r->started)
+            finish_rank(r);
 }
 
 /* Creates the file, or makes it empty. A FIFO is left alone: its reader would take our close for
@@ -350,11 +367,27 @@ static void stop_ranks(struct host_files *all)
 
     HASHMAP_FOREACH (r, &all->ranks) {
         task_pipes_stop_output(&r->pipes);
-        if (r->started)
-            advance_rank(r);
-        else
-            finish_rank(r);
+        advance_rank(r);
     }
+    give_up_unstarted(all);
+}
+
+/* Refuses a step whose ranks would lose their output once they ran. */
+static void check_descriptors(const struct host_files *all)
+{
+    unsigned long needed = FDS_KEPT + FDS_A_RANK * all->ranks.count;
+    const struct rank_file *f;
+    struct report r;
+
+    HASHMAP_FOREACH (f, &all->files)
+        needed += FDS_A_FILE + f->stream_count;
+    if (needed <= fdlimit_now())
+        return;
+    report_init(&r, CAUSE_LIMIT_REACHED, step_helper_host(all->helper),
+                "the ranks' output files need %lu descriptors on this host, and the limit is %lu",
+                needed, fdlimit_now());
+    REPORT_SET(r.check, "ulimit -Hn; ranks that share a file, by %%h, need fewer");
+    step_helper_fail(all->helper, &r);
 }
 
 static void take(void *self, qt_step_msg *step_msg)
@@ -369,8 +402,9 @@ static void take(void *self, qt_step_msg *step_msg)
         stop_ranks(all);
     if (type != QT_STAGE)
         return;
+    check_descriptors(all);
     HASHMAP_FOREACH (f, &all->files)
-        if (!f->agent_stream)
+        if (!f->agent_stream && !step_helper_has_failed(all->helper))
             open_sink(f, f->path);
 }
 
@@ -442,6 +476,7 @@ const struct step_service files_service = {
     .create = create,
     .take = take,
     .take_fd = take_fd,
+    .fds_ended = give_up_unstarted,
     .input_ended = linger,
     .is_busy = is_busy,
     .destroy = destroy,

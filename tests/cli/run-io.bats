@@ -202,6 +202,39 @@ END
     assert_equal "$output" y
 }
 
+@test "a file that is full also stops the ranks that start after it has failed" {
+    run -125 on 1x70 -o /dev/full yes
+    assert_contains "$output" "ranks 0-69 on local1: not all output is in its file"
+}
+
+@test "files that need too many descriptors are refused before any rank starts" {
+    few() { ulimit -n 256 && on "$@" sh -c 'echo out; sleep 0.5; echo err >&2; touch ran'; }
+    run -125 few 1x45 -o 'out.%r' -e 'err.%r'
+    assert_contains "$output" "local1: limit-reached: the ranks' output files need 376 descriptors"
+    [[ ! -e ran ]]
+    run -0 few 1x45 -o out -e err
+    assert_equal "$(sort out err | uniq -c | xargs)" "45 err 45 out"
+    run -0 few 1x30 -o 'out.%r' -e 'err.%r'
+    assert_equal "$(sort out.* err.* | uniq -c | xargs)" "30 err 30 out"
+}
+
+@test "a helper that cannot take its ranks' descriptors fails the step, which ends" {
+    cat >script <<'END'
+near=$(ssh local1 'echo $PPID') far=$(ssh local2 'echo $PPID')
+for limit in 20 21 22 23; do
+    kill -STOP "$far"
+    qtether run -o 'out.%h' -e 'err.%h' sh -c 'sleep 0.3; echo said' 2>>said & step=$!
+    until helper=$(pgrep -P "$near" qtether-step) && grep -q 'Threads:.3' "/proc/$helper/status"; do sleep 0.05; done
+    prlimit --pid "$helper" --nofile=$limit
+    kill -CONT "$far"
+    wait $step || echo $?
+done
+END
+    run -0 in_job 2x12 '. ./script'
+    assert_equal "$(xargs <<<"$output")" "125 125 125 125"
+    assert_equal "$(grep -c "local1: limit-reached: take over the ranks' descriptors" said)" 4
+}
+
 @test "a reader that has stalled holds up no signal" {
     mkfifo out
     exec 4<>out
