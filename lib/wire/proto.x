@@ -564,7 +564,7 @@ enum qt_step_msg_type {
     QT_FILE_BEHIND = 40,    /* up: this rank cannot write, since a file is slow ... */
     QT_FILE_CAUGHT_UP = 41, /* ... and now can */
     QT_FILE_FAILED = 42,    /* up: some of this rank's output is not in its file */
-    QT_RANKS_OVER = 43,     /* down: wait for no more output */
+    QT_RANKS_OVER = 43,     /* down: wait for no more output; FILE_BEHIND names each slow FIFO */
     QT_FILES_WRITTEN = 44   /* up, last: all are closed, with the output of so many ranks */
 };
 
@@ -622,6 +622,7 @@ struct qt_rank_files {
 struct qt_file_news {
     unsigned rank;
     qt_report *report; /* with FILE_FAILED */
+    bool for_reader;   /* with FILE_BEHIND: the file is a FIFO */
 };
 
 struct qt_window {

@@ -5,12 +5,19 @@
 
 #include "step/controller/output.h"
 
+enum file_pace {
+    KEEPS_UP,
+    FILE_BEHIND,
+    READER_BEHIND
+};
+
 struct output_files {
     const struct layout *layout;
     struct step_helpers *helpers;
     const struct output_files_events *events;
     void *arg;
-    bool *settled; /* for each host */
+    bool *settled;         /* for each host */
+    enum file_pace *paces; /* for each rank */
     unsigned hosts_awaited, ranks_written;
 };
 
@@ -56,6 +63,12 @@ void output_files_announce(const struct step_spec *spec, struct step_helpers *he
     buf_free(&error);
 }
 
+static void set_pace(struct output_files *f, unsigned rank, enum file_pace pace)
+{
+    f->paces[rank] = pace;
+    f->events->reader_behind(f->arg, rank, pace == READER_BEHIND);
+}
+
 static void take_host_news(struct output_files *f, const qt_step_msg *step_msg)
 {
     const struct layout_host *host = layout_host_of_node(f->layout, step_msg->node);
@@ -66,13 +79,13 @@ static void take_host_news(struct output_files *f, const qt_step_msg *step_msg)
         return;
     *settled = true;
     f->hosts_awaited--;
+    for (unsigned i = 0; i < host->rank_count; i++)
+        set_pace(f, host->ranks[i], KEEPS_UP);
     if (step_msg->content.type == QT_FILES_WRITTEN) {
         f->ranks_written += CONTENT(step_msg).ranks;
         return;
     }
     wire_to_report(&CONTENT(step_msg).report, &r);
-    for (unsigned i = 0; i < host->rank_count; i++)
-        f->events->behind(f->arg, host->ranks[i], false);
     f->events->trouble(f->arg, &r);
 }
 
@@ -85,9 +98,10 @@ static void on_step_msg(void *arg, const qt_step_msg *step_msg)
 
     if (type == QT_FILES_WRITTEN || type == QT_TROUBLE) {
         take_host_news(f, step_msg);
-    } else if ((type == QT_FILE_BEHIND || type == QT_FILE_CAUGHT_UP) &&
-               news->rank < f->layout->size) {
-        f->events->behind(f->arg, news->rank, type == QT_FILE_BEHIND);
+    } else if (type == QT_FILE_BEHIND && news->rank < f->layout->size) {
+        set_pace(f, news->rank, news->for_reader ? READER_BEHIND : FILE_BEHIND);
+    } else if (type == QT_FILE_CAUGHT_UP && news->rank < f->layout->size) {
+        set_pace(f, news->rank, KEEPS_UP);
     } else if (type == QT_FILE_FAILED && news->rank < f->layout->size && news->report) {
         wire_to_report(news->report, &r);
         f->events->rank_failed(f->arg, news->rank, &r);
@@ -107,6 +121,7 @@ struct output_files *output_files_create(const struct step_spec *spec, struct st
         .events = events,
         .arg = arg,
         .settled = xcalloc(spec->layout->host_count, sizeof *f->settled),
+        .paces = xcalloc(spec->layout->size, sizeof *f->paces),
         .hosts_awaited = spec->layout->host_count,
     };
     helpers_listen(helpers, on_step_msg, f);
@@ -115,9 +130,16 @@ struct output_files *output_files_create(const struct step_spec *spec, struct st
 
 void output_files_destroy(struct output_files *f)
 {
-    if (f)
-        free(f->settled);
+    if (!f)
+        return;
+    free(f->settled);
+    free(f->paces);
     free(f);
+}
+
+bool output_files_hold_up(const struct output_files *f, unsigned rank)
+{
+    return f && f->paces[rank] != KEEPS_UP;
 }
 
 void output_files_finish(struct output_files *f)
@@ -129,6 +151,30 @@ void output_files_finish(struct output_files *f)
 bool output_files_settled(const struct output_files *f)
 {
     return !f || !f->hosts_awaited;
+}
+
+bool output_files_await_reader(const struct output_files *f)
+{
+    for (unsigned rank = 0; f && rank < f->layout->size; rank++)
+        if (f->paces[rank] == READER_BEHIND)
+            return true;
+    return false;
+}
+
+void output_files_describe_awaited(const struct output_files *f, struct buf *out)
+{
+    if (output_files_settled(f))
+        return;
+
+    const struct layout *l = f->layout;
+    unsigned *ranks = xcalloc(l->size, sizeof *ranks);
+    unsigned count = 0;
+
+    for (unsigned rank = 0; rank < l->size; rank++)
+        if (!f->settled[l->ranks[rank].host])
+            ranks[count++] = rank;
+    layout_describe(l, ranks, count, out);
+    free(ranks);
 }
 
 bool output_files_complete(const struct output_files *f)

@@ -63,11 +63,6 @@ void rank_clocks_hold(struct rank_clocks *c, unsigned rank, enum rank_hold why, 
         set_rank_holds(c, clock, held ? clock->holds | why : clock->holds & ~why, now_ms);
 }
 
-bool rank_clocks_is_held(const struct rank_clocks *c, unsigned rank, enum rank_hold why)
-{
-    return c->ranks[rank].holds & why;
-}
-
 void rank_clocks_stop(struct rank_clocks *c, unsigned rank, uint64_t now_ms)
 {
     set_rank_holds(c, &c->ranks[rank], 0, now_ms);

@@ -11,7 +11,7 @@ enum {
 
 enum rank_hold {
     HELD_BY_READER = 1, /* of our stdout or stderr */
-    HELD_BY_FILE = 2
+    HELD_BY_FIFO = 2    /* of --output or --error */
 };
 
 struct rank_clocks;
@@ -22,7 +22,6 @@ void rank_clocks_destroy(struct rank_clocks *c);
 /* Begins or ends a hold. Saying the same twice does no harm. */
 void rank_clocks_hold(struct rank_clocks *c, unsigned rank, enum rank_hold why, bool held,
                       uint64_t now_ms);
-bool rank_clocks_is_held(const struct rank_clocks *c, unsigned rank, enum rank_hold why);
 
 /* RANK has ended, and counts no more. */
 void rank_clocks_stop(struct rank_clocks *c, unsigned rank, uint64_t now_ms);

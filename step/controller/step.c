@@ -21,6 +21,7 @@ enum {
     PATIENCE_MS = 10000, /* for an answer to SIGKILL, and for the helpers to exit */
     STALL_MS = 3000,     /* a reader of our output may rest so long once we are told to end */
     LATE_NOTICE_MS = 30000,
+    FILES_NOTICE_MS = 10000,
     THREAD_WAIT_MS = 10000,
     LOOK_MS = 100,
     GATHER_MS = 1000, /* for the other ranks whose output is held */
@@ -38,6 +39,7 @@ enum step_phase {
 enum alarm {
     ALARM_TIMEOUT,
     ALARM_HELD,
+    ALARM_FILES,
     ALARM_PATIENCE,
     ALARM_STALL,
     ALARM_STARVED,
@@ -69,6 +71,7 @@ struct step {
     bool for_output; /* they hold that open */
 
     enum step_phase phase;
+    uint64_t writing_since;
     bool ending;     /* we are ending the ranks */
     bool abandoning; /* ... and wait for them no longer */
     int interrupt;   /* a signal, or the timeout: ranks that have not started are not waited for */
@@ -190,7 +193,7 @@ static void on_rank_held(void *arg, unsigned rank, const qt_held *held)
 
     note_exit(s, rank, &(qt_exited){.status = held->status, .signal = held->signal});
     note_rank_gone(s, rank, held->status);
-    if (!*held->holders || rank_clocks_is_held(s->clocks, rank, HELD_BY_FILE))
+    if (!*held->holders || output_files_hold_up(s->files, rank))
         return;
     if (!s->held.len) {
         free(s->holders);
@@ -249,11 +252,11 @@ static void on_stage_trouble(void *arg, const struct report *r, int status)
     outcome_fail(s->outcome, status);
 }
 
-static void on_file_behind(void *arg, unsigned rank, bool is_behind)
+static void on_fifo_behind(void *arg, unsigned rank, bool is_behind)
 {
     struct step *s = arg;
 
-    rank_clocks_hold(s->clocks, rank, HELD_BY_FILE, is_behind, loop_now(s->loop));
+    rank_clocks_hold(s->clocks, rank, HELD_BY_FIFO, is_behind, loop_now(s->loop));
 }
 
 static void on_file_failure(void *arg, unsigned rank, const struct report *r)
@@ -340,16 +343,44 @@ static void interrupt(struct step *s, int sig)
     name_late_ranks(s, "never reached the barrier in MPI_Init");
 }
 
+static void name_slow_files(void *arg)
+{
+    struct step *s = arg;
+    struct buf ranks = {0};
+
+    if (s->phase == WRITING)
+        output_files_describe_awaited(s->files, &ranks);
+    if (ranks.len)
+        output_sayf(
+            s->output, "%s: exited, but the output files are not yet written; waiting for %s",
+            buf_str(&ranks), output_files_await_reader(s->files) ? "the reader of a FIFO" : "them");
+    buf_free(&ranks);
+}
+
+/* The rest of the files has the time that the ranks left, and at least a grace. A FIFO waits for
+ * its reader, however long that takes. */
+static uint64_t time_left(const struct step *s)
+{
+    uint64_t now = loop_now(s->loop);
+    uint64_t limit = s->spec->options->timeout_ms;
+
+    if (s->phase != WRITING)
+        return limit - MIN(limit, rank_clocks_longest(s->clocks, mpi_in_use(s->mpi), now));
+    if (output_files_await_reader(s->files))
+        return GRACE_MS;
+    return GRACE_MS - MIN(GRACE_MS, now - s->writing_since);
+}
+
 static void time_out(void *arg)
 {
     struct step *s = arg;
     uint64_t timeout = s->spec->options->timeout_ms;
-    uint64_t spent = rank_clocks_longest(s->clocks, mpi_in_use(s->mpi), loop_now(s->loop));
+    uint64_t left = time_left(s);
 
-    if (s->phase > RUNNING)
+    if (s->phase > WRITING)
         return;
-    if (spent < timeout) {
-        timer_in(s->alarms[ALARM_TIMEOUT], MAX(timeout - spent, LOOK_MS));
+    if (left) {
+        timer_in(s->alarms[ALARM_TIMEOUT], MAX(left, LOOK_MS));
         return;
     }
     output_sayf(s->output, "the step has reached its --timeout of %g s", (double)timeout / 1000);
@@ -357,6 +388,7 @@ static void time_out(void *arg)
     interrupt(s, SIGTERM);
     end_ranks(s, SIGTERM);
     ranks_end_leftovers(s->ranks);
+    wake(s);
 }
 
 static void on_signal(void *arg, int sig)
@@ -435,7 +467,7 @@ static void check_output(struct step *s)
 
 static void start_running(struct step *s)
 {
-    static const struct output_files_events files_events = {on_file_behind, on_file_failure,
+    static const struct output_files_events files_events = {on_fifo_behind, on_file_failure,
                                                             on_files_trouble};
     struct error err;
 
@@ -462,6 +494,8 @@ static void start_writing(struct step *s)
         abandon_ranks(s);
     }
     s->phase = WRITING;
+    s->writing_since = loop_now(s->loop);
+    timer_in(s->alarms[ALARM_FILES], FILES_NOTICE_MS);
     client_send(s->spec->client, &usage, &err);
     output_files_finish(s->files);
     mpi_close(s->mpi);
@@ -578,6 +612,7 @@ static void assemble(struct step *s)
         [ALARM_PATIENCE] = lose_patience,    [ALARM_STALL] = drop_stalled_output,
         [ALARM_STARVED] = check_for_threads, [ALARM_LATE_NOTICE] = notice_late_ranks,
         [ALARM_LATE] = give_up_late_ranks,   [ALARM_ADVANCE] = advance,
+        [ALARM_FILES] = name_slow_files,
     };
     const struct step_spec *spec = s->spec;
 

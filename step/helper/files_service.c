@@ -37,7 +37,7 @@ struct rank_file {
     struct sink *sink;
     LIST_HEAD(, rank_stream) streams;
     unsigned stream_count, rank_count, ranks_left;
-    bool used, failed, written;
+    bool is_fifo, used, failed, written;
 };
 
 struct rank_stream {
@@ -56,7 +56,8 @@ struct filed_rank {
     struct task_pipes pipes;
     int agent_pipes[STREAMS];
     size_t unpaid; /* read since its files last had room */
-    bool started, behind, finished;
+    bool started, finished;
+    bool behind, for_reader; /* as last told */
 };
 
 struct host_files {
@@ -72,7 +73,8 @@ struct host_files {
 
 static void tell(const struct filed_rank *r, qt_step_msg_type type, qt_report *report)
 {
-    step_helper_send(r->all->helper, (qt_step_content){type, {.news = {r->number, report}}});
+    step_helper_send(r->all->helper,
+                     (qt_step_content){type, {.news = {r->number, report, r->for_reader}}});
 }
 
 static void note_written(struct rank_file *f)
@@ -125,6 +127,20 @@ static bool has_room(const struct rank_stream *s)
     return !s->file || sink_backlog(s->file->sink) < s->rank->all->window;
 }
 
+static bool waits_for_reader(const struct rank_stream *s)
+{
+    return !has_room(s) && s->file->is_fifo;
+}
+
+static void note_pace(struct filed_rank *r, bool behind, bool for_reader)
+{
+    if (behind == r->behind && for_reader == r->for_reader)
+        return;
+    r->behind = behind;
+    r->for_reader = for_reader;
+    tell(r, behind ? QT_FILE_BEHIND : QT_FILE_CAUGHT_UP, NULL);
+}
+
 /* The pipe to a file that has failed is closed, so that the rank learns of it by SIGPIPE. */
 static void advance_rank(void *arg)
 {
@@ -140,9 +156,8 @@ static void advance_rank(void *arg)
 
     bool closed = task_pipes_output_closed(&r->pipes);
     bool behind = !closed && r->unpaid >= r->all->window;
-    if (behind != r->behind)
-        tell(r, behind ? QT_FILE_BEHIND : QT_FILE_CAUGHT_UP, NULL);
-    r->behind = behind;
+    note_pace(r, behind,
+              behind && (waits_for_reader(&r->streams[0]) || waits_for_reader(&r->streams[1])));
     if (closed)
         finish_rank(r);
     else
@@ -325,8 +340,11 @@ static struct rank_file *find_file(struct host_files *all, unsigned rank, const 
     struct rank_file *f = hashmap_get(&all->files, key);
     if (!f) {
         f = xcalloc(1, sizeof *f);
-        *f = (struct rank_file){
-            .all = all, .path = xstrdup(path), .agent_stream = agent_stream, .agent_pipe = -1};
+        *f = (struct rank_file){.all = all,
+                                .path = xstrdup(path),
+                                .agent_stream = agent_stream,
+                                .agent_pipe = -1,
+                                .is_fifo = S_ISFIFO(st.st_mode)};
         hashmap_put(&all->files, key, f);
         all->files_left++;
     }
@@ -364,12 +382,16 @@ static void add_rank(struct host_files *all, const qt_rank_files *wanted)
 static void stop_ranks(struct host_files *all)
 {
     struct filed_rank *r;
+    const struct rank_file *f;
 
     HASHMAP_FOREACH (r, &all->ranks) {
         task_pipes_stop_output(&r->pipes);
         advance_rank(r);
     }
     give_up_unstarted(all);
+    HASHMAP_FOREACH (f, &all->files)
+        if (f->is_fifo && !f->written)
+            note_pace(LIST_FIRST(&f->streams)->rank, true, true);
 }
 
 /* Refuses a step whose ranks would lose their output once they ran. */

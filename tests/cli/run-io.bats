@@ -104,6 +104,25 @@ squeezed() {
     assert_equal "$(cat count.* | xargs)" "400000 18000000"
 }
 
+@test "--timeout ends a step whose file hangs, and a long wait for a FIFO is named" {
+    mkfifo fifo
+    on 1 --timeout 1s -o fifo echo late 2>waited &
+    # A terminal that is stopped stands in for a file system that hangs.
+    cat >hung.py <<'END'
+import os, subprocess, sys, termios
+_, terminal = os.openpty()
+termios.tcflow(terminal, termios.TCOOFF)
+run = ["qtether", "run", "--local-hosts", "1", "--timeout", "1s", "-o", os.ttyname(terminal)]
+steps = [subprocess.Popen(run + [command]) for command in sys.argv[1:]]
+print(*(step.wait() for step in steps))
+END
+    run -0 --separate-stderr timeout 60 python3 hung.py yes pwd 3>&-
+    assert_equal "$output $(grep -c 'reached its --timeout' <<<"$stderr")" "143 143 2"
+    await 60 grep -q 'rank 0 on local1: exited, .* waiting for the reader of a FIFO' waited
+    assert_equal "$(<fifo)" late
+    wait $!
+}
+
 @test "one rank's bytes pass unchanged both ways, to a slow reader" {
     head -c 20000000 /dev/urandom >data
     on 2 -n 1 -w local2 cat <data | { sleep 1; cmp - data; }

@@ -20,13 +20,11 @@ START_TEST(holds_that_overlap_count_once_and_short_ones_not_at_all)
     struct rank_clocks *c = rank_clocks_create(1, 0);
 
     rank_clocks_hold(c, 0, HELD_BY_READER, true, 1000);
-    rank_clocks_hold(c, 0, HELD_BY_FILE, true, 2000);
+    rank_clocks_hold(c, 0, HELD_BY_FIFO, true, 2000);
     rank_clocks_hold(c, 0, HELD_BY_READER, false, 3000);
-    ck_assert(rank_clocks_is_held(c, 0, HELD_BY_FILE) &&
-              !rank_clocks_is_held(c, 0, HELD_BY_READER));
-    rank_clocks_hold(c, 0, HELD_BY_FILE, false, 4000);
-    rank_clocks_hold(c, 0, HELD_BY_FILE, true, 5000);
-    rank_clocks_hold(c, 0, HELD_BY_FILE, false, 5000 + RANK_HOLD_LEAST_MS - 1);
+    rank_clocks_hold(c, 0, HELD_BY_FIFO, false, 4000);
+    rank_clocks_hold(c, 0, HELD_BY_FIFO, true, 5000);
+    rank_clocks_hold(c, 0, HELD_BY_FIFO, false, 5000 + RANK_HOLD_LEAST_MS - 1);
     ck_assert_uint_eq(rank_clocks_longest(c, _i, 6000), 3000);
     rank_clocks_destroy(c);
 }
@@ -36,7 +34,7 @@ START_TEST(a_rank_that_has_ended_holds_nobody_up)
 {
     struct rank_clocks *c = rank_clocks_create(2, 0);
 
-    rank_clocks_hold(c, 0, HELD_BY_FILE, true, 0);
+    rank_clocks_hold(c, 0, HELD_BY_FIFO, true, 0);
     rank_clocks_stop(c, 0, 1000);
     rank_clocks_hold(c, 0, HELD_BY_READER, true, 2000);
     ck_assert_uint_eq(rank_clocks_longest(c, true, 5000), 4000);
