@@ -16,6 +16,7 @@
 #include "lib/util/paths.h"
 #include "lib/util/spawn.h"
 #include "lib/util/text.h"
+#include "lib/wire/announcement.h"
 #include "lib/wire/wire.h"
 #include "plugin/scheduler.h"
 
@@ -96,6 +97,8 @@ int bootstrap_leader(const struct job *job, const char *local_hosts, struct erro
     struct spawn s = {.argv = argv, .fds = {-1, ends[1], ends[1], listener}, .fd_count = 4};
     int rc = spawn_for_job(job, s, err);
 
+    if (rc < 0 && cause_of_errno(err->errnum) != CAUSE_UNKNOWN)
+        error_prefix(err, "%s", cause_name(cause_of_errno(err->errnum)));
     free(pid);
     close(listener);
     close(ends[1]);
@@ -121,8 +124,12 @@ void bootstrap_agent(const struct job *job, const qt_words *command)
     wire_put_msg(&out, &attach);
 
     struct spawn s = {.argv = argv.v, .fds = {-1, fd, fd}, .fd_count = 3};
-    if (argv.count && io_write_all(fd, out.data, out.len) == 0 && spawn_for_job(job, s, &err) < 0)
-        dprintf(fd, "%s\n", err.text);
+    if (argv.count && io_write_all(fd, out.data, out.len) == 0 && spawn_for_job(job, s, &err) < 0) {
+        if (cause_of_errno(err.errnum) == CAUSE_UNKNOWN)
+            dprintf(fd, "%s\n", err.text);
+        else
+            announce_problem(fd, ANNOUNCED_FAILURE, cause_of_errno(err.errnum), err.text);
+    }
     strv_free(&argv);
     buf_free(&out);
     close(fd);

@@ -129,7 +129,7 @@ static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, s
 
 static void give_up(struct agent *a, enum cause cause, const char *observed)
 {
-    announce_problem(ANNOUNCED_FAILURE, cause, observed);
+    announce_problem(STDOUT_FILENO, ANNOUNCED_FAILURE, cause, observed);
     loop_stop(a->node.loop);
 }
 
@@ -163,7 +163,7 @@ static void on_no_link(struct agent *a, const struct dial_result *result)
     if (parent_seems_gone(a, result) || !plan_next_call(a))
         give_up(a, cause, observed);
     else if (!(a->calls & (a->calls - 1))) /* the 1st, 2nd, 4th... */
-        announce_problem(ANNOUNCED_TROUBLE, cause, observed);
+        announce_problem(STDOUT_FILENO, ANNOUNCED_TROUBLE, cause, observed);
     free(observed);
 }
 
@@ -179,7 +179,7 @@ static void on_first_answer(void *arg, const struct dial_result *result)
     if (result->answer->type == QT_WELCOME) {
         if (join(a, result->conn, result->answer, &err) == 0)
             return;
-        give_up(a, CAUSE_UNKNOWN, err.text);
+        give_up(a, cause_of_errno(err.errnum), err.text);
     } else if (FRAME(result->answer).bye == QT_BYE_MISMATCH) {
         give_up(a, CAUSE_VERSION_MISMATCH, "the agent's parent speaks another protocol");
     } else if (FRAME(result->answer).bye == QT_BYE_TURNED_AWAY) {
@@ -219,7 +219,8 @@ static int serve(struct agent *a, int argc, char **argv)
     struct error err;
 
     if (argc > 1 && text_uint(argv[1], UINT32_MAX, &protocol) && protocol != QT_PROTOCOL) {
-        announce_problem(ANNOUNCED_FAILURE, CAUSE_VERSION_MISMATCH, "another protocol");
+        announce_problem(STDOUT_FILENO, ANNOUNCED_FAILURE, CAUSE_VERSION_MISMATCH,
+                         "another protocol");
         return KEPT_LEFT;
     }
     if (!read_arguments(a, argc, argv)) {
@@ -228,7 +229,7 @@ static int serve(struct agent *a, int argc, char **argv)
     }
     a->call.key = key_generate(&err);
     if (!a->call.key) {
-        announce_problem(ANNOUNCED_FAILURE, CAUSE_UNKNOWN, err.text);
+        announce_problem(STDOUT_FILENO, ANNOUNCED_FAILURE, CAUSE_UNKNOWN, err.text);
         return KEPT_LEFT;
     }
     announce_key(key_fingerprint(a->call.key));

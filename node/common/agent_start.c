@@ -146,7 +146,8 @@ static void take_line(struct host_start *s, const char *line)
         s->keyed = true;
         admission_recheck(s->node->admission);
     } else if (kind != ANNOUNCED_NOTHING) {
-        REPORT_SET(a.report.step, "the agent's call to its parent");
+        REPORT_SET(a.report.step, "%s",
+                   s->keyed ? "the agent's call to its parent" : "starting the agent");
         if (a.report.cause == CAUSE_LINK_BLOCKED && shortage_of_descriptors()) {
             report_init(&a.report, CAUSE_LIMIT_REACHED, s->host,
                         "%s has no descriptor left to take the agent's call", s->node->host);

@@ -7,17 +7,9 @@
 #include "lib/util/text.h"
 #include "lib/wire/proto.h"
 
-#define MARK "qtether-agent "
-
 void announce_key(const struct fingerprint *key)
 {
-    dprintf(STDOUT_FILENO, MARK "%d key %s\n", QT_PROTOCOL, key->hex);
-}
-
-void announce_problem(enum announcement_kind kind, enum cause cause, const char *observed)
-{
-    dprintf(STDOUT_FILENO, MARK "%d %s %s %.900s\n", QT_PROTOCOL,
-            kind == ANNOUNCED_TROUBLE ? "trouble" : "failed", cause_name(cause), observed);
+    dprintf(STDOUT_FILENO, ANNOUNCEMENT_MARK "%d key %s\n", QT_PROTOCOL, key->hex);
 }
 
 static enum announcement_kind parse_words(char *rest, struct announcement *a)
@@ -47,12 +39,12 @@ static enum announcement_kind parse_words(char *rest, struct announcement *a)
 
 enum announcement_kind announcement_parse(const char *line, struct announcement *a)
 {
-    const char *mark = strstr(line, MARK);
+    const char *mark = strstr(line, ANNOUNCEMENT_MARK);
 
     if (!mark)
         return ANNOUNCED_NOTHING;
 
-    char *copy = xstrdup(mark + strlen(MARK));
+    char *copy = xstrdup(mark + strlen(ANNOUNCEMENT_MARK));
     enum announcement_kind kind = parse_words(copy, a);
     free(copy);
     return kind;

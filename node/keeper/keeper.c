@@ -30,6 +30,7 @@
 #include "lib/util/paths.h"
 #include "lib/util/shell.h"
 #include "lib/util/spawn.h"
+#include "lib/wire/announcement.h"
 #include "node/keeper/clean_exit.h"
 #include "node/keeper/keeper.h"
 
@@ -37,15 +38,23 @@ enum {
     SWEEP_MS = 10000
 }; /* a process that is stuck in the kernel may never go */
 
-/* Returns the pid, or -1 with the reason on stderr. */
-static pid_t start(const struct spawn *s, int *outcome)
+/* Returns the pid, or -1 with the reason on stdout: for the client that started a leader, or else
+ * for an agent's parent. */
+static pid_t start(const struct spawn *s, bool leader, int *outcome)
 {
     struct error err;
     pid_t pid = spawn(s, outcome, &err);
 
-    if (pid < 0)
-        error_print(&err);
-    return pid;
+    if (pid >= 0)
+        return pid;
+
+    enum cause cause = cause_of_errno(err.errnum);
+    error_prefix(&err, "cannot start %s", basename(s->argv[0]));
+    if (leader)
+        dprintf(STDOUT_FILENO, "%s: %s\n", cause_name(cause), err.text);
+    else
+        announce_problem(STDOUT_FILENO, ANNOUNCED_FAILURE, cause, err.text);
+    return -1;
 }
 
 /* Reaps orphans on the way. Returns the wait status of PID. */
@@ -78,7 +87,7 @@ static int hold(char **command)
         return EXIT_QTETHER;
 
     struct spawn s = {.argv = command, .fds = {input[0], output[1], output[1]}, .fd_count = 3};
-    pid_t pid = start(&s, &outcome);
+    pid_t pid = start(&s, false, &outcome);
     if (pid < 0)
         return EXIT_QTETHER;
     close(input[0]);
@@ -115,13 +124,16 @@ static void announce_death(const char *program, int status, int death_notice)
     char *argv[] = {(char *)program, "--died", status_text, NULL};
     struct spawn s = {
         .argv = argv, .fds = {-1, 1, 2, -1, death_notice}, .fd_count = KEPT_DEATH_NOTICE_FD + 1};
+    struct error err;
     int outcome;
 
     snprintf(status_text, sizeof status_text, "%d", status);
 
-    pid_t pid = start(&s, &outcome);
+    pid_t pid = spawn(&s, &outcome, &err);
     if (pid > 0)
         finish(pid, outcome, program);
+    else
+        error_print(&err);
 }
 
 /* The client that started a leader is waiting for the end of these. */
@@ -146,7 +158,7 @@ static int keep(char *program, char **argv, bool leader, struct clean_exit *clea
     argv[0] = program;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    pid_t pid = start(&s, &outcome);
+    pid_t pid = start(&s, leader, &outcome);
     if (pid < 0) {
         clean_exit_disarm(clean_exit, false);
         return EXIT_QTETHER;

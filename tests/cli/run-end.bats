@@ -109,3 +109,21 @@ END
     assert_contains "$output" "limit-reached: local1 has no descriptor left"
     refute_contains "$output" link-blocked
 }
+
+@test "a full process table is limit-reached, at whichever start it is met" {
+    ((EUID == 0)) || skip_or_fail 'a user without other processes needs root'
+    local limit settings
+    settings=$(mktemp -p /tmp) && chmod a+r "$settings"
+    echo 'launch = { timeout = "2s"; };' >"$settings"
+    for limit in {1..8}; do
+        # The limit counts all of a user's processes, so each has a user of its own.
+        QTETHER_CONFIG=$settings HOME=/ env -C / timeout -k 5 60 \
+            setpriv --reuid $((1000000000 + $$ * 10 + limit)) prlimit --nproc="$limit" \
+            "$(command -v qtether)" run --local-hosts 1 true 2>"said.$limit" 3>&- || echo $? >>statuses &
+    done
+    wait
+    rm "$settings"
+    assert_equal "$(sort statuses | uniq -c | xargs)" "8 125"
+    assert_equal "$(grep -l 'limit-reached: ' said.* | wc -l)" 8
+    refute_contains "$(cat said.*)" unknown
+}
