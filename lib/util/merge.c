@@ -143,11 +143,6 @@ void merge_add(struct merge *m, struct merge_writer *w, const char *data, size_t
     }
 }
 
-bool merge_holds(const struct merge_writer *w)
-{
-    return w->extents.len || w->held.len;
-}
-
 void merge_free(struct merge *m, struct merge_writer *writers, size_t count)
 {
     for (size_t i = 0; i < count; i++) {

@@ -40,8 +40,5 @@ void merge_add(struct merge *m, struct merge_writer *w, const char *data, size_t
 /* Passes on W's unfinished line, and frees its memory. */
 void merge_flush(struct merge *m, struct merge_writer *w);
 
-/* Whether W has an unfinished line that is yet to be passed on. */
-bool merge_holds(const struct merge_writer *w);
-
 /* Drops what the COUNT WRITERS hold. */
 void merge_free(struct merge *m, struct merge_writer *writers, size_t count);

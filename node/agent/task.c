@@ -423,11 +423,6 @@ void task_free(struct agent_task *t)
     free(t);
 }
 
-const struct lineage *task_lineage(const struct agent_task *t)
-{
-    return &t->lineage;
-}
-
 void task_describe(const struct agent_task *t, struct task_facts *facts)
 {
     enum task_wait what = task_life_wait(&t->life);

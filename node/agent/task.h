@@ -66,8 +66,6 @@ void task_take(struct agent_task *t, const qt_msg *msg);
  * it ends all descendants. A login only loses its streams, as under sshd. */
 void task_abandon(struct agent_task *t);
 
-const struct lineage *task_lineage(const struct agent_task *t);
-
 struct task_facts {
     pid_t pid; /* 0 once reaped */
     uint64_t started_at;
