@@ -140,6 +140,7 @@ static int refuse_unknown(const struct option_parser *p, const char *spelling)
     struct buf advice = {0};
     bool takes_time = false;
 
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it points into SPELLING
     for (size_t i = 0; *name && (row = row_at(p->table, i)); i++) {
         if (row->name &&
             (text_starts_with(row->name, name) || text_distance(row->name, name) <= 1)) {

@@ -181,9 +181,11 @@ static void write_queue(void *state, struct buf *queue)
 
     out->may_wait = true;
     out->told = out->done;
-    if (out->path && out->fd < 0 && !out->errnum &&
-        (out->fd = open(out->path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666)) < 0)
-        note_unwritten(out, 0);
+    if (out->path && out->fd < 0 && !out->errnum) {
+        out->fd = open(out->path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
+        if (out->fd < 0)
+            note_unwritten(out, 0);
+    }
     while (queue->len) {
         if (out->done - out->told >= PIECE) {
             out->told = out->done;

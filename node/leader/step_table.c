@@ -224,6 +224,7 @@ void step_table_client_gone(struct step_table *t, unsigned node, unsigned client
     }
     for (struct step_entry *e = TAILQ_FIRST(&t->live);
          freed && e && !resources_all_slots_taken(t->resources); e = TAILQ_NEXT(e, link))
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end() took what it freed off the list
         if (e->record.state == STEP_WAITING)
             start_if_free(t, e, now_ms);
 }

@@ -132,7 +132,7 @@ static int run_program(struct terminal *t, const struct spawn *s)
     struct report r;
     struct error err;
     sigset_t all;
-    int outcome;
+    int outcome = -1;
 
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);

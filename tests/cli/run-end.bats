@@ -115,6 +115,7 @@ END
     local limit settings
     settings=$(mktemp -p /tmp) && chmod a+r "$settings"
     echo 'launch = { timeout = "2s"; };' >"$settings"
+    export ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0 # looking for them takes a thread
     for limit in {1..8}; do
         # The limit counts all of a user's processes, so each has a user of its own.
         QTETHER_CONFIG=$settings HOME=/ env -C / timeout -k 5 60 \
