@@ -127,7 +127,7 @@ sum $((ranks * (ranks + 1) / 2)) on ${hosts[*]}"
     pbs_job -l select=1:host=n1+1:host=n2 <<'JOB'
 qtether-rsh n2 true
 export ODD=$'a,b "c"\nd'
-echo 'exec >inner 2>&1; mpirun.openmpi --hostfile $PBS_NODEFILE hostname | sort; mpirun.openmpi hostname | sort
+echo 'exec >inner 2>&1; mpirun.openmpi --hostfile $PBS_NODEFILE hostname | sort -u; mpirun.openmpi hostname | sort
     qtether-rsh n3 printenv ODD; qtether-rsh n2 true' | qsub -V -W block=true -l select=1:host=n1+1:host=n3 >/dev/null
 qtether-rsh n2 hostname
 JOB

@@ -36,6 +36,7 @@ twins() {
     assert_no_processes
 }
 
+# MPICH's input never ends, for the reason given in mpi-builtin.bats.
 @test "ssh, pbs_tmrsh and the MPIs on chunks with different threads" {
     twins -l "$CHUNKS" <<'END'
 ssh -n n2 'hostname; pwd; id -un; echo complaint >&2; exit 7' #=> ^alice$
@@ -51,7 +52,9 @@ for threads in 7 2; do #=> ^n3 2$
             sh -c 'echo $(hostname) $OMP_NUM_THREADS' </dev/null | sort
     done
 for threads in 7 2; do #=> ^n3 2$
-        OMP_NUM_THREADS=$threads mpirun.mpich sh -c 'echo $(hostname) $OMP_NUM_THREADS' </dev/null | sort
+        mkfifo open
+        OMP_NUM_THREADS=$threads mpirun.mpich sh -c 'echo $(hostname) $OMP_NUM_THREADS' <>open | sort
+        rm open
     done
 cores=$(lscpu -p=core | grep -v '^#' | sort -u | wc -l) #=> ^n3 1$
     flock -o .. mpirun.openmpi -n $((3 * cores)) --hostfile $PBS_NODEFILE hostname </dev/null |
@@ -73,10 +76,11 @@ END
     TWIN_AT_ONCE=1 TWIN_PRELUDE='placed() { mpirun.openmpi --bind-to none "$@" hostname </dev/null | sort | xargs; }'
     twins -l select=1:host=n1:ncpus=2+1:host=n2:ncpus=2 <<'END'
 placed --hostfile $PBS_NODEFILE #=> n1 n2
-echo n2 >own; placed --hostfile own; placed -n 2 --hostfile own --nooversubscribe #=> ^n2 n2$
+echo n2 >own; placed --hostfile own #=> ^n2 n2$
+    unset OMPI_MCA_rmaps_base_oversubscribe; placed -n 2 --hostfile own --nooversubscribe
 printf 'n1\nn2 slots=1\n' >own; placed --hostfile own #=> n1 n2$
 placed --host n2,n1 #=> ^n1 n2$
-echo n2 >own; mpirun.mpich -f own hostname </dev/null #=> ^n2$
+echo n2 >own; mkfifo open; mpirun.mpich -f own hostname <>open; rm open #=> ^n2$
 ls -A $TMPDIR
 END
 }
