@@ -68,7 +68,7 @@ no_blocks() {
 
     rm journal began
     # MoM enforces memory only where its configuration says so, and then ends the job in the same way.
-    echo 'echo >>began; for i in 1 2 3; do (ulimit -t 1; while :; do :; done); done; sleep 600' >tasks
+    echo 'echo >>began; for i in 1 2 3 4 5; do (ulimit -t 1; while :; do :; done); done; sleep 600' >tasks
     submit -- --scheduler pbs --block-slots 1 tasks -- -l cput=2
     finish
     assert_equal "$status $(wc -l <began)" '137 1'
