@@ -9,9 +9,11 @@
 #include <unistd.h>
 
 #include "farm/worker/task_pool.h"
+#include "lib/util/cgroup_memory.h"
 #include "lib/util/clock.h"
 #include "lib/util/fdlimit.h"
 #include "lib/util/io.h"
+#include "lib/util/proc.h"
 #include "lib/util/proc_usage.h"
 #include "lib/util/text.h"
 
@@ -33,24 +35,46 @@ struct worker {
     bool announced, resting, stopped;
 };
 
+struct memory_check {
+    const struct worker *worker;
+    const char *where;
+    struct report *report;
+    bool is_short;
+};
+
+static void check_memory(void *arg, const struct group_memory *m)
+{
+    struct memory_check *c = arg;
+    int64_t wanted = FARM_MSG(&c->worker->brief).brief.min_free;
+
+    if (wanted < 0)
+        wanted = (int64_t)MIN(m->limit / FREE_SHARE, (uint64_t)FREE_ENOUGH_MIB << 20);
+    if (c->is_short || !m->limit || m->available >= (uint64_t)wanted)
+        return;
+    c->is_short = true;
+    report_init(c->report, CAUSE_OUT_OF_MEMORY, c->worker->host,
+                "%u of %u MiB are available%s, and %u are wanted", (unsigned)(m->available >> 20),
+                (unsigned)(m->limit >> 20), c->where, (unsigned)(wanted >> 20));
+}
+
 static bool is_short_of_memory(const struct worker *w, struct report *r)
 {
-    int64_t wanted = FARM_MSG(&w->brief).brief.min_free;
-    struct proc_usage c = {0};
+    struct memory_check check = {w, "", r, false};
+    struct proc_usage host = {0};
+    struct buf groups = {0};
 
-    if (!wanted)
+    if (!FARM_MSG(&w->brief).brief.min_free)
         return false;
-    proc_usage_take(&c);
-    if (wanted < 0)
-        wanted = (int64_t)MIN(c.memory_total / FREE_SHARE, (uint64_t)FREE_ENOUGH_MIB << 20);
-    if (c.memory_total && c.memory_available < (uint64_t)wanted)
-        report_init(r, CAUSE_OUT_OF_MEMORY, w->host, "%u MiB are available, and %u are wanted",
-                    (unsigned)(c.memory_available >> 20), (unsigned)(wanted >> 20));
-    else if (c.memory_pressure >= PRESSURE_PERCENT)
-        report_init(r, CAUSE_OUT_OF_MEMORY, w->host,
-                    "processes waited for memory for %.0f%% of the last 10 s", c.memory_pressure);
-    else
-        return false;
+    proc_usage_take(&host);
+    check_memory(&check, &(struct group_memory){host.memory_total, host.memory_available});
+    check.where = " in the job's cgroup";
+    proc_read(0, "self/cgroup", &groups);
+    cgroup_memory_visit(buf_str(&groups), CGROUP_MOUNT, check_memory, &check);
+    buf_free(&groups);
+    if (check.is_short || host.memory_pressure < PRESSURE_PERCENT)
+        return check.is_short;
+    report_init(r, CAUSE_OUT_OF_MEMORY, w->host,
+                "processes waited for memory for %.0f%% of the last 10 s", host.memory_pressure);
     return true;
 }
 

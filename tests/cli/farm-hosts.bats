@@ -101,6 +101,26 @@ NOTE="echo \$\$ \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HOST
     [[ ! -e ran ]]
 }
 
+@test "a job near its cgroup's limit starts no task until memory is free again" {
+    ((EUID == 0)) || skip_or_fail 'making a control group needs root'
+    limit_memory 600M
+    mkdir bin
+    printf '#!/bin/sh\necho $$ >%s/cgroup.procs\nexec %s "$@"\n' "$cgroup" "$(command -v qtether)" >bin/qtether
+    chmod +x bin/qtether
+    cat >eat.py <<'END'
+import os, time
+held = b"x" * (300 << 20)
+while not os.path.exists("go"):
+    time.sleep(0.05)
+END
+    printf '%s\n' 'python3 eat.py' 'until grep -q "short of memory" err; do sleep 0.1; done' '[ -e go ]' >tasks
+    PATH=$PWD/bin:$PATH start 1x2 --min-free 300M --stall 1s tasks
+    await 60 grep -q "local1 takes no tasks: out-of-memory: .* of 600 MiB are available in the job's cgroup" err
+    touch go
+    finish
+    assert_contains "$(<err)" ': 3 succeeded'
+}
+
 @test "a silent agent, a stopped task and tasks that are merely long are told apart" {
     { repeat 3 "$NOTE" && echo true; } >tasks
     start 3 --stall 1s tasks

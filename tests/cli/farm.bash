@@ -9,6 +9,7 @@ VERB=(farm --progress 1h --min-free 0)
 teardown() {
     [[ -z ${stopped-} ]] || kill -CONT "$stopped" 2>/dev/null || true
     [[ -z ${started-} ]] || { kill "$started" && finish; } 2>/dev/null || true
+    [[ -z ${cgroup-} ]] || await 60 rmdir "$cgroup"
 }
 
 # none_runs PID_FILE: whether all those processes are gone.

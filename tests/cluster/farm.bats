@@ -134,7 +134,7 @@ END
     repeat 6 "echo \$QTETHER_HOST >>began; $GATE" >tasks
     start tether 3 'n1|n2|n3' <<<'qtether farm --journal journal tasks'
     await 90 says 'n2 gets no new tasks .*: processes waited for memory for 55% of the last 10 s'
-    await 60 says 'n3 gets no new tasks .*: 97 MiB are available, and 390 are wanted'
+    await 60 says 'n3 gets no new tasks .*: 97 of 7812 MiB are available, and 390 are wanted'
     await 60 test -s began
     assert_equal "$(<began)" n1
     printf 'some avg10=%s avg60=0.00 avg300=0.00 total=1\n' 0.00 >pressure

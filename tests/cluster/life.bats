@@ -184,29 +184,6 @@ suspend_and_continue() {
     finish_job
 }
 
-# limit_memory BYTES: make a control group with so much memory and no swap, and set cgroup.
-limit_memory() {
-    local parent
-    parent=$(awk -F: '$2 == "memory" { print "/sys/fs/cgroup/memory" $3 }' /proc/self/cgroup)
-    if [[ -d $parent ]]; then
-        mkdir "$parent/$LAB_NAME"
-        cgroup=$parent/$LAB_NAME
-        echo "$1" >"$cgroup/memory.limit_in_bytes"
-        echo 0 >"$cgroup/memory.swappiness"
-        return
-    fi
-    # In cgroup v2, a group that has processes cannot limit its children, so ours goes further up.
-    parent=/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)
-    until [[ -w $parent ]] && grep -qsw memory "$parent/cgroup.subtree_control"; do
-        [[ $parent != /sys/fs/cgroup ]] || skip "no control group here can limit a child's memory"
-        parent=${parent%/*}
-    done
-    mkdir "$parent/$LAB_NAME"
-    cgroup=$parent/$LAB_NAME
-    echo "$1" >"$cgroup/memory.max"
-    [[ ! -e $cgroup/memory.swap.max ]] || echo 0 >"$cgroup/memory.swap.max"
-}
-
 @test "a task that is killed for memory is reported as such, and the agent lives on" {
     limit_memory 32M
     start_job ''

@@ -80,3 +80,26 @@ refute_contains() {
 assert_matches() {
     [[ $1 =~ $2 ]] || fail "expected to match: $2" "got: $1"
 }
+
+# limit_memory BYTES: make a control group with so much memory and no swap, and set cgroup.
+limit_memory() {
+    local parent name=qtether-test-$$
+    parent=$(awk -F: '$2 == "memory" { print "/sys/fs/cgroup/memory" $3 }' /proc/self/cgroup)
+    if [[ -d $parent ]]; then
+        mkdir "$parent/$name"
+        cgroup=$parent/$name
+        echo "$1" >"$cgroup/memory.limit_in_bytes"
+        echo 0 >"$cgroup/memory.swappiness"
+        return
+    fi
+    # In cgroup v2, a group that has processes cannot limit its children, so ours goes further up.
+    parent=/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)
+    until [[ -w $parent ]] && grep -qsw memory "$parent/cgroup.subtree_control"; do
+        [[ $parent != /sys/fs/cgroup ]] || skip "no control group here can limit a child's memory"
+        parent=${parent%/*}
+    done
+    mkdir "$parent/$name"
+    cgroup=$parent/$name
+    echo "$1" >"$cgroup/memory.max"
+    [[ ! -e $cgroup/memory.swap.max ]] || echo 0 >"$cgroup/memory.swap.max"
+}

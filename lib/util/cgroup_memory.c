@@ -1,0 +1,98 @@
+#include "lib/util/cgroup_memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/util/io.h"
+#include "lib/util/strv.h"
+#include "lib/util/text.h"
+
+enum {
+    FILE_MAX = 65536
+};
+
+/* Version 1 writes a number near 2^63 for no limit, and version 2 "max". */
+#define NO_LIMIT (UINT64_C(1) << 62)
+
+static const struct cgroup_version {
+    const char *controller; /* and its folder under the mount */
+    const char *limit, *usage;
+    const char *cached[2]; /* in memory.stat */
+} versions[] = {
+    {"memory",
+     "memory.limit_in_bytes",
+     "memory.usage_in_bytes",
+     {"total_active_file ", "total_inactive_file "}},
+    {"", "memory.max", "memory.current", {"active_file ", "inactive_file "}},
+};
+
+/* The number after LABEL at the start of a line, or 0. */
+static uint64_t read_number(const char *folder, const char *file, const char *label)
+{
+    char *path = xasprintf("%s/%s", folder, file);
+    struct buf text = {0};
+    uint64_t number = 0;
+
+    io_read_file(path, FILE_MAX, &text, &(struct error){0});
+    for (const char *line; (line = text_take_line(&text));)
+        if (text_starts_with(line, label))
+            number = strtoull(line + strlen(label), NULL, 10);
+    buf_free(&text);
+    free(path);
+    return number;
+}
+
+static bool read_group(const struct cgroup_version *v, const char *folder, struct group_memory *m)
+{
+    m->limit = read_number(folder, v->limit, "");
+    if (!m->limit || m->limit >= NO_LIMIT)
+        return false;
+
+    uint64_t used = read_number(folder, v->usage, "");
+    for (size_t i = 0; i < COUNT_OF(v->cached); i++) {
+        uint64_t cached = read_number(folder, "memory.stat", v->cached[i]);
+
+        used -= MIN(used, cached);
+    }
+    m->available = m->limit - MIN(m->limit, used);
+    return true;
+}
+
+/* A line is NUMBER:CONTROLLERS:PATH. Returns the path if it is of V. */
+static const char *path_in(const char *line, const struct cgroup_version *v)
+{
+    const char *names = strchr(line, ':');
+    size_t len = strlen(v->controller);
+
+    return names && !strncmp(names + 1, v->controller, len) && names[len + 1] == ':'
+               ? names + len + 2
+               : NULL;
+}
+
+void cgroup_memory_visit(const char *groups, const char *mount,
+                         void (*visit)(void *arg, const struct group_memory *m), void *arg)
+{
+    struct strv lines = {0};
+    struct group_memory m;
+
+    strv_split(&lines, groups, "\n");
+    for (const struct cgroup_version *v = versions; v < versions + COUNT_OF(versions); v++) {
+        for (size_t i = 0; i < lines.count; i++) {
+            const char *path = path_in(lines.v[i], v);
+
+            if (!path)
+                continue;
+
+            char *folder =
+                xasprintf("%s/%s%s/", mount, v->controller, strcmp(path, "/") ? path : "");
+            char *below_mount = folder + strlen(mount) + 1 + strlen(v->controller);
+            for (char *slash; (slash = strrchr(below_mount, '/'));) {
+                *slash = '\0';
+                if (read_group(v, folder, &m))
+                    visit(arg, &m);
+            }
+            free(folder);
+        }
+    }
+    strv_free(&lines);
+}
