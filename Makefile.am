@@ -11,8 +11,9 @@ AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(HARDEN_LDFLAGS)
 # All but the programs' main files is in one archive. A program takes from it the objects that it
 # calls, and with --as-needed loads only the libraries that those call.
 noinst_LIBRARIES = libqtether.a libproto.a
-LDADD = libqtether.a libproto.a \
+all_libs = libqtether.a libproto.a \
 	$(TIRPC_LIBS) $(LIBCONFIG_LIBS) $(LIBEVENT_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS) $(MUNGE_LIBS)
+LDADD = $(all_libs) $(RPATH_LIBS)
 
 bin_PROGRAMS =
 pkglibexec_PROGRAMS =

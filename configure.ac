@@ -27,13 +27,19 @@ AS_IF([test "$have_munge" = yes], [AC_DEFINE([HAVE_MUNGE], [1], [Define if libmu
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
+no_pmix="libpmix 2.2.5 or later is missing (Debian: libpmix-dev; RHEL: pmix-devel)"
 AC_ARG_WITH([pmix],
     [AS_HELP_STRING([--with-pmix], [start Open MPI ranks with libpmix (default: if it is there)])])
-AS_IF([test "$with_pmix" != no],
-    [PKG_CHECK_MODULES([PMIX], [pmix >= 4.2], [have_pmix=yes],
-        [AS_IF([test "$with_pmix" = yes], [AC_MSG_ERROR([libpmix 4.2 or later is missing])])])])
-AS_IF([test "$have_pmix" = yes], [AC_DEFINE([HAVE_PMIX], [1], [qtether-pmix uses libpmix.])])
-pmix_version=$($PKG_CONFIG --modversion "pmix >= 4.2" 2>/dev/null || echo 4.2.0)
+pmix_version=4.2.0
+dnl libpmix 2, which RHEL 8 has, comes without a file for pkg-config.
+AS_IF([test "$with_pmix" != no], [PKG_CHECK_MODULES([PMIX], [pmix >= 2.2.5],
+    [have_pmix=yes pmix_version=$($PKG_CONFIG --modversion pmix)],
+    [AC_CHECK_LIB([pmix], [PMIx_server_init], [AC_COMPILE_IFELSE([AC_LANG_SOURCE([[#include <pmix_version.h>
+        #if PMIX_VERSION_MAJOR != 2 || PMIX_VERSION_MINOR != 2 || PMIX_VERSION_RELEASE < 5
+        #error
+        #endif]])], [have_pmix=yes pmix_version=2.2.5 PMIX_LIBS=-lpmix])])])])
+AS_IF([test "$have_pmix" = yes], [AC_DEFINE([HAVE_PMIX], [1], [qtether-pmix uses libpmix.])],
+    [test "$with_pmix" = yes], [AC_MSG_ERROR([$no_pmix])])
 AC_DEFINE_UNQUOTED([PMIX_BUILT_VERSION], ["$pmix_version"],
     [The release of libpmix that ranks are told of.])
 AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])
@@ -77,9 +83,36 @@ AS_CASE(["$CC $CFLAGS"], [*-fsanitize=*], [AC_MSG_RESULT([no])], [AC_LINK_IFELSE
     [TIRPC_LIBS=$static_tirpc; AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])])
 CPPFLAGS=$saved_CPPFLAGS LDFLAGS=$saved_LDFLAGS LIBS=$saved_LIBS
 
+dnl Our programs run in a job's environment, where conda or a module may offer other libraries under
+dnl the same names. Unlike DT_RUNPATH, DT_RPATH comes before LD_LIBRARY_PATH, also for the libraries
+dnl that ours need. Its order is the linker's: the directories of -L, and then the system's.
+AC_ARG_ENABLE([rpath], [AS_HELP_STRING([--disable-rpath],
+    [let a job's LD_LIBRARY_PATH replace the libraries that qtether was built with])])
+rpath=
+add_rpath() {
+    AS_CASE(["$rpath:"], [*":$1:"*], [], [rpath=$rpath:$1])
+}
+for flag in $LDFLAGS $TIRPC_LIBS $LIBCONFIG_LIBS $LIBEVENT_LIBS $OPENSSL_LIBS $JANSSON_LIBS \
+    $MUNGE_LIBS $PMIX_LIBS; do
+    AS_CASE([$flag], [-L/*], [add_rpath "$(echo "$flag" | cut -c3-)"])
+done
+for system in no yes; do
+    for module in libtirpc libconfig libevent_core openssl jansson munge ${have_pmix:+pmix}; do
+        directory=$($PKG_CONFIG --variable=libdir $module 2>/dev/null)
+        AS_CASE([$system$directory], [no/usr/lib*|no/lib*], [], [no/*|yes/*], [add_rpath "$directory"])
+    done
+done
+AS_IF([test "$enable_rpath" != no && test -n "$rpath"],
+    [RPATH_LIBS="-Wl,--disable-new-dtags,-rpath,$(echo "$rpath" | cut -c2-)"])
+AC_SUBST([RPATH_LIBS])
+AM_CONDITIONAL([STATIC_TIRPC], [test "$TIRPC_LIBS" = "$static_tirpc"])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
+
+AS_IF([test "$have_pmix" != yes && test "$with_pmix" != no],
+    [AC_MSG_WARN([$no_pmix, so "qtether run" will not start Open MPI])])

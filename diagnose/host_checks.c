@@ -9,9 +9,15 @@
 #include "config.h"
 #include "diagnose/examination.h"
 #include "lib/job/statedir.h"
+#include "lib/util/clock.h"
 #include "lib/util/paths.h"
 #include "lib/util/table.h"
+#include "plugin/common/ask.h"
 #include "plugin/scheduler.h"
+
+enum {
+    PMIX_LOAD_MS = 20000
+};
 
 static void check_settings(struct exam *exam)
 {
@@ -49,6 +55,22 @@ static void check_programs(struct exam *exam)
             complete &= find_programs(exam, scheduler_admin(kind)->programs);
     if (complete)
         findings_add(exam->findings, LEVEL_OK, "programs", NULL, "%s is installed", PACKAGE_STRING);
+}
+
+static void check_pmix(struct exam *exam)
+{
+    struct buf said = {0};
+    struct error err;
+
+    if (ask((char *[]){PATH_PMIX, "--library", NULL}, NULL, clock_ms() + PMIX_LOAD_MS, &said,
+            &err) == 0)
+        findings_add(exam->findings, LEVEL_OK, "pmix", NULL, "libpmix loads: %.*s",
+                     (int)strcspn(buf_str(&said), "\n"), buf_str(&said));
+    else
+        json_put_text(findings_add(exam->findings, LEVEL_WARNING, "pmix", NULL,
+                                   "qtether run cannot start Open MPI: %s", err.text),
+                      "fix", "have libpmix on every host, and build qtether --with-pmix");
+    buf_free(&said);
 }
 
 static void check_log_directory(struct exam *exam)
@@ -113,5 +135,6 @@ void doctor_check_host(struct exam *exam)
 {
     check_settings(exam);
     check_programs(exam);
+    check_pmix(exam);
     check_log_directory(exam);
 }

@@ -1,5 +1,9 @@
-# UNTESTED: no test builds or installs this package. It is written for RHEL 8 and later, with the
-# PowerTools or CRB repository enabled:  rpmbuild -ta qtether-VERSION.tar.gz
+# For RHEL 8 and later, with the PowerTools or CRB repository enabled:
+#   rpmbuild -ta qtether-VERSION.tar.gz
+# It has been built only by Debian's rpmbuild; docs/platforms.md says what was not tried.
+
+# The programs name the system's library directory on purpose; configure.ac says why.
+%global __brp_check_rpaths %{nil}
 
 Name:           qtether
 Version:        0.3.0

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "config.h"
 #include "lib/wire/proto.h"
@@ -29,15 +30,22 @@ static void set_default(const struct mpi_offer *c, struct strv *env, const char 
 /* What PMIx_server_setup_fork() would set, had libpmix been started first. */
 static void pmix_variables(const struct mpi_offer *c, unsigned rank, struct strv *env)
 {
-    static const char *const uris[] = {"PMIX_SERVER_URI41", "PMIX_SERVER_URI4", "PMIX_SERVER_URI3",
-                                       "PMIX_SERVER_URI21", "PMIX_SERVER_URI2"};
+    /* A rank takes the newest of these names as the protocol that its server speaks. */
+    static const struct {
+        const char *name, *since;
+    } uris[] = {{"PMIX_SERVER_URI41", "4.1"},
+                {"PMIX_SERVER_URI4", "4"},
+                {"PMIX_SERVER_URI3", "3"},
+                {"PMIX_SERVER_URI21", "2.1"},
+                {"PMIX_SERVER_URI2", "2"}};
     char name[MPI_BOOTSTRAP_NAME_MAX];
     char uri[64];
 
     mpi_bootstrap_name(c->step, name);
     snprintf(uri, sizeof uri, MPI_BOOTSTRAP_SERVER ".0;tcp4://127.0.0.1:%u", c->pmix_port);
     for (size_t i = 0; i < COUNT_OF(uris); i++)
-        strv_set(env, uris[i], uri);
+        if (strverscmp(PMIX_BUILT_VERSION, uris[i].since) >= 0)
+            strv_set(env, uris[i].name, uri);
     strv_set(env, "PMIX_NAMESPACE", name);
     set_number(env, "PMIX_RANK", rank);
     strv_set(env, "PMIX_HOSTNAME", c->host);

@@ -98,6 +98,11 @@ static void stop(void *self)
     free(a);
 }
 
+const char *pmix_service_library(void)
+{
+    return NULL;
+}
+
 static void *create(struct step_helper *h)
 {
     static const struct mpi_server_ops ops = {start, take_socket, release, NULL, stop};

@@ -2,25 +2,34 @@
 
 #include <pmix.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "node/agent/mpi_bootstrap.h"
 #include "step/pmi/mapping.h"
 
-/* A list of facts that remembers its first failure. */
+#ifndef PMIX_REGEX /* before libpmix 3.1 */
+#define PMIX_REGEX PMIX_STRING
+#endif
+
+/* A list of facts that remembers its first failure. libpmix has lists of its own only from 4.1. */
 struct facts {
-    void *list;
+    pmix_info_t *list;
+    size_t count, room;
     pmix_status_t status;
 };
 
-static struct facts start_list(void)
-{
-    return (struct facts){xcheck(PMIx_Info_list_start()), PMIX_SUCCESS};
-}
-
 static void add(struct facts *f, const char *key, const void *value, pmix_data_type_t type)
 {
-    if (f->status == PMIX_SUCCESS)
-        f->status = PMIx_Info_list_add(f->list, key, value, type);
+    if (f->status != PMIX_SUCCESS)
+        return;
+    if (f->count == f->room) {
+        f->room = 2 * f->room + 8;
+        f->list = xcheck(reallocarray(f->list, f->room, sizeof *f->list));
+    }
+
+    pmix_info_t *fact = &f->list[f->count++];
+    memset(fact, 0, sizeof *fact);
+    PMIX_INFO_LOAD(fact, key, value, type);
 }
 
 static void add_u32(struct facts *f, const char *key, uint32_t value)
@@ -35,20 +44,18 @@ static void add_rank(struct facts *f, const char *key, pmix_rank_t rank)
 
 static pmix_status_t end_list(struct facts *f, pmix_data_array_t *array)
 {
-    if (f->status == PMIX_SUCCESS)
-        f->status = PMIx_Info_list_convert(f->list, array);
-    PMIx_Info_list_release(f->list);
+    *array = (pmix_data_array_t){.type = PMIX_INFO, .size = f->count, .array = f->list};
+    if (f->status != PMIX_SUCCESS)
+        PMIX_DATA_ARRAY_DESTRUCT(array);
     return f->status;
 }
 
+/* Only a regex can fail, and no inner list has one. */
 static void add_list(struct facts *f, const char *key, struct facts *inner)
 {
     pmix_data_array_t array;
 
-    if (end_list(inner, &array) != PMIX_SUCCESS) {
-        f->status = inner->status;
-        return;
-    }
+    end_list(inner, &array);
     add(f, key, &array, PMIX_DATA_ARRAY);
     PMIX_DATA_ARRAY_DESTRUCT(&array);
 }
@@ -96,7 +103,7 @@ static void add_programs(struct facts *f, const qt_map *map)
 
     add_u32(f, PMIX_JOB_NUM_APPS, map->program_sizes.program_sizes_len);
     for (unsigned i = 0; i < map->program_sizes.program_sizes_len; i++) {
-        struct facts program = start_list();
+        struct facts program = {0};
 
         add_u32(&program, PMIX_APPNUM, i);
         add_u32(&program, PMIX_APP_SIZE, map->program_sizes.program_sizes_val[i]);
@@ -109,7 +116,7 @@ static void add_programs(struct facts *f, const qt_map *map)
 static void add_process(struct facts *f, const qt_map *map, unsigned rank, uint16_t local_rank)
 {
     unsigned host = map->host_of_rank.host_of_rank_val[rank];
-    struct facts process = start_list();
+    struct facts process = {0};
     unsigned first;
 
     add_rank(&process, PMIX_RANK, rank);
@@ -143,7 +150,7 @@ pmix_status_t pmix_facts_make(const qt_map *map, unsigned host, const char *dire
                               pmix_data_array_t *facts)
 {
     unsigned size = map->host_of_rank.host_of_rank_len;
-    struct facts f = start_list();
+    struct facts f = {0};
     char name[MPI_BOOTSTRAP_NAME_MAX];
 
     mpi_bootstrap_name(map->step, name);

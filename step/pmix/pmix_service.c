@@ -119,16 +119,16 @@ static int start_library(const char *host, struct error *err)
         .abort = on_abort,
         .fence_nb = on_fence,
     };
-    pmix_info_t info[5];
+    pmix_info_t info[5] = {0};
 
     /* As the ranks were told, in mpi_bootstrap.c. */
     setenv("PMIX_MCA_gds", "hash", 1);
     setenv("PMIX_MCA_psec", "native", 1);
-    PMIx_Info_load(&info[0], PMIX_SERVER_NSPACE, MPI_BOOTSTRAP_SERVER, PMIX_STRING);
-    PMIx_Info_load(&info[1], PMIX_SERVER_RANK, &(pmix_rank_t){0}, PMIX_PROC_RANK);
-    PMIx_Info_load(&info[2], PMIX_HOSTNAME, host, PMIX_STRING);
-    PMIx_Info_load(&info[3], PMIX_SERVER_TMPDIR, pmix.directory, PMIX_STRING);
-    PMIx_Info_load(&info[4], PMIX_SYSTEM_TMPDIR, pmix.directory, PMIX_STRING);
+    PMIX_INFO_LOAD(&info[0], PMIX_SERVER_NSPACE, MPI_BOOTSTRAP_SERVER, PMIX_STRING);
+    PMIX_INFO_LOAD(&info[1], PMIX_SERVER_RANK, &(pmix_rank_t){0}, PMIX_PROC_RANK);
+    PMIX_INFO_LOAD(&info[2], PMIX_HOSTNAME, host, PMIX_STRING);
+    PMIX_INFO_LOAD(&info[3], PMIX_SERVER_TMPDIR, pmix.directory, PMIX_STRING);
+    PMIX_INFO_LOAD(&info[4], PMIX_SYSTEM_TMPDIR, pmix.directory, PMIX_STRING);
 
     pmix_status_t status = PMIx_server_init(&callbacks, info, COUNT_OF(info));
     for (size_t i = 0; i < COUNT_OF(info); i++)
@@ -168,7 +168,7 @@ static int find_port(const pmix_proc_t *proc, struct error *err)
     char **env = NULL;
     uint64_t port = 0;
     int result = check(PMIx_server_setup_fork(proc, &env), "find the PMIx server's port", err);
-    const char *uri = strv_get(env, "PMIX_SERVER_URI41");
+    const char *uri = strv_get(env, "PMIX_SERVER_URI21");
     const char *address = uri ? strstr(uri, ";tcp4://127.0.0.1:") : NULL;
 
     if (result == 0 && (!address || !text_uint(strrchr(address, ':') + 1, UINT16_MAX, &port)))
@@ -230,6 +230,11 @@ const char *__lsan_default_options(void)
     return "print_suppressions=0";
 }
 #endif
+
+const char *pmix_service_library(void)
+{
+    return PMIx_Get_version();
+}
 
 static void *create(struct step_helper *h)
 {

@@ -4,3 +4,6 @@
 #include "step/common/step_helper.h"
 
 extern const struct step_service pmix_service;
+
+/* The release of libpmix that was loaded, in its own words, or NULL in a build without it. */
+const char *pmix_service_library(void);

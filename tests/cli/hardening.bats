@@ -51,3 +51,13 @@ protections() {
     done < <(find "$QTETHER_PREFIX"/{bin,libexec} -type f)
     ((count > 10))
 }
+
+@test "no library in LD_LIBRARY_PATH replaces one of ours" {
+    mkdir "$BATS_TEST_TMPDIR/lib"
+    for name in $(ldd "$QTETHER_PREFIX"/libexec/qtether/qtether-{pmix,agent} | grep -oE 'lib(pmix|ssl|crypto|event_core)[^ ]*' | sort -u); do
+        cc -shared -o "$BATS_TEST_TMPDIR/lib/$name" -x c /dev/null
+    done
+    [[ -n $(ls "$BATS_TEST_TMPDIR/lib") ]]
+    run -0 env LD_LIBRARY_PATH="$BATS_TEST_TMPDIR/lib" qtether run --local-hosts 2 true
+    run -2 env LD_LIBRARY_PATH="$BATS_TEST_TMPDIR/lib" "$QTETHER_PREFIX/libexec/qtether/qtether-pmix"
+}

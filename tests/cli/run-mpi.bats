@@ -14,6 +14,7 @@ has_pmix() {
 }
 
 need_pmix() {
+    [[ ${BUILT_WITHOUT-} != pmix ]] || skip "built without libpmix on purpose"
     has_pmix || skip_or_fail "built without libpmix"
 }
 
@@ -86,7 +87,7 @@ END
 
 @test "a stray call at the PMIx port does not make a step an MPI one" {
     run -3 on 2 --mpi-timeout 1ms bash -c '((QTETHER_RANK)) && exit 3
-        exec 5<>/dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}
+        exec 5<>/dev/tcp/127.0.0.1/${PMIX_SERVER_URI2##*:}
         until pgrep -P $PPID qtether-pmix >/dev/null; do sleep 0.05; done
         sleep 0.5; echo finished'
     assert_equal "$output" $'finished\nqtether: rank 1 on local2: exited with status 3'
