@@ -18,6 +18,9 @@ static const struct option_row rows[] = {
            "without it, install creates qtether-rr and qtether-fill"),
     OPTION("queue", 0, "QUEUE", option_list, FIELD(queues),
            "offer those parallel environments on this queue"),
+    OPTION("host-limits", 0, NULL, option_flag, FIELD(host_limits),
+           "set daemon_forks_slaves in them, so that ranks get the limits\n"
+           "of all a host's slots; a host then takes only one task"),
     OPTION("rsh", 0, NULL, option_flag, FIELD(rsh),
            "use qtether's rsh_command and rsh_daemon in place of ssh"),
     OPTION("load-sensor", 0, NULL, option_flag, FIELD(load_sensor),
@@ -40,11 +43,13 @@ static int take_scheduler(void *target, const struct option_operands *operands, 
     a->admin = operands->count == 1 ? scheduler_admin(scheduler_named(*operands->words)) : NULL;
     if (!a->admin)
         return error_set(err, "name one scheduler, gridengine or pbs");
-    if (!a->admin->installs_parts &&
-        (o->pes.count || o->queues.count || o->rsh || o->load_sensor || o->state_dir))
+    if (!a->admin->installs_parts && (o->pes.count || o->queues.count || o->host_limits || o->rsh ||
+                                      o->load_sensor || o->state_dir))
         return error_set(err, "only gridengine takes options other than --dry-run and --force");
     if (!a->adding && o->queues.count)
         return error_set(err, "--queue is for install; uninstall knows which queues it changed");
+    if (!a->adding && o->host_limits)
+        return error_set(err, "--host-limits is for install; uninstall undoes it with the hooks");
     return 0;
 }
 

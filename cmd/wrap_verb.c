@@ -81,10 +81,7 @@ int wrap_main(char **argv)
         return option_explain(&options, *argv, parsed, &err);
     if ((o.local_hosts || !job_from_environment(&job)) && make_local_job(o.local_hosts, &job) < 0)
         return EXIT_QTETHER;
-    if (job.unsupported)
-        fprintf(stderr, "qtether: %s; the command runs without qtether\n", job.unsupported);
-    else
-        set_variables(&job);
+    set_variables(&job);
     execvp(*o.command, o.command);
 
     int errnum = errno;

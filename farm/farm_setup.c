@@ -95,12 +95,8 @@ static int start_gateway(struct farm_setup *s, struct error *err)
 
 int farm_setup_open(struct farm_setup *s, const struct farm_options *o, struct error *err)
 {
-    struct job job;
-
     *s = (struct farm_setup){.options = o, .joblog = -1, .gateway = -1};
-    signal(SIGXFSZ, SIG_IGN); /* so that a write says it */
-    if (!o->local_hosts && job_from_environment(&job) && job.unsupported)
-        return error_set(err, "%s; nothing was started", job.unsupported);
+    signal(SIGXFSZ, SIG_IGN);        /* so that a write says it */
     s->cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
     if (!s->cwd)
         return error_sys(err, errno, "find the current directory");

@@ -82,8 +82,9 @@ static bool is_ours_to_run(enum manner manner, const struct call *call,
         (place->service == QT_NO_TASKS && manner == MANNER_QRSH && !call->from_open_mpi))
         return true;
     error_set(why, "the PE has %s",
-              place->service == QT_NO_TASKS ? "control_slaves FALSE"
-                                            : "job_is_first_task TRUE and an rsh of the site's");
+              place->service == QT_NO_TASKS   ? "control_slaves FALSE"
+              : place->service == QT_ONE_SLOT ? "daemon_forks_slaves FALSE and a memory limit"
+                                              : "no task to spare and an rsh of the site's");
     return false;
 }
 
@@ -117,7 +118,8 @@ int serve(enum manner manner, struct call *call, const struct job *job, struct e
     client_close(c);
     if (!found)
         error_set(why, "%s is not a host of this job", call->host);
-    if (found && place.service == QT_NO_SPARE_TASK && call->by_our_name)
+    if (found && (place.service == QT_NO_SPARE_TASK || place.service == QT_ONE_SLOT) &&
+        call->by_our_name)
         return exec_as_task(call);
     if (found && place.service == QT_NO_TASKS && call->from_open_mpi)
         return exec_as_login(call);

@@ -9,6 +9,7 @@
 
 #include "lib/job/hostname.h"
 #include "lib/util/buf.h"
+#include "lib/util/strv.h"
 
 enum {
     LISTED_BYTES_MAX = 600 /* of host names in one message */
@@ -16,7 +17,8 @@ enum {
 
 struct granted_host {
     char *name;
-    unsigned slots;
+    unsigned slots, cpus;
+    struct strv aliases;
 };
 
 /* A host's name, or its first labels: "w.1.org" has the stems "w", "w.1" and "w.1.org". They are
@@ -44,8 +46,10 @@ void allocation_destroy(struct allocation *a)
     if (!a)
         return;
     tdestroy(a->stems, free);
-    for (unsigned i = 0; i < a->count; i++)
+    for (unsigned i = 0; i < a->count; i++) {
         free(a->hosts[i].name);
+        strv_free(&a->hosts[i].aliases);
+    }
     free(a->hosts);
     free(a);
 }
@@ -63,6 +67,16 @@ const char *allocation_name(const struct allocation *a, unsigned host)
 unsigned allocation_slots(const struct allocation *a, unsigned host)
 {
     return a->hosts[host].slots;
+}
+
+void allocation_add_cpus(struct allocation *a, unsigned host, unsigned cpus)
+{
+    a->hosts[host].cpus += MIN(cpus, UINT_MAX - a->hosts[host].cpus);
+}
+
+unsigned allocation_cpus(const struct allocation *a, unsigned host)
+{
+    return MAX(a->hosts[host].cpus, a->hosts[host].slots);
 }
 
 static int compare_stems(const void *left, const void *right)
@@ -121,7 +135,7 @@ static void append_host(struct allocation *a, const char *name, unsigned slots)
         a->room = MAX(16, 2 * a->room);
         a->hosts = xreallocarray(a->hosts, a->room, sizeof *a->hosts);
     }
-    a->hosts[a->count++] = (struct granted_host){copy, slots};
+    a->hosts[a->count++] = (struct granted_host){.name = copy, .slots = slots};
     make_stem(a, copy, len)->whole = host;
     if (hostname_is_address(name))
         return;
@@ -174,7 +188,7 @@ static void list_hosts(const struct allocation *a, const char *stem, size_t len,
         buf_printf(out, " and %u more", more);
 }
 
-static int match(const struct allocation *a, const char *name)
+int allocation_find_own_name(const struct allocation *a, const char *name)
 {
     size_t len = hostname_length(name);
     const struct stem *stem = find_stem(a, name, len);
@@ -195,11 +209,29 @@ static int match(const struct allocation *a, const char *name)
     return HOST_NOT_GRANTED;
 }
 
+void allocation_add_alias(struct allocation *a, unsigned host, const char *alias)
+{
+    strv_add(&a->hosts[host].aliases, alias);
+}
+
+static int match_alias(const struct allocation *a, const char *name)
+{
+    int found = HOST_NOT_GRANTED;
+
+    for (unsigned host = 0; host < a->count; host++)
+        for (size_t i = 0; i < a->hosts[host].aliases.count; i++)
+            if (hostname_same(a->hosts[host].aliases.v[i], name) && found != (int)host)
+                found = found == HOST_NOT_GRANTED ? (int)host : HOST_AMBIGUOUS;
+    return found < 0 ? HOST_NOT_GRANTED : found;
+}
+
 int allocation_find(const struct allocation *a, const char *name, struct error *err)
 {
-    int host = match(a, name);
+    int host = allocation_find_own_name(a, name);
     struct buf list = {0};
 
+    if (host == HOST_NOT_GRANTED)
+        host = match_alias(a, name);
     if (host == HOST_AMBIGUOUS) {
         list_hosts(a, name, hostname_length(name), &list);
         error_set(err, "the name is ambiguous in this job; it could mean %s", buf_str(&list));

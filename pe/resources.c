@@ -62,27 +62,37 @@ bool resources_all_slots_taken(const struct resources *r)
     return !r->pools[RESOURCE_SLOTS].all_idle;
 }
 
-/* With so many SLOTS and DEVICES free on each host. */
-static bool fit(const struct resources *r, const struct plan *plan, const unsigned *slots,
-                const unsigned *devices, unsigned *ranks_on)
+static const unsigned *free_units(const struct resources *r, enum resource_kind kind, bool now)
 {
+    return now ? r->pools[kind].idle : r->pools[kind].total;
+}
+
+/* With what is free NOW, or else with all. */
+static bool fit(const struct resources *r, const struct plan *plan, bool now, unsigned *ranks_on)
+{
+    const unsigned *places = free_units(r, RESOURCE_PLACES, now);
+    const unsigned *devices = free_units(r, RESOURCE_DEVICES, now);
+    unsigned *limits = xcalloc(r->hosts, sizeof *limits);
     struct plan narrowed = *plan;
-    unsigned *limits = NULL;
 
-    if (plan->devices_each) {
-        narrowed.limits = limits = xcalloc(r->hosts, sizeof *limits);
-        for (unsigned host = 0; host < r->hosts; host++)
-            limits[host] = MIN(plan->limits[host], devices[host] / plan->devices_each);
+    for (unsigned host = 0; host < r->hosts; host++) {
+        limits[host] = plan->limits[host];
+        if (places[host] < r->pools[RESOURCE_PLACES].total[host])
+            limits[host] = MIN(limits[host], places[host]);
+        if (plan->devices_each)
+            limits[host] = MIN(limits[host], devices[host] / plan->devices_each);
     }
+    narrowed.limits = limits;
 
-    bool fits = plan_fit(&narrowed, r->hosts, r->pools[RESOURCE_SLOTS].total, slots, ranks_on);
+    bool fits = plan_fit(&narrowed, r->hosts, r->pools[RESOURCE_SLOTS].total,
+                         free_units(r, RESOURCE_SLOTS, now), ranks_on);
     free(limits);
     return fits;
 }
 
 bool resources_could_fit(const struct resources *r, const struct plan *plan, unsigned *ranks_on)
 {
-    return fit(r, plan, r->pools[RESOURCE_SLOTS].total, r->pools[RESOURCE_DEVICES].total, ranks_on);
+    return fit(r, plan, false, ranks_on);
 }
 
 static unsigned units_on(const struct resources *r, const struct plan *plan,
@@ -90,6 +100,8 @@ static unsigned units_on(const struct resources *r, const struct plan *plan,
 {
     if (kind == RESOURCE_DEVICES)
         return share->ranks_on[host] * plan->devices_each;
+    if (kind == RESOURCE_PLACES)
+        return MIN(share->ranks_on[host], r->pools[kind].total[host]);
     return plan_slots_taken(plan, share->ranks_on[host], r->pools[kind].total[host]);
 }
 
@@ -128,7 +140,7 @@ bool resources_take(struct resources *r, const struct plan *plan, struct resourc
 {
     unsigned *ranks_on = xcalloc(r->hosts, sizeof *ranks_on);
 
-    if (!fit(r, plan, r->pools[RESOURCE_SLOTS].idle, r->pools[RESOURCE_DEVICES].idle, ranks_on)) {
+    if (!fit(r, plan, true, ranks_on)) {
         free(ranks_on);
         return false;
     }

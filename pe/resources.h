@@ -6,6 +6,7 @@
 
 enum resource_kind {
     RESOURCE_SLOTS,
+    RESOURCE_PLACES, /* one for each rank; a host that has none has no such limit */
     RESOURCE_DEVICES,
     RESOURCE_KINDS
 };
@@ -35,7 +36,7 @@ bool resources_all_slots_taken(const struct resources *r);
 bool resources_could_fit(const struct resources *r, const struct plan *plan, unsigned *ranks_on);
 
 /* Takes the lowest free units for PLAN into SHARE. Returns false if too few are free. Unlike
- * slots, devices are never oversubscribed. */
+ * the others, devices are never oversubscribed. */
 bool resources_take(struct resources *r, const struct plan *plan, struct resource_share *share);
 
 /* Gives back what was taken for PLAN, and leaves SHARE zeroed. */

@@ -247,6 +247,7 @@ static int join_job(struct gateway *g, const char *local_hosts, struct error *er
     if (client_hosts(g->client, &answer, &r) < 0)
         return error_set(err, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
     g->hosts = answer;
+    client_warn_of_limits(&BODY(&answer).hosts);
     return g->is_block ? settings_load(&g->settings, scheduler_pe(), err) : 0;
 }
 

@@ -267,6 +267,15 @@ static int ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt
     return -1;
 }
 
+void client_warn_of_limits(const qt_hosts *hosts)
+{
+    if (hosts->one_slot)
+        fputs("qtether: the PE has daemon_forks_slaves FALSE, so on each host but the first, all "
+              "tasks\n"
+              "  share one slot's memory limit; see --host-limits in qtether-install(1)\n",
+              stderr);
+}
+
 int client_hosts(struct client *c, qt_msg *answer, struct report *r)
 {
     bool answered = false;
@@ -343,11 +352,6 @@ struct client *client_open(const struct job *job, unsigned flags, struct error *
 {
     bool may_start = (flags & CLIENT_START) && job->may_lead;
 
-    if (job->unsupported) {
-        error_set(err, "%s; nothing was started", job->unsupported);
-        err->errnum = ENOENT;
-        return NULL;
-    }
     for (int tries = 0; tries < OPEN_TRIES; tries++) {
         struct client *c = open_once(job, flags, err);
 

@@ -72,6 +72,9 @@ void client_loss(const struct client *c, struct report *r);
  * be freed, or -1 with R. */
 int client_hosts(struct client *c, qt_msg *answer, struct report *r);
 
+/* For a client that starts many tasks on each host: prints a line if they would lack memory. */
+void client_warn_of_limits(const qt_hosts *hosts);
+
 struct resolved_host {
     unsigned node;
     qt_service service;

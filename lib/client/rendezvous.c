@@ -1,6 +1,7 @@
 #include "lib/client/rendezvous.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 enum {
     FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC,
     SERIES = 100000,
+    ID_SHOWN = 40,  /* a socket's name has no room for every id */
     PATIENCE = 100, /* pauses of 10 ms in all, for names that are bound but do not answer */
 };
 
@@ -22,8 +24,15 @@ struct socket_name {
 
 static void series_of(const struct job *job, char *prefix, size_t size)
 {
-    snprintf(prefix, size, "qtether/%u/%u/%s/%s/", (unsigned)getuid(), job->scheduler, job->id,
-             job->local_host);
+    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
+    char rest[18] = "";
+
+    for (const char *p = job->id; *p; p++)
+        hash = (hash ^ (unsigned char)*p) * UINT64_C(0x100000001b3);
+    if (strlen(job->id) > ID_SHOWN)
+        snprintf(rest, sizeof rest, "~%016" PRIx64, hash);
+    snprintf(prefix, size, "qtether/%u/%u/%.*s%s/%s/", (unsigned)getuid(), job->scheduler, ID_SHOWN,
+             job->id, rest, job->local_host);
 }
 
 static struct socket_name place_of(const struct job *job, unsigned long index)

@@ -10,6 +10,11 @@ size_t hostname_length(const char *name)
     return len > 1 && name[len - 1] == '.' ? len - 1 : len;
 }
 
+size_t hostname_short_length(const char *name)
+{
+    return hostname_is_address(name) ? strlen(name) : strcspn(name, ".");
+}
+
 bool hostname_is_address(const char *name)
 {
     struct in_addr address;

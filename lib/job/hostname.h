@@ -13,5 +13,8 @@ bool hostname_same_short(const char *a, const char *b);
 /* Without the dot that may end a qualified name. */
 size_t hostname_length(const char *name);
 
+/* Without its domain. */
+size_t hostname_short_length(const char *name);
+
 /* An address has no domain to leave out. Unlike inet_aton(), this takes "28" for a name. */
 bool hostname_is_address(const char *name);

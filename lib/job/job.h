@@ -6,20 +6,21 @@
 
 #include "lib/util/error.h"
 
+enum {
+    JOB_ID_BYTES = 256 /* PBS names a file after each job, so no id is longer than a file's name */
+};
+
 struct job {
     unsigned scheduler; /* an enum scheduler_kind */
 
     /* "42", "42.7" for an array task, "42[7].server" on PBS, "local-PID-RANDOM". Holds no '/'. */
-    char id[64];
+    char id[JOB_ID_BYTES];
 
     /* Local hosts share a machine, so each one's name is part of its rendezvous. Else empty. */
     char local_host[16];
 
     /* Whether a leader may be started from here: not from a task that the scheduler started. */
     bool may_lead;
-
-    /* Why nothing of ours may start in this job, as a sentence, or NULL. */
-    const char *unsupported;
 };
 
 /* Whether its hosts are made up on this machine, with no scheduler. */

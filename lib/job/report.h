@@ -26,6 +26,7 @@ enum report_step {
     STEP_OTHER,
     STEP_CONNECT_EXECD, /* the TCP connect to Grid Engine's daemon */
     STEP_CONNECT,       /* ... or to any other */
+    STEP_SECURE_EXECD,  /* TLS with Grid Engine's daemon, or the check of its certificate */
     STEP_COUNT
 };
 

@@ -6,6 +6,7 @@
 
 #include <openssl/ec.h>
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509.h>
 #include <stdio.h>
@@ -199,4 +200,18 @@ bool key_of_peer(SSL *session, struct fingerprint *fp)
 
     X509_free(certificate);
     return found;
+}
+
+bool key_peer_holds(SSL *session, const char *pem)
+{
+    BIO *text = xcheck(BIO_new_mem_buf(pem, -1));
+    X509 *expected = PEM_read_bio_X509(text, NULL, NULL, "");
+    X509 *shown = SSL_is_init_finished(session) ? SSL_get_peer_certificate(session) : NULL;
+    bool same = expected && shown && X509_cmp(expected, shown) == 0;
+
+    X509_free(shown);
+    X509_free(expected);
+    BIO_free(text);
+    ERR_clear_error();
+    return same;
 }

@@ -41,3 +41,7 @@ struct ssl_st *key_session(struct key *key, bool server);
 
 /* The key that the peer proved in a finished handshake. */
 bool key_of_peer(struct ssl_st *session, struct fingerprint *fp);
+
+/* Whether the peer proved the key of the certificate in PEM. It serves an anonymous session with
+ * another program's server, which shows its certificate unasked. */
+bool key_peer_holds(struct ssl_st *session, const char *pem);

@@ -10,6 +10,7 @@
 #define PATH_SPAWNER PKGLIBEXECDIR "/qtether-spawner"
 #define PATH_LEADER PKGLIBEXECDIR "/qtether-leader"
 #define PATH_PE_HOOK PKGLIBEXECDIR "/qtether-pe-hook"
+#define PATH_PRTERUN PKGLIBEXECDIR "/qtether-prterun"
 #define PATH_JSV PKGLIBEXECDIR "/qtether-jsv"
 #define PATH_JSV_RELAY PKGDATADIR "/jsv-relay.sh"
 #define PATH_SENSOR PKGLIBEXECDIR "/qtether-load-sensor"

@@ -266,8 +266,9 @@ struct qt_attached {
 
 enum qt_service {
     QT_SERVED = 0,
-    QT_NO_TASKS = 1,     /* the scheduler would refuse an agent there */
-    QT_NO_SPARE_TASK = 2 /* an agent would take a task that the site's own wrappers count on */
+    QT_NO_TASKS = 1,      /* the scheduler would refuse an agent there */
+    QT_NO_SPARE_TASK = 2, /* an agent would take a task that the site's own wrappers count on */
+    QT_ONE_SLOT = 3       /* all that an agent starts there would share one slot's memory */
 };
 
 struct qt_resolved {
@@ -291,12 +292,14 @@ struct qt_host {
     unsigned slots;
     qt_host_state state;
     unsigned parent; /* the node that it is linked to, or 0 */
+    unsigned cpus;   /* as in allocation.h */
 };
 
 struct qt_hosts {
     qt_job job;
     qt_name rule; /* the scheduler's allocation rule, or empty */
     qt_host list<QT_NODES_MAX>;
+    bool one_slot; /* QT_ONE_SLOT holds for a host */
 };
 
 struct qt_task {
@@ -439,6 +442,7 @@ struct qt_probe {
     qt_name host;
     unsigned port;
     bool full_size;
+    bool tls;
 };
 
 union qt_body switch (qt_msg_type type) {

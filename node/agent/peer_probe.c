@@ -52,6 +52,7 @@ void peer_probe_start(struct peer_probe *all, const qt_probe *question)
 
     connector_target_init(&request.target, all->node->host, question->host, scheduler->daemon,
                           question->port);
+    request.target.tls = question->tls;
     p->node = all->node;
     p->full_size = question->full_size;
     p->about = question->about;

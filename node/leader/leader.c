@@ -15,6 +15,12 @@ const char *leader_host_name(const struct leader *l, unsigned node)
     return allocation_name(l->grant.allocation, MAX(node, QT_MASTER) - 1);
 }
 
+bool leader_has_one_slot(const struct leader *l, unsigned node)
+{
+    return l->grant.agent_has_one_slot && node > QT_MASTER &&
+           allocation_slots(l->grant.allocation, node - 1) > 1;
+}
+
 /* The roster's clock stands while the job is suspended: the scheduler may stop agents too. */
 static uint64_t now(struct leader *l)
 {
@@ -135,13 +141,18 @@ static void answer_hosts(struct leader *l, struct asker asker)
 {
     qt_host *list = xcalloc(l->node.hosts, sizeof *list);
     struct buf store = {0};
+    bool one_slot = false;
 
-    for (unsigned i = 0; i < l->node.hosts; i++)
+    for (unsigned i = 0; i < l->node.hosts; i++) {
+        one_slot |= leader_has_one_slot(l, i + 1);
         list[i] =
             (qt_host){(char *)leader_host_name(l, i + 1), allocation_slots(l->grant.allocation, i),
-                      roster_state(l->roster, i + 1), roster_parent(l->roster, i + 1)};
+                      roster_state(l->roster, i + 1), roster_parent(l->roster, i + 1),
+                      allocation_cpus(l->grant.allocation, i)};
+    }
 
-    qt_hosts hosts = {node_describe_job(&l->node, &store), l->grant.rule, {l->node.hosts, list}};
+    qt_hosts hosts = {
+        node_describe_job(&l->node, &store), l->grant.rule, {l->node.hosts, list}, one_slot};
     node_answer(&l->node, &asker, (qt_body){QT_HOSTS, {.hosts = hosts}});
     buf_free(&store);
     free(list);
@@ -166,8 +177,11 @@ static struct resources *granted_resources(const struct allocation *a)
 {
     struct resources *r = resources_create(allocation_hosts(a));
 
-    for (unsigned host = 0; host < allocation_hosts(a); host++)
-        resources_add(r, RESOURCE_SLOTS, host, allocation_slots(a, host));
+    for (unsigned host = 0; host < allocation_hosts(a); host++) {
+        resources_add(r, RESOURCE_SLOTS, host, allocation_cpus(a, host));
+        if (allocation_cpus(a, host) > allocation_slots(a, host))
+            resources_add(r, RESOURCE_PLACES, host, allocation_slots(a, host));
+    }
     return r;
 }
 
@@ -275,7 +289,8 @@ void leader_start(struct leader *l, int listener, pid_t script)
     snprintf(n->host, sizeof n->host, "%s", leader_host_name(l, QT_LEADER));
     node_start(n, listener);
 
-    struct roster_config config = {n->hosts, n->settings.link_fanout, n->settings.launch_timeout,
+    unsigned fanout = l->grant.only_master_starts ? MAX(n->hosts, 2) : n->settings.link_fanout;
+    struct roster_config config = {n->hosts, fanout, n->settings.launch_timeout,
                                    n->settings.link_timeout, n->settings.link_silence};
     l->roster = roster_new(&config, &roster_ops, l);
     l->roster_timer = timer_new(n->loop, run_roster, l);

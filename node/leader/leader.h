@@ -33,5 +33,8 @@ void leader_free(struct leader *l);
 
 const char *leader_host_name(const struct leader *l, unsigned node);
 
+/* Whether NODE has several slots, and its agent the memory of only one. */
+bool leader_has_one_slot(const struct leader *l, unsigned node);
+
 /* Starts NODE unless it is up or gone, and keeps WATCHER told about it. */
 void leader_want(struct leader *l, unsigned node, unsigned watcher);

@@ -101,6 +101,8 @@ static qt_service service_at(const struct leader *l, unsigned node)
         return QT_SERVED;
     if (l->grant.takes_no_tasks)
         return QT_NO_TASKS;
+    if (leader_has_one_slot(l, node))
+        return QT_ONE_SLOT;
     return l->grant.has_site_wrappers && !l->grant.extra_tasks ? QT_NO_SPARE_TASK : QT_SERVED;
 }
 

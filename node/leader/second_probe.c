@@ -58,7 +58,7 @@ static void ask(struct leader *l, struct host_probe *probe, unsigned sender, uns
 {
     unsigned prober = find_prober(l, sender);
     qt_probe question = {node, (char *)leader_host_name(l, node), l->grant.probe_port,
-                         doubted == CAUSE_LARGE_PACKETS_LOST};
+                         doubted == CAUSE_LARGE_PACKETS_LOST, l->grant.probe_tls};
 
     if (!prober)
         return;

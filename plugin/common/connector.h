@@ -14,6 +14,7 @@ struct connector_target {
     char host[256];
     char daemon[32]; /* for reports: "execd", "pbs_mom" */
     unsigned port;
+    bool tls;                      /* the daemon's handshake is inside TLS */
     unsigned patience_ms;          /* how long each step may go unanswered */
     enum report_step connect_step; /* for the report of a failed connect */
     struct endpoint address;       /* looked up, unless it is set beforehand */

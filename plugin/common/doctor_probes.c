@@ -65,6 +65,7 @@ static void start_next(struct probe_slot *slot)
     slot->host = r->started++ / r->each;
     connector_target_init(&request.target, r->plan->from, r->hosts->v[slot->host], r->plan->daemon,
                           r->plan->port);
+    request.target.tls = r->plan->tls;
     slot->probe = r->plan->start(r->loop, &request);
 }
 
@@ -128,11 +129,12 @@ static void doubt_addresses(const struct strv *hosts, const struct probe_tally *
 static void check_names(const struct probe_plan *plan, const struct strv *hosts,
                         struct probe_tally *tallies)
 {
-    struct probe_plan asking = {plan->from, plan->daemon, plan->port, plan->start, PROBE_NAME};
+    struct probe_plan asking = *plan;
     json_t *doubted = xcheck(json_object());
     size_t *places = xcalloc(hosts->count + 1, sizeof *places);
     struct strv asked = {0};
 
+    asking.depth = PROBE_NAME;
     doubt_addresses(hosts, tallies, doubted);
     for (size_t i = 0; i < hosts->count; i++) {
         if (!tallies[i].failed &&

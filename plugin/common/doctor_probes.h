@@ -10,6 +10,7 @@ struct probe_plan {
     unsigned port;
     probe_start_fn *start;
     enum probe_depth depth;
+    bool tls;
 };
 
 /* Probes each of HOSTS once, reports under CHECK those that fail, and takes them out of HOSTS.

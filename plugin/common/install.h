@@ -13,6 +13,7 @@ struct install_options {
     /* For a scheduler that installs parts. */
     struct strv pes;
     struct strv queues;
+    bool host_limits;
     bool rsh;
     bool load_sensor;
     const char *state_dir; /* or NULL */

@@ -5,10 +5,11 @@
 
 /* How far to go with a daemon that has a handshake. Any other is asked for PROBE_TCP. */
 enum probe_depth {
-    PROBE_TCP,       /* resolve and connect */
-    PROBE_HANDSHAKE, /* ... and greet it */
-    PROBE_FULL_SIZE, /* ... and send it a full-sized packet */
-    PROBE_NAME       /* ask the daemon at the host's address what that address is called */
+    PROBE_TCP,        /* resolve and connect */
+    PROBE_HANDSHAKE,  /* ... and greet it */
+    PROBE_FULL_SIZE,  /* ... and send it a full-sized packet */
+    PROBE_CREDENTIAL, /* ... and see that it believes who we are */
+    PROBE_NAME        /* ask the daemon at the host's address what that address is called */
 };
 
 struct probe_result {

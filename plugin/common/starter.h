@@ -78,17 +78,23 @@ struct grant {
     struct starter_state *starter_state; /* the leader's */
 
     struct allocation *allocation;
-    char rule[32];          /* "round_robin", "fill_up", or empty */
-    unsigned extra_tasks;   /* a host takes this many of the scheduler's tasks beyond its slots */
-    bool takes_no_tasks;    /* the scheduler would refuse every agent */
-    bool has_site_wrappers; /* the site's rsh or ssh starts tasks, without coming by us */
-    bool no_master_task;    /* a task on the master host would be refused, or get other cores */
+    char rule[32];           /* "round_robin", "fill_up", or empty */
+    unsigned extra_tasks;    /* a host takes this many of the scheduler's tasks beyond its slots */
+    bool takes_no_tasks;     /* the scheduler would refuse every agent */
+    bool has_site_wrappers;  /* the site's rsh or ssh starts tasks, without coming by us */
+    bool no_master_task;     /* a task on the master host could be refused, or get less */
+    bool only_master_starts; /* no other host can ask for a task, so there is no tree */
     bool lacks_stop_hook;
+
+    /* All that a slave's agent starts shares one slot's memory. Each task of the scheduler's would
+     * have as much. */
+    bool agent_has_one_slot;
 
     /* Optional, and freed by the leader: the number by which the scheduler starts a task on each
      * host. The master's is NO_PLACE if the scheduler cannot start one there. */
     unsigned *places;
     unsigned probe_port; /* where a second host can probe the scheduler's daemon; else 0 */
+    bool probe_tls;
 };
 
 /* How the scheduler itself would start a command on this host. */

@@ -17,7 +17,7 @@ enum batch_state {
 };
 
 struct batch_job {
-    char id[64];
+    char id[JOB_ID_BYTES];
 
     /* Each can take a command for this job alone. */
     bool wants_reason; /* if it waits */

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/util/paths.h"
 #include "lib/util/text.h"
 #include "plugin/gridengine/ge_mpienv.h"
 #include "plugin/gridengine/gespool.h"
@@ -119,7 +120,14 @@ static char *command_directory(void)
 
 static void add_mpi_variables(struct strv *added)
 {
+    const char *hosts = getenv("NHOSTS");
+
     ge_mpienv_add(environ, added);
+
+    /* Never at submission: mpirun fails where the program is missing, as in a container, and a job
+     * that gets one host must not notice us. */
+    if (hosts && strcmp(hosts, "1") != 0 && !getenv(GE_MPIENV_PRTERUN))
+        strv_add(added, GE_MPIENV_PRTERUN "=" PATH_PRTERUN);
 }
 
 static const char *const job_variables[] = {

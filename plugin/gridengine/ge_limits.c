@@ -19,6 +19,18 @@ static double configured(const struct strv *config, const char *prefix, const ch
     return text && gevalue_number(text, &value) ? value : NAN;
 }
 
+bool ge_has_limit(const char *name)
+{
+    struct strv config = {0};
+
+    gespool_read("config", &config);
+
+    bool has = isfinite(configured(&config, "s_", name, "")) ||
+               isfinite(configured(&config, "h_", name, ""));
+    strv_free(&config);
+    return has;
+}
+
 /* As the shepherd works them out, in its setrlimits(). */
 void ge_add_limits(struct softlimits *l)
 {

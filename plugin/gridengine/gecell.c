@@ -6,7 +6,6 @@
 
 #include "lib/util/io.h"
 #include "lib/util/text.h"
-#include "plugin/gridengine/ge_flavour.h"
 #include "plugin/gridengine/gevalue.h"
 
 #if defined(__x86_64__)
@@ -75,6 +74,38 @@ char *gecell_bootstrap(const char *key)
     return value;
 }
 
+static unsigned security_of(const char *mode)
+{
+    static const struct {
+        const char *name;
+        unsigned security;
+    } modes[] = {{"none", 0},
+                 {"munge", GE_SECURITY_MUNGE},
+                 {"tls", GE_SECURITY_TLS},
+                 {"afs", GE_SECURITY_TOKENS},
+                 {"dce", GE_SECURITY_TOKENS},
+                 {"kerberos", GE_SECURITY_TOKENS}};
+
+    for (size_t i = 0; i < COUNT_OF(modes); i++)
+        if (strcasecmp(mode, modes[i].name) == 0)
+            return modes[i].security;
+    return GE_SECURITY_OPAQUE;
+}
+
+unsigned gecell_security(void)
+{
+    char *value = gecell_bootstrap("security_mode");
+    unsigned security = *value ? 0 : GE_SECURITY_OPAQUE;
+    struct strv modes = {0};
+
+    gevalue_list(value, &modes);
+    for (size_t i = 0; i < modes.count; i++)
+        security |= security_of(modes.v[i]);
+    strv_free(&modes);
+    free(value);
+    return security;
+}
+
 void gecell_command(const char *name, struct strv *argv, struct strv *env)
 {
     char *root = cell_root();
@@ -133,18 +164,29 @@ int gecell_names(const char *option, uint64_t deadline, struct strv *names, stru
     return result;
 }
 
-int gecell_shields_rsh_daemon(uint64_t deadline, struct error *err)
+const struct ge_flavour *gecell_flavour(uint64_t deadline, struct buf *release, struct error *err)
 {
     struct buf out = {0};
-    int result = gecell_ask((const char *[]){"qconf", "-help", NULL}, deadline, &out, err);
-    const char *release = buf_str(&out);
+    bool answered = gecell_ask((const char *[]){"qconf", "-help", NULL}, deadline, &out, err) == 0;
+    const char *help = buf_str(&out);
+    const struct ge_flavour *flavour = answered ? ge_flavour_of(help) : NULL;
 
-    if (result == 0 && !ge_flavour_of(release)->shields_rsh_daemon)
-        result =
-            error_set(err,
-                      "%.*s is not known to keep a job's variables from rsh_daemon, which "
-                      "runs as root, so with any but builtin a user may be able to become root",
-                      (int)MIN(strcspn(release, "\n"), 60), release);
+    if (release)
+        buf_add(release, help, MIN(strcspn(help, "\n"), 60));
     buf_free(&out);
-    return result;
+    return flavour;
+}
+
+int gecell_shields_rsh_daemon(uint64_t deadline, struct error *err)
+{
+    struct buf release = {0};
+    const struct ge_flavour *flavour = gecell_flavour(deadline, &release, err);
+
+    if (flavour && !flavour->shields_rsh_daemon)
+        error_set(err,
+                  "%s is not known to keep a job's variables from rsh_daemon, which runs as root, "
+                  "so with any but builtin a user may be able to become root",
+                  buf_str(&release));
+    buf_free(&release);
+    return flavour && flavour->shields_rsh_daemon ? 0 : -1;
 }

@@ -21,6 +21,10 @@
 /* The load sensor's complex. */
 #define GESITE_COMPLEX "qtether_failures"
 
+/* A PE's key, in releases that have it. TRUE: a slave host takes one task, with the limits of all
+ * its slots. FALSE: it takes a task for each slot, with that slot's limits. */
+#define GESITE_DAEMON_FORKS "daemon_forks_slaves"
+
 /* The length of the "USER@" with which a procedure asks for other rights than the owner's, or 0. */
 static inline size_t gesite_user_prefix(const char *procedure)
 {

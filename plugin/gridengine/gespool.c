@@ -83,13 +83,12 @@ bool gespool_read(const char *file, struct strv *lines)
 
 char *gespool_starter_method(void)
 {
-    struct strv config = {0};
-    const char *named =
-        gespool_read("config", &config) ? strv_get(config.v, "starter_method") : NULL;
-    char *method = named && *named && strcasecmp(named, "none") != 0 ? xstrdup(named) : NULL;
+    char *method = gespool_setting("starter_method");
 
-    strv_free(&config);
-    return method;
+    if (method && *method && strcasecmp(method, "none") != 0)
+        return method;
+    free(method);
+    return NULL;
 }
 
 bool gespool_starter_environment(struct strv *env)
@@ -115,11 +114,44 @@ char *gespool_neutral_wrapper(void)
     return needed && !starter ? xstrdup("/usr/bin/env") : starter;
 }
 
+char *gespool_setting(const char *key)
+{
+    struct strv config = {0};
+    const char *value = gespool_read("config", &config) ? strv_get(config.v, key) : NULL;
+    char *copy = value ? xstrdup(value) : NULL;
+
+    strv_free(&config);
+    return copy;
+}
+
+static bool is_in_own_scope(void)
+{
+    char *scope = gespool_setting("systemd_scope");
+    char *ending = scope ? xasprintf("/%s\n", scope) : NULL;
+    struct buf groups = {0};
+    bool inside =
+        ending && proc_read(getpid(), "cgroup", &groups) && strstr(buf_str(&groups), ending);
+
+    buf_free(&groups);
+    free(ending);
+    free(scope);
+    return inside;
+}
+
 bool gespool_has_marked_us(void)
 {
     gid_t group = gespool_number("addgrpid");
 
-    return (group || gespool_has("addgrpid")) && (group == getegid() || group_member(group));
+    return group ? group == getegid() || group_member(group) : is_in_own_scope();
+}
+
+bool gespool_job_has_one_unit(void)
+{
+    char *value = gespool_setting("use_systemd");
+    bool one = value && !strcmp(value, "yes");
+
+    free(value);
+    return one;
 }
 
 bool gespool_job(uint64_t *job, uint64_t *task)

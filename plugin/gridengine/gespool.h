@@ -20,6 +20,9 @@ unsigned gespool_number(const char *file);
 /* Appends the KEY=VALUE lines of "config" or "environment". Returns whether FILE could be read. */
 bool gespool_read(const char *file, struct strv *lines);
 
+/* The value of KEY in "config", or NULL. The caller frees it. */
+char *gespool_setting(const char *key);
+
 /* The queue's starter_method, or NULL. The caller frees it. */
 char *gespool_starter_method(void);
 
@@ -31,8 +34,13 @@ bool gespool_starter_environment(struct strv *env);
  * commands, does not run in their place. NULL if the job has none. The caller frees it. */
 char *gespool_neutral_wrapper(void);
 
-/* Whether we carry the group by which the shepherd marks all that the script or task starts. */
+/* Whether we have the shepherd's mark on all that the script or task starts: its additional group,
+ * or where it uses none, its scope of systemd's. */
 bool gespool_has_marked_us(void);
+
+/* Whether the shepherd starts a host's procedures, script and tasks each in a systemd unit of the
+ * same name. None of them can then start while a process of another is left. */
+bool gespool_job_has_one_unit(void);
 
 /* The numbers in the directory's name. TASK is 1 in a job that is no array. Reads no file. */
 bool gespool_job(uint64_t *job, uint64_t *task);

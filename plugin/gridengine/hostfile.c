@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/util/io.h"
+#include "lib/util/strv.h"
 #include "lib/util/text.h"
 #include "pe/lines.h"
 
@@ -50,4 +51,30 @@ struct allocation *hostfile_read(const char *path, struct error *err)
         a = hostfile_parse(buf_str(&text), text.len, path, err);
     buf_free(&text);
     return a;
+}
+
+/* The first name is the one that Grid Engine uses. */
+static int parse_aliases(void *a, char *line, struct error *err)
+{
+    struct strv names = {0};
+
+    line[strcspn(line, "#")] = '\0';
+    strv_split(&names, line, LINE_BLANKS ",;");
+
+    int host = names.count ? allocation_find_own_name(a, names.v[0]) : HOST_NOT_GRANTED;
+    for (size_t i = 1; host >= 0 && i < names.count; i++)
+        allocation_add_alias(a, (unsigned)host, names.v[i]);
+    strv_free(&names);
+    (void)err;
+    return 0;
+}
+
+void hostfile_read_aliases(struct allocation *a, const char *path)
+{
+    struct buf text = {0};
+    struct error ignored;
+
+    if (io_read_file(path, LINES_BYTES_MAX, &text, &ignored) == 0)
+        lines_take(buf_str(&text), text.len, path, parse_aliases, a, &ignored);
+    buf_free(&text);
 }

@@ -11,9 +11,16 @@
 
 struct nodefile {
     struct allocation *hosts;
-    unsigned *node_ids;
+    unsigned *node_ids; /* for each host */
+    int *host_of_entry;
     unsigned entries;
 };
+
+/* Makes room for one more after COUNT. It doubles at each power of two. */
+static void *grow(void *array, unsigned count, size_t size)
+{
+    return count & (count - 1) ? array : xreallocarray(array, MAX(1, 2 * count), size);
+}
 
 static int parse_line(void *arg, char *line, struct error *err)
 {
@@ -32,11 +39,11 @@ static int parse_line(void *arg, char *line, struct error *err)
     if (allocation_add(nf->hosts, host, 1, err) < 0)
         return -1;
     if (allocation_hosts(nf->hosts) > known) {
-        if ((known & (known - 1)) == 0) /* the room doubles at each power of two */
-            nf->node_ids = xreallocarray(nf->node_ids, MAX(1, 2 * known), sizeof *nf->node_ids);
+        nf->node_ids = grow(nf->node_ids, known, sizeof *nf->node_ids);
         nf->node_ids[known] = nf->entries;
     }
-    nf->entries++;
+    nf->host_of_entry = grow(nf->host_of_entry, nf->entries, sizeof *nf->host_of_entry);
+    nf->host_of_entry[nf->entries++] = allocation_find(nf->hosts, host, err);
     return 0;
 }
 
@@ -68,6 +75,7 @@ void nodefile_destroy(struct nodefile *nf)
         return;
     allocation_destroy(nf->hosts);
     free(nf->node_ids);
+    free(nf->host_of_entry);
     free(nf);
 }
 
@@ -79,6 +87,11 @@ const struct allocation *nodefile_hosts(const struct nodefile *nf)
 unsigned nodefile_node_id(const struct nodefile *nf, unsigned host)
 {
     return nf->node_ids[host];
+}
+
+int nodefile_host_of_entry(const struct nodefile *nf, uint64_t entry)
+{
+    return entry < nf->entries ? nf->host_of_entry[entry] : -1;
 }
 
 /* Round robin: every host has had a turn before any has a second, and some host has one. */

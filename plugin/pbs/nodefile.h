@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "pe/allocation.h"
 #include "pe/placement.h"
@@ -21,6 +22,9 @@ const struct allocation *nodefile_hosts(const struct nodefile *nf);
 
 /* The task manager's number for HOST of nodefile_hosts(): the index of its first entry. */
 unsigned nodefile_node_id(const struct nodefile *nf, unsigned host);
+
+/* The host of nodefile_hosts() that an entry names, or -1 past the last entry. */
+int nodefile_host_of_entry(const struct nodefile *nf, uint64_t entry);
 
 /* The rule that comes closest to the order of the entries. */
 enum placement_rule nodefile_rule(const struct nodefile *nf);

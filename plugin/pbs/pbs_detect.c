@@ -10,7 +10,6 @@
 #include "lib/util/text.h"
 #include "plugin/common/given.h"
 #include "plugin/pbs/nodefile.h"
-#include "plugin/pbs/pbs_flavour.h"
 #include "plugin/pbs/pbs_mpienv.h"
 #include "plugin/pbs/pbsconf.h"
 
@@ -23,8 +22,7 @@ static bool find_job(struct job *job)
     if (!id || !isdigit((unsigned char)*id) || strchr(id, '/') || !getenv("PBS_JOBCOOKIE"))
         return false;
     *job = (struct job){.scheduler = SCHEDULER_PBS,
-                        .may_lead = job_variable_number("PBS_NODENUM", &node) && node == 0,
-                        .unsupported = pbs_flavour_of_job()->unsupported};
+                        .may_lead = job_variable_number("PBS_NODENUM", &node) && node == 0};
     snprintf(job->id, sizeof job->id, "%s", id);
     return true;
 }

@@ -2,11 +2,10 @@
  * never a name. */
 #pragma once
 
-#include "lib/util/error.h"
+#include <stdbool.h>
 
 struct pbs_flavour {
     const char *name;
-    const char *unsupported; /* why nothing of ours may start there, as a sentence, or NULL */
 
     /* How it is recognised. The last row, which has none of these, takes the rest. */
     const char *version_word;     /* in PBS_VERSION */
@@ -15,7 +14,28 @@ struct pbs_flavour {
     const char *own_commands[2];  /* it has one or both */
     const char *own_symbol;       /* in its library, under whatever name that is installed */
 
-    int not_published; /* another host's error for what a task has not yet posted */
+    const char *library; /* its task manager's, with the version */
+
+    /* Another host's error for what a task has not yet posted. 0 where tm_publish() must never be
+     * called, so that posts go through a mailbox. */
+    int not_published;
+
+    bool sisters_spawn;   /* tm_spawn() works between two hosts of which neither is the first */
+    bool tells_select;    /* in tm_rescinfo() */
+    const char *mom_path; /* how one MoM reaches another, as a cause of silence */
+    const char *mom_logs; /* a command that would show it */
+
+    /* Why its jobs get no hook, no check at submission and no trial job, or NULL. */
+    const char *lacks;
+
+    bool prints_json;         /* for -F json; otherwise it lists "NAME = VALUE" */
+    const char *list_job;     /* qstat with each attribute on one line */
+    const char *list_ended;   /* the same for a job that has ended */
+    const char *ended_states; /* letters of job_state */
+    int first_limit_status;   /* of a job that a MoM has killed for a limit; the others are below */
+    const char *limits[5];    /* by those statuses, but for walltime */
+    const char *chunks_option; /* for qsub, before a number of chunks */
+    const char *chunk_cpus[2]; /* each is followed by the CPUs of a chunk */
 };
 
 /* None returns NULL. */
@@ -30,5 +50,11 @@ const struct pbs_flavour *pbs_flavour_of_command(const char *path);
 const struct pbs_flavour *pbs_flavour_of_library(void *library,
                                                  void *(*find)(void *library, const char *name));
 
-/* Fails, saying why, if the commands that pbs_program() gives are unsupported. It may block. */
-int pbs_flavour_check(struct error *err);
+/* That of the commands that pbs_program() gives. It may block. */
+const struct pbs_flavour *pbs_flavour_of_commands(void);
+
+/* Where those are installed, or NULL. The caller frees it. It may block. */
+char *pbs_prefix(void);
+
+/* Whether this host has the commands of a PBS that needs no pbs.conf. It may block. */
+bool pbs_needs_no_conf(void);

@@ -1,7 +1,12 @@
 #include "plugin/pbs/pbs_query.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "lib/util/json.h"
+#include "lib/util/text.h"
+#include "plugin/pbs/pbs_flavour.h"
 
 void pbs_command(const char *const *words, struct strv *argv)
 {
@@ -38,16 +43,64 @@ json_t *pbs_json_member(const struct buf *text, const char *key)
     return member;
 }
 
-json_t *pbs_ask_json(const char *const *words, const char *key, uint64_t deadline,
-                     struct error *err)
+/* NAME.PART stands inside NAME, as it would in JSON. */
+static void put_listed(json_t *object, char *name, const char *value)
 {
+    char *part = strchr(name, '.');
+
+    if (part) {
+        *part++ = '\0';
+        if (!json_is_object(json_object_get(object, name)))
+            json_object_set_new(object, name, json_object());
+        object = json_object_get(object, name);
+    }
+    json_put_text(object, part ? part : name, value);
+}
+
+json_t *pbs_listed_objects(struct buf *text)
+{
+    json_t *all = xcheck(json_object());
+    json_t *object = NULL;
+
+    for (char *line; (line = text_take_line(text));) {
+        char *value = strstr(line, " = ");
+        const char *last_word = strrchr(line, ' ');
+
+        if (*line == ' ' && value && object) {
+            *value = '\0';
+            put_listed(object, line + strspn(line, " "), value + strlen(" = "));
+        } else if (*line && !isspace((unsigned char)*line)) {
+            object = xcheck(json_object());
+            if (json_object_set_new(all, last_word ? last_word + 1 : line, object) < 0)
+                object = NULL;
+        }
+    }
+    return all;
+}
+
+json_t *pbs_ask_objects(const char *command, const char *name, const char *key, uint64_t deadline,
+                        struct error *err)
+{
+    bool prints_json = pbs_flavour_of_commands()->prints_json;
+    struct strv words = {0};
     struct buf out = {0};
     json_t *answer = NULL;
 
-    if (pbs_ask(words, deadline, &out, err) == 0 && !(answer = pbs_json_member(&out, key)))
-        error_set(err, "%s printed no list of %s in JSON", words[0], key);
+    strv_split(&words, command, " ");
+    strv_split(&words, prints_json ? "-F json" : "", " ");
+    if (name)
+        strv_add(&words, name);
+    if (pbs_ask((const char *const *)words.v, deadline, &out, err) == 0 &&
+        !(answer = prints_json ? pbs_json_member(&out, key) : pbs_listed_objects(&out)))
+        error_set(err, "%s printed no list of %s in JSON", words.v[0], key);
     buf_free(&out);
+    strv_free(&words);
     return answer;
+}
+
+const char *pbs_node_comment(const json_t *node)
+{
+    return json_get_text(node, json_object_get(node, "note") ? "note" : "comment");
 }
 
 int pbs_hook_marked(uint64_t deadline, bool *marked, struct error *err)

@@ -25,9 +25,16 @@ int pbs_qmgr(const char *request, uint64_t deadline, struct buf *out, struct err
  * owns it. NULL if TEXT is not JSON or has no such object. */
 json_t *pbs_json_member(const struct buf *text, const char *key);
 
-/* Runs WORDS, and returns that member of its output. */
-json_t *pbs_ask_json(const char *const *words, const char *key, uint64_t deadline,
-                     struct error *err);
+/* The same from a listing, in which each object's name is followed by lines of "  NAME = VALUE". */
+json_t *pbs_listed_objects(struct buf *text);
+
+/* Runs COMMAND, such as "qstat -Qf", for the object NAME or with NULL for all, and returns them in
+ * whichever of those ways this PBS has. */
+json_t *pbs_ask_objects(const char *command, const char *name, const char *key, uint64_t deadline,
+                        struct error *err);
+
+/* What the administrator has written about one of pbsnodes' objects, or "". */
+const char *pbs_node_comment(const json_t *node);
 
 /* Whether PBS_HOOK_MARK exists. Any user may ask. */
 int pbs_hook_marked(uint64_t deadline, bool *marked, struct error *err);

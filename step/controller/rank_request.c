@@ -121,6 +121,7 @@ static void describe_granted(const struct allocation *a, const bool *allowed, st
     bool *told = xcalloc(count, sizeof *told);
     struct buf sizes = {0};
     uint64_t slots = 0;
+    uint64_t cpus = 0;
     unsigned hosts = 0;
 
     for (unsigned first = 0; first < count; first++) {
@@ -133,6 +134,7 @@ static void describe_granted(const struct allocation *a, const bool *allowed, st
             if ((!allowed || allowed[host]) && allocation_slots(a, host) == size) {
                 names[alike++] = allocation_name(a, host);
                 told[host] = true;
+                cpus += allocation_cpus(a, host);
             }
         }
         buf_printf(&sizes, "%s", hosts ? ", " : "");
@@ -145,6 +147,8 @@ static void describe_granted(const struct allocation *a, const bool *allowed, st
                plural(hosts));
     if (hosts)
         buf_printf(out, " (%.*s)", GRANT_TEXT_MAX, buf_str(&sizes));
+    if (cpus > slots)
+        buf_printf(out, " with %llu CPUs", (unsigned long long)cpus);
     buf_free(&sizes);
     free(told);
     free(names);
@@ -189,9 +193,11 @@ static int place(struct rank_request *r, const struct run_options *o, const stru
     unsigned allowed_count = 0;
 
     for (unsigned host = 0; host < r->host_count; host++) {
-        r->slots[host] = allocation_slots(a, host);
+        unsigned most = MIN(allocation_slots(a, host), most_on_a_host(o));
+
+        r->slots[host] = allocation_cpus(a, host);
         if (allowed[host])
-            r->limits[host] = MIN(r->slots[host] / o->cpus_per_task, most_on_a_host(o));
+            r->limits[host] = MIN(r->slots[host] / o->cpus_per_task, most);
         allowed_count += allowed[host];
     }
 

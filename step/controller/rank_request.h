@@ -8,9 +8,9 @@
 struct rank_request {
     struct plan plan;
     unsigned host_count; /* in the allocation; the length of each array */
-    unsigned *slots;
-    unsigned *limits;   /* the plan's */
-    unsigned *ranks_on; /* where the ranks go if no other step is running */
+    unsigned *slots;     /* what -c divides: the allocation's CPUs */
+    unsigned *limits;    /* the plan's */
+    unsigned *ranks_on;  /* where the ranks go if no other step is running */
 };
 
 /* LOST names the hosts that the job has given up, and JOB_RULE is the scheduler's allocation rule.

@@ -60,14 +60,35 @@ static int learn_hosts(struct step_setup *r)
         return EXIT_QTETHER;
     }
     r->hosts = answer;
+    client_warn_of_limits(hosts);
     r->allocation = allocation_create();
     for (unsigned i = 0; i < hosts->list.list_len; i++) {
         const qt_host *host = &hosts->list.list_val[i];
 
         if (allocation_add(r->allocation, host->name, host->slots, &err) < 0)
             return fail(&err, EXIT_QTETHER);
+        allocation_add_cpus(r->allocation, allocation_hosts(r->allocation) - 1, host->cpus);
         if (host->state == QT_HOST_GONE)
             strv_add(&r->lost, host->name);
+    }
+    return 0;
+}
+
+/* The leader knows a host's other names, as it does for a shim. */
+static int learn_aliases(struct step_setup *r, const struct strv *names)
+{
+    struct resolved_host found;
+    struct report report;
+
+    for (size_t i = 0; i < names->count; i++) {
+        if (allocation_find_own_name(r->allocation, names->v[i]) != HOST_NOT_GRANTED)
+            continue;
+        if (client_resolve(r->client, names->v[i], &found, &report) == 0) {
+            allocation_add_alias(r->allocation, found.node - QT_MASTER, names->v[i]);
+        } else if (report.cause != CAUSE_HOST_NOT_GRANTED) {
+            report_print(&report);
+            return EXIT_QTETHER;
+        }
     }
     return 0;
 }
@@ -102,6 +123,8 @@ static int make_request(struct step_setup *r)
     const struct run_options *o = r->options;
     struct error err;
 
+    if (learn_aliases(r, &o->include) || learn_aliases(r, &o->exclude))
+        return EXIT_QTETHER;
     if (rank_request_make(&r->request, o, r->allocation, &r->lost, BODY(&r->hosts).hosts.rule,
                           &err) < 0)
         return fail(&err, EXIT_QTETHER);

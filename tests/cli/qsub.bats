@@ -50,11 +50,43 @@ setup() {
     assert_equal "$output" "[-V][-pe][mpi][2][-v][I_MPI_HYDRA_BOOTSTRAP_EXEC=$rsh][job.sh]"
 }
 
-@test "what is not understood goes unchecked and unchanged" {
-    echo '#$ -par 4' >job.sh
-    run -0 qsub -pe mpi 99 job.sh </dev/null
-    assert_equal "$output" '[-pe][mpi][99][job.sh]'
-    for words in '-pe mpi 99 -scope master -b y x' '-pe mpi' '-help' '-verify -pe mpi 99 -b y x' \
+@test "Open Cluster Scheduler's options are known, and count in the check" {
+    printf '%s\n' '#$ -dept d -bamount 2 -btype slot -bunit C -binstance set' \
+        '#$ -bfilter SCc -bsort S -bstart S -bstop s -bstrategy packed' >job.sh
+    while read -r expected words; do
+        read -ra arguments <<<"$words"
+        run "-$expected" qtether qsub "${arguments[@]}" job.sh </dev/null
+        refute_contains "$output" warning
+        ((expected)) || assert_contains "$output" "[HYDRA_LAUNCHER_EXEC=$rsh]"
+    done <<'END'
+0 -pe mpi 8
+1 -pe mpi 9
+1 -pe mpi 8 -par $pe_slots
+1 -pe mpi 3 -par 2
+0 -pe mpi 5 -scope master -par 1 -scope slave -par 4
+0 -pe mpi 2 -scope master -q short.q@n1 -scope slave -q short.q@n2
+1 -pe mpi 2 -scope master -l a=b -scope global -l h_rt=2:0:0
+END
+}
+
+@test "an option that is not known skips the check, and not the launcher" {
+    printf '%s\n' '#$ -novel a b -pe mpi 99' >job.sh
+    run -0 qsub -N x job.sh </dev/null
+    assert_matches "$output" '^\[-N\]\[x\]\[-v\].*HYDRA_LAUNCHER_EXEC.*\]\[job.sh\]$'
+    echo '#$ -pe mpi 99' >job.sh
+    for words in '-jc big job.sh' '-flag job.sh -v 1' '-mods l_hard h_rt 10 -pe mpi 99 -b y x' '-jc big'; do
+        read -ra arguments <<<"$words"
+        run -0 qsub -N x "${arguments[@]}" <job.sh
+        assert_matches "$output" '^\[-N\]\[x\]\[-v\].*HYDRA_LAUNCHER_EXEC'
+        assert_equal "[${output##*qtether-rsh\]\[}" "$(printf '[%s]' "${arguments[@]}")"
+    done
+    [[ ! -e asked ]]
+    run -0 qtether qsub -jc big job.sh </dev/null
+    assert_contains "$output" 'not checked: qtether does not know the option -jc'
+}
+
+@test "what cannot be read, and a mere trial, go unchecked and unchanged" {
+    for words in '-pe mpi' '-help' '-verify -pe mpi 99 -b y x' \
         '-w v -pe mpi 99 -b y x' '-pe mpi 99 absent.sh' '-pe mpi 99 /dev/stdin'; do
         read -ra arguments <<<"$words"
         run -0 qsub "${arguments[@]}" < <(echo true)

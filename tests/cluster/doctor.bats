@@ -91,6 +91,7 @@ set_global() {
 }
 
 @test "MUNGE down is a failure only where the rsh pair needs it" {
+    [[ ${LAB_SECURITY-} != munge ]] || skip "qconf needs it too"
     lab_on head mv /run/munge /run/munge.away
     doctor n1
     assert_contains "$found" "note munge -: "
@@ -102,14 +103,39 @@ set_global() {
     assert_contains "$found" "ok first-hop n1: is the rsh pair"
 }
 
+slow_the_clock() {
+    cc -D_GNU_SOURCE -shared -fPIC -o "$LAB_DIR/slow_clock.so" "$BATS_TEST_DIRNAME/slow_clock.c"
+    kill -KILL "$(execd_of "$1")"
+    await 30 no_execd_on "$1"
+    lab_on "$1" LD_PRELOAD="$LAB_DIR/slow_clock.so" /usr/lib/gridengine/sge_execd </dev/null &>/dev/null 3>&- &
+    await 30 lab_on head qping -info "$1" 6445 execd 1
+}
+
+# replay_qping HOST SECONDS: qping answers as on Open Cluster Scheduler 9.1.4, whose execd does not
+# start with slow_clock.c. HOST's clock is off by so much.
+replay_qping() {
+    install /dev/stdin "$LAB_DIR/qping" <<END
+#!/bin/bash
+[[ " \$* " == *" $1 "* ]] && off=$2 || off=0
+printf '%s\n' '2026-12-31 10:58:18.176788:' 'SIRM version:             0.1' \\
+    "start time:               2026-12-31 10:56:15.000000 (\$((EPOCHSECONDS + off - 123))000000)" \\
+    'run time [s]:             123' 'messages in read buffer:  0'
+END
+    lab_on head mount --bind "$LAB_DIR/qping" /usr/lib/gridengine/qping
+}
+
+@test "a start time in microseconds gives the right clock" {
+    replay_qping n2 300
+    doctor n1 n2
+    lab_on head umount /usr/lib/gridengine/qping
+    assert_contains "$found" "ok clock n1"
+    assert_matches "$found" "failure clock n2: is (29.|30.) s ahead"
+}
+
 # This one leaves the lab broken.
 @test "seven faults at once each get their own host and code, and the healthy host is not blamed" {
     local hosts
-    cc -D_GNU_SOURCE -shared -fPIC -o "$LAB_DIR/slow_clock.so" "$BATS_TEST_DIRNAME/slow_clock.c"
-    kill -KILL "$(execd_of n8)"
-    await 30 no_execd_on n8
-    lab_on n8 LD_PRELOAD="$LAB_DIR/slow_clock.so" /usr/lib/gridengine/sge_execd </dev/null &>/dev/null 3>&- &
-    await 30 lab_on head qping -info n8 6445 execd 1
+    if is_ocs; then replay_qping n8 -600; else slow_the_clock n8; fi
 
     lab_fault n2 input tcp dport 6445 drop
     lab_fault n3 input tcp dport 6445 reject with tcp reset

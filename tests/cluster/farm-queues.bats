@@ -14,7 +14,7 @@ setup_file() {
 }
 
 requested() {
-    ge qstat -j "$(blocks | head -1)" | sed -n 's/^hard resource_list: *//p' | tr , '\n' | sort | paste -sd,
+    ge qstat -j "$(blocks | head -1)" | sed -n 's/^hard.resource_list: *//p' | tr , '\n' | sort | paste -sd,
 }
 
 @test "a queue with a short h_rt gets blocks that fit, and no task starts that would be cut off" {
@@ -40,6 +40,22 @@ requested() {
     ge qdel "$holder"
     finish
     assert_equal "$status" 0
+}
+
+@test "no sge_qstat file hides a block, its key or the reason why it waits" {
+    for options in '-xml -g c' '-f -s z -u bob -q short -l h_rt=1'; do
+        echo "$options" >"$LAB_DIR/home/alice/.sge_qstat"
+        echo 'echo done' >tasks
+        holder=$(ge_submit -u bob -pe rr 2 -q soft -b y sleep 600)
+        await 60 is_running "$holder"
+        submit HOME=/tmp/alice -- --pe rr --block-slots 2 --stall 1s tasks -- -q soft
+        await 90 says '^  block [0-9]+ is still queued: .*only offers 0 slots'
+        ge qdel "$holder"
+        finish
+        assert_equal "$status $(<out) $(grep -c 'has ended' err)" '0 done 0'
+        rm journal "$LAB_DIR/home/alice/.sge_qstat"
+        assert_all_gone
+    done
 }
 
 is_running() {

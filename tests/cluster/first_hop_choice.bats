@@ -54,7 +54,7 @@ assert_starters() {
 @test "in the seconds after the pair is installed, starts wait until every execd has it" {
     assert_starters "n2 qrsh n3 qrsh"
     gelab set load_report_time 0:0:4
-    lab_on head qtether install gridengine --rsh
+    lab_on head qtether install gridengine "${RSH[@]}"
     assert_starters "n2 direct n3 direct"
 }
 
@@ -65,7 +65,7 @@ assert_starters() {
 @test "a qconf that stops at one host does not decide another's starter" {
     local qconf=/usr/lib/gridengine/qconf
     mkdir "$LAB_DIR/real"
-    cp "$qconf" "$LAB_DIR/real"
+    lab_on head cp "$qconf" "$LAB_DIR/real"
     printf '#!/bin/bash\n[[ $* != *n3,* ]] && exec %q "$@"\n' "$LAB_DIR/real/qconf" >"$LAB_DIR/stops"
     chmod 755 "$LAB_DIR/stops"
     lab_on n1 mount --bind "$LAB_DIR/stops" "$LAB_DIR/sge/bin/lx-amd64/qconf"

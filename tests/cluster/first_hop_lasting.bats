@@ -6,6 +6,7 @@
 load first_hop
 
 TIMEOUT_MS=14000
+MODE=${LAB_SECURITY:-none}
 BOTH=(n{2..13} n15)
 DIRECT_ONLY=(n14 n{16..20})
 
@@ -84,7 +85,8 @@ both_name() {
     assert_equal "$(said direct n2)" "exit 0"
     assert_equal "$(said qrsh n2)" "exit 0"
     assert_equal "$(said direct n16)" "exit 0"
-    assert_matches "$(lab_on n1 nft list ruleset)" 'counter packets [1-9]'
+    [[ $MODE == tls ]] || # where the rule cannot see which packet is the answer
+        assert_matches "$(lab_on n1 nft list ruleset)" 'counter packets [1-9]'
     assert_equal "$(sort "$ALICE/direct.ran")" $'n16\nn2'
     assert_equal "$(<"$ALICE/qrsh.ran")" n2
 }
@@ -94,7 +96,8 @@ both_name() {
 }
 
 @test "a stopped execd is daemon-stalled" {
-    both_name n4 daemon-stalled "commlib handshake, from n1 (10.77.0.1)" "qping -info n4 6445 execd 1"
+    [[ $MODE == tls ]] && first=TLS || first=commlib
+    both_name n4 daemon-stalled "$first handshake, from n1 (10.77.0.1)" "qping -info n4 6445 execd 1"
 }
 
 @test "a link that is down is host-unreachable" {
@@ -131,7 +134,8 @@ both_name() {
 }
 
 @test "another program on execd's port is quoted" {
-    both_name n13 unknown 'got "HTTP/1.0 400 ?[2Jxxx'
+    [[ $MODE == tls ]] && words='the TLS handshake failed' || words='got "HTTP/1.0 400 ?[2Jxxx'
+    both_name n13 unknown "$words"
 }
 
 @test "a dropped call back is callback-blocked, and no second task is asked for" {
@@ -139,8 +143,13 @@ both_name() {
 }
 
 @test "munged that is down, or has another key, is auth-failed" {
-    both_name n15 auth-failed "rsh_daemon refused: MUNGE: "
-    named direct n20 auth-failed "Invalid credential" "1 attempt in"
+    if [[ $MODE == munge ]]; then
+        both_name n15 auth-failed "execd dropped the request"
+        named direct n20 auth-failed "execd dropped the request"
+    else
+        both_name n15 auth-failed "rsh_daemon refused: MUNGE: "
+        named direct n20 auth-failed "Invalid credential" "1 attempt in"
+    fi
 }
 
 @test "a host without qtether is agent-missing, and one with another protocol version-mismatch" {

@@ -39,8 +39,7 @@ setup() {
 }
 
 storm_over() {
-    [[ $(awk -F: -v job="$1" '$6 == job && $(NF - 3) == "NONE"' \
-        "$LAB_DIR/sge/default/common/accounting" | wc -l) == 40 ]]
+    [[ $(ge_acct "$1" | grep -c ' script ') == 40 ]]
 }
 
 # storm: 40 jobs, scheduled together, each of which runs one command on each of four hosts.

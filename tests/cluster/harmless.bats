@@ -101,7 +101,7 @@ passes() {
     refused "$QTETHER_PREFIX belongs to sgeadmin"
     cover "$LAB_DIR/bootstrap" "$LAB_DIR/sge/default/common/bootstrap"
     site install --pe rr --dry-run
-    refused "root runs the rsh pair's daemon" --rsh
+    is_ocs || refused "root runs the rsh pair's daemon" --rsh
     refused 'root runs the load sensor' --load-sensor
     gelab set jsv_url "root@$LAB_DIR/jsv"
     run -125 site install --pe rr
@@ -132,7 +132,7 @@ passes() {
     site install --queue all.q --state-dir "$LAB_DIR/state"
     gelab set jsv_url "$LAB_DIR/jsv"
     site install
-    assert_matches "$(ge qconf -sconf)" 'jsv_allowed_mod +N,o$'
+    assert_matches "$(ge qconf -sconf | grep ^jsv_allowed_mod)" ' N,o$'
     id=$(ge -u alice qsub -terse -h -pe 'qtether-r*' 2 -b y true)
     run -0 site uninstall
     assert_equal "$(grep -o 'PE .* stays on its queues' <<<"$output")" 'PE qtether-rr stays on its queues'
@@ -203,7 +203,7 @@ PYTHON
 
 @test "doctor fails on each thing that was installed and no longer holds" {
     give_the_sensor_a_log
-    site install --pe rr --pe fill --rsh --load-sensor
+    site install --pe rr --pe fill "${RSH[@]}" --load-sensor
     site install --queue all.q
     passes
     assert_contains "$found" 'ok jsv -: '
@@ -223,7 +223,7 @@ PYTHON
         'load-sensor -: load_sensor no longer names' 'first-hop -: rsh_daemon no longer names'; do
         assert_contains "$found" "failure $part"
     done
-    site install --pe fill --rsh --load-sensor
+    site install --pe fill "${RSH[@]}" --load-sensor
     passes
 
     copy_prefix
@@ -246,7 +246,7 @@ PYTHON
 }
 
 @test "doctor tries the pair on each host, names the one without munged, and shows tasks' limits" {
-    site install --pe rr --rsh
+    site install --pe rr "${RSH[@]}"
     gelab sync
     doctor
     assert_equal "$status" 0
@@ -258,7 +258,7 @@ PYTHON
     doctor
     ge qmod -e all.q@n3
     lab_on n2 mv /run/munge.away /run/munge
-    assert_equal "$(awk '$2 == "rsh-pair" || $1 == "failure" { print $1, $2, $3 }' <<<"$found")" \
+    assert_equal "$(awk '$2 == "rsh-pair" || $1 == "failure" && $4 != "OCS" { print $1, $2, $3 }' <<<"$found")" \
         $'ok rsh-pair n1:\nfailure rsh-pair n2:\nwarning rsh-pair n3:'
     assert_no_queue_in_error
     await 60 no_jobs

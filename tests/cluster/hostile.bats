@@ -57,7 +57,9 @@ setup_file() {
     make_traps
     echo 'launch = { timeout = "30s"; };' >"$LAB_DIR/qtether.conf"
     cover "$LAB_DIR/qtether.conf" "$QTETHER_PREFIX/etc/qtether.conf"
-    site install "${pes[@]/#/--pe=}" --rsh --load-sensor
+    # Open Cluster Scheduler is refused the pair, since a job can steer any rsh_daemon there.
+    is_ocs || pair=(--rsh)
+    site install "${pes[@]/#/--pe=}" "${pair[@]}" --load-sensor
     gelab sync
 }
 

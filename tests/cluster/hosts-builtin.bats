@@ -36,6 +36,17 @@ settings() {
     done
 }
 
+@test "run -w and -x know a host by its hostname, and by a name that only host_aliases has" {
+    printf '%s\n' '# unique name first' 'node2-ib node2,second;other' 'n2 outsider' >"$LAB_DIR/sge/default/common/host_aliases"
+    run_script 'for words in "-w $(hostname)" "-x $(hostname)" "-w other" "-x second,outsider"; do
+            qtether run $words hostname
+        done
+        qtether run -w outsider true || echo $?' -pe rr 2 -q all.q@n1,all.q@node2-ib -masterq all.q@node2-ib
+    rm "$LAB_DIR/sge/default/common/host_aliases"
+    assert_equal "$(xargs <<<"$job_out")" 'node2 n1 node2 n1 125'
+    assert_contains "$job_err" 'outsider: host-not-granted'
+}
+
 @test "a unique short name, any letter case or an address works, and an ambiguous name is refused" {
     run_script 'for name in w.1.example.org w.2.example.org W.2.Example.ORG y 10.77.0.10; do
             qrsh -inherit $name hostname

@@ -12,7 +12,7 @@ start_cluster() {
 # install_qtether PE...
 install_qtether() {
     local options=("${@/#/--pe=}")
-    [[ $transport != pair ]] || options+=(--rsh)
+    [[ $transport != pair ]] || options+=("${RSH[@]}")
     lab_on head qtether install gridengine "${options[@]}"
     gelab sync
 }

@@ -122,6 +122,23 @@ sum $((ranks * (ranks + 1) / 2)) on ${hosts[*]}"
     allreduce '' '2 2 2' -l nodes=3:ppn=2
 }
 
+@test "qtether run starts both MPIs" {
+    pbs_job -l select=2:ncpus=2:mpiprocs=2 -l place=scatter <<'JOB'
+export LD_LIBRARY_PATH=$HOME/mpi/lib OMPI_MCA_mpi_yield_when_idle=1
+paste -sd' ' $PBS_NODEFILE
+qtether run mpi/allreduce.openmpi; echo "status $?"
+qtether run mpi/hello.mpich >/dev/null; echo "status $?"
+grep -m 1 ^sum < <(qtether run mpi/allreduce.mpich)
+JOB
+    names=${job_out%%$'\n'*}
+    assert_equal "$job_out" "$names"$'\n'"sum 10 on $names"$'\nstatus 0\nstatus 0\n'"sum 10 on $names"
+    assert_no_processes
+}
+
+@test "ranks divide the ncpus of their chunks, and are as many as mpiprocs" {
+    case_ranks_divide_the_cpus_of_their_chunks -l select=ncpus=4:mpiprocs=2:host=n1+ncpus=4:mpiprocs=2:host=n2
+}
+
 @test "a job submitted with -V from another has its own node file and leader" {
     with_hook
     pbs_job -l select=1:host=n1+1:host=n2 <<'JOB'

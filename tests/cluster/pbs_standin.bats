@@ -58,6 +58,19 @@ JOB
     assert_contains "$job_err" "unless it sets mpiprocs"
 }
 
+@test "ranks divide the ncpus of their chunks, and are as many as mpiprocs" {
+    JOB_SELECT=2:ncpus=4:mpiprocs=2 case_ranks_divide_the_cpus_of_their_chunks n1 n1 n2 n2
+}
+
+@test "a long job id is whole" {
+    JOB_SERVER=$(printf 'server%.0s' {1..30}) case_a_long_job_id_is_whole n1 n2
+}
+
+@test "pbsnodes is asked by the name that it knows" {
+    run -0 env PBS_CONF_FILE="$STANDIN/conf.n1" "$QTETHER_PREFIX/libexec/qtether/qtether-tm" node n2.lab.example
+    assert_matches "$output" $'name n2\n.*state free'
+}
+
 @test "a malformed node file gives its line" {
     pbs_job n1 'n2 slots=2' <<<'qtether-rsh n2 true; echo $?'
     assert_equal "$job_out" 255
@@ -135,23 +148,29 @@ torque_library() {
     (umask 022 && cc -shared -fPIC -DTORQUE -o "$STANDIN/torque/lib/$1" "$STANDIN/tm.c")
 }
 
-@test "Torque's library is never used, under its own name or OpenPBS's, on either host" {
+@test "Torque's library is never asked to publish, under its own name or OpenPBS's" {
     torque_library libtorque.so.2
     torque_library libpbs.so.0
+    for version in TORQUE-6.1.3 unknown; do
+        pbs_job n1 n2 <<<"PBS_EXEC=$STANDIN/torque PBS_VERSION=$version qtether run hostname | sort"
+        assert_equal "$job_out$job_err" $'n1\nn2'
+    done
+    assert_equal "$(find "$STANDIN/jobs" -path "*/$job_id/*.info.*")" ''
+
     standin_conf n2 "$STANDIN/torque"
-    pbs_job <<JOB
-export LD_LIBRARY_PATH=$STANDIN/torque/lib
-PBS_VERSION=TORQUE-6.1.3 qtether run hostname; echo "run \$?"
-PBS_VERSION=TORQUE-6.1.3 $QTETHER_PREFIX/libexec/qtether/qtether-tm task qtether agent; echo "task \$?"
-PBS_EXEC=/nowhere $QTETHER_PREFIX/libexec/qtether/qtether-tm library; echo "library \$?"
-qtether-rsh n2 hostname; echo "rsh \$?"
-JOB
+    pbs_job n1 n2 <<<'qtether-rsh n2 hostname; echo $?'
     standin_conf n2 "$STANDIN"
+    assert_equal "$job_out" 255
+    assert_contains "$(<"$STANDIN/jobs/$job_id/err")" "libpbs.so.0 is of another PBS"
     [[ ! -e $STANDIN/crash ]]
-    assert_equal "$job_out" $'run 125\ntask 253\nlibrary 125\nrsh 255'
-    assert_contains "$job_err" "libpbs.so.0 (it is Torque's"
-    assert_contains "$(<"$STANDIN/jobs/$job_id/err")" "$STANDIN/torque/lib/libpbs.so.0 (it is Torque's"
     assert_no_processes
+}
+
+@test "on Torque, a host that does not see the starter's file is named" {
+    torque_library libtorque.so.2
+    pbs_job n1 n2 <<<"HOME=/tmp PBS_EXEC=$STANDIN/torque PBS_VERSION=TORQUE-6.1.3 qtether-rsh n2 hostname; echo \$?"
+    assert_equal "$job_out" 255
+    assert_contains "$job_err" 'n2: callback-blocked: its agent cannot hand in its key'
 }
 
 @test "doctor fails once a user could replace a program that the hook gives to jobs" {

@@ -13,13 +13,13 @@ describe() {
     id=${out##*$'\n'} id=${id%%.*}
     printf '%s\n' "${out/$id/JOB}" "$(<said)"
     out=$(SGE_SINGLE_LINE=1 qstat -j "${id:-none}") || echo "no job from $1"
-    grep -vE '^(job_number|exec_file|submission_time):' <<<"${out%%scheduling info:*}"
+    grep -vE '^$|^(job_number|exec_file|submission_time|(effective_)?submit_cmd_line|category_id):' <<<"${out%%scheduling info:*}"
     cat "$SGE_ROOT/../spool/qmaster/job_scripts/$id" 2>/dev/null
 }
 
 without_our_variables() {
     sed -E 's/,?(OMPI_MCA_plm_rsh_agent|PRTE_MCA_plm_ssh_agent|HYDRA_LAUNCHER(_EXEC)?|I_MPI_HYDRA_BOOTSTRAP(_EXEC)?)=[^,]*//g
-        s/^(env_list: *),/\1/; /^env_list: *$/d'
+        s/^(env_list: *),/\1/; /^env_list: *(NONE)?$/d'
 }
 
 # form serial|parallel QSUB_ARGS...
@@ -78,8 +78,13 @@ form parallel -pe rr 2 -wd /tmp -N named 'my job;.sh'
 form parallel -pe rr 2 -hold_jid nothing -a 203001011200 -r y -R y -notify job.sh
 form parallel -pe rr 2 -M alice@localhost -m bea -A account -js 5 -p -100 job.sh
 form parallel -pe rr 2 -ac a=1 -sc b=2 -dc a -now n -w w job.sh
-form parallel -pe rr 2 -binding linear:1 job.sh
-form parallel -binding pe linear:1 -pe rr 2 job.sh
+if qsub -help | grep -qe '-binding '; then
+    form parallel -pe rr 2 -binding linear:1 job.sh
+    form parallel -binding pe linear:1 -pe rr 2 job.sh
+else
+    form parallel -pe rr 2 -bamount 1 -bunit C job.sh
+    form parallel -dept defaultdepartment -pe rr 2 -scope master -l h_rt=60 job.sh
+fi
 form parallel -clear -h -terse -pe rr 2 job.sh
 form parallel -@ options job.sh
 

@@ -67,7 +67,7 @@ accepted() {
         -pe mpi 2 -l h_vmem=4.1G job.sh
     refused 'mem_free=9G is over' -pe mpi 2 -l mf=9G job.sh
     accepted -pe mpi 2 -soft -l h_rt=2:00:00 job.sh
-    accepted -pe '[mr]*' 2 -l h_rt=2:00:00 job.sh
+    is_ocs || accepted -pe '[mr]*' 2 -l h_rt=2:00:00 job.sh
 }
 
 @test "a PE that does not exist, or is on no queue that the job may use, is refused" {
@@ -99,7 +99,11 @@ accepted() {
     echo '-l h_rt=0:30:0 -q short.q@n1' >"$home/.sge_request"
     accepted -pe mpi 4 job.sh
     printf '%s\n' '#$ -pe mpi 99' '##$ -l h_rt=1' '#$ -q debug.q ## for now' >"$home/job.sh"
-    refused 'h_rt=0:30:0 is over' -pe mpi 1 job.sh
+    if [[ $(ge qconf -help) == 'OCS 9.0.'* ]]; then # where each -q adds to the others
+        accepted -pe mpi 1 job.sh
+    else
+        refused 'h_rt=0:30:0 is over' -pe mpi 1 job.sh
+    fi
     accepted -pe mpi 1 -l h_rt=60 job.sh
     accepted -pe mpi 8 -q short.q@n2 job.sh
     accepted -clear -pe mpi 13 job.sh

@@ -10,7 +10,7 @@ setup_file() {
     ge_start 11 || return 0
     gelab no-ssh
     gelab pe tether "\$round_robin"
-    lab_on head qtether install gridengine --pe tether --rsh
+    lab_on head qtether install gridengine --pe tether "${RSH[@]}"
     gelab sync
     export ALICE=$LAB_DIR/home/alice
     export RESETS BLACKOUT

@@ -53,7 +53,7 @@ setup_file() {
         touch environment
         mkdir /run/first; cp -a pam.d security ssh environment passwd shadow /run/first'
     for name in "${!CASES[@]}"; do try_case "$name" >"$LAB_DIR/sshd.$name"; done
-    lab_on head qtether install gridengine --pe rr --rsh
+    lab_on head qtether install gridengine --pe rr "${RSH[@]}"
     gelab sync
 }
 
@@ -178,6 +178,7 @@ SCRIPT
 }
 
 @test "no variable, name or limit of a job steers root or puts a queue in error" {
+    ! is_ocs || skip "a job can steer any rsh_daemon here, so the pair is refused"
     change_etc :
     marks=$LAB_DIR/marks alice=$LAB_DIR/home/alice
     mkdir -m 1777 "$marks"
@@ -198,7 +199,7 @@ SCRIPT
 }
 
 @test "the pair is refused on a release that gives rsh_daemon the job's variables" {
-    cp /usr/lib/gridengine/qconf "$LAB_DIR/qconf"
+    lab_on head cp /usr/lib/gridengine/qconf "$LAB_DIR/qconf"
     printf '%s\n' '#!/bin/sh' "[ \"\$*\" = -help ] || exec $LAB_DIR/qconf \"\$@\"" 'echo OCS 9.0.8' >"$LAB_DIR/other"
     chmod +x "$LAB_DIR/other"
     lab_on head mount --bind other /usr/lib/gridengine/qconf

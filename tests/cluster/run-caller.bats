@@ -22,7 +22,8 @@ setup() {
 
 # Hosts have 4 slots and 2, and Grid Engine multiplies some limits by them.
 @test "soft limits and a TMPDIR that the script changed reach every rank, and the scheduler's stay each host's" {
-    local pe
+    local pe slave=2
+    ! is_ocs || slave=1 # a task has one slot's limits there
     for pe in fill hooked; do
         ge_job -pe "$pe" 6 -l h_vmem=1G <<'END'
 show() { qtether run --per-host 1 -l bash -c "echo $1" | sort | cut -c4- | xargs; }
@@ -35,8 +36,8 @@ show '$(ulimit -Ss) $(ulimit -Sv) $(ulimit -Sn) $(ulimit -Sc)'
 show '${TMPDIR##*/}'
 seq 12 | sed 's/.*/sleep 0.3; echo $HOSTNAME $(ulimit -Sn) ${TMPDIR##*\/}/' | qtether farm --quiet - | sort -u | cut -d' ' -f2- | xargs
 END
-        assert_equal "$job_out" "32768 4194304 16384 2097152
-262144 900000 333 7 131072 900000 333 7
+        assert_equal "$job_out" "32768 4194304 $((slave * 8192)) $((slave * 1048576))
+262144 900000 333 7 $((slave * 65536)) 900000 333 7
 alice alice
 333 alice 333 alice"
     done

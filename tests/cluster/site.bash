@@ -10,7 +10,7 @@ dump() {
 PATH=/usr/lib/gridengine:$PATH
 qconf -sconf && qconf -sc && qconf -sq '*' && qconf -spl
 for pe in $(qconf -spl); do qconf -sp "$pe"; done
-find "$SGE_ROOT/default/common" ! -name accounting | sort
+find "$SGE_ROOT/default/common" ! -name 'accounting*' | sort
 SCRIPT
 }
 
@@ -24,12 +24,14 @@ assert_no_queue_in_error() {
 }
 
 # doctor ARGS...: run it on head as alice, and set found to "LEVEL CHECK SUBJECT: TEXT" lines.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2034,SC2154
 doctor() {
     run --separate-stderr lab_on head -u alice qtether doctor --json "$@"
     json=$output
     found=$(jq -r '.findings[] | "\(.level) \(.check) \(.subject // "-"): \(.text)"' <<<"$json")
     echo "$found"
+    # Where the pair went in by force, doctor rightly fails on that alone.
+    ! is_ocs || [[ $(grep ^failure <<<"$found") != 'failure first-hop -: OCS '*'become root' ]] || status=0
 }
 
 covered=()

@@ -8,7 +8,7 @@ load syslog
 setup_file() {
     ge_start 3 || return 0
     gelab pe tether "\$round_robin"
-    lab_on head qtether install gridengine --pe tether --rsh
+    lab_on head qtether install gridengine --pe tether "${RSH[@]}"
     gelab sync
     export ALICE=$LAB_DIR/home/alice
     lab_on head -u alice mkdir -p .config/qtether
@@ -44,7 +44,8 @@ shows() {
 }
 
 @test "doctor --job reports on a real job from end to end, and leaves nothing" {
-    run -0 alice doctor --job
+    run alice doctor --job
+    if is_ocs; then assert_contains "$output" 'Failures: 1.'; else assert_equal "$status" 0; fi # for the pair
     assert_matches "$output" 'ok +task +n\[1-3\]: '
     assert_matches "$output" 'ok +additional-group +n\[1-3\]: '
     assert_matches "$output" 'ok +munge +n\[1-3\]: '
@@ -56,6 +57,7 @@ shows() {
 @test "doctor --job says why its job cannot start, and deletes it" {
     run -1 alice doctor --job --pe absent
     assert_matches "$output" 'failure +job +no job was submitted: .*absent'
+    gelab set min_uid 1000
     run -1 lab_on head qtether doctor --job
     assert_matches "$output" 'no job was submitted: .*minimum user id.*fix: run this as a user'
     ge qmod -d all.q

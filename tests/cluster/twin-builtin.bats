@@ -27,8 +27,8 @@ teardown() { delete_jobs; }
 # calls. PATH loses the shims and repeats of the job's directories.
 TWIN_PRELUDE='plain() {
     sed -E "/^PATH=|^SGE_O_PATH=/ { s,[^:=]*/libexec/qtether/[a-z]*:,,g; s,(/tmp/[^:]*:)+,TMPDIR:, }
-        /^(QTETHER_|QRSH_|OMPI_MCA|PRTE_MCA|HYDRA_|I_MPI_|SHLVL=|_=|OLDPWD=)/d
-        s/^(SSH_C[A-Z]*|SGE_JOB_SPOOL_DIR|SGE_STD...?_PATH|PE|JOB_ID)=.*/\1/" | sort
+        /^(QTETHER_|QRSH_|OMPI_MCA|OMPI_PRTERUN|PRTE_MCA|HYDRA_|I_MPI_|SHLVL=|_=|OLDPWD=)/d
+        s/^(SSH_C[A-Z]*|SGE_JOB_SPOOL_DIR|SGE_PE_TASK_ID|SGE_STD...?_PATH|PE|JOB_ID)=.*/\1/" | sort
 }
 without_job() { grep -vE "^(SGE_|JOB_|PE\$|QUEUE=|ARC=|N(SLOTS|HOSTS|QUEUES)=|TMPDIR=)"; }'
 
@@ -88,7 +88,7 @@ qrsh -inherit n1 printenv NSLOTS NHOSTS JOB_NAME PE_HOSTFILE FROM_QSUB SGE_O_WOR
 qrsh -inherit -v CUDA_VISIBLE_DEVICES=1 n2 printenv CUDA_VISIBLE_DEVICES #=> ^1$
 export CUDA_VISIBLE_DEVICES=1 ROCR_VISIBLE_DEVICES= HOST=db; qrsh -inherit -V n2 printenv {CUDA,ROCR}_VISIBLE_DEVICES HOST #=> ^1$
 export TMPDIR=/usr HOME=/usr NSLOTS=1 HOSTNAME=x; qrsh -inherit -V n2 printenv TMPDIR HOME NSLOTS HOSTNAME #=> ^n2$
-export TWO=$'a\nb\\n'; qrsh -inherit -V n2 printenv TWO #=> ^a$
+export TWO=$'a\nb'; qrsh -inherit -V n2 printenv TWO #=> ^a$
 umask 077; qrsh -inherit -cwd n2 'pwd; umask; id -gn; touch made' #=> ^0022$
 qrsh -inherit n2 'echo $0; ulimit -S -s -c -t -v; no-such-program' #=> ^bash$
 qrsh -inherit -nostdin n2 '(sleep 3; echo late) &' #=> ^late$
@@ -100,6 +100,13 @@ qrsh -inherit -v 'A="x,y"' n2 printenv A #=> x
 qrsh -inherit -cwd n2 'until [ -e left ]; do sleep 0.1; done; echo one; exit 3' | { exec <&-; touch left; }
     echo "${PIPESTATUS[@]}" #=> ^3 0$
 $SGE_BINARY_PATH/qrsh -inherit n2 true; echo $? #=> ^0$
+END
+}
+
+@test "a backslash in a variable arrives as it is" {
+    ! is_ocs || skip "this qrsh turns a backslash and an n into a newline"
+    twin -pe mpi 8 <<'END'
+export TWO=$'a\nb\\n'; qrsh -inherit -V n2 printenv TWO #=> ^a$
 END
 }
 

@@ -8,6 +8,7 @@ load launch
 
 setup_file() {
     LAB_SLOTS=8 ge_start 3 builtin || return 0
+    gelab set execd_params ENABLE_ADDGRP_KILL=true # or a stock job's ssh -f would keep its port
     echo 'Subsystem sftp /usr/lib/openssh/sftp-server' >>"$LAB_DIR/etc/ssh/sshd_config"
     twin_sshd n1 n2 n3
     twin_pe mpi '$round_robin'

@@ -152,6 +152,7 @@ END
 
 @test "ranks on the master host have the script's cores" {
     (($(nproc) > 1)) || skip "one core is everyone's"
+    ! is_ocs || skip "its -binding has gone, and its own options need a core for each slot"
     ge_job -pe mpi-hooked 8 -q all.q -masterq all.q@n1 -binding linear:1 <<'END'
 #!/bin/bash
 cores='grep Cpus_allowed_list /proc/self/status'

@@ -25,6 +25,11 @@ sample() {
     sed "s|@LAB@|$LAB_DIR|g; s|@PREFIX@|$QTETHER_PREFIX|g" "$BATS_TEST_DIRNAME/../samples/site-v1/$1"
 }
 
+# amend SAMPLE: filter what qconf shows, giving its keys the sample's values.
+amend() {
+    awk 'NR == FNR { ours[$1] = $0; next } { print $1 in ours ? ours[$1] : $0 }' <(sample "$1") -
+}
+
 install_as_version_1() {
     local state=$LAB_DIR/sge/default/common/qtether name
     mkdir -m 755 "$state"
@@ -32,13 +37,12 @@ install_as_version_1() {
         sample "$name" | install -m 755 /dev/stdin "$state/$name"
     done
     for name in mpi others; do
-        sample "$name.pe" >"$LAB_DIR/pe" && ge qconf -Mp pe
+        lab_on head SGE_SINGLE_LINE=1 qconf -sp "$name" | amend "$name.pe" >"$LAB_DIR/pe"
+        ge qconf -Mp pe
     done
     { ge qconf -sc && echo 'qtether_failures qtether_failures INT >= NO NO 0 0'; } >"$LAB_DIR/complexes"
     ge qconf -Mc complexes
-    lab_on head SGE_SINGLE_LINE=1 qconf -sconf |
-        awk 'NR == FNR { ours[$1] = $0; next } { print $1 in ours ? ours[$1] : $0 }' <(sample global) - \
-            >"$LAB_DIR/global"
+    lab_on head SGE_SINGLE_LINE=1 qconf -sconf | amend global >"$LAB_DIR/global"
     ge qconf -Mconf global
 }
 
@@ -52,7 +56,7 @@ install_as_version_1() {
     assert_contains "$found" "failure hooks others: stop_proc_args runs qtether's line as root"
 
     site install
-    assert_equal "$(ge qconf -sp others)" "$(sed -n '/^pe_name *others/,/^qsort_args/p' "$LAB_DIR/before")"
+    assert_equal "$(ge qconf -sp others)" "$(sed -n '/^pe_name *others/,/^\(qsort_args\|daemon_forks_slaves\)/p' "$LAB_DIR/before")"
     gelab sync
     doctor
     assert_equal "$status" 0

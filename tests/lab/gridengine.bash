@@ -17,6 +17,26 @@ gelab() {
     "$LAB_TOOLS/gelab" "$@"
 }
 
+# is_ocs: whether the lab runs Open Cluster Scheduler.
+is_ocs() {
+    [[ -n ${QTETHER_TEST_OCS-} ]]
+}
+
+# ocs_start N [TRANSPORT]: ge_start, for a file that only Open Cluster Scheduler can run. Its
+# setup() calls need_ocs.
+ocs_start() {
+    is_ocs && ge_start "$@"
+}
+
+need_ocs() {
+    is_ocs || skip "QTETHER_TEST_OCS names no Open Cluster Scheduler"
+    need_lab
+}
+
+# How a test asks for the rsh pair. Open Cluster Scheduler gets it only by force.
+# shellcheck disable=SC2034
+if is_ocs; then RSH=(--rsh --force); else RSH=(--rsh); fi
+
 # ge_start N [TRANSPORT]: start this file's lab. Returns 1 where there can be none, and need_lab
 # then skips each test. A lab that fails to start fails the file.
 ge_start() {
@@ -62,6 +82,12 @@ ge_printed() {
 # ge_acct JOB: "HOST TASK FAILED EXIT_STATUS CPU_SECONDS" for each of the job's records, where TASK
 # is "script" for the job script. It reads qacct's file, since qacct does not print TASK.
 ge_acct() {
+    if is_ocs; then
+        jq -r --argjson job "$1" 'select(.job_number == $job) | [.hostname,
+            (.pe_taskid // "NONE" | sub("^NONE$"; "script")), .failed, .exit_status, .usage.eusage.cpu] |
+            map(tostring) | join(" ")' "$LAB_DIR/sge/default/common/accounting.jsonl" 2>/dev/null || true
+        return
+    fi
     awk -F: -v job="$1" '$6 == job { print $2, ($(NF - 3) == "NONE" ? "script" : $(NF - 3)), $12, $13, $37 }' \
         "$LAB_DIR/sge/default/common/accounting" 2>/dev/null || true
 }
@@ -77,6 +103,7 @@ ge_wait() {
     local late=0
     await "${2:-180}" ge_ended "$1" || late=1
     job_status=$(ge_acct "$1" | awk '$2 == "script" { status = $4 } END { print status }')
+    [[ ! -s $LAB_DIR/status/$1 ]] || job_status=$(<"$LAB_DIR/status/$1")
     job_out=$(ge_output "$1" out)
     job_err=$(ge_output "$1" err)
     printf '%s\n' "job $1: status $job_status" "${job_out:0:4000}" "${job_err:0:4000}" "$(ge_acct "$1")"

@@ -135,3 +135,25 @@ case_launches_go_through_once_the_faults_pass() {
 mend() {
     lab_heal "$1"
 }
+
+# The job has two chunks of ncpus=4:mpiprocs=2, on n1 and n2. Arguments are for pbs_job.
+case_ranks_divide_the_cpus_of_their_chunks() {
+    pbs_job "$@" <<'JOB'
+for options in '-n 4 -c 2' '' '-c 2' '-c 3' '-n 5' '-n 3 -c 3'; do
+    qtether run $options printenv QTETHER_HOST | sort | paste -sd' '
+done
+JOB
+    assert_equal "$job_out" $'n1 n1 n2 n2\nn1 n1 n2 n2\nn1 n1 n2 n2\nn1 n2'
+    assert_contains "$job_err" "asked for 5 ranks, but the job was granted 4 slots on 2 hosts (n[1-2]: 2 each) with 8 CPUs"
+    assert_contains "$job_err" "asked for 3 ranks of 3 slots, but"
+}
+
+# The server's name has 63 bytes or more.
+case_a_long_job_id_is_whole() {
+    pbs_job "$@" <<'JOB'
+qtether run -w n2 -o 'rank.%j.%r' printenv PBS_JOBID && cat "rank.$PBS_JOBID.0"
+qtether status --json "$PBS_JOBID" | jq -r .job
+JOB
+    ((${#job_id} > 64))
+    assert_equal "$job_out" "$job_id"$'\n'"$job_id"
+}

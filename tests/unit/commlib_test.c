@@ -22,6 +22,12 @@
 #define CLOSED                                                                                     \
     "<gmsh><dl>99</dl></gmsh><mih version=\"0.1\"><mid>3</mid><dl>27</dl><df>ccrm</df>"            \
     "<mat>nak</mat><tag>0</tag><rid>0</rid></mih><ccrm version=\"0.1\"></ccrm>"
+
+/* As Open Cluster Scheduler 9.1.4 sent it. The answers of 9.0.13 are those above. */
+#define ANSWER_9_1                                                                                 \
+    "<gmsh><dl>98</dl></gmsh><mih version=\"0.1\"><mid>2</mid><dl>44</dl><df>bin</df>"             \
+    "<mat>nak</mat><tag>4</tag><rid>0</rid></mih>"                                                 \
+    "\0\0\0\0\20\2\20\0d*ppd*pph~gpgphepph~gpgpheppd*\0001.n2\0"
 #define BYTES(literal) literal, sizeof(literal) - 1
 
 struct sample {
@@ -34,9 +40,10 @@ struct sample {
 static const struct sample answers[] = {
     {BYTES(CONNECTED), COMMLIB_CONNECTED, ""},
     {BYTES(DENIED), COMMLIB_DENIED, "server host resolves rdata host \"10.77.0.1\" as \"n1\""},
-    {BYTES(ACK), COMMLIB_OTHER, ""},
+    {BYTES(ACK), COMMLIB_TAKEN, ""},
     {BYTES(ANSWER("1.n3")), COMMLIB_ACCEPTED, "1.n3"},
     {BYTES(ANSWER("none")), COMMLIB_REFUSED, "none"},
+    {BYTES(ANSWER_9_1), COMMLIB_ACCEPTED, "1.n2"},
     {BYTES(CLOSED), COMMLIB_CLOSED, ""},
 };
 
@@ -135,9 +142,10 @@ END_TEST
 START_TEST(the_task_request_is_that_of_qrsh)
 {
     char *argv[] = {"/usr/bin/env", "A=b", NULL};
+    struct commlib_packing packing = {GE_REQUEST_8_1, NULL};
     struct commlib_task task = {1, 1, 0x6b2e6f6a, "alice", "n2:59711", argv, NULL};
     struct buf *out = &(struct buf){0};
-    commlib_put_task(out, &task, 0);
+    commlib_put_task(out, packing, &task, 0);
     assert_holds(
         out, BYTES("<gmsh><dl>99</dl></gmsh><mih version=\"0.1\"><mid>1</mid><dl>224</dl>"
                    "<df>bin</df><mat>ack</mat><tag>6</tag><rid>0</rid></mih>"
@@ -147,9 +155,50 @@ START_TEST(the_task_request_is_that_of_qrsh)
                    "\0\0\0\0\0\0\0\1\0\0\0\2environment\0\0\0\0\1\0\0\0\2\0\0\5x\0\1\7\10"
                    "\0\0\5y\0\1\0\10\0\0\0\2\0\0\0\2\0QRSH_PORT\0n2:59711\0\0\0\0\2\0\0\0\2\0"
                    "QRSH_COMMAND\0/usr/bin/env\377A=b\0k.oj"));
-    commlib_put_task(out, &task, 9000);
+    commlib_put_task(out, packing, &task, 9000);
     ck_assert_uint_gt(out->len, 9000);
     buf_free(out);
+}
+END_TEST
+
+#define FIELDS_9                                                                                   \
+    "\0\0\21\306\0\0\0\3\0\0\21\307\0\0\0\3\0\0\21\310\0\0\0\10\0\0\21\311\0\0\0\10"               \
+    "\0\0\21\312\0\0\0\10\0\0\21\313\0\0\0\t\0\0\21\314\0\0\0\t\0\0\21\315\0\0\0\r"
+#define TIME_9 "\000\006\143\353\346\276\353\000"
+
+/* The same from 9.0.13 and 9.1.4, with a round time and a shorter identity. */
+START_TEST(so_are_the_requests_to_open_cluster_scheduler)
+{
+    char *argv[] = {"/usr/bin/env", "A=b", NULL};
+    struct commlib_task task = {1, 1, 1798714700, "alice", "n1:50649", argv, NULL};
+    struct buf *out = &(struct buf){0};
+    commlib_put_task(out, (struct commlib_packing){GE_REQUEST_9_0, NULL}, &task, 0);
+    assert_holds(out,
+                 BYTES("<gmsh><dl>99</dl></gmsh><mih version=\"0.1\"><mid>1</mid><dl>209</dl>"
+                       "<df>bin</df><mat>ack</mat><tag>6</tag><rid>0</rid></mih>"
+                       "\0\0\0\0\20\2\0\0\0\0\0\1\0\0\0\1\0\0\0\10" FIELDS_9
+                       "\0\0\0\1\0\0\0\1\0alice\0\0\0\0\0\0\0\0\0\1\0\0\0\2environment\0"
+                       "\0\0\0\2\0\0\10f\0\1\7\10\0\0\10g\0\1\0\10\0\0\0\2QRSH_PORT\0n1:50649\0"
+                       "\0\0\0\2QRSH_COMMAND\0/usr/bin/env\377A=b\0" TIME_9));
+    commlib_put_task(out, (struct commlib_packing){GE_REQUEST_9_1, "d*"}, &task, 0);
+    assert_holds(
+        out, BYTES("<gmsh><dl>99</dl></gmsh><mih version=\"0.1\"><mid>1</mid><dl>225</dl>"
+                   "<df>bin</df><mat>ack</mat><tag>4</tag><rid>0</rid></mih>"
+                   "\0\0\0\0\20\2\20\0d*\0\0\0\0\1\0\0\0\t" FIELDS_9 "\0\0\21\316\0\0\0\10"
+                   "\0\0\0\1\0\0\0\1\0alice\0\0\0\0\0\0\0\0\0\1environment\0"
+                   "\0\0\0\2\0\0\10f\0\1\7\10\0\0\10g\0\1\0\10\0\0\0\1\0\0\0\2QRSH_PORT\0n1:50649\0"
+                   "\0\0\0\1\0\0\0\2QRSH_COMMAND\0/usr/bin/env\377A=b\0\0\0\0\0" TIME_9 "\0"));
+}
+END_TEST
+
+START_TEST(an_identity_is_spelled_as_by_execd)
+{
+    struct buf plain = {0};
+    struct buf *out = &(struct buf){0};
+    commlib_put_identity(&plain, 0, 0, "root", "root");
+    commlib_spell(out, buf_str(&plain));
+    assert_holds(out, BYTES("d*ppd*pph~gpgphepph~gpgpheppd*"));
+    buf_free(&plain);
 }
 END_TEST
 
@@ -183,6 +232,8 @@ SUITE(commlib)
     tcase_add_test(tc, an_endless_call_back_is_given_up);
     tcase_add_test(tc, the_connect_header_is_that_of_qrsh);
     tcase_add_test(tc, the_task_request_is_that_of_qrsh);
+    tcase_add_test(tc, so_are_the_requests_to_open_cluster_scheduler);
+    tcase_add_test(tc, an_identity_is_spelled_as_by_execd);
     tcase_add_test(tc, text_that_would_change_the_request_is_refused);
     tcase_add_test(tc, a_denial_gives_execds_name_for_an_address);
 }

@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include "lib/util/paths.h"
+#include "pe/resources.h"
 #include "plugin/pbs/nodefile.h"
 #include "plugin/pbs/pbs_mpienv.h"
+#include "plugin/pbs/start/chunk_cpus.h"
 #include "plugin/scheduler.h"
 #include "tests/unit/unit.h"
 
@@ -41,6 +43,58 @@ START_TEST(node_files_give_hosts_slots_and_node_ids)
     ck_assert_int_eq(nodefile_rule(nf), node_files[_i].rule);
     buf_free(&found);
     nodefile_destroy(nf);
+}
+END_TEST
+
+/* WANTED has each host's CPUs. */
+static const struct {
+    const char *select, *text, *wanted;
+} chunks[] = {
+    {"2:ncpus=4:mpiprocs=2", "a\na\nb\nb\n", "4 4 "},
+    {"3:ncpus=4:mem=1gb", "a\nb\na\n", "8 4 "},
+    {"1:ncpus=8:mpiprocs=0+ncpus=3+1:ncpus=0+2:host=b", "a\nb\nb\n", "3 2 "},
+    {"1:ncpus=1:mpiprocs=3", "a\na\na\n", "3 "},
+    {"2:ncpus=4", "a\na\nb\nb\n", "2 2 "},
+    {"3:ncpus=4", "a\nb\n", "1 1 "},
+    {"1:ncpus=4:mpiprocs=2", "a\nb\n", "1 1 "},
+    {"1000000000:ncpus=4:mpiprocs=1000000000", "a\n", "1 "},
+    {"0:?", "a\n", "1 "},
+};
+
+START_TEST(chunks_give_their_cpus_only_if_they_match_the_node_file)
+{
+    struct nodefile *nf = nodefile_parse(chunks[_i].text, strlen(chunks[_i].text), "nodes", &err);
+    const struct allocation *hosts = nodefile_hosts(nf);
+    struct allocation *a = allocation_create();
+    struct buf found = {0};
+
+    for (unsigned i = 0; i < allocation_hosts(hosts); i++)
+        allocation_add(a, allocation_name(hosts, i), allocation_slots(hosts, i), &err);
+    chunk_cpus_add(chunks[_i].select, nf, a);
+    for (unsigned i = 0; i < allocation_hosts(a); i++)
+        buf_printf(&found, "%u ", allocation_cpus(a, i));
+    ck_assert_str_eq(buf_str(&found), chunks[_i].wanted);
+    buf_free(&found);
+    allocation_destroy(a);
+    nodefile_destroy(nf);
+}
+END_TEST
+
+START_TEST(a_rank_takes_a_place_however_many_cpus_are_free)
+{
+    struct resources *r = resources_create(1);
+    struct plan one = {.ranks = 1, .slots_each = 1, .limits = (unsigned[]){2}};
+    struct resource_share shares[3] = {0};
+
+    resources_add(r, RESOURCE_SLOTS, 0, 8);
+    resources_add(r, RESOURCE_PLACES, 0, 2);
+    ck_assert(resources_take(r, &one, &shares[0]) && resources_take(r, &one, &shares[1]));
+    ck_assert(!resources_take(r, &one, &shares[2]));
+    resources_give_back(r, &one, &shares[0]);
+    ck_assert(resources_take(r, &one, &shares[2]));
+    resources_give_back(r, &one, &shares[1]);
+    resources_give_back(r, &one, &shares[2]);
+    resources_destroy(r);
 }
 END_TEST
 
@@ -132,6 +186,7 @@ START_TEST(variables_from_the_other_scheduler_are_seen_through)
 
     /* The script has chosen a TMPDIR of its own. */
     setenv("TMPDIR", spool, 1);
+    ck_assert(getegid() || setegid(1) == 0); /* 0 stands for no group */
     write_group(group_file, getegid());
     ck_assert_int_eq(scheduler_found(), SCHEDULER_GRIDENGINE);
 
@@ -167,6 +222,9 @@ END_TEST
 SUITE(pbs)
 {
     tcase_add_loop_test(tc, node_files_give_hosts_slots_and_node_ids, 0, COUNT_OF(node_files));
+    tcase_add_loop_test(tc, chunks_give_their_cpus_only_if_they_match_the_node_file, 0,
+                        COUNT_OF(chunks));
+    tcase_add_test(tc, a_rank_takes_a_place_however_many_cpus_are_free);
     tcase_add_test(tc, a_large_node_file_keeps_its_ids);
     tcase_add_test(tc, a_bad_node_file_gives_the_line_and_what_was_expected);
     tcase_add_test(tc, only_the_first_host_of_a_pbs_job_may_lead);

@@ -50,7 +50,8 @@ static char *own_name(void)
     return name;
 }
 
-/* qping gives when execd started and for how long it has run, both by execd's own clock. */
+/* qping gives when execd started and for how long it has run, both by execd's own clock. The
+ * first is in seconds, which have 32 bits, or else in microseconds. */
 static bool clock_in(const char *answer, long long *seconds)
 {
     const char *start = strstr(answer, "start time:");
@@ -59,7 +60,9 @@ static bool clock_in(const char *answer, long long *seconds)
     start = start ? strchr(start, '(') : NULL;
     if (!start || !run)
         return false;
-    *seconds = (long long)(uint32_t)strtoul(start + 1, NULL, 10) +
+    unsigned long long started = strtoull(start + 1, NULL, 10);
+
+    *seconds = (long long)(started > UINT32_MAX ? started / 1000000 : started) +
                (uint32_t)strtoul(strchr(run, ':') + 1, NULL, 10);
     return true;
 }
@@ -116,15 +119,23 @@ static void check_clocks(struct exam *exam, char *const *hosts, size_t count, un
 void gridengine_check_hosts(struct exam *exam, struct strv *reached)
 {
     char *from = own_name();
-    struct probe_plan plan = {from, "execd", execd_port(), execd_probe_start, PROBE_FULL_SIZE};
+    unsigned security = gecell_security();
+    bool greets = !(security & GE_SECURITY_OPAQUE);
+    struct probe_plan plan = {.from = from,
+                              .daemon = "execd",
+                              .port = execd_port(),
+                              .start = execd_probe_start,
+                              .depth = greets ? PROBE_FULL_SIZE : PROBE_TCP,
+                              .tls = security & GE_SECURITY_TLS};
     struct strv hosts = {0};
 
     strv_add_all(&hosts, exam->hosts.v);
     doctor_probe(exam, &plan, &hosts, "daemon",
-                 "execd answers, agrees on both names and gets full-sized packets");
+                 greets ? "execd answers, agrees on both names and gets full-sized packets"
+                        : "execd's port is open, which is all that this security_mode lets us see");
     for (size_t i = 0; i < hosts.count; i += ASKS_AT_ONCE)
         check_clocks(exam, hosts.v + i, MIN(hosts.count - i, ASKS_AT_ONCE), plan.port);
-    plan.depth = PROBE_HANDSHAKE;
+    plan.depth = MIN(plan.depth, PROBE_HANDSHAKE);
     if (exam->burst)
         doctor_burst(exam, &plan, &hosts);
     strv_add_all(reached, hosts.v);

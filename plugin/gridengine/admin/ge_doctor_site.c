@@ -10,6 +10,7 @@
 #include "lib/util/text.h"
 #include "plugin/common/connector.h"
 #include "plugin/gridengine/admin/ge_doctor.h"
+#include "plugin/gridengine/gespool.h"
 #include "plugin/gridengine/gevalue.h"
 
 #define SPOOL_FIX "set execd_spool_dir to a local disk with 'qconf -mconf'"
@@ -23,7 +24,7 @@ static void warn(struct exam *exam, const char *check, const char *subject, cons
 
 static void check_pe(struct exam *exam, const char *name, const struct geobject *pe, bool hooked)
 {
-    const char *forks = geobject_get(pe, "daemon_forks_slaves");
+    const char *forks = geobject_get(pe, GESITE_DAEMON_FORKS);
 
     if (!strcmp(geobject_get_or(pe, "allocation_rule", ""), "$pe_slots"))
         return; /* its jobs have one host */
@@ -41,9 +42,11 @@ static void check_pe(struct exam *exam, const char *name, const struct geobject 
              "qrsh -inherit beside the agent is refused, and hosts are not linked ahead",
              "set it to FALSE with 'qconf -mp'");
     if (forks && !gevalue_is_true(forks))
-        warn(exam, "daemon-forks", name,
-             "daemon_forks_slaves is FALSE, so a host's tasks share the limits of one slot",
-             "set it to TRUE with 'qconf -mp'");
+        warn(exam, "daemon-forks", name, SITE_SLOT_LIMITS,
+             "qtether install gridengine --pe NAME --host-limits");
+    else if (forks)
+        findings_add(exam->findings, LEVEL_OK, "daemon-forks", name,
+                     "daemon_forks_slaves is TRUE, so ranks have the limits of all a host's slots");
 }
 
 static void check_pes(struct exam *exam, struct site *site)
@@ -208,21 +211,16 @@ void gridengine_check_site(struct exam *exam, struct site *site, struct strv *pa
 
 static void check_own_group(struct exam *exam, const char *spool)
 {
-    char *path = xasprintf("%s/addgrpid", spool);
-    struct buf text = {0};
-    struct error err;
-
-    if (io_read_file(path, 64, &text, &err) < 0)
-        findings_add(exam->findings, LEVEL_NOTE, "additional-group", NULL, "was not checked: %s",
-                     err.text);
-    else if (group_member((gid_t)strtoul(buf_str(&text), NULL, 10)))
-        findings_add(exam->findings, LEVEL_OK, "additional-group", NULL, "a task has it");
+    if (gespool_has_marked_us())
+        findings_add(exam->findings, LEVEL_OK, "additional-group", NULL, "a task has %s",
+                     gespool_number("addgrpid") ? "it" : "its scope in place of it");
+    else if (!gespool_has("addgrpid"))
+        findings_add(exam->findings, LEVEL_NOTE, "additional-group", NULL,
+                     "was not checked: %s/addgrpid cannot be seen", spool);
     else
         warn(exam, "additional-group", NULL,
              "a task ran without the job's additional group, outside accounting and limits",
              "qtether install gridengine --rsh");
-    buf_free(&text);
-    free(path);
 }
 
 void gridengine_check_here(struct exam *exam)

@@ -12,19 +12,15 @@
 
 static const char *const stock_pes[] = {"qtether-rr", "qtether-fill"};
 
-/* Releases differ in a PE's keys, and qconf wants exactly its own, so take them from another PE. */
+/* Releases differ in a PE's keys, and qconf wants exactly its own. Another PE shows them best. */
 static void fit_to_release(const struct site *site, const struct geobject *template,
                            struct buf *out)
 {
     const struct geobject *model = site->pe_names.count ? &site->pes[0] : template;
 
-    for (size_t i = 0; i < model->keys.count; i++) {
-        const char *key = model->keys.v[i];
-        /* One task runs all of a host's ranks, so it needs the limits of all their slots. */
-        const char *otherwise = !strcmp(key, "daemon_forks_slaves") ? "TRUE" : model->values.v[i];
-
-        buf_printf(out, "%s %s\n", key, geobject_get_or(template, key, otherwise));
-    }
+    for (size_t i = 0; i < model->keys.count; i++)
+        buf_printf(out, "%s %s\n", model->keys.v[i],
+                   geobject_get_or(template, model->keys.v[i], model->values.v[i]));
 }
 
 static int create_pe(struct site *site, const char *name, struct error *err)
@@ -33,10 +29,15 @@ static int create_pe(struct site *site, const char *name, struct error *err)
     struct geobject template = {0};
     struct buf file = {0};
     struct buf text = {0};
-    int result = io_read_file(path, SITE_DATA_FILE_MAX, &file, err);
+    const struct ge_flavour *flavour = gecell_flavour(change_deadline(), NULL, err);
+    int result = flavour ? io_read_file(path, SITE_DATA_FILE_MAX, &file, err) : -1;
 
     if (result == 0) {
         geobject_parse(&template, buf_str(&file));
+        if (flavour->pe_keys) {
+            geobject_set(&template, "qsort_args", NULL);
+            geobject_parse(&template, flavour->pe_keys);
+        }
         fit_to_release(site, &template, &text);
         site_set_pe(site, name, buf_str(&text));
         site_remember(site, CHANGE_PE, name, "", NULL, buf_str(&text));
@@ -78,20 +79,39 @@ static void hook_procedure(struct site *site, const char *pe, enum guard_stage s
     free(own);
 }
 
+/* Only on request: with TRUE a host takes one real qrsh -inherit, and a site's jobs may need more.
+ */
+static void plan_limits(struct site *site, const char *pe)
+{
+    bool named = !site->options->pes.count || strv_has(&site->options->pes, pe);
+    const char *now = geobject_get(site_pe(site, pe), GESITE_DAEMON_FORKS);
+
+    if (!named || !now || gevalue_is_true(now))
+        return;
+    if (!site->options->host_limits) {
+        if (!changes_find(&site->saved, CHANGE_PE_KEY, pe, site_procedure_keys[GUARD_START]))
+            strv_addf(&site->notes, "in PE %s, " SITE_SLOT_LIMITS ". --host-limits changes that.",
+                      pe);
+        return;
+    }
+    site_remember(site, CHANGE_PE_KEY, pe, GESITE_DAEMON_FORKS, now, "TRUE");
+    site_set_pe_key(site, pe, GESITE_DAEMON_FORKS, "TRUE");
+    strv_addf(&site->notes,
+              "a slave host now takes one task of a job in PE %s: qtether's agent, or one real "
+              "qrsh -inherit.",
+              pe);
+}
+
 static int hook_pe(struct site *site, const char *name, struct error *err)
 {
     const struct geobject *pe = site_pe(site, name);
-    const char *forks = geobject_get(pe, "daemon_forks_slaves");
 
     if (!gevalue_is_true(geobject_get(pe, "control_slaves")))
         return error_set(err,
                          "PE %s has control_slaves FALSE, so Grid Engine starts no task for its "
                          "jobs; change that with 'qconf -mattr pe control_slaves TRUE %s'",
                          name, name);
-    if (forks && !gevalue_is_true(forks))
-        strv_addf(&site->notes,
-                  "PE %s has daemon_forks_slaves FALSE, so a host's ranks share one slot's limits.",
-                  name);
+    plan_limits(site, name);
     hook_procedure(site, name, GUARD_START);
     hook_procedure(site, name, GUARD_STOP);
     return 0;

@@ -26,6 +26,11 @@ static bool wants_pe(const struct install_options *o, const char *name)
 
 static void unhook_pe(struct site *site, const char *name)
 {
+    const struct change *forks =
+        changes_find(&site->saved, CHANGE_PE_KEY, name, GESITE_DAEMON_FORKS);
+
+    if (forks && install_same(geobject_get(site_pe(site, name), forks->key), forks->after))
+        site_set_pe_key(site, name, forks->key, forks->before);
     for (size_t i = 0; i < COUNT_OF(site_procedure_keys); i++) {
         const char *key = site_procedure_keys[i];
         char *own = guard_procedure_site(geobject_get_or(site_pe(site, name), key, ""));

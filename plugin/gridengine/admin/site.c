@@ -16,6 +16,7 @@
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gesite.h"
 #include "plugin/gridengine/gevalue.h"
+#include "plugin/gridengine/gexml.h"
 
 #define LOCK_FILE "lock"
 
@@ -290,20 +291,16 @@ void site_sort_pes(const struct site *site, struct strv *hooked, struct strv *ot
 
 int site_pes_in_use(bool running, struct strv *pes, struct error *err)
 {
-    const char *label = running ? "Granted PE:" : "Requested PE:";
+    const char *start = running ? "<granted_pe name=\"" : "<requested_pe name=\"";
+    const char *words[] = {
+        "qstat", "-xml", "-g", "t", "-u", "*", "-r", "-s", running ? "rs" : "prs", NULL};
     struct buf out = {0};
-    int result =
-        gecell_ask((const char *[]){"qstat", "-u", "*", "-r", running ? "-s" : NULL, "rs", NULL},
-                   change_deadline(), &out, err);
+    struct buf name = {0};
+    int result = gecell_ask(words, change_deadline(), &out, err);
 
-    for (char *line; (line = text_take_line(&out));) {
-        line += strspn(line, " ");
-        if (text_starts_with(line, label)) {
-            line += strlen(label);
-            line += strspn(line, " ");
-            strv_addf(pes, "%.*s", (int)strcspn(line, " "), line);
-        }
-    }
+    for (const char *at = buf_str(&out); gexml_next(&at, start, &name);)
+        strv_add(pes, buf_str(&name));
+    buf_free(&name);
     buf_free(&out);
     return result;
 }

@@ -4,11 +4,16 @@
 
 #include "plugin/common/install.h"
 #include "plugin/gridengine/admin/change.h"
+#include "plugin/gridengine/gesite.h"
 
 enum {
     SITE_REPORT_TIME_MAX = 3600,
     SITE_DATA_FILE_MAX = 65536
 };
+
+#define SITE_SLOT_LIMITS                                                                           \
+    GESITE_DAEMON_FORKS " is FALSE, so on a slave host a rank has one slot's limits whatever its " \
+                        "-c, and under systemd all its ranks share one slot's memory"
 
 struct site {
     const struct install_options *options;

@@ -28,12 +28,13 @@ enum {
     TRACE_MAX = 1 << 20
 };
 
-/* Such a job has nothing to link, and gets a leader only if it asks for one. */
-static bool has_one_host(void)
+/* A job of one host has nothing to link, and in a job of one unit a leader that we left would keep
+ * the script from starting. Either gets a leader when it asks for one. */
+static bool links_later(void)
 {
     const char *hosts = getenv("NHOSTS");
 
-    return hosts && !strcmp(hosts, "1");
+    return (hosts && !strcmp(hosts, "1")) || gespool_job_has_one_unit();
 }
 
 /* qdel waits for a running hook, and all that shows of it is a line in the shepherd's trace. */
@@ -229,7 +230,7 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN); /* a message may be lost to the job's h_fsize, but not its verdict */
     if (argc == 2 && job_from_environment(&job) && job.scheduler == SCHEDULER_GRIDENGINE) {
         if (!strcmp(argv[1], "start"))
-            return has_one_host() ? GO_ON : start(&job);
+            return links_later() ? GO_ON : start(&job);
         if (!strcmp(argv[1], "stop"))
             return stop(&job);
     }

@@ -45,20 +45,28 @@ static char *payload_of(const struct credential_claim *claim)
                      claim->daemon ? "daemon" : "command", claim->session, claim->task);
 }
 
-bool credential_make(const struct credential_claim *claim, char text[CREDENTIAL_MAX],
+bool credential_seal(const char *payload, size_t len, char text[CREDENTIAL_MAX],
                      struct objection *no)
 {
     munge_ctx_t context = xcheck(munge_ctx_create());
-    char *payload = payload_of(claim);
     char *made = NULL;
-    munge_err_t problem = munge_encode(&made, context, payload, (int)strlen(payload));
+    munge_err_t problem = munge_encode(&made, context, payload, (int)len);
     bool ok = problem == EMUNGE_SUCCESS || munge_objects(no, context, problem);
 
     if (ok)
         snprintf(text, CREDENTIAL_MAX, "%s", made);
     free(made);
-    free(payload);
     munge_ctx_destroy(context);
+    return ok;
+}
+
+bool credential_make(const struct credential_claim *claim, char text[CREDENTIAL_MAX],
+                     struct objection *no)
+{
+    char *payload = payload_of(claim);
+    bool ok = credential_seal(payload, strlen(payload), text, no);
+
+    free(payload);
     return ok;
 }
 
@@ -116,8 +124,16 @@ bool credential_available(void)
 bool credential_make(const struct credential_claim *claim, char text[CREDENTIAL_MAX],
                      struct objection *no)
 {
+    (void)claim;
+    return credential_seal("", 0, text, no);
+}
+
+bool credential_seal(const char *payload, size_t len, char text[CREDENTIAL_MAX],
+                     struct objection *no)
+{
+    (void)payload, (void)len;
     text[0] = '\0';
-    return credential_check(text, claim, no);
+    return credential_check(text, NULL, no);
 }
 
 bool credential_check(const char *text, const struct credential_claim *expected,

@@ -26,8 +26,13 @@ struct objection {
 /* Whether qtether was built with MUNGE. If not, the calls below fail. */
 bool credential_available(void);
 
-/* Both talk to munged, so they may block. A credential is one line of ASCII. */
+/* All talk to munged, so they may block. A credential is one line of ASCII. */
 bool credential_make(const struct credential_claim *claim, char text[CREDENTIAL_MAX],
+                     struct objection *no);
+
+/* As credential_make(), but for the LEN bytes at PAYLOAD, which another program's protocol asks
+ * for. */
+bool credential_seal(const char *payload, size_t len, char text[CREDENTIAL_MAX],
                      struct objection *no);
 
 /* Whether TEXT was made by our own user, for exactly EXPECTED, and was not shown here before. */

@@ -10,48 +10,74 @@
 
 enum {
     HEADER_MAX = 4000,
-    BODY_MAX = 4000,
+    BODY_MAX = 16000, /* an answer may list all the groups of execd's user */
     LENGTH_DIGITS = 9,
-    TAG_TASK = 6,
-    PACK_VERSION = 0x10020000,
-    PACK_PREAMBLE = 8,
+    TAG_NONE = 0,
     WORD_SEPARATOR = 0xFF,
+};
+
+struct request_form {
+    uint32_t version; /* of the packing; execd drops a message with another */
+    unsigned tag;
+    uint32_t request_number, variable_number; /* of these objects' first fields */
+    uint32_t request_fields;
+    bool names_sender; /* after the version; otherwise a request has its security mode there */
+    bool marks_changes;
+    bool counts_members; /* of a list; otherwise a flag before each says that one follows */
+    bool microseconds;
+};
+
+static const struct request_form forms[] = {
+    [GE_REQUEST_8_1] = {0x10020000, 6, 2750, 1400, 8, .marks_changes = true,
+                        .counts_members = true},
+    [GE_REQUEST_9_0] = {0x10020000, 6, 4550, 2150, 8, .counts_members = true, .microseconds = true},
+    [GE_REQUEST_9_1] = {0x10021000, 4, 4550, 2150, 9, .names_sender = true, .microseconds = true},
 };
 
 /* A packed object begins with the number and the type of each of its fields. */
 enum {
     TYPE_ULONG = 3,
     TYPE_STRING = 8,
-    TYPE_LIST = 9
+    TYPE_LIST = 9,
+    TYPE_ULONG64 = 13
 };
 
-struct field {
-    uint32_t number;
-    uint32_t type;
-};
-
-static const struct field request_fields[] = {
-    {2750, TYPE_ULONG},  /* job */
-    {2751, TYPE_ULONG},  /* array task */
-    {2752, TYPE_STRING}, /* queue */
-    {2753, TYPE_STRING}, /* owner */
-    {2754, TYPE_STRING}, /* working directory */
-    {2755, TYPE_LIST},   /* path aliases */
-    {2756, TYPE_LIST},   /* environment */
-    {2757, TYPE_ULONG},  /* time */
-};
-
-static const struct field variable_fields[] = {
-    {1400, 0x10700 | TYPE_STRING}, /* name */
-    {1401, 0x10000 | TYPE_STRING}, /* value */
+static const uint32_t variable_types[] = {
+    0x10700 | TYPE_STRING, /* name */
+    0x10000 | TYPE_STRING, /* value */
 };
 
 enum {
-    REQUEST_FIELDS = COUNT_OF(request_fields),
-    VARIABLE_FIELDS = COUNT_OF(variable_fields),
+    VARIABLE_FIELDS = COUNT_OF(variable_types),
     OBJECT_FREE = 1,
     OBJECT_IN_LIST = 2,
 };
+
+static const struct request_form *form_of(enum ge_task_request form)
+{
+    return &forms[form == GE_REQUEST_UNKNOWN ? GE_REQUEST_8_1 : form];
+}
+
+bool commlib_names_sender(enum ge_task_request form)
+{
+    return form_of(form)->names_sender;
+}
+
+/* The last number is that of further groups, which execd looks up for itself. */
+void commlib_put_identity(struct buf *out, uid_t uid, gid_t gid, const char *user,
+                          const char *group)
+{
+    buf_printf(out, "%u\377%u\377%s\377%s\3770", uid, gid, user, group);
+}
+
+/* Hexadecimal, with digits of its own. */
+void commlib_spell(struct buf *out, const char *identity)
+{
+    static const char digits[] = "*b~de,gh&jklrn=p";
+
+    for (const unsigned char *at = (const unsigned char *)identity; *at; at++)
+        buf_printf(out, "%c%c", digits[*at >> 4], digits[*at & 15]);
+}
 
 bool commlib_name_valid(const char *name)
 {
@@ -89,13 +115,13 @@ void commlib_put_connect(struct buf *out, const char *sender, const char *target
     put_header(out, header);
 }
 
-static void put_message_header(struct buf *out, unsigned id, size_t len, bool task)
+static void put_message_header(struct buf *out, unsigned id, size_t len, bool packed, unsigned tag)
 {
     char header[HEADER_MAX];
     snprintf(header, sizeof header,
              "<mih version=\"0.1\"><mid>%u</mid><dl>%zu</dl><df>%s</df><mat>%s</mat>"
-             "<tag>%d</tag><rid>0</rid></mih>",
-             id, len, task ? "bin" : "ccm", task ? "ack" : "nak", task ? TAG_TASK : 0);
+             "<tag>%u</tag><rid>0</rid></mih>",
+             id, len, packed ? "bin" : "ccm", packed ? "ack" : "nak", tag);
     put_header(out, header);
 }
 
@@ -115,78 +141,129 @@ static void put_string(struct buf *out, const char *text)
     buf_add(out, text, strlen(text) + 1);
 }
 
-static void put_fields(struct buf *out, const struct field *fields, uint32_t count)
+static void put_fields(struct buf *out, uint32_t first, const uint32_t *types, uint32_t count)
 {
     put_int(out, count);
     for (uint32_t i = 0; i < count; i++) {
-        put_int(out, fields[i].number);
-        put_int(out, fields[i].type);
+        put_int(out, first + i);
+        put_int(out, types[i]);
     }
 }
 
 /* One bit for each of at most eight fields, saying whether it has changed. None has. */
-static void put_changes(struct buf *out, uint32_t count)
+static void put_changes(struct buf *out, const struct request_form *form, uint32_t count)
 {
+    if (!form->marks_changes)
+        return;
     put_int(out, count);
     buf_add(out, "", 1);
 }
 
-static void put_variable_name(struct buf *out, const char *name)
+static void put_variable_name(struct buf *out, const struct request_form *form, const char *name)
 {
+    if (!form->counts_members)
+        put_int(out, 1);
     put_int(out, OBJECT_IN_LIST);
-    put_changes(out, VARIABLE_FIELDS);
+    put_changes(out, form, VARIABLE_FIELDS);
     put_string(out, name);
 }
 
-static void put_environment(struct buf *out, const struct commlib_task *task)
+static void put_environment(struct buf *out, const struct request_form *form,
+                            const struct commlib_task *task)
 {
     bool wrapped = task->wrapper && *task->wrapper;
 
-    put_int(out, 1);           /* the list is present */
-    put_int(out, 2 + wrapped); /* its length */
+    put_int(out, 1); /* the list is present */
+    if (form->counts_members)
+        put_int(out, 2 + wrapped);
     put_string(out, "environment");
-    put_int(out, 1); /* it has changed */
-    put_fields(out, variable_fields, VARIABLE_FIELDS);
+    if (form->marks_changes)
+        put_int(out, 1);
+    put_fields(out, form->variable_number, variable_types, VARIABLE_FIELDS);
 
     if (wrapped) {
-        put_variable_name(out, "QRSH_WRAPPER");
+        put_variable_name(out, form, "QRSH_WRAPPER");
         put_string(out, task->wrapper);
     }
-    put_variable_name(out, "QRSH_PORT");
+    put_variable_name(out, form, "QRSH_PORT");
     put_string(out, task->callback);
 
-    put_variable_name(out, "QRSH_COMMAND");
+    put_variable_name(out, form, "QRSH_COMMAND");
     for (char *const *word = task->argv; *word; word++)
         buf_printf(out, "%s%c", *word, word[1] ? WORD_SEPARATOR : '\0');
+    if (!form->counts_members)
+        put_int(out, 0);
 }
 
-static void put_request(struct buf *out, const struct commlib_task *task)
+static void put_time(struct buf *out, const struct request_form *form, uint32_t seconds)
 {
-    put_int(out, 0);
-    put_int(out, PACK_VERSION);
-    put_int(out, 1); /* the feature set: no added security */
+    uint64_t time = seconds * (form->microseconds ? UINT64_C(1000000) : 1);
+
+    if (form->microseconds)
+        put_int(out, (uint32_t)(time >> 32));
+    put_int(out, (uint32_t)time);
+}
+
+static void put_request(struct buf *out, const struct request_form *form,
+                        const struct commlib_task *task)
+{
+    const uint32_t types[] = {
+        TYPE_ULONG,                                     /* job */
+        TYPE_ULONG,                                     /* array task */
+        TYPE_STRING,                                    /* queue */
+        TYPE_STRING,                                    /* owner */
+        TYPE_STRING,                                    /* working directory */
+        TYPE_LIST,                                      /* path aliases */
+        TYPE_LIST,                                      /* environment */
+        form->microseconds ? TYPE_ULONG64 : TYPE_ULONG, /* time */
+        TYPE_STRING,                                    /* a certificate, for "builtin" */
+    };
+
+    if (!form->names_sender)
+        put_int(out, 1); /* no added security */
     put_int(out, OBJECT_FREE);
-    put_fields(out, request_fields, REQUEST_FIELDS);
-    put_changes(out, REQUEST_FIELDS);
+    put_fields(out, form->request_number, types, MIN(form->request_fields, COUNT_OF(types)));
+    put_changes(out, form, form->request_fields);
     put_int(out, task->job);
     put_int(out, task->array_task);
     put_string(out, ""); /* any of the job's queues */
     put_string(out, task->owner);
     put_string(out, ""); /* the job's directory */
     put_int(out, 0);     /* no path aliases */
-    put_environment(out, task);
-    put_int(out, task->time);
+    put_environment(out, form, task);
+    put_time(out, form, task->time);
+    if (form->request_fields == COUNT_OF(types))
+        put_string(out, "");
 }
 
-void commlib_put_task(struct buf *out, const struct commlib_task *task, size_t size)
+/* Without a TASK, the message is a marker. */
+static void put_packed(struct buf *out, unsigned id, struct commlib_packing packing,
+                       const struct commlib_task *task, size_t size)
 {
+    const struct request_form *form = form_of(packing.form);
     struct buf body = {0};
-    put_request(&body, task);
+    put_int(&body, 0);
+    put_int(&body, form->version);
+    if (form->names_sender)
+        put_string(&body, packing.identity);
+    if (task)
+        put_request(&body, form, task);
     if (body.len < size)
         put_padding(&body, size - body.len);
-    put_message_header(out, 1, body.len, true);
+    put_message_header(out, id, body.len, true, task ? form->tag : TAG_NONE);
     buf_add(out, body.data, body.len);
     buf_free(&body);
+}
+
+void commlib_put_task(struct buf *out, struct commlib_packing packing,
+                      const struct commlib_task *task, size_t size)
+{
+    put_packed(out, 1, packing, task, size);
+}
+
+void commlib_put_marker(struct buf *out, struct commlib_packing packing, unsigned id)
+{
+    put_packed(out, id, packing, NULL, 0);
 }
 
 void commlib_put_close(struct buf *out, unsigned id, size_t size)
@@ -194,7 +271,7 @@ void commlib_put_close(struct buf *out, unsigned id, size_t size)
     static const char body[] = "<ccm version=\"0.1\"></ccm>";
     size_t len = strlen(body);
     size_t padding = size > len ? size - len : 0;
-    put_message_header(out, id, len + padding, false);
+    put_message_header(out, id, len + padding, false, TAG_NONE);
     buf_add(out, body, len);
     put_padding(out, padding);
 }
@@ -305,11 +382,26 @@ static enum commlib_kind decode_connect_answer(struct span header, struct commli
     return COMMLIB_DENIED;
 }
 
-static enum commlib_kind decode_task_answer(struct span body, struct commlib_message *message)
+/* The form whose task request has the tag in HEADER, or NULL. Those that share one answer alike. */
+static const struct request_form *form_with_tag(struct span header)
 {
-    if (body.len <= PACK_PREAMBLE)
+    size_t tag = 0;
+    if (!skip_past(&header, "<tag>") || take_number(&header, UINT16_MAX, &tag) != MATCH)
+        return NULL;
+    for (size_t i = GE_REQUEST_8_1; i < COUNT_OF(forms); i++)
+        if (forms[i].tag == tag)
+            return &forms[i];
+    return NULL;
+}
+
+static enum commlib_kind decode_task_answer(struct span body, const struct request_form *form,
+                                            struct commlib_message *message)
+{
+    struct span skipped = {0};
+    if (take_bytes(&body, 2 * sizeof form->version, &skipped) != MATCH)
         return malformed(message, "a task id");
-    advance(&body, PACK_PREAMBLE);
+    if (form->names_sender && take_bytes(&body, strnlen(body.at, body.len) + 1, &skipped) != MATCH)
+        return malformed(message, "a task id");
     copy_printable(message->text, COMMLIB_NAME_MAX, body, '\0');
     if (!memchr(body.at, '\0', body.len) || !commlib_name_valid(message->text))
         return malformed(message, "a task id");
@@ -328,8 +420,11 @@ static enum commlib_kind decode_body(struct span *s, struct span header,
         return COMMLIB_INCOMPLETE;
     if (contains(header, "<df>ccrm</df>"))
         return COMMLIB_CLOSED;
-    if (contains(header, "<df>bin</df>") && contains(header, "<tag>6</tag>"))
-        return decode_task_answer(body, message);
+    if (contains(header, "<df>am</df>"))
+        return COMMLIB_TAKEN;
+    const struct request_form *form = form_with_tag(header);
+    if (form && contains(header, "<df>bin</df>"))
+        return decode_task_answer(body, form, message);
     return COMMLIB_OTHER;
 }
 

@@ -7,7 +7,7 @@
  *   cm: names both ends               ->
  *                                     <-      crm: "connected", or why not
  *   mih + packed task request         ->
- *                                     <-      mih + am: acknowledgement
+ *                                     <-      mih + am: execd's main loop has taken it
  *                                     <-      mih + the task's id, or "none"
  *   mih + ccm: close                  ->
  *                                     <-      mih + ccrm
@@ -18,14 +18,16 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "lib/util/buf.h"
+#include "plugin/gridengine/ge_flavour.h"
 
 enum {
-    COMMLIB_NAME_MAX = 256,     /* a host name or a task id, with its NUL */
-    COMMLIB_TEXT_MAX = 512,     /* execd's reason for a denial, with its NUL */
-    COMMLIB_PATH_MAX = 2048,    /* the shepherd's whole call back, with its NUL */
-    COMMLIB_MESSAGE_MAX = 8192, /* commlib_decode() decides within this many bytes */
+    COMMLIB_NAME_MAX = 256,      /* a host name or a task id, with its NUL */
+    COMMLIB_TEXT_MAX = 512,      /* execd's reason for a denial, with its NUL */
+    COMMLIB_PATH_MAX = 2048,     /* the shepherd's whole call back, with its NUL */
+    COMMLIB_MESSAGE_MAX = 20480, /* commlib_decode() decides within this many bytes */
 };
 
 /* Whether NAME can stand in a header as a host's name. */
@@ -33,6 +35,20 @@ bool commlib_name_valid(const char *name);
 
 /* Append the connect header from host SENDER to the execd of TARGET. Both must be valid names. */
 void commlib_put_connect(struct buf *out, const char *sender, const char *target);
+
+/* Whether messages of this form begin with their sender's identity. */
+bool commlib_names_sender(enum ge_task_request form);
+
+/* Append the plain text of an identity. It is sent as a MUNGE credential, or else spelled. */
+void commlib_put_identity(struct buf *out, uid_t uid, gid_t gid, const char *user,
+                          const char *group);
+void commlib_spell(struct buf *out, const char *identity);
+
+/* How one message is packed. An unknown form is written as that of 8.1. */
+struct commlib_packing {
+    enum ge_task_request form;
+    const char *identity;
+};
 
 struct commlib_task {
     uint32_t job;
@@ -49,7 +65,11 @@ bool commlib_argv_valid(char *const *argv);
 
 /* Append the request for TASK as the connection's first message. The body is padded to at least
  * SIZE bytes, so that a path which loses full-sized packets loses it before anything starts. */
-void commlib_put_task(struct buf *out, const struct commlib_task *task, size_t size);
+void commlib_put_task(struct buf *out, struct commlib_packing packing,
+                      const struct commlib_task *task, size_t size);
+
+/* Append, as message number ID, one that execd takes in its turn and then ignores. */
+void commlib_put_marker(struct buf *out, struct commlib_packing packing, unsigned id);
 
 /* Append the closing message as the connection's message number ID, padded in the same way. */
 void commlib_put_close(struct buf *out, unsigned id, size_t size);
@@ -62,7 +82,8 @@ enum commlib_kind {
     COMMLIB_ACCEPTED, /* TEXT is the task's id */
     COMMLIB_REFUSED,
     COMMLIB_CLOSED,
-    COMMLIB_OTHER, /* an acknowledgement, or a message that means nothing to us */
+    COMMLIB_TAKEN, /* execd has begun on our next message */
+    COMMLIB_OTHER, /* it means nothing to us */
 };
 
 struct commlib_message {

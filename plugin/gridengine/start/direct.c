@@ -192,7 +192,7 @@ static void submit(struct direct *d)
     char *rest;
     struct commlib_task task = {.job = (uint32_t)strtoul(d->request->job->id, &rest, 10),
                                 .time = (uint32_t)time(NULL),
-                                .owner = d->facts->owner,
+                                .owner = d->facts->sender.user,
                                 .callback = callback,
                                 .argv = d->request->argv,
                                 .wrapper = d->facts->wrapper};
@@ -239,7 +239,7 @@ struct direct *direct_start(const struct start_request *request, const struct ho
         .request = request, .facts = facts, .ports = ports, .events = events, .arg = arg};
     d->timer = timer_new(request->loop, on_timer, d);
     host_config_target(facts, request, &target);
-    d->execd = execd_open(request->loop, &target, EXECD_TAKE_TURNS, &ops, d);
+    d->execd = execd_open(request->loop, &target, &facts->sender, EXECD_TAKE_TURNS, &ops, d);
     d->state = (struct direct_state){
         .ops = &state_ops, .arg = d, .request = request, .execd = execd_target(d->execd)};
     return d;

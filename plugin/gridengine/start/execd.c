@@ -1,9 +1,11 @@
 #include "plugin/gridengine/start/execd.h"
 
+#include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/net/conn.h"
 #include "lib/util/text.h"
@@ -16,12 +18,15 @@ enum {
     TIMEOUTS_LOST = 3,  /* in a row, before a segment counts as one that cannot pass */
     GOODBYE_MS = 3000,
     LOOK_AGAIN_MS = 1000,
+    MARKER_MS = 250, /* most answers have come by then */
     QUOTE_MAX = 60
 };
 
 enum execd_step {
     CONNECTING,
+    SECURING,
     HANDSHAKE,
+    PREPARING, /* the credentials for a request, on a thread */
     READY,
     REQUEST,
     CLOSING,
@@ -39,11 +44,25 @@ struct execd {
     struct connect_limit *place;
     struct connector *connector;
     struct conn *conn;
-    struct timer *patience, *more;
+    struct timer *patience, *more, *marker;
+    bool has_sender;
+    struct execd_sender sender;
+    struct auth_work *auth; /* ours once WORK is over */
+    struct work *work;
     struct execd *control; /* a second, small exchange, while a large message goes unacknowledged */
     size_t padding;
     unsigned messages;
+    unsigned sent, taken; /* our messages, and those of them that execd has begun on */
     char name[COMMLIB_NAME_MAX];
+};
+
+struct auth_work {
+    struct execd *execd;
+    struct execd_sender sender;
+    char host[256];
+    struct execd_auth made;
+    bool ok;
+    struct objection no;
 };
 
 unsigned execd_port(void)
@@ -62,9 +81,11 @@ unsigned execd_port(void)
 
 static const char *step_name(const struct execd *x)
 {
-    return x->step == REQUEST   ? "task request"
-           : x->step == CLOSING ? "commlib close"
-                                : "commlib handshake";
+    return x->step == REQUEST     ? "task request"
+           : x->step == CLOSING   ? "commlib close"
+           : x->step == SECURING  ? "TLS handshake"
+           : x->step == PREPARING ? "preparing the task request"
+                                  : "commlib handshake";
 }
 
 static void describe(const struct execd *x, struct report *r)
@@ -76,6 +97,9 @@ static void describe(const struct execd *x, struct report *r)
 static void stop_waiting(struct execd *x)
 {
     timer_at(x->patience, NEVER);
+    timer_at(x->marker, NEVER);
+    work_abandon(x->work);
+    x->work = NULL;
     connect_limit_leave(x->place);
     execd_free(x->control);
     x->place = NULL;
@@ -113,6 +137,61 @@ static void fail_on_nonsense(struct execd *x, const char *expected)
     REPORT_SET(r.likely, "another program has the port, or execd uses a security mode");
     REPORT_SET(r.check, "on %s: ss -ltnp sport = :%u", x->target.host, x->target.port);
     fail(x, &r, false);
+}
+
+static void fail_on_bad_tls(struct execd *x)
+{
+    struct report r;
+
+    report_init(&r, CAUSE_UNKNOWN, x->target.host,
+                "%s does not answer as an execd does: the TLS handshake failed",
+                net_text(&x->target.address).s);
+    describe(x, &r);
+    r.step_code = STEP_SECURE_EXECD;
+    REPORT_SET(r.likely, "another program has the port, or execd is older than security_mode tls");
+    REPORT_SET(r.check, "on %s: ss -ltnp sport = :%u", x->target.host, x->target.port);
+    fail(x, &r, false);
+}
+
+static void fail_on_certificate(struct execd *x)
+{
+    struct report r;
+
+    report_init(&r, CAUSE_AUTH_FAILED, x->target.host,
+                "the execd on %s does not have the cell's certificate for this host",
+                net_text(&x->target.address).s);
+    describe(x, &r);
+    r.step_code = STEP_SECURE_EXECD;
+    REPORT_SET(r.likely, "execd has just renewed it, or %s sees an old copy", x->target.from);
+    REPORT_SET(r.check, "on both hosts: ls -l $SGE_ROOT/$SGE_CELL/common/certs/execd_%s.pem",
+               x->target.host);
+    fail(x, &r, true);
+}
+
+/* execd has gone on to our next message. It says nothing about a request that it cannot read. */
+static void fail_on_dropped_request(struct execd *x)
+{
+    const struct execd_sender *s = &x->sender;
+    const char *host = x->target.host;
+    struct report r;
+
+    if (s->proven) {
+        report_init(&r, CAUSE_AUTH_FAILED, host,
+                    "execd dropped the request, as it does when MUNGE refuses its credential");
+        REPORT_SET(r.likely, "munged is down there or has another key, the clocks differ, or "
+                             "the job's user or group has no name there");
+    } else {
+        report_init(&r, CAUSE_VERSION_MISMATCH, host,
+                    "launch.starter is \"direct\", but qtether does not know the task request of "
+                    "%s%s, and execd dropped it",
+                    *s->release ? s->release : "this release",
+                    s->security ? " in this security_mode" : "");
+        REPORT_SET(r.likely, "launch.starter \"auto\" will work, through the real qrsh");
+    }
+    describe(x, &r);
+    r.task = TASK_NOT_STARTED;
+    REPORT_SET(r.check, "on %s: the file \"messages\" in execd's spool directory", host);
+    fail(x, &r, s->proven);
 }
 
 static void fail_on_denial(struct execd *x, const char *reason)
@@ -226,7 +305,7 @@ static void lose_patience(void *arg)
     } else if (!facts.unacked) {
         report_stall(x);
     } else if (x->padding) {
-        x->control = execd_open(x->loop, &x->target, 0, &control_ops, x);
+        x->control = execd_open(x->loop, &x->target, NULL, 0, &control_ops, x);
     } else {
         report_init(&r, CAUSE_CONNECT_TIMEOUT, x->target.host,
                     "%s answered the SYN and then stopped acknowledging",
@@ -235,6 +314,97 @@ static void lose_patience(void *arg)
         REPORT_SET(r.likely, "the network loses many packets, or execd's backlog is full");
         fail(x, &r, true);
     }
+}
+
+static void become_ready(struct execd *x)
+{
+    x->step = READY;
+    x->ops->ready(x->arg);
+}
+
+static void auth_work_free(struct auth_work *w)
+{
+    if (w)
+        buf_free(&w->made.certificate);
+    free(w);
+}
+
+static void make_auth(void *arg)
+{
+    struct auth_work *w = arg;
+
+    w->ok = execd_auth_make(&w->made, &w->sender, w->host, &w->no);
+}
+
+static void use_auth(void *arg, bool wanted)
+{
+    struct auth_work *w = arg;
+    struct execd *x = w->execd;
+    struct report r;
+
+    if (!wanted) {
+        auth_work_free(w);
+        return;
+    }
+    x->work = NULL;
+    x->auth = w;
+    if (!w->ok) {
+        report_init(&r, w->no.cause, x->target.host, "on the sender, %s: %s", x->target.from,
+                    w->no.text);
+        describe(x, &r);
+        r.step_code = w->no.may_pass ? STEP_OTHER : STEP_SECURE_EXECD;
+        fail(x, &r, w->no.may_pass);
+    } else if (x->target.tls &&
+               !key_peer_holds(conn_session(x->conn), buf_str(&w->made.certificate))) {
+        fail_on_certificate(x);
+    } else {
+        become_ready(x);
+    }
+}
+
+/* Only now, since a credential could expire while a stalled execd is waited for. */
+static void prepare(struct execd *x)
+{
+    struct auth_work *w = xcalloc(1, sizeof *w);
+
+    w->execd = x;
+    w->sender = x->sender;
+    REPORT_SET(w->host, "%s", x->target.host);
+    x->step = PREPARING;
+    if (x->sender.security) {
+        x->work = loop_offload(x->loop, make_auth, use_auth, w);
+    } else {
+        make_auth(w);
+        use_auth(w, true);
+    }
+}
+
+static struct commlib_packing next_packing(struct execd *x)
+{
+    return (struct commlib_packing){x->sender.form, x->auth->made.identity[x->sent++]};
+}
+
+/* execd takes messages in order, so once it takes this one it is done with the request. */
+static void send_marker(void *arg)
+{
+    struct execd *x = arg;
+
+    commlib_put_marker(conn_out(x->conn), next_packing(x), 2);
+}
+
+static bool request_may_be_dropped(const struct execd *x)
+{
+    return !x->sender.proven || execd_sender_uses_munge(&x->sender);
+}
+
+/* An execd that has come this far was not stalled until now. */
+static void note_request_taken(struct execd *x)
+{
+    if (!request_may_be_dropped(x))
+        return;
+    timer_in(x->marker, MARKER_MS);
+    timer_in(x->patience, x->target.patience_ms);
+    x->padding = 0;
 }
 
 static void take_connect_answer(struct execd *x, const struct commlib_message *m)
@@ -247,16 +417,18 @@ static void take_connect_answer(struct execd *x, const struct commlib_message *m
         fail_on_denial(x, m->text);
         return;
     }
-    x->step = READY;
     timer_at(x->patience, NEVER);
-    x->ops->ready(x->arg);
+    if (x->has_sender)
+        prepare(x);
+    else
+        become_ready(x);
 }
 
 static void take_task_answer(struct execd *x, const struct commlib_message *m)
 {
     x->step = m->kind == COMMLIB_ACCEPTED ? ANSWERED : REFUSED;
     stop_waiting(x);
-    commlib_put_close(conn_out(x->conn), 2, 0);
+    commlib_put_close(conn_out(x->conn), x->sent + 1, 0);
     timer_in(x->patience, x->step == REFUSED ? GOODBYE_MS : 10 * GOODBYE_MS);
     if (x->step == ANSWERED)
         x->ops->answered(x->arg, m->text);
@@ -266,7 +438,7 @@ static bool expects(const struct execd *x, enum commlib_kind kind)
 {
     if (x->step == HANDSHAKE)
         return kind == COMMLIB_CONNECTED || kind == COMMLIB_DENIED;
-    return (kind == COMMLIB_OTHER && x->messages < MESSAGES_MAX) ||
+    return ((kind == COMMLIB_OTHER || kind == COMMLIB_TAKEN) && x->messages < MESSAGES_MAX) ||
            (x->step == REQUEST && (kind == COMMLIB_ACCEPTED || kind == COMMLIB_REFUSED)) ||
            (x->step == CLOSING && kind == COMMLIB_CLOSED);
 }
@@ -280,7 +452,10 @@ static void take_input(void *arg)
 
     if (x->step >= REFUSED) {
         commlib_decode(in->data, in->len, &m);
-        if (m.kind != COMMLIB_INCOMPLETE)
+        if (m.kind == COMMLIB_TAKEN && ++x->taken <= x->sent) {
+            buf_drop(in, m.size);
+            timer_soon(x->more);
+        } else if (m.kind != COMMLIB_INCOMPLETE)
             end_goodbye(x);
         return;
     }
@@ -294,11 +469,16 @@ static void take_input(void *arg)
         }
         buf_drop(in, m.size);
         x->messages++;
-    } while (m.kind == COMMLIB_OTHER);
+    } while (m.kind == COMMLIB_OTHER || (m.kind == COMMLIB_TAKEN && x->taken == x->sent));
 
     timer_soon(x->more);
     if (x->step == HANDSHAKE) {
         take_connect_answer(x, &m);
+    } else if (m.kind == COMMLIB_TAKEN) {
+        if (++x->taken == 1)
+            note_request_taken(x);
+        else
+            fail_on_dropped_request(x);
     } else if (x->step == REQUEST) {
         take_task_answer(x, &m);
     } else {
@@ -322,25 +502,62 @@ static void on_closed(void *arg, struct conn *c, int errnum)
         end_goodbye(x);
         return;
     }
+    if (x->step == SECURING && errnum == EPROTO) {
+        fail_on_bad_tls(x);
+        return;
+    }
     connector_explain_end(&r, &x->target, step_name(x), conn_fd(c), errnum);
     describe(x, &r);
     fail(x, &r, true);
 }
 
-static const struct conn_ops conn_ops = {.input = on_input, .closed = on_closed};
-
 /* execd refuses a connection that names it by its address, and gives its name for that address. */
+static void greet(void *arg, struct conn *c)
+{
+    struct execd *x = arg;
+    struct net_text number = net_address_text(&x->target.address);
+
+    x->step = HANDSHAKE;
+    conn_read(c, true);
+    commlib_put_connect(conn_out(c), x->target.from,
+                        x->flags & EXECD_ASK_NAME ? number.s : x->target.host);
+    timer_in(x->patience, x->target.patience_ms);
+}
+
+static const struct conn_ops conn_ops = {.secured = greet, .input = on_input, .closed = on_closed};
+
+static void secure(struct execd *x, int fd)
+{
+    struct error err;
+    struct key *nobody = key_anonymous(&err);
+    struct report r;
+
+    x->step = SECURING;
+    if (nobody) {
+        x->conn = conn_tls(x->loop, fd, nobody, false, &conn_ops, x);
+        key_free(nobody);
+        timer_in(x->patience, x->target.patience_ms);
+        return;
+    }
+    close(fd);
+    report_init(&r, CAUSE_UNKNOWN, x->target.host, "on the sender, %s: %s", x->target.from,
+                err.text);
+    describe(x, &r);
+    r.step_code = STEP_SECURE_EXECD;
+    fail(x, &r, false);
+}
+
 static void on_connected(void *arg, int fd, const struct endpoint *address)
 {
     struct execd *x = arg;
-    struct net_text number = net_address_text(address);
 
     x->target.address = *address;
-    x->conn = conn_plain(x->loop, fd, &conn_ops, x);
-    x->step = HANDSHAKE;
-    commlib_put_connect(conn_out(x->conn), x->target.from,
-                        x->flags & EXECD_ASK_NAME ? number.s : x->target.host);
-    timer_in(x->patience, x->target.patience_ms);
+    if (x->target.tls) {
+        secure(x, fd);
+    } else {
+        x->conn = conn_plain(x->loop, fd, &conn_ops, x);
+        greet(x, x->conn);
+    }
 }
 
 static void on_connect_slow(void *arg, const struct report *r)
@@ -365,7 +582,8 @@ static void begin(void *arg)
     x->connector = connector_start(x->loop, &x->target, &connector_ops, x);
 }
 
-struct execd *execd_open(struct loop *loop, const struct connector_target *target, unsigned flags,
+struct execd *execd_open(struct loop *loop, const struct connector_target *target,
+                         const struct execd_sender *sender, unsigned flags,
                          const struct execd_ops *ops, void *arg)
 {
     struct execd *x = xcalloc(1, sizeof *x);
@@ -373,6 +591,10 @@ struct execd *execd_open(struct loop *loop, const struct connector_target *targe
     *x = (struct execd){.loop = loop, .target = *target, .flags = flags, .ops = ops, .arg = arg};
     x->target.connect_step = STEP_CONNECT_EXECD;
     x->patience = timer_new(loop, lose_patience, x);
+    x->has_sender = sender != NULL;
+    if (sender)
+        x->sender = *sender;
+    x->marker = timer_new(loop, send_marker, x);
     x->more = timer_new(loop, take_input, x);
     if (flags & EXECD_TAKE_TURNS)
         x->place = connect_limit_enter(loop, target->host, target->port, begin, x);
@@ -396,7 +618,7 @@ static void await_answer(struct execd *x, enum execd_step step, bool full_size)
 void execd_submit(struct execd *x, const struct commlib_task *task)
 {
     await_answer(x, REQUEST, true);
-    commlib_put_task(conn_out(x->conn), task, x->padding);
+    commlib_put_task(conn_out(x->conn), next_packing(x), task, x->padding);
 }
 
 void execd_close(struct execd *x, bool full_size)
@@ -428,5 +650,7 @@ void execd_free(struct execd *x)
     connector_free(x->connector);
     timer_free(x->patience);
     timer_free(x->more);
+    timer_free(x->marker);
+    auth_work_free(x->auth);
     free(x);
 }

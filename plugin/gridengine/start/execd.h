@@ -4,6 +4,7 @@
 
 #include "plugin/common/connector.h"
 #include "plugin/gridengine/start/commlib.h"
+#include "plugin/gridengine/start/execd_auth.h"
 
 enum execd_flags {
     EXECD_TAKE_TURNS = 1, /* pass the connect limit first */
@@ -35,8 +36,10 @@ struct execd;
 /* $SGE_EXECD_PORT, or else the service sge_execd, or else 6445. May block. */
 unsigned execd_port(void);
 
-/* TARGET->from must be Grid Engine's name for this host. */
-struct execd *execd_open(struct loop *loop, const struct connector_target *target, unsigned flags,
+/* TARGET->from must be Grid Engine's name for this host. SENDER is needed for execd_submit() and is
+ * otherwise NULL; only with it is execd's certificate checked. It is not retained. */
+struct execd *execd_open(struct loop *loop, const struct connector_target *target,
+                         const struct execd_sender *sender, unsigned flags,
                          const struct execd_ops *ops, void *arg);
 
 /* Asks for TASK, in a message that fills a packet. TASK is not retained. */

@@ -13,6 +13,7 @@ struct execd_probe {
     uint64_t began;
     struct connector *connector;
     struct execd *execd;
+    char owner[256]; /* of the task to ask for, if any */
     struct probe_result result;
 };
 
@@ -54,6 +55,7 @@ static void on_failed(void *arg, const struct report *r, bool may_pass)
     struct execd_probe *p = arg;
 
     p->result = (struct probe_result){.may_pass = may_pass, .report = *r};
+    p->result.report.task = TASK_NOT_STARTED;
     finish(p);
 }
 
@@ -89,7 +91,14 @@ static void on_ready(void *arg)
     struct report r;
 
     note_success(p, execd_fd(p->execd), &target->address);
-    if (p->request.depth != PROBE_NAME) {
+    if (*p->owner) {
+        execd_submit(p->execd, &(struct commlib_task){.job = UINT32_MAX,
+                                                      .array_task = UINT32_MAX,
+                                                      .owner = p->owner,
+                                                      .callback = "",
+                                                      .wrapper = NULL,
+                                                      .argv = (char *[]){"true", NULL}});
+    } else if (p->request.depth != PROBE_NAME) {
         execd_close(p->execd, p->request.depth == PROBE_FULL_SIZE);
     } else if (*name && !hostname_same_short(name, target->host)) {
         execd_explain_wrong_host(&r, target, name);
@@ -104,17 +113,27 @@ static void on_closed(void *arg)
     finish(arg);
 }
 
+static void on_answered(void *arg, const char *task)
+{
+    (void)task;
+    finish(arg);
+}
+
 static void destroy(struct probe *base)
 {
     stop((struct execd_probe *)base);
     free(base);
 }
 
-struct probe *execd_probe_start(struct loop *loop, const struct probe_request *request)
+struct probe *execd_probe_sender(struct loop *loop, const struct probe_request *request,
+                                 const struct execd_sender *sender)
 {
     static const struct connector_ops connector_ops = {on_connected, on_slow, on_failed};
-    static const struct execd_ops execd_ops = {
-        .ready = on_ready, .closed = on_closed, .slow = on_slow, .failed = on_failed};
+    static const struct execd_ops execd_ops = {.ready = on_ready,
+                                               .answered = on_answered,
+                                               .closed = on_closed,
+                                               .slow = on_slow,
+                                               .failed = on_failed};
     struct execd_probe *p = xcalloc(1, sizeof *p);
     unsigned flags = (request->take_turns ? EXECD_TAKE_TURNS : 0) |
                      (request->depth == PROBE_NAME ? EXECD_ASK_NAME : 0);
@@ -122,9 +141,15 @@ struct probe *execd_probe_start(struct loop *loop, const struct probe_request *r
     *p = (struct execd_probe){
         .base = {destroy}, .loop = loop, .request = *request, .began = loop_now(loop)};
     p->request.target.connect_step = STEP_CONNECT_EXECD;
+    REPORT_SET(p->owner, "%s", sender ? sender->user : "");
     if (request->depth == PROBE_TCP)
         p->connector = connector_start(loop, &p->request.target, &connector_ops, p);
     else
-        p->execd = execd_open(loop, &request->target, flags, &execd_ops, p);
+        p->execd = execd_open(loop, &request->target, sender, flags, &execd_ops, p);
     return &p->base;
+}
+
+struct probe *execd_probe_start(struct loop *loop, const struct probe_request *request)
+{
+    return execd_probe_sender(loop, request, NULL);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/util/paths.h"
+#include "plugin/gridengine/ge_detect.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gespool.h"
 #include "plugin/gridengine/hostfile.h"
@@ -75,6 +76,18 @@ static bool says(const struct geobject *pe, const char *key, const char *value)
     return found && !strcasecmp(found, value);
 }
 
+/* With daemon_forks_slaves FALSE, a task has one slot's limits and the script those of all its
+ * host's. Under systemd, a task's memory limit is for all that it starts together. */
+static void heed_slot_limits(struct grant *grant)
+{
+    char *scope = gespool_setting("systemd_scope");
+
+    grant->no_master_task |= ge_has_limit("cpu") || ge_has_limit("data") || ge_has_limit("stack") ||
+                             ge_has_limit("vmem") || ge_has_limit("rss");
+    grant->agent_has_one_slot = scope && (ge_has_limit("vmem") || ge_has_limit("rss"));
+    free(scope);
+}
+
 /* The job can do without it: qmaster may be busy, or may not answer this host. The second question
  * is for a qconf that stopped at one of the hosts. */
 static void ask_about_pe(const char *name, struct grant *grant)
@@ -89,9 +102,12 @@ static void ask_about_pe(const char *name, struct grant *grant)
              says(&pe, "allocation_rule", "$round_robin") ? "round_robin"
              : says(&pe, "allocation_rule", "$fill_up")   ? "fill_up"
                                                           : "");
-    grant->extra_tasks =
-        says(&pe, "job_is_first_task", "FALSE") && !says(&pe, "daemon_forks_slaves", "TRUE");
-    grant->no_master_task |= says(&pe, "master_forks_slaves", "TRUE");
+
+    bool one_task = says(&pe, GESITE_DAEMON_FORKS, "TRUE") || gespool_job_has_one_unit();
+    grant->extra_tasks = says(&pe, "job_is_first_task", "FALSE") && !one_task;
+    grant->no_master_task |= one_task || !pe.keys.count || says(&pe, "master_forks_slaves", "TRUE");
+    if (!pe.keys.count || says(&pe, GESITE_DAEMON_FORKS, "FALSE"))
+        heed_slot_limits(grant);
     grant->takes_no_tasks = says(&pe, "control_slaves", "FALSE");
     geobject_free(&pe);
 }
@@ -118,14 +134,26 @@ static void read_job_config(struct grant *grant)
     gespool_read("config", &config);
 
     const char *binding = strv_get(config.v, "binding");
+    const char *cpuset = getenv("SGE_BINDING_CPUSET"); /* 0x0 without binding */
     const char *stop = strv_get(config.v, "pe_stop");
 
     grant->has_site_wrappers = has_site_wrappers(strv_get(config.v, "tmpdir"));
-    grant->no_master_task = getenv("SGE_BINDING") || getenv("SGE_BINDING_CPUSET") ||
-                            (binding && *binding && strcmp(binding, "NULL") != 0 &&
-                             strcmp(binding, "no_job_binding") != 0);
+    grant->no_master_task =
+        getenv("SGE_BINDING") || (cpuset && cpuset[strspn(cpuset, "0x,")]) ||
+        (binding && *binding && strcmp(binding, "NULL") != 0 && strcmp(binding, "nullptr") != 0 &&
+         strcmp(binding, "no_job_binding") != 0);
     grant->lacks_stop_hook = !stop || !strstr(stop, basename(PATH_PE_HOOK));
     strv_free(&config);
+}
+
+static void read_aliases(struct allocation *a)
+{
+    char *common = gecell_common();
+    char *path = xasprintf("%s/host_aliases", common);
+
+    hostfile_read_aliases(a, path);
+    free(path);
+    free(common);
 }
 
 static int read_grant(const struct job *job, struct grant *grant, struct error *err)
@@ -137,10 +165,12 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
         return grant_serial_job(grant, err);
     read_job_config(grant);
     grant->probe_port = execd_port();
+    grant->probe_tls = gecell_security() & GE_SECURITY_TLS;
     grant->allocation = hostfile_read(path, err);
     free(path);
     if (!grant->allocation)
         return -1;
+    read_aliases(grant->allocation);
     if (allocation_hosts(grant->allocation) > 1)
         ask_about_pe(getenv("PE"), grant);
     return 0;

@@ -16,8 +16,9 @@
 
 enum {
     WORDS_KEPT = 4096,
-    START_UP_MS = 5000, /* for an execd that has just begun to listen */
-    QUIET_WAIT_S = 3    /* a longer wait for execd's configuration is announced */
+    START_UP_MS = 5000,    /* for an execd that has just begun to listen */
+    SILENT_QRSH_MS = 1500, /* then it may be waiting for an answer that will never come */
+    QUIET_WAIT_S = 3       /* a longer wait for execd's configuration is announced */
 };
 
 struct ge_attempt {
@@ -27,13 +28,13 @@ struct ge_attempt {
     void *arg;
     struct host_config facts;
     struct host_config_query *query;
-    struct timer *settled;
+    struct timer *settled, *silent;
     struct probe *probe;
     struct direct *direct;
     void *qrsh;
     struct buf words;
     struct report failure; /* while a probe looks for a better one */
-    bool may_pass, linked;
+    bool may_pass, spoke, linked;
 };
 
 static void state_free(void *data)
@@ -61,11 +62,25 @@ static void fail(struct ge_attempt *a, const struct report *r, bool may_pass)
     a->events->failed(a->arg, r, may_pass);
 }
 
+static bool can_greet(const struct ge_attempt *a)
+{
+    return !(a->facts.sender.security & GE_SECURITY_OPAQUE);
+}
+
+/* Under MUNGE, an execd that does not believe qrsh never answers it, and qrsh waits for ever. */
+static bool can_test_credential(const struct ge_attempt *a)
+{
+    const struct execd_sender *sender = &a->facts.sender;
+
+    return sender->proven && execd_sender_uses_munge(sender) && credential_available() &&
+           *sender->user;
+}
+
 static void start_probe(struct ge_attempt *a, enum probe_depth depth,
                         void (*done)(void *arg, const struct probe_result *result),
                         void (*slow)(void *arg, const struct report *r))
 {
-    struct probe_request request = {.depth = a->facts.plain ? depth : PROBE_TCP,
+    struct probe_request request = {.depth = can_greet(a) ? depth : PROBE_TCP,
                                     .take_turns = true,
                                     .done = done,
                                     .slow = slow,
@@ -73,7 +88,8 @@ static void start_probe(struct ge_attempt *a, enum probe_depth depth,
 
     host_config_target(&a->facts, &a->request, &request.target);
     probe_free(a->probe);
-    a->probe = execd_probe_start(a->request.loop, &request);
+    a->probe = execd_probe_sender(a->request.loop, &request,
+                                  depth == PROBE_CREDENTIAL ? &a->facts.sender : NULL);
 }
 
 /* On a release that is not proven, an answer that we do not like may be our own greeting's fault.
@@ -83,8 +99,8 @@ static bool convincing(const struct ge_attempt *a, const struct probe_result *re
     enum cause cause = result->report.cause;
 
     return !result->ok &&
-           (a->facts.proven || (cause != CAUSE_UNKNOWN && cause != CAUSE_NAME_MISMATCH &&
-                                cause != CAUSE_CONNECTION_RESET));
+           (a->facts.sender.proven || (cause != CAUSE_UNKNOWN && cause != CAUSE_NAME_MISMATCH &&
+                                       cause != CAUSE_CONNECTION_RESET));
 }
 
 static void explain_refusal(struct ge_attempt *a)
@@ -121,17 +137,23 @@ static void on_second_look(void *arg, const struct probe_result *result)
     fail(a, &a->failure, a->may_pass);
 }
 
-/* A refusal can come from another host's execd, and qrsh's words fit many causes. The
- * question about its name makes an execd report to qmaster late for a while, so it is asked only
- * once. */
+static void start_qrsh(struct ge_attempt *a);
+
+/* A refusal or a wrong certificate can come from another host's execd, and qrsh's words fit many
+ * causes. The question about its name makes an execd report to qmaster late for a while, so it is
+ * asked only once. */
 static void on_failed(void *arg, const struct report *r, bool may_pass)
 {
     struct ge_attempt *a = arg;
-    bool refused = r->cause == CAUSE_TASK_REFUSED;
+    bool not_secured = r->step_code == STEP_SECURE_EXECD;
+    bool refused = r->cause == CAUSE_TASK_REFUSED || (not_secured && r->cause == CAUSE_AUTH_FAILED);
 
     a->failure = *r;
     a->may_pass = may_pass;
-    if (a->linked || (!refused && !a->qrsh))
+    timer_at(a->silent, NEVER);
+    if (not_secured && !a->qrsh && a->request.settings->launch_starter == STARTER_AUTO)
+        start_qrsh(a); /* its TLS may succeed where ours has not */
+    else if (a->linked || (!refused && !a->qrsh))
         fail(a, r, may_pass);
     else if (refused && a->request.attempt == 1 && !a->facts.no_tasks)
         start_probe(a, PROBE_NAME, on_second_look, NULL);
@@ -145,6 +167,7 @@ static void on_output(void *arg, const char *data, size_t len)
 {
     struct ge_attempt *a = arg;
 
+    a->spoke = true;
     if (a->qrsh)
         buf_add(&a->words, data, MIN(len, WORDS_KEPT - a->words.len));
     a->events->output(a->arg, data, len);
@@ -179,13 +202,40 @@ static const struct start_events inner_events = {on_output, on_trouble, on_faile
 static void start_qrsh(struct ge_attempt *a)
 {
     a->qrsh = qrsh_start(&a->request, &a->facts, &inner_events, a);
+    if (can_test_credential(a))
+        timer_in(a->silent, SILENT_QRSH_MS);
+}
+
+static void on_slow_in_silence(void *arg, const struct report *r)
+{
+    if (!((struct ge_attempt *)arg)->spoke)
+        on_trouble(arg, r);
+}
+
+static void on_look_at_silence(void *arg, const struct probe_result *result)
+{
+    struct ge_attempt *a = arg;
+    struct report r = result->report;
+
+    r.task = TASK_UNKNOWN;
+    if (!a->spoke && !result->ok && r.cause == CAUSE_AUTH_FAILED &&
+        r.step_code != STEP_SECURE_EXECD)
+        fail(a, &r, result->may_pass);
+}
+
+static void look_at_silence(void *arg)
+{
+    struct ge_attempt *a = arg;
+
+    if (!a->spoke)
+        start_probe(a, PROBE_CREDENTIAL, on_look_at_silence, on_slow_in_silence);
 }
 
 static void on_first_look(void *arg, const struct probe_result *result)
 {
     struct ge_attempt *a = arg;
 
-    if (convincing(a, result))
+    if (convincing(a, result) && result->report.step_code != STEP_SECURE_EXECD)
         fail(a, &result->report, result->may_pass);
     else
         start_qrsh(a);
@@ -198,7 +248,9 @@ static const char *direct_obstacle(const struct ge_attempt *a)
         return "qtether was built without MUNGE";
     if (a->facts.daemon == TRANSPORT_BUILTIN || a->facts.daemon == TRANSPORT_OTHER)
         return "this host's rsh_daemon is not qtether's";
-    if (!*a->facts.owner)
+    if (!can_greet(a))
+        return "qtether cannot talk to execd in this cell's security_mode";
+    if (!*a->facts.sender.user)
         return "the job's owner has no name on the sender";
     if (!commlib_argv_valid(a->request.argv))
         return "qtether's path cannot be sent to execd";
@@ -209,7 +261,7 @@ static void choose(struct ge_attempt *a)
 {
     enum starter_choice choice = a->request.settings->launch_starter;
     const char *obstacle = direct_obstacle(a);
-    bool known = a->facts.proven && a->facts.daemon == TRANSPORT_PAIR;
+    bool known = a->facts.sender.proven && a->facts.daemon == TRANSPORT_PAIR;
     struct report r;
 
     if (choice == STARTER_DIRECT && obstacle) {
@@ -219,8 +271,10 @@ static void choose(struct ge_attempt *a)
         fail(a, &r, false);
     } else if (choice == STARTER_DIRECT || (choice == STARTER_AUTO && known && !obstacle)) {
         a->direct = direct_start(&a->request, &a->facts, &a->shared->ports, &inner_events, a);
-    } else if (a->facts.plain) {
-        start_probe(a, a->facts.proven ? PROBE_FULL_SIZE : PROBE_HANDSHAKE, on_first_look,
+    } else if (a->request.attempt > 1 && can_test_credential(a)) {
+        start_probe(a, PROBE_CREDENTIAL, on_first_look, on_trouble);
+    } else if (can_greet(a)) {
+        start_probe(a, a->facts.sender.proven ? PROBE_FULL_SIZE : PROBE_HANDSHAKE, on_first_look,
                     on_trouble);
     } else {
         start_qrsh(a);
@@ -282,6 +336,7 @@ static void *start(const struct start_request *request, const struct start_event
     *a = (struct ge_attempt){.request = *request, .events = events, .arg = arg};
     a->shared = ge_starter_state(request->state);
     a->settled = timer_new(request->loop, ask_facts, a);
+    a->silent = timer_new(request->loop, look_at_silence, a);
     ask_facts(a);
     return a;
 }
@@ -300,6 +355,7 @@ static void attempt_free(void *arg)
 
     host_config_cancel(a->query);
     timer_free(a->settled);
+    timer_free(a->silent);
     probe_free(a->probe);
     direct_free(a->direct);
     if (a->qrsh)

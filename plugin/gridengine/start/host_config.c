@@ -1,6 +1,5 @@
 #include "plugin/gridengine/start/host_config.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,6 +13,7 @@
 
 enum {
     QMASTER_WAIT_MS = 3000,
+    RELEASE_WAIT_MS = 1000,
     BATCH_MAX = 64,
     EARLY_MAX = 33,       /* the master, and the leader's children at the default fan-out */
     FRESH_MS = 250,       /* for an early answer, since rsh_daemon can change */
@@ -40,15 +40,6 @@ struct query_batch {
     uint64_t answered_at; /* 0 unless qconf got through all the hosts */
 };
 
-static bool has_no_security_mode(void)
-{
-    char *mode = gecell_bootstrap("security_mode");
-    bool plain = strcasecmp(mode, "none") == 0;
-
-    free(mode);
-    return plain;
-}
-
 static bool job_has_terminal(void)
 {
     const char *spool = getenv("SGE_JOB_SPOOL_DIR");
@@ -63,15 +54,8 @@ static bool job_has_terminal(void)
     return has;
 }
 
-static void find_owner(struct host_config *facts)
+static void find_wrapper(struct host_config *facts)
 {
-    struct passwd entry;
-    struct passwd *found = NULL;
-    char space[16384];
-
-    getpwuid_r(getuid(), &entry, space, sizeof space, &found);
-    REPORT_SET(facts->owner, "%s", found ? found->pw_name : "");
-
     char *wrapper = gespool_neutral_wrapper();
     REPORT_SET(facts->wrapper, "%s", wrapper ? wrapper : "");
     free(wrapper);
@@ -161,19 +145,53 @@ static void ask_qconf(const struct query_batch *b, struct question *q)
     buf_free(&hosts);
 }
 
+/* The line before qconf's usage, or NULL. */
+static const char *release_in(const char *text)
+{
+    const char *line = strstr(text, "\nusage: qconf");
+
+    while (line && line > text && line[-1] != '\n')
+        line--;
+    return line;
+}
+
+/* A qconf that stopped before its last option is asked for that one alone. */
+static void find_sender(struct execd_sender *sender, const char *text)
+{
+    const char *release = release_in(text);
+    struct buf help = {0};
+    struct error err;
+
+    if (!release) {
+        gecell_ask((const char *[]){"qconf", "-help", NULL}, clock_ms() + RELEASE_WAIT_MS, &help,
+                   &err);
+        release = release_in(buf_str(&help));
+    }
+    release = release ? release : "";
+
+    const struct ge_flavour *flavour = ge_flavour_of(release);
+    REPORT_SET(sender->release, "%.*s", (int)strcspn(release, "\n"), release);
+    sender->form = flavour->task_request;
+    sender->security = gecell_security();
+    sender->proven =
+        sender->form != GE_REQUEST_UNKNOWN && !(sender->security & ~flavour->request_security);
+    execd_sender_find_names(sender);
+    buf_free(&help);
+}
+
 static void find_out(void *arg)
 {
     struct query_batch *b = arg;
-    struct host_config common = {.plain = has_no_security_mode(), .execd_port = execd_port()};
+    struct host_config common = {.execd_port = execd_port()};
     struct question q;
 
     common.terminal = job_has_terminal();
-    find_owner(&common);
+    find_wrapper(&common);
     ask_qconf(b, &q);
 
     char *text = buf_str(&q.out);
     char *after = strstr(text, "\npe_name ");
-    common.proven = common.plain && ge_flavour_of(text)->task_request == GE_REQUEST_8_1;
+    find_sender(&common.sender, text);
     if (after) {
         geobject_parse(&b->pe, after + 1);
         after[1] = '\0';
@@ -302,6 +320,7 @@ void host_config_target(const struct host_config *facts, const struct start_requ
                         struct connector_target *target)
 {
     connector_target_init(target, request->from, request->host, "execd", facts->execd_port);
+    target->tls = facts->sender.security & GE_SECURITY_TLS;
     target->patience_ms = (unsigned)MIN(target->patience_ms, request->settings->launch_timeout / 2);
 }
 

@@ -7,12 +7,11 @@
 #include "plugin/common/starter.h"
 #include "plugin/gridengine/geobject.h"
 #include "plugin/gridengine/gesite.h"
+#include "plugin/gridengine/start/execd_auth.h"
 
 struct host_config {
-    bool plain;  /* the cell has no security mode, so its execds take our handshake */
-    bool proven; /* ... and it is of a release whose task request we can write */
+    struct execd_sender sender;
     unsigned execd_port;
-    char owner[256];    /* our user's name, or empty */
     char wrapper[1024]; /* see gespool_neutral_wrapper(); or empty */
 
     enum transport daemon;  /* the host's rsh_daemon */

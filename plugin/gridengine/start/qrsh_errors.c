@@ -19,6 +19,7 @@ static const struct {
     {"can't resolve host name", CAUSE_NAME_UNRESOLVED, TASK_NOT_STARTED, false},
     {"Connection reset by peer", CAUSE_CONNECTION_RESET, TASK_UNKNOWN, true},
     {"got no connection within", CAUSE_CALLBACK_BLOCKED, TASK_NOT_STARTED, true},
+    {"certificate verify failed", CAUSE_AUTH_FAILED, TASK_NOT_STARTED, true},
     {"didn't accept task", CAUSE_TASK_REFUSED, TASK_UNKNOWN, true},
     {"executing task of job", CAUSE_UNKNOWN, TASK_UNKNOWN, true},
     {"commlib error", CAUSE_UNKNOWN, TASK_UNKNOWN, true},
@@ -49,6 +50,8 @@ bool qrsh_errors_explain(const char *output, const char *host, struct report *r,
             continue;
         report_init(r, meanings[i].cause, host, "qrsh said: %s", buf_str(&complaints));
         r->task = meanings[i].task;
+        if (r->cause == CAUSE_AUTH_FAILED)
+            r->step_code = STEP_SECURE_EXECD;
         *may_pass = meanings[i].may_pass;
     }
     buf_free(&complaints);

@@ -318,10 +318,15 @@ static struct slot_counts measure(const struct matching *m, uint64_t per_host)
     return c;
 }
 
+static const char *rule_of(const struct matching *m)
+{
+    return m->request->rule ? m->request->rule : geobject_get_or(m->pe, "allocation_rule", "");
+}
+
 /* The most slots that the PE can give, and in WHY what holds it there. */
 static uint64_t most_slots(const struct matching *m, uint64_t per_host, struct buf *why)
 {
-    const char *rule = geobject_get_or(m->pe, "allocation_rule", "");
+    const char *rule = rule_of(m);
     struct slot_counts c = measure(m, per_host);
     bool one_host = !strcmp(rule, "$pe_slots");
     uint64_t most = per_host ? c.hosts * per_host : c.total;
@@ -350,7 +355,7 @@ static bool check_slots(struct matching *m)
 
     if (!ge_request_least_slots(slots, 1))
         return true; /* the real qsub will say what is wrong with it */
-    if (!text_uint(geobject_get_or(m->pe, "allocation_rule", ""), UINT32_MAX, &per_host))
+    if (!text_uint(rule_of(m), UINT32_MAX, &per_host))
         per_host = 0;
 
     unsigned long least = ge_request_least_slots(slots, MAX(per_host, 1));
@@ -382,8 +387,7 @@ static void note_possible(struct matching *m)
     geoverrides_free(&mode.values);
     geoverrides_free(&starter.values);
 
-    if (gevalue_is_true(geobject_get(m->pe, "control_slaves")) ||
-        !strcmp(geobject_get_or(m->pe, "allocation_rule", ""), "$pe_slots"))
+    if (gevalue_is_true(geobject_get(m->pe, "control_slaves")) || !strcmp(rule_of(m), "$pe_slots"))
         return;
     m->verdict->loose = true;
     strv_addf(&m->verdict->warnings,

@@ -16,7 +16,7 @@
 
 struct ge_submission {
     struct ge_request request;
-    size_t operand; /* the index in argv at which the options end */
+    size_t ours_at; /* the index in argv for our options */
     bool loose;
 };
 
@@ -71,13 +71,15 @@ static bool read_sources(struct ge_submission *job, struct submission *s)
     struct ge_request *r = &job->request;
     struct ge_request command = {0};
     size_t at = 0;
-    bool understood = ge_request_read_command(&command, s->argv + 1, &at) && read_default_files(r);
+    size_t sure = 0;
+    bool understood =
+        ge_request_read_command(&command, s->argv + 1, &at, &sure) && read_default_files(r);
 
-    job->operand = at + 1;
+    job->ours_at = sure + 1;
     if (understood && (command.binary ? command.binary : r->binary) != GE_BINARY_YES)
-        understood = read_script(r, s, s->argv[job->operand], command.prefix);
+        understood = read_script(r, s, s->argv[at + 1], command.prefix);
     ge_request_free(&command);
-    return understood && ge_request_read_command(r, s->argv + 1, &at);
+    return understood && ge_request_read_command(r, s->argv + 1, &at, &sure);
 }
 
 void ge_qsub_free(void *request)
@@ -142,6 +144,17 @@ int ge_qsub_check(void *request, struct submission *s, const struct settings *se
                   uint64_t deadline, struct error *err)
 {
     struct ge_submission *job = request;
+
+    if (job->request.unknown) {
+        error_set(err, "qtether does not know the option %s", job->request.unknown);
+        return s->by_name ? -1 : 0;
+    }
+
+    const struct ge_flavour *flavour =
+        job->request.replaced_queues.count ? gecell_flavour(deadline, NULL, err) : NULL;
+    if (flavour && flavour->merges_queues)
+        strv_add_all(&job->request.queues, job->request.replaced_queues.v);
+
     struct ge_verdict verdict = {0};
     bool crlf = strstr(buf_str(&s->script), "\r\n");
     int result = judge(&job->request, crlf, deadline, &verdict, err);
@@ -156,7 +169,8 @@ int ge_qsub_check(void *request, struct submission *s, const struct settings *se
     return result;
 }
 
-/* Ours go after the user's options, where no -clear can drop them. */
+/* Ours go after the user's options, where no -clear can drop them, but before any that we do not
+ * know, whose values we might otherwise split. */
 void ge_qsub_amend(const void *request, const struct submission *s, struct strv *argv)
 {
     const struct ge_submission *job = request;
@@ -168,11 +182,11 @@ void ge_qsub_amend(const void *request, const struct submission *s, struct strv 
         strv_add_all(&chosen, environ);
     if (!job->loose && !strpbrk(PATH_RSH, ",'\"")) /* -v cannot carry those */
         ge_mpienv_add(chosen.v, &added);
-    for (size_t i = 0; i < job->operand; i++)
+    for (size_t i = 0; i < job->ours_at; i++)
         strv_add(argv, s->argv[i]);
     for (size_t i = 0; i < added.count; i++)
         strv_add_all(argv, (char *[]){"-v", added.v[i], NULL});
-    strv_add_all(argv, s->argv + job->operand);
+    strv_add_all(argv, s->argv + job->ours_at);
     strv_free(&chosen);
     strv_free(&added);
 }

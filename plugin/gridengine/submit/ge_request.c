@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "lib/util/text.h"
 #include "plugin/common/submission.h"
@@ -22,11 +23,16 @@ enum effect {
     BINARY,
     PREFIX,
     BINDING,
+    SCOPE,
+    RULE,
     VERIFY,
+    TRIAL,
     OPEN_TO_CHANGE,
     OPTION_FILE,
+    UNKNOWN,
 };
 
+/* Those of every release. The real qsub refuses one that its own lacks. */
 static const struct option {
     const char *name;
     size_t arguments;
@@ -38,17 +44,28 @@ static const struct option {
     {"-ac", 1, NONE},
     {"-ar", 1, OPEN_TO_CHANGE},
     {"-b", 1, BINARY},
+    {"-bamount", 1, NONE},
+    {"-bfilter", 1, NONE},
     {"-binding", 1, BINDING},
+    {"-binstance", 1, NONE},
+    {"-bsort", 1, NONE},
+    {"-bstart", 1, NONE},
+    {"-bstop", 1, NONE},
+    {"-bstrategy", 1, NONE},
+    {"-btype", 1, NONE},
+    {"-bunit", 1, NONE},
     {"-c", 1, NONE},
     {"-C", 1, PREFIX},
     {"-ckpt", 1, NONE},
     {"-clear", 0, CLEAR},
     {"-cwd", 0, NONE},
     {"-dc", 1, NONE},
+    {"-dept", 1, NONE},
     {"-dl", 1, NONE},
     {"-e", 1, NONE},
     {"-h", 0, NONE},
     {"-hard", 0, HARD},
+    {"-help", 0, TRIAL},
     {"-hold_jid", 1, NONE},
     {"-hold_jid_ad", 1, NONE},
     {"-i", 1, NONE},
@@ -65,6 +82,7 @@ static const struct option {
     {"-o", 1, NONE},
     {"-p", 1, NONE},
     {"-P", 1, NONE},
+    {"-par", 1, RULE},
     {"-pe", 2, PE},
     {"-pty", 1, NONE},
     {"-q", 1, QUEUES},
@@ -72,6 +90,7 @@ static const struct option {
     {"-R", 1, NONE},
     {"-S", 1, NONE},
     {"-sc", 1, NONE},
+    {"-scope", 1, SCOPE},
     {"-shell", 1, NONE},
     {"-soft", 0, SOFT},
     {"-sync", 1, NONE},
@@ -80,16 +99,19 @@ static const struct option {
     {"-terse", 0, NONE},
     {"-v", 1, VARIABLES},
     {"-V", 0, ALL_VARIABLES},
+    {"-verify", 0, TRIAL},
     {"-w", 1, VERIFY},
     {"-wd", 1, NONE},
 };
 
 static const struct option *find_option(const char *name)
 {
+    static const struct option unknown = {"", 0, UNKNOWN};
+
     for (size_t i = 0; i < COUNT_OF(options); i++)
         if (!strcmp(name, options[i].name))
             return &options[i];
-    return NULL;
+    return *name == '-' ? &unknown : NULL;
 }
 
 static void replace(char **field, const char *value)
@@ -102,8 +124,10 @@ static void clear(struct ge_request *r)
 {
     replace(&r->pe, NULL);
     replace(&r->slots, NULL);
+    replace(&r->rule, NULL);
     strv_free(&r->resources);
     strv_free(&r->queues);
+    strv_free(&r->replaced_queues);
     strv_free(&r->master_queues);
     strv_free(&r->variables);
     r->all_variables = false;
@@ -142,11 +166,22 @@ static bool apply(struct ge_request *r, enum effect effect, char *const *argumen
         replace(&r->slots, arguments[1]);
         break;
     case RESOURCES:
-        add_hard(r, &r->resources, *arguments);
+        if (!r->scoped)
+            add_hard(r, &r->resources, *arguments);
         break;
+    case SCOPE:
+        r->scoped = strcmp(*arguments, "global") != 0;
+        break;
+    case RULE: /* no pair of rules allows more than $fill_up does */
+        replace(&r->rule, r->scoped || r->rule ? "$fill_up" : *arguments);
+        break;
+    case TRIAL:
+        return false;
     case QUEUES:
-        if (r->queues_inherited)
+        if (r->queues_inherited) {
+            strv_add_all(&r->replaced_queues, r->queues.v);
             strv_free(&r->queues);
+        }
         r->queues_inherited = false;
         add_hard(r, &r->queues, *arguments);
         break;
@@ -190,9 +225,18 @@ static bool is_binding_instance(const char *word)
     return word && (!strcmp(word, "set") || !strcmp(word, "env") || !strcmp(word, "pe"));
 }
 
-/* Applies the option at *AT, unless it is -@, and moves past it. Returns NULL if it is not known.
- */
-static const struct option *take_option(struct ge_request *r, char *const *words, size_t *at)
+/* Of an unknown option. On the command line, a word that names a file is taken for the script. */
+static bool may_be_value(const char *word, bool on_command_line)
+{
+    struct stat st;
+
+    return word && *word != '-' &&
+           !(on_command_line && stat(word, &st) == 0 && !S_ISDIR(st.st_mode));
+}
+
+/* Applies the option at *AT, unless it is -@, and moves past it. Returns NULL if it is none. */
+static const struct option *take_option(struct ge_request *r, char *const *words, size_t *at,
+                                        bool on_command_line)
 {
     const struct option *option = find_option(words[*at]);
     char *const *arguments = words + *at + 1;
@@ -205,8 +249,14 @@ static const struct option *take_option(struct ge_request *r, char *const *words
     for (size_t i = 0; i < count; i++)
         if (!arguments[i])
             return NULL;
+    if (option->effect == UNKNOWN && !r->unknown)
+        r->unknown = xstrdup(words[*at]);
+    while (option->effect == UNKNOWN && may_be_value(arguments[count], on_command_line))
+        count++;
     *at += 1 + count;
-    return apply(r, option->effect, arguments) ? option : NULL;
+
+    enum effect effect = option->effect == QUEUES && r->scoped ? MASTER_QUEUES : option->effect;
+    return apply(r, effect, arguments) ? option : NULL;
 }
 
 /* An option file is followed only from the command line. */
@@ -218,7 +268,7 @@ static bool read_line(struct ge_request *r, const char *line, size_t len)
     geoptions_split(line, len, &words);
     r->soft = false;
     for (size_t at = 0; understood && at < words.count;) {
-        const struct option *option = take_option(r, words.v, &at);
+        const struct option *option = take_option(r, words.v, &at, false);
 
         understood = option && option->effect != OPTION_FILE;
     }
@@ -261,16 +311,21 @@ static bool read_option_file(struct ge_request *r, const char *path)
     return understood;
 }
 
-bool ge_request_read_command(struct ge_request *r, char *const *words, size_t *operand)
+bool ge_request_read_command(struct ge_request *r, char *const *words, size_t *operand,
+                             size_t *last_sure)
 {
     size_t at = 0;
+    bool sure = true;
 
+    *last_sure = 0;
     r->queues_inherited = true;
     while (words[at] && words[at][0] == '-' && words[at][1] && strcmp(words[at], "--") != 0) {
-        const struct option *option = take_option(r, words, &at);
+        const struct option *option = take_option(r, words, &at, true);
 
         if (!option || (option->effect == OPTION_FILE && !read_option_file(r, words[at - 1])))
             return false;
+        sure &= option->effect != UNKNOWN;
+        *last_sure = sure ? at : *last_sure;
     }
     *operand = at;
     return true;
@@ -320,5 +375,6 @@ void ge_request_free(struct ge_request *r)
 {
     clear(r);
     free(r->prefix);
+    free(r->unknown);
     *r = (struct ge_request){0};
 }

@@ -13,12 +13,14 @@
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gesite.h"
 #include "plugin/gridengine/gevalue.h"
+#include "plugin/gridengine/gexml.h"
 
-#define TAG_KEY "qtether_tag="
+#define TAG_KEY "qtether_tag"
 
 enum {
     ACCOUNTING_MS = 5000, /* qacct reads the whole file */
     FAILED_AT_LIMIT = 37, /* h_rt, h_cpu or h_vmem */
+    FIELD_BYTES = 256
 };
 
 static uint64_t deadline(void)
@@ -70,39 +72,36 @@ static int submit(char *const *args, struct batch_job *job, struct error *err)
     return result == 0 && !*job->id ? error_set(err, "qsub printed no job number") : result;
 }
 
-/* Adds the value of the field LABEL, with its indented lines, to the job's words. */
-static bool add_field(struct batch_job *job, const char *details, const char *label)
+/* Sets VALUE to that of the field LABEL in one of qacct's records. */
+static bool take_field(char value[FIELD_BYTES], const char *record, const char *label)
 {
-    const char *at = strstr(details, label);
-    struct buf text = {0};
+    const char *at = strstr(record, label);
 
     if (!at)
         return false;
-    buf_printf(&text, "%s", job->words);
     at += strlen(label);
-    at += strspn(at, " 0123456789") * (label[strlen(label) - 1] != ' ');
-    at += *at == ':';
-    do {
-        at += strspn(at, " \t\n");
+    at += strspn(at, " \t");
 
-        size_t len = strcspn(at, "\n");
-        while (len && at[len - 1] == ' ')
-            len--;
-        buf_printf(&text, "%s%.*s", text.len ? "; " : "", (int)len, at);
-        at = strchrnul(at, '\n');
-    } while (*at && (at[1] == ' ' || at[1] == '\t'));
-    snprintf(job->words, sizeof job->words, "%s", buf_str(&text));
-    buf_free(&text);
+    size_t len = strcspn(at, "\n");
+    while (len && at[len - 1] == ' ')
+        len--;
+    snprintf(value, FIELD_BYTES, "%.*s", (int)len, at);
     return true;
 }
 
-/* qstat gives reasons only where schedd_job_info is on, which is not the default. */
-static void ask_for_a_trial_run(struct batch_job *job)
+/* DETAILS tell of queues that are disabled or full, but only where schedd_job_info is on, which is
+ * not the default. A trial run tells the rest. */
+static void explain_wait(struct batch_job *job, const char *details)
 {
     struct buf out = {0};
     struct buf words = {0};
     struct error ignored;
 
+    if (gexml_next(&details, "<SME_global_message_list>", NULL))
+        while (gexml_next(&details, "<MES_message>", &out))
+            if (!strstr(buf_str(&out), "job information is turned off"))
+                buf_printf(&words, "%s%s", words.len ? "; " : "", buf_str(&out));
+    buf_free(&out);
     run("qalter -w p", (char *[]){job->id, NULL}, &out, &ignored);
     for (const char *line = text_take_line(&out); line; line = text_take_line(&out))
         buf_printf(&words, "%s%s", words.len ? "; " : "", line);
@@ -116,28 +115,25 @@ static void ask_for_a_trial_run(struct batch_job *job)
 /* The job's script and each of its parallel tasks have a record. */
 static void take_record(struct batch_job *job, const char *record)
 {
-    struct batch_job failed = {0};
-    struct batch_job status = {0};
-    struct batch_job host = {0};
-    struct batch_job peak = {0};
+    char failed[FIELD_BYTES];
+    char status[FIELD_BYTES];
+    char peak[FIELD_BYTES] = "";
     double bytes = 0;
 
-    if (!add_field(&failed, record, "\nfailed ") || !add_field(&status, record, "\nexit_status "))
+    if (!take_field(failed, record, "\nfailed ") || !take_field(status, record, "\nexit_status "))
         return;
 
-    long code = strtol(failed.words, NULL, 10);
-    bool killed = strtol(status.words, NULL, 10) > EXIT_SIGNAL_BASE;
+    long code = strtol(failed, NULL, 10);
+    bool killed = strtol(status, NULL, 10) > EXIT_SIGNAL_BASE;
     if (!job->accounted || (code && !job->over_limit))
-        snprintf(job->words, sizeof job->words, "qacct: failed %.400s, exit_status %.100s",
-                 failed.words, status.words);
+        snprintf(job->words, sizeof job->words, "qacct: failed %s, exit_status %s", failed, status);
     job->accounted |= code || killed;
     job->over_limit |= code == FAILED_AT_LIMIT;
-    add_field(&host, record, "\nhostname ");
-    add_field(&peak, record, "\nmaxvmem ");
-    peak.words[strcspn(peak.words, "B")] = '\0';
-    if (killed && gevalue_number(peak.words, &bytes) && bytes > (double)job->peak_bytes) {
+    take_field(peak, record, "\nmaxvmem ");
+    peak[strcspn(peak, "B")] = '\0';
+    if (killed && gevalue_number(peak, &bytes) && bytes > (double)job->peak_bytes) {
         job->peak_bytes = (uint64_t)bytes;
-        snprintf(job->peak_host, sizeof job->peak_host, "%.255s", host.words);
+        take_field(job->peak_host, record, "\nhostname ");
     }
 }
 
@@ -160,22 +156,22 @@ static void explain_end(struct batch_job *job)
 static void explain(struct batch_job *job)
 {
     struct buf out = {0};
+    struct buf text = {0};
     struct error ignored;
 
-    run("qstat -j", (char *[]){job->id, NULL}, &out, &ignored);
+    run("qstat -xml -j", (char *[]){job->id, NULL}, &out, &ignored);
 
-    const char *details = buf_str(&out);
-    const char *context = strstr(details, "\ncontext:");
-    const char *tag = context ? strstr(context, TAG_KEY) : NULL;
-    if (tag) {
-        tag += strlen(TAG_KEY);
-        snprintf(job->tag, sizeof job->tag, "%.*s", (int)strcspn(tag, ",\n "), tag);
-    }
-    if (!add_field(job, details, "\nerror reason") && job->state == BATCH_WAITING) {
-        if (strstr(details, "job information is turned off") ||
-            !add_field(job, details, "\nscheduling info"))
-            ask_for_a_trial_run(job);
-    }
+    const char *at = buf_str(&out);
+    if (gexml_next(&at, "<JB_context>", NULL) &&
+        gexml_next(&at, "<VA_variable>" TAG_KEY "<", NULL) && gexml_next(&at, "<VA_value>", &text))
+        snprintf(job->tag, sizeof job->tag, "%s", buf_str(&text));
+    at = buf_str(&out);
+    if (gexml_next(&at, "<QIM_message>", &text))
+        snprintf(job->words, sizeof job->words, "%s", buf_str(&text));
+    else if (job->state == BATCH_WAITING)
+        explain_wait(job, at);
+    text_make_printable(job->words, strlen(job->words));
+    buf_free(&text);
     buf_free(&out);
 }
 
@@ -188,22 +184,56 @@ static enum batch_state state_of(const char *letters)
     return strchr(letters, 'q') ? BATCH_WAITING : BATCH_RUNNING;
 }
 
-/* A job's line begins: id, priority, name, user, state. An sge_qstat file can add columns. */
-static void take_states(struct buf *listing, struct batch_job *jobs, size_t count)
+static struct batch_job *next_job(const char **at, struct batch_job *jobs, size_t count)
 {
-    size_t state = 4;
+    struct batch_job *job = NULL;
+    struct buf id = {0};
 
-    for (const char *line = text_take_line(listing); line; line = text_take_line(listing)) {
-        struct strv columns = {0};
+    while (!job && gexml_next(at, "<JB_job_number>", &id))
+        for (size_t i = 0; i < count; i++)
+            job = strcmp(jobs[i].id, buf_str(&id)) ? job : &jobs[i];
+    buf_free(&id);
+    return job;
+}
 
-        strv_split(&columns, line, " \t");
-        for (size_t i = 0; i < columns.count && !strcmp(columns.v[0], "job-ID"); i++)
-            state = strcmp(columns.v[i], "state") ? state : i;
-        for (size_t i = 0; columns.count > state && i < count; i++)
-            if (!strcmp(columns.v[0], jobs[i].id))
-                jobs[i].state = state_of(columns.v[state]);
-        strv_free(&columns);
+/* An sge_qstat file can narrow the listing, as by -q or -l, but not what is said of one job. That
+ * has no state, only a status once the job has started, and a message if that has failed. */
+static int look_for_hidden(struct batch_job *job, struct error *err)
+{
+    struct buf out = {0};
+    struct buf status = {0};
+    int result = run("qstat -xml -j", (char *[]){job->id, NULL}, &out, err);
+    const char *at = buf_str(&out);
+
+    if (strstr(at, "<unknown_jobs"))
+        result = 0;
+    else if (next_job(&at, job, 1))
+        job->state = gexml_next(&at, "<JAT_status>", &status) && strcmp(buf_str(&status), "0") != 0
+                         ? BATCH_RUNNING
+                     : strstr(at, "<QIM_message>") ? BATCH_STUCK
+                                                   : BATCH_WAITING;
+    buf_free(&status);
+    buf_free(&out);
+    return result;
+}
+
+static int take_states(const char *listing, struct batch_job *jobs, size_t count, struct error *err)
+{
+    bool *listed = xcalloc(count + 1, sizeof *listed);
+    struct buf state = {0};
+    int result = 0;
+
+    for (struct batch_job *job;
+         (job = next_job(&listing, jobs, count)) && gexml_next(&listing, "<state>", &state);) {
+        if (!listed[job - jobs])
+            job->state = state_of(buf_str(&state));
+        listed[job - jobs] = true;
     }
+    for (size_t i = 0; result == 0 && i < count; i++)
+        result = listed[i] ? 0 : look_for_hidden(&jobs[i], err);
+    buf_free(&state);
+    free(listed);
+    return result;
 }
 
 static int look(struct batch_job *jobs, size_t count, struct error *err)
@@ -215,12 +245,14 @@ static int look(struct batch_job *jobs, size_t count, struct error *err)
 
     getpwuid_r(getuid(), &entry, room, sizeof room, &user);
 
-    int result = run("qstat -s prs -u", (char *[]){user ? user->pw_name : "*", NULL}, &out, err);
+    int result =
+        run("qstat -xml -g d -s prs -u", (char *[]){user ? user->pw_name : "*", NULL}, &out, err);
     for (size_t i = 0; i < count; i++) {
         jobs[i].state = BATCH_GONE;
         *jobs[i].words = *jobs[i].tag = '\0';
     }
-    take_states(&out, jobs, count);
+    if (result == 0)
+        result = take_states(buf_str(&out), jobs, count, err);
     for (struct batch_job *job = jobs; result == 0 && job < jobs + count; job++) {
         if (job->state == BATCH_GONE && job->wants_end)
             explain_end(job);
@@ -241,7 +273,7 @@ static int remove_jobs(char *const *ids, struct error *err)
 
 static int tag_job(const char *id, const char *tag, struct error *err)
 {
-    char *pair = xasprintf(TAG_KEY "%s", tag);
+    char *pair = xasprintf(TAG_KEY "=%s", tag);
     int result = run("qalter -ac", (char *[]){pair, (char *)id, NULL}, NULL, err);
 
     free(pair);

@@ -58,7 +58,7 @@ static const json_t *find_node(json_t *nodes, const char *host)
 static void check_state(struct exam *exam, const char *host, const json_t *node)
 {
     const char *state = json_get_text(node, "state");
-    const char *comment = json_get_text(node, "comment");
+    const char *comment = pbs_node_comment(node);
     bool down = strstr(state, "down") || strstr(state, "unknown") || strstr(state, "unresolvable");
 
     if (down || strstr(state, "offline") || strstr(state, "Stale"))
@@ -95,7 +95,7 @@ static void check_nodes(struct exam *exam, json_t *nodes)
 static void check_moms(struct exam *exam)
 {
     char from[HOST_NAME_MAX + 1] = "";
-    struct probe_plan plan = {from, "pbs_mom", pbs_mom_port(), mom_probe_start, PROBE_TCP};
+    struct probe_plan plan = {from, "pbs_mom", pbs_mom_port(), mom_probe_start, .depth = PROBE_TCP};
     struct strv hosts = {0};
 
     gethostname(from, sizeof from - 1);
@@ -106,31 +106,18 @@ static void check_moms(struct exam *exam)
     strv_free(&hosts);
 }
 
-static int check_supported(const struct exam *exam, struct error *err)
-{
-    if (exam->job)
-        return exam->job->unsupported ? error_set(err, "%s", exam->job->unsupported) : 0;
-    return pbs_flavour_check(err);
-}
-
 static void examine(struct exam *exam)
 {
     struct error err;
-
-    if (check_supported(exam, &err) < 0) {
-        findings_add(exam->findings, LEVEL_FAILURE, "scheduler", NULL, "%s", err.text);
-        return;
-    }
-
-    json_t *nodes = pbs_ask_json((const char *[]){"pbsnodes", "-a", "-F", "json", NULL}, "nodes",
-                                 deadline(), &err);
+    json_t *nodes = pbs_ask_objects("pbsnodes -a", NULL, "nodes", deadline(), &err);
 
     if (nodes) {
         findings_add(exam->findings, LEVEL_OK, "scheduler", NULL,
                      "the PBS server answers, and has %zu execution hosts",
                      json_object_size(nodes));
         check_nodes(exam, nodes);
-        doctor_check_pbs_hook(exam, deadline());
+        if (!pbs_flavour_of_commands()->lacks)
+            doctor_check_pbs_hook(exam, deadline());
     } else {
         /* A launch does not need the server. */
         findings_add(exam->findings, exam->job ? LEVEL_NOTE : LEVEL_FAILURE, "scheduler", NULL,
@@ -156,8 +143,10 @@ static void add_select(const struct exam *exam, struct strv *words)
 static int trial_arguments(const struct exam *exam, const struct trial *trial, struct strv *args,
                            struct error *err)
 {
-    if (check_supported(exam, err) < 0)
-        return -1;
+    const char *lacks = pbs_flavour_of_commands()->lacks;
+
+    if (lacks)
+        return error_set(err, "%s; run 'qtether doctor' inside a job of your own", lacks);
     if (exam->pe)
         return error_set(err, "--pe is for Grid Engine");
     strv_split(args, "-N qtether-doctor -j n -l walltime=0:10:00,place=scatter", " ");

@@ -168,7 +168,9 @@ static int change_to(bool installed, const struct install_options *options, stru
 {
     struct pbshook now = {0};
     struct pbshook goal = {0};
-    int result = pbs_flavour_check(err) < 0 ? -1 : read_state(&now, err);
+    const char *lacks = pbs_flavour_of_commands()->lacks;
+    int result = lacks ? error_set(err, "%s; run, farm and wrap need nothing installed", lacks)
+                       : read_state(&now, err);
 
     if (result == 0 && installed)
         result =

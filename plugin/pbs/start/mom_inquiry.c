@@ -3,7 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/text.h"
+#include "pe/allocation.h"
+#include "plugin/pbs/pbs_flavour.h"
 #include "plugin/pbs/pbs_query.h"
 #include "plugin/pbs/start/mom.h"
 #include "plugin/pbs/start/tm_helper.h"
@@ -24,6 +27,7 @@ struct inquiry {
     struct probe *probe;
     struct connector_target target;
     char server_says[400];
+    char node[ALLOCATION_NAME_MAX + 1]; /* the host, as the server knows it */
 };
 
 static void append(char *field, size_t size, const char *before, const char *text)
@@ -39,10 +43,9 @@ static void explain_answering_mom(const struct inquiry *q, const struct probe_re
     r->cause = CAUSE_DAEMON_STALLED;
     REPORT_SET(r->observed, "pbs_mom answers on %s, but not to the request that PBS carries to it",
                net_text(&result->address).s);
-    REPORT_SET(r->likely, "pbs_comm, which carries messages between MoMs, is down or cannot be "
-                          "reached from one of the two hosts");
-    REPORT_SET(r->check, "on %s and on %s: grep -i tpp PBS_HOME/mom_logs/*", q->target.from,
-               q->host);
+    REPORT_SET(r->likely, "%s", pbs_flavour_of_job()->mom_path);
+    REPORT_SET(r->check, "on %s and on %s: %s", q->target.from, q->host,
+               pbs_flavour_of_job()->mom_logs);
 }
 
 static void on_probed(void *arg, const struct probe_result *result)
@@ -54,7 +57,7 @@ static void on_probed(void *arg, const struct probe_result *result)
         explain_answering_mom(q, result, &r);
     REPORT_SET(r.host, "%s", q->host);
     append(r.observed, sizeof r.observed, "; ", q->server_says);
-    append(r.check, sizeof r.check, *r.check ? "; pbsnodes " : "pbsnodes ", q->host);
+    append(r.check, sizeof r.check, *r.check ? "; pbsnodes " : "pbsnodes ", q->node);
     q->done(q->arg, &r, result->ok);
 }
 
@@ -76,6 +79,8 @@ static void on_said(void *arg, const char *word, const char *rest)
 
     if (!strcmp(word, "port") && text_uint(rest, UINT16_MAX, &port) && port)
         q->target.port = (unsigned)port;
+    else if (!strcmp(word, "name"))
+        REPORT_SET(q->node, "%s", rest);
     else if (!strcmp(word, "mom"))
         REPORT_SET(q->target.host, "%s", rest);
     else if (!strcmp(word, "state"))
@@ -101,6 +106,7 @@ struct inquiry *inquiry_start(struct loop *loop, const char *from, const char *h
     struct inquiry *q = xcalloc(1, sizeof *q);
 
     *q = (struct inquiry){loop, host, done, arg, .server_says = "pbsnodes did not answer"};
+    REPORT_SET(q->node, "%.*s", (int)hostname_short_length(host), host);
     connector_target_init(&q->target, from, host, "pbs_mom", PBS_MOM_PORT);
     q->target.patience_ms = (unsigned)MIN(step_ms, PROBE_STEP_MS);
     q->helper = tm_helper_start(loop, (char *[]){"node", (char *)host, NULL}, &events, q);

@@ -12,6 +12,8 @@
 #include "lib/util/proc.h"
 #include "plugin/common/given.h"
 #include "plugin/pbs/nodefile.h"
+#include "plugin/pbs/pbs_flavour.h"
+#include "plugin/pbs/start/chunk_cpus.h"
 
 enum {
     STAT_FIELDS_TO_START_TIME = 19 /* after the state */
@@ -92,19 +94,20 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
 {
     const char *path = getenv("PBS_NODEFILE");
 
-    if (job->unsupported)
-        return error_set(err, "%s", job->unsupported);
     if (!path)
         return error_set(err, "PBS_NODEFILE is not set in job %s", job->id);
 
     struct nodefile *nf = nodefile_read(path, err);
     if (!nf)
         return -1;
+    grant->only_master_starts = !pbs_flavour_of_job()->sisters_spawn;
     grant->extra_tasks = 1; /* PBS does not count tasks */
     snprintf(grant->rule, sizeof grant->rule, "%s",
              nodefile_rule(nf) == PLACE_ROUND_ROBIN ? "round_robin" : "fill_up");
 
     int result = add_hosts(grant, nf, err);
+    if (result == 0 && pbs_flavour_of_job()->tells_select)
+        chunk_cpus_ask(nf, grant->allocation);
     nodefile_destroy(nf);
     return result;
 }

@@ -1,6 +1,7 @@
 #include "plugin/pbs/start/tm.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,18 +11,19 @@
 #include "plugin/pbs/pbs_flavour.h"
 #include "plugin/pbs/pbs_query.h"
 
-/* The task manager's interface, which OpenPBS and PBS Professional share. */
+/* The task manager's interface, which OpenPBS, PBS Professional and Torque share. */
 struct calls {
     int (*init)(void *unused, void *roots);
     int (*finalize)(void);
     int (*poll)(int event, int *result, int wait, int *error);
     int (*spawn)(int argc, char **argv, char **env, int node, unsigned *task, int *event);
     int (*obit)(unsigned task, int *status, int *event);
+    int (*rescinfo)(int node, char *text, int size, int *event);
     int (*publish)(const char *name, const void *data, int len, int *event);
     int (*subscribe)(unsigned task, const char *name, void *data, int size, int *len, int *event);
 };
 
-struct tm {
+struct task_manager {
     const struct pbs_flavour *flavour;
     struct calls call;
     char path[4096];
@@ -29,19 +31,22 @@ struct tm {
     bool connected;
     unsigned task;
     int obit_event, obit_error, status;
-    bool ended;
+    _Atomic bool ended;
+    pthread_t listener; /* for the end, where no other call would bring it */
+    bool listening;
 };
 
-static void list_candidates(struct strv *paths)
+static void list_candidates(const char *name, struct strv *paths)
 {
-    static const char *const pbs_names[] = {"lib/libpbs.so.0", "lib64/libpbs.so.0",
-                                            "lib/libpbs.so"};
-    char *exec = pbs_setting("PBS_EXEC");
+    char *prefix = pbs_prefix();
 
-    for (size_t i = 0; exec && i < COUNT_OF(pbs_names); i++)
-        strv_addf(paths, "%s/%s", exec, pbs_names[i]);
-    strv_add(paths, "libpbs.so.0");
-    free(exec);
+    if (prefix) {
+        strv_addf(paths, "%s/lib/%s", prefix, name);
+        strv_addf(paths, "%s/lib64/%s", prefix, name);
+        strv_addf(paths, "%s/lib/%.*s", prefix, (int)(strrchr(name, '.') - name), name);
+    }
+    strv_add(paths, name);
+    free(prefix);
 }
 
 static bool find_calls(void *library, struct calls *c)
@@ -49,40 +54,35 @@ static bool find_calls(void *library, struct calls *c)
     return (c->init = dlsym(library, "tm_init")) && (c->finalize = dlsym(library, "tm_finalize")) &&
            (c->poll = dlsym(library, "tm_poll")) && (c->spawn = dlsym(library, "tm_spawn")) &&
            (c->obit = dlsym(library, "tm_obit")) && (c->publish = dlsym(library, "tm_publish")) &&
+           (c->rescinfo = dlsym(library, "tm_rescinfo")) &&
            (c->subscribe = dlsym(library, "tm_subscribe"));
 }
 
 /* Adds PATH to TRIED if it will not do, with the loader's reason if the file is there. */
-static bool try_library(struct tm *tm, const char *path, struct buf *tried)
+static bool try_library(struct task_manager *tm, const char *path, struct buf *tried)
 {
     void *library = dlopen(path, RTLD_LAZY);
 
-    tm->flavour = library ? pbs_flavour_of_library(library, dlsym) : NULL;
-    if (library && !tm->flavour->unsupported && find_calls(library, &tm->call))
+    if (library && find_calls(library, &tm->call)) {
+        tm->flavour = pbs_flavour_of_library(library, dlsym);
         return true;
+    }
 
     const char *why = dlerror();
     buf_printf(tried, "%s%s", tried->len ? ", " : "", path);
-    if (library && tm->flavour->unsupported)
-        buf_printf(tried, " (it is %s's, and %s)", tm->flavour->name, tm->flavour->unsupported);
-    else if (why && (library || (strchr(path, '/') && access(path, F_OK) == 0)))
+    if (why && (library || (strchr(path, '/') && access(path, F_OK) == 0)))
         buf_printf(tried, " (%s)", why);
     return false;
 }
 
-struct tm *tm_load(struct error *err)
+struct task_manager *tm_load(struct error *err)
 {
     struct strv paths = {0};
     struct buf tried = {0};
-    const char *unsupported = pbs_flavour_of_job()->unsupported;
+    struct task_manager *tm = xcalloc(1, sizeof *tm);
 
-    if (unsupported) {
-        error_set(err, "%s", unsupported);
-        return NULL;
-    }
-
-    struct tm *tm = xcalloc(1, sizeof *tm);
-    list_candidates(&paths);
+    tm->flavour = getenv("PBS_JOBID") ? pbs_flavour_of_job() : pbs_flavour_of_commands();
+    list_candidates(tm->flavour->library, &paths);
     for (size_t i = 0; i < paths.count && !*tm->path; i++)
         if (try_library(tm, paths.v[i], &tried))
             snprintf(tm->path, sizeof tm->path, "%s", paths.v[i]);
@@ -96,12 +96,17 @@ struct tm *tm_load(struct error *err)
     return tm;
 }
 
-const char *tm_library_path(const struct tm *tm)
+bool tm_carries_posts(const struct task_manager *tm)
+{
+    return tm->flavour->not_published != 0;
+}
+
+const char *tm_library_path(const struct task_manager *tm)
 {
     return tm->path;
 }
 
-int tm_connect(struct tm *tm)
+int tm_connect(struct task_manager *tm)
 {
     if (tm->connected)
         tm->call.finalize();
@@ -111,7 +116,7 @@ int tm_connect(struct tm *tm)
 
 /* Another host's error comes in ERROR while the call itself succeeds. A call that was to wait and
  * brings no event has met the end of the connection. */
-static int await_event(struct tm *tm, int wanted)
+static int await_event(struct task_manager *tm, int wanted)
 {
     for (;;) {
         int event = 0;
@@ -121,15 +126,25 @@ static int await_event(struct tm *tm, int wanted)
         if (result != 0 || event <= 0)
             return result ? result : TM_ERROR_NOT_CONNECTED;
         if (event == tm->obit_event) {
-            tm->ended = true;
             tm->obit_error = error;
+            tm->ended = true;
         }
         if (event == wanted)
             return error;
     }
 }
 
-int tm_start_task(struct tm *tm, unsigned node_id, char **argv)
+int tm_resources(struct task_manager *tm, unsigned node_id, char *text, size_t size)
+{
+    int event;
+
+    memset(text, 0, size);
+
+    int result = tm->call.rescinfo((int)node_id, text, (int)size - 1, &event);
+    return result ? result : await_event(tm, event);
+}
+
+int tm_start_task(struct task_manager *tm, unsigned node_id, char **argv)
 {
     char *no_variables[] = {NULL};
     int argc = 0;
@@ -142,25 +157,42 @@ int tm_start_task(struct tm *tm, unsigned node_id, char **argv)
     return result ? result : await_event(tm, event);
 }
 
-int tm_watch_task(struct tm *tm)
+static void *listen_for_end(void *arg)
 {
-    return tm->call.obit(tm->task, &tm->status, &tm->obit_event);
+    struct task_manager *tm = arg;
+
+    tm->obit_error = await_event(tm, tm->obit_event);
+    tm->ended = true;
+    return NULL;
 }
 
-bool tm_task_ended(const struct tm *tm)
+int tm_watch_task(struct task_manager *tm)
+{
+    int result = tm->call.obit(tm->task, &tm->status, &tm->obit_event);
+
+    tm->listening = result == 0 && !tm_carries_posts(tm) &&
+                    pthread_create(&tm->listener, NULL, listen_for_end, tm) == 0;
+    return result;
+}
+
+bool tm_task_ended(const struct task_manager *tm)
 {
     return tm->ended;
 }
 
-int tm_await_task(struct tm *tm, int *status)
+int tm_await_task(struct task_manager *tm, int *status)
 {
+    if (tm->listening)
+        pthread_join(tm->listener, NULL);
+    tm->listening = false;
+
     int result = tm->ended ? tm->obit_error : await_event(tm, tm->obit_event);
 
     *status = tm->status;
     return result;
 }
 
-int tm_post(struct tm *tm, const char *name, const char *text)
+int tm_post(struct task_manager *tm, const char *name, const char *text)
 {
     int event;
     int result = tm->call.publish(name, text, (int)strlen(text) + 1, &event);
@@ -168,7 +200,7 @@ int tm_post(struct tm *tm, const char *name, const char *text)
     return result ? result : await_event(tm, event);
 }
 
-int tm_fetch(struct tm *tm, const char *name, char *text, size_t size, bool *found)
+int tm_fetch(struct task_manager *tm, const char *name, char *text, size_t size, bool *found)
 {
     int len = 0;
     int event;

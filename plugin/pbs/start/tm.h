@@ -20,31 +20,36 @@ enum {
     TM_STATUS_SIGNAL = 256   /* plus the signal */
 };
 
-struct tm;
+struct task_manager;
 
 /* Loads the library. On failure ERR lists what was tried. It is never unloaded, and has
- * state of its own, so call this once and free() the result last. It fails in a job of an
- * unsupported flavour, and never takes such a library. */
-struct tm *tm_load(struct error *err);
-const char *tm_library_path(const struct tm *tm);
+ * state of its own, so call this once and free() the result last. */
+struct task_manager *tm_load(struct error *err);
+const char *tm_library_path(const struct task_manager *tm);
 
 /* Introduces this process to the MoM on its host. A second call starts afresh. */
-int tm_connect(struct tm *tm);
+int tm_connect(struct task_manager *tm);
+
+/* Sets TEXT to the job's resources, as "SYSTEM:NAME=VALUE,...", from the MoM with this node id. */
+int tm_resources(struct task_manager *tm, unsigned node_id, char *text, size_t size);
 
 /* Starts ARGV on the host with this node id. It becomes "the task" of the calls below. */
-int tm_start_task(struct tm *tm, unsigned node_id, char **argv);
+int tm_start_task(struct task_manager *tm, unsigned node_id, char **argv);
 
 /* Asks to be told of the task's end, and does not wait. */
-int tm_watch_task(struct tm *tm);
+int tm_watch_task(struct task_manager *tm);
 
-/* Whether the end was heard of during an earlier call. */
-bool tm_task_ended(const struct tm *tm);
+/* Whether the end was heard of. */
+bool tm_task_ended(const struct task_manager *tm);
 
 /* Waits for the end of the watched task, and sets STATUS as PBS gives it. */
-int tm_await_task(struct tm *tm, int *status);
+int tm_await_task(struct task_manager *tm, int *status);
+
+/* Whether the two calls below may be made. */
+bool tm_carries_posts(const struct task_manager *tm);
 
 /* Leaves TEXT with the MoM under NAME, for whoever started our own task. */
-int tm_post(struct tm *tm, const char *name, const char *text);
+int tm_post(struct task_manager *tm, const char *name, const char *text);
 
 /* Sets TEXT to what the task posted under NAME, or *FOUND to false if it has not yet. */
-int tm_fetch(struct tm *tm, const char *name, char *text, size_t size, bool *found);
+int tm_fetch(struct task_manager *tm, const char *name, char *text, size_t size, bool *found);

@@ -13,12 +13,17 @@
  *         error NUMBER        PBS's answer to the step after the last that was said
  *
  *   qtether-tm node HOST
- *       Says "port", and from pbsnodes "mom", "port", "state" and "comment", or "unknown TEXT".
+ *       Says "port", and from pbsnodes "name", "mom", "port", "state" and "comment", or
+ *       "unknown TEXT".
+ *
+ *   qtether-tm select
+ *       Prints the job's select, as the MoM of its first chunk has it, or fails.
  *
  *   qtether-tm library
  *       Prints the path of the task manager library, or fails with the paths that were tried.
  *
  *   qtether-tm task COMMAND...
+ *   qtether-tm task-with-mailbox PATH COMMAND...
  *       See tm_task.h. */
 #pragma once
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/paths.h"
 #include "lib/util/text.h"
 #include "plugin/pbs/start/mom_inquiry.h"
@@ -150,7 +151,7 @@ static bool explain_error(const struct tm_attempt *a, unsigned error, struct rep
                     host, "the sender's own MoM, on %s, is not there or hung up (PBS error %u)",
                     from, error);
         REPORT_SET(r->likely, "pbs_mom on %s has ended, or no longer knows the job", from);
-        REPORT_SET(r->check, "pbsnodes %s", from);
+        REPORT_SET(r->check, "pbsnodes %.*s", (int)hostname_short_length(from), from);
         return true;
     }
     if (error == TM_ERROR_SISTER_SYSTEM) {
@@ -171,7 +172,8 @@ static bool explain_error(const struct tm_attempt *a, unsigned error, struct rep
                     error);
         REPORT_SET(r->likely, "the job is ending, or the host was released from it");
     }
-    REPORT_SET(r->check, "pbsnodes %s; on %s: tracejob '%s'", host, host, a->request->job->id);
+    REPORT_SET(r->check, "pbsnodes %.*s; on %s: tracejob '%s'", (int)hostname_short_length(host),
+               host, host, a->request->job->id);
     return error == TM_ERROR_SISTER_SYSTEM || error == TM_ERROR_SYSTEM;
 }
 
@@ -189,7 +191,8 @@ static void on_task_ended(struct tm_attempt *a, int status)
     const char *host = a->request->host;
     struct report r;
 
-    if (a->phase == LINKED || (status != TM_STATUS_NO_EXEC && status != TASK_STATUS_NO_LIBRARY)) {
+    if (a->phase == LINKED || (status != TM_STATUS_NO_EXEC && status != TASK_STATUS_NO_LIBRARY &&
+                               status != TASK_STATUS_NO_MAILBOX)) {
         stop(a);
         a->events->ended(a->arg, status < TM_STATUS_SIGNAL
                                      ? status
@@ -200,6 +203,12 @@ static void on_task_ended(struct tm_attempt *a, int status)
         report_init(&r, CAUSE_AGENT_MISSING, host, "pbs_mom could not run " PATH_TM);
         REPORT_SET(r.likely, "qtether is not installed there under the same prefix");
         REPORT_SET(r.check, "on %s: ls -l " PATH_TM, host);
+    } else if (status == TASK_STATUS_NO_MAILBOX) {
+        report_init(&r, CAUSE_CALLBACK_BLOCKED, host,
+                    "its agent cannot hand in its key through ~/.local/state/qtether; the job's "
+                    "stderr says why");
+        REPORT_SET(r.likely, "the hosts do not share the home directory, as they must on Torque");
+        REPORT_SET(r.check, "on both hosts: df ~");
     } else {
         report_init(&r, CAUSE_AGENT_MISSING, host,
                     "PBS's task manager library was not found "

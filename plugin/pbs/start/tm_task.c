@@ -19,6 +19,7 @@
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/proc.h"
+#include "plugin/pbs/start/mailbox.h"
 #include "plugin/pbs/start/tm.h"
 
 enum {
@@ -29,7 +30,8 @@ enum {
 };
 
 struct warden {
-    struct tm *tm;
+    struct task_manager *tm; /* or else: */
+    const char *mailbox;
     pid_t agent;
     rlim_t mark;
 };
@@ -42,28 +44,34 @@ struct post_name task_post_name(unsigned number)
     return name;
 }
 
-static void post(struct tm *tm, unsigned number, const char *text)
+static void post(const struct warden *w, unsigned number, const char *text)
 {
-    for (int tries = 1; tm_post(tm, task_post_name(number).s, text) && tries < POST_TRIES;
+    if (w->mailbox) {
+        mailbox_post(w->mailbox, text);
+        return;
+    }
+    for (int tries = 1; tm_post(w->tm, task_post_name(number).s, text) && tries < POST_TRIES;
          tries++) {
         usleep(200000);
-        tm_connect(tm);
+        tm_connect(w->tm);
     }
 }
 
 /* Reads on past the last post, so that the agent never waits for us. */
-static void *post_input(void *tm)
+static void *post_input(void *arg)
 {
+    const struct warden *w = arg;
     char text[TASK_POST_BYTES] = {TASK_POST_LINE};
     unsigned number = 0;
 
-    tm_connect(tm);
+    if (w->tm)
+        tm_connect(w->tm);
     while (fgets(text + 1, sizeof text - 2, stdin)) {
         text[1 + strcspn(text + 1, "\n")] = '\0';
         if (number < TASK_POSTS_MAX - 1)
-            post(tm, number++, text);
+            post(w, number++, text);
     }
-    post(tm, number, (char[]){TASK_POST_END, '\0'});
+    post(w, number, (char[]){TASK_POST_END, '\0'});
     return NULL;
 }
 
@@ -112,7 +120,7 @@ static void follow_agent(const struct warden *w)
     }
 }
 
-/* A second empty pass, since a process that forks and exits can farm message through one. */
+/* A second empty pass, since a process that forks and exits can slip through one. */
 static void sweep_marked(rlim_t mark)
 {
     uint64_t give_up = clock_ms() + SWEEP_MS;
@@ -133,7 +141,7 @@ _Noreturn static void be_warden(const struct warden *w, int agent_output)
     dup2(agent_output, STDIN_FILENO);
     io_close_from(STDOUT_FILENO);
     io_reserve_stdio();
-    if (chdir("/") < 0 || pthread_create(&poster, NULL, post_input, w->tm) != 0)
+    if (chdir("/") < 0 || pthread_create(&poster, NULL, post_input, (void *)w) != 0)
         _exit(EXIT_QTETHER);
     follow_agent(w);
     sweep_marked(w->mark);
@@ -178,10 +186,10 @@ static void take_mark(rlim_t mark)
         setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, locks.rlim_max});
 }
 
-static int become_agent(struct tm *tm, char **command)
+static int become_agent(struct task_manager *tm, const char *mailbox, char **command)
 {
     struct error err;
-    struct warden w = {tm, getpid(), make_mark()};
+    struct warden w = {tm, mailbox, getpid(), make_mark()};
     int ends[2];
 
     if (!command[1] || strcmp(command[1], "agent") != 0)
@@ -204,17 +212,20 @@ static int become_agent(struct tm *tm, char **command)
     return err.errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-int task_become(char **command)
+int task_become(const char *mailbox, char **command)
 {
     struct error err;
-    struct tm *tm = tm_load(&err);
+    struct task_manager *tm = mailbox ? NULL : tm_load(&err);
 
-    if (!tm) {
+    if (tm && !tm_carries_posts(tm))
+        error_set(&err, "%s is of another PBS than the job's first host has", tm_library_path(tm));
+    if (mailbox ? mailbox_check(mailbox, &err) < 0 : !tm || !tm_carries_posts(tm)) {
         error_print(&err);
-        return TASK_STATUS_NO_LIBRARY;
+        free(tm);
+        return mailbox ? TASK_STATUS_NO_MAILBOX : TASK_STATUS_NO_LIBRARY;
     }
 
-    int status = become_agent(tm, command);
+    int status = become_agent(tm, mailbox, command);
     free(tm);
     return status;
 }

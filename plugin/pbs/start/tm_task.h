@@ -11,6 +11,7 @@
 #pragma once
 
 enum {
+    TASK_STATUS_NO_MAILBOX = 252,
     TASK_STATUS_NO_LIBRARY = 253,
 
     /* A post is one of these letters and a line. */
@@ -27,5 +28,6 @@ struct post_name {
 /* Posts are numbered from 0. */
 struct post_name task_post_name(unsigned number);
 
-/* COMMAND is a keeper's, "qtether-keeper agent ARGS...". Returns only on failure, with a status. */
-int task_become(char **command);
+/* COMMAND is a keeper's, "qtether-keeper agent ARGS...". Its posts go to MAILBOX, or with NULL
+ * through PBS. Returns only on failure, with a status. */
+int task_become(const char *mailbox, char **command);

@@ -7,7 +7,7 @@
 #include "lib/util/text.h"
 #include "plugin/pbs/pbs_flavour.h"
 #include "plugin/pbs/pbs_query.h"
-#include "plugin/pbs/submit/pbs_select.h"
+#include "plugin/pbs/pbs_select.h"
 #include "plugin/pbs/submit/pbs_submit.h"
 
 enum {
@@ -56,11 +56,8 @@ static const char *queue_named(char *const *args, const char *otherwise)
 static int fit_time(struct block_request *r, char *const *args, struct error *err)
 {
     uint64_t deadline = clock_ms() + BATCH_ASK_MS;
-    json_t *servers =
-        pbs_ask_json((const char *[]){"qstat", "-Bf", "-F", "json", NULL}, "Server", deadline, err);
-    json_t *queues = servers ? pbs_ask_json((const char *[]){"qstat", "-Qf", "-F", "json", NULL},
-                                            "Queue", deadline, err)
-                             : NULL;
+    json_t *servers = pbs_ask_objects("qstat -Bf", NULL, "Server", deadline, err);
+    json_t *queues = servers ? pbs_ask_objects("qstat -Qf", NULL, "Queue", deadline, err) : NULL;
     const json_t *server = json_object_iter_value(json_object_iter(servers));
     const char *queue = queue_named(args, json_get_text(server, "default_queue"));
     char *name = xstrndup(queue, strcspn(queue, "@"));
@@ -76,6 +73,18 @@ static int fit_time(struct block_request *r, char *const *args, struct error *er
     return result;
 }
 
+static void add_chunks(struct strv *args, unsigned count, unsigned cpus)
+{
+    const struct pbs_flavour *f = pbs_flavour_of_commands();
+    struct buf option = {0};
+
+    buf_printf(&option, "%s%u", f->chunks_option, count);
+    for (size_t i = 0; i < COUNT_OF(f->chunk_cpus) && f->chunk_cpus[i]; i++)
+        buf_printf(&option, "%s%u", f->chunk_cpus[i], cpus);
+    strv_add(args, buf_str(&option));
+    buf_free(&option);
+}
+
 int pbs_block_fit(struct block_request *r, const struct block_wish *wish, struct error *err)
 {
     char *const *given = wish->args;
@@ -83,7 +92,7 @@ int pbs_block_fit(struct block_request *r, const struct block_wish *wish, struct
 
     if (wish->pe)
         return error_set(err, "--pe is for Grid Engine");
-    if (pbs_flavour_check(err) < 0 || fit_time(r, given, err) < 0)
+    if (fit_time(r, given, err) < 0)
         return -1;
     strv_split(&r->args, "-N qtether-farm -o /dev/null -j oe -m n -r n", " ");
     strv_add_all(&r->args, given);
@@ -91,6 +100,6 @@ int pbs_block_fit(struct block_request *r, const struct block_wish *wish, struct
     strv_addf(&r->args, "-lwalltime=%" PRIu64, r->time_ms / 1000);
     if (!block_request_names_resource(given, "select") &&
         !block_request_names_resource(given, "nodes"))
-        strv_addf(&r->args, "-lselect=%u:ncpus=%u:mpiprocs=%u", r->slots / each, each, each);
+        add_chunks(&r->args, r->slots / each, each);
     return 0;
 }

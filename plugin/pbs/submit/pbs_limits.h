@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/util/strv.h"
+#include "plugin/pbs/pbs_select.h"
 #include "plugin/pbs/submit/pbs_request.h"
-#include "plugin/pbs/submit/pbs_select.h"
 
 /* Adds a sentence to BREACHES for each. SERVER is the server's attributes, and QUEUES maps each
  * queue's name to its own. A routing queue is breached if all of its destinations are. */

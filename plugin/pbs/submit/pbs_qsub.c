@@ -1,6 +1,7 @@
 /* The qsub shim on PBS. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/util/json.h"
 #include "lib/util/lookup.h"
@@ -29,7 +30,7 @@ bool pbs_qsub_owns(const char *path, const char **unsupported)
 {
     if (!lookup_beside(path, "pbsnodes"))
         return false;
-    *unsupported = pbs_flavour_of_command(path)->unsupported;
+    *unsupported = pbs_flavour_of_command(path)->lacks;
     return true;
 }
 

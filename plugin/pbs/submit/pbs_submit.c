@@ -13,10 +13,6 @@
 /* Of a running job's attributes, its owner may alter little else than the name. */
 #define TAG_PREFIX "qtether-tag-"
 
-enum {
-    FIRST_LIMIT_STATUS = -24
-};
-
 /* Q's status is the command's own: with several jobs, it fails if one has ended. */
 static int run(const char *first, char *const *rest, struct question *q, struct error *err)
 {
@@ -34,12 +30,10 @@ static int run(const char *first, char *const *rest, struct question *q, struct 
     return result;
 }
 
-/* Torque counts, so that its users are told why nothing works there. */
 static bool present(void)
 {
-    struct error ignored;
     char *server = pbs_setting("PBS_SERVER");
-    bool found = server || pbs_flavour_check(&ignored) < 0;
+    bool found = server || pbs_needs_no_conf();
 
     free(server);
     return found;
@@ -66,29 +60,26 @@ static bool names_job(const char *text, const char *id)
 
 static bool says_gone(const char *line, const char *id)
 {
-    static const char unknown[] = "Unknown Job Id ";
-    const char *at = strstr(line, unknown);
+    const char *at = strstr(line, "Unknown Job Id ");
     const char *colon = strstr(line, ": ");
 
-    if (at)
-        return !id || names_job(at + strlen(unknown), id);
+    if (at) /* Torque has one more word before the id */
+        return !id || names_job(at + strcspn(at, "0123456789"), id);
     return strstr(line, "Job has finished") && (!id || (colon && names_job(colon + 2, id)));
 }
 
-/* A job that MoM has killed at a limit has a negative status. Walltime is -29. */
-static void take_exit_status(struct batch_job *job, long status)
+static void take_exit_status(const struct pbs_flavour *f, struct batch_job *job, long status)
 {
-    static const char *const limits[] = {"ncpus", "ncpus", "vmem", "mem", "cput"};
-
     job->accounted = true;
-    job->over_limit =
-        status <= FIRST_LIMIT_STATUS && status > FIRST_LIMIT_STATUS - (long)COUNT_OF(limits);
+    job->over_limit = status <= f->first_limit_status &&
+                      status > f->first_limit_status - (long)COUNT_OF(f->limits) &&
+                      f->limits[f->first_limit_status - status];
     if (job->over_limit)
         snprintf(job->words, sizeof job->words, "PBS killed it for exceeding %s",
-                 limits[FIRST_LIMIT_STATUS - status]);
+                 f->limits[f->first_limit_status - status]);
 }
 
-static void take_attribute(struct batch_job *job, const char *line)
+static void take_attribute(const struct pbs_flavour *f, struct batch_job *job, const char *line)
 {
     const char *value = strstr(line, " = ");
 
@@ -97,11 +88,11 @@ static void take_attribute(struct batch_job *job, const char *line)
     value += strlen(" = ");
     job->copies_output |= text_starts_with(line, "job_state ") && *value == 'E';
     if (text_starts_with(line, "job_state "))
-        job->state = strchr("EFX", *value)   ? BATCH_GONE
-                     : strchr("RSU", *value) ? BATCH_RUNNING
-                                             : BATCH_WAITING;
-    else if (text_starts_with(line, "Exit_status "))
-        take_exit_status(job, strtol(value, NULL, 10));
+        job->state = strchr(f->ended_states, *value) ? BATCH_GONE
+                     : strchr("RSU", *value)         ? BATCH_RUNNING
+                                                     : BATCH_WAITING;
+    else if (!strncasecmp(line, "exit_status ", strlen("exit_status ")))
+        take_exit_status(f, job, strtol(value, NULL, 10));
     else if (text_starts_with(line, "comment ") && !job->over_limit)
         snprintf(job->words, sizeof job->words, "%s", value);
     else if (text_starts_with(line, "Job_Name ") && text_starts_with(value, TAG_PREFIX))
@@ -112,12 +103,13 @@ static void take_attribute(struct batch_job *job, const char *line)
 static void take_listing(struct buf *listing, struct batch_job *jobs, size_t count, bool *seen)
 {
     static const char heading[] = "Job Id: ";
+    const struct pbs_flavour *f = pbs_flavour_of_commands();
     struct batch_job *job = NULL;
 
     for (const char *line = text_take_line(listing); line; line = text_take_line(listing)) {
         if (!text_starts_with(line, heading)) {
             if (job)
-                take_attribute(job, line + strspn(line, " "));
+                take_attribute(f, job, line + strspn(line, " "));
             continue;
         }
         job = NULL;
@@ -137,7 +129,7 @@ static void explain_end(struct batch_job *job)
     struct question q;
     bool seen;
 
-    if (run("qstat -xfw", (char *[]){job->id, NULL}, &q, &ignored) == 0)
+    if (run(pbs_flavour_of_commands()->list_ended, (char *[]){job->id, NULL}, &q, &ignored) == 0)
         take_listing(&q.out, job, 1, &seen);
     job->state = BATCH_GONE;
     question_free(&q);
@@ -156,7 +148,7 @@ static int look(struct batch_job *jobs, size_t count, struct error *err)
         jobs[i].copies_output = false;
         *jobs[i].words = *jobs[i].tag = '\0';
     }
-    if (run("qstat -fw", ids.v, &q, err) == 0)
+    if (run(pbs_flavour_of_commands()->list_job, ids.v, &q, err) == 0)
         error_set(err, "qstat left out a job");
     take_listing(&q.out, jobs, count, seen);
     for (const char *line = text_take_line(&q.err); line; line = text_take_line(&q.err))
@@ -201,7 +193,7 @@ static int tag_job(const char *id, const char *tag, struct error *err)
 
 const struct scheduler_submit pbs_submit = {
     .present = present,
-    .sought = "a PBS server (pbs.conf)",
+    .sought = "a PBS server (pbs.conf, or Torque's commands)",
     .submit = submit,
     .look = look,
     .remove = remove_jobs,

@@ -28,7 +28,7 @@ static struct event {
     int *number; /* receives the file's number; otherwise that is the error */
 } events[EVENTS_MAX];
 
-static char home[1024], job[64], self[16];
+static char home[1024], job[256], self[16];
 
 static int add_event(unsigned task, const char *suffix, int error, int *number)
 {
@@ -155,6 +155,16 @@ int tm_spawn(int argc, char **argv, char **env, int node, unsigned *task, int *e
     if (node >= 0 && found > node)
         return request(host, node, argv, task, event);
     *event = add_event(0, NULL, NOT_FOUND, NULL);
+    return 0;
+}
+
+int tm_rescinfo(int node, char *text, int size, int *event)
+{
+    char path[PATH_MAX];
+
+    (void)node;
+    snprintf(path, sizeof path, "%s/jobs/%s/resources", home, job);
+    *event = add_event(0, NULL, get(path, text, (size_t)size) < 0 ? SYSTEM : 0, NULL);
     return 0;
 }
 

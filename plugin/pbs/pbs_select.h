@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "lib/util/buf.h"
 
@@ -21,6 +22,15 @@ struct pbs_select *pbs_select_create(const json_t *resources);
 
 /* Accepts NULL. */
 void pbs_select_destroy(struct pbs_select *s);
+
+/* COUNT chunks that are alike, with PBS's defaults for what they do not say. */
+struct chunk_size {
+    uint64_t count;
+    unsigned ncpus, mpiprocs;
+};
+
+/* In the order of the request. Returns false past the last. */
+bool pbs_select_chunks(const struct pbs_select *s, size_t index, struct chunk_size *size);
 
 /* Whether the job can get more than one host. */
 bool pbs_select_may_spread(const struct pbs_select *s);

@@ -1,4 +1,4 @@
-#include "plugin/pbs/submit/pbs_select.h"
+#include "plugin/pbs/pbs_select.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -178,6 +178,24 @@ void pbs_select_destroy(struct pbs_select *s)
     }
     free(s->chunks);
     free(s);
+}
+
+static unsigned count_in(const struct select_chunk *c, const char *name, unsigned otherwise)
+{
+    uint64_t count;
+
+    return text_uint(json_get_text(c->resources, name), CHUNK_COUNT_MAX, &count) ? (unsigned)count
+                                                                                 : otherwise;
+}
+
+bool pbs_select_chunks(const struct pbs_select *s, size_t index, struct chunk_size *size)
+{
+    if (index >= s->kinds)
+        return false;
+    size->count = s->chunks[index].count;
+    size->ncpus = count_in(&s->chunks[index], "ncpus", 1);
+    size->mpiprocs = count_in(&s->chunks[index], "mpiprocs", size->ncpus > 0);
+    return true;
 }
 
 bool pbs_select_may_spread(const struct pbs_select *s)
