@@ -19,13 +19,18 @@ logged() {
     return 1
 }
 
+# own_directory PATH: make it if need be, and print it.
+own_directory() {
+    mkdir -m 755 "$1" 2>/dev/null || true
+    [[ -d $1 && -O $1 && ! -L $1 ]] || die "$1 is not a directory of ours"
+    echo "$1"
+}
+
 # prefix_of FLAVOUR. The users of a lab may not be able to enter the checkout, and its hosts have
 # their own /tmp. The name is stable because the paths are compiled in.
 prefix_of() {
     local base
-    base=/var/tmp/qtether-$EUID-$(cksum <<<"$top" | cut -d' ' -f1)
-    mkdir -m 755 "$base" 2>/dev/null || true
-    [[ -d $base && -O $base && ! -L $base ]] || die "$base is not a directory of ours"
+    base=$(own_directory "/var/tmp/qtether-$EUID-$(cksum <<<"$top" | cut -d' ' -f1)") || return
     echo "$base/$1"
 }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
-# Three ways to install qtether from this checkout's last commit, each of which runs the main job.
+# Four ways to install qtether from this checkout's last commit, each of which runs the main job.
 # They are built by users of the lab, and installed only inside its hosts.
-# Runs alone, since it builds three times and other labs would starve it.
+# Runs alone, since it builds four times and other labs would starve it.
 # shellcheck disable=SC2016,SC2154
 
 load ../lab/gridengine
@@ -9,7 +9,7 @@ load ../lab/gridengine
 setup_file() {
     QTETHER_PREFIX='' ge_start 2 || return 0
     "$BATS_TEST_DIRNAME/../mpi/build" "$LAB_DIR/mpi"
-    # The three builds differ only in their paths, so a compiler cache serves most of two.
+    # The builds differ mostly in their paths, so a compiler cache serves much of the later ones.
     mkdir -m 777 "$LAB_DIR/cache" "$LAB_DIR/release"
     printf '%s\n' "CCACHE_DIR=$LAB_DIR/cache" CCACHE_UMASK=000 "MAKEFLAGS=-j$(nproc)" \
         "CC=$(command -v ccache) gcc" >>"$LAB_DIR/env"
@@ -86,6 +86,7 @@ SCRIPT
 
 # Gives a host a /usr, an /etc and a package database of its own.
 make_private() {
+    ! lab_on "$1" test -d /run/own || return 0
     lab_on "$1" bash -ec 'for path in /usr /var/lib/dpkg; do
             mkdir -p /run/own$path/{upper,work}
             mount -t overlay own -o lowerdir=$path,upperdir=/run/own$path/upper,workdir=/run/own$path/work $path
@@ -118,4 +119,19 @@ install_package() {
     ge_job -pe qtether-rr 2 <<<'qrsh -inherit -nostdin n2 hostname'
     assert_equal "$job_status $job_out" '0 n2'
     assert_equal "$(ge qselect -qs E 2>/dev/null)" ''
+}
+
+# Debian's rpm knows no package of RHEL's, and neither where that keeps a package's documents.
+@test "the RPM, built by Debian's rpmbuild and unpacked" {
+    need_commands rpmbuild rpm2cpio cpio
+    release
+    as carol "rpmbuild -tb --nodeps --nocheck -D 'optflags -O0' -D '_pkgdocdir /usr/share/doc/qtether' $tarball"
+    for host in head n1 n2; do
+        make_private "$host"
+        lab_on "$host" bash -ec 'rpm2cpio "$0"/qtether-[0-9]*.rpm | cpio -idu --quiet -D /' \
+            "$LAB_DIR/home/carol/rpmbuild/RPMS/$(uname -m)"
+    done
+    lab_on head /usr/bin/qtether install gridengine --queue all.q
+    main_job carol /usr qsub -pe qtether-rr 4
+    lab_on head /usr/bin/qtether uninstall gridengine
 }

@@ -1,42 +1,49 @@
 #!/usr/bin/env bats
-# Open MPI 5 and MPICH 5, through qtether run and through their own mpirun. Debian has neither, so
-# QTETHER_TEST_OPENMPI5 and QTETHER_TEST_MPICH5 name their prefixes; docs/testing.md says how.
+# The MPIs that Debian lacks, from conda-forge, through qtether run and through their own mpirun.
+# Starts first, since it waits for their packages.
 # shellcheck disable=SC2016,SC2154
 
 load run
 
 setup_file() {
-    [[ -n ${QTETHER_TEST_OPENMPI5-}${QTETHER_TEST_MPICH5-} ]] || return 0
-    ge_start 8 || return 0
+    ge_start 3 || return 0
     gelab on head qtether install gridengine --pe rr
     gelab sync
 }
 
-teardown_file() {
-    ge_stop
+teardown_file() { ge_stop; }
+setup() { need_lab; }
+
+# use NAME VERSION: sets prefix.
+use() {
+    local status=0
+    prefix=$("$LAB_TOOLS/../../scripts/install-prefix" "$1") || status=$?
+    ((status != 77)) || skip_or_fail "micromamba is not installed"
+    assert_equal "$status" 0
+    assert_matches "$(PATH=$prefix/bin:$PATH mpirun --version)" "$2"
 }
 
-# try VARIABLE VERSION [MPIRUN_OPTIONS]
-try() {
-    local prefix=${!1-}
-    [[ -n $prefix ]] || skip "$1 names no prefix"
-    need_lab
-    assert_matches "$("$prefix/bin/mpirun" --version)" "$2"
+build_with_its_mpicc() {
     OMPI_CC=cc MPICH_CC=cc build_collectives program "$prefix/bin/mpicc" "-Wl,-rpath,$prefix/lib"
-    job_id=$(ge_submit -pe rr 32 -v "PREFIX=$prefix" -v "OPTIONS=${3-}" <<'END'
+}
+
+# try MPIRUN...
+try() {
+    job_id=$(
+        ge_submit -pe rr 6 <<END
 export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp
+export PATH=$prefix/bin:\$PATH ${variables-}
 set -e
-cp "$PE_HOSTFILE" hosts
-awk '{ print $1, "slots=" $2 }' hosts >slots
+cp "\$PE_HOSTFILE" hosts
 qtether run ./program >run.round_robin
 qtether run --rule fill_up ./program >run.fill_up
-"$PREFIX/bin/mpirun" $OPTIONS -n 32 ./program >mpirun.fill_up
-qtether run --per-host 1 ./program abort 5 || echo $?
+$* ./program >mpirun.fill_up
+qtether run --per-host 1 ./program abort 2 || echo \$?
 END
     )
-    ge_wait "$job_id" 900
+    ge_wait "$job_id" 300
     assert_equal "$job_status $job_out" "0 17"
-    assert_matches "$job_err" "qtether: rank 5 on n[1-8]: called MPI_Abort with code 17"
+    assert_matches "$job_err" "qtether: rank 2 on n[1-3]: called MPI_Abort with code 17"
     assert_collectives run round_robin
     assert_collectives run fill_up
     assert_collectives mpirun fill_up
@@ -45,10 +52,39 @@ END
 }
 
 # conda-forge builds it without support for Grid Engine's host file.
-@test "Open MPI 5" {
-    try QTETHER_TEST_OPENMPI5 'Open MPI\) 5\.' '--hostfile slots --map-by slot --bind-to none'
+@test "Open MPI 5, which learns the job's hosts from wrap" {
+    use openmpi5 'Open MPI\) 5\.'
+    build_with_its_mpicc
+    try qtether wrap mpirun --map-by slot --bind-to none
+}
+
+@test "Open MPI 5 keeps to the user's own hosts, and to the host of a rank" {
+    use openmpi5 'Open MPI\) 5\.'
+    ge_job -pe rr 6 -masterq all.q@n1 <<END
+export PATH=$prefix/bin:\$PATH
+echo n3 slots=1 >mine
+qtether wrap sh -c 'mpirun --hostfile mine hostname; mpirun --host n2 hostname
+    mpirun --default-hostfile mine hostname; qtether run -w n2 -n 1 mpirun -n 1 hostname'
+END
+    assert_equal "$(xargs <<<"$job_out")$job_err" 'n3 n2 n3 n2'
 }
 
 @test "MPICH 5" {
-    try QTETHER_TEST_MPICH5 'Version: +5\.'
+    use mpich5 'Version: +5\.'
+    build_with_its_mpicc
+    try mpirun -n 6
+}
+
+@test "MVAPICH 4" {
+    use mvapich 'Version: +4\.'
+    build_with_its_mpicc
+    try mpirun -n 6
+}
+
+# Its package has no headers, and it keeps to MPICH's ABI.
+@test "Intel MPI" {
+    use intel 'Intel.* MPI Library .* 2021\.'
+    (umask 022 && cc -O "$(pkg-config --cflags-only-I mpich | xargs)" -o "$LAB_DIR/home/alice/program" \
+        "$LAB_TOOLS/../mpi/collectives.c" -L"$prefix/lib" -lmpi "-Wl,-rpath,$prefix/lib")
+    variables="I_MPI_ROOT=$prefix FI_PROVIDER_PATH=$prefix/lib LD_LIBRARY_PATH=$prefix/lib" try mpirun -n 6
 }

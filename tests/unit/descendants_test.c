@@ -163,6 +163,7 @@ SUITE(descendants)
     tcase_add_loop_test(tc, a_mark_finds_an_orphan_in_another_session_and_no_other_task, 0, 2);
     tcase_add_test(tc, what_a_signal_orphans_is_found_again);
     tcase_add_test(tc, writers_and_members_of_a_group_are_named);
-    tcase_add_test(tc, work_is_what_a_task_has_left_in_any_group_but_not_its_daemons);
+    if (!UNDER_QEMU)
+        tcase_add_test(tc, work_is_what_a_task_has_left_in_any_group_but_not_its_daemons);
     tcase_add_test(tc, soft_limits_are_cut_to_the_hard_ones);
 }

@@ -189,7 +189,7 @@ SUITE(spawn)
 {
     tcase_add_loop_test(tc, a_shell_gets_a_line_whole_that_is_too_long_for_one_argument, 0, 3);
     tcase_add_loop_test(tc, a_child_starts_as_it_was_told_to, 0, 2);
-    tcase_add_loop_test(tc, a_failure_names_its_step, 0, 2);
+    tcase_add_loop_test(tc, a_failure_names_its_step, 0, UNDER_QEMU ? 1 : 2);
     tcase_add_test(tc, a_program_is_looked_up_in_the_path_of_its_own_environment);
     tcase_add_loop_test(tc, setsid_becomes_its_program_as_in_a_script, 0, 2);
     tcase_add_test(tc, an_end_carries_what_the_child_and_its_children_used);

@@ -2,6 +2,10 @@
 #pragma once
 
 #include <check.h>
+#include <stdlib.h>
+
+/* qemu-user runs vfork() as fork(), and has no subreapers. */
+#define UNDER_QEMU (getenv("UNDER_QEMU") != NULL)
 
 void unit_register(const char *name, void (*fill)(TCase *tc));
 
