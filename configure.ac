@@ -88,23 +88,22 @@ dnl the same names. Unlike DT_RUNPATH, DT_RPATH comes before LD_LIBRARY_PATH, al
 dnl that ours need. Its order is the linker's: the directories of -L, and then the system's.
 AC_ARG_ENABLE([rpath], [AS_HELP_STRING([--disable-rpath],
     [let a job's LD_LIBRARY_PATH replace the libraries that qtether was built with])])
-rpath=
-add_rpath() {
-    AS_CASE(["$rpath:"], [*":$1:"*], [], [rpath=$rpath:$1])
+# rpath_option LINKER_FLAGS MODULES
+rpath_option() {
+    {
+        for flag in $1; do echo "$flag"; done | sed -n 's,^-L/,/,p'
+        for module in $2; do $PKG_CONFIG --variable=libdir $module 2>/dev/null; done >conftest.rpath
+        grep -v '^\(/usr\)\?/lib' conftest.rpath
+        cat conftest.rpath
+    } | grep ^/ | awk '!seen[[$0]]++' | paste -sd: | sed 's/^./-Wl,--disable-new-dtags,-rpath,&/'
 }
-for flag in $LDFLAGS $TIRPC_LIBS $LIBCONFIG_LIBS $LIBEVENT_LIBS $OPENSSL_LIBS $JANSSON_LIBS \
-    $MUNGE_LIBS $PMIX_LIBS; do
-    AS_CASE([$flag], [-L/*], [add_rpath "$(echo "$flag" | cut -c3-)"])
-done
-for system in no yes; do
-    for module in libtirpc libconfig libevent_core openssl jansson munge ${have_pmix:+pmix}; do
-        directory=$($PKG_CONFIG --variable=libdir $module 2>/dev/null)
-        AS_CASE([$system$directory], [no/usr/lib*|no/lib*], [], [no/*|yes/*], [add_rpath "$directory"])
-    done
-done
-AS_IF([test "$enable_rpath" != no && test -n "$rpath"],
-    [RPATH_LIBS="-Wl,--disable-new-dtags,-rpath,$(echo "$rpath" | cut -c2-)"])
+dnl libpmix may belong to a user, so only its own helper, which root never runs, looks there.
+rpath_flags="$LDFLAGS $TIRPC_LIBS $LIBCONFIG_LIBS $LIBEVENT_LIBS $OPENSSL_LIBS $JANSSON_LIBS $MUNGE_LIBS"
+rpath_modules="libtirpc libconfig libevent_core openssl jansson munge"
+AS_IF([test "$enable_rpath" != no], [RPATH_LIBS=$(rpath_option "$rpath_flags" "$rpath_modules")
+    PMIX_RPATH_LIBS=$(rpath_option "$rpath_flags $PMIX_LIBS" "pmix $rpath_modules")])
 AC_SUBST([RPATH_LIBS])
+AC_SUBST([PMIX_RPATH_LIBS])
 AM_CONDITIONAL([STATIC_TIRPC], [test "$TIRPC_LIBS" = "$static_tirpc"])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])

@@ -47,7 +47,7 @@ static void check_memory(void *arg, const struct group_memory *m)
     struct memory_check *c = arg;
     int64_t wanted = FARM_MSG(&c->worker->brief).brief.min_free;
 
-    if (wanted < 0)
+    if (wanted < 0 || (*c->where && (uint64_t)wanted >= m->limit))
         wanted = (int64_t)MIN(m->limit / FREE_SHARE, (uint64_t)FREE_ENOUGH_MIB << 20);
     if (c->is_short || !m->limit || m->available >= (uint64_t)wanted)
         return;
@@ -68,7 +68,9 @@ static bool is_short_of_memory(const struct worker *w, struct report *r)
     proc_usage_take(&host);
     check_memory(&check, &(struct group_memory){host.memory_total, host.memory_available});
     check.where = " in the job's cgroup";
-    proc_read(0, "self/cgroup", &groups);
+    /* With no task of ours to end, nothing would ever give the cgroup's memory back. */
+    if (task_pool_tend(w->pool).busy)
+        proc_read(0, "self/cgroup", &groups);
     cgroup_memory_visit(buf_str(&groups), CGROUP_MOUNT, check_memory, &check);
     buf_free(&groups);
     if (check.is_short || host.memory_pressure < PRESSURE_PERCENT)

@@ -17,13 +17,13 @@ enum {
 static const struct cgroup_version {
     const char *controller; /* and its folder under the mount */
     const char *limit, *usage;
-    const char *cached[2]; /* in memory.stat */
+    const char *cached[3]; /* in memory.stat; the last may be NULL */
 } versions[] = {
     {"memory",
      "memory.limit_in_bytes",
      "memory.usage_in_bytes",
      {"total_active_file ", "total_inactive_file "}},
-    {"", "memory.max", "memory.current", {"active_file ", "inactive_file "}},
+    {"", "memory.max", "memory.current", {"active_file ", "inactive_file ", "slab_reclaimable "}},
 };
 
 /* The number after LABEL at the start of a line, or 0. */
@@ -49,7 +49,7 @@ static bool read_group(const struct cgroup_version *v, const char *folder, struc
         return false;
 
     uint64_t used = read_number(folder, v->usage, "");
-    for (size_t i = 0; i < COUNT_OF(v->cached); i++) {
+    for (size_t i = 0; i < COUNT_OF(v->cached) && v->cached[i]; i++) {
         uint64_t cached = read_number(folder, "memory.stat", v->cached[i]);
 
         used -= MIN(used, cached);

@@ -22,7 +22,7 @@ static void add_hosts(struct layout *l, const struct allocation *a, const struct
         l->hosts[l->host_count++] = (struct layout_host){
             .name = allocation_name(a, i),
             .node = i + 1,
-            .slots = r->slots[i],
+            .slots = r->plan.slots_each > 1 ? r->slots[i] : allocation_slots(a, i),
             .ranks = ranks,
             .slot_numbers = over ? NULL : slot_numbers,
         };

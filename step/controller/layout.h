@@ -6,7 +6,7 @@
 struct layout_host {
     const char *name;
     unsigned node;
-    unsigned slots; /* that the job has there */
+    unsigned slots; /* that the job has there; with -c, its CPUs */
 
     unsigned *ranks; /* ascending */
     unsigned rank_count;

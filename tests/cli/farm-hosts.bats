@@ -110,15 +110,24 @@ NOTE="echo \$\$ \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HOST
     cat >eat.py <<'END'
 import os, time
 held = b"x" * (300 << 20)
+open("eaten", "w").close()
 while not os.path.exists("go"):
     time.sleep(0.05)
 END
-    printf '%s\n' 'python3 eat.py' 'until grep -q "short of memory" err; do sleep 0.1; done' '[ -e go ]' >tasks
+    printf '%s\n' 'python3 eat.py' 'until [ -e eaten ]; do sleep 0.1; done' >tasks
+    repeat 10 'sleep 0.3' >>tasks
     PATH=$PWD/bin:$PATH start 1x2 --min-free 300M --stall 1s tasks
     await 60 grep -q "local1 takes no tasks: out-of-memory: .* of 600 MiB are available in the job's cgroup" err
     touch go
     finish
-    assert_contains "$(<err)" ': 3 succeeded'
+    assert_contains "$(<err)" ': 12 succeeded'
+
+    echo true >tasks
+    for size in 599M 600M; do
+        PATH=$PWD/bin:$PATH start 1 --min-free $size tasks
+        finish
+        assert_contains "$(<err)" ': 1 succeeded'
+    done
 }
 
 @test "a silent agent, a stopped task and tasks that are merely long are told apart" {

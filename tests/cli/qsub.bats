@@ -85,6 +85,16 @@ END
     assert_contains "$output" 'not checked: qtether does not know the option -jc'
 }
 
+@test "a mistyped option reaches the real qsub without a wait for input" {
+    mkfifo idle
+    printf '%s\n' '#!/bin/sh' 'echo "invalid option $1"' >bin/qsub
+    for words in --version '-typo missing.sh'; do
+        read -ra arguments <<<"$words"
+        run -0 timeout 60 qsub "${arguments[@]}" <>idle
+        assert_equal "$output" "invalid option ${arguments[0]}"
+    done
+}
+
 @test "what cannot be read, and a mere trial, go unchecked and unchanged" {
     for words in '-pe mpi' '-help' '-verify -pe mpi 99 -b y x' \
         '-w v -pe mpi 99 -b y x' '-pe mpi 99 absent.sh' '-pe mpi 99 /dev/stdin'; do

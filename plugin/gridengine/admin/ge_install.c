@@ -18,9 +18,12 @@ static void fit_to_release(const struct site *site, const struct geobject *templ
 {
     const struct geobject *model = site->pe_names.count ? &site->pes[0] : template;
 
-    for (size_t i = 0; i < model->keys.count; i++)
-        buf_printf(out, "%s %s\n", model->keys.v[i],
-                   geobject_get_or(template, model->keys.v[i], model->values.v[i]));
+    for (size_t i = 0; i < model->keys.count; i++) {
+        const char *key = model->keys.v[i];
+        const char *otherwise = !strcmp(key, GESITE_DAEMON_FORKS) ? "TRUE" : model->values.v[i];
+
+        buf_printf(out, "%s %s\n", key, geobject_get_or(template, key, otherwise));
+    }
 }
 
 static int create_pe(struct site *site, const char *name, struct error *err)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "plugin/gridengine/ge_mpienv.h"
 #include "plugin/gridengine/gecell.h"
@@ -65,6 +66,12 @@ static bool read_script(struct ge_request *r, struct submission *s, const char *
            ge_request_read_lines(r, buf_str(&s->script), prefix ? prefix : "#$");
 }
 
+/* The real qsub refuses a mistyped option at once, and does not wait for a script. */
+static bool may_await_input(const struct ge_request *command)
+{
+    return !command->unknown || io_is_file(STDIN_FILENO) || (command->pe && !isatty(STDIN_FILENO));
+}
+
 /* The command line counts last, but must be looked at first, since it says where the script is. */
 static bool read_sources(struct ge_submission *job, struct submission *s)
 {
@@ -77,7 +84,8 @@ static bool read_sources(struct ge_submission *job, struct submission *s)
 
     job->ours_at = sure + 1;
     if (understood && (command.binary ? command.binary : r->binary) != GE_BINARY_YES)
-        understood = read_script(r, s, s->argv[at + 1], command.prefix);
+        understood = (s->argv[at + 1] || may_await_input(&command)) &&
+                     read_script(r, s, s->argv[at + 1], command.prefix);
     ge_request_free(&command);
     return understood && ge_request_read_command(r, s->argv + 1, &at, &sure);
 }
