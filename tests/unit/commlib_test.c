@@ -188,6 +188,7 @@ START_TEST(so_are_the_requests_to_open_cluster_scheduler)
                    "\0\0\0\1\0\0\0\1\0alice\0\0\0\0\0\0\0\0\0\1environment\0"
                    "\0\0\0\2\0\0\10f\0\1\7\10\0\0\10g\0\1\0\10\0\0\0\1\0\0\0\2QRSH_PORT\0n1:50649\0"
                    "\0\0\0\1\0\0\0\2QRSH_COMMAND\0/usr/bin/env\377A=b\0\0\0\0\0" TIME_9 "\0"));
+    buf_free(out);
 }
 END_TEST
 
@@ -199,6 +200,7 @@ START_TEST(an_identity_is_spelled_as_by_execd)
     commlib_spell(out, buf_str(&plain));
     assert_holds(out, BYTES("d*ppd*pph~gpgphepph~gpgpheppd*"));
     buf_free(&plain);
+    buf_free(out);
 }
 END_TEST
 

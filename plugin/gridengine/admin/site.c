@@ -292,8 +292,8 @@ void site_sort_pes(const struct site *site, struct strv *hooked, struct strv *ot
 int site_pes_in_use(bool running, struct strv *pes, struct error *err)
 {
     const char *start = running ? "<granted_pe name=\"" : "<requested_pe name=\"";
-    const char *words[] = {
-        "qstat", "-xml", "-g", "t", "-u", "*", "-r", "-s", running ? "rs" : "prs", NULL};
+    const char *words[] = {"qstat", "-xml", "-g", GEXML_NO_GROUPING,      "-u",
+                           "*",     "-r",   "-s", running ? "rs" : "prs", NULL};
     struct buf out = {0};
     struct buf name = {0};
     int result = gecell_ask(words, change_deadline(), &out, err);

@@ -245,8 +245,8 @@ static int look(struct batch_job *jobs, size_t count, struct error *err)
 
     getpwuid_r(getuid(), &entry, room, sizeof room, &user);
 
-    int result =
-        run("qstat -xml -g t -s prs -u", (char *[]){user ? user->pw_name : "*", NULL}, &out, err);
+    int result = run("qstat -xml -g " GEXML_NO_GROUPING " -s prs -u",
+                     (char *[]){user ? user->pw_name : "*", NULL}, &out, err);
     for (size_t i = 0; i < count; i++) {
         jobs[i].state = BATCH_GONE;
         *jobs[i].words = *jobs[i].tag = '\0';
