@@ -34,7 +34,7 @@ static const struct pbs_flavour flavours[] = {
         .library = "libpbs.so.0",
         .not_published = 15009,
         .sisters_spawn = true,
-        .tells_select = true,
+        .has_select = true,
         .mom_path = "pbs_comm, which carries messages between MoMs, is down or cannot be reached "
                     "from one of the two hosts",
         .mom_logs = "grep -i tpp PBS_HOME/mom_logs/*",

@@ -21,7 +21,7 @@ struct pbs_flavour {
     int not_published;
 
     bool sisters_spawn;   /* tm_spawn() works between two hosts of which neither is the first */
-    bool tells_select;    /* in tm_rescinfo() */
+    bool has_select;      /* whose chunks can have more CPUs than slots */
     const char *mom_path; /* how one MoM reaches another, as a cause of silence */
     const char *mom_logs; /* a command that would show it */
 

@@ -59,7 +59,7 @@ JOB
 }
 
 @test "ranks divide the ncpus of their chunks, and are as many as mpiprocs" {
-    JOB_SELECT=2:ncpus=4:mpiprocs=2 case_ranks_divide_the_cpus_of_their_chunks n1 n1 n2 n2
+    JOB_CPUS=8 JOB_SELECT=2:ncpus=4:mpiprocs=2 case_ranks_divide_the_cpus_of_their_chunks n1 n1 n2 n2
 }
 
 @test "a long job id is whole" {

@@ -1,6 +1,6 @@
 # The helpers of pbs.bash, on hosts that run the stand-in MoM and TM library of pbs-standin/.
 # pbs_submit takes the node file's lines in place of qsub's arguments. JOB_SELECT may give the
-# job's select, and JOB_SERVER the end of its id.
+# job's select, JOB_CPUS their sum, and JOB_SERVER the end of its id.
 
 # shellcheck source=tests/lab/pbs.bash
 . "$(dirname "${BASH_SOURCE[0]}")/pbs.bash"
@@ -64,7 +64,8 @@ pbs_submit() {
     mkdir -m 777 "$STANDIN/jobs/$id"
     umask 022
     job_script >"$STANDIN/jobs/$id/script"
-    echo "Linux:ncpus=1,select=${JOB_SELECT:-1},walltime=01:00:00" >"$STANDIN/jobs/$id/resources"
+    echo "Linux n1 x86_64:ncpus=${JOB_CPUS:-1}" >"$STANDIN/jobs/$id/resources"
+    echo "${JOB_SELECT:-1}" >"$STANDIN/jobs/$id/select"
     if (($#)); then printf '%s\n' "$@"; else lab_hosts | sed p; fi >"$STANDIN/aux/$id"
     # shellcheck disable=SC2016 # as PBS's login shell does
     standin_request n1 spawn "$id" 1 0 bash -c 'PATH=/usr/local/bin:$PATH; . "$0"' "$STANDIN/jobs/$id/script"

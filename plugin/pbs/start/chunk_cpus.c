@@ -1,5 +1,6 @@
 #include "plugin/pbs/start/chunk_cpus.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "lib/util/clock.h"
@@ -54,7 +55,15 @@ void chunk_cpus_ask(const struct nodefile *nf, struct allocation *a)
 {
     struct buf out = {0};
     struct error ignored;
-    int asked = ask((char *[]){PATH_TM, "select", NULL}, NULL, clock_ms() + ASK_MS, &out, &ignored);
+    unsigned slots = 0;
+    char number[16];
+
+    for (unsigned host = 0; host < allocation_hosts(a); host++)
+        slots += allocation_slots(a, host);
+    snprintf(number, sizeof number, "%u", slots);
+
+    int asked =
+        ask((char *[]){PATH_TM, "select", number, NULL}, NULL, clock_ms() + ASK_MS, &out, &ignored);
     const char *select = asked == 0 ? text_take_line(&out) : NULL;
 
     if (select)

@@ -8,5 +8,5 @@
  * nothing. */
 void chunk_cpus_add(const char *select, const struct nodefile *nf, struct allocation *a);
 
-/* The same, with the select that this host's MoM has. It blocks, for two seconds at most. */
+/* The same, with the select that the server has. It blocks, for two seconds at most. */
 void chunk_cpus_ask(const struct nodefile *nf, struct allocation *a);

@@ -106,7 +106,7 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
              nodefile_rule(nf) == PLACE_ROUND_ROBIN ? "round_robin" : "fill_up");
 
     int result = add_hosts(grant, nf, err);
-    if (result == 0 && pbs_flavour_of_job()->tells_select)
+    if (result == 0 && pbs_flavour_of_job()->has_select)
         chunk_cpus_ask(nf, grant->allocation);
     nodefile_destroy(nf);
     return result;

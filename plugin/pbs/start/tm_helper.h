@@ -16,8 +16,8 @@
  *       Says "port", and from pbsnodes "name", "mom", "port", "state" and "comment", or
  *       "unknown TEXT".
  *
- *   qtether-tm select
- *       Prints the job's select, as the MoM of its first chunk has it, or fails.
+ *   qtether-tm select SLOTS
+ *       Asks the server for the job's select and prints it, if the job has more CPUs than SLOTS.
  *
  *   qtether-tm library
  *       Prints the path of the task manager library, or fails with the paths that were tried.

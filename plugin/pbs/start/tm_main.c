@@ -185,20 +185,36 @@ static int describe_node(const char *host)
     return 0;
 }
 
-static int show_select(void)
+/* A MoM knows only the sum of the job's CPUs. */
+static uint64_t count_cpus(void)
 {
     static char resources[RESOURCES_BYTES];
     struct error err;
     struct task_manager *tm = tm_load(&err);
     bool told = tm && !tm_connect(tm) && !tm_resources(tm, 0, resources, sizeof resources);
-    const char *select = told ? strstr(resources, ",select=") : NULL;
+    const char *cpus = told ? strstr(resources, "ncpus=") : NULL;
 
     free(tm);
-    if (!select)
-        return EXIT_QTETHER;
-    select += strlen(",select=");
-    printf("%.*s\n", (int)strcspn(select, ","), select);
-    return 0;
+    return cpus ? strtoull(cpus + strlen("ncpus="), NULL, 10) : 0;
+}
+
+static int show_select(uint64_t slots)
+{
+    const char *words[] = {"qstat", "-fw", getenv("PBS_JOBID"), NULL};
+    struct buf out = {0};
+    struct error err;
+
+    if (words[2] && count_cpus() > slots)
+        pbs_ask(words, clock_ms() + PBSNODES_MS, &out, &err);
+
+    json_t *jobs = pbs_listed_objects(&out);
+    const json_t *job = json_object_iter_value(json_object_iter(jobs));
+    const char *select = json_get_text(json_object_get(job, "Resource_List"), "select");
+    int status = *select && puts(select) >= 0 ? 0 : EXIT_QTETHER;
+
+    json_decref(jobs);
+    buf_free(&out);
+    return status;
 }
 
 static int show_library(void)
@@ -219,6 +235,7 @@ int main(int argc, char **argv)
 {
     const char *command = argc > 1 ? argv[1] : "";
     uint64_t node_id;
+    uint64_t slots;
 
     if (argc > 2 && !strcmp(command, "task"))
         return task_become(NULL, argv + 2);
@@ -230,8 +247,8 @@ int main(int argc, char **argv)
         return start(argv[2], (unsigned)node_id, argv + 4);
     if (argc == 3 && !strcmp(command, "node"))
         return describe_node(argv[2]);
-    if (argc == 2 && !strcmp(command, "select"))
-        return show_select();
+    if (argc == 3 && !strcmp(command, "select") && text_uint(argv[2], UINT32_MAX, &slots))
+        return show_select(slots);
     if (argc == 2 && !strcmp(command, "library"))
         return show_library();
     fputs("qtether-tm is run by qtether, inside a PBS job. 'qtether-tm library' prints the task\n"
