@@ -17,6 +17,7 @@
 #include "node/common/announce.h"
 #include "node/common/death_notice.h"
 #include "node/keeper/keeper.h"
+#include "plugin/common/starter.h"
 
 enum {
     FIRST_CALL_MS = 5000, /* short, so that a blocked link is named early */
@@ -118,7 +119,9 @@ static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, s
     task_context_join(&a->context, n);
     n->role = &role;
     n->owner = a;
-    a->tasks = tasks_new(n, &a->context, forked_by_client(n) ? a->lock : -1);
+
+    bool spawners = forked_by_client(n) && !scheduler_start(n->job.scheduler)->kills_by_session;
+    a->tasks = tasks_new(n, &a->context, spawners ? a->lock : -1);
     a->status = agent_status_new(n, a->tasks);
     a->peer_probe = peer_probe_new(n);
     node_start(n, listener);

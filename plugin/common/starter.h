@@ -135,4 +135,8 @@ struct scheduler_start {
 
     /* What a job's processes start is stopped and killed with them, wherever it has gone. */
     bool signals_whole_job;
+
+    /* A job ends by the killing of its sessions. A spawner would die in its client's, and leave
+     * behind what had left by setsid. */
+    bool kills_by_session;
 };

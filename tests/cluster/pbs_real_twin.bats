@@ -77,7 +77,7 @@ END
     twins -l select=1:host=n1:ncpus=2+1:host=n2:ncpus=2 <<'END'
 placed --hostfile $PBS_NODEFILE #=> n1 n2
 echo n2 >own; placed --hostfile own #=> ^n2 n2$
-    unset OMPI_MCA_rmaps_base_oversubscribe; placed -n 2 --hostfile own --nooversubscribe
+    OMPI_MCA_rmaps_base_oversubscribe=0 placed -n 2 --hostfile own --nooversubscribe
 printf 'n1\nn2 slots=1\n' >own; placed --hostfile own #=> n1 n2$
 placed --host n2,n1 #=> ^n1 n2$
 echo n2 >own; mkfifo open; mpirun.mpich -f own hostname <>open; rm open #=> ^n2$

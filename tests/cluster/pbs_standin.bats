@@ -67,7 +67,7 @@ JOB
 }
 
 @test "pbsnodes is asked by the name that it knows" {
-    run -0 env PBS_CONF_FILE="$STANDIN/conf.n1" "$QTETHER_PREFIX/libexec/qtether/qtether-tm" node n2.lab.example
+    run -0 env PBS_EXEC= PBS_CONF_FILE="$STANDIN/conf.n1" "$QTETHER_PREFIX/libexec/qtether/qtether-tm" node n2.lab.example
     assert_matches "$output" $'name n2\n.*state free'
 }
 

@@ -181,4 +181,5 @@ const struct scheduler_start pbs_start = {
     .starter = &tm_starter,
     .host_variables = host_variables,
     .login_variables = login_variables,
+    .kills_by_session = true,
 };
