@@ -270,9 +270,8 @@ static int ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt
 void client_warn_of_limits(const qt_hosts *hosts)
 {
     if (hosts->one_slot)
-        fputs("qtether: the PE has daemon_forks_slaves FALSE, so on each host but the first, all "
-              "tasks\n"
-              "  share one slot's memory limit; see --host-limits in qtether-install(1)\n",
+        fputs("qtether: in this PE, all tasks on a host may share one slot's memory limit;\n"
+              "  see --host-limits in qtether-install(1)\n",
               stderr);
 }
 

@@ -17,7 +17,7 @@ const char *leader_host_name(const struct leader *l, unsigned node)
 
 bool leader_has_one_slot(const struct leader *l, unsigned node)
 {
-    return l->grant.agent_has_one_slot && node > QT_MASTER &&
+    return (node == QT_MASTER ? l->grant.script_has_one_slot : l->grant.agent_has_one_slot) &&
            allocation_slots(l->grant.allocation, node - 1) > 1;
 }
 

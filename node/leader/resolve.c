@@ -97,12 +97,12 @@ static unsigned own_host(const struct asker *asker)
 
 static qt_service service_at(const struct leader *l, unsigned node)
 {
-    if (node == QT_MASTER)
-        return QT_SERVED;
-    if (l->grant.takes_no_tasks)
+    if (node != QT_MASTER && l->grant.takes_no_tasks)
         return QT_NO_TASKS;
     if (leader_has_one_slot(l, node))
         return QT_ONE_SLOT;
+    if (node == QT_MASTER)
+        return QT_SERVED;
     return l->grant.has_site_wrappers && !l->grant.extra_tasks ? QT_NO_SPARE_TASK : QT_SERVED;
 }
 

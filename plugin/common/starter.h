@@ -89,6 +89,7 @@ struct grant {
     /* All that a slave's agent starts shares one slot's memory. Each task of the scheduler's would
      * have as much. */
     bool agent_has_one_slot;
+    bool script_has_one_slot; /* the same on the master host */
 
     /* Optional, and freed by the leader: the number by which the scheduler starts a task on each
      * host. The master's is NO_PLACE if the scheduler cannot start one there. */

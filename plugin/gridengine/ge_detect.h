@@ -8,5 +8,5 @@ void ge_read_given(const struct job *job, bool may_ask, struct strv *given);
 void ge_add_limits(struct softlimits *l);
 int ge_create_status_file(void);
 
-/* Whether our script or task has s_NAME or h_NAME, such as h_vmem. */
-bool ge_has_limit(const char *name);
+/* Whether the CONFIG of our script or task has s_NAME or h_NAME, such as h_vmem. */
+bool ge_has_limit(const struct strv *config, const char *name);

@@ -19,16 +19,10 @@ static double configured(const struct strv *config, const char *prefix, const ch
     return text && gevalue_number(text, &value) ? value : NAN;
 }
 
-bool ge_has_limit(const char *name)
+bool ge_has_limit(const struct strv *config, const char *name)
 {
-    struct strv config = {0};
-
-    gespool_read("config", &config);
-
-    bool has = isfinite(configured(&config, "s_", name, "")) ||
-               isfinite(configured(&config, "h_", name, ""));
-    strv_free(&config);
-    return has;
+    return isfinite(configured(config, "s_", name, "")) ||
+           isfinite(configured(config, "h_", name, ""));
 }
 
 /* As the shepherd works them out, in its setrlimits(). */

@@ -25,7 +25,9 @@ HOG='for i in 1 2 3; do python3 -c "import time; m = bytearray(100 << 20); time.
 }
 
 @test "a task that gets its block killed for memory is not started again, on the master or a slave" {
-    for host in n1 n2; do
+    hosts=(n1 n2)
+    ! is_ocs || hosts=(n1) # its execd lets a slave's processes pass the limit together
+    for host in "${hosts[@]}"; do
         rm -f journal began
         repeat 2 "if [ \$QTETHER_HOST = $host ] && mkdir $host; then echo >>began; $HOG; fi; [ \$QTETHER_TASK_ATTEMPT = 2 ] || sleep 600" >tasks
         submit -- --pe rr --block-slots 2 --max-blocks 1 tasks -- -l h_vmem=200M -masterq all.q@n1

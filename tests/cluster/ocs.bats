@@ -122,13 +122,13 @@ with_config() {
 @test "where an agent's scope would have one slot's memory, each launch is a task, and run says so" {
     site install --pe FALSE-FALSE --pe FALSE-TRUE
     with_config systemd_scope=ocs.1.scope
-    script='for shim in "qrsh -inherit -nostdin" "qtether-rsh -n"; do $shim n2 "echo \${QTETHER_HOST-task}"; done; qtether run true'
+    script='for shim in "qrsh -inherit -nostdin" "qtether-rsh -n"; do for host in n1 n2; do $shim $host "echo \${QTETHER_HOST-task}"; done; done; qtether run true'
     ge_job -pe FALSE-FALSE 6 -masterq all.q@n1 -l h_rss=1G <<<"$script"
     apart=$(xargs <<<"$job_out")/$job_err
     ge_job -pe FALSE-TRUE 6 -masterq all.q@n1 -l h_rss=1G <<<"$script"
     ge qconf -mattr queue prolog NONE all.q
-    assert_matches "$apart" "^task task/.*share one slot's memory limit"
-    assert_equal "$(xargs <<<"$job_out")$job_err" 'n2 n2'
+    assert_matches "$apart" "^task task task task/.*share one slot's memory limit"
+    assert_equal "$(xargs <<<"$job_out")$job_err" 'n1 n2 n1 n2'
 }
 
 @test "where the hook and the script would share a unit, the hook leaves no process" {

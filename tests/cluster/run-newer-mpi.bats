@@ -65,8 +65,10 @@ export PATH=$prefix/bin:\$PATH
 echo n3 slots=1 >mine
 qtether wrap sh -c 'mpirun --hostfile mine hostname; mpirun --host n2 hostname
     mpirun --default-hostfile mine hostname; qtether run -w n2 -n 1 mpirun -n 1 hostname'
+export OMPI_PRTERUN=$QTETHER_PREFIX/libexec/qtether/qtether-prterun # as a modulefile would
+mpirun --map-by ppr:1:node --bind-to none hostname | sort
 END
-    assert_equal "$(xargs <<<"$job_out")$job_err" 'n3 n2 n3 n2'
+    assert_equal "$(xargs <<<"$job_out")$job_err" 'n3 n2 n3 n2 n1 n2 n3'
 }
 
 @test "MPICH 5" {

@@ -76,21 +76,28 @@ static bool says(const struct geobject *pe, const char *key, const char *value)
     return found && !strcasecmp(found, value);
 }
 
-/* With daemon_forks_slaves FALSE, a task has one slot's limits and the script those of all its
- * host's. Under systemd, a task's memory limit is for all that it starts together. */
-static void heed_slot_limits(struct grant *grant)
+/* Under systemd, the memory limit of a task or script is for all that it starts together. */
+static bool scope_limits_memory(const struct strv *config)
 {
-    char *scope = gespool_setting("systemd_scope");
+    return strv_get(config->v, "systemd_scope") &&
+           (ge_has_limit(config, "vmem") || ge_has_limit(config, "rss"));
+}
 
-    grant->no_master_task |= ge_has_limit("cpu") || ge_has_limit("data") || ge_has_limit("stack") ||
-                             ge_has_limit("vmem") || ge_has_limit("rss");
-    grant->agent_has_one_slot = scope && (ge_has_limit("vmem") || ge_has_limit("rss"));
-    free(scope);
+/* With daemon_forks_slaves FALSE, a task has one slot's limits. The script has those of all its
+ * host's, but for its scope's, which takes master_forks_slaves TRUE. */
+static void heed_slot_limits(const struct strv *config, bool master_forks, struct grant *grant)
+{
+    static const char *const limits[] = {"cpu", "data", "stack", "vmem", "rss"};
+
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        grant->no_master_task |= ge_has_limit(config, limits[i]);
+    grant->agent_has_one_slot = scope_limits_memory(config);
+    grant->script_has_one_slot = grant->agent_has_one_slot && !master_forks;
 }
 
 /* The job can do without it: qmaster may be busy, or may not answer this host. The second question
  * is for a qconf that stopped at one of the hosts. */
-static void ask_about_pe(const char *name, struct grant *grant)
+static void ask_about_pe(const char *name, const struct strv *config, struct grant *grant)
 {
     struct host_config_queries *queries = &ge_starter_state(grant->starter_state)->queries;
     struct geobject pe = {0};
@@ -104,10 +111,11 @@ static void ask_about_pe(const char *name, struct grant *grant)
                                                           : "");
 
     bool one_task = says(&pe, GESITE_DAEMON_FORKS, "TRUE") || gespool_job_has_one_unit();
+    bool master_forks = says(&pe, "master_forks_slaves", "TRUE");
     grant->extra_tasks = says(&pe, "job_is_first_task", "FALSE") && !one_task;
-    grant->no_master_task |= one_task || !pe.keys.count || says(&pe, "master_forks_slaves", "TRUE");
+    grant->no_master_task |= one_task || !pe.keys.count || master_forks;
     if (!pe.keys.count || says(&pe, GESITE_DAEMON_FORKS, "FALSE"))
-        heed_slot_limits(grant);
+        heed_slot_limits(config, master_forks || says(&pe, "control_slaves", "FALSE"), grant);
     grant->takes_no_tasks = says(&pe, "control_slaves", "FALSE");
     geobject_free(&pe);
 }
@@ -127,23 +135,18 @@ static bool has_site_wrappers(const char *tmpdir)
     return found;
 }
 
-static void read_job_config(struct grant *grant)
+static void take_job_config(const struct strv *config, struct grant *grant)
 {
-    struct strv config = {0};
-
-    gespool_read("config", &config);
-
-    const char *binding = strv_get(config.v, "binding");
+    const char *binding = strv_get(config->v, "binding");
     const char *cpuset = getenv("SGE_BINDING_CPUSET"); /* 0x0 without binding */
-    const char *stop = strv_get(config.v, "pe_stop");
+    const char *stop = strv_get(config->v, "pe_stop");
 
-    grant->has_site_wrappers = has_site_wrappers(strv_get(config.v, "tmpdir"));
+    grant->has_site_wrappers = has_site_wrappers(strv_get(config->v, "tmpdir"));
     grant->no_master_task =
         getenv("SGE_BINDING") || (cpuset && cpuset[strspn(cpuset, "0x,")]) ||
         (binding && *binding && strcmp(binding, "NULL") != 0 && strcmp(binding, "nullptr") != 0 &&
          strcmp(binding, "no_job_binding") != 0);
     grant->lacks_stop_hook = !stop || !strstr(stop, basename(PATH_PE_HOOK));
-    strv_free(&config);
 }
 
 static void read_aliases(struct allocation *a)
@@ -163,7 +166,6 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
     (void)job;
     if (!path)
         return grant_serial_job(grant, err);
-    read_job_config(grant);
     grant->probe_port = execd_port();
     grant->probe_tls = gecell_security() & GE_SECURITY_TLS;
     grant->allocation = hostfile_read(path, err);
@@ -171,8 +173,14 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
     if (!grant->allocation)
         return -1;
     read_aliases(grant->allocation);
-    if (allocation_hosts(grant->allocation) > 1)
-        ask_about_pe(getenv("PE"), grant);
+
+    struct strv config = {0};
+    gespool_read("config", &config);
+    take_job_config(&config, grant);
+    if (allocation_hosts(grant->allocation) > 1 ||
+        (allocation_slots(grant->allocation, 0) > 1 && scope_limits_memory(&config)))
+        ask_about_pe(getenv("PE"), &config, grant);
+    strv_free(&config);
     return 0;
 }
 

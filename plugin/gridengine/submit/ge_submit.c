@@ -20,6 +20,7 @@
 enum {
     ACCOUNTING_MS = 5000, /* qacct reads the whole file */
     FAILED_AT_LIMIT = 37, /* h_rt, h_cpu or h_vmem */
+    FAILED_BY_SIGNAL = 100,
     FIELD_BYTES = 256
 };
 
@@ -124,7 +125,7 @@ static void take_record(struct batch_job *job, const char *record)
         return;
 
     long code = strtol(failed, NULL, 10);
-    bool killed = strtol(status, NULL, 10) > EXIT_SIGNAL_BASE;
+    bool killed = code == FAILED_BY_SIGNAL || strtol(status, NULL, 10) > EXIT_SIGNAL_BASE;
     if (!job->accounted || (code && !job->over_limit))
         snprintf(job->words, sizeof job->words, "qacct: failed %s, exit_status %s", failed, status);
     job->accounted |= code || killed;
