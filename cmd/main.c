@@ -17,7 +17,7 @@ static const struct verb {
     {"farm", farm_main, "run many short commands on the job's slots, or on jobs that it submits"},
     {"wrap", wrap_main, "run a command so that its remote launches go through qtether"},
     {"status", status_main, "show a running job's hosts, links and tasks"},
-    {"why", why_main, "tell what went wrong in a job, or in many"},
+    {"why", why_main, "tell how a job ended, or what goes wrong in many"},
     {"qsub", qsub_main, "check a job against the cluster's limits, and submit it"},
     {"doctor", doctor_main, "test each step of a launch, and the site's settings"},
     {"config", config_main, "print the settings in force, and where each came from"},

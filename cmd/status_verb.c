@@ -26,9 +26,9 @@ static int take_job(void *target, const struct option_operands *operands, struct
 static const struct option_table options = {
     .usage =
         "Usage: qtether status [--json] [JOB]\n\n"
-        "Shows a running job's hosts, links and tasks, within two seconds. It works inside the\n"
-        "job, and for its owner on any host that shares the home directory. The default is the\n"
-        "job that this runs in, or else your only running job.\n",
+        "Shows a running job's hosts, links, steps and tasks, within two seconds. It works inside\n"
+        "the job, for its owner on any host that shares the home directory, and for root. The\n"
+        "default is the job that this runs in, or else your only running job.\n",
     .examples = "  qtether status 4217\n"
                 "  qtether run --local-hosts 2 -n 1 qtether status\n",
     OPTION_ROWS(rows),

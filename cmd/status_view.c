@@ -1,8 +1,10 @@
 #include "cmd/status_view.h"
 
 #include <inttypes.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/job/hostrange.h"
 #include "lib/job/report_json.h"
@@ -77,25 +79,52 @@ static uint64_t add_tasks(struct table *t, const json_t *host)
         add_ms(t, task, "age_ms");
         add_ms(t, task, "cpu_ms");
         add_bytes(t, task, "rss_bytes");
+        if (json_object_get(task, "step"))
+            table_cell(t, "%" PRIu64 ".%" PRIu64, json_get_count(task, "step"),
+                       json_get_count(task, "rank"));
+        else
+            table_text(t, "");
         table_cell(t, "%.*s", COMMAND_SHOWN, json_get_text(task, "command"));
         table_text(t, json_get_text(task, "waits_for"));
     }
     return json_get_count(host, "task_count") - json_array_size(tasks);
 }
 
-static void print_tables(const json_t *hosts)
+static void print_steps(const json_t *steps)
+{
+    struct table t;
+
+    table_init(&t, "STEP|STATE|AGE|RANKS|HOSTS|COMMAND|WAITS FOR");
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const json_t *step = json_array_get(steps, i);
+
+        add_count(&t, step, "id");
+        table_text(&t, json_get_text(step, "state"));
+        add_ms(&t, step, "age_ms");
+        add_count(&t, step, "ranks");
+        table_text(&t, json_get_text(step, "hosts"));
+        table_cell(&t, "%.*s", COMMAND_SHOWN, json_get_text(step, "command"));
+        table_text(&t, json_get_text(step, "waits_for"));
+    }
+    if (json_array_size(steps))
+        putchar('\n');
+    table_print(&t);
+}
+
+static void print_tables(const json_t *hosts, const json_t *steps)
 {
     struct table links;
     struct table tasks;
     uint64_t unlisted = 0;
 
     table_init(&links, "HOST|STATE|PARENT|RTT|RECONNECTS|QUEUED|TASKS|FREE MEMORY|PRESSURE");
-    table_init(&tasks, "HOST|PID|STATE|AGE|CPU|RSS|COMMAND|WAITS FOR");
+    table_init(&tasks, "HOST|PID|STATE|AGE|CPU|RSS|STEP.RANK|COMMAND|WAITS FOR");
     for (size_t i = 0; i < json_array_size(hosts); i++) {
         add_host(&links, json_array_get(hosts, i));
         unlisted += add_tasks(&tasks, json_array_get(hosts, i));
     }
     table_print(&links);
+    print_steps(steps);
     if (tasks.cells.count > tasks.columns)
         putchar('\n');
     table_print(&tasks);
@@ -138,14 +167,17 @@ static void print_trouble(const json_t *hosts)
 void status_view_print(const json_t *status)
 {
     const json_t *hosts = json_object_get(status, "hosts");
+    uid_t uid = (uid_t)json_get_count(status, "uid");
+    const struct passwd *other = uid && uid != geteuid() ? getpwuid(uid) : NULL;
 
     if (*json_get_text(status, "leader")) {
-        print_line("Job %s (%s), led from %s for %s%s", json_get_text(status, "job"),
-                   json_get_text(status, "scheduler"), json_get_text(status, "leader"),
+        print_line("Job %s (%s)%s%s, led from %s for %s%s", json_get_text(status, "job"),
+                   json_get_text(status, "scheduler"), other ? " of " : "",
+                   other ? other->pw_name : "", json_get_text(status, "leader"),
                    amount_of_us(json_get_count(status, "age_ms") * 1000).s,
                    json_is_true(json_object_get(status, "suspended")) ? ", suspended" : "");
         putchar('\n');
     }
-    print_tables(hosts);
+    print_tables(hosts, json_object_get(status, "steps"));
     print_trouble(hosts);
 }

@@ -1,173 +1,140 @@
 #include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cmd/verbs.h"
+#include "cmd/why/metrics.h"
 #include "cmd/why/page.h"
-#include "diagnose/job_report.h"
-#include "diagnose/journal_report.h"
-#include "diagnose/log_finder.h"
-#include "diagnose/tally.h"
-#include "lib/job/statedir.h"
+#include "cmd/why_view.h"
+#include "lib/util/clock.h"
+#include "lib/util/io.h"
 #include "lib/util/option.h"
-
-enum {
-    WHY_JSON_VERSION = 1,
-    ROWS_SHOWN = 20
-};
+#include "lib/util/table.h"
+#include "lib/util/text.h"
+#include "lib/util/units.h"
 
 struct why_options {
-    bool json;
-    const char *html;
+    bool json, metrics;
+    const char *html, *metrics_file;
+    int64_t since_ms;
     char **names;
 };
 
+static int read_since(const struct option_use *use, void *field, struct error *err)
+{
+    const char *rest = calendar_parse(use->text, field);
+    uint64_t ago;
+
+    if (rest && !*rest)
+        return 0;
+    if (!duration_parse(use->text, &ago) || !strpbrk(use->text, "smhd"))
+        return error_set(err,
+                         "%s takes a length of time such as 7d or 12h, or a date such as "
+                         "2026-03-02 or '2026-03-02 09:15', and not '%s'",
+                         use->spelling, use->text);
+    *(int64_t *)field = (int64_t)(clock_calendar_ms() - MIN(ago, clock_calendar_ms()));
+    return 0;
+}
+
 static const struct option_row rows[] = {
+    OPTION("since", 0, "TIME", read_since, offsetof(struct why_options, since_ms),
+           "leave out jobs that ended before a date, or more than so long ago"),
     OPTION("json", 0, NULL, option_flag, offsetof(struct why_options, json),
            "print everything as JSON"),
     OPTION("html", 0, "FILE", option_text, offsetof(struct why_options, html),
-           "write one page, with a timeline for each host and a plot of a farm's slots"),
+           "write one page, with timelines, a heat map of the hosts and a plot of a farm's slots"),
+    OPTION(
+        "metrics", 0, NULL, option_flag, offsetof(struct why_options, metrics),
+        "print the rates for Prometheus, or write them to the first argument if that is FILE.prom"),
 };
 
 static int take_names(void *target, const struct option_operands *operands, struct error *err)
 {
     struct why_options *o = target;
-    const char *suffix = o->html ? strrchr(o->html, '.') : NULL;
 
     o->names = operands->words;
-    if (o->html && o->json)
-        return error_set(err, "it takes --json or --html, not both");
+    if (!!o->html + o->json + o->metrics > 1)
+        return error_set(err, "it takes one of --json, --html and --metrics");
+    if (o->metrics && *o->names && text_ends_with(*o->names, ".prom"))
+        o->metrics_file = *o->names++;
     /* As in "why --html *.qtlog", where the page's name was forgotten. */
-    if ((suffix && !strcmp(suffix, LOG_SUFFIX)) || (o->html && journal_report_is_journal(o->html)))
+    if (o->html && log_finder_is_input(o->html))
         return error_set(err, "--html needs a name for the page, and %s is a log's", o->html);
     return 0;
 }
 
 static const struct option_table options = {
-    .usage =
-        "Usage: qtether why [--json | --html FILE] [JOB | LOG | DIRECTORY | JOURNAL]...\n\n"
-        "Tells what went wrong in a job, also after it has ended. Over several jobs it counts the\n"
-        "trouble by cause, host and pair of hosts. With no argument it reads all your logs. Of a\n"
-        "farm's journal it tells what has run, and how busy the slots were.\n",
+    .usage = "Usage: qtether why [--since TIME] [--json | --html FILE | --metrics [FILE.prom]]\n"
+             "                   [JOB | LOG | DIRECTORY | JOURNAL | SYSLOG | -]...\n\n"
+             "Tells how a job ended, why it waits, or what it hangs on. Over several jobs it "
+             "counts the\n"
+             "trouble by cause and host; with no argument, over all your jobs that had any. From "
+             "syslog's\n"
+             "files or journalctl -o json it gives the whole site's rates. Of a farm's journal it "
+             "tells\n"
+             "what has run and failed, and how busy the slots were.\n",
     .examples = "  qtether why 4217\n"
-                "  qtether why --html week.html /home/*/.local/state/qtether\n",
+                "  journalctl -t qtether -o json | qtether why --since 7d --html week.html -\n",
     OPTION_ROWS(rows),
     .finish = take_names,
 };
 
-static void print_job_report(const struct job_report *s)
+/* Closes FD. */
+static int fill(int fd, const struct buf *text)
+{
+    bool whole = fd >= 0 && io_write_all(fd, text->data, text->len) == 0;
+    int errnum = errno;
+
+    if (fd >= 0 && close(fd) < 0)
+        return errno;
+    return whole ? 0 : errnum;
+}
+
+/* The collector may read it at any moment, and passes over other suffixes. */
+static int replace(const char *path, const struct buf *text)
+{
+    char *draft = xasprintf("%s.%d", path, (int)getpid());
+    int errnum = fill(open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), text);
+
+    if (!errnum && rename(draft, path) < 0)
+        errnum = errno;
+    if (errnum)
+        unlink(draft);
+    free(draft);
+    return errnum;
+}
+
+static bool show(const struct why_answer *a, const struct why_options *o)
 {
     struct buf text = {0};
-    struct table events;
-
-    job_report_summary(s, &text);
-    print_line("%s", buf_str(&text));
-    putchar('\n');
-    buf_free(&text);
-    job_report_table(s, &events);
-    table_print(&events);
-    job_report_reports(s, &text);
-    if (text.len)
-        printf("\n%s", buf_str(&text));
-    buf_free(&text);
-}
-
-static void print_tally(const struct eventlog_history *h, const json_t *tally)
-{
-    size_t failed = 0;
-    size_t retried = 0;
-
-    for (size_t i = 0; i < h->count; i++) {
-        failed += h->jobs[i].failures > 0;
-        retried += !h->jobs[i].failures && h->jobs[i].retries;
-    }
-    printf("%zu jobs: %zu with failures, %zu with retries only\n", h->count, failed, retried);
-    for (enum tally_by by = 0; by < TALLY_WAYS && failed + retried; by++) {
-        struct table t;
-        size_t more = tally_table(tally, by, ROWS_SHOWN, &t);
-
-        printf("\n%s:\n", tally_title(by));
-        table_print(&t);
-        if (more)
-            printf("... and %zu more, which --json and --html give\n", more);
-    }
-}
-
-static void print_text(const struct eventlog_history *h, const json_t *tally, const json_t *farms)
-{
-    for (size_t i = 0; i < json_array_size(farms); i++) {
-        journal_report_print(json_array_get(farms, i));
-        if (h->count || i + 1 < json_array_size(farms))
-            putchar('\n');
-    }
-    if (!h->count && json_array_size(farms))
-        return;
-    if (h->count == 1)
-        print_job_report(h->jobs);
-    else
-        print_tally(h, tally);
-    if (*tally_pattern(tally)) {
-        putchar('\n');
-        print_line("%s", tally_pattern(tally));
-    }
-}
-
-static void print_json(const struct eventlog_history *h, json_t *tally, json_t *farms)
-{
-    json_t *out = xcheck(json_object());
-    json_t *jobs = xcheck(json_array());
-
-    for (size_t i = 0; i < h->count; i++)
-        json_array_append_new(jobs, job_report_json(&h->jobs[i]));
-    json_put_count(out, "version", WHY_JSON_VERSION);
-    json_object_update(out, tally);
-    json_object_set_new(out, "jobs", jobs);
-    if (json_array_size(farms))
-        json_object_set(out, "farms", farms);
-    json_print(out);
-    json_decref(out);
-}
-
-static bool write_page(const struct eventlog_history *h, const json_t *tally, const json_t *farms,
-                       const char *path)
-{
-    struct buf page = {0};
     struct error err;
+    int errnum = 0;
 
-    page_write(h, tally, farms, &page);
-    FILE *file = fopen(path, "we");
-    bool written = file && fwrite(page.data, 1, page.len, file) == page.len;
+    if (o->html) {
+        page_write(a, &text);
+        errnum = fill(open(o->html, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), &text);
+    } else if (o->metrics) {
+        metrics_write(a, &text);
+        if (o->metrics_file)
+            errnum = replace(o->metrics_file, &text);
+        else
+            fputs(buf_str(&text), stdout);
+    } else if (o->json) {
+        json_t *all = why_answer_json(a);
 
-    if ((file && fclose(file) != 0) || !written) {
-        error_sys(&err, errno, "write %s", path);
+        json_print(all);
+        json_decref(all);
+    } else {
+        why_view_print(a);
+    }
+    if (errnum) {
+        error_sys(&err, errnum, "write %s", o->html ? o->html : o->metrics_file);
         error_print(&err);
-        written = false;
     }
-    buf_free(&page);
-    return written;
-}
-
-static int tell(char *const *names, bool json, const char *html)
-{
-    struct eventlog_history h = {0};
-    json_t *farms = xcheck(json_array());
-    bool well = log_finder_read(names, &h, farms);
-
-    if (!well && !h.count && !json_array_size(farms)) {
-        json_decref(farms);
-        return EXIT_QTETHER;
-    }
-    json_t *tally = tally_create(&h);
-
-    if (html)
-        well &= write_page(&h, tally, farms, html);
-    else if (json)
-        print_json(&h, tally, farms);
-    else
-        print_text(&h, tally, farms);
-    json_decref(farms);
-    json_decref(tally);
-    eventlog_history_free(&h);
-    return finish_output(well ? 0 : EXIT_QTETHER);
+    buf_free(&text);
+    return !errnum;
 }
 
 int why_main(char **argv)
@@ -176,5 +143,15 @@ int why_main(char **argv)
     struct error err;
     int parsed = option_parse(&options, argv, &o, &err);
 
-    return parsed ? option_explain(&options, *argv, parsed, &err) : tell(o.names, o.json, o.html);
+    if (parsed)
+        return option_explain(&options, *argv, parsed, &err);
+
+    /* Root could write no file once it had looked into another user's job. */
+    struct why_answer a = {.found.since_ms = o.since_ms,
+                           .looks_into_jobs = geteuid() || !(o.html || o.metrics_file)};
+    bool well = why_answer_find(&a, o.names);
+    if (well || !why_answer_is_empty(&a))
+        well &= show(&a, &o);
+    why_answer_free(&a);
+    return finish_output(well ? 0 : EXIT_QTETHER);
 }

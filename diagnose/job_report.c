@@ -65,6 +65,9 @@ void job_report_table(const struct job_report *s, struct table *t)
     size_t count = 0;
 
     for (const struct event *e = s->events; e < s->events + s->count; e++) {
+        if (e->kind == EVENT_DETAIL || e->kind == EVENT_JOB_EXIT)
+            continue;
+
         char *key = xasprintf("%s\n%s", e->name, json_get_text(e->line, "code"));
 
         if (!*e->host || e->kind == EVENT_JOB_START)
@@ -157,7 +160,7 @@ static json_t *event_json(const struct event *e)
     json_put_text(out, "event", e->name);
     json_put_text(out, "host", e->host);
     json_put_text(out, "from", e->from);
-    json_object_update_missing(out, e->line);
+    json_object_update_missing(out, e->line || e->kind >= EVENT_JOB_EXIT ? e->json : NULL);
     json_object_del(out, "version");
     json_object_del(out, "scheduler");
     json_object_del(out, "job");

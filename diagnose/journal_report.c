@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "diagnose/job_verdict.h"
 #include "farm/controller/journal.h"
 #include "lib/util/text.h"
 
@@ -16,8 +17,14 @@ struct task_verdict {
     uint64_t rank; /* times OUTCOMES, plus the outcome */
 };
 
+enum {
+    FAILURES_KEPT = 10000,
+    TASKS_SHOWN = 20
+};
+
 struct journal_summary {
     json_t *farm, *runs, *hosts, *run;
+    json_t *failed, *running; /* records, by their task's number */
     uint64_t began_ms, order;
     struct buf verdicts;
 };
@@ -54,7 +61,51 @@ static void start_run(struct journal_summary *r, const json_t *record)
         xcheck(json_pack("{s:I, s:s, s:i, s:[], s:[]}", "time_ms", (json_int_t)r->began_ms, "host",
                          json_get_text(record, "host"), "length_ms", 0, "slots", "notes"));
     json_array_append_new(r->runs, r->run);
+    json_object_clear(r->running);
     json_put_text(r->farm, "file", json_get_text(record, "file"));
+}
+
+/* Puts RECORD in TASKS, or with IS_IN false takes its task out. */
+static void file_under(json_t *tasks, const json_t *record, bool is_in)
+{
+    char id[24];
+
+    if (!is_in && !json_object_size(tasks))
+        return;
+    snprintf(id, sizeof id, "%" PRIu64, json_get_count(record, "id"));
+    json_object_del(tasks, id);
+    if (is_in)
+        json_object_set_new(tasks, id, json_deep_copy(record));
+}
+
+/* A journal of an earlier release has no words for it. */
+static void explain_briefly(json_t *record)
+{
+    char *text = xasprintf("task %" PRIu64 " %s with status %" PRIu64 " on %s",
+                           json_get_count(record, "id"), json_get_text(record, "outcome"),
+                           json_get_count(record, "status"), json_get_text(record, "host"));
+
+    if (!json_object_get(record, "failure"))
+        json_put_text(record, "failure", text);
+    free(text);
+}
+
+/* Takes TASKS. */
+static json_t *list_of(json_t *tasks, bool have_failed)
+{
+    json_t *list = xcheck(json_array());
+
+    for (void *at = json_object_iter(tasks); at; at = json_object_iter_next(tasks, at)) {
+        json_t *record = json_object_iter_value(at);
+
+        json_object_del(record, "event");
+        json_object_del(record, "hash");
+        if (have_failed)
+            explain_briefly(record);
+        json_array_append(list, record);
+    }
+    json_decref(tasks);
+    return list;
 }
 
 static void take_task(struct journal_summary *r, const json_t *record)
@@ -65,6 +116,11 @@ static void take_task(struct journal_summary *r, const json_t *record)
 
     if (outcome == OUTCOMES)
         return;
+    file_under(r->running, record, false);
+    file_under(r->failed, record,
+               outcome != OUTCOME_SUCCEEDED && outcome != OUTCOME_STOPPED &&
+                   !json_is_true(json_object_get(record, "again")) &&
+                   json_object_size(r->failed) < FAILURES_KEPT);
     if (!json_object_get(r->hosts, host))
         json_object_set_new(r->hosts, host, counts_new());
     count_up(json_object_get(r->hosts, host), outcome_name(outcome));
@@ -92,6 +148,8 @@ static void visit(void *arg, const char *event, const json_t *record)
     json_integer_set(json_object_get(r->run, "length_ms"), at);
     if (!strcmp(event, "task"))
         take_task(r, record);
+    else if (!strcmp(event, "running"))
+        file_under(r->running, record, true);
     else if (!strcmp(event, "input"))
         json_put_count(r->farm, "tasks", json_get_count(record, "tasks"));
     else if (!strcmp(event, "end"))
@@ -140,12 +198,17 @@ int journal_report_read(const char *path, json_t *farms, struct error *err)
     if (!file)
         return error_sys(err, errno, "read %s", path);
 
-    struct journal_summary r = {
-        .farm = xcheck(json_object()), .runs = json_array(), .hosts = json_object()};
+    struct journal_summary r = {.farm = xcheck(json_object()),
+                                .runs = json_array(),
+                                .hosts = json_object(),
+                                .failed = json_object(),
+                                .running = json_object()};
     json_put_text(r.farm, "journal", path);
 
     int result = journal_read(file, visit, &r, &damage, err);
     json_object_set_new(r.farm, "outcomes", count_outcomes(&r.verdicts));
+    json_object_set_new(r.farm, "failed", list_of(r.failed, true));
+    json_object_set_new(r.farm, "running", list_of(r.running, false));
     json_object_set_new(r.farm, "hosts", r.hosts);
     json_object_set_new(r.farm, "runs", r.runs);
     if (result == 0) {
@@ -161,6 +224,7 @@ int journal_report_read(const char *path, json_t *farms, struct error *err)
 void journal_report_summary(const json_t *farm, struct buf *out)
 {
     const json_t *outcomes = json_object_get(farm, "outcomes");
+    size_t running = json_array_size(json_object_get(farm, "running"));
     uint64_t left = json_get_count(farm, "tasks");
 
     buf_printf(out, "The farm of %s:", json_get_text(farm, "file"));
@@ -171,8 +235,33 @@ void journal_report_summary(const json_t *farm, struct buf *out)
         if (count || o == OUTCOME_SUCCEEDED)
             buf_printf(out, "%s %" PRIu64 " %s", o ? "," : "", count, outcome_name(o));
     }
+    left -= MIN(left, running);
+    if (running)
+        buf_printf(out, ", %zu running when the journal ends", running);
     if (left)
         buf_printf(out, ", %" PRIu64 " not run", left);
+}
+
+static void add_running(const json_t *task, struct buf *out)
+{
+    buf_printf(out, "task %" PRIu64 " (line %" PRIu64 ") has run on %s since %.19sZ\n",
+               json_get_count(task, "id"), json_get_count(task, "line"),
+               json_get_text(task, "host"), stamp_of((int64_t)json_get_count(task, "time_ms")).s);
+}
+
+static void add_some(const json_t *tasks, void (*add)(const json_t *task, struct buf *out),
+                     struct buf *out)
+{
+    for (size_t i = 0; i < MIN(json_array_size(tasks), TASKS_SHOWN); i++)
+        add(json_array_get(tasks, i), out);
+    if (json_array_size(tasks) > TASKS_SHOWN)
+        buf_printf(out, "... and more, which --json gives\n");
+}
+
+void journal_report_tasks(const json_t *farm, struct buf *out)
+{
+    add_some(json_object_get(farm, "failed"), job_verdict_add_failure, out);
+    add_some(json_object_get(farm, "running"), add_running, out);
 }
 
 void journal_report_run_summary(const json_t *run, struct buf *out)
@@ -247,8 +336,10 @@ void journal_report_print(const json_t *farm)
     struct table hosts;
 
     journal_report_summary(farm, &text);
+    buf_printf(&text, "\n");
+    journal_report_tasks(farm, &text);
     for (size_t i = 0; i < json_array_size(runs); i++) {
-        buf_printf(&text, i ? "\n" : "\n\n");
+        buf_printf(&text, "\n");
         journal_report_run_summary(json_array_get(runs, i), &text);
         buf_printf(&text, "\n");
         journal_report_notes(json_array_get(runs, i), &text);

@@ -14,6 +14,9 @@ int journal_report_read(const char *path, json_t *farms, struct error *err);
 void journal_report_summary(const json_t *farm, struct buf *out);
 void journal_report_run_summary(const json_t *run, struct buf *out);
 
+/* Lines on the tasks that have failed, and on those that have begun and not ended. */
+void journal_report_tasks(const json_t *farm, struct buf *out);
+
 /* Each note of the run, after its time. */
 void journal_report_notes(const json_t *run, struct buf *out);
 

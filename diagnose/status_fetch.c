@@ -5,13 +5,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "diagnose/root_call.h"
 #include "lib/client/remote_task.h"
 #include "lib/client/rendezvous.h"
 #include "lib/client/ticket.h"
 #include "lib/job/statedir.h"
 #include "lib/net/dial.h"
 #include "lib/wire/wire.h"
-#include "plugin/scheduler.h"
+#include "plugin/common/submit.h"
 
 enum {
     FETCH_MS = 1800,
@@ -22,6 +23,7 @@ enum {
 struct fetch {
     struct loop *loop;
     struct dial *dial;
+    struct root_call *root_call;
     struct conn *conn;
     struct remote *remote;
     struct error *err;
@@ -106,15 +108,22 @@ static void on_deadline(void *arg)
 }
 
 /* Until something better is known, ERR is what silence means. */
+static void expect_silence(struct fetch *f)
+{
+    error_set(f->err, "%s: agent-stalled: the job gave no answer in 2 s", f->host);
+}
+
 static void run(struct fetch *f)
 {
     struct timer *deadline = timer_new(f->loop, on_deadline, f->loop);
 
-    error_set(f->err, "%s: agent-stalled: the job gave no answer in 2 s", f->host);
+    if (!f->root_call)
+        expect_silence(f);
     timer_in(deadline, FETCH_MS);
     loop_run(f->loop);
     timer_free(deadline);
     dial_cancel(f->dial);
+    root_call_free(f->root_call);
     remote_destroy(f->remote);
     conn_free(f->conn);
     loop_free(f->loop);
@@ -131,14 +140,10 @@ static json_t *own_host_alone(const struct fetch *f, const struct job *job)
                      host);
 }
 
-/* Through the job's leader or agent on this host. Fails with ENOENT if it has neither. */
-static json_t *fetch_here(const struct job *job, struct error *err)
+/* Takes FD, which leads to the job's leader or agent on this host. */
+static json_t *fetch_over(int fd, const struct job *job, struct error *err)
 {
     const qt_msg attach = {.body = {QT_ATTACH, {.attach = {QT_PROTOCOL, QT_ROLE_OUTSIDE}}}};
-    int fd = rendezvous_connect(job, err);
-
-    if (fd < 0)
-        return NULL;
     struct fetch f = {.loop = loop_new(), .err = err};
 
     gethostname(f.host, sizeof f.host - 1);
@@ -149,6 +154,51 @@ static json_t *fetch_here(const struct job *job, struct error *err)
         f.status = own_host_alone(&f, job);
     json_decref(f.own_agent);
     return f.status;
+}
+
+/* Fails with ENOENT if it has neither. */
+static json_t *fetch_here(const struct job *job, struct error *err)
+{
+    int fd = rendezvous_connect(job, err);
+
+    return fd < 0 ? NULL : fetch_over(fd, job, err);
+}
+
+static void on_root_call(void *arg, struct conn *c)
+{
+    struct fetch *f = arg;
+
+    f->conn = c;
+    if (c) {
+        expect_silence(f);
+        conn_hand_over(c, &ops, f);
+    } else {
+        loop_stop(f->loop);
+    }
+}
+
+static json_t *fetch_by_root_call(const struct root_route *route, struct error *err)
+{
+    struct fetch f = {.loop = loop_new(), .err = err};
+
+    snprintf(f.host, sizeof f.host, "%s", route->host);
+    f.root_call = root_call_start(f.loop, route, on_root_call, &f, err);
+    run(&f);
+    return f.status;
+}
+
+/* Whose job it is, is not left to the job to say. */
+static json_t *fetch_as_root(const char *name, struct error *err)
+{
+    struct root_route *route = root_route_find(name, err);
+    json_t *status = !route          ? NULL
+                     : route->fd < 0 ? fetch_by_root_call(route, err)
+                                     : fetch_over(route->fd, &route->job, err);
+
+    if (status)
+        json_put_count(status, "uid", route->owner);
+    root_route_free(route);
+    return status;
 }
 
 static void on_dialled(void *arg, const struct dial_result *result)
@@ -252,7 +302,11 @@ static json_t *fetch_from_afar(const char *name, struct error *err)
             strv_remove(&ids, i);
     if (ids.count == 1)
         status = fetch_by_ticket(ids.v[0], err);
+    else if (name && !ids.count && geteuid() == 0)
+        status = fetch_as_root(name, err);
     else
+        refuse_choice(name, &ids, err);
+    if (!status && err->errnum == ENOENT && !ids.count && geteuid() == 0 && !scheduler_of_host())
         refuse_choice(name, &ids, err);
     strv_free(&ids);
     return status;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "diagnose/pattern.h"
 #include "lib/job/hostrange.h"
 
 static const struct tally_way {
@@ -149,7 +148,6 @@ json_t *tally_create(const struct eventlog_history *h)
 
     for (const struct tally_way *way = ways; way < ways + TALLY_WAYS; way++)
         json_object_set_new(tally, way->list, count_by(h, way));
-    json_object_set_new(tally, "pattern", pattern_find(h));
     return tally;
 }
 
@@ -197,9 +195,4 @@ size_t tally_table(const json_t *tally, enum tally_by by, size_t limit, struct t
 const char *tally_title(enum tally_by by)
 {
     return ways[by].title;
-}
-
-const char *tally_pattern(const json_t *tally)
-{
-    return json_get_text(json_object_get(tally, "pattern"), "text");
 }

@@ -11,12 +11,9 @@ enum tally_by {
     TALLY_WAYS
 };
 
-/* The keys "causes", "hosts", "pairs" and "pattern" of `qtether why --json`. */
+/* The keys "causes", "hosts" and "pairs" of `qtether why --json`. */
 json_t *tally_create(const struct eventlog_history *h);
 
 /* Fills T with at most LIMIT rows, worst first, and returns how many more there are. */
 size_t tally_table(const json_t *tally, enum tally_by by, size_t limit, struct table *t);
 const char *tally_title(enum tally_by by);
-
-/* What the pattern points at, as a sentence, or "". */
-const char *tally_pattern(const json_t *tally);

@@ -200,19 +200,45 @@ static void assign(struct farm *f, bool all)
         halt(f, 0);
 }
 
+static int final_status(const struct farm *f)
+{
+    return f->status ? f->status : retry_policy_counts(f->core.retry_policy)->status;
+}
+
+static void log_event(void *arg, json_t *event)
+{
+    struct farm *f = arg;
+    char *text = xcheck(json_dumps(event, JSON_COMPACT));
+
+    if (f->farm_job)
+        resumable_send(f->farm_job->resumable,
+                       &(qt_farm_msg){.content = {QT_FOR_LOG, {.event = text}}});
+    free(text);
+    json_decref(event);
+}
+
+static void log_end(struct farm *f)
+{
+    json_t *event = json_event("farm-end");
+    struct buf text = {0};
+
+    buf_printf(&text, "the farm of %.500s: ", f->source->name);
+    progress_summarize(&f->progress, 0, &text);
+    json_put_count(event, "status", (uint64_t)final_status(f));
+    json_put_text(event, final_status(f) ? "failure" : "summary", buf_str(&text));
+    log_event(f, event);
+    buf_free(&text);
+}
+
 static void start_closing(struct farm *f)
 {
     enter(f, CLOSING, CLOSING_MS);
     check_record_writer(f);
+    log_end(f);
     if (f->blocks)
         blocks_close(f->blocks);
     else if (f->farm_job)
         resumable_leave(f->farm_job->resumable);
-}
-
-static int final_status(const struct farm *f)
-{
-    return f->status ? f->status : retry_policy_counts(f->core.retry_policy)->status;
 }
 
 static void let_go(struct farm *f)
@@ -311,7 +337,7 @@ static uint64_t tasks_waiting(void *arg)
 static void assemble(struct farm *f, struct loop *loop, const struct buf *environment)
 {
     static const struct dispatch_ops ops = {next_task, tasks_waiting, farm_job_send_task};
-    static const struct recorder_ops recorder_ops = {wake, on_revoked};
+    static const struct recorder_ops recorder_ops = {wake, on_revoked, log_event};
     struct farm_setup *setup = f->setup;
     const struct farm_options *o = setup->options;
     struct farm_core *core = &f->core;

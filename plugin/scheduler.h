@@ -116,6 +116,9 @@ struct scheduler_detect {
     /* Whether our limit on RESOURCE may be one that it changed without a record. */
     bool (*may_have_set_limit)(int resource);
 
+    /* What its users call the soft and the hard RLIMIT_CPU that it sets. */
+    const char *cpu_limit_names[2];
+
     /* RLIMIT_AS is that of all the host's slots, and their processes may not pass it together. */
     bool limits_memory_by_host;
 

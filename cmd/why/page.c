@@ -5,7 +5,10 @@
 
 #include "cmd/why/html.h"
 #include "cmd/why/plot.h"
+#include "cmd/why/rates_view.h"
+#include "cmd/why/site_plot.h"
 #include "diagnose/job_report.h"
+#include "diagnose/job_verdict.h"
 #include "diagnose/tally.h"
 
 enum {
@@ -39,6 +42,10 @@ static const char head[] =
     ".key .mark{width:4px;background:CanvasText}\n"
     "svg{width:100%;height:auto;font-size:13px}svg text{fill:CanvasText}\n"
     "svg line{stroke:#8884}.busy{fill:#009e73}.available{fill:#9ab}\n"
+    "svg .failed{fill:#c0311a}svg .troubled{fill:#e69f00}.key .troubled{background:#e69f00}\n"
+    ".map{display:block;overflow-x:auto}.map th,.map td{padding:.2em .4em;border:1px solid #8884}\n"
+    ".map td{text-align:right;font-size:.8em;min-width:2em;overflow-wrap:normal}\n"
+    ".map thead th{writing-mode:vertical-rl}\n"
     "</style>\n</head>\n<body>\n<h1>qtether why</h1>\n";
 
 static const char key[] =
@@ -87,7 +94,7 @@ static void add_to_lane(struct host_timeline *lane, const struct job_report *s,
     static const char up[] = "up";
     static const char trouble[] = "trouble";
     static const char failed[] = "failed";
-    static const char *const states[EVENT_TASK_FAILED + 1] = {
+    static const char *const states[EVENT_DETAIL + 1] = {
         [EVENT_HOST_STARTING] = "starting", [EVENT_HOST_UP] = up,
         [EVENT_LINK_RESUMED] = up,          [EVENT_RETRY] = trouble,
         [EVENT_LINK_DOWN] = trouble,        [EVENT_HOST_FAILED] = failed,
@@ -147,13 +154,26 @@ static void add_timeline(struct buf *out, const struct job_report *s)
     free(lanes);
 }
 
+static void add_verdict(struct buf *out, const json_t *job)
+{
+    struct buf text = {0};
+
+    buf_printf(&text, "Job %s", json_get_text(job, "job"));
+    html_element(out, "h2", buf_str(&text));
+    buf_free(&text);
+    why_answer_verdict(job, &text);
+    html_element(out, "pre", buf_str(&text));
+    buf_free(&text);
+}
+
 static void add_job_report(struct buf *out, const struct job_report *s)
 {
     struct buf text = {0};
     struct table events;
 
-    buf_printf(&text, "Job %s", s->job);
-    html_element(out, "h2", buf_str(&text));
+    job_verdict_failed_work(s, &text);
+    if (text.len)
+        html_element(out, "pre", buf_str(&text));
     buf_free(&text);
     job_report_summary(s, &text);
     html_element(out, "p", buf_str(&text));
@@ -169,22 +189,47 @@ static void add_job_report(struct buf *out, const struct job_report *s)
     buf_printf(out, "</details>\n");
 }
 
-void page_write(const struct eventlog_history *h, const json_t *tally, const json_t *farms,
-                struct buf *out)
+static void add_rates(struct buf *out, const struct why_answer *a)
 {
+    struct buf text = {0};
+    struct table t;
+
+    rates_view_summary(a, &text);
+    html_element(out, "pre", buf_str(&text));
+    buf_free(&text);
+    for (enum rates_by by = 0; by < RATES_WAYS; by++) {
+        html_element(out, "h3", rates_view_title(by));
+        rates_view_table(a->rates, by, SIZE_MAX, &t);
+        html_table(out, &t);
+    }
+}
+
+void page_write(const struct why_answer *a, struct buf *out)
+{
+    const struct eventlog_history *h = &a->found.history;
+
     buf_printf(out, "%s", head);
-    if (*tally_pattern(tally))
-        html_element(out, "p class=\"pattern\"", tally_pattern(tally));
+    if (*json_get_text(a->pattern, "text"))
+        html_element(out, "p class=\"pattern\"", json_get_text(a->pattern, "text"));
+    if (a->found.has_syslog || h->count > 1) {
+        site_plot_times(a->rates, out);
+        site_plot_map(a->rates, out);
+    }
+    if (a->found.has_syslog)
+        add_rates(out, a);
     for (enum tally_by by = 0; by < TALLY_WAYS && h->count > 1; by++) {
         struct table t;
 
         html_element(out, "h3", tally_title(by));
-        tally_table(tally, by, SIZE_MAX, &t);
+        tally_table(a->tally, by, SIZE_MAX, &t);
         html_table(out, &t);
     }
-    for (size_t i = 0; i < h->count; i++)
-        add_job_report(out, &h->jobs[i]);
-    for (size_t i = 0; i < json_array_size(farms); i++)
-        plot_farm(json_array_get(farms, i), out);
+    for (size_t i = 0; i < json_array_size(a->jobs); i++) {
+        add_verdict(out, json_array_get(a->jobs, i));
+        if (i < h->count)
+            add_job_report(out, &h->jobs[i]);
+    }
+    for (size_t i = 0; i < json_array_size(a->found.farms); i++)
+        plot_farm(json_array_get(a->found.farms, i), out);
     buf_printf(out, "</body>\n</html>\n");
 }

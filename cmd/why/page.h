@@ -1,8 +1,7 @@
 /* The page of `qtether why --html`. It has no script and loads nothing. */
 #pragma once
 
-#include "lib/job/eventlog_history.h"
+#include "cmd/why/answer.h"
 #include "lib/util/buf.h"
 
-void page_write(const struct eventlog_history *h, const json_t *tally, const json_t *farms,
-                struct buf *out);
+void page_write(const struct why_answer *a, struct buf *out);

@@ -96,6 +96,8 @@ void plot_farm(const json_t *farm, struct buf *out)
     html_element(out, "h2", json_get_text(farm, "journal"));
     journal_report_summary(farm, &text);
     add_part(out, "p", &text);
+    journal_report_tasks(farm, &text);
+    add_part(out, "pre", &text);
     for (size_t i = 0; i < json_array_size(runs); i++) {
         journal_report_run_summary(json_array_get(runs, i), &text);
         add_part(out, "p", &text);

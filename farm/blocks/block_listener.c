@@ -133,7 +133,8 @@ static void mark_directory(struct block_listener *bl)
     if (statedir_make(bl->directory, &ignored) < 0 || stat(bl->directory, &st) < 0 ||
         st.st_uid != getuid() || (st.st_mode & (S_IWGRP | S_IWOTH)))
         return;
-    statedir_prune(bl->directory, BLOCK_FILE_SUFFIX, STALE_DAYS, UINT_MAX);
+    statedir_prune(bl->directory, BLOCK_FILE_SUFFIX,
+                   &(struct statedir_bound){STALE_DAYS, UINT_MAX, UINT64_MAX});
 
     int fd = open(bl->marker, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0)
@@ -180,7 +181,7 @@ struct block_listener *block_listener_open(struct loop *loop, const struct setti
                                            const struct block_listener_ops *ops, void *arg,
                                            struct error *err)
 {
-    static const struct listener_ops listener_ops = {knows, admit};
+    static const struct listener_ops listener_ops = {knows, admit, NULL};
     struct block_listener *bl = xcalloc(1, sizeof *bl);
 
     *bl = (struct block_listener){.loop = loop, .ops = ops, .arg = arg, .key = key_generate(err)};

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/util/clock.h"
+#include "lib/wire/wire.h"
 
 enum {
     /* A host whose tasks are shorter than SHORT_US gets AHEAD_US of work in advance. */
@@ -32,6 +33,7 @@ static void fill_soon(struct dispatch *d, struct dispatch_host *h)
 static void take_off(struct dispatch *d, struct dispatch_host *h, struct farm_task *t)
 {
     TAILQ_REMOVE(&h->tasks, t, entry);
+    t->noted_running = false;
     h->count--;
     d->out--;
     fill_soon(d, h);
@@ -106,10 +108,14 @@ void dispatch_result(struct dispatch *d, struct dispatch_host *h, const qt_resul
                      uint64_t now)
 {
     struct farm_task *t = dispatch_find(h, result->id);
+    const qt_post_mortem *found = result->post_mortem;
     uint64_t us = result->run_us;
+    struct report cause;
 
     if (!t)
         return;
+    if (found && found->cause)
+        wire_to_report(found->cause, &cause);
     take_off(d, h, t);
     d->last_event = now;
     d->longest_ms = MAX(d->longest_ms - d->longest_ms / FORGETTING, us / 1000);
@@ -120,7 +126,11 @@ void dispatch_result(struct dispatch *d, struct dispatch_host *h, const qt_resul
                                             .status = result->status,
                                             .signal = result->signal,
                                             .began_ms = result->began_ms,
-                                            .run_us = us},
+                                            .run_us = us,
+                                            .cpu_us = result->cpu_us,
+                                            .max_rss_bytes = result->max_rss_bytes,
+                                            .last_words = found ? found->last_words : NULL,
+                                            .cause = found && found->cause ? &cause : NULL},
                        now);
 }
 
@@ -257,6 +267,24 @@ struct farm_load dispatch_load(const struct dispatch *d)
     }
     load.waiting = waiting_here(d) + d->out - load.running;
     return load;
+}
+
+void dispatch_note_running(struct dispatch *d, uint64_t sent_before,
+                           void (*note)(void *arg, const struct farm_task *t, const char *host),
+                           void *arg)
+{
+    struct dispatch_host *h;
+
+    TAILQ_FOREACH (h, &d->all, in_all) {
+        struct farm_task *t = TAILQ_FIRST(&h->tasks);
+
+        for (unsigned i = 0; t && i < h->task_slots; i++, t = TAILQ_NEXT(t, entry)) {
+            if (!t->noted_running && t->sent_at < sent_before) {
+                t->noted_running = true;
+                note(arg, t, h->name);
+            }
+        }
+    }
 }
 
 uint64_t dispatch_last_event(const struct dispatch *d)

@@ -87,5 +87,10 @@ uint64_t dispatch_out(const struct dispatch *d);
 
 struct farm_load dispatch_load(const struct dispatch *d);
 
+/* Calls NOTE once for each attempt that runs, and was sent before that time. */
+void dispatch_note_running(struct dispatch *d, uint64_t sent_before,
+                           void (*note)(void *arg, const struct farm_task *t, const char *host),
+                           void *arg);
+
 /* When a task last started or ended. */
 uint64_t dispatch_last_event(const struct dispatch *d);

@@ -27,6 +27,7 @@ struct farm_task {
     uint64_t id, line, hash;
     unsigned failures, losses, attempts; /* of those that have ended */
     uint64_t sent_at, printed;           /* of this attempt */
+    bool noted_running;                  /* likewise */
     enum task_need need;
     const struct host_health *failed_on;
     uint64_t failed_at;
@@ -48,6 +49,12 @@ struct attempt_end {
     const char *host;
     unsigned status, signal;
     uint64_t began_ms, run_us; /* the first is 0 if it was lost */
+
+    uint64_t cpu_us, max_rss_bytes;
+
+    /* Either may be NULL. */
+    const char *last_words; /* of its stderr */
+    const struct report *cause;
 
     const struct block_limit *limit; /* if it was lost to one ... */
     bool had_all; /* ... although no other task, and no late start, took from it */

@@ -81,7 +81,18 @@ void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest)
     finish(out, record);
 }
 
-void journal_put_task(struct buf *out, const struct farm_task *t, const struct attempt_end *e)
+void journal_put_running(struct buf *out, const struct farm_task *t, const char *host)
+{
+    json_t *record = record_new("running");
+
+    json_put_count(record, "id", t->id);
+    json_put_count(record, "line", t->line);
+    json_put_text(record, "host", host);
+    finish(out, record);
+}
+
+void journal_put_task(struct buf *out, const struct farm_task *t, const struct attempt_end *e,
+                      json_t *failure)
 {
     json_t *record = record_new("task");
 
@@ -97,6 +108,8 @@ void journal_put_task(struct buf *out, const struct farm_task *t, const struct a
         json_put_count(record, "signal", e->signal);
     if (e->again)
         json_object_set_new(record, "again", json_true());
+    if (failure)
+        json_object_update_missing(record, failure);
     finish(out, record);
 }
 

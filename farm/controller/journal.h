@@ -18,7 +18,11 @@ const char *outcome_name(enum task_outcome outcome);
 
 void journal_put_start(struct buf *out, const char *taskfile, const struct farm_place *place);
 void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest);
-void journal_put_task(struct buf *out, const struct farm_task *t, const struct attempt_end *e);
+void journal_put_running(struct buf *out, const struct farm_task *t, const char *host);
+
+/* FAILURE, unless it is NULL, has further keys. */
+void journal_put_task(struct buf *out, const struct farm_task *t, const struct attempt_end *e,
+                      json_t *failure);
 void journal_put_slots(struct buf *out, unsigned busy, unsigned available, uint64_t waiting);
 void journal_put_note(struct buf *out, const char *text);
 void journal_put_end(struct buf *out, int status);

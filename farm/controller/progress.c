@@ -10,7 +10,8 @@ enum {
     FIRST_LINE_MS = 10000,
     LINE_EVERY_MAX_MS = 300000,
     RATE_WINDOW_MS = 10000,
-    SAMPLES_A_RUN = 200, /* the time between two samples is this share of the time so far */
+    NOTED_AFTER_MS = 200, /* a shorter task has no record until its end */
+    SAMPLES_A_RUN = 200,  /* the time between two samples is this share of the time so far */
 };
 
 static uint64_t failures_of(const struct task_counts *t)
@@ -110,6 +111,9 @@ void progress_tick(struct progress *p)
     bool due = now - p->sampled_at >= (now - p->began_at) / SAMPLES_A_RUN;
 
     show_line(p, &load, now);
+    if (p->core->options->journal && now > NOTED_AFTER_MS)
+        dispatch_note_running(p->core->dispatch, now - NOTED_AFTER_MS, recorder_running,
+                              p->core->recorder);
     if (load.task_slots != p->sampled.task_slots || !load.running != !p->sampled.running ||
         (due && (load.running != p->sampled.running || load.waiting != p->sampled.waiting)))
         sample(p, &load, now);
@@ -135,11 +139,25 @@ static void name_hosts_set_aside(struct farm_core *core)
     buf_free(&text);
 }
 
+void progress_summarize(const struct progress *p, uint64_t unwritten, struct buf *out)
+{
+    const struct task_counts *t = retry_policy_counts(p->core->retry_policy);
+
+    buf_printf(out, "%" PRIu64 " succeeded", t->ended[OUTCOME_SUCCEEDED] - unwritten);
+    add_count(out, unwritten, "ended with output that may not be written");
+    add_count(out, t->ended[OUTCOME_FAILED], "failed");
+    add_count(out, t->ended[OUTCOME_TIMED_OUT], "timed out");
+    add_count(out, t->ended[OUTCOME_LOST], "given up after lost hosts");
+    add_count(out, t->ended[OUTCOME_STOPPED], "interrupted");
+    add_count(out, dispatch_load(p->core->dispatch).waiting,
+              p->source->counted ? "not run" : "or more not run");
+    add_count(out, p->source->skipped, "done before");
+}
+
 void progress_finish(struct progress *p, int status)
 {
     struct farm_core *core = p->core;
     const struct task_counts *t = retry_policy_counts(core->retry_policy);
-    uint64_t unwritten = record_writer_receipts(recorder_record_writer(core->recorder));
     uint64_t left = dispatch_load(core->dispatch).waiting;
     uint64_t now = loop_now(core->loop);
     struct buf text = {0};
@@ -147,14 +165,7 @@ void progress_finish(struct progress *p, int status)
     sample(p, &(struct farm_load){.waiting = left}, now);
     if (core->options->quiet && !status)
         return;
-    buf_printf(&text, "%" PRIu64 " succeeded", t->ended[OUTCOME_SUCCEEDED] - unwritten);
-    add_count(&text, unwritten, "ended with output that may not be written");
-    add_count(&text, t->ended[OUTCOME_FAILED], "failed");
-    add_count(&text, t->ended[OUTCOME_TIMED_OUT], "timed out");
-    add_count(&text, t->ended[OUTCOME_LOST], "given up after lost hosts");
-    add_count(&text, t->ended[OUTCOME_STOPPED], "interrupted");
-    add_count(&text, left, p->source->counted ? "not run" : "or more not run");
-    add_count(&text, p->source->skipped, "done before");
+    progress_summarize(p, record_writer_receipts(recorder_record_writer(core->recorder)), &text);
     recorder_note(core->recorder, "farm ended after %s: %s",
                   amount_of_us((now - p->began_at) * 1000).s, buf_str(&text));
     if (t->lost_attempts)

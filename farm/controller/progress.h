@@ -23,5 +23,9 @@ void progress_start(struct progress *p);
 /* Several times a second. */
 void progress_tick(struct progress *p);
 
+/* Appends how many tasks have ended in each way. UNWRITTEN of those that succeeded are told apart.
+ */
+void progress_summarize(const struct progress *p, uint64_t unwritten, struct buf *out);
+
 /* The last sample, and the summary. */
 void progress_finish(struct progress *p, int status);

@@ -13,7 +13,8 @@
 
 enum {
     GATHER_MS = 200,
-    COMMAND_SHOWN = 100
+    COMMAND_SHOWN = 100,
+    FAILURES_LOGGED = 100
 };
 
 struct recorder {
@@ -23,6 +24,7 @@ struct recorder {
     struct record_writer *record_writer;
     struct record_writer_entry entry;
     bool has_journal, has_joblog;
+    unsigned failures_logged;
     struct reportset *reports;
     struct timer *gatherer;
 };
@@ -90,10 +92,10 @@ void recorder_report(struct recorder *r, const struct report *report)
     reportset_add(r->reports, report);
 }
 
-static void add_remark(const struct recorder *r, const struct farm_task *t,
-                       const struct attempt_end *e, struct buf *out)
+static void describe_failure(const struct recorder *r, const struct farm_task *t,
+                             const struct attempt_end *e, struct buf *out)
 {
-    buf_printf(out, "qtether: task %" PRIu64 " (line %" PRIu64 ") ", t->id, t->line);
+    buf_printf(out, "task %" PRIu64 " (line %" PRIu64 ") ", t->id, t->line);
     if (e->limit)
         buf_printf(out, "was ended on %s after %s by %s", e->host, amount_of_us(e->run_us).s,
                    e->limit->text);
@@ -110,7 +112,40 @@ static void add_remark(const struct recorder *r, const struct farm_task *t,
     buf_printf(out, "%s: %.*s%s", e->again ? ", and is tried again" : "", COMMAND_SHOWN, t->command,
                strlen(t->command) > COMMAND_SHOWN ? "..." : "");
     text_make_printable(out->data, out->len);
-    buf_add(out, "\n", 1);
+}
+
+/* Adds the remark for the user. Returns the keys that say the same, and more. */
+static json_t *take_failure(struct recorder *r, const struct farm_task *t,
+                            const struct attempt_end *e)
+{
+    json_t *keys = xcheck(json_object());
+    struct buf text = {0};
+
+    describe_failure(r, t, e, &text);
+    buf_printf(&r->entry.remark, "qtether: %s\n", buf_str(&text));
+    json_put_count(keys, "line", t->line);
+    json_put_text(keys, "failure", buf_str(&text));
+    json_put_text(keys, "stderr", e->last_words);
+    if (e->cause) {
+        text.len = 0;
+        buf_printf(&text, "%s: %s", cause_name(e->cause->cause), e->cause->observed);
+        json_put_text(keys, "cause", buf_str(&text));
+        json_put_text(keys, "cause_code", cause_name(e->cause->cause));
+    }
+    buf_free(&text);
+    return keys;
+}
+
+static void log_failure(struct recorder *r, const struct farm_task *t, const struct attempt_end *e,
+                        json_t *keys)
+{
+    json_t *event = json_event("farm-task-failed");
+
+    json_put_count(event, "id", t->id);
+    json_put_text(event, "host", e->host);
+    json_put_count(event, "status", e->status);
+    json_object_update(event, keys);
+    r->ops->for_log(r->arg, event);
 }
 
 /* As GNU parallel has it, a signal leaves Exitval 0, and a time limit makes it -1. */
@@ -126,11 +161,12 @@ static void add_row(const struct farm_task *t, const struct attempt_end *e, stru
                t->printed, exitval, e->signal, t->command);
 }
 
-static void record(struct recorder *r, const struct farm_task *t, const struct attempt_end *e)
+static void record(struct recorder *r, const struct farm_task *t, const struct attempt_end *e,
+                   json_t *failure)
 {
     r->entry.task = t->id;
     if (r->has_journal)
-        journal_put_task(&r->entry.journal, t, e);
+        journal_put_task(&r->entry.journal, t, e, failure);
     if (r->has_joblog && !e->again)
         add_row(t, e, &r->entry.joblog);
     record_writer_add(r->record_writer, &r->entry);
@@ -140,16 +176,20 @@ static void on_ended(void *arg, const struct farm_task *t, const struct attempt_
 {
     struct recorder *r = arg;
     bool is_lost = e->outcome == OUTCOME_LOST;
+    json_t *failure = NULL;
 
     r->entry.print = !e->again && !is_lost;
     if (e->outcome == OUTCOME_FAILED || e->outcome == OUTCOME_TIMED_OUT || (is_lost && !e->again))
-        add_remark(r, t, e, &r->entry.remark);
+        failure = take_failure(r, t, e);
+    if (failure && !e->again && r->failures_logged++ < FAILURES_LOGGED)
+        log_failure(r, t, e, failure);
     if (e->outcome == OUTCOME_SUCCEEDED && t->printed) {
         buf_add(&r->entry.receipt, e, sizeof *e);
         buf_add(&r->entry.receipt, t, sizeof *t);
         buf_add(&r->entry.receipt, t->command, strlen(t->command) + 1);
     }
-    record(r, t, e);
+    record(r, t, e, failure);
+    json_decref(failure);
 }
 
 static void on_unwritten(void *arg, const char *receipt)
@@ -165,7 +205,7 @@ static void on_unwritten(void *arg, const char *receipt)
     e.outcome = OUTCOME_FAILED;
     e.status = EXIT_QTETHER;
     r->entry.print = false;
-    record(r, t, &e);
+    record(r, t, &e, NULL);
     free(t);
     r->ops->revoked(r->arg);
 }
@@ -204,6 +244,12 @@ void recorder_input(struct recorder *r, uint64_t tasks, uint64_t digest)
 {
     journal_put_input(&r->entry.journal, tasks, digest);
     add_entry(r);
+}
+
+void recorder_running(void *recorder, const struct farm_task *t, const char *host)
+{
+    journal_put_running(&((struct recorder *)recorder)->entry.journal, t, host);
+    add_entry(recorder);
 }
 
 void recorder_slots(struct recorder *r, unsigned busy, unsigned available, uint64_t waiting)

@@ -5,6 +5,7 @@
 #include "farm/controller/record_writer.h"
 #include "farm/controller/resume.h"
 #include "farm/controller/retry_policy.h"
+#include "lib/util/json.h"
 
 struct recorder;
 
@@ -13,6 +14,9 @@ struct recorder_ops {
 
     /* A task that had succeeded is now on record as failed, since its output was lost. */
     void (*revoked)(void *arg);
+
+    /* Takes an EVENT for the log of the job around the farm. */
+    void (*for_log)(void *arg, json_t *event);
 };
 
 /* JOBLOG is a descriptor or -1. RESUME must outlive the recorder. */
@@ -37,5 +41,6 @@ void recorder_report(struct recorder *r, const struct report *report);
 void recorder_flush_reports(struct recorder *r);
 
 void recorder_input(struct recorder *r, uint64_t tasks, uint64_t digest);
+void recorder_running(void *recorder, const struct farm_task *t, const char *host);
 void recorder_slots(struct recorder *r, unsigned busy, unsigned available, uint64_t waiting);
 void recorder_end(struct recorder *r, int status);

@@ -7,16 +7,6 @@
 #include "lib/util/text.h"
 #include "lib/wire/farm.h"
 
-/* FNV-1a, which journals store: it may never change. */
-static uint64_t hash_of(uint64_t hash, const void *data, size_t len)
-{
-    for (size_t i = 0; i < len; i++)
-        hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001b3ULL;
-    return hash;
-}
-
-static const uint64_t hash_start = 0xcbf29ce484222325ULL;
-
 static int check_bytes(const struct taskfile *f, size_t len, struct error *err)
 {
     const unsigned char *b = (const unsigned char *)f->raw.data;
@@ -111,8 +101,8 @@ int taskfile_next(struct taskfile *f, const char **command, struct error *err)
         if (!**command || **command == '#')
             continue;
         len = strlen(*command);
-        f->hash = hash_of(hash_start, *command, len);
-        f->digest = hash_of(f->count++ ? f->digest : hash_start, *command, len + 1);
+        f->hash = text_hash_more(TEXT_HASH_START, *command, len);
+        f->digest = text_hash_more(f->count++ ? f->digest : TEXT_HASH_START, *command, len + 1);
         return 1;
     }
     return 0;

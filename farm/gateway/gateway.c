@@ -95,6 +95,8 @@ static void from_farm(void *arg, qt_farm_msg *farm_msg)
 
     if (g->is_block && farm_msg->content.type == QT_BRIEF)
         brief_block(g, farm_msg);
+    else if (farm_msg->content.type == QT_FOR_LOG)
+        client_log(g->client, FARM_MSG(farm_msg).event);
     else
         workers_send(g->workers, farm_msg);
 }
@@ -288,6 +290,8 @@ int main(int argc, char **argv)
         error_print(&err);
         g.status = EXIT_QTETHER;
     }
+    if (g.client && !g.is_block && BODY(&g.hosts).hosts.job.ends_abruptly)
+        client_await_log(g.client);
     if (!g.client || (!g.is_block && !g.is_local))
         client_close(g.client);
     else if (client_end_job(g.client, &err) < 0)

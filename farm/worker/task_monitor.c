@@ -81,7 +81,7 @@ static void abandon_if_stuck(struct task_thread *thread, uint64_t now)
     pool->running--;
     task_pool_put_result(pool, &(qt_result){a->task->run.id, attempt_ending(a),
                                             EXIT_SIGNAL_BASE + SIGKILL, SIGKILL, a->began_ms,
-                                            (now - a->began) * 1000});
+                                            .run_us = (now - a->began) * 1000});
     task_pool_return_queued(pool, NULL);
 }
 

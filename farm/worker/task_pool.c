@@ -12,6 +12,7 @@
 #include "farm/worker/task_thread.h"
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
+#include "plugin/scheduler.h"
 
 enum {
     QUEUED_MAX_MS = 600, /* a task that has not started by then may be wanted by an idle host */
@@ -212,10 +213,13 @@ struct task_pool *task_pool_new(unsigned count, const qt_brief *brief, const cha
                                 uint64_t (*clock)(void))
 {
     struct task_pool *pool = xcalloc(1, sizeof *pool);
+    struct job job;
 
+    job_of_scheduler(&job);
     *pool = (struct task_pool){
         .brief = brief,
         .host = host,
+        .cpu_limit_names = scheduler_detect(job.scheduler)->cpu_limit_names,
         .shell = task_command_shell(brief->shell),
         .clock = clock,
         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),

@@ -29,7 +29,6 @@ struct task_process_start {
     char program[sizeof "_=" + PATH_MAX]; /* the first of ENV, as a shell would set it */
     const char *search_path;
     int pipes[2][2];
-    bool merged; /* stderr goes to the file of stdout */
     struct spawn_failure failure;
 };
 
@@ -45,13 +44,35 @@ static int try_without_shell(void *arg)
     return 0;
 }
 
+static void keep_last_words(struct task_process *p, const char *data, size_t len)
+{
+    size_t added = MIN(len, QT_LAST_WORDS_MAX);
+    size_t had = strlen(p->stderr_end);
+    size_t kept = MIN(had, QT_LAST_WORDS_MAX - added);
+
+    memmove(p->stderr_end, p->stderr_end + had - kept, kept);
+    for (size_t i = len - added; i < len; i++)
+        p->stderr_end[kept++] = data[i] ? data[i] : (char)'?';
+    p->stderr_end[kept] = '\0';
+}
+
+const char *task_process_last_words(const struct task_process *p)
+{
+    const char *second_line = strchr(p->stderr_end, '\n');
+    bool was_cut = strlen(p->stderr_end) == QT_LAST_WORDS_MAX;
+
+    return was_cut && second_line && second_line[1] ? second_line + 1 : p->stderr_end;
+}
+
 /* As a shell would, about a redirection or a command that is too long. */
 static void fail(struct task_process *p, unsigned status, const struct error *err)
 {
     char *text = xasprintf("qtether: %s\n", err->text);
 
-    if (!p->failure)
+    if (!p->failure) {
         p->ops->printed(p->arg, STDERR_FILENO, text, strlen(text));
+        keep_last_words(p, text, strlen(text));
+    }
     p->failure = p->failure ? p->failure : status;
     free(text);
 }
@@ -123,9 +144,9 @@ static void open_output(struct task_process_start *c)
     for (int i = 0; i < 2 && !*errnum; i++) {
         if (*file_name(p, i) && !is_dropped(p, i))
             open_file(c, i);
-        c->merged =
+        p->merged =
             p->files[0].path && p->files[1].path && io_same_file(p->files[0].fd, p->files[1].fd);
-        if (!*errnum && !c->merged && !is_dropped(p, i) && pipe2(c->pipes[i], O_CLOEXEC) < 0)
+        if (!*errnum && !p->merged && !is_dropped(p, i) && pipe2(c->pipes[i], O_CLOEXEC) < 0)
             *errnum = errno;
     }
     if (p->files[0].path || p->files[1].path)
@@ -143,7 +164,7 @@ static void start(struct task_process_start *c)
         .env = c->env + 1,
         .cwd = p->brief->cwd,
         .mark = p->mark,
-        .fds = {-1, c->pipes[0][1], c->pipes[!c->merged][1]},
+        .fds = {-1, c->pipes[0][1], c->pipes[!p->merged][1]},
         .fd_count = 3,
         .group = spawn_group_as_in_script(c->command.shelled.v),
         .ids = &p->ids,
@@ -175,6 +196,8 @@ static size_t pass_some(struct task_process *p, int stream, int *pipe, size_t ma
     ssize_t n = max ? read(*pipe, data, MIN(max, sizeof data)) : 0;
     struct error err;
 
+    if (n > 0 && (stream || p->merged))
+        keep_last_words(p, data, (size_t)n);
     if (n > 0 && p->files[stream].path) {
         enter_file(p, stream);
         n = outfile_write(&p->files[stream], data, (size_t)n, &err) < 0 ? 0 : n;

@@ -47,6 +47,8 @@ struct task_process {
     struct outfile files[2]; /* of stdout and stderr */
     bool to_fifo[2];         /* known only if it has a time limit */
     unsigned failure;        /* if not 0, the task's status; its stderr says why */
+    bool merged;             /* stderr goes to the file of stdout */
+    char stderr_end[QT_LAST_WORDS_MAX + 1];
 };
 
 /* Returns when the first process has exited and the last writer has closed its output; or false
@@ -54,3 +56,6 @@ struct task_process {
 bool task_process_run(struct task_process *p, struct report *fault);
 
 void task_process_close_files(struct task_process *p);
+
+/* The end of what it wrote to stderr. */
+const char *task_process_last_words(const struct task_process *p);

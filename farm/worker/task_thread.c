@@ -94,11 +94,10 @@ static void on_exited(void *arg)
 {
     struct task_thread *thread = arg;
     struct task_attempt *a = &thread->attempt;
-    struct spawn_end end = {0};
 
     pthread_mutex_lock(&thread->pool->lock);
-    spawn_reap(a->process.ids.pid, 0, &end);
-    task_life_reaped(&a->life, end.status, task_pool_now(thread->pool));
+    spawn_reap(a->process.ids.pid, 0, &a->end);
+    task_life_reaped(&a->life, a->end.status, task_pool_now(thread->pool));
     pthread_mutex_unlock(&thread->pool->lock);
 }
 
@@ -146,19 +145,33 @@ static bool may_have_died_with_job(struct task_pool *pool, const struct task_att
             (lingered && pool->orphans_killed != a->orphans_killed));
 }
 
-static void explain_kill(struct task_thread *thread)
+/* What a result's post-mortem borrows. */
+struct failure_notes {
+    qt_post_mortem post_mortem;
+    char last_words[QT_LAST_WORDS_MAX + 1];
+    qt_report wire;
+    struct report cause;
+};
+
+/* The caller frees it, after the result has been put. */
+static qt_post_mortem *examine(struct task_thread *thread)
 {
     const struct task_attempt *a = &thread->attempt;
+    struct failure_notes *n = xcalloc(1, sizeof *n);
     struct task_pool *pool = thread->pool;
     struct buf text = {0};
-    struct report r;
 
-    if (a->life.killed || thread->abandoned ||
-        !child_report_oom(&r, pool->host, a->life.status, &pool->oom))
-        return;
-    report_format_line(&r, &text);
+    REPORT_SET(n->last_words, "%s", task_process_last_words(&a->process));
+    n->post_mortem.last_words = n->last_words;
+    if (a->life.killed ||
+        !child_report_kill(&n->cause, pool->host, &a->end, &pool->oom, pool->cpu_limit_names))
+        return &n->post_mortem;
+    n->wire = wire_from_report(&n->cause);
+    n->post_mortem.cause = &n->wire;
+    report_format_line(&n->cause, &text);
     put_printed(pool, a->task->run.id, STDERR_FILENO, text.data, text.len);
     buf_free(&text);
+    return &n->post_mortem;
 }
 
 static bool has_files(const struct task_process *p)
@@ -178,13 +191,16 @@ static bool run_to_the_end(struct task_thread *thread, qt_result *result, struct
     if (!started || !pool->brief->durable)
         task_process_close_files(p);
     wait_for_the_rest(thread);
-    explain_kill(thread);
 
     int status = task_life_status(&a->life);
     result->run_us = clock_us() - began_us;
     result->ending = attempt_ending(a);
     result->status = p->failure ? p->failure : (unsigned)spawn_shell_status(status);
     result->signal = p->failure ? 0 : (unsigned)spawn_signal(status);
+    result->cpu_us = a->end.cpu_us;
+    result->max_rss_bytes = a->end.max_rss_bytes;
+    if (started && !thread->abandoned && (result->status || result->ending == QT_BY_TIMEOUT))
+        result->post_mortem = examine(thread);
     if (may_have_died_with_job(pool, a)) {
         pthread_mutex_unlock(&pool->lock);
         usleep(JOB_KILL_MS * 1000);
@@ -207,6 +223,7 @@ void task_pool_synced(void *arg, struct unsynced *u, const struct error *err)
     task_pool_put_result(pool, &u->result);
     pthread_mutex_unlock(&pool->lock);
     queued_task_free(u->task);
+    free(u->result.post_mortem);
     free(u);
     free(text);
 }
@@ -253,8 +270,10 @@ static void run_task(struct task_thread *thread, struct queued_task *q)
     pthread_mutex_unlock(&pool->lock);
 
     bool started = run_to_the_end(thread, &result, &fault);
-    if (thread->abandoned)
+    if (thread->abandoned) {
+        free(result.post_mortem);
         return;
+    }
     pool->running--;
     a->task = NULL;
     if (has_files(&a->process)) {
@@ -269,6 +288,7 @@ static void run_task(struct task_thread *thread, struct queued_task *q)
         task_pool_put(pool, (qt_farm_content){QT_RETURNED, {.returned = {q->run.id, &wire}}}, true);
         task_pool_return_queued(pool, NULL);
     }
+    free(result.post_mortem);
     queued_task_free(q);
 }
 

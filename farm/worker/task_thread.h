@@ -23,6 +23,7 @@ struct task_attempt {
     struct queued_task *task; /* NULL while the thread is idle */
     struct task_process process;
     struct task_life life;
+    struct spawn_end end;
     uint64_t began, began_ms;
     unsigned orphans_killed; /* when it began */
     bool has_work;           /* until the task's thread has seen that it has left none */
@@ -41,6 +42,7 @@ struct task_thread {
 struct task_pool {
     const qt_brief *brief;
     const char *host;
+    const char *const *cpu_limit_names;
     struct task_shell shell;
     uint64_t (*clock)(void);
     int wake_fd;

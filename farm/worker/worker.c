@@ -1,7 +1,6 @@
 /* qtether-worker HOST COUNT: runs a farm's tasks on one host, COUNT at once. It is a task of the
  * host's agent, and speaks farm.x on its stdin and stdout. */
 #include <errno.h>
-#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -216,7 +215,6 @@ int main(int argc, char **argv)
     }
     w.host = argv[1];
     w.count = (unsigned)count;
-    mallopt(M_ARENA_MAX, 1); /* each further one would count 64 MiB against the job's h_vmem */
     fdlimit_raise();
     sigfillset(&set);
     sigprocmask(SIG_SETMASK, &set, NULL);

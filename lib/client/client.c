@@ -18,6 +18,7 @@ enum {
     DIVERTS_AT_ONCE = 4,
     ATTACH_S = 60,
     END_S = 60,
+    LOG_MS = 1000,
     OPEN_TRIES = 50
 };
 
@@ -265,6 +266,28 @@ static int ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt
         return await(c, asked, &answered, expected, answer, r);
     report_init(r, CAUSE_LIMIT_REACHED, c->host, "the request is over a limit of the protocol");
     return -1;
+}
+
+void client_log(struct client *c, const char *event)
+{
+    qt_msg msg = {.node = QT_LEADER, .body = {QT_EVENT, {.json = (char *)event}}};
+    struct error ignored;
+
+    client_send(c, &msg, &ignored);
+}
+
+void client_await_log(struct client *c)
+{
+    uint64_t give_up = clock_ms() + LOG_MS;
+    bool answered = false;
+    struct remote_request *asked =
+        remote_ask(c->remote, QT_LEADER, (qt_body){.type = QT_AWAIT_LOG}, note_answer, &answered);
+    qt_msg msg;
+
+    while (!answered && clock_ms() < give_up && client_wait(c, &msg, LOG_MS) > 0)
+        wire_free_msg(&msg);
+    if (!answered)
+        remote_cancel(asked);
 }
 
 void client_warn_of_limits(const qt_hosts *hosts)

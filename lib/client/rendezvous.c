@@ -10,6 +10,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "lib/util/text.h"
+
 enum {
     FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC,
     SERIES = 100000,
@@ -22,52 +24,47 @@ struct socket_name {
     socklen_t size;
 };
 
-static void series_of(const struct job *job, char *prefix, size_t size)
+static void series_of(const struct job *job, uid_t owner, char *prefix, size_t size)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
     char rest[18] = "";
 
-    for (const char *p = job->id; *p; p++)
-        hash = (hash ^ (unsigned char)*p) * UINT64_C(0x100000001b3);
     if (strlen(job->id) > ID_SHOWN)
-        snprintf(rest, sizeof rest, "~%016" PRIx64, hash);
-    snprintf(prefix, size, "qtether/%u/%u/%.*s%s/%s/", (unsigned)getuid(), job->scheduler, ID_SHOWN,
+        snprintf(rest, sizeof rest, "~%016" PRIx64, text_hash(job->id));
+    snprintf(prefix, size, "qtether/%u/%u/%.*s%s/%s/", (unsigned)owner, job->scheduler, ID_SHOWN,
              job->id, rest, job->local_host);
 }
 
-static struct socket_name place_of(const struct job *job, unsigned long index)
+static struct socket_name place_of(const struct job *job, uid_t owner, unsigned long index)
 {
     struct socket_name p = {.address.sun_family = AF_UNIX};
     char prefix[sizeof p.address.sun_path - 8];
 
-    series_of(job, prefix, sizeof prefix);
+    series_of(job, owner, prefix, sizeof prefix);
     snprintf(p.address.sun_path + 1, sizeof p.address.sun_path - 1, "%s%lu", prefix, index);
     p.size =
         (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(p.address.sun_path + 1));
     return p;
 }
 
-static bool same_user(int fd, pid_t *pid)
+/* Its uid is -1 if the kernel does not say. */
+static struct ucred peer_of(int fd)
 {
-    struct ucred peer;
+    struct ucred peer = {.uid = (uid_t)-1};
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
-        return false;
-    if (pid)
-        *pid = peer.pid;
-    return peer.uid == geteuid();
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
 }
 
 /* Returns the socket, or -errno: -EPERM if another user listens there. */
-static int call(const struct job *job, unsigned long index)
+static int call(const struct job *job, uid_t owner, unsigned long index)
 {
-    struct socket_name p = place_of(job, index);
+    struct socket_name p = place_of(job, owner, index);
     int fd = socket(AF_UNIX, SOCK_STREAM | FLAGS, 0);
 
     if (fd < 0)
         return -errno;
 
-    int errnum = connect(fd, &p.address, p.size) < 0 ? errno : same_user(fd, NULL) ? 0 : EPERM;
+    int errnum = connect(fd, &p.address, p.size) < 0 ? errno : peer_of(fd).uid == owner ? 0 : EPERM;
     if (!errnum)
         return fd;
     close(fd);
@@ -75,39 +72,65 @@ static int call(const struct job *job, unsigned long index)
 }
 
 /* Whoever made us take a later name may have left since, so ask the kernel which exist. */
-static int call_listed(const struct job *job)
+static int call_listed(const struct job *job, uid_t owner)
 {
     FILE *list = fopen("/proc/net/unix", "re");
     char prefix[128] = "@";
     char line[256];
     int fd = -ENOENT;
 
-    series_of(job, prefix + 1, sizeof prefix - 1);
+    series_of(job, owner, prefix + 1, sizeof prefix - 1);
     while (list && fd < 0 && fgets(line, sizeof line, list)) {
         const char *name = strstr(line, prefix);
 
         if (name)
-            fd = call(job, strtoul(name + strlen(prefix), NULL, 10) % SERIES);
+            fd = call(job, owner, strtoul(name + strlen(prefix), NULL, 10) % SERIES);
     }
     if (list)
         fclose(list);
     return fd;
 }
 
+void rendezvous_list_owners(const struct job *job, struct buf *uids)
+{
+    FILE *list = fopen("/proc/net/unix", "re");
+    char prefix[128] = "@";
+    char line[256];
+
+    while (list && fgets(line, sizeof line, list)) {
+        const char *name = strstr(line, "@qtether/");
+        uid_t owner = name ? (uid_t)strtoul(name + strlen("@qtether/"), NULL, 10) : 0;
+        bool is_new = true;
+
+        for (size_t at = 0; at < uids->len; at += sizeof owner)
+            is_new &= memcmp(uids->data + at, &owner, sizeof owner) != 0;
+        series_of(job, owner, prefix + 1, sizeof prefix - 1);
+        if (name && is_new && text_starts_with(name, prefix))
+            buf_add(uids, &owner, sizeof owner);
+    }
+    if (list)
+        fclose(list);
+}
+
 int rendezvous_connect(const struct job *job, struct error *err)
 {
-    int fd = call(job, 0);
+    return rendezvous_connect_to(job, geteuid(), err);
+}
+
+int rendezvous_connect_to(const struct job *job, uid_t owner, struct error *err)
+{
+    int fd = call(job, owner, 0);
 
     /* A full queue of callers drains quickly if the socket is ours. */
     for (int pauses = 0; fd == -EAGAIN && pauses < PATIENCE; pauses++) {
         usleep(10000);
-        fd = call(job, 0);
+        fd = call(job, owner, 0);
     }
     if (fd >= 0)
         return fd;
     if (fd != -ECONNREFUSED && fd != -EPERM && fd != -EAGAIN)
         return error_sys(err, -fd, "connect to the job's socket");
-    fd = call_listed(job);
+    fd = call_listed(job, owner);
     if (fd >= 0)
         return fd;
     error_set(err, "job %s has no leader or agent on this host", job->id);
@@ -121,14 +144,14 @@ static int bind_first_free(int fd, const struct job *job)
     int pauses = 0;
 
     for (unsigned long index = 0; index < SERIES;) {
-        struct socket_name p = place_of(job, index);
+        struct socket_name p = place_of(job, geteuid(), index);
 
         if (bind(fd, &p.address, p.size) == 0)
             return 0;
         if (errno != EADDRINUSE)
             return errno;
 
-        int holder = call(job, index);
+        int holder = call(job, geteuid(), index);
         if (holder >= 0) {
             close(holder);
             return EADDRINUSE;
@@ -154,11 +177,18 @@ int rendezvous_listen(const struct job *job, struct error *err)
     return -1;
 }
 
-int rendezvous_accept(int listener, pid_t *pid)
+int rendezvous_accept(int listener, pid_t *pid, bool *only_looks)
 {
     int fd = accept4(listener, NULL, NULL, FLAGS);
 
-    if (fd < 0 || same_user(fd, pid))
+    if (fd < 0)
+        return fd;
+
+    struct ucred peer = peer_of(fd);
+    *pid = peer.pid;
+    if (only_looks)
+        *only_looks = peer.uid != geteuid();
+    if (peer.uid == geteuid() || (only_looks && peer.uid == 0))
         return fd;
     close(fd);
     errno = EPERM;

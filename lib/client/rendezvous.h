@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "lib/job/job.h"
+#include "lib/util/buf.h"
 #include "lib/util/error.h"
 
 /* As LOCAL_HOST: the place of the master host's agent, since the host's own is the leader's. */
@@ -17,8 +18,14 @@
 /* Returns a connected socket, or -1; with ENOENT if this user has nobody there. */
 int rendezvous_connect(const struct job *job, struct error *err);
 
+/* For root: the same for OWNER's job. The second appends a uid_t for each user that has a name
+ * bound for JOB here, or that another user has bound one for. */
+int rendezvous_connect_to(const struct job *job, uid_t owner, struct error *err);
+void rendezvous_list_owners(const struct job *job, struct buf *uids);
+
 /* Returns a listening socket, or -1; with EADDRINUSE if this user has somebody there. */
 int rendezvous_listen(const struct job *job, struct error *err);
 
-/* Returns as accept() does. Another user is hung up on, with EPERM. */
-int rendezvous_accept(int listener, pid_t *pid);
+/* Returns as accept() does. Another user is hung up on, with EPERM. With ONLY_LOOKS, root is let in
+ * all the same, and that is set. */
+int rendezvous_accept(int listener, pid_t *pid, bool *only_looks);

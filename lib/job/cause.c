@@ -37,6 +37,7 @@ static const struct cause_row {
     [CAUSE_OUT_OF_MEMORY] = {"out-of-memory", FAULT_JOB, true},
     [CAUSE_LIMIT_REACHED] = {"limit-reached", FAULT_JOB, true},
     [CAUSE_ACCOUNT_DENIED] = {"account-denied", FAULT_JOB, false},
+    [CAUSE_HOST_BUSY] = {"host-busy", FAULT_JOB, true},
 };
 
 static const struct cause_row *row_of(enum cause cause)

@@ -29,6 +29,7 @@ enum cause {
     CAUSE_OUT_OF_MEMORY,
     CAUSE_LIMIT_REACHED,
     CAUSE_ACCOUNT_DENIED,
+    CAUSE_HOST_BUSY,
     CAUSE_COUNT
 };
 
@@ -44,6 +45,12 @@ const char *cause_name(enum cause cause);
 
 /* Whether WHOM can be at fault. One report seldom tells which of several it is. */
 bool cause_may_lie_with(enum cause cause, enum at_fault whom);
+
+/* Whether a host or the network can be at fault, as opposed to the job or its owner. */
+static inline bool cause_points_at_cluster(enum cause cause)
+{
+    return cause_may_lie_with(cause, FAULT_HOST | FAULT_SENDER | FAULT_NETWORK);
+}
 
 /* Whether another try can end otherwise. Whoever saw the failure may know that it cannot. */
 bool cause_worth_retry(enum cause cause);

@@ -21,6 +21,8 @@ enum {
 /* Call it, first on a zeroed watch, when a task starts and every OOM_WATCH_MS while any runs. */
 void oom_watch_sample(struct oom_watch *w, uint64_t now);
 
-/* For a task that has just ended with that wait status, and that we did not kill. Returns false,
- * and leaves R alone, unless it was killed for memory. */
-bool child_report_oom(struct report *r, const char *host, int status, const struct oom_watch *w);
+/* For a task that has just come to that END, and that we did not kill. Returns false, and leaves R
+ * alone, unless it was killed for memory or at the limit on CPU time that we have too. The soft and
+ * the hard one may have CPU_LIMIT_NAMES. */
+bool child_report_kill(struct report *r, const char *host, const struct spawn_end *end,
+                       const struct oom_watch *w, const char *const cpu_limit_names[2]);

@@ -1,36 +1,30 @@
 #include "lib/job/eventlog.h"
 
-#include <fcntl.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <syslog.h>
-#include <unistd.h>
 
+#include "lib/job/eventlog_history.h"
+#include "lib/job/logfile.h"
 #include "lib/job/report_json.h"
-#include "lib/job/statedir.h"
+#include "lib/job/syslog_line.h"
+#include "lib/job/verdict.h"
 #include "lib/util/clock.h"
-#include "lib/util/io.h"
-#include "lib/util/io_thread.h"
 #include "lib/util/text.h"
 
-/* Past a limit events are dropped, and counted. Failures may use twice as much, so that a flood of
- * retries cannot push them out. */
+/* Past a limit events are dropped, and counted. */
 enum {
     QUEUE_MAX = 1 << 20,
     FILE_MAX = 16 << 20,
+    RECORD_MAX = 1 << 20, /* a job with more to tell keeps its whole log */
     CLOSE_WAIT_MS = 1000
 };
 
-/* Belongs to the writer's thread. */
-struct logfile {
-    char *directory;
-    char *path;
-    unsigned keep_days;
-    unsigned keep_count;
-    bool opened;
-    atomic_bool keep;
+/* In halves of those limits, so that a flood of lesser events cannot push out the greater. */
+enum event_weight {
+    WEIGHT_ROUTINE = 1,
+    WEIGHT_USUAL = 2,
+    WEIGHT_VITAL = 4
 };
 
 struct eventlog {
@@ -41,168 +35,184 @@ struct eventlog {
     struct io_thread *to_syslog; /* apart, so that a hung home directory does not silence it */
     size_t posted;
     uint64_t dropped;
+    struct job_digest digest;
+    struct buf record; /* the lines that are about no one host */
+    bool keep;         /* the whole log */
 };
 
-/* The directory may be one that all users share, so the file must be plain and ours. */
-static int open_own(const char *path, struct stat *st)
-{
-    int fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-
-    if (fd >= 0 &&
-        (fstat(fd, st) < 0 || !S_ISREG(st->st_mode) || st->st_uid != geteuid() || st->st_nlink > 1))
-        io_close(&fd);
-    return fd;
-}
-
-/* Opened for each batch: NFS shows other hosts what was written once the file is closed. */
-static void write_lines(void *arg, struct buf *text)
-{
-    struct logfile *file = arg;
-    struct error err;
-    struct stat st;
-    char last = '\n';
-
-    int fd = statedir_make(file->directory, &err) == 0 ? open_own(file->path, &st) : -1;
-
-    if (fd < 0)
-        return;
-    if (st.st_size && pread(fd, &last, 1, st.st_size - 1) == 1 && last != '\n')
-        io_write_all(fd, "\n", 1);
-    io_write_all(fd, text->data, text->len);
-    close(fd);
-    if (file->opened)
-        return;
-    file->opened = true;
-    if (st.st_size) /* an earlier run of this job had trouble */
-        file->keep = true;
-    statedir_prune(file->directory, LOG_SUFFIX, file->keep_days, file->keep_count);
-}
-
-static void finish_file(void *arg)
-{
-    struct logfile *file = arg;
-
-    if (file->opened && !file->keep)
-        unlink(file->path);
-    free(file->directory);
-    free(file->path);
-    free(file);
-}
-
+/* Each line begins with its priority. */
 static void write_syslog(void *arg, struct buf *text)
 {
     (void)arg;
     openlog("qtether", LOG_PID, LOG_USER);
     for (const char *line = text_take_line(text); line; line = text_take_line(text))
-        syslog(LOG_WARNING, "%s", line);
+        syslog(*line - '0', "%s", line + 1);
     closelog();
 }
 
-static const struct io_thread_ops file_ops = {write_lines, finish_file};
 static const struct io_thread_ops syslog_ops = {write_syslog, NULL};
 
-struct eventlog *eventlog_open(const char *scheduler, const char *job_id, const struct settings *s)
+static struct eventlog *create(const char *scheduler, const char *job_id, const struct settings *s)
 {
     struct eventlog *log = xcalloc(1, sizeof *log);
-    struct logfile *file = xcalloc(1, sizeof *file);
 
-    file->directory = statedir_logs(s);
-    file->path = xasprintf("%s/%s" LOG_SUFFIX, file->directory, job_id);
-    file->keep_days = s->log_keep_days;
-    file->keep_count = s->log_keep_count;
     log->scheduler = xstrdup(scheduler);
     log->job_id = xstrdup(job_id);
-    log->file = file;
-    log->to_file = io_thread_start(&file_ops, file);
+    log->file = logfile_create(job_id, s);
     return log;
 }
 
-static json_t *new_event(const struct eventlog *log, const char *name)
+/* The thread for syslog is there from the start, since a job without hooks is killed at its end. */
+static struct eventlog *start_threads(struct eventlog *log)
 {
-    json_t *event = xcheck(json_object());
-    struct timespec now;
-    struct tm utc;
-    char time[40];
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    size_t len = strftime(time, sizeof time, "%FT%T", gmtime_r(&now.tv_sec, &utc));
-
-    snprintf(time + len, sizeof time - len, ".%03ldZ", now.tv_nsec / 1000000);
-    json_put_count(event, "version", EVENTLOG_VERSION);
-    json_put_text(event, "time", time);
-    json_put_text(event, "scheduler", log->scheduler);
-    json_put_text(event, "job", log->job_id);
-    json_put_text(event, "event", name);
-    return event;
+    log->to_file = io_thread_start(&logfile_ops, log->file);
+    log->to_syslog = io_thread_start(&syslog_ops, NULL);
+    return log;
 }
 
-/* Takes EVENT. */
-static void post(struct eventlog *log, json_t *event, bool vital)
+struct eventlog *eventlog_open(const char *scheduler, const char *job_id, const struct settings *s)
 {
-    size_t share = vital ? 2 : 1;
+    return start_threads(create(scheduler, job_id, s));
+}
 
-    if (log->dropped)
-        json_put_count(event, "dropped_before", log->dropped);
+static bool is_about_one_host(const json_t *event)
+{
+    return *json_get_text(event, "host") && strcmp(json_get_text(event, "event"), "job-start") != 0;
+}
+
+/* Returns its line, for the caller to free. */
+static char *remember(struct eventlog *log, json_t *event, int64_t ms)
+{
     char *json = xcheck(json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII));
     char *line = xasprintf("%s\n", json);
 
-    if (log->posted < share * FILE_MAX && io_thread_send(log->to_file, line, share * QUEUE_MAX)) {
+    job_digest_add(&log->digest, event, ms);
+    log->keep |= *json_get_text(event, "code") || event_tells_of_failed_work(event) ||
+                 log->record.len > RECORD_MAX;
+    if (log->keep)
+        buf_free(&log->record);
+    else if (!is_about_one_host(event))
+        buf_add(&log->record, line, strlen(line));
+    free(json);
+    return line;
+}
+
+struct eventlog *eventlog_resume(const char *scheduler, const char *job_id,
+                                 const struct settings *s)
+{
+    struct eventlog_history history = {0};
+    struct eventlog *log = NULL;
+    struct log_notes notes;
+    struct buf text = {0};
+
+    logfile_read(job_id, s, &text);
+    eventlog_history_add(&history, "", text.data, text.len, &notes);
+    if (history.count == 1 && !job_report_concluded(history.jobs)) {
+        log = create(scheduler, job_id, s);
+        log->keep = history.jobs->runs > 1;
+        for (size_t i = 0; i < history.jobs->count; i++)
+            free(remember(log, history.jobs->events[i].json, history.jobs->events[i].ms));
+        logfile_adopt(log->file);
+        start_threads(log);
+    }
+    eventlog_history_free(&history);
+    buf_free(&text);
+    return log;
+}
+
+/* Takes FACTS. */
+static void post(struct eventlog *log, json_t *facts, enum event_weight weight)
+{
+    int64_t now = (int64_t)clock_calendar_ms();
+    json_t *event = xcheck(json_object());
+
+    json_put_count(event, "version", EVENTLOG_VERSION);
+    json_put_text(event, "time", stamp_of(now).s);
+    json_put_text(event, "scheduler", log->scheduler);
+    json_put_text(event, "job", log->job_id);
+    json_object_update_missing(event, facts);
+    if (log->dropped)
+        json_put_count(event, "dropped_before", log->dropped);
+
+    char *line = remember(log, event, now);
+    if (log->posted < (size_t)weight * FILE_MAX / 2 &&
+        io_thread_send(log->to_file, line, (size_t)weight * QUEUE_MAX / 2)) {
         log->posted += strlen(line);
         log->dropped = 0;
     } else {
         log->dropped++;
     }
     free(line);
-    free(json);
     json_decref(event);
+    json_decref(facts);
 }
 
 void eventlog_step(struct eventlog *log, const char *event, const char *host, const char *from)
 {
-    json_t *step = new_event(log, event);
+    json_t *step = json_event(event);
 
     json_put_text(step, "host", host);
     json_put_text(step, "from", from);
-    post(log, step, !strcmp(event, "job-end"));
+    post(log, step, strcmp(event, "job-end") ? WEIGHT_USUAL : WEIGHT_VITAL);
 }
 
-/* A host's name may be a user's mistake, and must not be able to pose as another field. */
-static void add_word(struct buf *line, const char *key, const char *value)
+void eventlog_add(struct eventlog *log, json_t *event)
 {
-    buf_printf(line, "%s=", key);
-    for (const char *p = *value ? value : "-"; *p; p++)
-        buf_add(line, *p == ' ' || *p == '=' ? "?" : p, 1);
-    buf_add(line, " ", 1);
+    bool routine = !strcmp(json_get_text(event, "event"), "memory-high");
+
+    post(log, event,
+         event_tells_of_failed_work(event) ? WEIGHT_VITAL
+         : routine                         ? WEIGHT_ROUTINE
+                                           : WEIGHT_USUAL);
 }
 
-static void tell_syslog(struct eventlog *log, const char *event, const struct report *r)
+static void tell_syslog(struct eventlog *log, struct buf *line)
 {
-    struct buf line = {0};
-
-    add_word(&line, "host", r->host);
-    add_word(&line, "code", cause_name(r->cause));
-    add_word(&line, "event", event);
-    add_word(&line, "from", r->from);
-    add_word(&line, "job", log->job_id);
-    buf_printf(&line, "uid=%u %s", (unsigned)geteuid(), r->observed);
-    text_make_printable(line.data, line.len);
-    buf_add(&line, "\n", 1);
+    buf_add(line, "\n", 1);
     if (!log->to_syslog)
         log->to_syslog = io_thread_start(&syslog_ops, NULL);
-    io_thread_send(log->to_syslog, buf_str(&line), QUEUE_MAX);
-    buf_free(&line);
+    io_thread_send(log->to_syslog, buf_str(line), QUEUE_MAX);
+    buf_free(line);
 }
 
 void eventlog_trouble(struct eventlog *log, const char *event, const struct report *r)
 {
-    json_t *trouble = new_event(log, event);
+    json_t *trouble = json_event(event);
     bool failure = strcmp(event, "retry") != 0 && strcmp(event, "link-down") != 0;
+    struct buf line = {0};
 
-    log->file->keep = true;
     json_put_report(trouble, r);
-    post(log, trouble, failure);
-    if (failure)
-        tell_syslog(log, event, r);
+    post(log, trouble, failure ? WEIGHT_VITAL : WEIGHT_USUAL);
+    if (!failure)
+        return;
+    buf_printf(&line, "%d", LOG_WARNING);
+    syslog_line_of_failure(log->job_id, event, r, &line);
+    tell_syslog(log, &line);
+}
+
+void eventlog_conclude(struct eventlog *log, const struct job_end *end)
+{
+    struct buf line = {0};
+
+    if (log->digest.concluded)
+        return;
+
+    json_t *event = json_event("job-exit");
+    job_end_to_json(event, end);
+    post(log, event, WEIGHT_VITAL);
+    buf_printf(&line, "%d", LOG_INFO);
+    syslog_line_of_end(&log->digest, &line);
+    tell_syslog(log, &line);
+}
+
+const struct job_digest *eventlog_digest(const struct eventlog *log)
+{
+    return &log->digest;
+}
+
+bool eventlog_is_written(const struct eventlog *log)
+{
+    return !log->to_file || io_thread_idle(log->to_file);
 }
 
 void eventlog_close(struct eventlog *log)
@@ -211,10 +221,14 @@ void eventlog_close(struct eventlog *log)
 
     if (!log)
         return;
+    if (!log->keep && !verdict_is_failure(verdict_of(&log->digest)))
+        logfile_shorten(log->file, xstrdup(buf_str(&log->record)));
     if (!log->to_file)
-        finish_file(log->file);
+        logfile_ops.finish(log->file);
     io_thread_finish(log->to_file, deadline);
     io_thread_finish(log->to_syslog, deadline);
+    job_digest_free(&log->digest);
+    buf_free(&log->record);
     free(log->scheduler);
     free(log->job_id);
     free(log);

@@ -1,7 +1,8 @@
-/* A job's event log, in the format of docs/troubleshooting.md. The leader writes it; no call here
- * waits on a file system. */
+/* A job's event log, in the format of docs/troubleshooting.md, and its lines in syslog. The leader
+ * writes it. Only eventlog_resume() and eventlog_close() wait on a file system. */
 #pragma once
 
+#include "lib/job/job_digest.h"
 #include "lib/job/report.h"
 #include "lib/job/settings.h"
 
@@ -15,13 +16,30 @@ struct eventlog;
  * continues its log. */
 struct eventlog *eventlog_open(const char *scheduler, const char *job_id, const struct settings *s);
 
-/* A step that went well: "job-start", "host-starting", "host-up", "link-resumed", "host-left",
- * "suspended", "continued", "job-end". HOST, and FROM, the host that acts on it, may be NULL. */
+/* The log of a job whose leader was killed before it could conclude, or NULL. */
+struct eventlog *eventlog_resume(const char *scheduler, const char *job_id,
+                                 const struct settings *s);
+
+/* A step that went well, such as "host-up". HOST, and FROM, the host that acts on it, may be NULL.
+ */
 void eventlog_step(struct eventlog *log, const char *event, const char *host, const char *from);
+
+/* Any event, with its name under "event". Takes EVENT. */
+void eventlog_add(struct eventlog *log, json_t *event);
 
 /* Trouble, which keeps the log after the job: "retry", "link-down", and the failures
  * "host-failed", "host-lost" and "task-failed", each of which also gets a syslog line. */
 void eventlog_trouble(struct eventlog *log, const char *event, const struct report *r);
 
-/* Waits at most a second for what is queued. Accepts NULL. */
+/* Logs how the job has ended, and sends its line to syslog. Only the first call counts. */
+void eventlog_conclude(struct eventlog *log, const struct job_end *end);
+
+/* Of all events so far, also those that were dropped. */
+const struct job_digest *eventlog_digest(const struct eventlog *log);
+
+/* Whether no event waits to be written. */
+bool eventlog_is_written(const struct eventlog *log);
+
+/* Waits at most a second for what is queued. A log without trouble or failure is then replaced by
+ * a short record. Accepts NULL. */
 void eventlog_close(struct eventlog *log);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 static enum event_kind kind_of(const char *name)
 {
@@ -16,8 +15,15 @@ static enum event_kind kind_of(const char *name)
                                         [EVENT_LINK_DOWN] = "link-down",
                                         [EVENT_HOST_FAILED] = "host-failed",
                                         [EVENT_HOST_LOST] = "host-lost",
-                                        [EVENT_TASK_FAILED] = "task-failed"};
+                                        [EVENT_TASK_FAILED] = "task-failed",
+                                        [EVENT_JOB_EXIT] = "job-exit"};
+    static const char *const details[] = {"linked",          "packets-lost", "memory-high",
+                                          "step-start",      "step-end",     "farm-end",
+                                          "farm-task-failed"};
 
+    for (size_t i = 0; i < COUNT_OF(details); i++)
+        if (!strcmp(name, details[i]))
+            return EVENT_DETAIL;
     for (enum event_kind kind = EVENT_JOB_START; kind < COUNT_OF(names); kind++)
         if (!strcmp(name, names[kind]))
             return kind;
@@ -26,7 +32,7 @@ static enum event_kind kind_of(const char *name)
 
 bool event_is_failure(const struct event *e)
 {
-    return e->line && e->kind >= EVENT_HOST_FAILED;
+    return e->line && e->kind >= EVENT_HOST_FAILED && e->kind <= EVENT_TASK_FAILED;
 }
 
 bool event_is_retry(const struct event *e)
@@ -34,44 +40,27 @@ bool event_is_retry(const struct event *e)
     return e->line && (e->kind == EVENT_RETRY || e->kind == EVENT_LINK_DOWN);
 }
 
-bool job_report_ended(const struct job_report *s)
+static bool last_run_has(const struct job_report *s, enum event_kind kind)
 {
     for (size_t i = s->count; i-- > 0 && s->events[i].kind != EVENT_JOB_START;)
-        if (s->events[i].kind == EVENT_JOB_END)
+        if (s->events[i].kind == kind)
             return true;
     return false;
+}
+
+bool job_report_ended(const struct job_report *s)
+{
+    return last_run_has(s, EVENT_JOB_END) || job_report_concluded(s);
+}
+
+bool job_report_concluded(const struct job_report *s)
+{
+    return last_run_has(s, EVENT_JOB_EXIT);
 }
 
 int64_t job_report_length_ms(const struct job_report *s)
 {
     return s->events[s->count - 1].ms - s->events[0].ms;
-}
-
-struct stamp stamp_of(int64_t ms)
-{
-    struct stamp stamp;
-    time_t seconds = ms / 1000;
-    struct tm utc;
-    size_t len = strftime(stamp.s, sizeof stamp.s, "%FT%T", gmtime_r(&seconds, &utc));
-
-    snprintf(stamp.s + len, sizeof stamp.s - len, ".%03dZ", (int)(ms % 1000));
-    return stamp;
-}
-
-/* Negative if TEXT is not a time. */
-static int64_t parse_stamp(const char *text)
-{
-    struct tm utc = {0};
-    const char *p = strptime(text, "%Y-%m-%dT%H:%M:%S", &utc);
-
-    if (!p)
-        return -1;
-    int64_t ms = (int64_t)timegm(&utc) * 1000;
-
-    if (*p == '.')
-        for (int64_t scale = 100; *++p >= '0' && *p <= '9'; scale /= 10)
-            ms += scale * (*p - '0');
-    return strcmp(p, "Z") != 0 ? -1 : ms;
 }
 
 /* INDEX gives the place of each job in this file, which may be several logs joined. */
@@ -97,10 +86,11 @@ static void add_event(struct job_report *s, json_t *line, int64_t ms)
     struct event e = {
         .kind = kind_of(json_get_text(line, "event")),
         .ms = s->count ? MAX(ms, s->events[s->count - 1].ms) : ms,
-        .name = xstrdup(json_get_text(line, "event")),
-        .host = xstrdup(json_get_text(line, "host")),
-        .from = xstrdup(json_get_text(line, "from")),
-        .line = *json_get_text(line, "code") ? json_incref(line) : NULL,
+        .json = json_incref(line),
+        .name = json_get_text(line, "event"),
+        .host = json_get_text(line, "host"),
+        .from = json_get_text(line, "from"),
+        .line = *json_get_text(line, "code") ? line : NULL,
     };
 
     if (!(s->count & (s->count + 1))) /* one short of a power of two */
@@ -114,10 +104,11 @@ static void add_event(struct job_report *s, json_t *line, int64_t ms)
 
 static bool add_line(struct eventlog_history *h, json_t *index, const char *path, json_t *line)
 {
-    int64_t ms = parse_stamp(json_get_text(line, "time"));
+    int64_t ms;
+    const char *rest = calendar_parse(json_get_text(line, "time"), &ms);
 
-    if (ms < 0 || !json_get_count(line, "version") || !*json_get_text(line, "event") ||
-        !*json_get_text(line, "job"))
+    if (!rest || *rest || ms < 0 || !json_get_count(line, "version") ||
+        !*json_get_text(line, "event") || !*json_get_text(line, "job"))
         return false;
     add_event(job_report_for(h, index, path, line), line, ms);
     return true;
@@ -163,22 +154,23 @@ void eventlog_history_add(struct eventlog_history *h, const char *path, const ch
     json_decref(index);
 }
 
+void eventlog_history_remove(struct eventlog_history *h, size_t index)
+{
+    struct job_report *s = &h->jobs[index];
+
+    for (size_t i = 0; i < s->count; i++)
+        json_decref(s->events[i].json);
+    free(s->events);
+    free(s->job);
+    free(s->scheduler);
+    free(s->path);
+    memmove(s, s + 1, (--h->count - index) * sizeof *s);
+}
+
 void eventlog_history_free(struct eventlog_history *h)
 {
-    for (size_t n = 0; n < h->count; n++) {
-        struct job_report *s = &h->jobs[n];
-
-        for (size_t i = 0; i < s->count; i++) {
-            free(s->events[i].name);
-            free(s->events[i].host);
-            free(s->events[i].from);
-            json_decref(s->events[i].line);
-        }
-        free(s->events);
-        free(s->job);
-        free(s->scheduler);
-        free(s->path);
-    }
+    while (h->count)
+        eventlog_history_remove(h, h->count - 1);
     free(h->jobs);
     *h = (struct eventlog_history){0};
 }

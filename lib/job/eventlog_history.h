@@ -2,7 +2,9 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
+#include "lib/util/calendar.h"
 #include "lib/util/error.h"
 #include "lib/util/json.h"
 
@@ -18,16 +20,17 @@ enum event_kind {
     EVENT_LINK_DOWN,
     EVENT_HOST_FAILED,
     EVENT_HOST_LOST,
-    EVENT_TASK_FAILED
+    EVENT_TASK_FAILED,
+    EVENT_JOB_EXIT,
+    EVENT_DETAIL /* of steps, farms or memory, which are no part of the hosts' story */
 };
 
 struct event {
     enum event_kind kind;
     int64_t ms; /* since the epoch, and never before the job's previous event */
-    char *name;
-    char *host;   /* may be empty */
-    char *from;   /* may be empty */
-    json_t *line; /* kept only if it has a cause code */
+    json_t *json;
+    const char *name, *host, *from; /* in JSON; the last two may be empty */
+    json_t *line;                   /* JSON if it has a cause code, or else NULL */
 };
 
 /* One job's events from one file. There is at least one. */
@@ -35,6 +38,7 @@ struct job_report {
     char *job;
     char *scheduler;
     char *path;
+    uid_t owner; /* of the file; for the reader to set */
     struct event *events;
     size_t count;
     uint64_t failures, retries;
@@ -60,18 +64,13 @@ struct log_notes {
 void eventlog_history_add(struct eventlog_history *h, const char *path, const char *text,
                           size_t len, struct log_notes *notes);
 
+void eventlog_history_remove(struct eventlog_history *h, size_t index);
 void eventlog_history_free(struct eventlog_history *h);
 
 bool event_is_failure(const struct event *e);
 bool event_is_retry(const struct event *e);
 
-/* Whether the last run's end was recorded. */
+/* Whether the last run's end was recorded; and how it ended. */
 bool job_report_ended(const struct job_report *s);
+bool job_report_concluded(const struct job_report *s);
 int64_t job_report_length_ms(const struct job_report *s);
-
-/* As in the log: 2026-03-02T09:15:00.000Z */
-struct stamp {
-    char s[40];
-};
-
-struct stamp stamp_of(int64_t ms);

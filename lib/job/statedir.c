@@ -94,40 +94,51 @@ int statedir_put(const char *path, const struct buf *text, struct error *err)
     char *draft = xasprintf("%s/.XXXXXX%s", directory, suffix);
     int result = statedir_make(directory, err) < 0 ? -1 : replace(path, draft, text, err);
 
-    statedir_prune(directory, suffix, STALE_DAYS, UINT_MAX);
+    statedir_prune(directory, suffix, &(struct statedir_bound){STALE_DAYS, UINT_MAX, UINT64_MAX});
     free(draft);
     free(directory);
     return result;
 }
 
-static bool pruning_is_due(int directory, const char *suffix, time_t now)
+/* The stamp has the time of the last look, and a byte for each file added since. */
+static bool pruning_is_due(int directory, const char *suffix, unsigned count, time_t now)
 {
+    int flags = O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
     char stamp[64];
     struct stat st;
 
     snprintf(stamp, sizeof stamp, ".pruned%s-%u", suffix, (unsigned)geteuid());
-    if (fstatat(directory, stamp, &st, AT_SYMLINK_NOFOLLOW) == 0 && st.st_uid == geteuid() &&
-        labs(now - st.st_mtime) < HOUR)
-        return false;
-    unlinkat(directory, stamp, 0);
-    int fd = openat(directory, stamp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-    if (fd >= 0)
-        close(fd);
-    return true;
+    int fd = openat(directory, stamp, flags);
+    bool due = fd < 0 || fstat(fd, &st) < 0 || st.st_uid != geteuid() || st.st_nlink > 1 ||
+               labs(now - st.st_mtime) >= HOUR || st.st_size >= count / 10 ||
+               ftruncate(fd, st.st_size + 1) < 0;
+
+    if (!due)
+        futimens(fd, (struct timespec[]){st.st_atim, st.st_mtim});
+    io_close(&fd);
+    if (due) {
+        unlinkat(directory, stamp, 0);
+        fd = openat(directory, stamp, flags | O_CREAT | O_EXCL, 0600);
+        io_close(&fd);
+    }
+    return due;
 }
 
 struct dated {
     char *name;
-    time_t written;
+    struct timespec written;
+    off_t size;
 };
 
 static int newest_first(const void *left, const void *right)
 {
-    const struct dated *a = left;
-    const struct dated *b = right;
+    const struct timespec *a = &((const struct dated *)left)->written;
+    const struct timespec *b = &((const struct dated *)right)->written;
 
-    return (a->written < b->written) - (a->written > b->written);
+    if (a->tv_sec != b->tv_sec)
+        return a->tv_sec < b->tv_sec ? 1 : -1;
+    return (a->tv_nsec < b->tv_nsec) - (a->tv_nsec > b->tv_nsec);
 }
 
 static size_t list_own(DIR *dir, const char *suffix, struct dated **files)
@@ -143,12 +154,12 @@ static size_t list_own(DIR *dir, const char *suffix, struct dated **files)
             st.st_uid != geteuid())
             continue;
         *files = xreallocarray(*files, count + 1, sizeof **files);
-        (*files)[count++] = (struct dated){xstrdup(e->d_name), st.st_mtime};
+        (*files)[count++] = (struct dated){xstrdup(e->d_name), st.st_mtim, st.st_size};
     }
     return count;
 }
 
-void statedir_prune(const char *path, const char *suffix, unsigned days, unsigned count)
+void statedir_prune(const char *path, const char *suffix, const struct statedir_bound *bound)
 {
     DIR *dir = opendir(path);
     time_t now = time(NULL);
@@ -156,12 +167,17 @@ void statedir_prune(const char *path, const char *suffix, unsigned days, unsigne
 
     if (!dir)
         return;
-    size_t found = pruning_is_due(dirfd(dir), suffix, now) ? list_own(dir, suffix, &files) : 0;
+
+    bool due = pruning_is_due(dirfd(dir), suffix, bound->count, now);
+    size_t found = due ? list_own(dir, suffix, &files) : 0;
+    uint64_t bytes = 0;
 
     if (found)
         qsort(files, found, sizeof *files, newest_first);
     for (size_t i = 0; i < found; i++) {
-        if (i >= count || now - files[i].written > (time_t)days * DAY)
+        bytes += (uint64_t)files[i].size;
+        if (i >= bound->count || bytes > bound->bytes ||
+            now - files[i].written.tv_sec > (time_t)bound->days * DAY)
             unlinkat(dirfd(dir), files[i].name, 0);
         free(files[i].name);
     }

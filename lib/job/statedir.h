@@ -6,6 +6,7 @@
 
 /* Peculiar enough that pruning a directory of the user's choice takes nothing else. */
 #define LOG_SUFFIX ".qtlog"
+#define RECORD_SUFFIX ".qtjob" /* what is kept of a log without trouble */
 
 /* These touch no file system while HOME is set. The caller frees the result. */
 char *statedir_path(void);
@@ -24,7 +25,13 @@ int statedir_make(const char *path, struct error *err);
  * there with the same suffix that no job can still need. */
 int statedir_put(const char *path, const struct buf *text, struct error *err);
 
-/* Removes our own files in PATH whose names end in SUFFIX: those not written for DAYS days, and
- * all but the newest COUNT. It looks at most once an hour, so that the tasks of a large array
- * job do not each walk the directory. */
-void statedir_prune(const char *path, const char *suffix, unsigned days, unsigned count);
+struct statedir_bound {
+    unsigned days, count;
+    uint64_t bytes; /* of all together */
+};
+
+/* For whoever has just added a file there: removes the oldest of our own files in PATH whose names
+ * end in SUFFIX, until the rest are within BOUND. It looks once an hour, and whenever a tenth of
+ * the count has been added, so that the tasks of a large array job do not each walk the directory.
+ */
+void statedir_prune(const char *path, const char *suffix, const struct statedir_bound *bound);

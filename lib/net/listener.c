@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "lib/net/munge_proof.h"
 #include "lib/net/net.h"
+#include "lib/util/text.h"
 #include "lib/wire/wire.h"
 
 enum {
@@ -86,14 +89,36 @@ static void on_secured(void *arg, struct conn *c)
     (void)c;
     s->secured = true;
     check_key(s);
+    if (s->listener->ops->presents)
+        conn_read(s->conn, true);
+}
+
+/* Anything else is left unread: it may be the HELLO of an agent whose key is yet to come. */
+static void await_credential(struct stranger *s)
+{
+    struct listener *l = s->listener;
+    struct buf *in = conn_in(s->conn);
+    const char *line;
+
+    if (memcmp(in->data, MUNGE_PROOF_START, MIN(in->len, strlen(MUNGE_PROOF_START))) != 0)
+        conn_read(s->conn, false);
+    else if (in->len > MUNGE_PROOF_MAX)
+        conn_free(release(s));
+    else if ((line = text_take_line(in)))
+        l->ops->presents(l->arg, release(s), line);
 }
 
 static void on_input(void *arg, struct conn *c)
 {
     struct listener *l = ((struct stranger *)arg)->listener;
     qt_frame frame;
-    enum wire_result result = wire_take_frame(conn_in(c), &frame);
 
+    if (!((struct stranger *)arg)->known) {
+        await_credential(arg);
+        return;
+    }
+
+    enum wire_result result = wire_take_frame(conn_in(c), &frame);
     if (result == WIRE_MORE)
         return;
     release(arg);

@@ -13,6 +13,9 @@ struct listener_ops {
 
     /* C, which is now the owner's, proved a known key and sent HELLO. */
     void (*admit)(void *arg, struct conn *c, const qt_hello *hello);
+
+    /* Optional. C, which is now the owner's, has an unknown key and sent this line from MUNGE. */
+    void (*presents)(void *arg, struct conn *c, const char *credential);
 };
 
 /* KEY must outlive the listener. S and LOOPBACK are as for net_listen(). */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/util/io.h"
+#include "lib/util/proc.h"
 #include "lib/util/strv.h"
 #include "lib/util/text.h"
 
@@ -26,34 +27,36 @@ static const struct cgroup_version {
     {"", "memory.max", "memory.current", {"active_file ", "inactive_file ", "slab_reclaimable "}},
 };
 
-/* The number after LABEL at the start of a line, or 0. */
-static uint64_t read_number(const char *folder, const char *file, const char *label)
+/* The sum of the numbers that follow any of the COUNT LABELS at the start of a line. */
+static uint64_t read_sum(const char *folder, const char *file, const char *const *labels,
+                         size_t count)
 {
     char *path = xasprintf("%s/%s", folder, file);
     struct buf text = {0};
-    uint64_t number = 0;
+    uint64_t sum = 0;
 
     io_read_file(path, FILE_MAX, &text, &(struct error){0});
     for (const char *line; (line = text_take_line(&text));)
-        if (text_starts_with(line, label))
-            number = strtoull(line + strlen(label), NULL, 10);
+        for (size_t i = 0; i < count && labels[i]; i++)
+            if (text_starts_with(line, labels[i]))
+                sum += strtoull(line + strlen(labels[i]), NULL, 10);
     buf_free(&text);
     free(path);
-    return number;
+    return sum;
 }
 
 static bool read_group(const struct cgroup_version *v, const char *folder, struct group_memory *m)
 {
-    m->limit = read_number(folder, v->limit, "");
+    static const char *const bare[] = {""};
+
+    m->limit = read_sum(folder, v->limit, bare, 1);
     if (!m->limit || m->limit >= NO_LIMIT)
         return false;
 
-    uint64_t used = read_number(folder, v->usage, "");
-    for (size_t i = 0; i < COUNT_OF(v->cached) && v->cached[i]; i++) {
-        uint64_t cached = read_number(folder, "memory.stat", v->cached[i]);
+    uint64_t used = read_sum(folder, v->usage, bare, 1);
+    uint64_t cached = read_sum(folder, "memory.stat", v->cached, COUNT_OF(v->cached));
 
-        used -= MIN(used, cached);
-    }
+    used -= MIN(used, cached);
     m->available = m->limit - MIN(m->limit, used);
     return true;
 }
@@ -95,4 +98,20 @@ void cgroup_memory_visit(const char *groups, const char *mount,
         }
     }
     strv_free(&lines);
+}
+
+static void keep_lowest(void *lowest, const struct group_memory *m)
+{
+    *(uint64_t *)lowest = MIN(*(uint64_t *)lowest, m->limit);
+}
+
+uint64_t cgroup_memory_limit(pid_t pid)
+{
+    uint64_t lowest = UINT64_MAX;
+    struct buf groups = {0};
+
+    proc_read(pid, "cgroup", &groups);
+    cgroup_memory_visit(buf_str(&groups), CGROUP_MOUNT, keep_lowest, &lowest);
+    buf_free(&groups);
+    return lowest;
 }

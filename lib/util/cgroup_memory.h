@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 
@@ -14,3 +15,6 @@ struct group_memory {
  * of version 1 or 2, and MOUNT is where they are mounted. */
 void cgroup_memory_visit(const char *groups, const char *mount,
                          void (*visit)(void *arg, const struct group_memory *m), void *arg);
+
+/* The lowest limit of any group of PID's, or UINT64_MAX. */
+uint64_t cgroup_memory_limit(pid_t pid);

@@ -30,6 +30,11 @@ void json_put_text(json_t *object, const char *key, const char *text)
         json_object_set_new(object, key, json_text(text));
 }
 
+json_t *json_event(const char *name)
+{
+    return xcheck(json_pack("{s:s}", "event", name));
+}
+
 void json_put_count(json_t *object, const char *key, uint64_t count)
 {
     json_object_set_new(object, key, json_integer((json_int_t)MIN(count, INT64_MAX)));

@@ -9,6 +9,9 @@
 /* TEXT as a string. Each byte that is not UTF-8 becomes U+FFFD, where jansson would refuse all. */
 NEVER_NULL json_t *json_text(const char *text);
 
+/* A new object whose "event" is NAME. */
+NEVER_NULL json_t *json_event(const char *name);
+
 /* Sets KEY, unless TEXT is NULL or empty. */
 void json_put_text(json_t *object, const char *key, const char *text);
 void json_put_count(json_t *object, const char *key, uint64_t count);

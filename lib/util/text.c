@@ -44,6 +44,23 @@ static const char *scan_digits(const char *text, uint64_t max, uint64_t *value)
     return p == text ? NULL : p;
 }
 
+bool text_ends_with(const char *text, const char *suffix)
+{
+    return strlen(text) >= strlen(suffix) && !strcmp(text + strlen(text) - strlen(suffix), suffix);
+}
+
+uint64_t text_hash_more(uint64_t hash, const char *data, size_t len)
+{
+    for (size_t i = 0; i < len; i++)
+        hash = (hash ^ (unsigned char)data[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+uint64_t text_hash(const char *text)
+{
+    return text_hash_more(TEXT_HASH_START, text, strlen(text));
+}
+
 bool text_uint(const char *text, uint64_t max, uint64_t *value)
 {
     const char *end = scan_digits(text, max, value);

@@ -7,6 +7,7 @@
 #include "lib/util/buf.h"
 
 bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
 
 /* TEXT without a leading UTF-8 byte-order mark. For files that people edit. */
 const char *text_skip_bom(const char *text);
@@ -17,6 +18,12 @@ char *text_assigned(const char *text, const char *name);
 
 /* All of TEXT as a decimal number of at most MAX. */
 bool text_uint(const char *text, uint64_t max, uint64_t *value);
+
+/* The 64-bit FNV-1a of TEXT, which journals store: it may never change. The second goes on from
+ * HASH with LEN more bytes. */
+#define TEXT_HASH_START UINT64_C(0xcbf29ce484222325)
+uint64_t text_hash(const char *text);
+uint64_t text_hash_more(uint64_t hash, const char *data, size_t len);
 
 /* How many letters must be added, dropped or changed to make A into B, whatever their case.
  * Only the first 63 bytes of each count. */

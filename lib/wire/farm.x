@@ -28,6 +28,7 @@ enum qt_farm_msg_type {
     QT_RECALL = 3,  /* return the tasks that have not started */
     QT_STOP = 4,    /* ... and end those that have */
     QT_INQUIRE = 5, /* answered by DOINGS */
+    QT_FOR_LOG = 6, /* to the gateway: an event for its job's log, as JSON */
 
     /* Up, from the gateway. */
     QT_WORKERS = 10,
@@ -90,6 +91,13 @@ enum qt_ending {
     QT_BY_STOP = 2
 };
 
+const QT_LAST_WORDS_MAX = 400;
+
+struct qt_post_mortem {
+    qt_text last_words; /* the end of its stderr, in whole lines where it has several */
+    qt_report *cause;   /* for which it was killed */
+};
+
 struct qt_result {
     unsigned hyper id;
     qt_ending ending;
@@ -97,6 +105,9 @@ struct qt_result {
     unsigned signal;
     unsigned hyper began_ms; /* by the host's calendar */
     unsigned hyper run_us;
+    unsigned hyper cpu_us; /* these two are as in struct spawn_end */
+    unsigned hyper max_rss_bytes;
+    qt_post_mortem *post_mortem; /* if it has failed */
 };
 
 /* The task has not started. */
@@ -143,6 +154,8 @@ case QT_DOINGS:
     qt_doing doings<16384>;
 case QT_LINGERING:
     qt_lingering lingering;
+case QT_FOR_LOG:
+    string event<65536>;
 case QT_RECALL:
 case QT_STOP:
 case QT_INQUIRE:

@@ -209,6 +209,8 @@ enum qt_msg_type {
     QT_LINK_AHEAD = 14, /* answered by FAILED for each host that did not come up, then DONE */
     QT_DONE = 15,
     QT_END_JOB = 16,    /* the leader closes the socket when nothing is left */
+    QT_EVENT = 17,      /* for the event log, as JSON; also from a node */
+    QT_AWAIT_LOG = 1001, /* * answered by DONE once the events so far are written, or that hangs */
 
     /* Client and any node. */
     QT_ASK_STATUS = 20, /* * answered by STATUS; never starts an agent. The leader asks them all */
@@ -232,7 +234,7 @@ enum qt_msg_type {
     QT_TAKE_SLOTS = 40, /* to the leader; answered by SLOTS once enough are free, or FAILED */
     QT_SLOTS = 41,      /* they are the client's until it is gone */
     QT_MPI_WANTED = 42, /* from an agent: a rank has called on a server that is not running */
-    QT_STEP_USAGE = 43, /* to the leader, once the ranks have ended */
+    QT_STEP_WAITS = 44, /* to the leader, for the status: what the step waits for now. 43 is spent */
     QT_END_MARKED = 1000, /* * to an agent: end what bears this mark; answered by EXITED */
 
     /* Agent and leader. */
@@ -329,14 +331,6 @@ struct qt_slots {
     unsigned step;                  /* its number in the job */
 };
 
-/* Of the ranks whose exit was seen. */
-struct qt_step_usage {
-    unsigned ranks_ended;
-    unsigned hyper cpu_us;
-    unsigned hyper max_rss_bytes;
-    unsigned max_rss_rank;
-};
-
 const QT_MPI_PMI = 1;
 const QT_MPI_PMIX = 2;
 
@@ -356,6 +350,7 @@ struct qt_step {
     unsigned slots<QT_SLOTS_MAX>;  /* the same number for each task */
     unsigned streams_to_files;     /* 1: stdout, 2: stderr; they go to the helper, which runs */
     unsigned hyper mark;           /* for a MARKED launch: each rank bears its part of this one */
+    unsigned number;               /* in the job */
 };
 
 const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's shell */
@@ -418,6 +413,7 @@ struct qt_here {
     qt_name hostname;
     qt_text addresses;
     unsigned pid;
+    unsigned retransmits; /* on its link so far */
 };
 
 /*
@@ -468,6 +464,7 @@ case QT_RESOLVED:
 case QT_HOSTS:
     qt_hosts hosts;
 case QT_STATUS:
+case QT_EVENT:
     string json<QT_MSG_MAX>;
 case QT_LAUNCH:
     qt_launch launch;
@@ -490,8 +487,8 @@ case QT_TAKE_SLOTS:
     qt_take_slots take;
 case QT_SLOTS:
     qt_slots slots;
-case QT_STEP_USAGE:
-    qt_step_usage usage;
+case QT_STEP_WAITS:
+    qt_text waits_for;
 case QT_END_MARKED:
     unsigned hyper mark;
 case QT_MPI_WANTED:
@@ -515,6 +512,7 @@ case QT_ASK_HOSTS:
 case QT_LINK_AHEAD:
 case QT_DONE:
 case QT_END_JOB:
+case QT_AWAIT_LOG:
 case QT_ASK_STATUS:
 case QT_CLIENT_GONE:
     void;

@@ -61,7 +61,7 @@ static void on_suspension(struct node *n)
     tasks_follow_suspension(((struct agent *)n->owner)->tasks);
 }
 
-static void say_here(struct node *n)
+static void say_here(struct node *n, unsigned retransmits)
 {
     char hostname[256] = "";
     struct buf addresses = {0};
@@ -70,8 +70,10 @@ static void say_here(struct node *n)
     gethostname(hostname, sizeof hostname - 1);
     net_own_endpoints(&own, 0, "");
     net_endpoints_format(&own, &addresses);
-    node_tell(n, QT_LEADER,
-              (qt_body){QT_HERE, {.here = {hostname, buf_str(&addresses), (unsigned)getpid()}}});
+    node_tell(
+        n, QT_LEADER,
+        (qt_body){QT_HERE,
+                  {.here = {hostname, buf_str(&addresses), (unsigned)getpid(), retransmits}}});
     buf_free(&addresses);
 }
 
@@ -102,6 +104,7 @@ static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, s
     static const struct node_role role = {.message = on_message, .suspension = on_suspension};
     struct node *n = &a->node;
     struct buf death_notice = {0};
+    struct tcp_facts link = {0};
 
     if (briefing_apply(FRAME(welcome).briefing, n, err) < 0)
         return -1;
@@ -125,8 +128,9 @@ static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, s
     a->status = agent_status_new(n, a->tasks);
     a->peer_probe = peer_probe_new(n);
     node_start(n, listener);
+    net_facts(conn_fd(parent), &link);
     tree_set_parent(n->tree, parent);
-    say_here(n);
+    say_here(n, link.retransmits);
     return 0;
 }
 

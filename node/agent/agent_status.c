@@ -37,6 +37,10 @@ static void list_task(void *arg, const struct agent_task *t)
     task_describe(t, &facts);
     json_put_count(task, "pid", (uint64_t)facts.pid);
     json_put_text(task, "command", facts.command);
+    if (facts.step) {
+        json_put_count(task, "step", facts.step);
+        json_put_count(task, "rank", facts.rank);
+    }
     json_put_text(task, "state", facts.pid ? "unknown" : "exited");
     json_put_count(task, "age_ms", loop_now(e->status->node->loop) - facts.started_at);
     if (facts.before_exec)

@@ -176,7 +176,7 @@ static void on_readable(void *arg, unsigned events)
 static void on_caller(void *arg, unsigned events)
 {
     struct spawners *all = arg;
-    int fd = rendezvous_accept(all->listener, NULL);
+    int fd = rendezvous_accept(all->listener, &(pid_t){0}, NULL);
 
     (void)events;
     if (fd >= 0) {

@@ -24,6 +24,7 @@ struct agent_task {
     void *arg;
     bool marked, outlives_owner;
     bool abandoned; /* the owner is gone */
+    unsigned step, rank;
     int extra_fd_at;
     char *program, *cwd;
     char command[128];
@@ -94,7 +95,8 @@ static void report_end(struct agent_task *t)
         describe_failure(t, &failure, &r);
         exited.ours = r.cause != CAUSE_EXEC_FAILED;
     } else if (!t->life.killed) {
-        explained = child_report_oom(&r, t->node->host, t->life.status, t->ops->oom_watch(t->arg));
+        explained = child_report_kill(&r, t->node->host, &t->end, t->ops->oom_watch(t->arg),
+                                      scheduler_detect(t->node->job.scheduler)->cpu_limit_names);
     }
     send_exited(t->node, &t->owner, exited, explained ? &r : NULL);
 }
@@ -383,6 +385,8 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
         .arg = arg,
         .marked = spec->of_step || spec->flags & QT_LAUNCH_MARKED,
         .outlives_owner = spec->outlives_owner || spec->flags & QT_LAUNCH_AS_LOGIN,
+        .step = spec->step,
+        .rank = spec->rank,
         .extra_fd_at = spec->extra_fd_at,
         .life = {.ops = spec->of_step ? &as_rank : &as_command,
                  .arg = t,
@@ -431,6 +435,8 @@ void task_describe(const struct agent_task *t, struct task_facts *facts)
     *facts = (struct task_facts){
         .pid = t->life.reaped ? 0 : t->lineage.pid,
         .started_at = t->life.began_at,
+        .step = t->step,
+        .rank = t->rank,
         .command = t->command,
         .before_exec = t->outcome >= 0 &&
                        poll(&(struct pollfd){.fd = t->outcome, .events = POLLIN}, 1, 0) == 0,

@@ -27,8 +27,9 @@ struct task_spec {
 
     /* For a step of qtether run; otherwise zero. The caller closes EXTRA_FD. */
     bool of_step;
-    int extra_fd;    /* becomes descriptor 3 ... */
-    int extra_fd_at; /* ... or this one, if it is not 0 */
+    unsigned step, rank; /* STEP is 0 for a step's helper too */
+    int extra_fd;        /* becomes descriptor 3 ... */
+    int extra_fd_at;     /* ... or this one, if it is not 0 */
     const struct binding *binding;
     uint64_t mark; /* for a marked launch; 0: a new one */
 
@@ -69,6 +70,7 @@ void task_abandon(struct agent_task *t);
 struct task_facts {
     pid_t pid; /* 0 once reaped */
     uint64_t started_at;
+    unsigned step, rank;
     const char *command; /* the start of it */
     bool before_exec;    /* still entering its directory or loading its program */
     bool output_blocked; /* the owner is not reading */

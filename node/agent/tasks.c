@@ -12,6 +12,7 @@
 #include "lib/util/hashmap.h"
 #include "node/agent/agent_steps.h"
 #include "node/agent/task_env.h"
+#include "node/common/memory_watch.h"
 #include "node/keeper/keeper.h"
 
 enum {
@@ -51,6 +52,7 @@ struct tasks {
     struct timer *turn_over;
     struct oom_watch oom;
     struct timer *sampler;
+    struct memory_watch *memory_watch;
 };
 
 static struct hash_key key_of(struct asker owner)
@@ -107,7 +109,8 @@ static void remove_entry(void *arg)
 
     hashmap_remove(&e->all->by_owner, key_of(e->owner));
     LIST_REMOVE(e, in_all);
-    e->all->count--;
+    if (!--e->all->count)
+        memory_watch_follow(e->all->memory_watch, 0);
     task_free(e->task);
     free(e);
 }
@@ -168,7 +171,8 @@ static void add_task(struct tasks *all, const struct task_spec *spec)
     }
     hashmap_put(&all->by_owner, key_of(e->owner), e);
     LIST_INSERT_HEAD(&all->entries, e, in_all);
-    all->count++;
+    if (!all->count++)
+        memory_watch_follow(all->memory_watch, getpid());
 }
 
 static struct softlimits limits_of(const qt_caller *caller)
@@ -196,6 +200,7 @@ static void start_next(struct tasks *all, struct pending_launch *b)
 {
     const qt_task *wanted = &b->launch.tasks.tasks_val[b->next];
     const char *home = all->context->home;
+    bool is_rank = b->launch.step && b->next < b->launch.step->ranks.ranks_len;
     bool anywhere = !*b->launch.cwd || (b->launch.flags & QT_LAUNCH_CWD_MAYBE);
     struct task_spec spec = {
         .owner = {b->owner.node, b->owner.client, b->owner.tag + b->next},
@@ -208,6 +213,8 @@ static void start_next(struct tasks *all, struct pending_launch *b)
         .flags = b->launch.flags,
         .wants_input = wanted->wants_input,
         .of_step = b->launch.step,
+        .step = is_rank ? b->launch.step->number : 0,
+        .rank = is_rank ? b->launch.step->ranks.ranks_val[b->next] : 0,
     };
     struct strv own = {0};
     struct binding binding;
@@ -358,6 +365,7 @@ struct tasks *tasks_new(struct node *n, const struct task_context *context, int 
         all->spawners = spawners_new(n, spawner_listener, start_soon, all);
     all->turn_over = timer_new(n->loop, forget_processes, all);
     all->sampler = timer_new(n->loop, on_sampler, all);
+    all->memory_watch = memory_watch_new(n);
     return all;
 }
 
@@ -380,5 +388,6 @@ void tasks_free(struct tasks *all)
     timer_free(all->turn_over);
     timer_free(all->more);
     timer_free(all->sampler);
+    memory_watch_free(all->memory_watch);
     free(all);
 }

@@ -13,6 +13,10 @@ struct admission {
     struct fingerprint visitors_key;
     void (*visit)(void *arg, struct conn *c);
     void *visit_arg;
+
+    struct listener *for_credentials; /* unless LISTENER serves for that */
+    void (*presents)(void *arg, struct conn *c, const char *credential);
+    void *presents_arg;
 };
 
 struct admission *admission_new(struct node *n)
@@ -28,6 +32,7 @@ void admission_free(struct admission *a)
     if (!a)
         return;
     listener_close(a->listener);
+    listener_close(a->for_credentials);
     buf_free(&a->addresses);
     free(a);
 }
@@ -127,9 +132,40 @@ static void admit(void *arg, struct conn *c, const qt_hello *hello)
     }
 }
 
+static void on_credential(void *arg, struct conn *c, const char *credential)
+{
+    struct admission *a = arg;
+
+    if (a->node->ending)
+        conn_free(c);
+    else
+        a->presents(a->presents_arg, c, credential);
+}
+
+bool admission_expect_credentials(struct admission *a, unsigned port,
+                                  void (*presents)(void *arg, struct conn *c,
+                                                   const char *credential),
+                                  void *arg)
+{
+    static const struct listener_ops ops = {knows, admit, on_credential};
+    struct node *n = a->node;
+    struct settings settings = n->settings;
+    struct error ignored;
+
+    settings.link_ports = (struct port_range){port, port};
+    a->presents = presents;
+    a->presents_arg = arg;
+
+    struct listener *opened = listener_open(n->loop, n->key, &settings, false, &ops, a, &ignored);
+    *(n->settings.link_ports.low ? &a->listener : &a->for_credentials) = opened;
+    if (a->listener)
+        listener_format_addresses(a->listener, &a->addresses);
+    return opened;
+}
+
 const char *admission_addresses(struct admission *a, struct error *err)
 {
-    static const struct listener_ops ops = {knows, admit};
+    static const struct listener_ops ops = {knows, admit, NULL};
     struct node *n = a->node;
     bool loopback = job_is_local(&n->job);
 

@@ -14,6 +14,13 @@ const char *admission_addresses(struct admission *a, struct error *err);
 void admission_expect_visitors(struct admission *a, const struct fingerprint *key,
                                void (*visit)(void *arg, struct conn *c), void *arg);
 
+/* Listens on PORT too, or returns false. A caller there that sends a credential of MUNGE's goes to
+ * PRESENTS. With link.ports, which may have few, it is the one port of the node. */
+bool admission_expect_credentials(struct admission *a, unsigned port,
+                                  void (*presents)(void *arg, struct conn *c,
+                                                   const char *credential),
+                                  void *arg);
+
 /* A new agent's key has come. */
 void admission_recheck(struct admission *a);
 

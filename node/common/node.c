@@ -30,6 +30,15 @@ void node_tell(struct node *n, unsigned to, qt_body body)
     tree_send(n->tree, &(qt_msg){.node = to, .body = body});
 }
 
+void node_log(struct node *n, json_t *event)
+{
+    char *text = xcheck(json_dumps(event, JSON_COMPACT));
+
+    node_tell(n, QT_LEADER, (qt_body){QT_EVENT, {.json = text}});
+    free(text);
+    json_decref(event);
+}
+
 void node_answer(struct node *n, const struct asker *to, qt_body body)
 {
     tree_send(n->tree, &(qt_msg){to->node, to->client, true, to->tag, body});

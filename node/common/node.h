@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/tree/tree.h"
+#include "lib/util/json.h"
 #include "lib/util/loop.h"
 #include "lib/wire/wire.h"
 #include "plugin/common/starter.h"
@@ -82,6 +83,9 @@ void node_free(struct node *n);
 /* A message between nodes, and an answer to a client. */
 void node_tell(struct node *n, unsigned to, qt_body body);
 void node_answer(struct node *n, const struct asker *to, qt_body body);
+
+/* Has the leader add EVENT to the job's log. Takes EVENT. */
+void node_log(struct node *n, json_t *event);
 
 /* Answers with a FAILED, NOTICE or HOST_LOST. */
 void node_answer_report(struct node *n, const struct asker *to, qt_msg_type type,

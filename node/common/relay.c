@@ -25,6 +25,7 @@ struct relay_client {
     struct conn *conn;
     struct nodeset *used; /* the nodes that it has sent to; NULL until it has attached */
     bool in_job, awaits_end, overrun;
+    bool only_looks; /* root, who may ask for the status */
 };
 
 struct relay {
@@ -197,10 +198,20 @@ static bool attach(struct relay_client *c, const qt_attach *request)
     return true;
 }
 
+static bool is_a_look(const qt_msg *msg)
+{
+    return msg->body.type == QT_ASK_STATUS ||
+           (msg->body.type == QT_ATTACH && BODY(msg).attach.role == QT_ROLE_OUTSIDE);
+}
+
 static bool take(struct relay_client *c, qt_msg *msg)
 {
     struct node *n = c->relay->node;
 
+    if (c->only_looks && !is_a_look(msg)) {
+        hang_up(c);
+        return false;
+    }
     if (!c->used && msg->body.type == QT_ATTACH)
         return attach(c, &BODY(msg).attach);
     c->awaits_end |= msg->body.type == QT_END_JOB;
@@ -244,7 +255,8 @@ static void on_caller(void *arg, unsigned events)
     static const struct conn_ops ops = {NULL, on_input, NULL, on_closed};
     struct relay *r = arg;
     pid_t pid;
-    int fd = rendezvous_accept(r->listener, &pid);
+    bool only_looks;
+    int fd = rendezvous_accept(r->listener, &pid, &only_looks);
 
     (void)events;
     if (fd < 0) {
@@ -259,7 +271,7 @@ static void on_caller(void *arg, unsigned events)
 
     struct relay_client *c = xcalloc(1, sizeof *c);
     r->last_id = r->last_id % UINT32_MAX + 1;
-    *c = (struct relay_client){.relay = r, .id = r->last_id, .pid = pid};
+    *c = (struct relay_client){.relay = r, .id = r->last_id, .pid = pid, .only_looks = only_looks};
     c->conn = conn_plain(r->node->loop, fd, &ops, c);
     hashmap_put(&r->by_id, HASH_KEY(c->id), c);
     LIST_INSERT_HEAD(&r->all, c, in_all);

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+#include "lib/job/hostrange.h"
+#include "node/common/memory_watch.h"
+#include "node/leader/job_recorder.h"
 #include "node/leader/master_start.h"
 #include "node/leader/prelink.h"
 #include "node/leader/resolve.h"
@@ -21,15 +24,30 @@ bool leader_has_one_slot(const struct leader *l, unsigned node)
            allocation_slots(l->grant.allocation, node - 1) > 1;
 }
 
-/* The roster's clock stands while the job is suspended: the scheduler may stop agents too. */
-static uint64_t now(struct leader *l)
+void leader_describe_step(const struct leader *l, const struct step_record *step, json_t *object)
+{
+    const char **names = xcalloc(step->host_count + 1, sizeof *names);
+    struct buf hosts = {0};
+
+    for (unsigned i = 0; i < step->host_count; i++)
+        names[i] = leader_host_name(l, step->hosts[i].node);
+    hostrange_compress(names, step->host_count, &hosts);
+    json_put_text(object, "command", step->command);
+    json_put_count(object, "ranks", step->ranks);
+    json_put_text(object, "hosts", buf_str(&hosts));
+    buf_free(&hosts);
+    free(names);
+}
+
+/* The scheduler may stop agents too. */
+uint64_t leader_now(const struct leader *l)
 {
     return (l->node.suspended ? l->suspended_at : loop_now(l->node.loop)) - l->suspended_ms;
 }
 
 void leader_want(struct leader *l, unsigned node, unsigned watcher)
 {
-    roster_want(l->roster, node, watcher, now(l));
+    roster_want(l->roster, node, watcher, leader_now(l));
     timer_soon(l->roster_timer);
 }
 
@@ -67,36 +85,19 @@ static void tell_suspension(struct leader *l, unsigned node)
 static void roster_happened(void *arg, enum roster_event event, unsigned node,
                             const struct report *r)
 {
-    static const struct {
-        const char *name;
-        bool trouble;
-    } events[] = {
-        [ROSTER_STARTING] = {"host-starting", false},
-        [ROSTER_RETRY] = {"retry", true},
-        [ROSTER_UP] = {"host-up", false},
-        [ROSTER_FAILED] = {"host-failed", true},
-        [ROSTER_LINK_DOWN] = {"link-down", true},
-        [ROSTER_RESUMED] = {"link-resumed", false},
-        [ROSTER_LOST] = {"host-lost", true},
-        [ROSTER_LEFT] = {"host-left", false},
-    };
     struct leader *l = arg;
 
     if (event == ROSTER_LINK_DOWN && l->node.suspended)
         return;
-    if (events[event].trouble)
-        eventlog_trouble(l->log, events[event].name, r);
-    else
-        eventlog_step(l->log, events[event].name, leader_host_name(l, node),
-                      leader_host_name(l, roster_parent(l->roster, node)));
+    job_recorder_host(l->recorder, event, node, r);
     if (event == ROSTER_UP && l->node.suspended)
         tell_suspension(l, node);
     step_table_note_host(l->steps, node,
                          event == ROSTER_RETRY ? QT_HOST_FAILED : roster_state(l->roster, node),
-                         now(l));
+                         leader_now(l));
     if (event == ROSTER_LOST || event == ROSTER_LEFT) {
         tree_forget(l->node.tree, node);
-        step_table_client_gone(l->steps, node, 0, now(l));
+        step_table_client_gone(l->steps, node, 0, leader_now(l));
     }
     prelink_happened(l->ahead, event, node, r);
 }
@@ -104,12 +105,20 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
 static void run_roster(void *arg)
 {
     struct leader *l = arg;
-    uint64_t due = l->node.ending ? NEVER : roster_run(l->roster, now(l));
+    uint64_t due = l->node.ending ? NEVER : roster_run(l->roster, leader_now(l));
 
     timer_at(l->roster_timer, due == NEVER || l->node.suspended ? NEVER : due + l->suspended_ms);
 }
 
 /* The job script. */
+
+static void on_script_found(void *arg, pid_t pid)
+{
+    struct leader *l = arg;
+
+    if (!job_is_local(&l->node.job))
+        memory_watch_follow(l->memory_watch, pid);
+}
 
 static void on_script_stopped(void *arg, bool stopped)
 {
@@ -132,7 +141,10 @@ static void on_script_stopped(void *arg, bool stopped)
 
 static void on_script_ended(void *arg)
 {
-    node_end(&((struct leader *)arg)->node, true);
+    struct leader *l = arg;
+
+    l->script_is_over = true;
+    node_end(&l->node, true);
 }
 
 /* Messages. */
@@ -158,13 +170,21 @@ static void answer_hosts(struct leader *l, struct asker asker)
     free(list);
 }
 
-static void grant_slots(void *arg, const struct asker *to, const qt_slots *slots)
+static void on_step_left(void *arg, const struct step_record *step)
 {
-    struct node *n = &((struct leader *)arg)->node;
+    job_recorder_step_left(((struct leader *)arg)->recorder, step);
+}
+
+static void grant_slots(void *arg, const struct asker *to, const struct step_record *step,
+                        const qt_slots *slots)
+{
+    struct leader *l = arg;
+    struct node *n = &l->node;
     struct report r;
 
     if (slots) {
         node_answer(n, to, (qt_body){QT_SLOTS, {.slots = *slots}});
+        job_recorder_step_started(l->recorder, step);
         return;
     }
     report_init(&r, CAUSE_LIMIT_REACHED, n->host,
@@ -196,11 +216,13 @@ static void take_from_client(struct leader *l, const qt_msg *msg)
     else if (msg->body.type == QT_LINK_AHEAD)
         prelink_begin(l->ahead, asker_of(msg));
     else if (msg->body.type == QT_TAKE_SLOTS)
-        step_table_ask(l->steps, asker_of(msg), &BODY(msg).take, now(l));
-    else if (msg->body.type == QT_STEP_USAGE)
-        step_table_note_usage(l->steps, asker_of(msg), &BODY(msg).usage);
+        step_table_ask(l->steps, asker_of(msg), &BODY(msg).take, leader_now(l));
+    else if (msg->body.type == QT_STEP_WAITS)
+        step_table_note_wait(l->steps, asker_of(msg), BODY(msg).waits_for);
+    else if (msg->body.type == QT_EVENT || msg->body.type == QT_AWAIT_LOG)
+        job_recorder_take(l->recorder, msg);
     else if (msg->body.type == QT_CLIENT_GONE)
-        step_table_client_gone(l->steps, msg->node, msg->client, now(l));
+        step_table_client_gone(l->steps, msg->node, msg->client, leader_now(l));
     else if (msg->body.type == QT_END_JOB)
         node_end(&l->node, true);
 }
@@ -216,6 +238,9 @@ static void take_from_node(struct leader *l, const qt_msg *msg)
         status_collector_take(l->status_collector, msg);
     } else if (msg->body.type == QT_HERE) {
         resolver_learn(l->resolver, msg->node, &BODY(msg).here);
+        job_recorder_here(l->recorder, msg->node, &BODY(msg).here);
+    } else if (msg->body.type == QT_EVENT) {
+        job_recorder_take(l->recorder, msg);
     } else if (msg->body.type == QT_TASK_TROUBLE) {
         wire_to_report(&BODY(msg).report, &r);
         eventlog_trouble(l->log, "task-failed", &r);
@@ -227,7 +252,7 @@ static void take_from_node(struct leader *l, const qt_msg *msg)
             second_probe_sharpen(l->second_probe, msg->node, news->about, &r);
         }
         roster_news(l->roster, msg->node, news->about, news->state, news->report ? &r : NULL,
-                    now(l));
+                    leader_now(l));
         timer_soon(l->roster_timer);
     }
 }
@@ -246,9 +271,9 @@ static void on_reach(struct node *n, unsigned node, bool reachable)
 {
     struct leader *l = n->owner;
 
-    roster_reach(l->roster, node, reachable, now(l));
+    roster_reach(l->roster, node, reachable, leader_now(l));
     if (node != QT_LEADER && node <= n->hosts)
-        step_table_note_host(l->steps, node, roster_state(l->roster, node), now(l));
+        step_table_note_host(l->steps, node, roster_state(l->roster, node), leader_now(l));
     timer_soon(l->roster_timer);
 }
 
@@ -265,7 +290,9 @@ static void on_client_in_job(struct node *n, pid_t pid)
 
 static void on_ending(struct node *n)
 {
-    eventlog_step(((struct leader *)n->owner)->log, "job-end", NULL, NULL);
+    struct leader *l = n->owner;
+
+    job_recorder_end(l->recorder, l->script_is_over);
 }
 
 void leader_start(struct leader *l, int listener, pid_t script)
@@ -280,7 +307,9 @@ void leader_start(struct leader *l, int listener, pid_t script)
     };
     static const struct roster_ops roster_ops = {roster_name, roster_start, roster_tell,
                                                  roster_happened};
-    static const struct script_ops script_ops = {on_script_stopped, on_script_ended};
+    static const struct script_ops script_ops = {on_script_found, on_script_stopped,
+                                                 on_script_ended};
+    static const struct step_table_ops step_ops = {grant_slots, on_step_left};
     struct node *n = &l->node;
 
     n->role = &role;
@@ -297,17 +326,18 @@ void leader_start(struct leader *l, int listener, pid_t script)
     l->resolver = resolver_new(l);
     l->ahead = prelink_new(l);
     l->status_collector = status_collector_new(l);
-    l->steps = step_table_create(granted_resources(l->grant.allocation), grant_slots, l);
+    l->steps = step_table_create(granted_resources(l->grant.allocation), &step_ops, l);
+    l->memory_watch = memory_watch_new(n);
     l->second_probe = second_probe_new(l);
     l->script = script_watch(n->loop, scheduler_start(n->job.scheduler), script, &script_ops, l);
-    l->log = eventlog_open(scheduler_name(n->job.scheduler), n->job.id, &n->settings);
-    eventlog_step(l->log, "job-start", n->host, NULL);
+    l->recorder = job_recorder_new(l);
 }
 
 void leader_free(struct leader *l)
 {
-    eventlog_close(l->log);
+    job_recorder_close(l->recorder);
     status_collector_free(l->status_collector);
+    memory_watch_free(l->memory_watch);
     script_free(l->script);
     step_table_destroy(l->steps);
     prelink_free(l->ahead);

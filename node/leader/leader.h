@@ -13,6 +13,9 @@ struct leader {
     struct grant grant;
 
     struct eventlog *log;
+    struct job_recorder *recorder;
+    struct memory_watch *memory_watch;
+    bool script_is_over;
     struct roster *roster;
     struct timer *roster_timer;
     struct master_attempt *master_attempt; /* while one is under way */
@@ -30,6 +33,13 @@ void leader_start(struct leader *l, int listener, pid_t script);
 
 /* Also frees the node and the grant. */
 void leader_free(struct leader *l);
+
+/* The clock of the roster and the steps. It stands while the job is suspended. */
+uint64_t leader_now(const struct leader *l);
+
+/* Sets "command", "ranks" and, once it runs, "hosts" in OBJECT. */
+struct step_record;
+void leader_describe_step(const struct leader *l, const struct step_record *step, json_t *object);
 
 const char *leader_host_name(const struct leader *l, unsigned node);
 

@@ -42,7 +42,7 @@ static void finish(void *arg)
 
 static void tell_agents(struct postmortem *p)
 {
-    static const struct listener_ops ops = {knows, admit};
+    static const struct listener_ops ops = {knows, admit, NULL};
     const struct endpoint *own = &p->node.ancestors[0].at.at[0];
     struct settings *settings = &p->node.settings;
     struct error err;

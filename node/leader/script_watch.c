@@ -65,6 +65,7 @@ static void look(struct script *s)
 static void follow(struct script *s, pid_t pid)
 {
     s->pid = pid;
+    s->ops->found(s->arg, pid);
 #ifdef SYS_pidfd_open
     s->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 #endif

@@ -5,6 +5,7 @@
 #include "plugin/common/starter.h"
 
 struct script_ops {
+    void (*found)(void *arg, pid_t pid);
     void (*stopped)(void *arg, bool stopped);
     void (*ended)(void *arg);
 };

@@ -8,10 +8,14 @@
 #include "lib/job/report_json.h"
 #include "lib/net/listener.h"
 #include "node/common/admission.h"
+#include "node/leader/root_visits.h"
+#include "node/leader/step_table.h"
 
 enum {
     ROUND_MS = 1200,
     ASKERS_MAX = 64,
+    STEPS_LISTED = 4096,
+    HOLDERS_NAMED = 8,
     VISITORS_MAX = 16,
     VISIT_MS = 10000, /* to take the answer */
 };
@@ -27,6 +31,7 @@ struct status_collector {
     struct leader *leader;
     uint64_t started_at;
     struct posting *posting;
+    struct root_visits *root_visits;
 
     struct timer *deadline;
     unsigned round;   /* the tag of its requests */
@@ -59,6 +64,46 @@ static json_t *describe_host(const struct status_collector *s, unsigned node)
     return host;
 }
 
+static void add_slot_holders(const struct step_table *t, json_t *step)
+{
+    struct buf text = {0};
+    unsigned count = 0;
+
+    for (const struct step_record *r = NULL; (r = step_table_next(t, r));)
+        if (r->share.units[RESOURCE_SLOTS].count && count++ < HOLDERS_NAMED)
+            buf_printf(&text, "%s%u", count > 1 ? ", " : "", r->id);
+    if (count > HOLDERS_NAMED)
+        buf_printf(&text, " and %u more", count - HOLDERS_NAMED);
+
+    char *words = xasprintf("slots that step%s %s hold%s", count == 1 ? "" : "s", buf_str(&text),
+                            count == 1 ? "s" : "");
+    json_put_text(step, "waits_for", words);
+    free(words);
+    buf_free(&text);
+}
+
+static json_t *describe_steps(const struct leader *l)
+{
+    json_t *steps = xcheck(json_array());
+    json_t *queued = xcheck(json_object());
+
+    add_slot_holders(l->steps, queued);
+    for (const struct step_record *r = NULL;
+         json_array_size(steps) < STEPS_LISTED && (r = step_table_next(l->steps, r));) {
+        json_t *step = xcheck(json_object());
+
+        json_put_count(step, "id", r->id);
+        json_put_text(step, "state", r->state == STEP_WAITING ? "waiting" : "running");
+        json_put_count(step, "age_ms", leader_now(l) - r->since);
+        leader_describe_step(l, r, step);
+        json_put_text(step, "waits_for",
+                      r->state == STEP_WAITING ? json_get_text(queued, "waits_for") : r->waits_for);
+        json_array_append_new(steps, step);
+    }
+    json_decref(queued);
+    return steps;
+}
+
 static char *describe_job(const struct status_collector *s)
 {
     const struct node *n = &s->leader->node;
@@ -68,6 +113,7 @@ static char *describe_job(const struct status_collector *s)
     json_put_count(job, "version", STATUS_JSON_VERSION);
     json_put_text(job, "job", n->job.id);
     json_put_text(job, "scheduler", scheduler_name(n->job.scheduler));
+    json_put_count(job, "uid", geteuid());
     json_put_text(job, "leader", n->host);
     json_put_count(job, "leader_pid", (uint64_t)getpid());
     json_put_count(job, "age_ms", loop_now(n->loop) - s->started_at);
@@ -75,6 +121,7 @@ static char *describe_job(const struct status_collector *s)
     for (unsigned node = QT_MASTER; node <= n->hosts; node++)
         json_array_append_new(hosts, describe_host(s, node));
     json_object_set_new(job, "hosts", hosts);
+    json_object_set_new(job, "steps", describe_steps(s->leader));
     char *text = xcheck(json_dumps(job, JSON_COMPACT));
 
     json_decref(job);
@@ -220,6 +267,7 @@ struct status_collector *status_collector_new(struct leader *l)
     s->leader = l;
     s->started_at = loop_now(l->node.loop);
     s->deadline = timer_new(l->node.loop, end_round, s);
+    s->root_visits = root_visits_open(&l->node, on_visitor, s);
     return s;
 }
 
@@ -228,6 +276,7 @@ void status_collector_free(struct status_collector *s)
     if (!s)
         return;
     ticket_withdraw(s->posting);
+    root_visits_close(s->root_visits);
     for (struct visitor *v = s->visitors; v < s->visitors + VISITORS_MAX; v++)
         drop_visitor(v);
     forget_answers(s);

@@ -25,25 +25,21 @@ struct step_table {
     struct resources *resources;
     unsigned hosts;
     enum host_fitness *fitness;
-    TAILQ_HEAD(, step_entry) live, ended;
+    TAILQ_HEAD(, step_entry) live;
     unsigned last_id;
-    size_t ended_count, ended_hosts;
-    void (*grant)(void *arg, const struct asker *to, const qt_slots *slots);
+    const struct step_table_ops *ops;
     void *arg;
 };
 
-struct step_table *step_table_create(struct resources *resources,
-                                     void (*grant)(void *arg, const struct asker *to,
-                                                   const qt_slots *slots),
+struct step_table *step_table_create(struct resources *resources, const struct step_table_ops *ops,
                                      void *arg)
 {
     struct step_table *t = xcalloc(1, sizeof *t);
 
-    *t = (struct step_table){.resources = resources, .grant = grant, .arg = arg};
+    *t = (struct step_table){.resources = resources, .ops = ops, .arg = arg};
     t->hosts = resources_hosts(resources);
     t->fitness = xcalloc(t->hosts, sizeof *t->fitness);
     TAILQ_INIT(&t->live);
-    TAILQ_INIT(&t->ended);
     return t;
 }
 
@@ -60,6 +56,7 @@ static void entry_free(struct step_table *t, struct step_entry *e)
     forget_limits(e);
     free(e->record.command);
     free(e->record.hosts);
+    free(e->record.waits_for);
     free(e);
 }
 
@@ -70,7 +67,7 @@ static void start(struct step_table *t, struct step_entry *e, uint64_t now)
     unsigned count = 0;
 
     r->state = STEP_RUNNING;
-    r->started_at = now;
+    r->since = now;
     forget_limits(e);
     for (unsigned host = 0; host < t->hosts; host++)
         count += share->ranks_on[host] > 0;
@@ -85,7 +82,7 @@ static void start(struct step_table *t, struct step_entry *e, uint64_t now)
         .numbers = {share->units[RESOURCE_SLOTS].count, share->units[RESOURCE_SLOTS].numbers},
         .devices = {share->units[RESOURCE_DEVICES].count, share->units[RESOURCE_DEVICES].numbers},
     };
-    t->grant(t->arg, &e->asker, &slots);
+    t->ops->grant(t->arg, &e->asker, r, &slots);
 }
 
 static bool could_be_met(const struct step_table *t, const struct plan *plan)
@@ -118,7 +115,7 @@ static void start_if_free(struct step_table *t, struct step_entry *e, uint64_t n
 
 static void refuse(struct step_table *t, struct step_entry *e)
 {
-    t->grant(t->arg, &e->asker, NULL);
+    t->ops->grant(t->arg, &e->asker, NULL, NULL);
     TAILQ_REMOVE(&t->live, e, link);
     entry_free(t, e);
 }
@@ -141,13 +138,15 @@ void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slot
                     uint64_t now_ms)
 {
     if (!is_well_formed(t, request)) {
-        t->grant(t->arg, &asker, NULL);
+        t->ops->grant(t->arg, &asker, NULL, NULL);
         return;
     }
 
     struct step_entry *e = xcalloc(1, sizeof *e);
-    e->record = (struct step_record){
-        .id = ++t->last_id, .command = xstrdup(request->command), .ranks = request->ranks};
+    e->record = (struct step_record){.id = ++t->last_id,
+                                     .command = xstrdup(request->command),
+                                     .ranks = request->ranks,
+                                     .since = now_ms};
     e->asker = asker;
     e->asked = xcalloc(t->hosts, sizeof *e->asked);
     e->usable = xcalloc(t->hosts, sizeof *e->usable);
@@ -175,40 +174,24 @@ static bool is_run_by(const struct step_entry *e, unsigned node, unsigned client
     return e->asker.node == node && (!client || e->asker.client == client);
 }
 
-void step_table_note_usage(struct step_table *t, struct asker asker, const qt_step_usage *usage)
+void step_table_note_wait(struct step_table *t, struct asker asker, const char *waits_for)
 {
     struct step_entry *e;
 
-    TAILQ_FOREACH (e, &t->live, link)
-        if (is_run_by(e, asker.node, asker.client))
-            e->record.usage = *usage;
+    TAILQ_FOREACH (e, &t->live, link) {
+        if (is_run_by(e, asker.node, asker.client)) {
+            free(e->record.waits_for);
+            e->record.waits_for = xstrdup(waits_for);
+        }
+    }
 }
 
-static void forget_oldest(struct step_table *t)
-{
-    struct step_entry *e = TAILQ_FIRST(&t->ended);
-
-    TAILQ_REMOVE(&t->ended, e, link);
-    t->ended_count--;
-    t->ended_hosts -= e->record.host_count;
-    entry_free(t, e);
-}
-
-static void end(struct step_table *t, struct step_entry *e, uint64_t now)
+static void end(struct step_table *t, struct step_entry *e)
 {
     TAILQ_REMOVE(&t->live, e, link);
-    if (e->record.state == STEP_WAITING) {
-        entry_free(t, e);
-        return;
-    }
-    resources_give_back(t->resources, &e->plan, &e->record.share);
-    e->record.state = STEP_ENDED;
-    e->record.ended_at = now;
-    TAILQ_INSERT_TAIL(&t->ended, e, link);
-    t->ended_count++;
-    t->ended_hosts += e->record.host_count;
-    while (t->ended_count > STEP_TABLE_ENDED_MAX || t->ended_hosts > STEP_TABLE_ENDED_HOSTS_MAX)
-        forget_oldest(t);
+    if (e->record.state == STEP_RUNNING)
+        t->ops->left(t->arg, &e->record);
+    entry_free(t, e);
 }
 
 void step_table_client_gone(struct step_table *t, unsigned node, unsigned client, uint64_t now_ms)
@@ -219,7 +202,7 @@ void step_table_client_gone(struct step_table *t, unsigned node, unsigned client
         next = TAILQ_NEXT(e, link);
         if (is_run_by(e, node, client)) {
             freed |= e->record.share.units[RESOURCE_SLOTS].count > 0;
-            end(t, e, now_ms);
+            end(t, e);
         }
     }
     for (struct step_entry *e = TAILQ_FIRST(&t->live);
@@ -249,10 +232,8 @@ const struct step_record *step_table_next(const struct step_table *t,
                                           const struct step_record *previous)
 {
     const struct step_entry *e =
-        previous ? TAILQ_NEXT((const struct step_entry *)previous, link) : TAILQ_FIRST(&t->ended);
+        previous ? TAILQ_NEXT((const struct step_entry *)previous, link) : TAILQ_FIRST(&t->live);
 
-    if (!e && (!previous || previous->state == STEP_ENDED))
-        e = TAILQ_FIRST(&t->live);
     return e ? &e->record : NULL;
 }
 
@@ -260,7 +241,6 @@ void step_table_destroy(struct step_table *t)
 {
     if (!t)
         return;
-    TAILQ_CONCAT(&t->live, &t->ended, link);
     for (struct step_entry *e = TAILQ_FIRST(&t->live), *next; e; e = next) {
         next = TAILQ_NEXT(e, link);
         entry_free(t, e);

@@ -112,6 +112,7 @@ struct scheduler_start {
     /* The job script's process, 0 if it has not started, or -1 if the job is over. On a thread. */
     pid_t (*find_script)(void);
 
+    const struct end_reader *end_reader; /* optional; see conclusion.h */
     const struct starter *starter;
 
     /* Optional: how a second host looks at the daemon that has the grant's PROBE_PORT. */

@@ -1,6 +1,7 @@
 /* A scheduler's submit facet: what a user does on a login host. The calls block; see ask.h. */
 #pragma once
 
+#include "lib/job/job_digest.h"
 #include "lib/util/error.h"
 #include "lib/util/strv.h"
 #include "plugin/scheduler.h"
@@ -36,6 +37,19 @@ struct batch_job {
     uint64_t peak_bytes;
 };
 
+/* A question about any user's job. Set the first group, and zero the rest. */
+struct job_inquiry {
+    char id[JOB_ID_BYTES]; /* the scheduler may complete it */
+    uint64_t deadline;
+    bool wants_reasons; /* for its waiting or its end; otherwise only whether it runs */
+    const struct job_digest *record; /* our own, which may be empty */
+
+    struct job_end end;
+    char owner[128], master[256]; /* of a job that runs */
+    struct strv request;          /* of one that waits: a call of qsub that asks for the same */
+    struct strv unasked;          /* what could not be found out, each as "WHAT: WHY" */
+};
+
 struct block_request;
 struct block_wish;
 struct settings;
@@ -51,6 +65,8 @@ struct scheduler_submit {
 
     /* A failure says nothing about any of the jobs. */
     int (*look)(struct batch_job *jobs, size_t count, struct error *err);
+
+    void (*inquire)(struct job_inquiry *q);
 
     /* A job that has already gone is no failure. */
     int (*remove)(char *const *ids, struct error *err);

@@ -152,6 +152,7 @@ const struct scheduler_detect gridengine_detect = {
     .tasks_inherit_no_umask = true,
     .daemon_name = "sge_shepherd",
     .add_limits = ge_add_limits,
+    .cpu_limit_names = {"s_cpu, times the host's slots", "h_cpu, times the host's slots"},
     .limits_memory_by_host = true, /* h_vmem times the host's slots */
     .create_status_file = ge_create_status_file,
 };

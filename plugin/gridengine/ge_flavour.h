@@ -27,7 +27,8 @@ struct ge_flavour {
     /* It passes on to rsh_daemon, which runs as root, only variables that begin with SGE_. */
     bool shields_rsh_daemon;
 
-    bool merges_queues; /* a -q adds to those of the default files and the script */
+    bool accounts_no_status; /* qacct has the exit_status 0 for any job whose PE controls slaves */
+    bool merges_queues;      /* a -q adds to those of the default files and the script */
 
     /* The lines that a PE of ours has in place of its template's qsort_args, or NULL. */
     const char *pe_keys;

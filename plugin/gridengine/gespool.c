@@ -191,6 +191,15 @@ bool gespool_script_has_ended(void)
            (script && !(proc_state(script, &state) && proc_alive(&state)));
 }
 
+bool gespool_was_sent_kill(void)
+{
+    struct buf trace = {0};
+    bool sent = read_text("trace", &trace) && strstr(buf_str(&trace), ": queued signal KILL\n");
+
+    buf_free(&trace);
+    return sent;
+}
+
 bool gespool_is_gone(void)
 {
     const char *spool = getenv("SGE_JOB_SPOOL_DIR");

@@ -51,5 +51,8 @@ bool gespool_is_of_task(void);
 /* Whether the job's script, or the task's command, has run and is over. */
 bool gespool_script_has_ended(void);
 
+/* Whether execd has told the shepherd to kill it: for qdel, a limit, or a task that has died. */
+bool gespool_was_sent_kill(void);
+
 /* Whether execd has removed the directory. */
 bool gespool_is_gone(void);

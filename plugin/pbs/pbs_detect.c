@@ -123,4 +123,5 @@ const struct scheduler_detect pbs_detect = {
     .add_mpi_variables = add_mpi_variables,
     .daemon_name = "pbs_mom",
     .may_have_set_limit = may_have_set_limit,
+    .cpu_limit_names = {"cput or pcput", "cput or pcput"},
 };

@@ -25,7 +25,7 @@ static const struct pbs_flavour flavours[] = {
         .list_ended = "qstat -f -1",
         .ended_states = "CE",
         .first_limit_status = -10,
-        .limits = {"mem", NULL, "cput"},
+        .limits = {"mem", "walltime", "cput"},
         .chunks_option = "-lnodes=",
         .chunk_cpus = {":ppn="},
     },
@@ -43,13 +43,20 @@ static const struct pbs_flavour flavours[] = {
         .list_ended = "qstat -xfw",
         .ended_states = "EFX",
         .first_limit_status = -24,
-        .limits = {"ncpus", "ncpus", "vmem", "mem", "cput"},
+        .limits = {"ncpus", "ncpus", "vmem", "mem", "cput", "walltime"},
         .chunks_option = "-lselect=",
         .chunk_cpus = {":ncpus=", ":mpiprocs="},
     },
 };
 
 static const struct pbs_flavour *const usual = &flavours[COUNT_OF(flavours) - 1];
+
+const char *pbs_limit_of_status(const struct pbs_flavour *f, long status)
+{
+    long index = f->first_limit_status - status;
+
+    return index >= 0 && index < (long)COUNT_OF(f->limits) ? f->limits[index] : NULL;
+}
 
 /* A module may change PBS_VERSION. */
 static bool runs_job(const struct pbs_flavour *f)

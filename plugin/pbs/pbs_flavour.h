@@ -33,12 +33,15 @@ struct pbs_flavour {
     const char *list_ended;   /* the same for a job that has ended */
     const char *ended_states; /* letters of job_state */
     int first_limit_status;   /* of a job that a MoM has killed for a limit; the others are below */
-    const char *limits[5];    /* by those statuses, but for walltime */
+    const char *limits[6];    /* by those statuses */
     const char *chunks_option; /* for qsub, before a number of chunks */
     const char *chunk_cpus[2]; /* each is followed by the CPUs of a chunk */
 };
 
-/* None returns NULL. */
+/* The resource for which a MoM has killed a job that has this exit STATUS, or NULL. */
+const char *pbs_limit_of_status(const struct pbs_flavour *f, long status);
+
+/* None of these returns NULL. */
 
 /* That of the PBS job around this process. Reads only the environment. */
 const struct pbs_flavour *pbs_flavour_of_job(void);

@@ -34,6 +34,7 @@ struct mpi {
     unsigned answered;
 
     struct buf *shares; /* each host's part of the fence */
+    bool *at_fence;     /* likewise */
     size_t fence_size;
     unsigned fenced;
 };
@@ -49,6 +50,7 @@ struct mpi *mpi_create(const struct step_spec *spec, struct step_helpers *helper
         (struct mpi_interface){.mpi = m, .helpers = helpers_create(spec, PATH_PMIX, QT_MPI_PMIX)};
     m->ranks = xcalloc(spec->layout->size, sizeof *m->ranks);
     m->shares = xcalloc(spec->layout->host_count, sizeof *m->shares);
+    m->at_fence = xcalloc(spec->layout->host_count, sizeof *m->at_fence);
     return m;
 }
 
@@ -58,6 +60,7 @@ void mpi_destroy(struct mpi *m)
         buf_free(&m->shares[i]);
     helpers_destroy(m->pmix.helpers);
     free(m->shares);
+    free(m->at_fence);
     free(m->ranks);
     free(m);
 }
@@ -73,16 +76,19 @@ static void send_share(struct mpi *m, struct buf *share)
     buf_free(share);
 }
 
-static void on_fence(struct mpi *m)
+static void on_fence(struct mpi *m, unsigned node)
 {
-    unsigned hosts = m->spec->layout->host_count;
+    const struct layout *l = m->spec->layout;
+    unsigned hosts = l->host_count;
     struct buf all = {0};
 
+    m->at_fence[layout_host_of_node(l, node) - l->hosts] = true;
     if (++m->fenced < hosts)
         return;
     for (unsigned i = 0; i < hosts; i++) {
         buf_add(&all, m->shares[i].data, m->shares[i].len);
         buf_free(&m->shares[i]);
+        m->at_fence[i] = false;
     }
     send_share(m, &all);
     helpers_send(m->in_use, &(qt_step_msg){.content.type = QT_FENCE});
@@ -167,7 +173,7 @@ static void on_step_msg(void *arg, const qt_step_msg *step_msg)
     } else if (type == QT_FENCE_DATA) {
         on_fence_data(m, step_msg->node, &CONTENT(step_msg).data);
     } else if (type == QT_FENCE && m->fence_size <= FENCE_MAX) {
-        on_fence(m);
+        on_fence(m, step_msg->node);
     } else if (type == QT_ABORT && CONTENT(step_msg).abort.rank < size) {
         on_abort(m, &CONTENT(step_msg).abort);
     } else if (type == QT_VERDICT && CONTENT(step_msg).verdict.rank < size) {
@@ -251,19 +257,32 @@ bool mpi_in_use(const struct mpi *m)
     return m->in_use;
 }
 
-bool mpi_describe_late(const struct mpi *m, struct buf *out)
+static bool describe_absent(const struct mpi *m, bool by_host, struct buf *out)
 {
     const struct layout *l = m->spec->layout;
     unsigned *late = xcalloc(l->size, sizeof *late);
     unsigned count = 0;
 
     for (unsigned rank = 0; m->in_use && rank < l->size; rank++)
-        if (!m->ranks[rank].joined)
+        if (by_host ? !m->at_fence[l->ranks[rank].host] : !m->ranks[rank].joined)
             late[count++] = rank;
     if (count)
         layout_describe(l, late, count, out);
     free(late);
     return count;
+}
+
+bool mpi_describe_late(const struct mpi *m, struct buf *out)
+{
+    return describe_absent(m, false, out);
+}
+
+void mpi_describe_barrier(const struct mpi *m, struct buf *out)
+{
+    if (mpi_describe_late(m, out))
+        buf_printf(out, " to reach the barrier in MPI_Init");
+    else if (m->fenced && describe_absent(m, true, out))
+        buf_printf(out, " to reach a later barrier, such as that in MPI_Finalize");
 }
 
 void mpi_close(struct mpi *m)

@@ -33,6 +33,10 @@ bool mpi_in_use(const struct mpi *m);
 /* If some ranks keep others waiting at the first barrier, names them and returns true. */
 bool mpi_describe_late(const struct mpi *m, struct buf *out);
 
+/* The same at any barrier that we serve. After the first, only hosts are known, so it names all the
+ * ranks of those that have not come. */
+void mpi_describe_barrier(const struct mpi *m, struct buf *out);
+
 /* Every rank has ended. The helpers for PMIx exit once they have said how each left them. */
 void mpi_close(struct mpi *m);
 bool mpi_closed(const struct mpi *m);

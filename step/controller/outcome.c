@@ -9,6 +9,7 @@
 
 enum {
     WAYS_MAX = 400, /* more than there are statuses and signals */
+    WAYS_RECORDED = 20,
     NO_RANK = -1,
 };
 
@@ -90,16 +91,17 @@ int outcome_status(const struct step_outcome *o)
     return o->status;
 }
 
-static void summarize_way(const struct step_outcome *o, unsigned way, struct buf *out)
+static void summarize_way(const struct step_outcome *o, unsigned way, long but_for,
+                          const char *prefix, struct buf *out)
 {
     unsigned *ranks = xcalloc(o->layout->size, sizeof *ranks);
     unsigned count = 0;
 
     for (unsigned rank = 0; rank < o->layout->size; rank++)
-        if (o->way_of_rank[rank] == way)
+        if (o->way_of_rank[rank] == way && rank != but_for)
             ranks[count++] = rank;
     if (count) {
-        buf_printf(out, "qtether: ");
+        buf_printf(out, "%s", prefix);
         layout_describe(o->layout, ranks, count, out);
         buf_printf(out, ": %s\n", o->ways.v[way - 1]);
     }
@@ -111,8 +113,21 @@ void outcome_summarize(const struct step_outcome *o, struct buf *out)
     unsigned first = o->first_rank == NO_RANK ? 0 : o->way_of_rank[o->first_rank];
 
     if (first)
-        summarize_way(o, first, out);
+        summarize_way(o, first, NO_RANK, "qtether: ", out);
     for (unsigned way = 1; way <= o->ways.count; way++)
         if (way != first)
-            summarize_way(o, way, out);
+            summarize_way(o, way, NO_RANK, "qtether: ", out);
+}
+
+long outcome_tell_first_apart(const struct step_outcome *o, struct buf *first, struct buf *followed)
+{
+    unsigned rank = (unsigned)o->first_rank;
+
+    if (o->first_rank != NO_RANK) {
+        layout_describe(o->layout, &rank, 1, first);
+        buf_printf(first, ": %s", o->ways.v[o->way_of_rank[rank] - 1]);
+    }
+    for (unsigned way = 1; way <= MIN(o->ways.count, WAYS_RECORDED); way++)
+        summarize_way(o, way, o->first_rank, "", followed);
+    return o->first_rank;
 }

@@ -25,5 +25,10 @@ void outcome_rank_ended_by_us(struct step_outcome *o, unsigned rank);
 /* 0 if nothing has failed. */
 int outcome_status(const struct step_outcome *o);
 
+/* Returns the rank whose failure gave the status, and appends to FIRST how it failed; or returns
+ * -1. FOLLOWED gets a line for each way in which the others did. */
+long outcome_tell_first_apart(const struct step_outcome *o, struct buf *first,
+                              struct buf *followed);
+
 /* A line for each way in which ranks failed, the earliest first. */
 void outcome_summarize(const struct step_outcome *o, struct buf *out);

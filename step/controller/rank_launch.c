@@ -80,6 +80,7 @@ static void pack_variables(const struct rank_batch *b, unsigned rank, struct buf
     const struct layout *l = b->spec->layout;
 
     buf_printf(out, "QTETHER_RANK=%u%c", rank, 0);
+    buf_printf(out, "QTETHER_STEP=%u%c", b->spec->number, 0);
     buf_printf(out, "QTETHER_SIZE=%u%c", l->size, 0);
     buf_printf(out, "QTETHER_LOCAL_RANK=%u%c", l->ranks[rank].local_rank, 0);
     buf_printf(out, "QTETHER_LOCAL_SIZE=%u%c", b->host->rank_count, 0);
@@ -112,6 +113,7 @@ static qt_step describe_step(const struct rank_batch *b)
         .ranks = {b->count, b->host->ranks + b->first},
         .streams_to_files = output_files_streams(b->spec->options),
         .mark = b->spec->mark,
+        .number = b->spec->number,
     };
 
     if (wants_binding(b)) {

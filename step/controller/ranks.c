@@ -24,7 +24,6 @@ struct ranks {
     struct rank_task *args;     /* of their callbacks */
     unsigned starting, running;
     bool ends_leftovers;
-    qt_step_usage usage;
 };
 
 static void on_started(void *arg)
@@ -82,24 +81,12 @@ static void sweep(struct rank_task *t)
     t->all->running++;
 }
 
-static void add_usage(qt_step_usage *usage, unsigned rank, const qt_exited *exited)
-{
-    usage->ranks_ended++;
-    usage->cpu_us += exited->cpu_us;
-    if (exited->max_rss_bytes > usage->max_rss_bytes) {
-        usage->max_rss_bytes = exited->max_rss_bytes;
-        usage->max_rss_rank = rank;
-    }
-}
-
 static void on_ended(void *arg, const struct remote_end *end)
 {
     struct rank_task *t = arg;
     struct ranks *r = t->all;
 
     t->exited = end->exited && end->had_started;
-    if (t->exited)
-        add_usage(&r->usage, t->rank, end->exited);
     sweep(t);
     if (end->report)
         r->events->trouble(r->arg, end->report);
@@ -226,9 +213,22 @@ unsigned ranks_running(const struct ranks *r)
     return r->running;
 }
 
-qt_step_usage ranks_usage(const struct ranks *r)
+bool ranks_describe_unended(const struct ranks *r, struct buf *out)
 {
-    return r->usage;
+    const struct layout *l = r->spec->layout;
+    unsigned count = 0;
+
+    if (r->starting + r->running >= l->size)
+        return false;
+
+    unsigned *unended = xcalloc(l->size, sizeof *unended);
+    for (unsigned rank = 0; rank < l->size; rank++)
+        if (remote_task_state(r->tasks[rank]) != REMOTE_IDLE)
+            unended[count++] = rank;
+    if (count)
+        layout_describe(l, unended, count, out);
+    free(unended);
+    return count;
 }
 
 int ranks_input_failure(const struct ranks *r)

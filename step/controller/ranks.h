@@ -44,8 +44,8 @@ void ranks_abandon(struct ranks *r);
 unsigned ranks_starting(const struct ranks *r);
 unsigned ranks_running(const struct ranks *r);
 
-/* Of those that have exited. */
-qt_step_usage ranks_usage(const struct ranks *r);
+/* If some have ended and others not, names those others and returns true. */
+bool ranks_describe_unended(const struct ranks *r, struct buf *out);
 
 /* See input_failure(). */
 int ranks_input_failure(const struct ranks *r);

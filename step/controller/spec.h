@@ -11,8 +11,10 @@ struct step_spec {
     const struct layout *layout;
     const qt_hosts *hosts; /* of the whole job, as they were before the step */
     const char *cwd;
-    uint64_t id;   /* random, and known only to the step's own processes */
-    uint64_t mark; /* as in descendants.h, if it may have to be ended whole; or 0 */
+    const char *command; /* the start of it */
+    unsigned number;     /* in the job */
+    uint64_t id;         /* random, and known only to the step's own processes */
+    uint64_t mark;       /* as in descendants.h, if it may have to be ended whole; or 0 */
     qt_caller caller;
 };
 

@@ -15,6 +15,7 @@
 #include "step/controller/output_files.h"
 #include "step/controller/rank_clocks.h"
 #include "step/controller/ranks.h"
+#include "step/controller/step_account.h"
 
 enum {
     GRACE_MS = 3000,     /* from SIGTERM to SIGKILL */
@@ -24,6 +25,7 @@ enum {
     FILES_NOTICE_MS = 10000,
     THREAD_WAIT_MS = 10000,
     LOOK_MS = 100,
+    TELL_WAIT_MS = 1000,
     GATHER_MS = 1000, /* for the other ranks whose output is held */
 };
 
@@ -45,6 +47,7 @@ enum alarm {
     ALARM_STARVED,
     ALARM_LATE_NOTICE,
     ALARM_LATE,
+    ALARM_TELL_WAIT,
     ALARM_ADVANCE,
     ALARMS
 };
@@ -64,6 +67,7 @@ struct step {
     struct output *output;
     struct step_outcome *outcome;
     struct reports *reports;
+    struct step_account *account;
 
     bool *exited;    /* for each rank: its first process has, and MPI knows */
     struct buf held; /* the numbers of ranks whose long wait is yet to be told */
@@ -90,7 +94,18 @@ static void hold_report(void *arg, const struct report *r)
 {
     struct step *s = arg;
 
+    if (!outcome_status(s->outcome))
+        step_account_report(s->account, r);
     reports_hold(s->reports, r, s->phase == STAGING || ranks_starting(s->ranks));
+}
+
+/* For a failure that is no rank's and no host's. */
+static void fail_whole(struct step *s, int status, const char *words)
+{
+    if (!outcome_status(s->outcome))
+        step_account_blame(s->account, words);
+    outcome_fail(s->outcome, status);
+    output_sayf(s->output, "%s", words);
 }
 
 static void end_ranks(struct step *s, int sig)
@@ -211,13 +226,15 @@ static void on_rank_ended(void *arg, unsigned rank, const qt_exited *exited, boo
 
     if (exited && exited->report && exited->report->task == TASK_NOT_STARTED)
         had_started = false; /* its process was made, but not its program */
-    if (exited && had_started)
+    if (exited && had_started) {
+        step_account_exited(s->account, rank, exited);
         note_exit(s, rank, exited);
-    else if (had_started || s->abandoning)
+    } else if (had_started || s->abandoning) {
         outcome_rank_failed(s->outcome, rank, EXIT_QTETHER, "%s",
                             had_started ? "lost, and may still be running" : "not seen to start");
-    else
+    } else {
         outcome_fail(s->outcome, ours ? EXIT_QTETHER : (int)exited->status);
+    }
     if (!had_started && !ranks_starting(s->ranks))
         reports_all_answered(s->reports);
     rank_clocks_stop(s->clocks, rank, loop_now(s->loop));
@@ -288,30 +305,54 @@ static void on_mpi_trouble(void *arg, const struct report *r)
     end_ranks(s, SIGTERM);
 }
 
-static bool name_late_ranks(struct step *s, const char *what)
+/* STATUS, unless it is 0, is that of the step, which fails for it. */
+static bool name_late_ranks(struct step *s, int status, const char *what)
 {
     struct buf late = {0};
     bool any = s->phase == RUNNING && !s->ending && mpi_describe_late(s->mpi, &late);
 
-    if (any)
-        output_sayf(s->output, "%s: %s", buf_str(&late), what);
+    buf_printf(&late, ": %s", what);
+    if (any && status)
+        fail_whole(s, status, buf_str(&late));
+    else if (any)
+        output_sayf(s->output, "%s", buf_str(&late));
     buf_free(&late);
     return any;
 }
 
 static void notice_late_ranks(void *arg)
 {
-    name_late_ranks(arg, "not yet at the barrier in MPI_Init, where the others wait");
+    name_late_ranks(arg, 0, "not yet at the barrier in MPI_Init, where the others wait");
 }
 
 static void give_up_late_ranks(void *arg)
 {
-    struct step *s = arg;
+    if (name_late_ranks(arg, EXIT_QTETHER,
+                        "did not reach the barrier in MPI_Init within --mpi-timeout"))
+        end_ranks(arg, SIGTERM);
+}
 
-    if (!name_late_ranks(s, "did not reach the barrier in MPI_Init within --mpi-timeout"))
-        return;
-    outcome_fail(s->outcome, EXIT_QTETHER);
-    end_ranks(s, SIGTERM);
+static void tell_wait(void *arg)
+{
+    struct step *s = arg;
+    struct buf words = {0};
+
+    if (s->phase == STAGING)
+        buf_printf(&words, "its hosts to be prepared");
+    else if (s->phase == WRITING)
+        buf_printf(&words, "its output files to be written");
+    else if (s->phase == DRAINING)
+        buf_printf(&words, "the reader of its output");
+    else if (ranks_starting(s->ranks))
+        buf_printf(&words, "%u of its ranks to start", ranks_starting(s->ranks));
+    else
+        mpi_describe_barrier(s->mpi, &words);
+    if (!words.len && ranks_describe_unended(s->ranks, &words))
+        buf_printf(&words, " to end, as the others have");
+    step_account_waits(s->account, buf_str(&words));
+    client_flush(s->spec->client);
+    timer_in(s->alarms[ALARM_TELL_WAIT], TELL_WAIT_MS);
+    buf_free(&words);
 }
 
 static void notice_mpi(struct step *s)
@@ -340,7 +381,7 @@ static void interrupt(struct step *s, int sig)
     if (s->interrupt)
         return;
     s->interrupt = sig;
-    name_late_ranks(s, "never reached the barrier in MPI_Init");
+    name_late_ranks(s, 0, "never reached the barrier in MPI_Init");
 }
 
 static void name_slow_files(void *arg)
@@ -383,8 +424,10 @@ static void time_out(void *arg)
         timer_in(s->alarms[ALARM_TIMEOUT], MAX(left, LOOK_MS));
         return;
     }
-    output_sayf(s->output, "the step has reached its --timeout of %g s", (double)timeout / 1000);
-    outcome_fail(s->outcome, EXIT_SIGNAL_BASE + SIGTERM);
+
+    char *words = xasprintf("the step has reached its --timeout of %g s", (double)timeout / 1000);
+    fail_whole(s, EXIT_SIGNAL_BASE + SIGTERM, words);
+    free(words);
     interrupt(s, SIGTERM);
     end_ranks(s, SIGTERM);
     ranks_end_leftovers(s->ranks);
@@ -459,8 +502,10 @@ static void check_output(struct step *s)
         outcome_fail(s->outcome, EXIT_SIGNAL_BASE + SIGPIPE);
         end_ranks(s, SIGPIPE);
     } else {
-        output_sayf(s->output, "write the ranks' output: %s", strerror(errnum));
-        outcome_fail(s->outcome, EXIT_QTETHER);
+        struct error err;
+
+        error_sys(&err, errnum, "write the ranks' output");
+        fail_whole(s, EXIT_QTETHER, err.text);
         end_ranks(s, SIGTERM);
     }
 }
@@ -479,16 +524,12 @@ static void start_running(struct step *s)
     s->files = output_files_create(s->spec, s->helpers, &files_events, s);
     if (ranks_launch(s->ranks, s->stage, &err) == 0)
         return;
-    output_sayf(s->output, "%s", err.text);
-    outcome_fail(s->outcome, EXIT_QTETHER);
+    fail_whole(s, EXIT_QTETHER, err.text);
     end_ranks(s, SIGTERM);
 }
 
 static void start_writing(struct step *s)
 {
-    qt_msg usage = {.node = QT_LEADER, .body = {QT_STEP_USAGE, {.usage = ranks_usage(s->ranks)}}};
-    struct error err;
-
     if (ranks_starting(s->ranks)) {
         outcome_fail(s->outcome, EXIT_SIGNAL_BASE + s->interrupt);
         abandon_ranks(s);
@@ -496,7 +537,6 @@ static void start_writing(struct step *s)
     s->phase = WRITING;
     s->writing_since = loop_now(s->loop);
     timer_in(s->alarms[ALARM_FILES], FILES_NOTICE_MS);
-    client_send(s->spec->client, &usage, &err);
     output_files_finish(s->files);
     mpi_close(s->mpi);
 }
@@ -612,7 +652,7 @@ static void assemble(struct step *s)
         [ALARM_PATIENCE] = lose_patience,    [ALARM_STALL] = drop_stalled_output,
         [ALARM_STARVED] = check_for_threads, [ALARM_LATE_NOTICE] = notice_late_ranks,
         [ALARM_LATE] = give_up_late_ranks,   [ALARM_ADVANCE] = advance,
-        [ALARM_FILES] = name_slow_files,
+        [ALARM_FILES] = name_slow_files,     [ALARM_TELL_WAIT] = tell_wait,
     };
     const struct step_spec *spec = s->spec;
 
@@ -625,6 +665,7 @@ static void assemble(struct step *s)
     s->helpers = helpers_create(spec, PATH_STEP, QT_MPI_PMI);
     s->exited = xcalloc(spec->layout->size, sizeof *s->exited);
     s->outcome = outcome_create(spec->layout);
+    s->account = step_account_create(spec, loop_now(s->loop));
     s->output = output_create(s->loop, spec->options, spec->layout, &output_events, s);
     s->reports = reports_create(s->loop, s->output);
     s->ranks = ranks_create(s->loop, spec, s->output, &ranks_events, s);
@@ -633,6 +674,7 @@ static void assemble(struct step *s)
         s->stage = stage_create(s->loop, spec, s->helpers, on_stage_trouble, wake, s);
 }
 
+/* The account is closed once no task is left to be called back while that waits. */
 static void take_apart(struct step *s)
 {
     stage_destroy(s->stage);
@@ -643,6 +685,8 @@ static void take_apart(struct step *s)
     ranks_destroy(s->ranks);
     output_destroy(s->output);
     reports_destroy(s->reports);
+    step_account_close(s->account, s->outcome, loop_now(s->loop));
+    step_account_destroy(s->account);
     outcome_destroy(s->outcome);
     free(s->exited);
     free(s->holders);
@@ -661,6 +705,7 @@ int step_run(const struct step_spec *spec)
     check_for_threads(&s);
     if (spec->options->timeout_ms)
         timer_in(s.alarms[ALARM_TIMEOUT], spec->options->timeout_ms);
+    timer_in(s.alarms[ALARM_TELL_WAIT], TELL_WAIT_MS);
     wake(&s);
     loop_run(s.loop);
 

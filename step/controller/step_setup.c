@@ -28,6 +28,7 @@ struct step_setup {
     struct strv lost; /* hosts */
     struct rank_request request;
     struct layout layout;
+    char command[128];
 };
 
 static int fail(const struct error *err, int status)
@@ -168,11 +169,12 @@ static int announce_step(struct step_setup *r, struct error *err)
     const struct rank_request *request = &r->request;
     bool overlaps = r->options->overlap;
     qt_msg msg = {.node = QT_LEADER, .tag = TAG_SLOTS, .body.type = QT_TAKE_SLOTS};
-    char command[128] = "";
+    char *command = r->command;
     size_t len = 0;
 
-    for (char **word = r->options->programs[0].argv.v; *word && len < sizeof command; word++)
-        len += (size_t)snprintf(command + len, sizeof command - len, "%s%s", len ? " " : "", *word);
+    for (char **word = r->options->programs[0].argv.v; *word && len < sizeof r->command; word++)
+        len +=
+            (size_t)snprintf(command + len, sizeof r->command - len, "%s%s", len ? " " : "", *word);
     BODY(&msg).take = (qt_take_slots){
         .rule = request->plan.rule,
         .ranks = request->plan.ranks,
@@ -185,7 +187,6 @@ static int announce_step(struct step_setup *r, struct error *err)
     return client_send(r->client, &msg, err);
 }
 
-/* A step that overlaps others is only put on record, and needs no answer. */
 static int take_slots(struct step_setup *r)
 {
     struct report report;
@@ -194,8 +195,6 @@ static int take_slots(struct step_setup *r)
 
     if (announce_step(r, &err) < 0)
         return fail(&err, EXIT_QTETHER);
-    if (r->options->overlap)
-        return 0;
     if (await_slots(r->client, &msg) < 0) {
         client_loss(r->client, &report);
     } else if ((r->slots = msg).body.type == QT_FAILED) {
@@ -220,6 +219,8 @@ static int run_step(struct step_setup *r)
         .layout = &r->layout,
         .hosts = &BODY(&r->hosts).hosts,
         .cwd = cwd,
+        .command = r->command,
+        .number = BODY(&r->slots).slots.step,
         .mark = r->options->timeout_ms ? lineage_new_mark() : 0,
         .caller = wire_from_caller(),
     };

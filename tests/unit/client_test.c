@@ -21,7 +21,7 @@ static void *answer(void *arg)
     struct buf out = {0};
 
     poll(&(struct pollfd){.fd = n->listener, .events = POLLIN}, 1, -1);
-    n->fd = rendezvous_accept(n->listener, &(pid_t){0});
+    n->fd = rendezvous_accept(n->listener, &(pid_t){0}, NULL);
     wire_put_msg(&out, &(qt_msg){.body = {QT_ATTACHED, {.attached = {QT_PROTOCOL, 1, "n1"}}}});
     wire_put_msg(&out, &(qt_msg){.body.type = QT_DONE});
     io_write_all(n->fd, out.data, out.len);

@@ -91,7 +91,7 @@ static void ask(void)
 static void be_accepted(void)
 {
     ask();
-    EXPECT(direct_state_answered(&state, "2.n2"), "wake 7000;");
+    EXPECT(direct_state_answered(&state, "2.n2", ASKED_AT), "wake 7000;");
 }
 
 static void call(const char *task, const char *host, uint16_t port)
@@ -139,7 +139,7 @@ START_TEST(after_a_call_nothing_that_execd_does_matters)
     EXPECT(call("2.n2", "n2", 802), "sleep;follow 802;");
     EXPECT(direct_state_execd_slow(&state, fault(CAUSE_DAEMON_STALLED, TASK_UNKNOWN)), "");
     EXPECT(direct_state_execd_failed(&state, fault(CAUSE_UNKNOWN, TASK_UNKNOWN), false), "");
-    EXPECT(direct_state_answered(&state, NULL), "");
+    EXPECT(direct_state_answered(&state, NULL, ASKED_AT), "");
     EXPECT(complain(false), "");
 }
 END_TEST
@@ -181,7 +181,7 @@ START_TEST(no_call_is_expected_without_a_request_or_after_a_refusal)
            "retry connect-refused;");
     ck_assert(!state.may_call);
     ask();
-    EXPECT(direct_state_answered(&state, NULL), "retry task-refused;");
+    EXPECT(direct_state_answered(&state, NULL, ASKED_AT), "retry task-refused;");
     ck_assert(!state.may_call);
 }
 END_TEST
@@ -209,7 +209,7 @@ START_TEST(a_silent_execd_is_given_up_unless_it_answers_after_all)
     EXPECT(direct_state_wake(&state, ASKED_AT + 20000), "retry daemon-stalled;");
     ask();
     direct_state_execd_slow(&state, stalled);
-    direct_state_answered(&state, "2.n2");
+    direct_state_answered(&state, "2.n2", ASKED_AT);
     EXPECT(direct_state_wake(&state, ASKED_AT + 20000), "probe;");
 }
 END_TEST
@@ -220,8 +220,6 @@ START_TEST(a_late_call_is_blamed_on_the_network_only_if_execd_is_quick)
 
     be_accepted();
     EXPECT(direct_state_wake(&state, ASKED_AT + 7000), "probe;");
-    EXPECT(greeted_in(DIRECT_BUSY_MS), "wake 2000;");
-    EXPECT(direct_state_wake(&state, ASKED_AT + 10000), "probe;");
     EXPECT(direct_state_probed(&state, &stalled), "wake 2000;trouble daemon-stalled;");
     EXPECT(direct_state_wake(&state, ASKED_AT + 17000), "probe;");
     EXPECT(greeted_in(2), "trouble callback-blocked;");
@@ -230,9 +228,25 @@ START_TEST(a_late_call_is_blamed_on_the_network_only_if_execd_is_quick)
 }
 END_TEST
 
-START_TEST(probing_stops_at_half_the_timeout_and_at_a_call)
+START_TEST(a_host_that_was_slow_once_is_busy_and_not_blocked)
 {
     be_accepted();
+    EXPECT(direct_state_wake(&state, ASKED_AT + 7000), "probe;");
+    EXPECT(greeted_in(DIRECT_BUSY_MS), "trouble host-busy;");
+    ask();
+    direct_state_answered(&state, "2.n2", ASKED_AT + DIRECT_BUSY_ANSWER_MS);
+    EXPECT(direct_state_wake(&state, ASKED_AT + 7000), "probe;");
+    EXPECT(greeted_in(2), "trouble host-busy;");
+}
+END_TEST
+
+START_TEST(probing_stops_at_half_the_timeout_and_at_a_call)
+{
+    struct probe_result stalled = {.report = *fault(CAUSE_DAEMON_STALLED, TASK_NOT_STARTED)};
+
+    be_accepted();
+    EXPECT(direct_state_wake(&state, ASKED_AT + TIMEOUT_MS / 2), "probe;");
+    direct_state_probed(&state, &stalled);
     EXPECT(direct_state_wake(&state, ASKED_AT + TIMEOUT_MS / 2), "trouble callback-blocked;");
     be_accepted();
     EXPECT(direct_state_wake(&state, ASKED_AT + TIMEOUT_MS / 2 - 1), "probe;");
@@ -252,5 +266,6 @@ SUITE(direct)
     tcase_add_test(tc, a_lost_answer_is_a_failure_only_if_no_call_follows);
     tcase_add_test(tc, a_silent_execd_is_given_up_unless_it_answers_after_all);
     tcase_add_test(tc, a_late_call_is_blamed_on_the_network_only_if_execd_is_quick);
+    tcase_add_test(tc, a_host_that_was_slow_once_is_busy_and_not_blocked);
     tcase_add_test(tc, probing_stops_at_half_the_timeout_and_at_a_call);
 }

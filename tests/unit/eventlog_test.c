@@ -181,7 +181,7 @@ START_TEST(pruning_takes_old_and_surplus_logs_and_nothing_else)
     write_file("2.qtlog", "", 2);
     write_file("3.qtlog", "", 3);
     write_file("data.jsonl", "", 400);
-    statedir_prune(".", LOG_SUFFIX, 30, 2);
+    statedir_prune(".", LOG_SUFFIX, &(struct statedir_bound){30, 2, UINT64_MAX});
     ck_assert(!access("2.qtlog", F_OK) && access("3.qtlog", F_OK) && !access("data.jsonl", F_OK));
 
     write_file(STATE "1.qtlog", "", 29);

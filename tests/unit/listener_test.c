@@ -55,7 +55,7 @@ static void admit(void *arg, struct conn *c, const qt_hello *hello)
 
 static void begin(void)
 {
-    static const struct listener_ops ops = {knows, admit};
+    static const struct listener_ops ops = {knows, admit, NULL};
     char text[32];
 
     loop = loop_new();
@@ -379,7 +379,7 @@ START_TEST(a_rendezvous_has_one_holder_and_vanishes_with_it)
     int listen_fd = rendezvous_listen(&job, &err);
     int client = rendezvous_connect(&job, &err);
     pid_t pid = 0;
-    int served = rendezvous_accept(listen_fd, &pid);
+    int served = rendezvous_accept(listen_fd, &pid, NULL);
 
     ck_assert(listen_fd >= 0 && client >= 0 && served >= 0 && pid == getpid());
     ck_assert(rendezvous_listen(&job, &err) < 0 && err.errnum == EADDRINUSE);
@@ -411,7 +411,7 @@ START_TEST(another_user_can_neither_stand_in_for_a_job_nor_call_it)
     int listen_fd = rendezvous_listen(&job, &err);
     close(squatter);
     ck_assert(listen_fd >= 0 && as_nobody(rendezvous_connect, &job) < 0);
-    ck_assert(rendezvous_accept(listen_fd, NULL) < 0 && errno == EPERM);
+    ck_assert(rendezvous_accept(listen_fd, &(pid_t){0}, NULL) < 0 && errno == EPERM);
 
     int client = rendezvous_connect(&job, &err);
     ck_assert_int_ge(client, 0);

@@ -15,6 +15,7 @@
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
 #include "lib/util/text.h"
+#include "plugin/gridengine/ge_own_end.h"
 #include "plugin/gridengine/gespool.h"
 
 enum {
@@ -24,8 +25,7 @@ enum {
 };
 
 enum {
-    DELETION_POLL_MS = 500,
-    TRACE_MAX = 1 << 20
+    DELETION_POLL_MS = 500 /* qdel waits for a running hook */
 };
 
 /* A job of one host has nothing to link, and in a job of one unit a leader that we left would keep
@@ -35,21 +35,6 @@ static bool links_later(void)
     const char *hosts = getenv("NHOSTS");
 
     return (hosts && !strcmp(hosts, "1")) || gespool_job_has_one_unit();
-}
-
-/* qdel waits for a running hook, and all that shows of it is a line in the shepherd's trace. */
-static bool job_is_deleted(void)
-{
-    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
-    char *path = xasprintf("%s/trace", spool ? spool : ".");
-    struct buf trace = {0};
-    struct error err;
-    bool deleted = io_read_file(path, TRACE_MAX, &trace, &err) == 0 &&
-                   strstr(buf_str(&trace), ": queued signal KILL\n");
-
-    buf_free(&trace);
-    free(path);
-    return deleted;
 }
 
 /* Prints each cause of a retry once, and collects the hosts that did not come up. Returns false as
@@ -67,7 +52,7 @@ static bool link_hosts(struct client *c, struct reportset *failures)
     while ((got = client_wait(c, &msg, DELETION_POLL_MS)) >= 0) {
         if (clock_ms() >= next_poll) {
             next_poll = clock_ms() + DELETION_POLL_MS;
-            if (job_is_deleted()) {
+            if (gespool_was_sent_kill()) {
                 if (got)
                     wire_free_msg(&msg);
                 return false;
@@ -218,6 +203,7 @@ static int stop(const struct job *job)
         end_job(c);
     else if (err.errnum != ENOENT && err.errnum != ECONNRESET)
         error_print(&err);
+    conclusion_draw_for_leader(job, &ge_end_reader);
     remove_our_output_files();
     return GO_ON;
 }

@@ -1,11 +1,12 @@
 #include "plugin/gridengine/rsh/credential.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "config.h"
+#include "plugin/gridengine/rsh/rsh.h"
 
 PRINTF_LIKE(3, 4) static bool object(struct objection *no, bool may_pass, const char *fmt, ...)
 {
@@ -18,24 +19,9 @@ PRINTF_LIKE(3, 4) static bool object(struct objection *no, bool may_pass, const 
     return false;
 }
 
-#ifdef HAVE_MUNGE
-#include <munge.h>
-
-#include "plugin/gridengine/rsh/rsh.h"
-
-bool credential_available(void)
+static bool munge_objects(struct objection *no, const struct error *err)
 {
-    return true;
-}
-
-static bool munge_objects(struct objection *no, munge_ctx_t context, munge_err_t problem)
-{
-    const char *detail = munge_ctx_strerror(context);
-    bool skewed = problem == EMUNGE_CRED_EXPIRED || problem == EMUNGE_CRED_REWOUND;
-
-    return object(no, problem == EMUNGE_SOCKET || problem == EMUNGE_TIMEOUT, "MUNGE: %s%s",
-                  detail ? detail : munge_strerror(problem),
-                  skewed ? " (by this host's clock)" : "");
+    return object(no, err->errnum == EAGAIN, "%.500s", err->text);
 }
 
 /* A payload is these four lines. The first says what the rest means. */
@@ -48,16 +34,10 @@ static char *payload_of(const struct credential_claim *claim)
 bool credential_seal(const char *payload, size_t len, char text[CREDENTIAL_MAX],
                      struct objection *no)
 {
-    munge_ctx_t context = xcheck(munge_ctx_create());
-    char *made = NULL;
-    munge_err_t problem = munge_encode(&made, context, payload, (int)len);
-    bool ok = problem == EMUNGE_SUCCESS || munge_objects(no, context, problem);
+    struct error err;
 
-    if (ok)
-        snprintf(text, CREDENTIAL_MAX, "%s", made);
-    free(made);
-    munge_ctx_destroy(context);
-    return ok;
+    return munge_proof_seal(payload, len, MUNGE_PROOF_ANYONE, text, &err) == 0 ||
+           munge_objects(no, &err);
 }
 
 bool credential_make(const struct credential_claim *claim, char text[CREDENTIAL_MAX],
@@ -96,51 +76,17 @@ static bool check_payload(const char *payload, const struct credential_claim *ex
 bool credential_check(const char *text, const struct credential_claim *expected,
                       struct objection *no)
 {
-    munge_ctx_t context = xcheck(munge_ctx_create());
-    void *payload = NULL; /* libmunge ends it with a NUL */
-    int len = 0;
-    uid_t uid = (uid_t)-1;
-    munge_err_t problem = munge_decode(text, context, &payload, &len, &uid, NULL);
+    struct buf payload = {0};
+    struct error err;
+    uid_t uid;
     bool ok;
 
-    if (problem != EMUNGE_SUCCESS)
-        ok = munge_objects(no, context, problem);
+    if (munge_proof_open(text, &payload, &uid, &err) < 0)
+        ok = munge_objects(no, &err);
     else if (uid != getuid())
         ok = object(no, false, "the credential is of uid %u, not of uid %u", uid, getuid());
     else
-        ok = check_payload(payload ? payload : "", expected, no);
-    free(payload);
-    munge_ctx_destroy(context);
+        ok = check_payload(buf_str(&payload), expected, no);
+    buf_free(&payload);
     return ok;
 }
-
-#else
-
-bool credential_available(void)
-{
-    return false;
-}
-
-bool credential_make(const struct credential_claim *claim, char text[CREDENTIAL_MAX],
-                     struct objection *no)
-{
-    (void)claim;
-    return credential_seal("", 0, text, no);
-}
-
-bool credential_seal(const char *payload, size_t len, char text[CREDENTIAL_MAX],
-                     struct objection *no)
-{
-    (void)payload, (void)len;
-    text[0] = '\0';
-    return credential_check(text, NULL, no);
-}
-
-bool credential_check(const char *text, const struct credential_claim *expected,
-                      struct objection *no)
-{
-    (void)text, (void)expected;
-    return object(no, false, "qtether was built without MUNGE");
-}
-
-#endif

@@ -4,9 +4,10 @@
 #include <stdbool.h>
 
 #include "lib/job/report.h"
+#include "lib/net/munge_proof.h"
 
 enum {
-    CREDENTIAL_MAX = 4096,
+    CREDENTIAL_MAX = MUNGE_PROOF_MAX,
     BINDING_SIZE = 32
 };
 
@@ -22,9 +23,6 @@ struct objection {
     bool may_pass;
     char text[512];
 };
-
-/* Whether qtether was built with MUNGE. If not, the calls below fail. */
-bool credential_available(void);
 
 /* All talk to munged, so they may block. A credential is one line of ASCII. */
 bool credential_make(const struct credential_claim *claim, char text[CREDENTIAL_MAX],

@@ -171,7 +171,9 @@ static void on_call(void *arg, const struct commlib_call *call)
 
 static void on_answered(void *arg, const char *task)
 {
-    direct_state_answered(&((struct direct *)arg)->state, task);
+    struct direct *d = arg;
+
+    direct_state_answered(&d->state, task, loop_now(d->request->loop));
 }
 
 static void on_execd_slow(void *arg, const struct report *r)

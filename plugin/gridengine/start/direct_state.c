@@ -13,7 +13,7 @@ void direct_state_asked(struct direct_state *s, const char *callback, uint64_t n
     REPORT_SET(s->callback, "%s", callback);
 }
 
-void direct_state_answered(struct direct_state *s, const char *task)
+void direct_state_answered(struct direct_state *s, const char *task, uint64_t now_ms)
 {
     struct report r;
 
@@ -23,6 +23,8 @@ void direct_state_answered(struct direct_state *s, const char *task)
         s->phase = DIRECT_ACCEPTED;
         REPORT_SET(s->task, "%s", task);
         s->lost = (struct report){0};
+        if (now_ms - s->asked_at >= DIRECT_BUSY_ANSWER_MS)
+            s->slowest_ms = now_ms - s->asked_at;
         /* Starting a shepherd takes a busy host longer than answering does. */
         s->ops->wake_in(s->arg, s->execd->patience_ms * 7 / 5);
         return;
@@ -107,10 +109,30 @@ void direct_state_called(struct direct_state *s, const struct commlib_call *call
     }
 }
 
+static void report_busy_host(struct direct_state *s)
+{
+    struct report r;
+
+    report_init(&r, CAUSE_HOST_BUSY, s->request->host,
+                "execd accepted task %s and took up to %.1f s to answer; its shepherd has not "
+                "called yet",
+                s->task, (double)s->slowest_ms / 1000);
+    s->ops->describe(s->arg, &r, "shepherd's call back");
+    REPORT_SET(r.likely, "the host is short of processors or memory, and the task is only late");
+    REPORT_SET(r.check, "qhost -h %s", s->request->host);
+    s->ops->trouble(s->arg, &r);
+}
+
+/* A host that was slow once is not cleared by a quick answer: a daemon that wakes from sleep is
+ * given a processor long before a new process is. */
 static void report_no_call(struct direct_state *s)
 {
     struct report r;
 
+    if (s->slowest_ms) {
+        report_busy_host(s);
+        return;
+    }
     report_init(&r, CAUSE_CALLBACK_BLOCKED, s->request->host,
                 "execd accepted task %s, but its shepherd has not reached %s", s->task,
                 s->callback);
@@ -131,7 +153,7 @@ void direct_state_wake(struct direct_state *s, uint64_t now_ms)
 
     if (*lost.host) {
         s->ops->failed(s->arg, &lost, true);
-    } else if (now_ms - s->asked_at >= s->request->settings->launch_timeout / 2) {
+    } else if (s->probed && now_ms - s->asked_at >= s->request->settings->launch_timeout / 2) {
         report_no_call(s);
     } else {
         s->probing = true;
@@ -147,12 +169,15 @@ void direct_state_probed(struct direct_state *s, const struct probe_result *resu
     if (!s->probing)
         return;
     s->probing = false;
-    if (stalled || slow)
+    s->probed = true;
+    if (slow)
+        s->slowest_ms = MAX(s->slowest_ms, (uint64_t)result->report.elapsed_ms);
+    if (stalled) {
         s->ops->wake_in(s->arg, DIRECT_LOOK_AGAIN_MS);
-    if (stalled)
         s->ops->trouble(s->arg, &result->report);
-    else if (!slow)
+    } else {
         report_no_call(s);
+    }
 }
 
 void direct_state_session_failed(struct direct_state *s, const struct report *r, bool may_pass)

@@ -15,6 +15,7 @@ enum {
     DIRECT_SILENCE_MS = 15000,    /* an execd that is just starting drops requests unanswered */
     DIRECT_BUSY_MS =
         100, /* for a handshake, which takes an execd with a core to itself about 2 ms */
+    DIRECT_BUSY_ANSWER_MS = 500, /* for the answer to a task request */
     DIRECT_LOOK_AGAIN_MS = 2000
 };
 
@@ -54,8 +55,9 @@ struct direct_state {
     char callback[128];
     char task[COMMLIB_NAME_MAX];
     struct report lost; /* why the answer did not come; else its host is empty */
-    bool probing;
-    bool may_call;    /* our request is out, and was not refused */
+    bool probing, probed;
+    uint64_t slowest_ms; /* of execd's answers that took too long; else 0 */
+    bool may_call;       /* our request is out, and was not refused */
     bool other_calls; /* the call that we follow was not the only one, so it may be a stranger's */
 };
 
@@ -63,7 +65,7 @@ struct direct_state {
 void direct_state_asked(struct direct_state *s, const char *callback, uint64_t now_ms);
 
 /* As in struct execd_ops. */
-void direct_state_answered(struct direct_state *s, const char *task);
+void direct_state_answered(struct direct_state *s, const char *task, uint64_t now_ms);
 void direct_state_execd_slow(struct direct_state *s, const struct report *r);
 void direct_state_execd_failed(struct direct_state *s, const struct report *r, bool may_pass);
 

@@ -7,6 +7,7 @@
 
 #include "lib/util/paths.h"
 #include "plugin/gridengine/ge_detect.h"
+#include "plugin/gridengine/ge_own_end.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gespool.h"
 #include "plugin/gridengine/hostfile.h"
@@ -221,6 +222,7 @@ static void amend_recipe(struct task_recipe *recipe)
 const struct scheduler_start gridengine_start = {
     .read_grant = read_grant,
     .find_script = find_script,
+    .end_reader = &ge_end_reader,
     .starter = &gridengine_starter,
     .probe = execd_probe_start,
     .daemon = "execd",

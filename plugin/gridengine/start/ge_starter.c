@@ -72,7 +72,7 @@ static bool can_test_credential(const struct ge_attempt *a)
 {
     const struct execd_sender *sender = &a->facts.sender;
 
-    return sender->proven && execd_sender_uses_munge(sender) && credential_available() &&
+    return sender->proven && execd_sender_uses_munge(sender) && munge_proof_is_built() &&
            *sender->user;
 }
 
@@ -244,7 +244,7 @@ static void on_first_look(void *arg, const struct probe_result *result)
 /* What keeps the direct starter from working at all, or NULL. */
 static const char *direct_obstacle(const struct ge_attempt *a)
 {
-    if (!credential_available())
+    if (!munge_proof_is_built())
         return "qtether was built without MUNGE";
     if (a->facts.daemon == TRANSPORT_BUILTIN || a->facts.daemon == TRANSPORT_OTHER)
         return "this host's rsh_daemon is not qtether's";

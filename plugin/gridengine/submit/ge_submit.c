@@ -7,21 +7,21 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/job/report.h"
 #include "lib/util/clock.h"
 #include "lib/util/lookup.h"
 #include "lib/util/text.h"
+#include "plugin/gridengine/ge_queued_job.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gesite.h"
 #include "plugin/gridengine/gevalue.h"
 #include "plugin/gridengine/gexml.h"
+#include "plugin/gridengine/submit/ge_accounting.h"
 
 #define TAG_KEY "qtether_tag"
 
 enum {
-    ACCOUNTING_MS = 5000, /* qacct reads the whole file */
-    FAILED_AT_LIMIT = 37, /* h_rt, h_cpu or h_vmem */
-    FAILED_BY_SIGNAL = 100,
-    FIELD_BYTES = 256
+    ACCOUNTING_MS = 5000 /* qacct reads the whole file */
 };
 
 static uint64_t deadline(void)
@@ -73,23 +73,6 @@ static int submit(char *const *args, struct batch_job *job, struct error *err)
     return result == 0 && !*job->id ? error_set(err, "qsub printed no job number") : result;
 }
 
-/* Sets VALUE to that of the field LABEL in one of qacct's records. */
-static bool take_field(char value[FIELD_BYTES], const char *record, const char *label)
-{
-    const char *at = strstr(record, label);
-
-    if (!at)
-        return false;
-    at += strlen(label);
-    at += strspn(at, " \t");
-
-    size_t len = strcspn(at, "\n");
-    while (len && at[len - 1] == ' ')
-        len--;
-    snprintf(value, FIELD_BYTES, "%.*s", (int)len, at);
-    return true;
-}
-
 /* DETAILS tell of queues that are disabled or full, but only where schedd_job_info is on, which is
  * not the default. A trial run tells the rest. */
 static void explain_wait(struct batch_job *job, const char *details)
@@ -113,45 +96,29 @@ static void explain_wait(struct batch_job *job, const char *details)
     buf_free(&out);
 }
 
-/* The job's script and each of its parallel tasks have a record. */
-static void take_record(struct batch_job *job, const char *record)
+static void take_record(struct batch_job *job, const struct ge_record *r)
 {
-    char failed[FIELD_BYTES];
-    char status[FIELD_BYTES];
-    char peak[FIELD_BYTES] = "";
-    double bytes = 0;
+    bool killed = r->killed || r->status > EXIT_SIGNAL_BASE;
 
-    if (!take_field(failed, record, "\nfailed ") || !take_field(status, record, "\nexit_status "))
-        return;
-
-    long code = strtol(failed, NULL, 10);
-    bool killed = code == FAILED_BY_SIGNAL || strtol(status, NULL, 10) > EXIT_SIGNAL_BASE;
-    if (!job->accounted || (code && !job->over_limit))
-        snprintf(job->words, sizeof job->words, "qacct: failed %s, exit_status %s", failed, status);
-    job->accounted |= code || killed;
-    job->over_limit |= code == FAILED_AT_LIMIT;
-    take_field(peak, record, "\nmaxvmem ");
-    peak[strcspn(peak, "B")] = '\0';
-    if (killed && gevalue_number(peak, &bytes) && bytes > (double)job->peak_bytes) {
-        job->peak_bytes = (uint64_t)bytes;
-        take_field(job->peak_host, record, "\nhostname ");
+    if (!job->accounted || (r->failed && !job->over_limit))
+        REPORT_SET(job->words, "qacct: failed %s, exit_status %u", r->failure, r->status);
+    job->accounted |= r->failed || killed;
+    job->over_limit |= r->at_limit;
+    if (killed && r->peak_bytes > (double)job->peak_bytes) {
+        job->peak_bytes = (uint64_t)r->peak_bytes;
+        REPORT_SET(job->peak_host, "%s", r->host);
     }
 }
 
 static void explain_end(struct batch_job *job)
 {
-    struct buf out = {0};
+    struct buf records = {0};
     struct error ignored;
 
-    gecell_ask((const char *[]){"qacct", "-j", job->id, NULL}, clock_ms() + ACCOUNTING_MS, &out,
-               &ignored);
-    for (char *record = buf_str(&out), *end; record; record = end ? end + 1 : NULL) {
-        end = strstr(record, "\n=====");
-        if (end)
-            *end = '\0';
-        take_record(job, record);
-    }
-    buf_free(&out);
+    ge_accounting_ask(job->id, clock_ms() + ACCOUNTING_MS, &records, &ignored);
+    GE_RECORDS_FOREACH (r, &records)
+        take_record(job, r);
+    buf_free(&records);
 }
 
 static void explain(struct batch_job *job)
@@ -203,19 +170,17 @@ static int look_for_hidden(struct batch_job *job, struct error *err)
 {
     struct buf out = {0};
     struct buf status = {0};
-    int result = run("qstat -xml -j", (char *[]){job->id, NULL}, &out, err);
+    int known = ge_queued_job_ask(job->id, deadline(), &out, err);
     const char *at = buf_str(&out);
 
-    if (strstr(at, "<unknown_jobs"))
-        result = 0;
-    else if (next_job(&at, job, 1))
+    if (known > 0 && next_job(&at, job, 1))
         job->state = gexml_next(&at, "<JAT_status>", &status) && strcmp(buf_str(&status), "0") != 0
                          ? BATCH_RUNNING
                      : strstr(at, "<QIM_message>") ? BATCH_STUCK
                                                    : BATCH_WAITING;
     buf_free(&status);
     buf_free(&out);
-    return result;
+    return MIN(known, 0);
 }
 
 static int take_states(const char *listing, struct batch_job *jobs, size_t count, struct error *err)
@@ -286,6 +251,7 @@ const struct scheduler_submit gridengine_submit = {
     .sought = "a Grid Engine cell (SGE_ROOT)",
     .submit = submit,
     .look = look,
+    .inquire = ge_inquire,
     .remove = remove_jobs,
     .tag = tag_job,
     .fit_block = ge_block_fit,

@@ -3,9 +3,12 @@
 
 #include "plugin/common/block_request.h"
 #include "plugin/common/submission.h"
+#include "plugin/common/submit.h"
 
 int ge_block_fit(struct block_request *r, const struct block_wish *wish, struct error *err);
 void ge_block_avoid(const struct block_request *r, const struct strv *hosts, struct strv *args);
+
+void ge_inquire(struct job_inquiry *q);
 
 void *ge_qsub_read(struct submission *s);
 int ge_qsub_check(void *request, struct submission *s, const struct settings *settings,

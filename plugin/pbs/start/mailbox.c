@@ -29,7 +29,7 @@ char *mailbox_create(struct error *err)
     if (statedir_make(directory, err) == 0 &&
         (fd = mkostemps(path, (int)strlen(SUFFIX), O_CLOEXEC)) < 0)
         error_sys(err, errno, "make a file in %s", directory);
-    statedir_prune(directory, SUFFIX, KEPT_DAYS, UINT_MAX);
+    statedir_prune(directory, SUFFIX, &(struct statedir_bound){KEPT_DAYS, UINT_MAX, UINT64_MAX});
     free(directory);
     if (fd < 0) {
         free(path);

@@ -13,6 +13,7 @@
 #include "plugin/common/given.h"
 #include "plugin/pbs/nodefile.h"
 #include "plugin/pbs/pbs_flavour.h"
+#include "plugin/pbs/pbs_job_end.h"
 #include "plugin/pbs/start/chunk_cpus.h"
 
 enum {
@@ -178,6 +179,7 @@ static const char *const login_variables[] = {"PBS_*", "NCPUS", NULL};
 const struct scheduler_start pbs_start = {
     .read_grant = read_grant,
     .find_script = find_script,
+    .end_reader = &pbs_end_reader,
     .starter = &tm_starter,
     .host_variables = host_variables,
     .login_variables = login_variables,

@@ -8,6 +8,7 @@
 #include "lib/util/clock.h"
 #include "lib/util/text.h"
 #include "plugin/pbs/pbs_flavour.h"
+#include "plugin/pbs/pbs_job_end.h"
 #include "plugin/pbs/pbs_query.h"
 
 /* Of a running job's attributes, its owner may alter little else than the name. */
@@ -70,13 +71,12 @@ static bool says_gone(const char *line, const char *id)
 
 static void take_exit_status(const struct pbs_flavour *f, struct batch_job *job, long status)
 {
+    const char *limit = pbs_limit_of_status(f, status);
+
     job->accounted = true;
-    job->over_limit = status <= f->first_limit_status &&
-                      status > f->first_limit_status - (long)COUNT_OF(f->limits) &&
-                      f->limits[f->first_limit_status - status];
+    job->over_limit = limit && strcmp(limit, "walltime") != 0;
     if (job->over_limit)
-        snprintf(job->words, sizeof job->words, "PBS killed it for exceeding %s",
-                 f->limits[f->first_limit_status - status]);
+        snprintf(job->words, sizeof job->words, "PBS killed it for exceeding %s", limit);
 }
 
 static void take_attribute(const struct pbs_flavour *f, struct batch_job *job, const char *line)
@@ -168,6 +168,39 @@ static int look(struct batch_job *jobs, size_t count, struct error *err)
     return all ? 0 : -1;
 }
 
+static void restate(const json_t *job, struct strv *request)
+{
+    json_t *resources = json_object_get(job, "Resource_List");
+    static const char *const asked[] = {"select", "place", "walltime"};
+
+    strv_add_all(request, (char *[]){"qsub", "-q", (char *)json_get_text(job, "queue"), NULL});
+    for (size_t i = 0; i < COUNT_OF(asked); i++)
+        if (*json_get_text(resources, asked[i]))
+            strv_addf(request, "-l%s=%s", asked[i], json_get_text(resources, asked[i]));
+    strv_add_all(request, (char *[]){"--", "true", NULL});
+}
+
+static void inquire(struct job_inquiry *q)
+{
+    const struct pbs_flavour *f = pbs_flavour_of_commands();
+    struct error err;
+    json_t *job = pbs_job_ask(q->id, q->deadline, q->id, &err);
+    const char *owner = json_get_text(job, "Job_Owner");
+    const char *hosts = json_get_text(job, "exec_host");
+
+    if (!job)
+        strv_addf(&q->unasked, "%s: %s", f->list_ended, err.text);
+    pbs_job_end(f, job, &q->end);
+    if (*json_get_text(job, "euser"))
+        owner = json_get_text(job, "euser");
+    snprintf(q->owner, sizeof q->owner, "%.*s", (int)strcspn(owner, "@"), owner);
+    if (q->end.kind == END_RUNNING)
+        snprintf(q->master, sizeof q->master, "%.*s", (int)strcspn(hosts, "/:"), hosts);
+    if (q->end.kind == END_WAITING && !f->lacks)
+        restate(job, &q->request);
+    json_decref(job);
+}
+
 static int remove_jobs(char *const *ids, struct error *err)
 {
     struct question q;
@@ -196,6 +229,7 @@ const struct scheduler_submit pbs_submit = {
     .sought = "a PBS server (pbs.conf, or Torque's commands)",
     .submit = submit,
     .look = look,
+    .inquire = inquire,
     .remove = remove_jobs,
     .tag = tag_job,
     .fit_block = pbs_block_fit,

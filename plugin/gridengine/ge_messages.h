@@ -1,0 +1,20 @@
+/* What the logs of execd and qmaster, where they can be read, say of a job's end. Nothing else
+ * tells which limit it was, or on most releases who deleted it. The calls block. */
+#pragma once
+
+#include "lib/job/job_end.h"
+#include "lib/util/error.h"
+
+/* Looks for JOB, "42" or "42.7", in the last BYTES of the file "messages" in DIRECTORY, and adds to
+ * E what it finds. */
+int ge_messages_read(const char *directory, const char *job, size_t bytes, struct job_end *e,
+                     struct error *err);
+
+/* The same in qmaster's directory. */
+int ge_messages_read_qmaster(const char *job, size_t bytes, struct job_end *e, struct error *err);
+
+/* The same for one line, which is changed. */
+void ge_messages_take(char *line, const char *job, struct job_end *e);
+
+/* Says in E that the job was ended at the limit NAME, such as h_vmem. */
+void ge_end_at_limit(struct job_end *e, const char *name);

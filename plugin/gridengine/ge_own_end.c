@@ -1,0 +1,113 @@
+#include "plugin/gridengine/ge_own_end.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/clock.h"
+#include "lib/util/text.h"
+#include "plugin/gridengine/ge_messages.h"
+#include "plugin/gridengine/ge_queued_job.h"
+#include "plugin/gridengine/gespool.h"
+
+enum {
+    USAGE_WAIT_MS = 1000,
+    RECENT_BYTES = 256 << 10
+};
+
+/* The shepherd writes "usage" once it has reaped the script and killed what that has left. */
+static void read_status(bool script_is_over, struct job_end *e)
+{
+    uint64_t give_up = clock_ms() + (script_is_over && gespool_has("job_pid") ? USAGE_WAIT_MS : 0);
+    struct strv usage = {0};
+    uint64_t status;
+
+    while (!(gespool_read("usage", &usage) && strv_get(usage.v, "start_time")) &&
+           clock_ms() < give_up) {
+        strv_free(&usage);
+        usleep(1000);
+    }
+    if (text_uint(strv_get(usage.v, "exit_status") ?: "", UINT16_MAX, &status)) {
+        e->kind = strcmp(strv_get(usage.v, "signal") ?: "0", "0") ? END_KILLED : END_EXITED;
+        e->has_status = true;
+        e->status = (int)status;
+    }
+    strv_free(&usage);
+}
+
+static bool read_own_execd(const char *job, struct job_end *e)
+{
+    char *directory = gespool_path("../..");
+    struct error ignored;
+    bool read = ge_messages_read(directory, job, RECENT_BYTES, e, &ignored) == 0;
+
+    free(directory);
+    return read;
+}
+
+/* The shepherd has every limit but those on time. */
+static char *value_of(const char *limit, const char *job, uint64_t deadline)
+{
+    char *value = gespool_setting(limit);
+    char *queue = gespool_setting("queue");
+    char *host = gespool_setting("host");
+    struct strv options = {0};
+    struct buf xml = {0};
+    struct error ignored;
+
+    if (!value && queue && host && ge_queued_job_ask(job, deadline, &xml, &ignored) == 1) {
+        char *instance = xasprintf("%s@%s", queue, host);
+
+        ge_queued_job_restate(buf_str(&xml), &options);
+        value = ge_limit_of(limit, options.v, instance, deadline);
+        free(instance);
+    }
+    strv_free(&options);
+    buf_free(&xml);
+    free(host);
+    free(queue);
+    return value;
+}
+
+static void read_end(const struct end_question *q, struct job_end *e)
+{
+    struct error ignored;
+
+    read_status(q->script_is_over, e);
+    if (!e->status)
+        return;
+
+    bool by_execd = gespool_was_sent_kill();
+    struct job_end unexplained = *e;
+    bool limits_known = read_own_execd(q->job.id, e);
+
+    if (*e->limit == 's' && e->status <= EXIT_SIGNAL_BASE) /* it has outlived that warning */
+        *e = unexplained;
+    if (by_execd && e->kind != END_AT_LIMIT)
+        ge_messages_read_qmaster(q->job.id, RECENT_BYTES, e, &ignored);
+    if (by_execd && limits_known && e->kind < END_DELETED && !*e->words)
+        e->kind = END_DELETED;
+    if (e->kind == END_AT_LIMIT) {
+        char *value = value_of(e->limit, q->job.id, q->deadline);
+
+        REPORT_SET(e->limit_value, "%s", value ? value : "");
+        free(value);
+    }
+}
+
+/* Unless the job named its files, a PE's procedures have NAME.peJOB where it has NAME.eJOB. */
+static char *find_stderr(const struct job *job)
+{
+    const char *own = getenv("SGE_STDERR_PATH");
+    char *mark = xasprintf("%s.p", getenv("JOB_NAME") ?: "");
+    char *path = own ? xstrdup(own) : NULL;
+    char *name = path ? basename(path) : NULL;
+
+    if (name && text_starts_with(name, mark) && name[strlen(mark)] &&
+        !strcmp(name + strlen(mark) + 1, job->id))
+        memmove(name + strlen(mark) - 1, name + strlen(mark), strlen(name + strlen(mark)) + 1);
+    free(mark);
+    return path;
+}
+
+const struct end_reader ge_end_reader = {read_end, find_stderr};

@@ -1,0 +1,145 @@
+#include "plugin/pbs/pbs_job_end.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/text.h"
+#include "lib/util/units.h"
+#include "plugin/pbs/pbs_query.h"
+
+enum {
+    PBS_SIGNAL_BASE = 256
+};
+
+json_t *pbs_job_ask(const char *id, uint64_t deadline, char full_id[JOB_ID_BYTES],
+                    struct error *err)
+{
+    struct strv words = {0};
+    struct buf out = {0};
+
+    strv_split(&words, pbs_flavour_of_commands()->list_ended, " ");
+    strv_add(&words, id);
+    if (pbs_ask((const char *const *)words.v, deadline, &out, err) < 0 && !out.len) {
+        struct error with_history = *err;
+
+        /* A server without a history refuses the question. */
+        strv_free(&words);
+        strv_split(&words, pbs_flavour_of_commands()->list_job, " ");
+        strv_add(&words, id);
+        pbs_ask((const char *const *)words.v, deadline, &out, err);
+        *err = with_history;
+    } else {
+        error_set(err, "qstat left out the job");
+    }
+
+    json_t *all = pbs_listed_objects(&out);
+    json_t *job = json_incref(json_object_iter_value(json_object_iter(all)));
+    if (job && full_id)
+        snprintf(full_id, JOB_ID_BYTES, "%s", json_object_iter_key(json_object_iter(all)));
+    json_decref(all);
+    buf_free(&out);
+    strv_free(&words);
+    return job;
+}
+
+/* Such as 692828kb, which counts in 1024s. */
+static uint64_t bytes_in(const char *text)
+{
+    char *unit;
+    uint64_t count = strtoull(text, &unit, 10);
+    const char *place = *unit ? strchr("bkmgt", *unit | ' ') : NULL;
+
+    return count << (place ? 10 * (strlen("bkmgt") - strlen(place)) : 0);
+}
+
+static void take_limit(const json_t *job, const char *name, struct job_end *e)
+{
+    const char *value = json_get_text(json_object_get(job, "Resource_List"), name);
+
+    e->kind = END_AT_LIMIT;
+    e->limited = !strcmp(name, "walltime") ? LIMITED_TIME
+                 : !strcmp(name, "cput")   ? LIMITED_CPU
+                 : strstr(name, "mem")     ? LIMITED_MEMORY
+                                           : LIMITED_OTHER;
+    REPORT_SET(e->limit, "%s", name);
+    REPORT_SET(e->limit_value, "%s", value);
+    if (e->limited == LIMITED_MEMORY)
+        e->peak_bytes = bytes_in(json_get_text(json_object_get(job, "resources_used"), name));
+}
+
+static void take_status(const struct pbs_flavour *f, const json_t *job, long status,
+                        struct job_end *e)
+{
+    const char *limit = pbs_limit_of_status(f, status);
+
+    if (limit) {
+        take_limit(job, limit, e);
+    } else if (status < 0) {
+        e->kind = END_FAILED;
+        REPORT_SET(e->words, "its Exit_status is %ld; %s", status, json_get_text(job, "comment"));
+    } else {
+        e->kind = status > PBS_SIGNAL_BASE ? END_KILLED : END_EXITED;
+        e->has_status = true;
+        e->status =
+            (int)(status > PBS_SIGNAL_BASE ? status - PBS_SIGNAL_BASE + EXIT_SIGNAL_BASE : status);
+    }
+}
+
+void pbs_job_end(const struct pbs_flavour *f, const json_t *job, struct job_end *e)
+{
+    static const char deleted[] = "terminated by ";
+    const char *state = json_get_text(job, "job_state");
+    const char *comment = json_get_text(job, "comment");
+    const char *status = *json_get_text(job, "Exit_status") ? json_get_text(job, "Exit_status")
+                                                            : json_get_text(job, "exit_status");
+    const char *by = strstr(comment, deleted);
+    bool ended = *state && strchr(f->ended_states, *state);
+
+    if (ended && *status)
+        take_status(f, job, strtol(status, NULL, 10), e);
+    if (by && e->kind != END_AT_LIMIT) {
+        by += strlen(deleted);
+        e->kind = END_DELETED;
+        REPORT_SET(e->by, "%.*s", (int)strcspn(by, "@ "), by);
+    } else if (ended && !*status && !json_object_get(job, "exec_host")) {
+        e->kind = END_DELETED; /* while it waited */
+    } else if (!ended && *state && strchr("RSUB", *state)) {
+        e->kind = END_RUNNING;
+    } else if (!ended && *state) {
+        e->kind = END_WAITING;
+        REPORT_SET(e->words, "%s%s%s", *state == 'H' ? "it is held" : "",
+                   *state == 'H' && *comment ? "; " : "", comment);
+    }
+}
+
+/* The server has no status yet, and PBS itself tells the job's stderr of a limit. */
+static void read_own_end(const struct end_question *q, struct job_end *e)
+{
+    struct error ignored;
+    json_t *job = q->cut_short ? pbs_job_ask(q->job.id, q->deadline, NULL, &ignored) : NULL;
+
+    pbs_job_end(pbs_flavour_of_commands(), job, e);
+    if (e->kind >= END_WAITING)
+        *e = (struct job_end){0};
+    json_decref(job);
+}
+
+/* The MoM keeps the job's output beside its node files, until it has copied that away. */
+static char *find_stderr(const struct job *job)
+{
+    static const char *const suffixes[] = {"ER", "OU"};
+    const char *nodefile = getenv("PBS_NODEFILE");
+
+    for (size_t i = 0; nodefile && i < COUNT_OF(suffixes); i++) {
+        char *path = xasprintf("%.*s../spool/%s.%s", (int)(basename(nodefile) - nodefile), nodefile,
+                               job->id, suffixes[i]);
+
+        if (access(path, W_OK) == 0)
+            return path;
+        free(path);
+    }
+    return NULL;
+}
+
+const struct end_reader pbs_end_reader = {read_own_end, find_stderr};
