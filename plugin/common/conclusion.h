@@ -7,8 +7,9 @@
 struct end_question {
     struct job job;
     bool script_is_over;
-    bool cut_short;    /* work was going on as it ended */
-    uint64_t deadline; /* for commands */
+    bool cut_short;      /* work was going on as it ended */
+    uint64_t deadline;   /* for commands */
+    char lost_host[256]; /* the first whose agent ended before the job did, or empty */
 };
 
 /* A scheduler's way to tell, on a job's master host, how that job has just ended. Both may block.

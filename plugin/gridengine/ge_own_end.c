@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/job/hostname.h"
 #include "lib/util/clock.h"
 #include "lib/util/text.h"
 #include "plugin/gridengine/ge_messages.h"
@@ -35,13 +36,16 @@ static void read_status(bool script_is_over, struct job_end *e)
     strv_free(&usage);
 }
 
-static bool read_own_execd(const char *job, struct job_end *e)
+/* Another HOST's log is beside ours where the spool directories are shared. */
+static bool read_execd(const char *host, const char *job, struct job_end *e)
 {
-    char *directory = gespool_path("../..");
+    char *name = host ? xasprintf("../../../%.*s", (int)hostname_short_length(host), host) : NULL;
+    char *directory = gespool_path(name ? name : "../..");
     struct error ignored;
     bool read = ge_messages_read(directory, job, RECENT_BYTES, e, &ignored) == 0;
 
     free(directory);
+    free(name);
     return read;
 }
 
@@ -79,8 +83,10 @@ static void read_end(const struct end_question *q, struct job_end *e)
 
     bool by_execd = gespool_was_sent_kill();
     struct job_end unexplained = *e;
-    bool limits_known = read_own_execd(q->job.id, e);
+    bool limits_known = read_execd(NULL, q->job.id, e);
 
+    if (*q->lost_host && e->kind != END_AT_LIMIT)
+        read_execd(q->lost_host, q->job.id, e);
     if (*e->limit == 's' && e->status <= EXIT_SIGNAL_BASE) /* it has outlived that warning */
         *e = unexplained;
     if (by_execd && e->kind != END_AT_LIMIT)
@@ -90,6 +96,10 @@ static void read_end(const struct end_question *q, struct job_end *e)
     if (e->kind == END_AT_LIMIT) {
         char *value = value_of(e->limit, q->job.id, q->deadline);
 
+        /* Without h_rt, some execds kill at s_rt and log it as the hard limit. */
+        if (!value && !strcmp(e->limit, "h_rt") &&
+            (value = value_of("s_rt", q->job.id, q->deadline)))
+            ge_end_at_limit(e, "s_rt");
         REPORT_SET(e->limit_value, "%s", value ? value : "");
         free(value);
     }

@@ -349,6 +349,15 @@ static void tell_wait(void *arg)
         mpi_describe_barrier(s->mpi, &words);
     if (!words.len && ranks_describe_unended(s->ranks, &words))
         buf_printf(&words, " to end, as the others have");
+    if (words.len && outcome_status(s->outcome)) {
+        struct buf first = {0};
+        struct buf followed = {0};
+
+        if (outcome_tell_first_apart(s->outcome, &first, &followed) >= 0)
+            buf_printf(&words, " (%s)", buf_str(&first));
+        buf_free(&followed);
+        buf_free(&first);
+    }
     step_account_waits(s->account, buf_str(&words));
     client_flush(s->spec->client);
     timer_in(s->alarms[ALARM_TELL_WAIT], TELL_WAIT_MS);

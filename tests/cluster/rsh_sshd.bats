@@ -4,7 +4,7 @@
 # shellcheck disable=SC2016,SC2154
 
 load ../lab/gridengine
-load syslog
+load ../lab/syslog
 
 # Each is a change to n2's /etc, where sshd has PAM and Debian's stack.
 declare -gA CASES=(

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2016,SC2154
 
 load ../lab/gridengine
-load syslog
+load ../lab/syslog
 
 LOG=$LAB_DIR/qtether.log
 

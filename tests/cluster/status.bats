@@ -3,7 +3,7 @@
 # shellcheck disable=SC2016,SC2154
 
 load ../lab/gridengine
-load syslog
+load ../lab/syslog
 
 setup_file() {
     ge_start 3 || return 0

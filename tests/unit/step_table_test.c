@@ -19,6 +19,7 @@ struct played_job {
     qt_take_slots asked[CLIENTS + 1]; /* no ranks for a client that is not there */
     unsigned id[CLIENTS + 1];         /* once it is granted */
     bool refused[CLIENTS + 1];
+    unsigned left; /* the last step that lost its client */
     uint64_t now;
 };
 
@@ -37,10 +38,12 @@ static void hold(struct played_job *j, enum resource_kind kind, unsigned client,
     }
 }
 
-static void on_grant(void *arg, const struct asker *to, const qt_slots *slots)
+static void on_grant(void *arg, const struct asker *to, const struct step_record *step,
+                     const qt_slots *slots)
 {
     struct played_job *j = arg;
 
+    ck_assert(!step == !slots);
     ck_assert(!j->id[to->client] && !j->refused[to->client]);
     j->refused[to->client] = !slots;
     if (!slots)
@@ -52,14 +55,20 @@ static void on_grant(void *arg, const struct asker *to, const qt_slots *slots)
          slots->devices.devices_len);
 }
 
+static void on_left(void *arg, const struct step_record *step)
+{
+    ((struct played_job *)arg)->left = step->id;
+}
+
 static void begin(struct played_job *j)
 {
+    static const struct step_table_ops ops = {on_grant, on_left};
     struct resources *r = resources_create(j->hosts);
 
     for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++)
         for (unsigned host = 0; host < j->hosts; host++)
             resources_add(r, kind, host, j->total[kind][host]);
-    j->table = step_table_create(r, on_grant, j);
+    j->table = step_table_create(r, &ops, j);
 }
 
 static void ask(struct played_job *j, unsigned client, qt_take_slots take)
@@ -136,32 +145,27 @@ START_TEST(steps_never_share_a_slot_or_device_and_wait_only_when_they_must)
 }
 END_TEST
 
-START_TEST(a_step_is_remembered_with_its_hosts_times_and_usage)
+START_TEST(a_step_is_listed_with_its_hosts_until_its_client_leaves)
 {
     struct played_job j = {.hosts = 3, .total = {{2, 2, 2}}, .now = 10};
-    qt_step_usage usage = {
-        .ranks_ended = 3, .cpu_us = 900, .max_rss_bytes = 4096, .max_rss_rank = 2};
 
     begin(&j);
     ask(&j, 1, (qt_take_slots){.ranks = 3});
     ask(&j, 2, (qt_take_slots){.ranks = 6});
     ask(&j, 3, (qt_take_slots){.ranks = 5, .overlaps = true, .limits = {3, (u_int[]){0, 0, 5}}});
-    step_table_note_usage(j.table, (struct asker){1, 1, 0}, &usage);
+    step_table_note_wait(j.table, (struct asker){1, 3, 0}, "rank 4");
     ck_assert(j.id[1] == 1 && !j.id[2] && j.id[3] == 3);
     j.now = 50;
     leave(&j, 1);
 
     const struct step_record *r = step_table_next(j.table, NULL);
-    ck_assert(r->id == 1 && r->state == STEP_ENDED && r->started_at == 10 && r->ended_at == 50);
+    ck_assert_uint_eq(j.left, 1);
+    ck_assert(r->id == 2 && r->state == STEP_RUNNING && r->since == 50 && !r->waits_for);
     ck_assert_str_eq(r->command, "solve --fast");
-    ck_assert(r->host_count == 2 && r->hosts[1].node == 2 && r->hosts[1].ranks == 1);
-    ck_assert(r->usage.cpu_us == 900 && r->usage.max_rss_bytes == 4096 &&
-              r->usage.max_rss_rank == 2);
-    r = step_table_next(j.table, r);
-    ck_assert(r->id == 2 && r->state == STEP_RUNNING && r->started_at == 50 && !r->usage.cpu_us);
     ck_assert_uint_eq(r->share.units[RESOURCE_SLOTS].count, 6);
     r = step_table_next(j.table, r);
     ck_assert(r->id == 3 && r->host_count == 1 && r->hosts[0].node == 3 && r->hosts[0].ranks == 5);
+    ck_assert_str_eq(r->waits_for, "rank 4");
     ck_assert(!step_table_next(j.table, r));
     step_table_destroy(j.table);
 }
@@ -185,40 +189,9 @@ START_TEST(doubtful_hosts_come_last_and_lost_ones_never)
 }
 END_TEST
 
-static void ignore_grant(void *arg, const struct asker *to, const qt_slots *slots)
-{
-    (void)arg, (void)to, (void)slots;
-}
-
-START_TEST(only_the_latest_ended_steps_are_kept)
-{
-    unsigned hosts = _i ? STEP_TABLE_ENDED_HOSTS_MAX / 8 : 1;
-    unsigned kept = _i ? 8 : STEP_TABLE_ENDED_MAX;
-    unsigned *ones = xcalloc(hosts, sizeof *ones);
-    struct resources *resources = resources_create(hosts);
-    qt_take_slots take = {.ranks = hosts, .slots_each = 1, .limits = {hosts, ones}, .command = ""};
-    unsigned id = 5;
-
-    for (unsigned host = 0; host < hosts; host++)
-        resources_add(resources, RESOURCE_SLOTS, host, ones[host] = 1);
-
-    struct step_table *t = step_table_create(resources, ignore_grant, NULL);
-    for (unsigned client = 1; client <= kept + 5; client++) {
-        step_table_ask(t, (struct asker){1, client, 0}, &take, 0);
-        step_table_client_gone(t, 1, client, 0);
-    }
-    for (const struct step_record *r = NULL; (r = step_table_next(t, r));)
-        ck_assert(r->id == ++id);
-    ck_assert_uint_eq(id, kept + 5);
-    step_table_destroy(t);
-    free(ones);
-}
-END_TEST
-
 SUITE(step_table)
 {
     tcase_add_loop_test(tc, steps_never_share_a_slot_or_device_and_wait_only_when_they_must, 0, 20);
-    tcase_add_test(tc, a_step_is_remembered_with_its_hosts_times_and_usage);
+    tcase_add_test(tc, a_step_is_listed_with_its_hosts_until_its_client_leaves);
     tcase_add_test(tc, doubtful_hosts_come_last_and_lost_ones_never);
-    tcase_add_loop_test(tc, only_the_latest_ended_steps_are_kept, 0, 2);
 }

@@ -108,7 +108,7 @@ static bool passed_a_limit(const struct job_inquiry *q, const struct ge_record *
 {
     const struct job_contact *contact = job_digest_contact(q->record, r->host);
     double slots = contact ? MAX(contact->slots, 1) : 1;
-    double limit = find_limit(q, r, "h_rt", e);
+    double limit = find_limit(q, r, "h_rt", e) ?: find_limit(q, r, "s_rt", e);
 
     if (limit && r->seconds >= limit - 1 && r->seconds <= limit + LATE_KILL_S)
         return true;

@@ -15,6 +15,6 @@ own_dev_log() {
 start_syslog() {
     own_dev_log "$1"
     # On stdin, since a host has its own /tmp and the checkout may be there.
-    lab_on "$1" setsid -f python3 - <"$BATS_TEST_DIRNAME/syslog_sink.py" >>"$LAB_DIR/syslog" 2>&1 3>&-
-    await 60 grep -qx "listening on $1" "$LAB_DIR/syslog"
+    lab_on "$1" setsid -f python3 - <"$(dirname "${BASH_SOURCE[0]}")/syslog_sink.py" >>"$LAB_DIR/syslog" 2>&1 3>&-
+    lab_await "syslog on $1" grep -qx "listening on $1" "$LAB_DIR/syslog"
 }

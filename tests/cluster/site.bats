@@ -1,0 +1,28 @@
+#!/usr/bin/env bats
+# From syslog alone, qtether why finds a fault that is hidden in a real Grid Engine's hosts.
+# The benchmark "site" does the same with 100 jobs for each.
+
+load ../lab/gridengine
+
+setup_file() {
+    LAB_SLOTS=20 ge_start 5 || return 0
+    gelab pe tether "\$round_robin"
+    lab_on head qtether install gridengine --pe tether
+}
+
+teardown_file() { ge_stop; }
+setup() { need_lab; }
+
+# assert_finding FAULT EXTENDED_REGEX: for the pattern's kind and host.
+assert_finding() {
+    "$LAB_TOOLS/hidden_fault" "$1" 20 >"$BATS_TEST_TMPDIR/syslog"
+    cat "$BATS_TEST_TMPDIR/syslog"
+    run -0 qtether why --json "$BATS_TEST_TMPDIR/syslog"
+    assert_matches "$(jq -r '.pattern | "\(.kind) \(.host)"' <<<"$output")" "$2"
+    assert_equal "$(jq -c '[.rates.jobs, .lines.damaged]' <<<"$output")" '[20,0]'
+}
+
+@test "an execd that stalls now and then is named" { assert_finding stall '^host n3$'; }
+@test "a host with a wrong MTU is named" { assert_finding mtu '^host n3$'; }
+@test "loss on every link is put down to the network" { assert_finding loss '^network null$'; }
+@test "a user who kills their own agents gets no host named" { assert_finding killer '^user null$'; }
