@@ -101,7 +101,7 @@ static void ask_scheduler(struct job_digest *d, struct job_inquiry *q, struct st
     if (!isdigit((unsigned char)*q->id) || (d->end.kind == END_EXITED && !d->end.status))
         return;
     if (!scheduler || !scheduler->present()) {
-        strv_addf(&q->unasked, "the scheduler: this host has %s%s", scheduler ? "not " : "none",
+        strv_addf(&q->unasked, "the scheduler: this host %s%s", scheduler ? "lacks " : "has none",
                   scheduler ? scheduler->sought : "");
         return;
     }

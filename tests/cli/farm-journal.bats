@@ -267,7 +267,9 @@ lose_locks() {
     for spelling in '' 's/$/\r/'; do
         sed "$spelling" "$SAMPLES/journal-v1.qtfarm" >journal
         run --separate-stderr -0 qtether why --json journal
-        assert_equal "$(jq -S '.farms' <<<"$output")" "$(jq -S . "$SAMPLES/journal-v1.why.json")"
+        assert_equal "$(jq -S '.farms | del(.[] | .failed, .running)' <<<"$output")" "$(jq -S . "$SAMPLES/journal-v1.why.json")"
+    assert_equal "$(jq -c '.farms[0] | [(.failed[] | [.id, .host, .status]), .running]' <<<"$output")" \
+        '[[3,"local2",1],[5,"local2",143],[]]'
         touch mended
         run --separate-stderr -0 on 1 --journal journal --resume "$SAMPLES/journal-v1.tasks"
         assert_equal "$output" $'3\n5'

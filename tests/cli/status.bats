@@ -37,7 +37,7 @@ while True: pass"; true' &>/dev/null &
     start_job 1
     on local1 sleep 600 &>/dev/null &
     await 60 look '.hosts[0].memory and (.hosts[0].tasks[0] | .state == "sleeping" and .waits_for == null)'
-    keys='[paths(type != "object" and type != "array") | join(".")] - ["hosts.0.memory.pressure_percent"] | sort'
+    keys='[paths(type != "object" and type != "array") | join(".")] - ["hosts.0.memory.pressure_percent", "uid"] | sort'
     assert_equal "$(jq -c "$keys" status.json)" "$(jq -c "$keys" "$BATS_TEST_DIRNAME/../samples/status-v1.json")"
 }
 
@@ -87,8 +87,8 @@ while True: pass"; true' &>/dev/null &
     end_job
     run -125 qtether status "$id"
     assert_contains "$output" "job $id is not running"
-    # The job had no trouble, so it leaves no log either.
-    assert_equal "$(ls "$state")" 7.1.qtrun
+    # The job had no trouble, so it leaves only a short record.
+    assert_equal "$(ls "$state")" "7.1.qtrun"$'\n'"$id.qtjob"
     run -125 qtether status 7
     assert_contains "$output" "the job's leader was not reached"
 }

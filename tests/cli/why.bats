@@ -30,6 +30,9 @@ pattern() {
     run -0 qtether why 42
     assert_equal "$output" "$(
         cat <<'EOF'
+Job 42 failed: n7: daemon-stalled: execd accepted the connection on 10.77.0.7:6445 but did not answer.
+  could not ask the scheduler: this host lacks a Grid Engine cell (SGE_ROOT)
+
 Job 42 (gridengine), 2026-03-02T09:15:00Z, 30.1 s: 1 failure, 1 retry
 
 TIME       EVENT          HOST    FROM  DETAIL
@@ -48,8 +51,8 @@ qtether: n7: daemon-stalled: execd accepted the connection on 10.77.0.7:6445 but
   check:  qping -info n7 6445 execd 1
 EOF
     )"
-    assert_equal "$(qtether why "$sample" "$sample")" "$output"
-    assert_equal "$(qtether why --json "$sample" | jq -cS 'del(.jobs[].log)')" \
+    assert_equal "$(qtether why "$sample" "$sample")" "$(sed 2d <<<"$output")"
+    assert_equal "$(qtether why --json "$sample" | jq -cS 'del(.jobs[] | .log, .verdict)')" \
         "$(jq -cS . "${sample%/*}/why-v1.json")"
 }
 

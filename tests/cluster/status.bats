@@ -51,7 +51,7 @@ shows() {
     assert_matches "$output" 'ok +munge +n\[1-3\]: '
     assert_matches "$output" 'ok +job +job [0-9]+ ran and ended'
     # The first job after an install can be retried while the hosts take up the rsh pair.
-    assert_equal "$(grep -rL '"event":"retry"' "$ALICE/.local/state/qtether" --exclude='.pruned*')" ""
+    assert_equal "$(grep -rL '"event":"retry"' "$ALICE/.local/state/qtether" --exclude='.pruned*' --exclude='*.qtjob')" ""
 }
 
 @test "doctor --job says why its job cannot start, and deletes it" {
