@@ -146,9 +146,9 @@ int why_main(char **argv)
     if (parsed)
         return option_explain(&options, *argv, parsed, &err);
 
-    /* Root could write no file once it had looked into another user's job. */
-    struct why_answer a = {.found.since_ms = o.since_ms,
-                           .looks_into_jobs = geteuid() || !(o.html || o.metrics_file)};
+    /* Root gives up its rights to look into a job, and could then do nothing else. */
+    bool is_all = !o.html && !o.metrics_file && *o.names && !o.names[1];
+    struct why_answer a = {.found.since_ms = o.since_ms, .looks_into_jobs = geteuid() || is_all};
     bool well = why_answer_find(&a, o.names);
     if (well || !why_answer_is_empty(&a))
         well &= show(&a, &o);

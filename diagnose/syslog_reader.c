@@ -10,7 +10,8 @@
 
 enum {
     LINE_MAX_READ = 1 << 20,
-    UNENDED_MAX = 10000 /* contacts */
+    UNENDED_MAX = 20000, /* jobs, and contacts with a failure */
+    LINKS_MAX = 1024
 };
 
 enum line_key {
@@ -35,8 +36,8 @@ struct syslog_reader {
     struct buf scratch;
     bool in_long_line;
 
-    /* A job's last line repeats its failures, which therefore wait here under "UID JOB", the oldest
-     * first, and count only if that never comes. */
+    /* A job's last line repeats its other lines, which therefore wait here under "UID JOB", the
+     * oldest first, and count only if that never comes. */
     json_t *unended;
     size_t unended_contacts;
 };
@@ -81,20 +82,57 @@ static void forget_unended(struct syslog_reader *s, const char *key)
     json_object_del(s->unended, key);
 }
 
+static void add_unless_failed(void *arg, const char *from, const char *host, const char *code)
+{
+    struct syslog_reader *s = arg;
+    const json_t *oldest = json_object_iter_value(json_object_iter(s->unended));
+
+    if (!json_object_get(json_object_get(oldest, "hosts"), host))
+        rates_add_contact(s->rates, from, host, code);
+}
+
 static void count_oldest_unended(struct syslog_reader *s)
 {
     void *oldest = json_object_iter(s->unended);
     const json_t *job = json_object_iter_value(oldest);
     json_t *hosts = json_object_get(job, "hosts");
+    char *links = xstrdup(json_get_text(job, "links"));
 
+    if (*links)
+        syslog_line_read_links(links, add_unless_failed, s);
+    free(links);
     for (void *at = json_object_iter(hosts); at; at = json_object_iter_next(hosts, at))
         rates_add_contact(s->rates, json_get_text(json_object_iter_value(at), "from"),
                           json_object_iter_key(at),
                           json_get_text(json_object_iter_value(at), "code"));
     rates_add_job(s->rates, &(struct rated_job){.uid = (uint32_t)json_get_count(job, "uid"),
-                                                .pe = "",
+                                                .pe = json_get_text(job, "pe"),
                                                 .ms = (int64_t)json_get_count(job, "ms")});
     forget_unended(s, json_object_iter_key(oldest));
+}
+
+/* Its entry, which is made if there is none. */
+static json_t *find_unended(struct syslog_reader *s, const char *key, const struct envelope *e)
+{
+    while (json_object_size(s->unended) + s->unended_contacts > UNENDED_MAX)
+        count_oldest_unended(s);
+    if (!json_object_get(s->unended, key))
+        json_object_set_new_nocheck(s->unended, key,
+                                    json_pack("{s:I, s:I, s:{}}", "uid", (json_int_t)e->uid, "ms",
+                                              (json_int_t)e->ms, "hosts"));
+    return json_object_get(s->unended, key);
+}
+
+static bool take_linked(struct syslog_reader *s, char *const values[KEYS], const char *key,
+                        const struct envelope *e)
+{
+    if (!values[KEY_LINKS] || !values[KEY_UNLISTED] || strlen(values[KEY_LINKS]) > LINKS_MAX)
+        return false;
+
+    json_t *job = find_unended(s, key, e);
+    json_put_text(job, "links", values[KEY_LINKS]);
+    json_put_text(job, "pe", text_of(values[KEY_PE]));
+    return true;
 }
 
 static bool take_failure(struct syslog_reader *s, char *const values[KEYS], const char *key,
@@ -102,12 +140,8 @@ static bool take_failure(struct syslog_reader *s, char *const values[KEYS], cons
 {
     if (!*text_of(values[KEY_HOST]) || !values[KEY_CODE] || !values[KEY_FROM])
         return false;
-    if (!json_object_get(s->unended, key))
-        json_object_set_new_nocheck(s->unended, key,
-                                    json_pack("{s:I, s:I, s:{}}", "uid", (json_int_t)e->uid, "ms",
-                                              (json_int_t)e->ms, "hosts"));
 
-    json_t *hosts = json_object_get(json_object_get(s->unended, key), "hosts");
+    json_t *hosts = json_object_get(find_unended(s, key, e), "hosts");
     if (!json_object_get(hosts, values[KEY_HOST])) {
         json_t *contact = xcheck(json_object());
 
@@ -116,8 +150,6 @@ static bool take_failure(struct syslog_reader *s, char *const values[KEYS], cons
         json_object_set_new_nocheck(hosts, values[KEY_HOST], contact);
         s->unended_contacts++;
     }
-    while (s->unended_contacts > UNENDED_MAX)
-        count_oldest_unended(s);
     return true;
 }
 
@@ -156,8 +188,9 @@ static uint64_t *take_message(struct syslog_reader *s, struct envelope *e)
 
     const char *event = text_of(values[KEY_EVENT]);
     bool is_end = !strcmp(event, "job-end");
-    if (!is_end && strcmp(event, "host-failed") != 0 && strcmp(event, "host-lost") != 0 &&
-        strcmp(event, "task-failed") != 0)
+    bool is_linked = !strcmp(event, "job-linked");
+    if (!is_end && !is_linked && strcmp(event, "host-failed") != 0 &&
+        strcmp(event, "host-lost") != 0 && strcmp(event, "task-failed") != 0)
         return values[KEY_HOST] && !values[KEY_JOB] ? &s->counts.damaged : &s->counts.foreign;
     if (!has_sound_words(values) || !text_uint(values[KEY_UID], UINT32_MAX, &number))
         return &s->counts.damaged;
@@ -170,7 +203,7 @@ static uint64_t *take_message(struct syslog_reader *s, struct envelope *e)
     if (e->ms < s->since_ms)
         return &s->counts.early;
     snprintf(key, sizeof key, "%u %s", e->uid, values[KEY_JOB]);
-    if (!(is_end ? take_end : take_failure)(s, values, key, e))
+    if (!(is_end ? take_end : is_linked ? take_linked : take_failure)(s, values, key, e))
         return &s->counts.damaged;
     s->counts.claimed += !e->is_vouched_for;
     return &s->counts.used;

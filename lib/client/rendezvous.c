@@ -144,7 +144,7 @@ static int bind_first_free(int fd, const struct job *job)
     int pauses = 0;
 
     for (unsigned long index = 0; index < SERIES;) {
-        struct socket_name p = place_of(job, geteuid(), index);
+        struct socket_name p = place_of(job, getuid(), index);
 
         if (bind(fd, &p.address, p.size) == 0)
             return 0;

@@ -17,6 +17,7 @@ enum {
     QUEUE_MAX = 1 << 20,
     FILE_MAX = 16 << 20,
     RECORD_MAX = 1 << 20, /* a job with more to tell keeps its whole log */
+    LAST_LINE_BYTES = 16 << 10,
     CLOSE_WAIT_MS = 1000
 };
 
@@ -37,7 +38,8 @@ struct eventlog {
     uint64_t dropped;
     struct job_digest digest;
     struct buf record; /* the lines that are about no one host */
-    bool keep;         /* the whole log */
+    bool had_trouble;
+    bool keep; /* the whole log */
 };
 
 /* Each line begins with its priority. */
@@ -87,14 +89,28 @@ static char *remember(struct eventlog *log, json_t *event, int64_t ms)
     char *line = xasprintf("%s\n", json);
 
     job_digest_add(&log->digest, event, ms);
-    log->keep |= *json_get_text(event, "code") || event_tells_of_failed_work(event) ||
-                 log->record.len > RECORD_MAX;
+    log->had_trouble |= *json_get_text(event, "code") != '\0';
+    log->keep |=
+        log->had_trouble || event_tells_of_failed_work(event) || log->record.len > RECORD_MAX;
     if (log->keep)
         buf_free(&log->record);
     else if (!is_about_one_host(event))
         buf_add(&log->record, line, strlen(line));
     free(json);
     return line;
+}
+
+/* Spares the end of a job the reading of a long log. A quote in a text is escaped. */
+static bool ends_with_conclusion(const char *job_id, const struct settings *s)
+{
+    struct buf tail = {0};
+    bool found = false;
+
+    logfile_read(job_id, s, LAST_LINE_BYTES, &tail);
+    for (const char *line; (line = text_take_line(&tail));)
+        found = strstr(line, "\"event\":\"job-exit\"");
+    buf_free(&tail);
+    return found;
 }
 
 struct eventlog *eventlog_resume(const char *scheduler, const char *job_id,
@@ -105,7 +121,9 @@ struct eventlog *eventlog_resume(const char *scheduler, const char *job_id,
     struct log_notes notes;
     struct buf text = {0};
 
-    logfile_read(job_id, s, &text);
+    if (ends_with_conclusion(job_id, s))
+        return NULL;
+    logfile_read(job_id, s, SIZE_MAX, &text);
     eventlog_history_add(&history, "", text.data, text.len, &notes);
     if (history.count == 1 && !job_report_concluded(history.jobs)) {
         log = create(scheduler, job_id, s);
@@ -190,19 +208,38 @@ void eventlog_trouble(struct eventlog *log, const char *event, const struct repo
     tell_syslog(log, &line);
 }
 
-void eventlog_conclude(struct eventlog *log, const struct job_end *end)
+/* A run outside any scheduler says nothing of a site, and must not push out the records of jobs. */
+static bool is_local(const struct eventlog *log)
+{
+    return !strcmp(log->scheduler, "local");
+}
+
+static void tell_digest(struct eventlog *log)
 {
     struct buf line = {0};
 
+    if (is_local(log))
+        return;
+    buf_printf(&line, "%d", LOG_INFO);
+    syslog_line_of_job(&log->digest, &line);
+    tell_syslog(log, &line);
+}
+
+void eventlog_tell_ahead(struct eventlog *log)
+{
+    if (!log->digest.concluded)
+        tell_digest(log);
+}
+
+void eventlog_conclude(struct eventlog *log, const struct job_end *end)
+{
     if (log->digest.concluded)
         return;
 
     json_t *event = json_event("job-exit");
     job_end_to_json(event, end);
     post(log, event, WEIGHT_VITAL);
-    buf_printf(&line, "%d", LOG_INFO);
-    syslog_line_of_end(&log->digest, &line);
-    tell_syslog(log, &line);
+    tell_digest(log);
 }
 
 const struct job_digest *eventlog_digest(const struct eventlog *log)
@@ -221,7 +258,9 @@ void eventlog_close(struct eventlog *log)
 
     if (!log)
         return;
-    if (!log->keep && !verdict_is_failure(verdict_of(&log->digest)))
+    if (is_local(log) && !log->had_trouble)
+        logfile_shorten(log->file, xstrdup(""));
+    else if (!log->keep && !verdict_is_failure(verdict_of(&log->digest)))
         logfile_shorten(log->file, xstrdup(buf_str(&log->record)));
     if (!log->to_file)
         logfile_ops.finish(log->file);

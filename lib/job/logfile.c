@@ -12,6 +12,7 @@
 
 enum {
     READ_MAX = 1 << 20,
+    LOGS_MAX_BYTES = 256 << 20,
     RECORDS_MAX_BYTES = 64 << 20
 };
 
@@ -83,7 +84,7 @@ static void write_lines(void *arg, struct buf *text)
 static void shorten(struct logfile *file, const char *lines)
 {
     struct stat st;
-    int fd = open_own(file, RECORD_SUFFIX, O_WRONLY | O_CREAT | O_EXCL, &st);
+    int fd = *lines ? open_own(file, RECORD_SUFFIX, O_WRONLY | O_CREAT | O_EXCL, &st) : -1;
 
     if (fd >= 0) {
         io_write_all(fd, lines, strlen(lines));
@@ -115,7 +116,7 @@ struct logfile *logfile_create(const char *job_id, const struct settings *s)
 
     file->directory = statedir_logs(s);
     file->job_id = xstrdup(job_id);
-    file->bound = (struct statedir_bound){s->log_keep_days, s->log_keep_count, UINT64_MAX};
+    file->bound = (struct statedir_bound){s->log_keep_days, s->log_keep_count, LOGS_MAX_BYTES};
     return file;
 }
 
@@ -129,12 +130,14 @@ void logfile_adopt(struct logfile *file)
     file->adopted = true;
 }
 
-void logfile_read(const char *job_id, const struct settings *s, struct buf *text)
+void logfile_read(const char *job_id, const struct settings *s, size_t last_bytes, struct buf *text)
 {
     struct logfile *file = logfile_create(job_id, s);
     struct stat st;
     int fd = open_own(file, LOG_SUFFIX, O_RDONLY, &st);
 
+    if (fd >= 0 && (size_t)st.st_size > last_bytes)
+        lseek(fd, -(off_t)last_bytes, SEEK_END);
     while (fd >= 0 && text->len < (size_t)st.st_size && io_read_some(fd, text, READ_MAX) > 0)
         continue;
     io_close(&fd);

@@ -11,12 +11,13 @@ extern const struct io_thread_ops logfile_ops;
 /* Touches no file. The thread's finish() frees it. */
 struct logfile *logfile_create(const char *job_id, const struct settings *s);
 
-/* At finish(), the log is to give way to a short record of these LINES, unless an earlier run of
- * the job has left it. Takes LINES. Call it once, before io_thread_finish(). */
+/* At finish(), the log is to give way to a short record of these LINES, if any, unless an earlier
+ * run of the job has left it. Takes LINES. Call it once, before io_thread_finish(). */
 void logfile_shorten(struct logfile *file, char *lines);
 
-/* Appends JOB_ID's log to TEXT, if it has one of ours. It may block. */
-void logfile_read(const char *job_id, const struct settings *s, struct buf *text);
+/* Appends the LAST_BYTES of JOB_ID's log to TEXT, if it has one of ours. It may block. */
+void logfile_read(const char *job_id, const struct settings *s, size_t last_bytes,
+                  struct buf *text);
 
 /* The log is that of the same run, which logfile_read() gave. */
 void logfile_adopt(struct logfile *file);

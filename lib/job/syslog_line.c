@@ -94,12 +94,12 @@ static size_t format_links(const struct job_digest *d, bool senders, size_t room
     return left_out;
 }
 
-void syslog_line_of_end(const struct job_digest *d, struct buf *out)
+void syslog_line_of_job(const struct job_digest *d, struct buf *out)
 {
     size_t start = out->len;
     struct buf links = {0};
 
-    add_word(out, "event", "job-end");
+    add_word(out, "event", d->concluded ? "job-end" : "job-linked");
     add_word(out, "job", d->job);
     buf_printf(out, "uid=%u ", (unsigned)geteuid());
     add_word(out, "scheduler", d->scheduler);

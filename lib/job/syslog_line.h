@@ -13,7 +13,7 @@ const char *syslog_line_code(const struct job_contact *c);
 /* Each appends one printable line, without its end. */
 void syslog_line_of_failure(const char *job, const char *event, const struct report *r,
                             struct buf *out);
-void syslog_line_of_end(const struct job_digest *d, struct buf *out);
+void syslog_line_of_job(const struct job_digest *d, struct buf *out);
 
 /* Reads the value of "links". Calls VISIT for each host, with CODE empty for one that had no
  * trouble. LINKS is changed. Returns false, perhaps after some calls, if it is damaged. */

@@ -12,7 +12,8 @@ enum {
     /* A scheduler that ends a job reaches all its hosts within this time. One that was lost
      * earlier is the cause, and no consequence. */
     TOGETHER_MS = 300,
-    NEAR_PERCENT = 80 /* of a limit on memory */
+    OUTLIVED_MS = 5 * 60 * 1000, /* a job that lasts so long after a loss ends for another reason */
+    NEAR_PERCENT = 80            /* of a limit on memory */
 };
 
 static const char *const names[VERDICTS] = {
@@ -35,7 +36,8 @@ enum verdict verdict_from_name(const char *name)
 
 static bool followed_a_loss(const struct job_digest *d)
 {
-    return *d->lost_host && !*d->end.by && d->ended && d->last_ms - d->lost_ms >= TOGETHER_MS;
+    return *d->lost_host && !*d->end.by && d->ended && d->last_ms - d->lost_ms >= TOGETHER_MS &&
+           d->last_ms - d->lost_ms < OUTLIVED_MS;
 }
 
 static enum verdict verdict_of_own_end(const struct job_digest *d)

@@ -3,9 +3,9 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
+#include <linux/tcp.h>
 #include <net/if.h>
 #include <netdb.h>
-#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -400,11 +400,16 @@ void net_reset_on_close(int fd)
 bool net_facts(int fd, struct tcp_facts *facts)
 {
     struct tcp_info info = {0};
-    bool known = getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0;
+    socklen_t size = sizeof info;
+    bool known = getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0;
+    bool counts_needless = size > offsetof(struct tcp_info, tcpi_dsack_dups);
 
     *facts = (struct tcp_facts){
         .rtt_us = info.tcpi_rtt,
         .retransmits = info.tcpi_total_retrans,
+        .lost = counts_needless && info.tcpi_total_retrans > info.tcpi_dsack_dups
+                    ? info.tcpi_total_retrans - info.tcpi_dsack_dups
+                    : 0,
         .unacked = info.tcpi_unacked,
         .timeouts = MAX(info.tcpi_retransmits, info.tcpi_probes),
         .ms_since_acked = info.tcpi_last_ack_recv,

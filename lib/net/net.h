@@ -82,9 +82,10 @@ void net_reset_on_close(int fd);
 /* What the kernel knows of a connection. */
 struct tcp_facts {
     unsigned rtt_us;
-    unsigned retransmits;    /* over its life */
-    unsigned unacked;        /* segments that the peer's kernel has not acknowledged */
-    unsigned timeouts;       /* retransmissions in a row that went unanswered */
+    unsigned retransmits; /* over its life */
+    unsigned lost;        /* those that were needed: a peer that is only busy gets others twice */
+    unsigned unacked;     /* segments that the peer's kernel has not acknowledged */
+    unsigned timeouts;    /* retransmissions in a row that went unanswered */
     unsigned ms_since_acked; /* since the peer's kernel last acknowledged anything */
 };
 

@@ -130,7 +130,7 @@ static int join(struct agent *a, struct conn *parent, const qt_frame *welcome, s
     node_start(n, listener);
     net_facts(conn_fd(parent), &link);
     tree_set_parent(n->tree, parent);
-    say_here(n, link.retransmits);
+    say_here(n, link.lost);
     return 0;
 }
 

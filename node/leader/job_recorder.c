@@ -26,9 +26,16 @@ struct job_recorder {
 
     struct asker awaiting[AWAITING_MAX];
     unsigned awaiting_count;
+    unsigned linkings;
     uint64_t unwritten_since;
     struct timer *log_timer;
 };
+
+/* Then nobody is left to conclude, and the leader has a fraction of a millisecond. */
+static bool is_killed_at_the_end(const struct leader *l)
+{
+    return l->node.leader_in_job && l->grant.lacks_stop_hook;
+}
 
 static uint64_t now(const struct job_recorder *r)
 {
@@ -62,6 +69,9 @@ static void time_linking(struct job_recorder *r, enum roster_event event, unsign
     json_put_count(linked, "elapsed_ms", now(r) - r->linking_since);
     eventlog_add(r->leader->log, linked);
     r->linked = 0;
+    r->linkings++;
+    if (is_killed_at_the_end(r->leader) && !(r->linkings & (r->linkings - 1))) /* 1, 2, 4... */
+        eventlog_tell_ahead(r->leader->log);
 }
 
 void job_recorder_host(struct job_recorder *r, enum roster_event event, unsigned node,
@@ -155,6 +165,8 @@ static void answer_awaiting(void *arg)
     while (r->awaiting_count)
         node_answer(&r->leader->node, &r->awaiting[--r->awaiting_count],
                     (qt_body){.type = QT_DONE});
+    if (r->unwritten_since != NEVER)
+        timer_in(r->log_timer, LOG_WAIT_MS);
 }
 
 void job_recorder_take(struct job_recorder *r, const qt_msg *msg)
@@ -179,7 +191,7 @@ void job_recorder_end(struct job_recorder *r, bool script_is_over)
     r->question.script_is_over = script_is_over;
     r->question.cut_short |= d->failure || json_object_size(d->running);
     eventlog_step(l->log, "job-end", NULL, NULL);
-    if (l->node.leader_in_job && l->grant.lacks_stop_hook) /* we are about to be killed */
+    if (is_killed_at_the_end(l))
         eventlog_conclude(l->log, &(struct job_end){0});
 }
 

@@ -1,6 +1,7 @@
 #include "plugin/gridengine/ge_messages.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -127,4 +128,16 @@ int ge_messages_read_qmaster(const char *job, size_t bytes, struct job_end *e, s
 
     free(directory);
     return result;
+}
+
+bool ge_died_of_warning(const char *job, size_t bytes, const struct job_end *e)
+{
+    int sig = e->status - EXIT_SIGNAL_BASE;
+    struct job_end logged = *e;
+    struct error ignored;
+
+    if (sig != SIGKILL)
+        return sig == SIGUSR1 || sig == SIGXCPU;
+    ge_messages_read_qmaster(job, bytes, &logged, &ignored);
+    return logged.kind != END_DELETED;
 }

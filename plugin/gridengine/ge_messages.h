@@ -13,7 +13,10 @@ int ge_messages_read(const char *directory, const char *job, size_t bytes, struc
 /* The same in qmaster's directory. */
 int ge_messages_read_qmaster(const char *job, size_t bytes, struct job_end *e, struct error *err);
 
-/* The same for one line, which is changed. */
+/* Whether JOB, which has passed a soft limit and ended as E says, has not outlived that warning. */
+bool ge_died_of_warning(const char *job, size_t bytes, const struct job_end *e);
+
+/* As ge_messages_read() for one line, which is changed. */
 void ge_messages_take(char *line, const char *job, struct job_end *e);
 
 /* Says in E that the job was ended at the limit NAME, such as h_vmem. */

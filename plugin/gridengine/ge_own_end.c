@@ -87,7 +87,7 @@ static void read_end(const struct end_question *q, struct job_end *e)
 
     if (*q->lost_host && e->kind != END_AT_LIMIT)
         read_execd(q->lost_host, q->job.id, e);
-    if (*e->limit == 's' && e->status <= EXIT_SIGNAL_BASE) /* it has outlived that warning */
+    if (*e->limit == 's' && !ge_died_of_warning(q->job.id, RECENT_BYTES, &unexplained))
         *e = unexplained;
     if (by_execd && e->kind != END_AT_LIMIT)
         ge_messages_read_qmaster(q->job.id, RECENT_BYTES, e, &ignored);

@@ -54,8 +54,11 @@ static void add_list(const char *xml, const char *option, const struct listed_op
     struct buf part = {0};
 
     for (const char *at = list; gexml_next(&at, o->first, &part);) {
+        size_t first_len = part.len;
+
         buf_printf(&value, "%s%s", value.len ? "," : "", buf_str(&part));
-        if (o->second && gexml_next(&at, o->second, &part))
+        if (o->second && gexml_next(&at, o->second, &part) &&
+            (*o->glue != '-' || strcmp(value.data + value.len - first_len, buf_str(&part)) != 0))
             buf_printf(&value, "%s%s", o->glue, buf_str(&part));
     }
     if (value.len && option)

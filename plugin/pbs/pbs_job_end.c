@@ -35,6 +35,8 @@ json_t *pbs_job_ask(const char *id, uint64_t deadline, char full_id[JOB_ID_BYTES
 
     json_t *all = pbs_listed_objects(&out);
     json_t *job = json_incref(json_object_iter_value(json_object_iter(all)));
+    if (json_object_size(all) > 1) /* an attribute has a line of the owner's making */
+        json_object_del(job, "exec_host");
     if (job && full_id)
         snprintf(full_id, JOB_ID_BYTES, "%s", json_object_iter_key(json_object_iter(all)));
     json_decref(all);

@@ -43,7 +43,8 @@ json_t *pbs_json_member(const struct buf *text, const char *key)
     return member;
 }
 
-/* NAME.PART stands inside NAME, as it would in JSON. */
+/* NAME.PART stands inside NAME, as it would in JSON. What is listed twice has no value, since one
+ * of the two is a line in a user's text. */
 static void put_listed(json_t *object, char *name, const char *value)
 {
     char *part = strchr(name, '.');
@@ -54,7 +55,10 @@ static void put_listed(json_t *object, char *name, const char *value)
             json_object_set_new(object, name, json_object());
         object = json_object_get(object, name);
     }
-    json_put_text(object, part ? part : name, value);
+    if (json_object_get(object, part ? part : name))
+        json_object_set_new(object, part ? part : name, json_null());
+    else
+        json_put_text(object, part ? part : name, value);
 }
 
 json_t *pbs_listed_objects(struct buf *text)
@@ -70,8 +74,10 @@ json_t *pbs_listed_objects(struct buf *text)
             *value = '\0';
             put_listed(object, line + strspn(line, " "), value + strlen(" = "));
         } else if (*line && !isspace((unsigned char)*line)) {
-            object = xcheck(json_object());
-            if (json_object_set_new(all, last_word ? last_word + 1 : line, object) < 0)
+            const char *name = last_word ? last_word + 1 : line;
+
+            object = json_incref(json_object_get(all, name)) ?: xcheck(json_object());
+            if (json_object_set_new(all, name, object) < 0)
                 object = NULL;
         }
     }

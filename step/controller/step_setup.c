@@ -29,6 +29,8 @@ struct step_setup {
     struct rank_request request;
     struct layout layout;
     char command[128];
+    char *cwd;
+    uint64_t id;
 };
 
 static int fail(const struct error *err, int status)
@@ -211,30 +213,36 @@ static int take_slots(struct step_setup *r)
 
 static int run_step(struct step_setup *r)
 {
-    char *cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
     struct step_spec spec = {
         .client = r->client,
         .job = &r->job,
         .options = r->options,
         .layout = &r->layout,
         .hosts = &BODY(&r->hosts).hosts,
-        .cwd = cwd,
+        .id = r->id,
+        .cwd = r->cwd,
         .command = r->command,
         .number = BODY(&r->slots).slots.step,
         .mark = r->options->timeout_ms ? lineage_new_mark() : 0,
         .caller = wire_from_caller(),
     };
-    struct error err;
-    int status;
 
-    if (!cwd)
-        status = (error_sys(&err, errno, "find the current directory"), fail(&err, EXIT_QTETHER));
-    else if (getrandom(&spec.id, sizeof spec.id, 0) < 0)
-        status = (error_sys(&err, errno, "get random bytes"), fail(&err, EXIT_QTETHER));
+    return step_run(&spec);
+}
+
+/* Before the step has slots, since from then on the job's log expects its end. */
+static int identify(struct step_setup *r)
+{
+    struct error err;
+
+    r->cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
+    if (!r->cwd)
+        error_sys(&err, errno, "find the current directory");
+    else if (getrandom(&r->id, sizeof r->id, 0) < 0)
+        error_sys(&err, errno, "get random bytes");
     else
-        status = step_run(&spec);
-    free(cwd);
-    return status;
+        return 0;
+    return fail(&err, EXIT_QTETHER);
 }
 
 static int lay_out(struct step_setup *r)
@@ -246,7 +254,7 @@ static int lay_out(struct step_setup *r)
     if (!status)
         status = make_request(r);
     if (!status && !r->options->dry_run)
-        status = take_slots(r);
+        status = identify(r) ?: take_slots(r);
     if (!status)
         layout_make(&r->layout, r->options, r->allocation, &r->request,
                     BODY(&r->slots).slots.numbers.numbers_val);
@@ -266,6 +274,7 @@ int step_setup_and_run(const struct run_options *o,
         client_close(r.client);
     else if (client_end_job(r.client, &err) < 0)
         status = fail(&err, status ? status : EXIT_QTETHER);
+    free(r.cwd);
     layout_free(&r.layout);
     rank_request_free(&r.request);
     strv_free(&r.lost);

@@ -74,6 +74,16 @@ ask() { qtether why --json "${@:2}" | jq -c "$1"; }
     assert_equal "$(ask '.rates | [.jobs, .hosts[0].troubled, .verdicts]' log)" '[2,2,{"unknown":1,"failed":1}]'
 }
 
+@test "a job that was killed before its last line counts by the one that it sent ahead" {
+    {
+        for job in 1 2; do ending "$job" 60001 'n1>n[2-3]' unknown | sed s/job-end/job-linked/; done
+        echo 'host=n3 code=link-lost event=host-lost from=n1 job=2 uid=60001 silent'
+        ending 1 60001 'n1>n[2-3]'
+    } | in_syslog >log
+    assert_equal "$(ask '.rates | [.jobs, .contacts, .troubled, .pes[0].jobs, .verdicts]' log)" \
+        '[2,4,1,2,{"unknown":1,"succeeded":1}]'
+}
+
 @test "damaged and foreign lines are skipped and counted" {
     {
         stalls 1 60001 | in_syslog

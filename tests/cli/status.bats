@@ -87,8 +87,8 @@ while True: pass"; true' &>/dev/null &
     end_job
     run -125 qtether status "$id"
     assert_contains "$output" "job $id is not running"
-    # The job had no trouble, so it leaves only a short record.
-    assert_equal "$(ls "$state")" "7.1.qtrun"$'\n'"$id.qtjob"
+    # The job had no trouble, so it leaves no log either.
+    assert_equal "$(ls "$state")" 7.1.qtrun
     run -125 qtether status 7
     assert_contains "$output" "the job's leader was not reached"
 }

@@ -81,7 +81,7 @@ assert_ending() {
 }
 
 @test "the first rank to fail is told apart from those that followed" {
-    job=$(submit <<<'qtether run true; qtether run -k sh -c "[ \$QTETHER_RANK = 0 ] || kill -SEGV \$\$; sleep 600"')
+    job=$(submit <<<'qtether run true; qtether run --kill-on-fail sh -c "[ \$QTETHER_RANK = 0 ] || kill -SEGV \$\$; sleep 600"')
     assert_ending "$job" failed 'failed: step 2 \(sh -c .*\): rank 1 on n2: killed by signal 11 '
     refute_contains "$(why "$job" | head -n 1)" 'rank 0'
 }
@@ -103,6 +103,22 @@ assert_ending() {
     assert_contains "$(why "$job")" 'check of its request: -pe tether 200 is more than the 16 slots'
     job=$(submit -h <<<true)
     says "$job" 'is waiting: it is held'
+}
+
+@test "a task of an array job that was deleted is not said to wait with the others" {
+    job=$(submit -h -t 1-7:2 <<<true)
+    ge qdel "$job.3"
+    says "$job.5" 'is waiting: it is held'
+    says "$job.3" 'was deleted by root'
+}
+
+@test "a soft limit is named only if the job has died of it" {
+    died=$(submit -l s_rt=4,h_rt=600 <<<'qtether run true; sleep 600')
+    lived=$(submit -l s_rt=4,h_rt=600 <<<'qtether run true; trap "echo warned" USR1; while :; do sleep 1; done')
+    assert_ending "$died" time-limit 'was killed at its time limit \(s_rt=4\)'
+    await 60 ge_printed "$lived" warned
+    ge qdel "$lived"
+    assert_ending "$lived" deleted 'was deleted by root'
 }
 
 @test "a job that hangs says which step waits for slots, and for whom a barrier waits" {

@@ -22,6 +22,7 @@ assert_finding() {
     assert_equal "$(jq -c '[.rates.jobs, .lines.damaged]' <<<"$output")" '[20,0]'
 }
 
+@test "a site that is only busy has no pattern" { assert_finding none '^none null$'; }
 @test "an execd that stalls now and then is named" { assert_finding stall '^host n3$'; }
 @test "a host with a wrong MTU is named" { assert_finding mtu '^host n3$'; }
 @test "loss on every link is put down to the network" { assert_finding loss '^network null$'; }

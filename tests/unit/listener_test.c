@@ -391,7 +391,7 @@ START_TEST(a_rendezvous_has_one_holder_and_vanishes_with_it)
 }
 END_TEST
 
-/* The name comes from the real uid, and the peer's credentials from the effective one. */
+/* A listener's name comes from the real uid, and the peer's credentials from the effective one. */
 static int as_nobody(int (*act)(const struct job *, struct error *), const struct job *job)
 {
     ck_assert_int_eq(seteuid(NOBODY), 0);
@@ -399,6 +399,11 @@ static int as_nobody(int (*act)(const struct job *, struct error *), const struc
     int fd = act(job, &err);
     ck_assert_int_eq(seteuid(0), 0);
     return fd;
+}
+
+static int call_root(const struct job *job, struct error *e)
+{
+    return rendezvous_connect_to(job, 0, e);
 }
 
 START_TEST(another_user_can_neither_stand_in_for_a_job_nor_call_it)
@@ -411,7 +416,8 @@ START_TEST(another_user_can_neither_stand_in_for_a_job_nor_call_it)
     int listen_fd = rendezvous_listen(&job, &err);
     close(squatter);
     ck_assert(listen_fd >= 0 && as_nobody(rendezvous_connect, &job) < 0);
-    ck_assert(rendezvous_accept(listen_fd, &(pid_t){0}, NULL) < 0 && errno == EPERM);
+    close(as_nobody(call_root, &job));
+    ck_assert(rendezvous_accept(listen_fd, &(pid_t){0}, &(bool){false}) < 0 && errno == EPERM);
 
     int client = rendezvous_connect(&job, &err);
     ck_assert_int_ge(client, 0);

@@ -47,7 +47,8 @@ static bool is_of_no_account(const char *line)
 {
     uint32_t uid;
 
-    return faillog_message(line, &uid) && !getpwuid(uid);
+    /* Most lines only tell of a job's end, and are not worth a question to the name service. */
+    return faillog_message(line, &uid) && (!strstr(line, " code=") || !getpwuid(uid));
 }
 
 static void follow(struct follower *f, const char *path, const char *host)

@@ -18,14 +18,30 @@ enum {
     LATE_KILL_S = 120 /* after h_rt, as with -notify */
 };
 
-/* Sets the master host if the job, or that task of it, runs. Returns whether it is listed as held.
- */
-static bool find_in_listing(struct job_inquiry *q, const char *number, const char *task)
+/* RANGES is as "1,4-10:2". */
+static bool lists_task(const char *ranges, unsigned long task)
+{
+    for (char *at = (char *)ranges; *at; at += *at == ',') {
+        const char *start = at;
+        unsigned long first = strtoul(at, &at, 10);
+        unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : first;
+        unsigned long step = *at == ':' ? strtoul(at + 1, &at, 10) : 1;
+
+        if (at == start)
+            break;
+        if (task >= first && task <= last && (task - first) % MAX(step, 1) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Sets the master host if the job, or that task of it, runs. Returns whether it is listed. */
+static bool find_in_listing(struct job_inquiry *q, const char *number, const char *task, bool *held)
 {
     struct buf listing = {0};
     struct buf text = {0};
     struct error ignored;
-    bool held = false;
+    bool listed = false;
 
     gecell_ask((const char *[]){"qstat", "-xml", "-g", GEXML_NO_GROUPING, "-s", "prs", "-u",
                                 q->owner, NULL},
@@ -37,17 +53,19 @@ static bool find_in_listing(struct job_inquiry *q, const char *number, const cha
         *end = '\0';
         if (!gexml_next(&at, "<JB_job_number>", &text) || strcmp(buf_str(&text), number) != 0)
             continue;
-        held |= gexml_next(&at, "<state>", &text) && strchr(buf_str(&text), 'h');
 
         const char *tasks = at;
-        if (task && (!gexml_next(&tasks, "<tasks>", &text) || strcmp(buf_str(&text), task) != 0))
+        if (task && (!gexml_next(&tasks, "<tasks>", &text) ||
+                     !lists_task(buf_str(&text), strtoul(task, NULL, 10))))
             continue;
+        listed = true;
+        *held |= gexml_next(&at, "<state>", &text) && strchr(buf_str(&text), 'h');
         if (gexml_next(&at, "<queue_name>", &text) && strchr(buf_str(&text), '@'))
             REPORT_SET(q->master, "%s", strchr(buf_str(&text), '@') + 1);
     }
     buf_free(&text);
     buf_free(&listing);
-    return held;
+    return listed;
 }
 
 static void explain_waiting(struct job_inquiry *q, const char *xml, bool held)
@@ -176,6 +194,8 @@ static void look_for_limit(struct job_inquiry *q, const struct buf *records,
 
         read_execd_messages(q, geobject_get_or(&global, "execd_spool_dir", "/nonexistent"),
                             suspects[i]->host, &logged);
+        if (*logged.limit == 's' && !ge_died_of_warning(q->id, MESSAGES_BYTES, &q->end))
+            logged = (struct job_end){0};
         if (logged.kind && strcmp(logged.limit, "h_rt") != 0)
             find_limit(q, suspects[i], logged.limit, &reckoned);
         else if (!suspects[i]->killed || !passed_a_limit(q, suspects[i], &reckoned))
@@ -236,15 +256,15 @@ void ge_inquire(struct job_inquiry *q)
     if (queued > 0 && gexml_next(&at, "<JB_owner>", &owner))
         REPORT_SET(q->owner, "%s", buf_str(&owner));
 
-    bool held = queued > 0 && find_in_listing(q, number, task ? task + 1 : NULL);
-    if (*q->master) {
+    bool held = false;
+    bool listed =
+        queued > 0 && (find_in_listing(q, number, task ? task + 1 : NULL, &held) || !task);
+    if (*q->master)
         q->end.kind = END_RUNNING;
-    } else if (q->wants_reasons && !((queued <= 0 || task) && explain_ended(q, &err))) {
-        if (queued > 0)
-            explain_waiting(q, buf_str(&xml), held);
-        else
-            strv_addf(&q->unasked, "qacct: %s", err.text);
-    }
+    else if (q->wants_reasons && listed)
+        explain_waiting(q, buf_str(&xml), held);
+    else if (q->wants_reasons && !explain_ended(q, &err))
+        strv_addf(&q->unasked, "qacct: %s", err.text);
     buf_free(&owner);
     buf_free(&xml);
     free(number);
