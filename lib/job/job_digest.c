@@ -72,6 +72,10 @@ static void take_contact(struct job_digest *d, const json_t *event)
     const char *from = json_get_text(event, "from");
     bool blamed = c->troubled && cause_points_at_cluster(c->cause);
 
+    /* A process that dies breaks its link before its death is known. */
+    if (blamed && c->cause == CAUSE_LINK_LOST && is(event, "host-lost"))
+        c->cause = cause_from_name(code);
+
     if (*from && !blamed && strcmp(from, c->from) != 0) {
         free(c->from);
         c->from = xstrdup(from);
@@ -181,6 +185,9 @@ void job_digest_add(struct job_digest *d, json_t *event, int64_t ms)
     } else if (is(event, "job-exit")) {
         d->ended = d->concluded = true;
         job_end_from_json(event, &d->end);
+        for (size_t i = 0; d->end.limited == LIMITED_MEMORY && i < d->contact_count; i++)
+            if (d->contacts[i].cause == CAUSE_LINK_LOST) /* the kill has left nobody to say so */
+                d->contacts[i].cause = CAUSE_OUT_OF_MEMORY;
     } else if (*json_get_text(event, "host")) {
         take_host_event(d, event, ms);
     }

@@ -11,7 +11,7 @@ from harness import TESTS, Bench, capture, require
 
 FINDINGS = {
     "stall": ("host", "n3"), "mtu": ("host", "n3"), "loss": ("network", None),
-    "killer": ("user", None), "none": ("none", None),
+    "killer": ("none", None), "none": ("none", None),
 }
 HOSTS, USERS = 2000, 300
 

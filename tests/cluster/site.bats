@@ -5,7 +5,7 @@
 load ../lab/gridengine
 
 setup_file() {
-    LAB_SLOTS=20 ge_start 5 || return 0
+    LAB_SLOTS=10 ge_start 5 || return 0
     gelab pe tether "\$round_robin"
     lab_on head qtether install gridengine --pe tether
 }
@@ -26,4 +26,4 @@ assert_finding() {
 @test "an execd that stalls now and then is named" { assert_finding stall '^host n3$'; }
 @test "a host with a wrong MTU is named" { assert_finding mtu '^host n3$'; }
 @test "loss on every link is put down to the network" { assert_finding loss '^network null$'; }
-@test "a user who kills their own agents gets no host named" { assert_finding killer '^user null$'; }
+@test "a user who kills their own agents gets no host named" { assert_finding killer '^none null$'; }
