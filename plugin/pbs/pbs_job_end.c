@@ -4,12 +4,17 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/util/io.h"
 #include "lib/util/text.h"
 #include "lib/util/units.h"
 #include "plugin/pbs/pbs_query.h"
 
 enum {
     PBS_SIGNAL_BASE = 256
+};
+
+enum {
+    STDERR_TAIL_BYTES = 64 << 10
 };
 
 json_t *pbs_job_ask(const char *id, uint64_t deadline, char full_id[JOB_ID_BYTES],
@@ -115,18 +120,6 @@ void pbs_job_end(const struct pbs_flavour *f, const json_t *job, struct job_end 
     }
 }
 
-/* The server has no status yet, and PBS itself tells the job's stderr of a limit. */
-static void read_own_end(const struct end_question *q, struct job_end *e)
-{
-    struct error ignored;
-    json_t *job = q->cut_short ? pbs_job_ask(q->job.id, q->deadline, NULL, &ignored) : NULL;
-
-    pbs_job_end(pbs_flavour_of_commands(), job, e);
-    if (e->kind >= END_WAITING)
-        *e = (struct job_end){0};
-    json_decref(job);
-}
-
 /* The MoM keeps the job's output beside its node files, until it has copied that away. */
 static char *find_stderr(const struct job *job)
 {
@@ -142,6 +135,48 @@ static char *find_stderr(const struct job *job)
         free(path);
     }
     return NULL;
+}
+
+/* Before it kills, the MoM writes "=>> PBS: job killed: walltime 18 exceeded limit 5" there. */
+static bool stderr_names_limit(const struct job *job, char name[32])
+{
+    char *path = find_stderr(job);
+    struct error ignored;
+    int fd = path ? io_open_to_read(path, &ignored) : -1;
+    struct buf tail = {0};
+    bool found = false;
+
+    if (fd >= 0) {
+        lseek(fd, -STDERR_TAIL_BYTES, SEEK_END);
+        io_read_some(fd, &tail, STDERR_TAIL_BYTES);
+    }
+    for (const char *line; !found && (line = text_take_line(&tail));)
+        found = (line = strstr(line, "=>> PBS: job killed: ")) &&
+                strstr(line, " exceeded limit ") &&
+                sscanf(line, "=>> PBS: job killed: %31[a-z]", name) == 1;
+    buf_free(&tail);
+    io_close(&fd);
+    free(path);
+    return found;
+}
+
+/* The server has no status yet, but knows of a deletion. */
+static void read_own_end(const struct end_question *q, struct job_end *e)
+{
+    struct error ignored;
+    char limit[32];
+    bool at_limit = stderr_names_limit(&q->job, limit);
+    json_t *job =
+        at_limit || q->cut_short ? pbs_job_ask(q->job.id, q->deadline, NULL, &ignored) : NULL;
+
+    pbs_job_end(pbs_flavour_of_commands(), job, e);
+    if (e->kind >= END_WAITING)
+        *e = (struct job_end){0};
+    if (at_limit) {
+        take_limit(job, limit, e);
+        e->peak_bytes = 0; /* the server's figure is that of an earlier look */
+    }
+    json_decref(job);
 }
 
 const struct end_reader pbs_end_reader = {read_own_end, find_stderr};
