@@ -15,7 +15,7 @@ struct logfile *logfile_create(const char *job_id, const struct settings *s);
  * run of the job has left it. Takes LINES. Call it once, before io_thread_finish(). */
 void logfile_shorten(struct logfile *file, char *lines);
 
-/* Appends the LAST_BYTES of JOB_ID's log to TEXT, if it has one of ours. It may block. */
+/* Appends the LAST_BYTES of the job's log to TEXT, if it has one of ours. It may block. */
 void logfile_read(const char *job_id, const struct settings *s, size_t last_bytes,
                   struct buf *text);
 

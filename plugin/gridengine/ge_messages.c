@@ -62,7 +62,8 @@ static void take_excess(const char *text, const char *host, struct job_end *e)
 static bool deletes(const char *text, const char *job)
 {
     static const char *const ways[] = {
-        " has registered the job ", " has deleted job ", " has registered the job-array task ",
+        " has registered the job ",     " has deleted job ",
+        " has deleted job-array task ", " has registered the job-array task ",
         " forced the deletion of job ", " forced the deletion of job-array task "};
     char *line = xasprintf("%s ", text);
     bool found = false;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "lib/job/hostname.h"
@@ -10,9 +12,11 @@
 #include "plugin/gridengine/ge_messages.h"
 #include "plugin/gridengine/ge_queued_job.h"
 #include "plugin/gridengine/gespool.h"
+#include "plugin/gridengine/gevalue.h"
 
 enum {
     USAGE_WAIT_MS = 1000,
+    START_SLACK_S = 10, /* between the start of the clock and that of the script */
     RECENT_BYTES = 256 << 10
 };
 
@@ -73,6 +77,33 @@ static char *value_of(const char *limit, const char *job, uint64_t deadline)
     return value;
 }
 
+static bool has_run_for(const char *limit)
+{
+    char *path = gespool_path("job_pid");
+    struct stat st;
+    double seconds;
+    bool known = stat(path, &st) == 0;
+
+    free(path);
+    return limit && gevalue_number(limit, &seconds) &&
+           (!known || difftime(time(NULL), st.st_mtime) >= seconds - START_SLACK_S);
+}
+
+/* Son of Grid Engine kills at s_rt, and logs that as the hard limit. */
+static void add_value(const struct end_question *q, struct job_end *e)
+{
+    char *value = value_of(e->limit, q->job.id, q->deadline);
+    char *soft = !strcmp(e->limit, "h_rt") && !has_run_for(value)
+                     ? value_of("s_rt", q->job.id, q->deadline)
+                     : NULL;
+
+    if (soft)
+        ge_end_at_limit(e, "s_rt");
+    REPORT_SET(e->limit_value, "%s", soft ? soft : value ? value : "");
+    free(soft);
+    free(value);
+}
+
 static void read_end(const struct end_question *q, struct job_end *e)
 {
     struct error ignored;
@@ -93,16 +124,8 @@ static void read_end(const struct end_question *q, struct job_end *e)
         ge_messages_read_qmaster(q->job.id, RECENT_BYTES, e, &ignored);
     if (by_execd && limits_known && e->kind < END_DELETED && !*e->words)
         e->kind = END_DELETED;
-    if (e->kind == END_AT_LIMIT) {
-        char *value = value_of(e->limit, q->job.id, q->deadline);
-
-        /* Without h_rt, some execds kill at s_rt and log it as the hard limit. */
-        if (!value && !strcmp(e->limit, "h_rt") &&
-            (value = value_of("s_rt", q->job.id, q->deadline)))
-            ge_end_at_limit(e, "s_rt");
-        REPORT_SET(e->limit_value, "%s", value ? value : "");
-        free(value);
-    }
+    if (e->kind == END_AT_LIMIT)
+        add_value(q, e);
 }
 
 /* Unless the job named its files, a PE's procedures have NAME.peJOB where it has NAME.eJOB. */

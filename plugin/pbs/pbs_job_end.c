@@ -10,10 +10,7 @@
 #include "plugin/pbs/pbs_query.h"
 
 enum {
-    PBS_SIGNAL_BASE = 256
-};
-
-enum {
+    PBS_SIGNAL_BASE = 256,
     STDERR_TAIL_BYTES = 64 << 10
 };
 

@@ -20,7 +20,7 @@ void step_account_blame(struct step_account *a, const char *words);
 /* WORDS complete "it waits for", or are empty. They are sent only if they are news. */
 void step_account_waits(struct step_account *a, const char *words);
 
-/* After the loop. In a job that is killed as its script ends, it waits until the log has a failure.
+/* After the loop. It waits until the log has a failure, since the job may end at once.
  */
 void step_account_close(struct step_account *a, const struct step_outcome *outcome,
                         uint64_t now_ms);

@@ -107,6 +107,7 @@ ask() { qtether why --json "${@:2}" | jq -c "$1"; }
 
 @test "a line's text stays text in the metrics and on the page" {
     { stalls 10 60001 60002 && ending 1 60001 'n1>n2' failed '"><script>\x'; } | in_syslog >log
+    ending 2 60001 'n1>n2' | in_syslog 2026-03-03T09:15:00Z >>log
     run -0 qtether why --metrics out.prom log
     assert_equal "$output$(echo out.*)" out.prom
     assert_equal "$(qtether why --metrics log)" "$(<out.prom)"
@@ -115,7 +116,8 @@ ask() { qtether why --json "${@:2}" | jq -c "$1"; }
     grep -Fx 'qtether_pe_failed_jobs{pe="\"><script>\\x"} 1' out.prom
     qtether why --html page.html log
     refute_contains "$(<page.html)" '<script'
-    assert_equal "$(grep -o '<svg' page.html | wc -l)" 2
+    assert_matches "$(<page.html)" 'aria-label="Failures over time"'
+    assert_matches "$(<page.html)" '<table class="map">.*>n3<'
 }
 
 @test "the sample of a job's short record tells its verdict" {

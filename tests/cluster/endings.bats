@@ -62,9 +62,10 @@ assert_ending() {
 }
 
 @test "a memory limit is named with the host, the rank and the peak, and no host is blamed" {
-    for host in n1 n2; do
-        is_ocs && [[ $host == n2 ]] && continue # which limits no sum on a slave host
-        job=$(submit -l h_vmem=200M <<<"qtether run -w $host bash hog")
+    hosts=(n1 n2) launch='qtether run -w'
+    ! is_ocs || hosts=(n1) launch='true' # it lets the processes of a task pass the limit together
+    for host in "${hosts[@]}"; do
+        job=$(submit -l h_vmem=200M <<<"$launch $host bash hog && bash hog")
         assert_ending "$job" out-of-memory \
             "was killed at its memory limit \(h_vmem=200M\) on $host after .*: its peak was [0-9.]+ MiB, with 200.0 MiB allowed"
         assert_contains "$job_err" "qtether: job $job was killed at its memory limit (h_vmem=200M) on $host"
@@ -114,9 +115,10 @@ assert_ending() {
 
 @test "a soft limit is named only if the job has died of it" {
     died=$(submit -l s_rt=4,h_rt=600 <<<'qtether run true; sleep 600')
-    lived=$(submit -l s_rt=4,h_rt=600 <<<'qtether run true; trap "echo warned" USR1; while :; do sleep 1; done')
+    lived=$(submit -l s_cpu=1 <<<'qtether run true; trap : XCPU; while [ ! -e rest ]; do :; done; while :; do sleep 1; done')
     assert_ending "$died" time-limit 'was killed at its time limit \(s_rt=4\)'
-    await 60 ge_printed "$lived" warned
+    await 90 grep -q "job $lived.* exceeds job .*soft limit" "$LAB_DIR/spool/execd/n1/messages"
+    touch "$ALICE/rest"
     ge qdel "$lived"
     assert_ending "$lived" deleted 'was deleted by root'
 }

@@ -126,8 +126,10 @@ static bool passed_a_limit(const struct job_inquiry *q, const struct ge_record *
 {
     const struct job_contact *contact = job_digest_contact(q->record, r->host);
     double slots = contact ? MAX(contact->slots, 1) : 1;
-    double limit = find_limit(q, r, "h_rt", e) ?: find_limit(q, r, "s_rt", e);
+    double limit = find_limit(q, r, "h_rt", e);
 
+    if (!limit || r->seconds < limit - 1)
+        limit = find_limit(q, r, "s_rt", e);
     if (limit && r->seconds >= limit - 1 && r->seconds <= limit + LATE_KILL_S)
         return true;
     if (!contact && !r->at_limit)
@@ -200,6 +202,8 @@ static void look_for_limit(struct job_inquiry *q, const struct buf *records,
             find_limit(q, suspects[i], logged.limit, &reckoned);
         else if (!suspects[i]->killed || !passed_a_limit(q, suspects[i], &reckoned))
             continue;
+        if (reckoned.limited == LIMITED_TIME) /* execd may have logged s_rt as h_rt */
+            logged = reckoned;
         job_end_join(&logged, &reckoned);
     }
     job_end_join(&q->end, &logged);
