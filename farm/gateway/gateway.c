@@ -291,7 +291,7 @@ int main(int argc, char **argv)
         g.status = EXIT_QTETHER;
     }
     if (g.client && !g.is_block && BODY(&g.hosts).hosts.job.ends_abruptly)
-        client_await_log(g.client);
+        client_await_log(g.client, true);
     if (!g.client || (!g.is_block && !g.is_local))
         client_close(g.client);
     else if (client_end_job(g.client, &err) < 0)

@@ -276,12 +276,12 @@ void client_log(struct client *c, const char *event)
     client_send(c, &msg, &ignored);
 }
 
-void client_await_log(struct client *c)
+void client_await_log(struct client *c, bool on_disk)
 {
     uint64_t give_up = clock_ms() + LOG_MS;
     bool answered = false;
     struct remote_request *asked =
-        remote_ask(c->remote, QT_LEADER, (qt_body){.type = QT_AWAIT_LOG}, note_answer, &answered);
+        remote_ask(c->remote, QT_LEADER, (qt_body){QT_AWAIT_LOG, {.on_disk = on_disk}}, note_answer, &answered);
     qt_msg msg;
 
     while (!answered && clock_ms() < give_up && client_wait(c, &msg, LOG_MS) > 0)

@@ -75,7 +75,7 @@ int client_hosts(struct client *c, qt_msg *answer, struct report *r);
 /* Queues EVENT, a JSON object, for the job's log. The second waits until the log has all that was
  * sent, for a second at most, and drops the messages that come meanwhile. */
 void client_log(struct client *c, const char *event);
-void client_await_log(struct client *c);
+void client_await_log(struct client *c, bool on_disk);
 
 /* For a client that starts many tasks on each host: prints a line if they would lack memory. */
 void client_warn_of_limits(const qt_hosts *hosts);

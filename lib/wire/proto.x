@@ -210,7 +210,7 @@ enum qt_msg_type {
     QT_DONE = 15,
     QT_END_JOB = 16,    /* the leader closes the socket when nothing is left */
     QT_EVENT = 17,      /* for the event log, as JSON; also from a node */
-    QT_AWAIT_LOG = 1001, /* * answered by DONE once the events so far are written, or that hangs */
+    QT_AWAIT_LOG = 1001, /* * answered by DONE once the events so far are in, or ON_DISK */
 
     /* Client and any node. */
     QT_ASK_STATUS = 20, /* * answered by STATUS; never starts an agent. The leader asks them all */
@@ -464,6 +464,8 @@ case QT_RESOLVED:
 case QT_HOSTS:
     qt_hosts hosts;
 case QT_STATUS:
+case QT_AWAIT_LOG:
+    bool on_disk;
 case QT_EVENT:
     string json<QT_MSG_MAX>;
 case QT_LAUNCH:
@@ -512,7 +514,6 @@ case QT_ASK_HOSTS:
 case QT_LINK_AHEAD:
 case QT_DONE:
 case QT_END_JOB:
-case QT_AWAIT_LOG:
 case QT_ASK_STATUS:
 case QT_CLIENT_GONE:
     void;

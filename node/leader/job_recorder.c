@@ -171,6 +171,12 @@ static void answer_awaiting(void *arg)
 
 void job_recorder_take(struct job_recorder *r, const qt_msg *msg)
 {
+    if (msg->body.type == QT_AWAIT_LOG && !BODY(msg).on_disk) {
+        struct asker asker = asker_of(msg);
+
+        node_answer(&r->leader->node, &asker, (qt_body){.type = QT_DONE});
+        return;
+    }
     if (msg->body.type == QT_AWAIT_LOG) {
         r->awaiting[r->awaiting_count++] = asker_of(msg);
         answer_awaiting(r);

@@ -101,6 +101,26 @@ NOTE="echo \$\$ \$(ps -o ppid= -p \$PPID) >\$QTETHER_HOST.tmp; mv \$QTETHER_HOST
     [[ ! -e ran ]]
 }
 
+@test "a task that the kernel kills for memory is named with its peak and the limit, and no host is blamed" {
+    ((EUID == 0)) || skip_or_fail 'making a control group needs root'
+    limit_memory 64M
+    printf '%s\n' true "echo \$\$ >$cgroup/cgroup.procs; exec python3 -c 'b\"x\" * (256 << 20)'" >tasks
+    run -137 on 1x2 --journal journal tasks
+    run -0 qtether why journal
+    assert_matches "$output" 'task 2 \(line 2\) .* on local1.*out-of-memory: .*[0-9.]+ MiB'
+    refute_contains "$output" 'Look at that node'
+}
+
+@test "why lists a task that still runs as running" {
+    printf '%s\n' true "$GATE" >tasks
+    start 1x2 --journal journal tasks
+    await 60 grep -q '"event":"running"' journal
+    assert_equal "$(qtether why --json journal | jq -c '.farms[0].running | map([.id, .line, .host])')" '[[2,2,"local1"]]'
+    touch go
+    finish
+    assert_equal "$(qtether why --json journal | jq -c '.farms[0].running')" '[]'
+}
+
 @test "a job near its cgroup's limit starts no task until memory is free again" {
     ((EUID == 0)) || skip_or_fail 'making a control group needs root'
     limit_memory 600M

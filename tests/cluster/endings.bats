@@ -12,8 +12,8 @@ setup_file() {
     start_syslog n1
     export ALICE=$LAB_DIR/home/alice
     "$LAB_TOOLS/../mpi/build" "$ALICE/mpi"
-    # Each process is within the limit, and the three together are not.
-    echo 'for i in 1 2 3; do python3 -c "import time; m = bytearray(100 << 20); time.sleep(600)" & done; wait' >"$ALICE/hog"
+    # Each process is within the limit, and all together are not.
+    echo 'for i in 1 2 3 4 5; do python3 -c "import time; m = bytearray(100 << 20); time.sleep(600)" & done; wait' >"$ALICE/hog"
 }
 
 teardown_file() { ge_stop; }
@@ -62,12 +62,12 @@ assert_ending() {
 }
 
 @test "a memory limit is named with the host, the rank and the peak, and no host is blamed" {
-    hosts=(n1 n2) launch='qtether run -w'
-    ! is_ocs || hosts=(n1) launch='true' # it lets the processes of a task pass the limit together
+    hosts=(n1 n2) allowed=200
+    ! is_ocs || hosts=(n1) allowed=400 # it adds a share for the script, and limits no slave's sum
     for host in "${hosts[@]}"; do
-        job=$(submit -l h_vmem=200M <<<"$launch $host bash hog && bash hog")
+        job=$(submit -l h_vmem=200M <<<"qtether run -w $host bash hog")
         assert_ending "$job" out-of-memory \
-            "was killed at its memory limit \(h_vmem=200M\) on $host after .*: its peak was [0-9.]+ MiB, with 200.0 MiB allowed"
+            "was killed at its memory limit \(h_vmem=200M\) on $host after .*: its peak was [0-9.]+ MiB, with $allowed.0 MiB allowed"
         assert_contains "$job_err" "qtether: job $job was killed at its memory limit (h_vmem=200M) on $host"
         refute_contains "$(grep "event=job-end job=$job " "$LAB_DIR/syslog")" agent-died
     done
@@ -85,6 +85,30 @@ assert_ending() {
     job=$(submit <<<'qtether run true; qtether run --kill-on-fail sh -c "[ \$QTETHER_RANK = 0 ] || kill -SEGV \$\$; sleep 600"')
     assert_ending "$job" failed 'failed: step 2 \(sh -c .*\): rank 1 on n2: killed by signal 11 '
     refute_contains "$(why "$job" | head -n 1)" 'rank 0'
+}
+
+@test "MPI_Abort is told with its rank and code" {
+    mpicc.mpich -o "$ALICE/collectives" "$LAB_TOOLS/../mpi/collectives.c"
+    chmod 755 "$ALICE/collectives"
+    job=$(submit <<<'qtether run ./collectives abort 1')
+    assert_ending "$job" failed 'failed: step 1 .*: rank 1 on n2: .*MPI_Abort.* 17'
+}
+
+@test "dropped SYNs are connect-timeout however short launch.timeout is" {
+    job=$(
+        PE=rr submit <<'JOB'
+echo begun
+until [ -e dropping ]; do sleep 0.1; done
+echo 'launch = { timeout = "3s"; };' >short.conf
+QTETHER_CONFIG=$PWD/short.conf qtether run -w n2 true
+JOB
+    )
+    await 60 ge_printed "$job" begun
+    lab_fault n2 input 'ip saddr 10.77.0.1 tcp dport 6445 drop'
+    touch "$ALICE/dropping"
+    ge_wait "$job"
+    lab_heal
+    says "$job" 'failed: .*connect-timeout: no answer to SYN'
 }
 
 @test "a script's own exit status is told" {

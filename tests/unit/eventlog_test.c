@@ -184,6 +184,11 @@ START_TEST(pruning_takes_old_and_surplus_logs_and_nothing_else)
     statedir_prune(".", LOG_SUFFIX, &(struct statedir_bound){30, 2, UINT64_MAX});
     ck_assert(!access("2.qtlog", F_OK) && access("3.qtlog", F_OK) && !access("data.jsonl", F_OK));
 
+    write_file("1.qtjob", "123456", 1);
+    write_file("2.qtjob", "123456", 2);
+    statedir_prune(".", RECORD_SUFFIX, &(struct statedir_bound){30, 1000, 10});
+    ck_assert(!access("1.qtjob", F_OK) && access("2.qtjob", F_OK) && !access("1.qtlog", F_OK));
+
     write_file(STATE "1.qtlog", "", 29);
     write_file(STATE "2.qtlog", "", 31);
     log_one_retry("7", "x");
