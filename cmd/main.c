@@ -17,6 +17,7 @@ static const struct verb {
     {"farm", farm_main, "run many short commands on the job's slots, or on jobs that it submits"},
     {"wrap", wrap_main, "run a command so that its remote launches go through qtether"},
     {"status", status_main, "show a running job's hosts, links and tasks"},
+    {"steps", steps_main, "list a job's steps, with their CPU time and memory"},
     {"why", why_main, "tell how a job ended, or what goes wrong in many"},
     {"qsub", qsub_main, "check a job against the cluster's limits, and submit it"},
     {"doctor", doctor_main, "test each step of a launch, and the site's settings"},

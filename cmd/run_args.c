@@ -1,9 +1,11 @@
 #include "cmd/run_args.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cmd/job_options.h"
+#include "cmd/srun_options.h"
 #include "config.h"
 #include "lib/job/hostrange.h"
 #include "lib/job/output_name.h"
@@ -17,6 +19,8 @@ enum {
 
 static const struct option_choice rules[] = {
     {"round_robin", PLACE_ROUND_ROBIN}, {"fill_up", PLACE_FILL_UP}, {0}};
+static const struct option_choice distributions[] = {
+    {"cyclic", PLACE_ROUND_ROBIN}, {"block", PLACE_FILL_UP}, {0}};
 static const struct option_choice bindings[] = {
     {"auto", BIND_AUTO}, {"slots", BIND_SLOTS}, {"none", BIND_NONE}, {0}};
 static const struct option_choice mpi_kinds[] = {{"auto", QT_MPI_PMI | QT_MPI_PMIX},
@@ -76,7 +80,7 @@ static const struct option_row rows[] = {
     OPTION("per-host", 0, "K", option_number, FIELD(per_host),
            "K ranks on each host; with -n, at most K", RANKS),
     OPTION("cpus-per-task", 'c', "C", option_number, FIELD(cpus_per_task),
-           "each rank takes C slots", RANKS),
+           "each rank takes C slots, and gets as many OpenMP threads", RANKS),
     OPTION("rule", 0, "RULE", option_one_of, FIELD(rule), "round_robin or fill_up",
            .choices = rules),
     OPTION("include", 'w', "HOSTS", read_hosts, FIELD(include),
@@ -90,10 +94,18 @@ static const struct option_row rows[] = {
            .choices = bindings),
     OPTION("dry-run", 0, NULL, option_flag, FIELD(dry_run), "print the map and start nothing"),
     OPTION_LOCAL_HOSTS(FIELD(local_hosts)),
+    OPTION_HEADING("Environment:"),
+    OPTION("chdir", 'D', "DIR", option_text, FIELD(directory), "start the ranks in DIR", .min = 1,
+           .max = PATH_MAX),
+    OPTION("export", 0, "LIST", srun_export, FIELD(exported),
+           "pass on ALL, NONE or named variables, and set NAME=VALUE"),
+    OPTION("torch", 0, NULL, option_flag, FIELD(torch), "set the variables of torch.distributed"),
     OPTION_HEADING("Input and output:"),
     OPTION("label", 'l', NULL, option_flag, FIELD(label), "put the rank before each line"),
     OPTION("collapse", 0, NULL, option_flag, FIELD(collapse),
            "print identical output once, under its hosts"),
+    OPTION("unbuffered", 'u', NULL, option_flag, FIELD(unbuffered),
+           "pass output on without waiting for a line's end"),
     OPTION("output", 'o', "PATTERN", read_pattern, FIELD(output),
            "write stdout to files: %r rank, %h host, %j job"),
     OPTION("error", 'e', "PATTERN", read_pattern, FIELD(error), "the same for stderr"),
@@ -112,6 +124,16 @@ static const struct option_row rows[] = {
     OPTION("no-kill-on-fail", 0, NULL, option_set_min, FIELD(kill_on_fail),
            "let the other ranks go on", .min = KILL_NEVER),
     OPTION("bcast", 0, NULL, option_flag, FIELD(bcast), "copy the program to each host first"),
+    OPTION_HEADING("As in srun:"),
+    OPTION("ntasks", 0, "N", option_number, FIELD(ranks), "-n", RANKS),
+    OPTION("ntasks-per-node", 0, "K", option_number, FIELD(per_host), "--per-host", RANKS),
+    OPTION("nodelist", 0, "HOSTS", read_hosts, FIELD(include), "-w"),
+    OPTION("distribution", 'm', "RULE", option_one_of, FIELD(rule), "--rule: cyclic or block",
+           .choices = distributions),
+    OPTION("time", 't', "MINUTES", srun_time, FIELD(timeout_ms),
+           "--timeout, also as M:S or D-H:M:S"),
+    OPTION("kill-on-bad-exit", 'K', NULL, option_set_min, FIELD(kill_on_fail), "--kill-on-fail",
+           .min = KILL_ALWAYS),
 };
 
 static struct program *add_program(struct run_options *o)
@@ -201,6 +223,8 @@ static int check_together(const struct run_options *o, struct error *err)
         return error_set(err, "--pty goes with no other option for input or output");
     if (o->collapse && (o->label || o->output))
         return error_set(err, "--collapse goes with neither --label nor --output");
+    if (o->unbuffered && (o->label || o->collapse))
+        return error_set(err, "--unbuffered goes with neither --label nor --collapse");
     if (o->ranks && o->hosts > o->ranks)
         return error_set(err, "-N %u needs at least %u ranks, not %u", o->hosts, o->hosts,
                          o->ranks);
@@ -213,6 +237,8 @@ static int finish(void *target, const struct option_operands *operands, struct e
 
     if (parse_programs(o, operands->words, err) < 0 || add_up_ranks(o, err) < 0)
         return -1;
+    o->sets_threads = o->cpus_per_task;
+    o->cpus_per_task = MAX(o->cpus_per_task, 1);
     if (o->pty) {
         o->overlap = true;
         o->mpi = 0; /* a shell's commands are no ranks */
@@ -229,13 +255,13 @@ const struct option_table run_option_table = {
                 "  qtether run --local-hosts 4x2 -l hostname\n",
     OPTION_ROWS(rows),
     .operands_end_options = true,
+    .advice = srun_advice,
     .finish = finish,
 };
 
 int run_options_parse(struct run_options *o, char **argv, struct error *err)
 {
     *o = (struct run_options){
-        .cpus_per_task = 1,
         .rule = RULE_OF_THE_JOB,
         .mpi = QT_MPI_PMI | QT_MPI_PMIX,
         .mpi_timeout_ms = MPI_TIMEOUT_MS,
@@ -250,4 +276,6 @@ void run_options_free(struct run_options *o)
     free(o->programs);
     strv_free(&o->include);
     strv_free(&o->exclude);
+    strv_free(&o->exported.names);
+    strv_free(&o->exported.values);
 }

@@ -72,8 +72,9 @@ void client_loss(const struct client *c, struct report *r);
  * be freed, or -1 with R. */
 int client_hosts(struct client *c, qt_msg *answer, struct report *r);
 
-/* Queues EVENT, a JSON object, for the job's log. The second waits until the log has all that was
- * sent, for a second at most, and drops the messages that come meanwhile. */
+/* Queues EVENT, a JSON object, for the job's log. The second waits until the leader has all that
+ * was sent, or with ON_DISK has written it, for a second at most, and drops the messages that come
+ * meanwhile. */
 void client_log(struct client *c, const char *event);
 void client_await_log(struct client *c, bool on_disk);
 

@@ -140,6 +140,9 @@ static int refuse_unknown(const struct option_parser *p, const char *spelling)
     struct buf advice = {0};
     bool takes_time = false;
 
+    for (const struct option_advice *a = p->table->advice; a && a->spelling; a++)
+        if (!strcmp(a->spelling, spelling))
+            return error_set(p->err, "no option '%s'; %s", spelling, a->text);
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it points into SPELLING
     for (size_t i = 0; *name && (row = row_at(p->table, i)); i++) {
         if (row->name &&

@@ -65,12 +65,18 @@ struct option_operands {
     size_t before_dashes; /* how many stood before a "--", or all */
 };
 
+/* What to give in place of another program's option. */
+struct option_advice {
+    const char *spelling, *text;
+};
+
 struct option_table {
     const char *usage, *examples;  /* --help prints the rows between them */
     const struct option_row *rows; /* at most 64 */
     size_t count;
-    bool operands_end_options; /* as where they are a command */
-    const char *hint;          /* for an option that is like none of these, or NULL */
+    bool operands_end_options;          /* as where they are a command */
+    const char *hint;                   /* for an option that is like none of these, or NULL */
+    const struct option_advice *advice; /* ends with a zeroed one; or NULL */
 
     /* Takes the operands and checks the whole. Without it there may be no operand. */
     int (*finish)(void *target, const struct option_operands *operands, struct error *err);

@@ -33,7 +33,7 @@ struct output {
 
     struct rank_output *sources;
     struct collapse *collapse[STREAMS];
-    bool unbuffered; /* with one rank there is nothing to mix, and a prompt must be seen */
+    bool unbuffered; /* also with one rank: there is nothing to mix, and a prompt must be seen */
     unsigned *waiting, waiting_count;
 
     unsigned held_up; /* ranks that have no credit left */
@@ -130,7 +130,7 @@ struct output *output_create(struct loop *loop, const struct run_options *o,
         .arg = arg,
         .sink_count = io_same_file(STDOUT_FILENO, STDERR_FILENO) ? 1 : STREAMS,
         .sources = xcalloc(layout->size, sizeof *out->sources),
-        .unbuffered = layout->size == 1,
+        .unbuffered = layout->size == 1 || o->unbuffered,
         .waiting = xcalloc(layout->size, sizeof *out->waiting),
     };
     for (unsigned i = 0; i < STREAMS; i++) {
@@ -163,7 +163,7 @@ static void pass_on(struct output *out, unsigned rank, unsigned stream, const ch
     if (!len)
         return;
     if (out->unbuffered) {
-        sink_add(out->sinks[stream], writer_of(rank, out->sink_count > 1 ? stream : 0), data, len);
+        sink_add(out->sinks[stream], writer_of(0, out->sink_count > 1 ? stream : 0), data, len);
     } else {
         sink_add_lines(out->sinks[stream], writer_of(rank, stream), data, len);
         out->sources[rank].unfinished[stream] = data[len - 1] != '\n';

@@ -6,10 +6,9 @@
 
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
-#include "lib/util/text.h"
-#include "plugin/common/given.h"
 #include "step/controller/output.h"
 #include "step/controller/output_files.h"
+#include "step/controller/rank_environment.h"
 
 /* The ranks of one program on one host. */
 struct rank_batch {
@@ -38,56 +37,6 @@ static void pack_command(const struct rank_batch *b, const char *copies, struct 
     strv_pack(argv, out);
 }
 
-/* Inside a rank of another step, that step's MPI server is not ours. */
-static void pack_environment(struct buf *out)
-{
-    static const char *const stale[] = {
-        "PMI_FD=", "PMIX_NAMESPACE=", "PMIX_RANK=", "PMIX_SERVER_URI"};
-
-    for (char **entry = environ; *entry; entry++) {
-        bool keep = true;
-
-        for (size_t i = 0; i < COUNT_OF(stale); i++)
-            keep &= !text_starts_with(*entry, stale[i]);
-        if (keep)
-            add_word(out, *entry);
-    }
-}
-
-static bool hosts_share_a_machine(const struct step_spec *spec)
-{
-    return job_is_local(spec->job) && spec->hosts->list.list_len > 1;
-}
-
-static void pack_open_mpi_defaults(const struct step_spec *spec, struct buf *out)
-{
-    if (spec->layout->oversubscribed && !getenv("OMPI_MCA_mpi_yield_when_idle"))
-        add_word(out, "OMPI_MCA_mpi_yield_when_idle=1");
-
-    /* It takes local hosts for separate machines. Their shared memory would get the same names,
-     * and it would not connect them by loopback. */
-    if (!hosts_share_a_machine(spec))
-        return;
-    if (!getenv("OMPI_MCA_btl"))
-        add_word(out, "OMPI_MCA_btl=self,tcp");
-    if (!getenv("OMPI_MCA_btl_tcp_if_include") && !getenv("OMPI_MCA_btl_tcp_if_exclude"))
-        add_word(out, "OMPI_MCA_btl_tcp_if_include=lo");
-}
-
-static void pack_variables(const struct rank_batch *b, unsigned rank, struct buf *out)
-{
-    const struct run_options *o = b->spec->options;
-    const struct layout *l = b->spec->layout;
-
-    buf_printf(out, "QTETHER_RANK=%u%c", rank, 0);
-    buf_printf(out, "QTETHER_STEP=%u%c", b->spec->number, 0);
-    buf_printf(out, "QTETHER_SIZE=%u%c", l->size, 0);
-    buf_printf(out, "QTETHER_LOCAL_RANK=%u%c", l->ranks[rank].local_rank, 0);
-    buf_printf(out, "QTETHER_LOCAL_SIZE=%u%c", b->host->rank_count, 0);
-    buf_printf(out, "QTETHER_HOST=%s%c", b->host->name, 0);
-    buf_printf(out, "QTETHER_CPUS_PER_TASK=%u%c", o->cpus_per_task, 0);
-}
-
 /* Whether the host's cores are the job's alone is for its agent to see. */
 static bool wants_binding(const struct rank_batch *b)
 {
@@ -95,7 +44,7 @@ static bool wants_binding(const struct rank_batch *b)
     const struct run_options *o = spec->options;
     bool local = job_is_local(spec->job);
 
-    if (!b->host->slot_numbers || hosts_share_a_machine(spec))
+    if (!b->host->slot_numbers || step_hosts_share_a_machine(spec))
         return false;
     if (o->bind == BIND_AUTO)
         return !local && b->host->rank_count * o->cpus_per_task == b->host->slots;
@@ -133,10 +82,7 @@ static int send_batch(const struct rank_batch *b, const char *copies, qt_task *t
     struct buf unchanged = {0};
 
     pack_command(b, copies, &argv);
-    pack_environment(&environment);
-    if (step.mpi & QT_MPI_PMIX)
-        pack_open_mpi_defaults(b->spec, &environment);
-    given_sort(b->spec->job, &environment, &unchanged);
+    rank_environment_shared(b->spec, &environment, &unchanged);
 
     qt_launch launch = {
         .flags = b->spec->options->timeout_ms ? QT_LAUNCH_MARKED : 0,
@@ -170,7 +116,7 @@ int launch_host(const struct step_spec *spec, const struct layout_host *host,
     int result = 0;
 
     for (unsigned i = 0; i < host->rank_count; i++) {
-        pack_variables(&b, host->ranks[i], &variables[i]);
+        rank_environment_own(spec, host->ranks[i], &variables[i]);
         handles[i] = by_rank[host->ranks[i]];
         tasks[i] = (qt_task){
             .variables = {(u_int)variables[i].len, variables[i].data},

@@ -29,6 +29,12 @@ struct program {
     unsigned ranks; /* 0: all of the step's, in a step of one program */
 };
 
+/* Which of the caller's own variables the ranks get, and which others. */
+struct exported {
+    bool only_named;
+    struct strv names, values; /* NAME, and NAME=VALUE */
+};
+
 /* A number that was not given is 0. Text is borrowed from the arguments. */
 struct run_options {
     struct program *programs;
@@ -41,7 +47,12 @@ struct run_options {
     enum bind_choice bind;
     const char *local_hosts;
 
-    bool label, collapse, pty;
+    const char *directory;
+    struct exported exported;
+    bool torch;
+    bool sets_threads; /* -c was given */
+
+    bool label, collapse, pty, unbuffered;
     const char *output, *error;
     int stdin_to; /* a rank, STDIN_NONE or STDIN_ALL */
 

@@ -24,3 +24,8 @@ void step_file(const struct step_spec *spec, const char *pattern, unsigned rank,
         buf_printf(out, "%s/", spec->cwd);
     output_name_expand(pattern, &values, out);
 }
+
+bool step_hosts_share_a_machine(const struct step_spec *spec)
+{
+    return job_is_local(spec->job) && spec->hosts->list.list_len > 1;
+}

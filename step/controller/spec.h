@@ -11,10 +11,11 @@ struct step_spec {
     const struct layout *layout;
     const qt_hosts *hosts; /* of the whole job, as they were before the step */
     const char *cwd;
-    const char *command; /* the start of it */
-    unsigned number;     /* in the job */
-    uint64_t id;         /* random, and known only to the step's own processes */
-    uint64_t mark;       /* as in descendants.h, if it may have to be ended whole; or 0 */
+    const char *command;  /* the start of it */
+    unsigned number;      /* in the job */
+    uint64_t id;          /* random, and known only to the step's own processes */
+    uint64_t mark;        /* as in descendants.h, if it may have to be ended whole; or 0 */
+    unsigned master_port; /* for the ranks to meet at, on the host of the first */
     qt_caller caller;
 };
 
@@ -23,3 +24,5 @@ qt_member *step_members(const struct step_spec *spec, const qt_hosts *hosts);
 
 /* Appends the absolute name that PATTERN gives RANK. */
 void step_file(const struct step_spec *spec, const char *pattern, unsigned rank, struct buf *out);
+
+bool step_hosts_share_a_machine(const struct step_spec *spec);

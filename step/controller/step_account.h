@@ -20,7 +20,6 @@ void step_account_blame(struct step_account *a, const char *words);
 /* WORDS complete "it waits for", or are empty. They are sent only if they are news. */
 void step_account_waits(struct step_account *a, const char *words);
 
-/* After the loop. It waits until the log has a failure, since the job may end at once.
- */
+/* After the loop. It waits until the leader has the record, since the job may end at once. */
 void step_account_close(struct step_account *a, const struct step_outcome *outcome,
                         uint64_t now_ms);

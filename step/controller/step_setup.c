@@ -9,11 +9,18 @@
 
 #include "lib/job/hostrange.h"
 #include "lib/job/output_name.h"
+#include "lib/net/net.h"
 #include "lib/util/clock.h"
 #include "lib/util/descendants.h"
+#include "lib/util/io.h"
+#include "lib/util/text.h"
 #include "step/controller/step.h"
 
 enum {
+    MASTER_PORT_FIRST = 20000,
+    MASTER_PORTS = 12000,
+    MASTER_PORT_STRIDE = 1009, /* past those of the next steps */
+    MASTER_PORT_TRIES = 100,
     WAIT_NOTICE_MS = 1000,
     TAG_SLOTS = 1
 };
@@ -211,6 +218,26 @@ static int take_slots(struct step_setup *r)
     return EXIT_QTETHER;
 }
 
+/* To ask another host would cost every step a round trip. Its port is therefore only unlikely to be
+ * taken: it lies below those that the kernel hands out, and differs from step to step. */
+static unsigned choose_master_port(const struct step_setup *r)
+{
+    uint64_t place = text_hash(r->job.id) % MASTER_PORTS + BODY(&r->slots).slots.step;
+    unsigned port = 0;
+
+    for (unsigned tries = 0; tries < MASTER_PORT_TRIES; tries++, place += MASTER_PORT_STRIDE) {
+        port = MASTER_PORT_FIRST + (unsigned)(place % MASTER_PORTS);
+
+        int fd = net_listen_on_loopback(AF_INET, port);
+        bool is_taken = fd < 0 && errno == EADDRINUSE;
+
+        io_close(&fd);
+        if (!is_taken)
+            break;
+    }
+    return port;
+}
+
 static int run_step(struct step_setup *r)
 {
     struct step_spec spec = {
@@ -221,6 +248,7 @@ static int run_step(struct step_setup *r)
         .hosts = &BODY(&r->hosts).hosts,
         .id = r->id,
         .cwd = r->cwd,
+        .master_port = choose_master_port(r),
         .command = r->command,
         .number = BODY(&r->slots).slots.step,
         .mark = r->options->timeout_ms ? lineage_new_mark() : 0,
@@ -230,12 +258,27 @@ static int run_step(struct step_setup *r)
     return step_run(&spec);
 }
 
+/* By $PWD, which other hosts are likelier to have. WANTED may be NULL, and need not exist here. */
+static char *find_directory(const char *wanted)
+{
+    if (wanted && *wanted == '/')
+        return xstrdup(wanted);
+
+    char *own = get_current_dir_name();
+    if (!own || !wanted)
+        return own;
+
+    char *below = xasprintf("%s/%s", own, wanted);
+    free(own);
+    return below;
+}
+
 /* Before the step has slots, since from then on the job's log expects its end. */
 static int identify(struct step_setup *r)
 {
     struct error err;
 
-    r->cwd = get_current_dir_name(); /* by $PWD, which other hosts are likelier to have */
+    r->cwd = find_directory(r->options->directory);
     if (!r->cwd)
         error_sys(&err, errno, "find the current directory");
     else if (getrandom(&r->id, sizeof r->id, 0) < 0)

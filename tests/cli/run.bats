@@ -58,7 +58,11 @@ load run
 -n 0 true|-n takes a number from 1
 -n|-n needs a value
 --fast true|no option '--fast'
---time=5 true|did you mean --timeout? There a bare number is seconds
+--time=5s true|--time takes minutes
+--time=1:2:3:4 true|--time takes minutes
+--nodes=2 true|give -N H --per-host 1
+--export==1 true|--export takes ALL
+-u -l true|--unbuffered goes with neither
 --rule best true|--rule takes round_robin or fill_up
 -w n[3-1 true|-w:
 -n 2 -N 3 true|-N 3 needs at least 3 ranks

@@ -41,6 +41,7 @@ assert_ending() {
     job=$(submit <<<'qtether run true')
     assert_ending "$job" succeeded 'succeeded after .*; linking 2 hosts took [0-9.]+ m?s\.$'
     assert_equal "$job_err" ''
+    assert_equal "$(lab_on head -u alice qtether steps --json "$job" | jq -c '.steps | map([.status, .hosts])')" '[[0,"n[1-2]"]]'
     assert_equal "$(cd "$ALICE/.local/state/qtether" && echo "$job".*)" "$job.qtjob"
     assert_matches "$(grep "job=$job " "$LAB_DIR/syslog")" \
         'uid=42001 scheduler=gridengine pe=tether verdict=succeeded .* hosts=2 link_ms=[0-9]+ links=n1>n2'

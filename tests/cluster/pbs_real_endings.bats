@@ -34,6 +34,13 @@ assert_ending() {
     assert_ending "$job" failed 'failed: step 1 .*: rank 1 on n2: killed by signal 11 '
 }
 
+@test "-c replaces the OMP_NUM_THREADS of PBS, and not the user's; steps lists both" {
+    pbs_job -l select=1:ncpus=2 <<<'qtether run -c 1 -n 1 printenv OMP_NUM_THREADS
+        OMP_NUM_THREADS=7 qtether run -c 1 -n 1 printenv OMP_NUM_THREADS'
+    assert_equal "$job_out" $'1\n7'
+    assert_equal "$(lab_on head -u alice qtether steps --json "${job_id%%.*}" | jq -c '[.steps[].status]')" '[0,0]'
+}
+
 @test "walltime is named with its value" {
     job=$(submit -l walltime=5 <<<'qtether run sleep 600')
     assert_ending "$job" time-limit 'was killed at its time limit \(walltime=00:00:05\)'
