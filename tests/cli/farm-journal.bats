@@ -280,8 +280,10 @@ lose_locks() {
     printf '%s\n' "$GATE" true >'<script>.txt'
     start 2x2 --journal journal '<script>.txt'
     await 60 grep -q '"busy":1,"available":4' journal
+    await 60 grep -q '"event":"running".*"id":1,' journal
+    await 60 grep -q '"outcome":"succeeded"' journal
     run -0 qtether why journal
-    assert_matches "$output" '1 succeeded, 1 not run.*still running, or killed'
+    assert_matches "$output" '1 succeeded, 1 running.*still running, or killed'
     touch go
     finish
     run -0 qtether why --html page.html journal

@@ -55,6 +55,7 @@ static void hear_result(uint64_t id, qt_ending ending)
 
     ck_assert_uint_eq(FARM_MSG(&farm_msg).result.id, id);
     ck_assert_int_eq(FARM_MSG(&farm_msg).result.ending, ending);
+    wire_free_farm_msg(&farm_msg);
 }
 
 static bool is_silent(void)

@@ -27,5 +27,5 @@ int ge_accounting_ask(const char *job, uint64_t deadline, struct buf *records, s
 void ge_accounting_parse(struct buf *output, struct buf *records);
 
 #define GE_RECORDS_FOREACH(r, records)                                                             \
-    for (const struct ge_record *r = (const void *)(records)->data;                                \
-         (const char *)r != (records)->data + (records)->len; r++)
+    for (const struct ge_record *(r) = (const void *)(records)->data;                              \
+         (const char *)(r) != (records)->data + (records)->len; (r)++)
