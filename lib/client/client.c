@@ -281,7 +281,8 @@ void client_await_log(struct client *c, bool on_disk)
     uint64_t give_up = clock_ms() + LOG_MS;
     bool answered = false;
     struct remote_request *asked =
-        remote_ask(c->remote, QT_LEADER, (qt_body){QT_AWAIT_LOG, {.on_disk = on_disk}}, note_answer, &answered);
+        remote_ask(c->remote, QT_LEADER, (qt_body){QT_AWAIT_LOG, {.on_disk = on_disk}}, note_answer,
+                   &answered);
     qt_msg msg;
 
     while (!answered && clock_ms() < give_up && client_wait(c, &msg, LOG_MS) > 0)

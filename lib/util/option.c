@@ -141,6 +141,7 @@ static int refuse_unknown(const struct option_parser *p, const char *spelling)
     bool takes_time = false;
 
     for (const struct option_advice *a = p->table->advice; a && a->spelling; a++)
+        // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): every use has a spelling
         if (!strcmp(a->spelling, spelling))
             return error_set(p->err, "no option '%s'; %s", spelling, a->text);
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it points into SPELLING

@@ -464,10 +464,10 @@ case QT_RESOLVED:
 case QT_HOSTS:
     qt_hosts hosts;
 case QT_STATUS:
-case QT_AWAIT_LOG:
-    bool on_disk;
 case QT_EVENT:
     string json<QT_MSG_MAX>;
+case QT_AWAIT_LOG:
+    bool on_disk;
 case QT_LAUNCH:
     qt_launch launch;
 case QT_STARTED:
