@@ -52,10 +52,11 @@ def read_lines(lines: bytes, times: int, directory: Path) -> tuple[float, float]
     log, peak = directory / "log", directory / "kib"
     log.write_bytes(lines)
     began = time.monotonic()
-    found = subprocess.run(
-        ["/usr/bin/time", "-o", peak, "-f", "%M", "qtether", "why", "--json", *[log] * times],
-        capture_output=True, check=True,
-    )
+    with subprocess.Popen(["cat", *[log] * times], stdout=subprocess.PIPE) as cat:
+        found = subprocess.run(
+            ["/usr/bin/time", "-o", peak, "-f", "%M", "qtether", "why", "--json", "-"],
+            stdin=cat.stdout, capture_output=True, check=True,
+        )
     seconds = time.monotonic() - began
     jobs = json.loads(found.stdout)["rates"]["jobs"]
     require(jobs == lines.count(b"\n") * times, f"{jobs} jobs were counted")
