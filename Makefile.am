@@ -41,7 +41,8 @@ include etc/local.am
 include tests/local.am
 
 # rpcgen's output warns, so it has a library and flags of its own. rpcgen will not overwrite.
-protocols = lib/wire/proto.x lib/wire/farm.x plugin/gridengine/rsh/rsh.x ssh/forward_msg.x
+protocols = lib/wire/proto.x lib/wire/step_msg.x lib/wire/farm.x \
+	plugin/gridengine/rsh/rsh.x ssh/forward_msg.x
 BUILT_SOURCES = $(protocols:.x=.h)
 nodist_libproto_a_SOURCES = $(protocols:.x=_xdr.c) $(BUILT_SOURCES)
 libproto_a_CFLAGS = $(BASE_CFLAGS) -w

@@ -44,7 +44,7 @@ static void pack_for_task(const struct call *call, const struct job *job, bool e
         char *name = xstrndup(*entry, strcspn(*entry, "="));
 
         if (!strv_get(named.v, name))
-            buf_add(&l->environment, *entry, strlen(*entry) + 1);
+            buf_add_word(&l->environment, *entry);
         free(name);
     }
     given_sort(job, &l->environment, &l->unchanged);

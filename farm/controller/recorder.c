@@ -186,7 +186,7 @@ static void on_ended(void *arg, const struct farm_task *t, const struct attempt_
     if (e->outcome == OUTCOME_SUCCEEDED && t->printed) {
         buf_add(&r->entry.receipt, e, sizeof *e);
         buf_add(&r->entry.receipt, t, sizeof *t);
-        buf_add(&r->entry.receipt, t->command, strlen(t->command) + 1);
+        buf_add_word(&r->entry.receipt, t->command);
     }
     record(r, t, e, failure);
     json_decref(failure);

@@ -82,7 +82,7 @@ static void brief_block(struct gateway *g, const qt_farm_msg *farm_msg)
     strv_unpack(&env, sent->qt_words_val, sent->qt_words_len);
     for (size_t i = 0; i < env.count; i++)
         if (!is_the_blocks_own(env.v[i]))
-            buf_add(&kept, env.v[i], strlen(env.v[i]) + 1);
+            buf_add_word(&kept, env.v[i]);
     FARM_MSG(&own).brief.environment = wire_words(&kept);
     workers_send(g->workers, &own);
     buf_free(&kept);

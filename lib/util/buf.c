@@ -51,6 +51,11 @@ void buf_add(struct buf *b, const void *data, size_t n)
     b->len += n;
 }
 
+void buf_add_word(struct buf *b, const char *word)
+{
+    buf_add(b, word, strlen(word) + 1);
+}
+
 void buf_printf(struct buf *b, const char *fmt, ...)
 {
     va_list ap;

@@ -23,6 +23,7 @@ static inline struct buf buf_borrow(char *data, size_t len)
 NEVER_NULL char *buf_reserve(struct buf *b, size_t n);
 
 void buf_add(struct buf *b, const void *data, size_t n);
+void buf_add_word(struct buf *b, const char *word); /* with its NUL */
 void buf_printf(struct buf *b, const char *fmt, ...) PRINTF_LIKE(2, 3);
 void buf_drop(struct buf *b, size_t n);
 

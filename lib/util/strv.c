@@ -130,7 +130,7 @@ void strv_unset(struct strv *env, const char *name)
 void strv_pack(char *const *words, struct buf *out)
 {
     for (; words && *words; words++)
-        buf_add(out, *words, strlen(*words) + 1);
+        buf_add_word(out, *words);
 }
 
 void strv_unpack(struct strv *s, const char *data, size_t len)

@@ -1,4 +1,4 @@
-/* Records of proto.x and farm.x, to and from bytes. */
+/* Records of proto.x, step_msg.x and farm.x, to and from bytes. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,6 +8,7 @@
 #include "lib/util/buf.h"
 #include "lib/wire/farm.h"
 #include "lib/wire/proto.h"
+#include "lib/wire/step_msg.h"
 
 enum wire_result {
     WIRE_BAD = -1,

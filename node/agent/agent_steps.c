@@ -234,7 +234,7 @@ static int divert_to_helper(void *arg, int fds[3])
 }
 
 static int prepare(struct steps *all, const qt_step *step, unsigned index, char *const *given,
-                   struct task_spec *spec, struct strv *variables, struct binding *binding)
+                   struct task_spec *spec, struct strv *variables)
 {
     if (!step->ranks.ranks_len)
         return prepare_helper(join_step(all, step->id, &spec->owner), step->mpi, spec);
@@ -242,7 +242,6 @@ static int prepare(struct steps *all, const qt_step *step, unsigned index, char 
         return EINVAL;
 
     struct agent_step *ours = join_step(all, step->id, &spec->owner);
-    unsigned each = step->slots.slots_len / step->ranks.ranks_len;
 
     ours->owner = spec->owner;
     ours->rank = step->ranks.ranks_val[index];
@@ -250,11 +249,6 @@ static int prepare(struct steps *all, const qt_step *step, unsigned index, char 
     spec->divert = step->streams_to_files ? divert_to_helper : NULL;
     spec->divert_arg = ours;
     spec->mark = lineage_part_of_mark(step->mark, ours->rank);
-    if (step->bind == QT_BIND_SLOTS && each) {
-        *binding =
-            (struct binding){step->host_slots, step->slots.slots_val + (size_t)index * each, each};
-        spec->binding = binding;
-    }
 
     int errnum = open_mpi_sockets(ours, step->mpi, spec);
     struct mpi_offer offer = {
@@ -265,9 +259,9 @@ static int prepare(struct steps *all, const qt_step *step, unsigned index, char 
 }
 
 bool steps_prepare(struct steps *all, const qt_step *step, unsigned index, char *const *given,
-                   struct task_spec *spec, struct strv *variables, struct binding *binding)
+                   struct task_spec *spec, struct strv *variables)
 {
-    int errnum = prepare(all, step, index, given, spec, variables, binding);
+    int errnum = prepare(all, step, index, given, spec, variables);
     struct report r;
 
     if (!errnum)

@@ -229,8 +229,16 @@ static void start_next(struct tasks *all, struct pending_launch *b)
     if (spec.flags & QT_LAUNCH_AS_LOGIN) /* sshd leaves no core files */
         softlimits_set(&spec.limits, RLIMIT_CORE, 0);
     strv_unpack(&own, wanted->variables.variables_val, wanted->variables.variables_len);
+    if (is_rank && b->launch.step->bind == QT_BIND_SLOTS) {
+        const qt_step *step = b->launch.step;
+        unsigned each = step->slots.slots_len / step->ranks.ranks_len;
+
+        binding =
+            (struct binding){step->host_slots, step->slots.slots_val + (size_t)index * each, each};
+        spec.binding = &binding;
+    }
     if (!b->launch.step ||
-        steps_prepare(all->steps, b->launch.step, index, b->env.v, &spec, &own, &binding)) {
+        steps_prepare(all->steps, b->launch.step, index, b->env.v, &spec, &own)) {
         char **env = task_environment(&own, &b->env);
 
         spec.env = env;

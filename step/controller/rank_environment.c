@@ -12,11 +12,6 @@ enum {
     HOST_LIST_MAX = 4096 /* bytes; a longer one is given as ranges */
 };
 
-static void add_variable(struct buf *out, const char *entry)
-{
-    buf_add(out, entry, strlen(entry) + 1);
-}
-
 static void add_number(struct buf *out, const char *name, unsigned number)
 {
     buf_printf(out, "%s=%u%c", name, number, 0);
@@ -45,7 +40,7 @@ static void pack_inherited(const struct exported *e, struct buf *out)
         for (size_t i = 0; i < COUNT_OF(stale); i++)
             keep &= !text_starts_with(*entry, stale[i]);
         if (keep)
-            add_variable(out, *entry);
+            buf_add_word(out, *entry);
     }
 }
 
@@ -57,7 +52,7 @@ static void keep_named(const struct exported *e, struct buf *environment)
     for (size_t at = 0; at < environment->len; at += strlen(environment->data + at) + 1)
         if (names(&e->names, environment->data + at) ||
             text_starts_with(environment->data + at, "QTETHER_"))
-            add_variable(&kept, environment->data + at);
+            buf_add_word(&kept, environment->data + at);
     buf_free(environment);
     *environment = kept;
 }
@@ -65,16 +60,16 @@ static void keep_named(const struct exported *e, struct buf *environment)
 static void pack_open_mpi_defaults(const struct step_spec *spec, struct buf *out)
 {
     if (spec->layout->oversubscribed && !getenv("OMPI_MCA_mpi_yield_when_idle"))
-        add_variable(out, "OMPI_MCA_mpi_yield_when_idle=1");
+        buf_add_word(out, "OMPI_MCA_mpi_yield_when_idle=1");
 
     /* It takes local hosts for separate machines. Their shared memory would get the same names,
      * and it would not connect them by loopback. */
     if (!step_hosts_share_a_machine(spec))
         return;
     if (!getenv("OMPI_MCA_btl"))
-        add_variable(out, "OMPI_MCA_btl=self,tcp");
+        buf_add_word(out, "OMPI_MCA_btl=self,tcp");
     if (!getenv("OMPI_MCA_btl_tcp_if_include") && !getenv("OMPI_MCA_btl_tcp_if_exclude"))
-        add_variable(out, "OMPI_MCA_btl_tcp_if_include=lo");
+        buf_add_word(out, "OMPI_MCA_btl_tcp_if_include=lo");
 }
 
 static void pack_hosts(const struct layout *l, struct buf *out)
@@ -109,7 +104,7 @@ void rank_environment_shared(const struct step_spec *spec, struct buf *environme
     if (spec->options->mpi & QT_MPI_PMIX)
         pack_open_mpi_defaults(spec, environment);
     for (size_t i = 0; i < e->values.count; i++)
-        add_variable(environment, e->values.v[i]);
+        buf_add_word(environment, e->values.v[i]);
     pack_hosts(spec->layout, environment);
 }
 

@@ -9,6 +9,7 @@
 #include "step/controller/output.h"
 #include "step/controller/output_files.h"
 #include "step/controller/rank_environment.h"
+#include "step/controller/rank_resources.h"
 
 /* The ranks of one program on one host. */
 struct rank_batch {
@@ -18,58 +19,33 @@ struct rank_batch {
     unsigned program;
 };
 
-static void add_word(struct buf *out, const char *word)
-{
-    buf_add(out, word, strlen(word) + 1);
-}
-
 static void pack_command(const struct rank_batch *b, const char *copies, struct buf *out)
 {
     const struct run_options *o = b->spec->options;
     char *const *argv = o->programs[b->program].argv.v;
 
     if (o->pty) {
-        add_word(out, PATH_STEP);
-        add_word(out, "terminal");
+        buf_add_word(out, PATH_STEP);
+        buf_add_word(out, "terminal");
     }
     if (copies)
         buf_printf(out, "%s/%u/%s%c", copies, b->program, basename(*argv++), 0);
     strv_pack(argv, out);
 }
 
-/* Whether the host's cores are the job's alone is for its agent to see. */
-static bool wants_binding(const struct rank_batch *b)
-{
-    const struct step_spec *spec = b->spec;
-    const struct run_options *o = spec->options;
-    bool local = job_is_local(spec->job);
-
-    if (!b->host->slot_numbers || step_hosts_share_a_machine(spec))
-        return false;
-    if (o->bind == BIND_AUTO)
-        return !local && b->host->rank_count * o->cpus_per_task == b->host->slots;
-    return o->bind == BIND_SLOTS;
-}
-
 static qt_step describe_step(const struct rank_batch *b)
 {
-    size_t each = b->spec->options->cpus_per_task;
     qt_step step = {
         .id = b->spec->id,
         .size = b->spec->layout->size,
         .mpi = b->spec->options->mpi,
-        .host_slots = b->host->slots,
         .ranks = {b->count, b->host->ranks + b->first},
         .streams_to_files = output_files_streams(b->spec->options),
         .mark = b->spec->mark,
         .number = b->spec->number,
     };
 
-    if (wants_binding(b)) {
-        step.bind = QT_BIND_SLOTS;
-        step.slots.slots_len = (u_int)(b->count * each);
-        step.slots.slots_val = (u_int *)b->host->slot_numbers + b->first * each;
-    }
+    rank_resources_describe(b->spec, b->host, b->first, b->count, &step);
     return step;
 }
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "lib/util/buf.h"
-#include "lib/wire/proto.h"
+#include "lib/wire/step_msg.h"
 
 enum {
     MAPPING_MAX = 1023

@@ -3,7 +3,7 @@
 
 #include "lib/util/buf.h"
 #include "lib/util/error.h"
-#include "lib/wire/proto.h"
+#include "lib/wire/step_msg.h"
 
 enum {
     PMI1_LINE_MAX = 4096,

@@ -3,7 +3,7 @@
 
 #include <pmix_server.h>
 
-#include "lib/wire/proto.h"
+#include "lib/wire/step_msg.h"
 
 /* Fills FACTS for PMIx_server_register_nspace() on the map's host HOST, whose ranks keep their
  * files in DIRECTORY. After success the caller destructs it. */

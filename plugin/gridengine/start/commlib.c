@@ -138,7 +138,7 @@ static void put_int(struct buf *out, uint32_t value)
 
 static void put_string(struct buf *out, const char *text)
 {
-    buf_add(out, text, strlen(text) + 1);
+    buf_add_word(out, text);
 }
 
 static void put_fields(struct buf *out, uint32_t first, const uint32_t *types, uint32_t count)
