@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <syslog.h>
+#include <unistd.h>
 
 #include "lib/job/eventlog_history.h"
 #include "lib/job/logfile.h"
@@ -18,6 +19,7 @@ enum {
     FILE_MAX = 16 << 20,
     RECORD_MAX = 1 << 20, /* a job with more to tell keeps its whole log */
     LAST_LINE_BYTES = 16 << 10,
+    AHEAD_WAIT_MS = 200,
     CLOSE_WAIT_MS = 1000
 };
 
@@ -34,6 +36,7 @@ struct eventlog {
     struct logfile *file;
     struct io_thread *to_file;
     struct io_thread *to_syslog; /* apart, so that a hung home directory does not silence it */
+    bool stuck;                  /* that thread has been waited for in vain */
     size_t posted;
     uint64_t dropped;
     struct job_digest digest;
@@ -227,8 +230,15 @@ static void tell_digest(struct eventlog *log)
 
 void eventlog_tell_ahead(struct eventlog *log)
 {
-    if (!log->digest.concluded)
-        tell_digest(log);
+    uint64_t give_up = clock_ms() + AHEAD_WAIT_MS;
+
+    if (log->digest.concluded)
+        return;
+    tell_digest(log);
+    while (log->to_syslog && !log->stuck && !io_thread_idle(log->to_syslog)) {
+        usleep(100);
+        log->stuck = clock_ms() > give_up;
+    }
 }
 
 void eventlog_conclude(struct eventlog *log, const struct job_end *end)

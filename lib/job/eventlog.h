@@ -31,7 +31,9 @@ void eventlog_add(struct eventlog *log, json_t *event);
  * "host-failed", "host-lost" and "task-failed", each of which also gets a syslog line. */
 void eventlog_trouble(struct eventlog *log, const char *event, const struct report *r);
 
-/* Tells syslog what is known so far, for a job that may be killed before it can conclude. */
+/* Tells syslog what is known so far, for a job that may be killed before it can conclude. That can
+ * be a millisecond later, so it waits until the line is out; for a syslog that hangs, once and
+ * briefly. */
 void eventlog_tell_ahead(struct eventlog *log);
 
 /* Logs how the job has ended, and sends its line to syslog. Only the first call counts. */

@@ -11,7 +11,6 @@
 #include "lib/util/io.h"
 
 enum {
-    READ_MAX = 1 << 20,
     LOGS_MAX_BYTES = 256 << 20,
     RECORDS_MAX_BYTES = 64 << 20
 };
@@ -136,10 +135,8 @@ void logfile_read(const char *job_id, const struct settings *s, size_t last_byte
     struct stat st;
     int fd = open_own(file, LOG_SUFFIX, O_RDONLY, &st);
 
-    if (fd >= 0 && (size_t)st.st_size > last_bytes)
-        lseek(fd, -(off_t)last_bytes, SEEK_END);
-    while (fd >= 0 && text->len < (size_t)st.st_size && io_read_some(fd, text, READ_MAX) > 0)
-        continue;
+    if (fd >= 0)
+        io_read_tail(fd, last_bytes, text);
     io_close(&fd);
     finish(file);
 }

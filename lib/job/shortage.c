@@ -1,9 +1,6 @@
 #include "lib/job/shortage.h"
 
 #include <errno.h>
-#include <unistd.h>
-
-#include "lib/util/io.h"
 
 void shortage_explain(int errnum, struct report *r)
 {
@@ -14,13 +11,4 @@ void shortage_explain(int errnum, struct report *r)
         REPORT_SET(r->likely, "file descriptors are used up; each task takes up to four");
         REPORT_SET(r->check, "ulimit -Hn");
     }
-}
-
-bool shortage_of_descriptors(void)
-{
-    int fd = dup(STDIN_FILENO);
-    bool none_left = fd < 0 && errno == EMFILE;
-
-    io_close(&fd);
-    return none_left;
 }

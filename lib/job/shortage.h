@@ -1,12 +1,7 @@
 /* Telling that a host has run short of something. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "lib/job/report.h"
 
 /* Says in R which limit ERRNUM points to. */
 void shortage_explain(int errnum, struct report *r);
-
-/* Whether this process can open nothing more. */
-bool shortage_of_descriptors(void);

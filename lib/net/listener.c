@@ -39,6 +39,7 @@ struct listener {
     unsigned port;
     struct watch *watch;
     struct timer *pause;
+    uint64_t starved_at;
     TAILQ_HEAD(, stranger) strangers; /* oldest first */
     unsigned count, from_origin[ORIGINS];
 };
@@ -181,6 +182,7 @@ static void on_caller(void *arg, unsigned events)
 
         if (fd < 0) {
             if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+                l->starved_at = loop_now(l->loop);
                 watch_set(l->watch, 0);
                 timer_in(l->pause, NO_FDS_PAUSE_MS);
             }
@@ -191,6 +193,11 @@ static void on_caller(void *arg, unsigned events)
         else
             close(fd);
     }
+}
+
+bool listener_starved_since(const struct listener *l, uint64_t since)
+{
+    return l->starved_at && l->starved_at >= since;
 }
 
 static void resume(void *arg)

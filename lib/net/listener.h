@@ -31,6 +31,9 @@ unsigned listener_port(const struct listener *l);
 /* Appends where it can be called, as net_endpoints_format() does. */
 void listener_format_addresses(const struct listener *l, struct buf *out);
 
+/* Whether a caller has had to wait for lack of a descriptor, at or after SINCE on loop_now(). */
+bool listener_starved_since(const struct listener *l, uint64_t since);
+
 /* The owner has learnt a key. A new agent often calls before its key has come by the first hop. */
 void listener_recheck(struct listener *l);
 

@@ -83,6 +83,17 @@ int io_read_file(const char *path, size_t max, struct buf *out, struct error *er
     return n ? -1 : 0;
 }
 
+void io_read_tail(int fd, size_t last, struct buf *out)
+{
+    size_t size = (size_t)MAX(lseek(fd, 0, SEEK_END), 0);
+    size_t left = MIN(size, last);
+    ssize_t n;
+
+    lseek(fd, (off_t)(size - left), SEEK_SET);
+    while (left && (n = io_read_some(fd, out, left)) > 0)
+        left -= (size_t)n;
+}
+
 int io_create(const char *path, int flags, unsigned *made)
 {
     int fd = open(path, flags | O_CREAT | O_CLOEXEC, 0666);

@@ -20,6 +20,9 @@ int io_open_to_read(const char *path, struct error *err);
 /* Opens PATH in that way and appends it to OUT. A file of more than MAX bytes is an error. */
 int io_read_file(const char *path, size_t max, struct buf *out, struct error *err);
 
+/* Appends the LAST bytes of the file FD, or all of a shorter one. */
+void io_read_tail(int fd, size_t last, struct buf *out);
+
 /* open() with O_CREAT and O_CLOEXEC added, which makes the file's directory if that is missing.
  * Sets *MADE, unless it is NULL, to the number of directories that were. */
 int io_create(const char *path, int flags, unsigned *made);

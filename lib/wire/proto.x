@@ -424,6 +424,7 @@ struct qt_host_news {
     unsigned about;
     qt_host_state state;
     qt_report *report;
+    qt_name host; /* in HOST_NEWS; otherwise empty */
 };
 
 struct qt_start_host {

@@ -124,7 +124,7 @@ static void admit(void *arg, struct conn *c, const qt_hello *hello)
         admit_newcomer(a, c, hello);
     } else if (hello->died) {
         node_tell(n, QT_LEADER,
-                  (qt_body){QT_CHILD_NEWS, {.news = {hello->node, QT_HOST_GONE, hello->died}}});
+                  (qt_body){QT_CHILD_NEWS, {.news = {hello->node, QT_HOST_GONE, hello->died, ""}}});
         listener_turn_away(c, QT_BYE_TURNED_AWAY);
     } else {
         wire_put_frame(conn_out(c), &(qt_frame){.type = QT_WELCOME});
@@ -176,6 +176,11 @@ const char *admission_addresses(struct admission *a, struct error *err)
         return NULL;
     listener_format_addresses(a->listener, &a->addresses);
     return buf_str(&a->addresses);
+}
+
+bool admission_starved_since(const struct admission *a, uint64_t since)
+{
+    return a->listener && listener_starved_since(a->listener, since);
 }
 
 void admission_recheck(struct admission *a)

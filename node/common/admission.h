@@ -21,6 +21,9 @@ bool admission_expect_credentials(struct admission *a, unsigned port,
                                                    const char *credential),
                                   void *arg);
 
+/* As listener_starved_since(). */
+bool admission_starved_since(const struct admission *a, uint64_t since);
+
 /* A new agent's key has come. */
 void admission_recheck(struct admission *a);
 

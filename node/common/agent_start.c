@@ -6,7 +6,6 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "lib/job/shortage.h"
 #include "lib/util/paths.h"
 #include "lib/util/text.h"
 #include "node/common/admission.h"
@@ -148,7 +147,8 @@ static void take_line(struct host_start *s, const char *line)
     } else if (kind != ANNOUNCED_NOTHING) {
         REPORT_SET(a.report.step, "%s",
                    s->keyed ? "the agent's call to its parent" : "starting the agent");
-        if (a.report.cause == CAUSE_LINK_BLOCKED && shortage_of_descriptors()) {
+        if (a.report.cause == CAUSE_LINK_BLOCKED &&
+            admission_starved_since(s->node->admission, s->began)) {
             report_init(&a.report, CAUSE_LIMIT_REACHED, s->host,
                         "%s has no descriptor left to take the agent's call", s->node->host);
             REPORT_SET(a.report.check, "ulimit -Hn, and link.fanout in qtether.conf(5)");

@@ -55,7 +55,7 @@ void node_tell_news(struct node *n, unsigned to, qt_msg_type type, unsigned abou
 {
     qt_report wire = r ? wire_from_report(r) : (qt_report){0};
 
-    node_tell(n, to, (qt_body){type, {.news = {about, state, r ? &wire : NULL}}});
+    node_tell(n, to, (qt_body){type, {.news = {about, state, r ? &wire : NULL, ""}}});
 }
 
 qt_job node_describe_job(const struct node *n, struct buf *store)

@@ -91,7 +91,7 @@ void node_log(struct node *n, json_t *event);
 void node_answer_report(struct node *n, const struct asker *to, qt_msg_type type,
                         const struct report *r);
 
-/* Sends HOST_NEWS or CHILD_NEWS. R may be NULL. */
+/* Sends CHILD_NEWS or PROBED. R may be NULL. */
 void node_tell_news(struct node *n, unsigned to, qt_msg_type type, unsigned about,
                     qt_host_state state, const struct report *r);
 

@@ -22,6 +22,7 @@ struct open_request {
 struct request_target {
     struct requests *all;
     unsigned node;
+    char *host; /* once the leader has told us of it */
     qt_host_state state;
     struct report *report; /* what is wrong, if anything */
     size_t held_bytes;
@@ -86,10 +87,13 @@ static void expire(struct open_request *r)
         fail(r, r->target->report);
         return;
     }
-    report_init(&report, CAUSE_LINK_LOST, q->config.host,
-                "a request from this host got no answer in %u s%s",
+
+    bool linked = q->ops->has_way_up(q->arg);
+    report_init(&report, CAUSE_LINK_LOST,
+                linked && r->target->host ? r->target->host : q->config.host,
+                "a request from %s got no answer in %u s%s", q->config.host,
                 (unsigned)(q->config.timeout_ms / 1000),
-                q->ops->has_way_up(q->arg) ? "" : ", and its link to the rest of the job is down");
+                linked ? "" : ", and its link to the rest of the job is down");
     REPORT_SET(report.check, "qtether status %s", q->config.job_id);
     fail(r, &report);
 }
@@ -234,6 +238,8 @@ void requests_news(struct requests *q, const qt_host_news *news)
     struct request_target *t = target_of(q, news->about);
     bool known = t->report && news->report && t->report->cause == news->report->cause;
 
+    if (!t->host && *news->host)
+        t->host = xstrdup(news->host);
     t->state = news->state;
     keep_report(t, news->report);
     if (t->state == QT_HOST_UP) {
@@ -287,6 +293,7 @@ void requests_free(struct requests *q)
             request_free(r);
         }
         free(t->report);
+        free(t->host);
         free(t);
     }
     free(q->targets);

@@ -72,9 +72,11 @@ static void roster_tell(void *arg, unsigned watcher, unsigned node, qt_host_stat
 {
     struct leader *l = arg;
     qt_host_state listener = roster_state(l->roster, watcher);
+    qt_report wire = r ? wire_from_report(r) : (qt_report){0};
+    qt_host_news news = {node, state, r ? &wire : NULL, (char *)leader_host_name(l, node)};
 
     if (listener == QT_HOST_UP || listener == QT_HOST_SILENT)
-        node_tell_news(&l->node, watcher, QT_HOST_NEWS, node, state, r);
+        node_tell(&l->node, watcher, (qt_body){QT_HOST_NEWS, {.news = news}});
 }
 
 static void tell_suspension(struct leader *l, unsigned node)

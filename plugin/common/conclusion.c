@@ -54,6 +54,7 @@ void conclusion_draw(struct eventlog *log, const struct end_reader *reader, stru
     shared.reader = reader;
     shared.question = q;
     shared.question.deadline = clock_ms() + ASK_MS;
+    shared.question.began_ms = d->began_ms;
     REPORT_SET(shared.question.lost_host, "%s", d->lost_host);
 
     bool known = reader && thread_run_within(ASK_MS + FILE_MS, read_end, NULL);

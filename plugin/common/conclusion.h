@@ -9,6 +9,7 @@ struct end_question {
     bool script_is_over;
     bool cut_short;      /* work was going on as it ended */
     uint64_t deadline;   /* for commands */
+    int64_t began_ms;    /* this run of it, by the calendar */
     char lost_host[256]; /* the first whose agent ended before the job did, or empty */
 };
 

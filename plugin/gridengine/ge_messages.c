@@ -4,12 +4,18 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "lib/job/report.h"
 #include "lib/util/io.h"
 #include "lib/util/text.h"
 #include "plugin/gridengine/gecell.h"
+
+enum {
+    CLOCK_SLACK_S = 2
+};
 
 void ge_end_at_limit(struct job_end *e, const char *name)
 {
@@ -101,37 +107,57 @@ void ge_messages_take(char *line, const char *job, struct job_end *e)
     }
 }
 
-int ge_messages_read(const char *directory, const char *job, size_t bytes, struct job_end *e,
+/* As if the daemon's time zone were UTC. Returns 0 for a line without a time. */
+static time_t time_of(const char *line)
+{
+    struct tm tm = {0};
+
+    return strptime(line, "%m/%d/%Y %T", &tm) || strptime(line, "%Y-%m-%d %T", &tm) ? timegm(&tm)
+                                                                                    : 0;
+}
+
+/* The caller's TZ need not be the daemon's, so times are reckoned back from the last line's, which
+ * is that of the file. */
+static time_t earliest_wanted(const struct ge_log_search *s, struct buf *text, time_t written_at)
+{
+    const char *end = text->len ? memrchr(buf_str(text), '\n', text->len - 1) : NULL;
+    time_t last = time_of(end ? end + 1 : buf_str(text));
+
+    return last ? last - (written_at - s->since_ms / 1000) - CLOCK_SLACK_S : 0;
+}
+
+int ge_messages_read(const char *directory, const struct ge_log_search *s, struct job_end *e,
                      struct error *err)
 {
     char *path = xasprintf("%s/messages", directory);
     int fd = io_open_to_read(path, err);
     struct buf text = {0};
+    struct stat st;
 
     free(path);
     if (fd < 0)
         return -1;
-    if (lseek(fd, -(off_t)bytes, SEEK_END) < 0)
-        lseek(fd, 0, SEEK_SET);
-    while (io_read_some(fd, &text, 1 << 16) > 0)
-        for (char *line; (line = text_take_line(&text));)
-            if (strstr(line, job))
-                ge_messages_take(line, job, e);
+    io_read_tail(fd, s->bytes, &text);
+
+    time_t earliest = fstat(fd, &st) == 0 ? earliest_wanted(s, &text, st.st_mtime) : 0;
+    for (char *line; (line = text_take_line(&text));)
+        if (strstr(line, s->job) && (time_of(line) ?: earliest) >= earliest)
+            ge_messages_take(line, s->job, e);
     buf_free(&text);
     close(fd);
     return 0;
 }
 
-int ge_messages_read_qmaster(const char *job, size_t bytes, struct job_end *e, struct error *err)
+int ge_messages_read_qmaster(const struct ge_log_search *s, struct job_end *e, struct error *err)
 {
     char *directory = gecell_bootstrap("qmaster_spool_dir");
-    int result = ge_messages_read(directory, job, bytes, e, err);
+    int result = ge_messages_read(directory, s, e, err);
 
     free(directory);
     return result;
 }
 
-bool ge_died_of_warning(const char *job, size_t bytes, const struct job_end *e)
+bool ge_died_of_warning(const struct ge_log_search *s, const struct job_end *e)
 {
     int sig = e->status - EXIT_SIGNAL_BASE;
     struct job_end logged = *e;
@@ -139,6 +165,6 @@ bool ge_died_of_warning(const char *job, size_t bytes, const struct job_end *e)
 
     if (sig != SIGKILL)
         return sig == SIGUSR1 || sig == SIGXCPU;
-    ge_messages_read_qmaster(job, bytes, &logged, &ignored);
+    ge_messages_read_qmaster(s, &logged, &ignored);
     return logged.kind != END_DELETED;
 }

@@ -5,16 +5,22 @@
 #include "lib/job/job_end.h"
 #include "lib/util/error.h"
 
-/* Looks for JOB, "42" or "42.7", in the last BYTES of the file "messages" in DIRECTORY, and adds to
- * E what it finds. */
-int ge_messages_read(const char *directory, const char *job, size_t bytes, struct job_end *e,
+struct ge_log_search {
+    const char *job;  /* "42" or "42.7" */
+    size_t bytes;     /* from a log's end */
+    int64_t since_ms; /* by the calendar, or 0: earlier lines are of a run that was requeued */
+};
+
+/* Looks in the file "messages" in DIRECTORY, and adds to E what it finds. */
+int ge_messages_read(const char *directory, const struct ge_log_search *s, struct job_end *e,
                      struct error *err);
 
 /* The same in qmaster's directory. */
-int ge_messages_read_qmaster(const char *job, size_t bytes, struct job_end *e, struct error *err);
+int ge_messages_read_qmaster(const struct ge_log_search *s, struct job_end *e, struct error *err);
 
-/* Whether JOB, which has passed a soft limit and ended as E says, has not outlived that warning. */
-bool ge_died_of_warning(const char *job, size_t bytes, const struct job_end *e);
+/* Whether the job, which has passed a soft limit and ended as E says, did not outlive that warning.
+ */
+bool ge_died_of_warning(const struct ge_log_search *s, const struct job_end *e);
 
 /* As ge_messages_read() for one line, which is changed. */
 void ge_messages_take(char *line, const char *job, struct job_end *e);

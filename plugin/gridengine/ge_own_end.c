@@ -41,12 +41,12 @@ static void read_status(bool script_is_over, struct job_end *e)
 }
 
 /* Another HOST's log is beside ours where the spool directories are shared. */
-static bool read_execd(const char *host, const char *job, struct job_end *e)
+static bool read_execd(const char *host, const struct ge_log_search *search, struct job_end *e)
 {
     char *name = host ? xasprintf("../../../%.*s", (int)hostname_short_length(host), host) : NULL;
     char *directory = gespool_path(name ? name : "../..");
     struct error ignored;
-    bool read = ge_messages_read(directory, job, RECENT_BYTES, e, &ignored) == 0;
+    bool read = ge_messages_read(directory, search, e, &ignored) == 0;
 
     free(directory);
     free(name);
@@ -106,6 +106,7 @@ static void add_value(const struct end_question *q, struct job_end *e)
 
 static void read_end(const struct end_question *q, struct job_end *e)
 {
+    const struct ge_log_search search = {q->job.id, RECENT_BYTES, q->began_ms};
     struct error ignored;
 
     read_status(q->script_is_over, e);
@@ -114,14 +115,14 @@ static void read_end(const struct end_question *q, struct job_end *e)
 
     bool by_execd = gespool_was_sent_kill();
     struct job_end unexplained = *e;
-    bool limits_known = read_execd(NULL, q->job.id, e);
+    bool limits_known = read_execd(NULL, &search, e);
 
     if (*q->lost_host && e->kind != END_AT_LIMIT)
-        read_execd(q->lost_host, q->job.id, e);
-    if (*e->limit == 's' && !ge_died_of_warning(q->job.id, RECENT_BYTES, &unexplained))
+        read_execd(q->lost_host, &search, e);
+    if (*e->limit == 's' && !ge_died_of_warning(&search, &unexplained))
         *e = unexplained;
     if (by_execd && e->kind != END_AT_LIMIT)
-        ge_messages_read_qmaster(q->job.id, RECENT_BYTES, e, &ignored);
+        ge_messages_read_qmaster(&search, e, &ignored);
     if (by_execd && limits_known && e->kind < END_DELETED && !*e->words)
         e->kind = END_DELETED;
     if (e->kind == END_AT_LIMIT)

@@ -8,6 +8,7 @@
 #include "lib/util/text.h"
 #include "lib/util/units.h"
 #include "plugin/pbs/pbs_query.h"
+#include "plugin/pbs/pbs_select.h"
 
 enum {
     PBS_SIGNAL_BASE = 256,
@@ -47,19 +48,10 @@ json_t *pbs_job_ask(const char *id, uint64_t deadline, char full_id[JOB_ID_BYTES
     return job;
 }
 
-/* Such as 692828kb, which counts in 1024s. */
-static uint64_t bytes_in(const char *text)
-{
-    char *unit;
-    uint64_t count = strtoull(text, &unit, 10);
-    const char *place = *unit ? strchr("bkmgt", *unit | ' ') : NULL;
-
-    return count << (place ? 10 * (strlen("bkmgt") - strlen(place)) : 0);
-}
-
 static void take_limit(const json_t *job, const char *name, struct job_end *e)
 {
     const char *value = json_get_text(json_object_get(job, "Resource_List"), name);
+    double peak;
 
     e->kind = END_AT_LIMIT;
     e->limited = !strcmp(name, "walltime") ? LIMITED_TIME
@@ -68,8 +60,10 @@ static void take_limit(const json_t *job, const char *name, struct job_end *e)
                                            : LIMITED_OTHER;
     REPORT_SET(e->limit, "%s", name);
     REPORT_SET(e->limit_value, "%s", value);
-    if (e->limited == LIMITED_MEMORY)
-        e->peak_bytes = bytes_in(json_get_text(json_object_get(job, "resources_used"), name));
+    if (e->limited == LIMITED_MEMORY &&
+        pbs_amount(json_object_get(json_object_get(job, "resources_used"), name), &peak) &&
+        peak >= 0 && peak < (double)INT64_MAX)
+        e->peak_bytes = (uint64_t)peak;
 }
 
 static void take_status(const struct pbs_flavour *f, const json_t *job, long status,
@@ -143,10 +137,8 @@ static bool stderr_names_limit(const struct job *job, char name[32])
     struct buf tail = {0};
     bool found = false;
 
-    if (fd >= 0) {
-        lseek(fd, -STDERR_TAIL_BYTES, SEEK_END);
-        io_read_some(fd, &tail, STDERR_TAIL_BYTES);
-    }
+    if (fd >= 0)
+        io_read_tail(fd, STDERR_TAIL_BYTES, &tail);
     for (const char *line; !found && (line = text_take_line(&tail));)
         found = (line = strstr(line, "=>> PBS: job killed: ")) &&
                 strstr(line, " exceeded limit ") &&

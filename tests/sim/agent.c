@@ -46,7 +46,7 @@ void agent_send(struct agent *a, qt_msg msg)
 void agent_tell_news(struct agent *a, unsigned about, qt_host_state state, bool with_report)
 {
     qt_report report = wire_from_report(&some_trouble);
-    qt_host_news news = {about, state, with_report ? &report : NULL};
+    qt_host_news news = {about, state, with_report ? &report : NULL, ""};
 
     agent_send(a, (qt_msg){.node = QT_LEADER, .body = {QT_CHILD_NEWS, {.news = news}}});
 }

@@ -23,7 +23,7 @@ static void on_tell(void *arg, unsigned watcher, unsigned node, qt_host_state st
 {
     qt_host_state listener = roster_state(world.roster, watcher);
     qt_report report = r ? wire_from_report(r) : (qt_report){0};
-    qt_host_news news = {node, state, r ? &report : NULL};
+    qt_host_news news = {node, state, r ? &report : NULL, ""};
 
     (void)arg;
     REQUIRE(r || (state != QT_HOST_FAILED && state != QT_HOST_GONE),

@@ -1,7 +1,10 @@
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/util/clock.h"
+#include "plugin/gridengine/ge_messages.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gevalue.h"
 #include "tests/unit/unit.h"
@@ -98,8 +101,35 @@ START_TEST(times_and_sizes_read_as_grid_engine_reads_them)
 }
 END_TEST
 
+/* The log's last line is of now, in a time zone that is not ours. */
+START_TEST(a_requeued_job_is_not_given_the_limit_of_its_earlier_run)
+{
+    char directory[] = "/tmp/qtether-test-XXXXXX";
+    char *path = xasprintf("%s/messages", mkdtemp(directory));
+    FILE *log = fopen(path, "we");
+    int64_t now = (int64_t)clock_calendar_ms();
+    struct job_end first = {0};
+    struct job_end second = {0};
+    struct error err;
+
+    ck_assert_ptr_nonnull(log);
+    fputs("03/02/2020 09:00:00|  main|n1|W|job 7.1 exceeded soft wallclock time - notify\n"
+          "2020-03-02 10:00:00.250000|main|00|n1|I|job 8.1 has ended\n",
+          log);
+    ck_assert_int_eq(fclose(log), 0);
+    ge_messages_read(directory, &(struct ge_log_search){"7", 4096, now - 3700000}, &first, &err);
+    ge_messages_read(directory, &(struct ge_log_search){"7", 4096, now - 3500000}, &second, &err);
+    unlink(path);
+    rmdir(directory);
+    free(path);
+    ck_assert_str_eq(first.limit, "s_rt");
+    ck_assert_str_eq(second.limit, "");
+}
+END_TEST
+
 SUITE(gecell)
 {
+    tcase_add_test(tc, a_requeued_job_is_not_given_the_limit_of_its_earlier_run);
     tcase_add_test(tc, ask_keeps_each_commands_output_and_status_apart);
     tcase_add_test(tc, ask_gives_up_at_the_deadline_and_at_the_bound);
     tcase_add_test(tc, object_joins_lines_and_keeps_unknown_keys_in_order);

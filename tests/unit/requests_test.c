@@ -32,6 +32,7 @@ static struct requests *q;
 static struct action actions[16];
 static unsigned done, checked;
 static size_t waiting;
+static char blamed[256];
 
 static void note(struct action action)
 {
@@ -43,6 +44,7 @@ static void to_client(void *arg, const qt_msg *m)
 {
     (void)arg;
     ck_assert(m->answer);
+    REPORT_SET(blamed, "%s", BODY(m).report.host ?: "");
     note((struct action){TOLD, m->node, m->client, m->tag, m->body.type, BODY(m).report.cause,
                          BODY(m).report.task});
 }
@@ -140,7 +142,7 @@ static void answer(qt_msg_type type, unsigned node, unsigned client, unsigned ta
 
 static void news(qt_host_state state)
 {
-    requests_news(q, &(qt_host_news){FAR, state, NULL});
+    requests_news(q, &(qt_host_news){FAR, state, NULL, "far"});
 }
 
 static void bad_news(qt_host_state state, enum cause cause)
@@ -150,7 +152,7 @@ static void bad_news(qt_host_state state, enum cause cause)
     report_init(&r, cause, "n2", "trouble");
 
     qt_report wire = wire_from_report(&r);
-    requests_news(q, &(qt_host_news){FAR, state, &wire});
+    requests_news(q, &(qt_host_news){FAR, state, &wire, "far"});
 }
 
 static void set_up(void)
@@ -270,6 +272,7 @@ START_TEST(each_unanswered_request_fails_once_at_its_own_deadline)
     expect_no_more();
     requests_expire(q, DEADLINE_MS);
     expect_told(QT_FAILED, 1, 10, CAUSE_LINK_LOST, TASK_UNKNOWN);
+    ck_assert_str_eq(blamed, "far");
     expect_no_more();
     ck_assert_uint_eq(requests_due(q), DEADLINE_MS + 5);
     requests_expire(q, DEADLINE_MS + 5);
@@ -347,7 +350,7 @@ START_TEST(news_that_makes_no_sense_here_changes_nothing)
     news(QT_HOST_UP);
     news(QT_HOST_GONE + 1);
     news(QT_HOST_GONE);
-    requests_news(q, &(qt_host_news){HOSTS + 1, QT_HOST_UP, NULL});
+    requests_news(q, &(qt_host_news){HOSTS + 1, QT_HOST_UP, NULL, ""});
     launch(1, 10);
     expect_sent(QT_LAUNCH, FAR, 1, 10);
 }

@@ -313,7 +313,7 @@ static void on_facts(void *arg, const struct host_config *facts)
     }
     timer_in(a->settled, facts->settles_s * UINT64_C(1000));
     if (facts->settles_s > QUIET_WAIT_S) {
-        report_init(&r, CAUSE_UNKNOWN, a->request.host,
+        report_init(&r, CAUSE_TASK_REFUSED, a->request.host,
                     "rsh_daemon has just been changed; waiting %u s for execd to take it up",
                     facts->settles_s);
         REPORT_SET(r.step, "choosing the starter");

@@ -164,13 +164,15 @@ static void take_script(const struct job_inquiry *q, const struct ge_record *r, 
         REPORT_SET(e->words, "qacct: failed %s", r->failure);
 }
 
+#define SEARCH_FOR(q) (&(struct ge_log_search){(q)->id, MESSAGES_BYTES, (q)->record->began_ms})
+
 static void read_execd_messages(const struct job_inquiry *q, const char *spool, const char *host,
                                 struct job_end *e)
 {
     char *directory = xasprintf("%s/%.*s", spool, (int)hostname_short_length(host), host);
     struct error ignored;
 
-    ge_messages_read(directory, q->id, MESSAGES_BYTES, e, &ignored);
+    ge_messages_read(directory, SEARCH_FOR(q), e, &ignored);
     free(directory);
 }
 
@@ -196,7 +198,7 @@ static void look_for_limit(struct job_inquiry *q, const struct buf *records,
 
         read_execd_messages(q, geobject_get_or(&global, "execd_spool_dir", "/nonexistent"),
                             suspects[i]->host, &logged);
-        if (*logged.limit == 's' && !ge_died_of_warning(q->id, MESSAGES_BYTES, &q->end))
+        if (*logged.limit == 's' && !ge_died_of_warning(SEARCH_FOR(q), &q->end))
             logged = (struct job_end){0};
         if (logged.kind && strcmp(logged.limit, "h_rt") != 0)
             find_limit(q, suspects[i], logged.limit, &reckoned);
@@ -215,7 +217,7 @@ static void look_for_deletion(struct job_inquiry *q)
     struct job_end logged = {0};
     struct error err;
 
-    if (ge_messages_read_qmaster(q->id, MESSAGES_BYTES, &logged, &err) < 0)
+    if (ge_messages_read_qmaster(SEARCH_FOR(q), &logged, &err) < 0)
         strv_addf(&q->unasked, "qmaster's log, for who may have deleted it: %s", err.text);
     job_end_join(&q->end, &logged);
     if (q->end.kind == END_KILLED && !*q->end.words && q->record->end.kind != END_KILLED)
