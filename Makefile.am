@@ -30,6 +30,7 @@ include plugin/gridengine/local.am
 include plugin/pbs/local.am
 include node/local.am
 include ssh/local.am
+include guest/local.am
 include step/local.am
 include farm/local.am
 include diagnose/local.am

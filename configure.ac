@@ -18,6 +18,7 @@ PKG_CHECK_MODULES([LIBCONFIG], [libconfig >= 1.5])
 PKG_CHECK_MODULES([LIBEVENT], [libevent_core >= 2.1.8])
 PKG_CHECK_MODULES([OPENSSL], [openssl >= 1.1.1b])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.0])
 PKG_CHECK_MODULES([MUNGE], [munge], [have_munge=yes], [have_munge=no])
 AM_CONDITIONAL([HAVE_MUNGE], [test "$have_munge" = yes])
 AS_IF([test "$have_munge" = yes], [AC_CHECK_LIB([pam], [pam_start], [:],
@@ -101,8 +102,10 @@ dnl libpmix may belong to a user, so only its own helper, which root never runs,
 rpath_flags="$LDFLAGS $TIRPC_LIBS $LIBCONFIG_LIBS $LIBEVENT_LIBS $OPENSSL_LIBS $JANSSON_LIBS $MUNGE_LIBS"
 rpath_modules="libtirpc libconfig libevent_core openssl jansson munge"
 AS_IF([test "$enable_rpath" != no], [RPATH_LIBS=$(rpath_option "$rpath_flags" "$rpath_modules")
+    HWLOC_RPATH_LIBS=$(rpath_option "$LDFLAGS $HWLOC_LIBS" hwloc)
     PMIX_RPATH_LIBS=$(rpath_option "$rpath_flags $PMIX_LIBS" "pmix $rpath_modules")])
 AC_SUBST([RPATH_LIBS])
+AC_SUBST([HWLOC_RPATH_LIBS])
 AC_SUBST([PMIX_RPATH_LIBS])
 AM_CONDITIONAL([STATIC_TIRPC], [test "$TIRPC_LIBS" = "$static_tirpc"])
 

@@ -7,6 +7,7 @@
 #include "config.h"
 #include "lib/util/error.h"
 #include "lib/util/io.h"
+#include "plugin/scheduler.h"
 
 static const struct verb {
     const char *name;
@@ -14,6 +15,7 @@ static const struct verb {
     const char *summary;
 } verbs[] = {
     {"run", run_main, "start ranks across the job, with or without MPI"},
+    {"alloc", alloc_main, "submit a job, and run a command or a shell in it"},
     {"farm", farm_main, "run many short commands on the job's slots, or on jobs that it submits"},
     {"wrap", wrap_main, "run a command so that its remote launches go through qtether"},
     {"status", status_main, "show a running job's hosts, links and tasks"},
@@ -66,6 +68,7 @@ int main(int argc, char **argv)
         puts(PACKAGE_STRING);
         return 0;
     }
+    job_find_variables();
     for (const struct verb *v = verbs; v->name; v++)
         if (!strcmp(argv[1], v->name))
             return v->main(argv + 1);

@@ -8,7 +8,9 @@
 #include "cmd/srun_options.h"
 #include "config.h"
 #include "lib/job/hostrange.h"
+#include "lib/job/job.h"
 #include "lib/job/output_name.h"
+#include "lib/util/signal_name.h"
 #include "lib/util/text.h"
 #include "lib/wire/proto.h"
 #include "pe/placement.h"
@@ -70,6 +72,14 @@ static int read_pattern(const struct option_use *use, void *field, struct error 
     return output_name_check(use->text, 'r', err) < 0 ? error_prefix(err, "%s", use->spelling) : 0;
 }
 
+static int read_signal(const struct option_use *use, void *field, struct error *err)
+{
+    *(int *)field = signal_named(use->text);
+    return *(int *)field ? 0
+                         : error_set(err, "%s takes a signal such as USR1 or 10, not '%s'",
+                                     use->spelling, use->text);
+}
+
 #define FIELD(name) offsetof(struct run_options, name)
 #define RANKS .min = 1, .max = QT_RANKS_MAX
 
@@ -81,6 +91,8 @@ static const struct option_row rows[] = {
            "K ranks on each host; with -n, at most K", RANKS),
     OPTION("cpus-per-task", 'c', "C", option_number, FIELD(cpus_per_task),
            "each rank takes C slots, and gets as many OpenMP threads", RANKS),
+    OPTION("gpus-per-task", 0, "G", option_number, FIELD(gpus_per_task),
+           "each rank gets G of the job's GPUs", .min = 1, .max = QT_TASKS_MAX),
     OPTION("rule", 0, "RULE", option_one_of, FIELD(rule), "round_robin or fill_up",
            .choices = rules),
     OPTION("include", 'w', "HOSTS", read_hosts, FIELD(include),
@@ -94,6 +106,13 @@ static const struct option_row rows[] = {
            .choices = bindings),
     OPTION("dry-run", 0, NULL, option_flag, FIELD(dry_run), "print the map and start nothing"),
     OPTION_LOCAL_HOSTS(FIELD(local_hosts)),
+    OPTION_HEADING("A running job:"),
+    OPTION("job", 0, "JOB", option_text, FIELD(job),
+           "enter it; one rank beside its steps, by default", .min = 1, .max = JOB_ID_BYTES - 1),
+    OPTION("attach", 0, "STEP", option_number, FIELD(attach),
+           "follow that step's output, and start nothing", .min = 1, .max = UINT32_MAX),
+    OPTION("signal", 0, "SIG", read_signal, FIELD(signal), "signal that step's ranks instead",
+           .needs = "attach"),
     OPTION_HEADING("Environment:"),
     OPTION("chdir", 'D', "DIR", option_text, FIELD(directory), "start the ranks in DIR", .min = 1,
            .max = PATH_MAX),
@@ -113,6 +132,7 @@ static const struct option_row rows[] = {
            "give stdin to a rank (0), all or none"),
     OPTION("pty", 0, NULL, option_flag, FIELD(pty),
            "one rank on a terminal; without COMMAND, a shell"),
+    OPTION("x11", 0, NULL, option_flag, FIELD(x11), "forward this host's display to the ranks"),
     OPTION_HEADING("Control:"),
     OPTION("mpi", 0, "KIND", read_mpi, FIELD(mpi), "auto, pmi, pmix or none", .choices = mpi_kinds),
     OPTION("mpi-timeout", 0, "TIME", option_time, FIELD(mpi_timeout_ms),
@@ -125,6 +145,7 @@ static const struct option_row rows[] = {
            "let the other ranks go on", .min = KILL_NEVER),
     OPTION("bcast", 0, NULL, option_flag, FIELD(bcast), "copy the program to each host first"),
     OPTION_HEADING("As in srun:"),
+    OPTION("jobid", 0, "JOB", option_text, FIELD(job), "--job", .min = 1, .max = JOB_ID_BYTES - 1),
     OPTION("ntasks", 0, "N", option_number, FIELD(ranks), "-n", RANKS),
     OPTION("ntasks-per-node", 0, "K", option_number, FIELD(per_host), "--per-host", RANKS),
     OPTION("nodelist", 0, "HOSTS", read_hosts, FIELD(include), "-w"),
@@ -217,6 +238,8 @@ static int add_up_ranks(struct run_options *o, struct error *err)
 
 static int check_together(const struct run_options *o, struct error *err)
 {
+    if (o->job && o->local_hosts)
+        return error_set(err, "--job does not go with --local-hosts");
     if (o->pty && (o->ranks > 1 || o->hosts > 1))
         return error_set(err, "--pty runs one rank");
     if (o->pty && (o->label || o->collapse || o->output || o->error || o->stdin_to))
@@ -231,16 +254,42 @@ static int check_together(const struct run_options *o, struct error *err)
     return 0;
 }
 
+static int check_attach(const struct run_options *o, bool has_command, struct error *err)
+{
+    if (has_command || o->local_hosts || o->ranks || o->hosts || o->include.count ||
+        o->exclude.count || o->pty || o->x11 || o->collapse || o->output || o->error ||
+        o->timeout_ms)
+        return error_set(err, "--attach takes no command, and only --job, --signal, -l and -u");
+    return check_together(o, err);
+}
+
+/* Unless it says otherwise, a step that enters a job has one rank on each host that it names. */
+static void size_for_entering(struct run_options *o, bool has_command)
+{
+    o->pty |= !has_command;
+    o->shares_slots = true;
+    if (o->ranks || o->per_host)
+        return;
+    if (!o->pty && (o->hosts || o->include.count > 1))
+        o->per_host = 1;
+    else
+        o->ranks = 1;
+}
+
 static int finish(void *target, const struct option_operands *operands, struct error *err)
 {
     struct run_options *o = target;
 
+    if (o->attach)
+        return check_attach(o, operands->count, err);
+    if (o->job)
+        size_for_entering(o, operands->count);
     if (parse_programs(o, operands->words, err) < 0 || add_up_ranks(o, err) < 0)
         return -1;
     o->sets_threads = o->cpus_per_task;
     o->cpus_per_task = MAX(o->cpus_per_task, 1);
     if (o->pty) {
-        o->overlap = true;
+        o->shares_slots = true;
         o->mpi = 0; /* a shell's commands are no ranks */
     }
     return check_together(o, err);
@@ -252,6 +301,7 @@ const struct option_table run_option_table = {
         "Starts ranks on the job's hosts, one a slot by default. MPI programs need no mpirun.\n",
     .examples = "  qtether run ./solver input.dat\n"
                 "  qtether run --per-host 1 --collapse uname -r\n"
+                "  qtether run --job 42 -w n3 --pty top\n"
                 "  qtether run --local-hosts 4x2 -l hostname\n",
     OPTION_ROWS(rows),
     .operands_end_options = true,

@@ -7,6 +7,7 @@
 #include "lib/job/report.h"
 #include "lib/util/table.h"
 #include "lib/util/text.h"
+#include "step/controller/step_follow.h"
 #include "step/controller/step_setup.h"
 
 static int print_layout(const struct layout *l, const struct run_options *o)
@@ -38,8 +39,9 @@ int run_main(char **argv)
     struct run_options options = {0};
     struct error err;
     int parsed = run_options_parse(&options, argv, &err);
-    int status = parsed ? option_explain(&run_option_table, *argv, parsed, &err)
-                        : step_setup_and_run(&options, print_layout);
+    int status = parsed           ? option_explain(&run_option_table, *argv, parsed, &err)
+                 : options.attach ? step_follow(&options)
+                                  : step_setup_and_run(&options, print_layout);
 
     run_options_free(&options);
     return status;

@@ -9,15 +9,13 @@
 #include "lib/client/remote_task.h"
 #include "lib/client/rendezvous.h"
 #include "lib/client/ticket.h"
-#include "lib/job/statedir.h"
 #include "lib/net/dial.h"
 #include "lib/wire/wire.h"
 #include "plugin/common/submit.h"
 
 enum {
     FETCH_MS = 1800,
-    DIAL_MS = 1700,
-    IGNORED_MS = 500 /* a leader answers a key that it knows at once, and holds any other */
+    DIAL_MS = 1700
 };
 
 struct fetch {
@@ -211,27 +209,7 @@ static void on_dialled(void *arg, const struct dial_result *result)
         conn_hand_over(f->conn, &ops, f);
         return;
     }
-    if (result->hung_up || (f->conn && FRAME(result->answer).bye == QT_BYE_MISMATCH))
-        error_set(f->err,
-                  "%s: version-mismatch: the job's leader did not accept our greeting. Another "
-                  "release probably started the job",
-                  f->host);
-    else if (f->conn)
-        error_set(f->err, "%s: limit-reached: the job is ending, or too many ask for its status",
-                  f->host);
-    else if (result->wrong_key)
-        error_set(f->err, "%s: auth-failed: %s. The job's leader has probably ended", f->host,
-                  result->failure);
-    else if (result->unanswered_ms >= IGNORED_MS)
-        error_set(f->err,
-                  "%s: auth-failed: the job's leader proved its own key and has not accepted the "
-                  "ticket's. The ticket was probably altered",
-                  f->host);
-    else
-        error_set(f->err,
-                  "%s: link-blocked: the job's leader was not reached (%s). It may have been "
-                  "killed or stopped, or a firewall may need link.ports",
-                  f->host, result->failure);
+    ticket_explain(f->host, result, f->err);
     loop_stop(f->loop);
 }
 
@@ -272,12 +250,8 @@ static json_t *fetch_named_here(const char *name, struct error *err)
 
 static void refuse_choice(const char *name, const struct strv *ids, struct error *err)
 {
-    struct buf list = {0};
-
-    for (size_t i = 0; i < ids->count; i++)
-        buf_printf(&list, " %s", ids->v[i]);
     if (ids->count)
-        error_set(err, "name one of these jobs:%s", buf_str(&list));
+        ticket_refuse_choice(ids, err);
     else if (name)
         error_set(err,
                   "job %s is not running, has launched nothing through qtether yet, or does not "
@@ -285,7 +259,6 @@ static void refuse_choice(const char *name, const struct strv *ids, struct error
                   name, name);
     else
         error_set(err, "this is not inside a job, and none of yours is running under qtether");
-    buf_free(&list);
 }
 
 /* NAME may be NULL. */
@@ -294,12 +267,7 @@ static json_t *fetch_from_afar(const char *name, struct error *err)
     struct strv ids = {0};
     json_t *status = NULL;
 
-    ticket_list(&ids);
-    bool exact = name && strv_has(&ids, name);
-
-    for (size_t i = ids.count; name && i-- > 0;)
-        if (exact ? strcmp(ids.v[i], name) != 0 : !statedir_name_is_of(ids.v[i], name))
-            strv_remove(&ids, i);
+    ticket_list(name, &ids);
     if (ids.count == 1)
         status = fetch_by_ticket(ids.v[0], err);
     else if (name && !ids.count && geteuid() == 0)

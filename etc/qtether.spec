@@ -14,7 +14,7 @@ Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  gcc make pkgconfig rpcgen check-devel
 BuildRequires:  libtirpc-devel libconfig-devel libevent-devel openssl-devel jansson-devel
-BuildRequires:  munge-devel pam-devel pmix-devel
+BuildRequires:  munge-devel pam-devel pmix-devel hwloc-devel
 Requires:       bash coreutils util-linux
 Suggests:       munge
 

@@ -11,6 +11,7 @@ struct plan {
     unsigned hosts;        /* exactly so many hosts, or 0 for as many as the rule takes */
     unsigned slots_each;   /* at least 1 */
     unsigned devices_each; /* for resources.h; plan_fit() looks only at slots */
+    bool shares_slots;     /* likewise: it takes only devices */
 
     /* The most ranks for each host of the allocation. A limit beyond what a host's slots hold
      * oversubscribes it, and then counts only while all its slots are free. */

@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/util/buf.h"
 #include "lib/util/mem.h"
@@ -9,7 +10,7 @@
 /* One kind of resource. Each array has an entry for each host. */
 struct unit_pool {
     unsigned *total, *idle;
-    struct buf *taken; /* a flag for each unit up to the highest that was used */
+    struct buf *taken; /* an unsigned for each unit up to the highest that was used: its holders */
     uint64_t all_idle;
 };
 
@@ -62,42 +63,77 @@ bool resources_all_slots_taken(const struct resources *r)
     return !r->pools[RESOURCE_SLOTS].all_idle;
 }
 
-static const unsigned *free_units(const struct resources *r, enum resource_kind kind, bool now)
+unsigned resources_total(const struct resources *r, enum resource_kind kind, unsigned host)
 {
-    return now ? r->pools[kind].idle : r->pools[kind].total;
+    return r->pools[kind].total[host];
 }
 
-/* With what is free NOW, or else with all. */
-static bool fit(const struct resources *r, const struct plan *plan, bool now, unsigned *ranks_on)
+/* What is free NOW, with LOAN; or else all. The caller frees it. */
+static unsigned *free_units(const struct resources *r, enum resource_kind kind, bool now,
+                            const struct resource_loan *loan)
 {
-    const unsigned *places = free_units(r, RESOURCE_PLACES, now);
-    const unsigned *devices = free_units(r, RESOURCE_DEVICES, now);
+    const struct unit_pool *pool = &r->pools[kind];
+    unsigned *units = xcalloc(r->hosts, sizeof *units);
+
+    memcpy(units, now ? pool->idle : pool->total, r->hosts * sizeof *units);
+    if (now && loan)
+        units[loan->host] += loan->units[kind].count;
+    return units;
+}
+
+/* A borrower's ranks run in the place of the rank that lends. */
+static bool needs(const struct plan *plan, enum resource_kind kind, bool borrows)
+{
+    return kind == RESOURCE_DEVICES ||
+           (!plan->shares_slots && (kind == RESOURCE_SLOTS || !borrows));
+}
+
+static bool fit(const struct resources *r, const struct plan *plan, bool now,
+                const struct resource_loan *loan, unsigned *ranks_on)
+{
+    unsigned *units[RESOURCE_KINDS];
     unsigned *limits = xcalloc(r->hosts, sizeof *limits);
     struct plan narrowed = *plan;
 
+    for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++)
+        units[kind] = free_units(r, kind, now && needs(plan, kind, loan), loan);
     for (unsigned host = 0; host < r->hosts; host++) {
         limits[host] = plan->limits[host];
-        if (places[host] < r->pools[RESOURCE_PLACES].total[host])
-            limits[host] = MIN(limits[host], places[host]);
+        if (units[RESOURCE_PLACES][host] < r->pools[RESOURCE_PLACES].total[host])
+            limits[host] = MIN(limits[host], units[RESOURCE_PLACES][host]);
         if (plan->devices_each)
-            limits[host] = MIN(limits[host], devices[host] / plan->devices_each);
+            limits[host] = MIN(limits[host], units[RESOURCE_DEVICES][host] / plan->devices_each);
     }
     narrowed.limits = limits;
 
-    bool fits = plan_fit(&narrowed, r->hosts, r->pools[RESOURCE_SLOTS].total,
-                         free_units(r, RESOURCE_SLOTS, now), ranks_on);
+    bool fits = plan_fit(&narrowed, r->hosts, r->pools[RESOURCE_SLOTS].total, units[RESOURCE_SLOTS],
+                         ranks_on);
+    for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++)
+        free(units[kind]);
     free(limits);
     return fits;
 }
 
-bool resources_could_fit(const struct resources *r, const struct plan *plan, unsigned *ranks_on)
+static bool fits_in_loan(const struct plan *plan, const struct resource_loan *loan)
 {
-    return fit(r, plan, false, ranks_on);
+    uint64_t ranks = plan->ranks;
+
+    return loan && plan->hosts <= 1 && ranks <= plan->limits[loan->host] &&
+           (plan->shares_slots || ranks * plan->slots_each <= loan->units[RESOURCE_SLOTS].count) &&
+           ranks * plan->devices_each <= loan->units[RESOURCE_DEVICES].count;
 }
 
+bool resources_could_fit(const struct resources *r, const struct plan *plan, unsigned *ranks_on)
+{
+    return fit(r, plan, false, NULL, ranks_on);
+}
+
+/* If it takes that kind at all. */
 static unsigned units_on(const struct resources *r, const struct plan *plan,
                          const struct resource_share *share, enum resource_kind kind, unsigned host)
 {
+    if (!share->units[kind].numbers)
+        return 0;
     if (kind == RESOURCE_DEVICES)
         return share->ranks_on[host] * plan->devices_each;
     if (kind == RESOURCE_PLACES)
@@ -105,49 +141,94 @@ static unsigned units_on(const struct resources *r, const struct plan *plan,
     return plan_slots_taken(plan, share->ranks_on[host], r->pools[kind].total[host]);
 }
 
-/* The lowest free one, from FIRST on. */
-static unsigned take_unit(struct unit_pool *pool, unsigned host, unsigned first)
+static unsigned *holders_of(struct unit_pool *pool, unsigned host, unsigned number)
 {
     struct buf *taken = &pool->taken[host];
-    unsigned number = first;
 
-    while (number < taken->len && taken->data[number])
-        number++;
-    if (number == taken->len)
-        buf_add(taken, "", 1);
-    taken->data[number] = true;
-    pool->idle[host]--;
-    pool->all_idle--;
-    return number;
+    while (number >= taken->len / sizeof(unsigned))
+        buf_add(taken, &(unsigned){0}, sizeof(unsigned));
+    return (unsigned *)(void *)taken->data + number;
 }
 
-static void take_kind(struct resources *r, const struct plan *plan, struct resource_share *share,
+static void add_holder(struct unit_pool *pool, unsigned host, unsigned number)
+{
+    bool was_free = !(*holders_of(pool, host, number))++;
+
+    pool->idle[host] -= was_free;
+    pool->all_idle -= was_free;
+}
+
+static void take_kind(struct resources *r, const struct plan *plan,
+                      const struct resource_loan *loan, struct resource_share *share,
                       enum resource_kind kind)
 {
     size_t each = kind == RESOURCE_DEVICES ? plan->devices_each : plan->slots_each;
-    unsigned *numbers = xcalloc(plan->ranks * each + 1, sizeof *numbers);
-    unsigned count = 0;
+    struct resource_units *units = &share->units[kind];
+    struct unit_pool *pool = &r->pools[kind];
 
-    for (unsigned host = 0; host < r->hosts; host++)
-        for (unsigned i = 0, wanted = units_on(r, plan, share, kind, host); i < wanted;
-             i++, count++)
-            numbers[count] = take_unit(&r->pools[kind], host, i ? numbers[count - 1] : 0);
-    share->units[kind].numbers = numbers;
-    share->units[kind].count = count;
+    units->numbers = xcalloc(plan->ranks * each + 1, sizeof *units->numbers);
+    for (unsigned host = 0; host < r->hosts; host++) {
+        unsigned wanted = units_on(r, plan, share, kind, host);
+        unsigned lent = loan && loan->host == host ? MIN(loan->units[kind].count, wanted) : 0;
+
+        share->borrowed[kind] += lent;
+        for (unsigned i = 0, lowest = 0; i < wanted; i++) {
+            while (i >= lent && *holders_of(pool, host, lowest))
+                lowest++;
+            units->numbers[units->count] = i < lent ? loan->units[kind].numbers[i] : lowest;
+            add_holder(pool, host, units->numbers[units->count++]);
+        }
+    }
 }
 
-bool resources_take(struct resources *r, const struct plan *plan, struct resource_share *share)
+bool resources_take(struct resources *r, const struct plan *plan, const struct resource_loan *loan,
+                    struct resource_share *share)
 {
     unsigned *ranks_on = xcalloc(r->hosts, sizeof *ranks_on);
+    bool within_loan = fits_in_loan(plan, loan);
 
-    if (!fit(r, plan, true, ranks_on)) {
+    if (within_loan) {
+        ranks_on[loan->host] = plan->ranks;
+    } else if (!fit(r, plan, true, loan, ranks_on)) {
         free(ranks_on);
         return false;
     }
-    share->ranks_on = ranks_on;
+    *share = (struct resource_share){
+        .ranks_on = ranks_on, .loan_host = loan ? loan->host : 0, .within_loan = within_loan};
     for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++)
-        take_kind(r, plan, share, kind);
+        if (needs(plan, kind, loan))
+            take_kind(r, plan, loan, share, kind);
     return true;
+}
+
+struct resource_units resources_on_host(const struct resources *r, const struct plan *plan,
+                                        const struct resource_share *share, enum resource_kind kind,
+                                        unsigned host)
+{
+    struct resource_units units = {share->units[kind].numbers,
+                                   units_on(r, plan, share, kind, host)};
+
+    for (unsigned before = 0; units.count && before < host; before++)
+        units.numbers += units_on(r, plan, share, kind, before);
+    return units;
+}
+
+/* Ranks that outnumber the units have them in turn. */
+struct resource_units resources_of_rank(struct resource_units on_host, unsigned each,
+                                        unsigned local_rank)
+{
+    if (!on_host.count)
+        return on_host;
+
+    unsigned first = (unsigned)((uint64_t)local_rank * each % on_host.count);
+    return (struct resource_units){on_host.numbers + first, MIN(each, on_host.count - first)};
+}
+
+unsigned resources_owned(const struct resources *r, const struct plan *plan,
+                         const struct resource_share *share, enum resource_kind kind, unsigned host)
+{
+    return units_on(r, plan, share, kind, host) -
+           (host == share->loan_host ? share->borrowed[kind] : 0);
 }
 
 void resources_give_back(struct resources *r, const struct plan *plan, struct resource_share *share)
@@ -157,12 +238,12 @@ void resources_give_back(struct resources *r, const struct plan *plan, struct re
         const unsigned *number = share->units[kind].numbers;
 
         for (unsigned host = 0; number && host < r->hosts; host++) {
-            unsigned held = units_on(r, plan, share, kind, host);
+            for (unsigned held = units_on(r, plan, share, kind, host); held; held--) {
+                bool is_free = !--*holders_of(pool, host, *number++);
 
-            pool->idle[host] += held;
-            pool->all_idle += held;
-            while (held--)
-                pool->taken[host].data[*number++] = false;
+                pool->idle[host] += is_free;
+                pool->all_idle += is_free;
+            }
         }
         free(share->units[kind].numbers);
     }

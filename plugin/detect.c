@@ -31,6 +31,15 @@ bool job_from_environment(struct job *job)
     return local_detect.find_job(job) || job_of_scheduler(job);
 }
 
+void job_find_variables(void)
+{
+    struct job job;
+    bool found = job_from_environment(&job);
+
+    for (unsigned kind = 0; !found && kind < SCHEDULER_COUNT; kind++)
+        found = scheduler_detect(kind)->find_variables && scheduler_detect(kind)->find_variables();
+}
+
 void job_restore_variables(const struct job *job, struct strv *env)
 {
     if (scheduler_detect(job->scheduler)->restore_variables)

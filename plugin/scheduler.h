@@ -72,6 +72,9 @@ struct scheduler_detect {
     /* Sets JOB if the environment names one of this scheduler's. It seldom reads a file. */
     bool (*find_job)(struct job *job);
 
+    /* For job_find_variables(). Only inside one of its jobs may it run a command. */
+    bool (*find_variables)(void);
+
     /* Whether the job found is certainly ours, though qsub -V has brought the variables of a
      * scheduler later in the list. */
     bool (*is_certain)(void);
@@ -134,7 +137,11 @@ const char *scheduler_name(enum scheduler_kind kind);
  * made in, so that qsub -V cannot carry it into another. */
 bool job_from_environment(struct job *job);
 
-/* The same, passing over a local job. Outside any, JOB is zeroed. */
+/* The shell of an interactive job may lack the job's variables. This sets them in our environment,
+ * so call it before any thread. */
+void job_find_variables(void);
+
+/* As job_from_environment(), passing over a local job. Outside any, JOB is zeroed. */
 bool job_of_scheduler(struct job *job);
 
 /* Sets in ENV the variables by which the scheduler knows JOB, which a script may have changed. */

@@ -14,14 +14,6 @@ enum {
     EXIT_REFUSED = 1 /* as from a qsub whose scheduler says no */
 };
 
-static void say(const char *kind, const struct strv *sentences)
-{
-    for (size_t i = 0; i < sentences->count; i++) {
-        text_make_printable(sentences->v[i], strlen(sentences->v[i]));
-        fprintf(stderr, "qtether: %s: %s\n", kind, sentences->v[i]);
-    }
-}
-
 int main(int argc, char **argv)
 {
     if (argc < 1)
@@ -38,13 +30,7 @@ int main(int argc, char **argv)
     if (real)
         submission_review(&s, real, &amended);
     free(real);
-    say("warning", &s.warnings);
-    say("refused", &s.refusals);
-    if (s.refusals.count)
-        fputs("qtether: the job was not submitted; " SUBMISSION_CHECK_VARIABLE
-              "=warn submits it even so\n",
-              stderr);
-    else
+    if (submission_tell(&s))
         status = real_exec("qsub", amended.count ? amended.v : argv);
     submission_free(&s);
     strv_free(&amended);

@@ -124,6 +124,8 @@ int main(int argc, char **argv)
     struct job job;
     bool may_act = scheduler_caller_role() == CALLER_ORDINARY;
 
+    if (may_act)
+        job_find_variables();
     if (!g->parse)
         return fallback_exec_copier(g->real, argv, may_act && job_from_environment(&job));
     if (!may_act)

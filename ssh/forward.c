@@ -8,11 +8,13 @@
  *   q, Q  print no news; print nothing
  *   d     let go of stderr once the ports are ready
  *   4, 6  -L listens in this family only
+ *   X     the far end is a display, for step/controller/x11_carrier.h
  *
  * On descriptor 3 the near end sends one packet: "R" when it is ready, or "D" and why it declines.
  * A byte from the shim lets it exit 0 after the last connection. At end of file it stops at once.
  */
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,11 +26,11 @@
 #include "lib/wire/wire.h"
 #include "plugin/scheduler.h"
 #include "ssh/forward_ports.h"
+#include "ssh/x11_port.h"
 
 enum {
     CONTROL_FD = 3,
-    FORWARD_WORDS = 5,
-    RECORD_MAX = QT_DATA_MAX + 64
+    FORWARD_WORDS = 5
 };
 
 struct forward {
@@ -48,6 +50,7 @@ struct end {
     struct loop *loop;
     struct tunnels *tunnels;
     struct listeners *listeners;
+    struct x11_port *display;
     struct watch *input, *output;
     struct buf in, out; /* the tunnels' credit bounds OUT */
 
@@ -88,7 +91,7 @@ static void send_msg(void *arg, const forward_msg *msg)
 {
     struct end *e = arg;
 
-    wire_put(&e->out, WIRE_CODEC(xdr_forward_msg), msg, RECORD_MAX);
+    tunnels_put_msg(&e->out, msg);
     watch_set(e->output, WATCH_WRITE);
 }
 
@@ -124,6 +127,15 @@ static void listen_far(struct end *e)
     char *why = e->refusal.text;
     struct error err;
 
+    if (!*why && has_flag(e, 'X') && !e->display &&
+        (e->display = x11_port_open(e->loop, e->tunnels, &e->refusal))) {
+        char *path = (char *)x11_port_authority(e->display);
+
+        send_msg(
+            e, &(forward_msg){
+                   FORWARD_LISTENING, 0, x11_port_number(e->display), {(u_int)strlen(path), path}});
+        return;
+    }
     if (*why) {
         send_msg(e, &(forward_msg){.type = FORWARD_REFUSED, .data = {(u_int)strlen(why), why}});
         return;
@@ -243,8 +255,7 @@ static void on_input(void *arg, unsigned events)
         stop(e, e->far ? EXIT_SUCCESS : EXIT_SHIM);
     while (!e->stopped) {
         forward_msg msg;
-        enum wire_result got =
-            wire_take(&e->in, WIRE_CODEC(xdr_forward_msg), &msg, sizeof msg, RECORD_MAX);
+        enum wire_result got = tunnels_take_msg(&e->in, &msg);
 
         if (got == WIRE_MORE)
             return;
@@ -313,7 +324,7 @@ static void consult_settings(struct end *e)
 {
     const char *host = getenv("QTETHER_HOST");
 
-    if (!e->count)
+    if (!e->count && !has_flag(e, 'X'))
         return;
     if (settings_load(&e->settings, scheduler_pe(), &e->refusal) < 0)
         error_prefix(&e->refusal, "the settings cannot be read");
@@ -321,6 +332,11 @@ static void consult_settings(struct end *e)
         error_set(&e->refusal, "launch.forwards is off on %s", e->far && host ? host : "this host");
     else
         *e->refusal.text = '\0';
+}
+
+static void on_terminate(void *arg, int sig)
+{
+    stop(arg, EXIT_SIGNAL_BASE + sig);
 }
 
 static void run(struct end *e)
@@ -339,7 +355,10 @@ static void run(struct end *e)
         watch_set(control, WATCH_READ);
         send_bare(e, FORWARD_BEGIN);
     }
+    if (has_flag(e, 'X')) /* it has a file to remove */
+        loop_on_signal(e->loop, SIGTERM, on_terminate, e);
     loop_run(e->loop);
+    x11_port_close(e->display);
     watch_free(control);
     watch_free(e->input);
     watch_free(e->output);

@@ -9,6 +9,9 @@
  *   ASK_IDLE          ->
  *                     <-      OPEN for each caller that was waiting, then IDLE
  *
+ * A far end that is a display answers BEGIN with one LISTENING, which has the display's NUMBER and
+ * the name of its authority file as DATA; or with REFUSED.
+ *
  * Each end sends one CLOSE for a tunnel, and nothing after it. Its ID is then free again.
  */
 

@@ -11,6 +11,7 @@
 enum {
     IDS = 2 * FORWARD_TUNNELS_MAX,
     PIECE = 65536,
+    RECORD_MAX = QT_DATA_MAX + 64,
     CREDIT_STEP = FORWARD_WINDOW / 4
 };
 
@@ -35,7 +36,8 @@ struct tunnel {
     unsigned tried;
 
     size_t credit;
-    struct buf out; /* with OWED, at most FORWARD_WINDOW */
+    struct buf out; /* with OWED, at most FORWARD_WINDOW ... */
+    size_t ours;    /* ... after so many bytes that did not come from the other end */
     size_t owed;
     bool read_over, write_over;
     bool end_came, close_came, close_sent;
@@ -94,7 +96,8 @@ static void pass_data_on(struct tunnel *t)
     size_t gone = t->write_over ? t->out.len : (size_t)n;
     buf_drop(&t->out, gone);
     buf_trim(&t->out);
-    t->owed += gone;
+    t->owed += gone - MIN(gone, t->ours);
+    t->ours -= MIN(gone, t->ours);
     if (t->owed >= CREDIT_STEP) {
         tell(t, (forward_msg){.type = FORWARD_CREDIT, .number = (unsigned)t->owed});
         t->owed = 0;
@@ -163,7 +166,10 @@ static void try_next_address(struct tunnel *t)
         watch_set(t->watch, WATCH_WRITE);
         return;
     }
-    error_prefix(&to->err, "forward to %s port %u", to->host, to->port);
+    if (to->port)
+        error_prefix(&to->err, "forward to %s port %u", to->host, to->port);
+    else
+        error_prefix(&to->err, "forward to %s", to->host);
 
     qt_data why = {(u_int)strlen(to->err.text), to->err.text};
     t->all->ops->unreached(t->all->arg, why.qt_data_val, why.qt_data_len);
@@ -232,9 +238,47 @@ void tunnels_adopt(struct tunnels *all, int fd, unsigned forward)
     update(t);
 }
 
+static bool may_be_opened(const struct tunnels *all, unsigned id)
+{
+    return id < IDS && !all->by_id[id] && !is_adopted(all, id);
+}
+
+bool tunnels_attach(struct tunnels *all, unsigned id, int fd, const struct buf *first,
+                    const char *target, const struct error *failure)
+{
+    if (!may_be_opened(all, id)) {
+        io_close(&fd);
+        return false;
+    }
+
+    struct tunnel *t = create(all, id, fd);
+    snprintf(t->target.host, sizeof t->target.host, "%s", target);
+    t->target.err = *failure;
+    t->connecting = true;
+    t->ours = first->len;
+    buf_add(&t->out, first->data, first->len);
+    if (fd < 0) {
+        try_next_address(t);
+    } else {
+        t->watch = watch_new(all->loop, fd, on_ready, t);
+        watch_set(t->watch, WATCH_WRITE);
+    }
+    return true;
+}
+
+void tunnels_put_msg(struct buf *out, const forward_msg *msg)
+{
+    wire_put(out, WIRE_CODEC(xdr_forward_msg), msg, RECORD_MAX);
+}
+
+enum wire_result tunnels_take_msg(struct buf *in, forward_msg *msg)
+{
+    return wire_take(in, WIRE_CODEC(xdr_forward_msg), msg, sizeof *msg, RECORD_MAX);
+}
+
 bool tunnels_connect(struct tunnels *all, unsigned id, const char *host, unsigned port)
 {
-    if (id >= IDS || all->by_id[id] || is_adopted(all, id))
+    if (!may_be_opened(all, id))
         return false;
 
     struct tunnel *t = create(all, id, -1);
@@ -256,7 +300,7 @@ bool tunnels_take(struct tunnels *all, const forward_msg *msg)
     if (!t || t->close_came)
         return false;
     if (msg->type == FORWARD_DATA && !t->end_came &&
-        t->out.len + t->owed + data->qt_data_len <= FORWARD_WINDOW) {
+        t->out.len - t->ours + t->owed + data->qt_data_len <= FORWARD_WINDOW) {
         buf_add(&t->out, data->qt_data_val, data->qt_data_len);
     } else if (msg->type == FORWARD_CREDIT && msg->number <= FORWARD_WINDOW - t->credit) {
         t->credit += msg->number;

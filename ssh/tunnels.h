@@ -2,7 +2,9 @@
  * slow one pauses only itself. */
 #pragma once
 
+#include "lib/util/error.h"
 #include "lib/util/loop.h"
+#include "lib/wire/wire.h"
 #include "ssh/forward_msg.h"
 
 struct tunnels;
@@ -27,3 +29,12 @@ void tunnels_adopt(struct tunnels *all, int fd, unsigned forward);
 /* For the other end's OPEN, and for its later messages. False: it has broken the protocol. */
 bool tunnels_connect(struct tunnels *all, unsigned id, const char *host, unsigned port);
 bool tunnels_take(struct tunnels *all, const forward_msg *msg);
+
+/* For OPEN too: FD has begun to connect to TARGET, or is -1 for FAILURE. It is sent FIRST before
+ * the other end's data. */
+bool tunnels_attach(struct tunnels *all, unsigned id, int fd, const struct buf *first,
+                    const char *target, const struct error *failure);
+
+/* A message as a record. */
+void tunnels_put_msg(struct buf *out, const forward_msg *msg);
+enum wire_result tunnels_take_msg(struct buf *in, forward_msg *msg);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/client/key_drop.h"
 #include "lib/job/statedir.h"
 #include "lib/net/net.h"
 #include "lib/util/io.h"
@@ -57,21 +58,11 @@ void block_listener_forget(struct block_listener *bl, const struct fingerprint *
             strv_remove(&bl->known, i);
 }
 
-/* By name, and only now: NFS would remember a listing, or an earlier miss. The name alone proves
- * nothing, since whoever can write in the directory can rename our files. */
 static void look_up(void *arg)
 {
     struct key_lookup *l = arg;
-    int fd = open(l->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    char text[sizeof l->key.hex + 1] = "";
-    struct stat st;
 
-    l->found = fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_uid == getuid() &&
-               !(st.st_mode & (S_IWGRP | S_IWOTH)) && read(fd, text, sizeof text - 1) > 0 &&
-               !strcmp(text, l->key.hex);
-    io_close(&fd);
-    if (l->found)
-        unlink(l->path);
+    l->found = key_drop_take(l->path, &l->key);
 }
 
 static void looked_up(void *arg, bool wanted)

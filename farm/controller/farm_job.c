@@ -319,7 +319,7 @@ void farm_job_attach_socket(struct farm_job *j, int fd)
 
 struct farm_job *farm_job_new(struct farm_core *core, uint64_t time_ms)
 {
-    static const struct resumable_ops ops = {on_farm_msg, on_broken, NULL};
+    static const struct resumable_ops ops = {on_farm_msg, on_broken, NULL, NULL};
     struct farm_job *j = xcalloc(1, sizeof *j);
 
     *j = (struct farm_job){.core = core, .time_ms = time_ms};

@@ -1,13 +1,12 @@
 #include "farm/gateway/block_dial.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/util/io.h"
+#include "lib/client/key_drop.h"
 #include "lib/wire/farm.h"
 #include "plugin/common/submit.h"
 
@@ -36,14 +35,11 @@ static bool leave_in_directory(const struct block_dial_plan *plan, const struct 
     char *marker = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, plan->directory, plan->farm_key.hex);
     char *path = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, plan->directory, key->hex);
     struct stat st;
-    int fd = lstat(marker, &st) == 0 && st.st_uid == getuid()
-                 ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
-                 : -1;
-    bool written = fd >= 0 && io_write_all(fd, key->hex, strlen(key->hex)) == 0;
+    bool left = lstat(marker, &st) == 0 && st.st_uid == getuid() && key_drop_leave(path, key);
 
     free(marker);
     free(path);
-    return fd >= 0 && close(fd) == 0 && written;
+    return left;
 }
 
 static int hand_in_key(const struct block_dial *c, struct error *err)

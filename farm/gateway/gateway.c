@@ -14,9 +14,9 @@
 #include "farm/gateway/block_dial.h"
 #include "farm/gateway/workers.h"
 #include "lib/client/client_watch.h"
+#include "lib/job/device_list.h"
 #include "lib/tree/resumable.h"
 #include "lib/util/text.h"
-#include "node/agent/task_env.h"
 #include "plugin/common/given.h"
 #include "plugin/scheduler.h"
 
@@ -69,7 +69,7 @@ static bool is_the_blocks_own(const char *entry)
     bool own = names_job && getenv(name);
 
     free(name);
-    return own || task_env_is_device_list(entry);
+    return own || device_list_is_variable(entry);
 }
 
 static void brief_block(struct gateway *g, const qt_farm_msg *farm_msg)
@@ -202,7 +202,7 @@ static void introduce_workers(struct gateway *g)
 
 static int work(struct gateway *g, struct error *err)
 {
-    static const struct resumable_ops resumable_ops = {from_farm, on_broken, on_room};
+    static const struct resumable_ops resumable_ops = {from_farm, on_broken, on_room, NULL};
     static const struct workers_ops workers_ops = {to_farm, is_crowded, on_workers_over};
     static const struct block_dial_ops block_dial_ops = {on_connected, on_call_failed};
 

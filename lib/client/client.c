@@ -19,11 +19,14 @@ enum {
     ATTACH_S = 60,
     END_S = 60,
     LOG_MS = 1000,
+    LONG_WAIT_MS = 1000,
+    TAG_UNHURRIED = 1, /* of client_ask_leader() */
     OPEN_TRIES = 50
 };
 
 struct client {
     int fd;
+    int last_words; /* -1 unless it is a guest */
     struct job job;
     struct buf in, out;
     bool over;
@@ -39,13 +42,24 @@ struct client {
     size_t to_divert, padding; /* what is left of a diverted record */
 };
 
+void client_disown(struct client *c)
+{
+    io_close(&c->fd);
+    io_close(&c->last_words);
+}
+
+bool client_is_guest(const struct client *c)
+{
+    return c->last_words >= 0;
+}
+
 void client_close(struct client *c)
 {
     if (!c)
         return;
     bootstrap_dismiss(&c->spawner);
     remote_destroy(c->remote);
-    close(c->fd);
+    client_disown(c);
     buf_free(&c->in);
     buf_free(&c->out);
     free(c);
@@ -212,6 +226,8 @@ static int wait_seconds(struct client *c, qt_msg *msg, int seconds)
 
 void client_loss(const struct client *c, struct report *r)
 {
+    if (client_is_guest(c) && read(c->last_words, r, sizeof *r) == sizeof *r)
+        return;
     report_init(r, CAUSE_AGENT_DIED, c->host, "the job's %s on this host closed its socket",
                 remote_self(c->remote) == QT_MASTER ? "leader" : "agent");
     r->task = TASK_UNKNOWN;
@@ -255,7 +271,7 @@ static int await(struct client *c, struct remote_request *request, const bool *a
     return -1;
 }
 
-static int ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
+int client_ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
                struct report *r)
 {
     bool answered = false;
@@ -265,6 +281,39 @@ static int ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt
     if (asked)
         return await(c, asked, &answered, expected, answer, r);
     report_init(r, CAUSE_LIMIT_REACHED, c->host, "the request is over a limit of the protocol");
+    return -1;
+}
+
+int client_ask_leader(struct client *c, qt_body body, qt_msg_type expected, const char *waiting,
+                      qt_msg *answer, struct report *r)
+{
+    uint64_t notice_at = clock_ms() + LONG_WAIT_MS;
+    struct error err;
+    int got;
+
+    if (client_send(c, &(qt_msg){.node = QT_LEADER, .tag = TAG_UNHURRIED, .body = body}, &err) <
+        0) {
+        report_init(r, CAUSE_LIMIT_REACHED, c->host, "%s", err.text);
+        return -1;
+    }
+    while ((got = client_wait(c, answer, waiting ? LONG_WAIT_MS : -1)) >= 0) {
+        bool failed = got && answer->tag == TAG_UNHURRIED && answer->body.type == QT_FAILED;
+
+        if (got && answer->tag == TAG_UNHURRIED && answer->body.type == expected)
+            return 0;
+        if (failed)
+            wire_to_report(&BODY(answer).report, r);
+        if (got)
+            wire_free_msg(answer);
+        if (failed)
+            return -1;
+        if (waiting && clock_ms() >= notice_at) {
+            fprintf(stderr, "qtether: %s\n", waiting);
+            waiting = NULL;
+        }
+    }
+    client_loss(c, r);
+    r->task = TASK_NOT_STARTED;
     return -1;
 }
 
@@ -317,7 +366,7 @@ int client_resolve(struct client *c, const char *name, struct resolved_host *fou
         report_init(r, CAUSE_HOST_NOT_GRANTED, name, "no host has a name of this length");
         return -1;
     }
-    if (ask(c, &request, QT_RESOLVED, &answer, r) < 0)
+    if (client_ask(c, &request, QT_RESOLVED, &answer, r) < 0)
         return -1;
 
     const qt_resolved *resolved = &BODY(&answer).resolved;
@@ -355,19 +404,32 @@ static int attach(struct client *c, unsigned flags, struct error *err)
     return rc;
 }
 
-static struct client *open_once(const struct job *job, unsigned flags, struct error *err)
+static struct client *open_over(struct client fresh, unsigned flags, struct error *err)
 {
-    int fd = rendezvous_connect(job, err);
-
-    if (fd < 0)
-        return NULL;
-
     struct client *c = xcalloc(1, sizeof *c);
-    *c = (struct client){.fd = fd, .job = *job};
+
+    *c = fresh;
     if (attach(c, flags, err) == 0)
         return c;
     client_close(c);
     return NULL;
+}
+
+static struct client *open_once(const struct job *job, unsigned flags, struct error *err)
+{
+    int fd = rendezvous_connect(job, err);
+
+    return fd < 0 ? NULL
+                  : open_over((struct client){.fd = fd, .last_words = -1, .job = *job}, flags, err);
+}
+
+struct client *client_open_as_guest(const struct job *job, int socket, int last_words,
+                                    struct error *err)
+{
+    io_set_nonblocking(socket);
+    io_set_nonblocking(last_words);
+    return open_over((struct client){.fd = socket, .last_words = last_words, .job = *job},
+                     CLIENT_OUTSIDE, err);
 }
 
 /* When the leader that another client starts fails, we start one too, and so learn why. */

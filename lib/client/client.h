@@ -23,6 +23,15 @@ struct client *client_open(const struct job *job, unsigned flags, struct error *
  * with this process, also after an exec. */
 struct client *client_open_local(const char *spec, struct job *job, struct error *err);
 
+/* Attaches to JOB from any host, over SOCKET, which leads to its leader. When that ends, LAST_WORDS
+ * may have a struct report that says why. Takes both descriptors. */
+struct client *client_open_as_guest(const struct job *job, int socket, int last_words,
+                                    struct error *err);
+bool client_is_guest(const struct client *c);
+
+/* In a child of fork(): closes its copies of C's descriptors. */
+void client_disown(struct client *c);
+
 /* Accepts NULL. The client's tasks that still run are ended. */
 void client_close(struct client *c);
 
@@ -71,6 +80,13 @@ void client_loss(const struct client *c, struct report *r);
 /* These ask and wait, printing each NOTICE as one line on stderr. They return 0 with an ANSWER to
  * be freed, or -1 with R. */
 int client_hosts(struct client *c, qt_msg *answer, struct report *r);
+int client_ask(struct client *c, const qt_msg *request, qt_msg_type expected, qt_msg *answer,
+               struct report *r);
+
+/* The same for BODY, which the leader answers with EXPECTED when it can, or with FAILED. WAITING,
+ * unless it is NULL, is printed if that takes over a second. */
+int client_ask_leader(struct client *c, qt_body body, qt_msg_type expected, const char *waiting,
+                      qt_msg *answer, struct report *r);
 
 /* Queues EVENT, a JSON object, for the job's log. The second waits until the leader has all that
  * was sent, or with ON_DISK has written it, for a second at most, and drops the messages that come

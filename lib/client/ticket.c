@@ -17,7 +17,8 @@
 enum {
     TICKET_VERSION = 1,
     TICKET_SIZE_MAX = 8192,
-    WITHDRAW_WAIT_MS = 1000
+    WITHDRAW_WAIT_MS = 1000,
+    IGNORED_MS = 500 /* a leader answers a key that it knows at once, and holds any other */
 };
 
 struct posting {
@@ -104,7 +105,7 @@ void ticket_withdraw(struct posting *p)
     free(p);
 }
 
-void ticket_list(struct strv *job_ids)
+static void list_all(struct strv *job_ids)
 {
     char *directory = statedir_path();
     struct dirent **entries = NULL;
@@ -120,6 +121,47 @@ void ticket_list(struct strv *job_ids)
     }
     free(entries);
     free(directory);
+}
+
+void ticket_list(const char *name, struct strv *job_ids)
+{
+    list_all(job_ids);
+
+    bool exact = name && strv_has(job_ids, name);
+    for (size_t i = job_ids->count; name && i-- > 0;)
+        if (exact ? strcmp(job_ids->v[i], name) != 0 : !statedir_name_is_of(job_ids->v[i], name))
+            strv_remove(job_ids, i);
+}
+
+int ticket_refuse_choice(const struct strv *job_ids, struct error *err)
+{
+    struct buf list = {0};
+
+    for (size_t i = 0; i < job_ids->count; i++)
+        buf_printf(&list, " %s", job_ids->v[i]);
+    error_set(err, "name one of these jobs:%s", buf_str(&list));
+    buf_free(&list);
+    return -1;
+}
+
+void ticket_explain(const char *host, const struct dial_result *result, struct error *err)
+{
+    if (result->hung_up || (result->conn && FRAME(result->answer).bye == QT_BYE_MISMATCH))
+        error_set(err, "version-mismatch: the job's leader did not accept our greeting. Another "
+                       "release probably started the job");
+    else if (result->conn)
+        error_set(err, "limit-reached: the job is ending, or too many are calling it");
+    else if (result->wrong_key)
+        error_set(err, "auth-failed: %s. The job's leader has probably ended", result->failure);
+    else if (result->unanswered_ms >= IGNORED_MS)
+        error_set(err, "auth-failed: the job's leader proved its own key and has not accepted the "
+                       "ticket's. The ticket was probably altered");
+    else
+        error_set(err,
+                  "link-blocked: the job's leader was not reached (%s). It may have been killed or "
+                  "stopped, or a firewall may need link.ports",
+                  result->failure);
+    error_prefix(err, "%s", host);
 }
 
 static int parse(const json_t *object, struct ticket *ticket, struct error *err)

@@ -14,6 +14,8 @@ static bool is(const json_t *event, const char *name)
 
 bool event_tells_of_failed_work(const json_t *event)
 {
+    if (json_is_true(json_object_get(event, "guest"))) /* the job's work did not depend on it */
+        return false;
     return is(event, "farm-task-failed") ||
            ((is(event, "step-end") || is(event, "farm-end")) && json_get_count(event, "status"));
 }

@@ -17,6 +17,7 @@ enum type {
     CHOICE,
     PORTS,
     SUBNETS,
+    WORD,
     PATH,
     USER_PATH
 };
@@ -41,6 +42,7 @@ static const struct setting_key {
      .choices = {"requeue", "error", "continue"}},
     {"launch.ahead", BOOLEAN, "true", FIELD(launch_ahead)},
     {"launch.forwards", BOOLEAN, "true", FIELD(launch_forwards)},
+    {"launch.enter", BOOLEAN, "true", FIELD(launch_enter)},
     {"link.timeout", DURATION, "300s", FIELD(link_timeout), .min = 1000, .max = WEEK},
     {"link.heartbeat", DURATION, "2s", FIELD(link_heartbeat), .min = 50, .max = WEEK},
     {"link.silence", DURATION, "10s", FIELD(link_silence), .min = 500, .max = WEEK},
@@ -51,6 +53,7 @@ static const struct setting_key {
     {"log.directory", USER_PATH, "", FIELD(log_directory)},
     {"log.keep_days", NUMBER, "30", FIELD(log_keep_days), .min = 1, .max = 3650},
     {"log.keep_count", NUMBER, "1000", FIELD(log_keep_count), .min = 1, .max = 100000},
+    {"gpu.resource", WORD, "gpu", FIELD(gpu_resource)},
     {"qsub.check", CHOICE, "refuse", FIELD(qsub_check), .choices = {"refuse", "warn", "off"}},
     {"qsub.timeout", DURATION, "2s", FIELD(qsub_timeout), .min = 10, .max = WEEK},
     {"qsub.site_rewrites", BOOLEAN, "true", FIELD(qsub_site_rewrites)},
@@ -112,6 +115,8 @@ static int parse_text(const struct setting_key *key, const char *value, char *fi
         return error_set(err, "expected fewer than %d bytes", SETTING_TEXT_MAX);
     if (key->type == SUBNETS && !are_subnets(value))
         return error_set(err, "expected subnets such as \"10.1.0.0/16, 192.168.4.0/24\"");
+    if (key->type == WORD && (!*value || strpbrk(value, " \t\n=,")))
+        return error_set(err, "expected one word");
     if (key->type == PATH && *value && *value != '/')
         return error_set(err, "expected an absolute path");
     if (key->type == USER_PATH && *value && *value != '/' && !text_starts_with(value, "~/"))
@@ -168,6 +173,7 @@ static int parse(const struct setting_key *key, const char *value, void *field, 
             return error_set(err, "expected \"any\" or a range within \"1024-65535\"");
         return 0;
     case SUBNETS:
+    case WORD:
     case PATH:
     case USER_PATH:
         return parse_text(key, value, field, err);
@@ -295,6 +301,7 @@ static void export_key(const struct setting_key *key, const void *field, struct 
             strv_addf(out, "%s=any", key->name);
         break;
     case SUBNETS:
+    case WORD:
     case PATH:
     case USER_PATH:
         strv_addf(out, "%s=%s", key->name, (const char *)field);

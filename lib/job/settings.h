@@ -41,6 +41,7 @@ struct settings {
     unsigned launch_on_failure; /* enum on_failure */
     bool launch_ahead;
     bool launch_forwards;
+    bool launch_enter;
 
     uint64_t link_timeout;
     uint64_t link_heartbeat;
@@ -53,6 +54,8 @@ struct settings {
     char log_directory[SETTING_TEXT_MAX]; /* empty: the owner's state directory */
     unsigned log_keep_days;
     unsigned log_keep_count;
+
+    char gpu_resource[SETTING_TEXT_MAX];
 
     unsigned qsub_check; /* enum qsub_check */
     uint64_t qsub_timeout;

@@ -53,7 +53,10 @@ static bool take_segment(struct resumable *r, const qt_segment *segment)
 
     if (!channel_receive(&r->channel, segment, &fresh, r->heard_at))
         return false;
-    buf_add(&r->in, fresh.data, fresh.len);
+    if (r->ops->bytes)
+        r->ops->bytes(r->arg, fresh.data, fresh.len);
+    else
+        buf_add(&r->in, fresh.data, fresh.len);
     while ((result = wire_take_farm_msg(&r->in, &farm_msg)) == WIRE_OK) {
         r->ops->farm_msg(r->arg, &farm_msg);
         wire_free_farm_msg(&farm_msg);
@@ -167,6 +170,12 @@ void resumable_attach_socket(struct resumable *r, int fd)
 void resumable_send(struct resumable *r, const qt_farm_msg *farm_msg)
 {
     wire_put_farm_msg(&r->channel.out, farm_msg);
+    timer_soon(r->sender);
+}
+
+void resumable_write(struct resumable *r, const char *data, size_t len)
+{
+    buf_add(&r->channel.out, data, len);
     timer_soon(r->sender);
 }
 

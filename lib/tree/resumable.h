@@ -1,5 +1,7 @@
-/* One end of the stream of farm messages between a farm and a gateway. It outlives its connection:
- * on the next one, whatever was on its way is sent again, and nothing arrives twice. */
+/* One end of the stream between a farm and a gateway, or between a guest and a leader. It outlives
+ * its connection: on the next one, whatever was on its way is sent again, and nothing arrives
+ * twice.
+ */
 #pragma once
 
 #include "lib/job/settings.h"
@@ -17,6 +19,9 @@ struct resumable_ops {
 
     /* Optional: the backlog may have shrunk. */
     void (*room)(void *arg);
+
+    /* In place of farm_msg(), for a stream of plain bytes. */
+    void (*bytes)(void *arg, const char *data, size_t len);
 };
 
 /* S gives the heartbeat and the limit on silence. NULL, for a local socket, gives neither. */
@@ -32,6 +37,7 @@ void resumable_attach_socket(struct resumable *r, int fd);
 
 /* The caller bounds the backlog: the bytes that the other end has not acknowledged. */
 void resumable_send(struct resumable *r, const qt_farm_msg *farm_msg);
+void resumable_write(struct resumable *r, const char *data, size_t len);
 size_t resumable_backlog(const struct resumable *r);
 
 /* While it is paused, nothing is read and silence does not count. */

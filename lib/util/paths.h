@@ -24,4 +24,7 @@
 #define PATH_PMIX PKGLIBEXECDIR "/qtether-pmix"
 #define PATH_GATEWAY PKGLIBEXECDIR "/qtether-gateway"
 #define PATH_WORKER PKGLIBEXECDIR "/qtether-worker"
+#define PATH_TOPOLOGY PKGLIBEXECDIR "/qtether-topology"
+#define PATH_DEVICES PKGLIBEXECDIR "/qtether-devices"
+#define PATH_HOLD PKGLIBEXECDIR "/qtether-hold"
 #define PATH_SITE_SETTINGS SYSCONFDIR "/qtether.conf"

@@ -47,6 +47,9 @@ const QT_WINDOW_MAX = 2097152;  /* a task's output that may be on its way */
 const QT_FRAME_MAX = 600000;
 const QT_MSG_MAX = 16777216;    /* the kernel allows 6 MiB of arguments and environment */
 
+%/* Set in the number of a client that has entered the job from outside: see node/leader/guests.h. */
+%#define QT_GUEST 0x80000000U
+
 typedef string qt_name<255>;
 typedef string qt_text<1023>;
 typedef opaque qt_words<QT_MSG_MAX>; /* strings, each followed by a NUL */
@@ -93,7 +96,8 @@ struct qt_job {
  *
  * The child connects and sends HELLO. The parent answers WELCOME or BYE. After WELCOME either side
  * sends any of the later frames, except that ROUTES goes only up and REPLAY only down. A caller
- * with the key of ticket.h gets WELCOME and then one qt_msg, STATUS or FAILED, and is not heard.
+ * with the key of ticket.h is not heard after its HELLO. It gets WELCOME and then one qt_msg, STATUS
+ * or FAILED; or, if it has named a guest, only WELCOME or BYE.
  */
 
 enum qt_frame_type {
@@ -110,7 +114,8 @@ enum qt_frame_type {
 struct qt_hello {
     unsigned protocol;
     unsigned node;
-    qt_report *died; /* set by a keeper that speaks for its dead agent */
+    qt_report *died;  /* set by a keeper that speaks for its dead agent */
+    opaque guest<64>; /* from a ticket's holder: a fingerprint that was just handed in */
 };
 
 struct qt_ancestor {
@@ -119,7 +124,7 @@ struct qt_ancestor {
     qt_text addresses; /* net_endpoints_format() */
 };
 
-/* Sent on an agent's first link only. */
+/* Sent on an agent's first link only, and without a key or ancestors to a guest. */
 struct qt_briefing {
     opaque job_key<256>; /* every later connection is made with this key, at both ends */
     qt_job job;
@@ -132,7 +137,9 @@ enum qt_bye {
     QT_BYE_TURNED_AWAY = 2, /* down: this host has another agent */
     QT_BYE_LEAVING = 3,     /* either way: the sender exits */
     QT_BYE_TRY_HIGHER = 4,  /* down: the sender has no way up itself */
-    QT_BYE_MISMATCH = 5     /* down: the HELLO named another protocol */
+    QT_BYE_MISMATCH = 5,    /* down: the HELLO named another protocol */
+    QT_BYE_NO_GUESTS = 6,   /* down: launch.enter is off */
+    QT_BYE_NOT_VOUCHED = 7  /* down: no file of the owner's names that guest */
 };
 
 /* The nodes that can now, or no longer, be reached through the sender. */
@@ -236,6 +243,24 @@ enum qt_msg_type {
     QT_MPI_WANTED = 42, /* from an agent: a rank has called on a server that is not running */
     QT_STEP_WAITS = 44, /* to the leader, for the status: what the step waits for now. 43 is spent */
     QT_END_MARKED = 1000, /* * to an agent: end what bears this mark; answered by EXITED */
+    QT_SET_DEVICES = 45, /* to the leader, which keeps the first: as in qt_hosts */
+
+    QT_FIND_PORT = 1005, /* * to an agent: a free one, from this place on; answered by COUNT */
+
+    /* Following another client's step. */
+    QT_FOLLOW_STEP = 60, /* to the leader; answered by STEP_FOUND or FAILED, and later STEP_OVER */
+    QT_STEP_FOUND = 61,
+    QT_STEP_OVER = 62,
+    QT_TAP = 1002,         /* * to an agent; DONE, and then OUTPUT with the rank as its tag */
+    QT_TAP_CREDIT = 63,    /* output that finds no credit is left out */
+    QT_UNTAP = 1003,       /* * answered by the COUNT of bytes that were */
+    QT_SIGNAL_STEP = 1004, /* * to an agent; answered by the COUNT of ranks that got it */
+    QT_COUNT = 64,
+
+    /* A job of qtether alloc, whose script and whose guest meet at the leader. */
+    QT_HOLD_JOB = 65,    /* from the script, with its environment; passed on to the guest */
+    QT_CLAIM_JOB = 66,   /* from the guest */
+    QT_RELEASE_JOB = 67, /* from the guest, or in its place; passed on to the script */
 
     /* Agent and leader. */
     QT_PROBE = 48,        /* down: probe the scheduler's daemon on this host */
@@ -301,12 +326,21 @@ struct qt_hosts {
     qt_job job;
     qt_name rule; /* the scheduler's allocation rule, or empty */
     qt_host list<QT_NODES_MAX>;
-    bool one_slot; /* QT_ONE_SLOT holds for a host */
+    bool one_slot;    /* QT_ONE_SLOT holds for a host */
+    qt_words devices; /* once they are known: a word for each host, of ids parted by commas */
 };
 
 struct qt_task {
-    opaque variables<65536>; /* as qt_words; set over everything else */
-    bool wants_input;        /* otherwise its stdin is /dev/null */
+    opaque variables<QT_MSG_MAX>; /* as qt_words; set over everything else */
+    bool wants_input;             /* otherwise its stdin is /dev/null */
+};
+
+/* The rank inside which a step was started. */
+struct qt_parent {
+    unsigned step; /* 0: there is none */
+    unsigned node;
+    unsigned rank;
+    unsigned local_rank;
 };
 
 /* struct plan in pe/plan.h. */
@@ -319,6 +353,9 @@ struct qt_take_slots {
     unsigned devices_each;
     bool overlaps;   /* it takes nothing and never waits: LIMITS are its ranks on each host */
     qt_name command; /* the start of it */
+    bool shares_slots; /* it takes only devices */
+    qt_parent parent;
+    bool writes_files; /* with some of its output */
 };
 
 const QT_RANKS_MAX = 1048576;
@@ -329,6 +366,7 @@ struct qt_slots {
     unsigned numbers<QT_SLOTS_MAX>; /* of the slots taken, from 0 on each host, host after host */
     unsigned devices<QT_SLOTS_MAX>; /* likewise */
     unsigned step;                  /* its number in the job */
+    bool within_parent;             /* all of them are that rank's */
 };
 
 const QT_MPI_PMI = 1;
@@ -336,7 +374,9 @@ const QT_MPI_PMIX = 2;
 
 enum qt_bind {
     QT_BIND_NONE = 0,
-    QT_BIND_SLOTS = 1 /* where the agent's cores, or hardware threads, are as many as the slots */
+    QT_BIND_SLOTS = 1, /* where the agent's cores, or hardware threads, are as many as the slots */
+    QT_BIND_SLOTS_OR_SAY = 2, /* ... and elsewhere send a NOTICE */
+    QT_BIND_LOOSELY = 3       /* only to its parent's cores, or else to those near its devices */
 };
 
 /* What makes a launch part of a step. Without RANKS, its one task is the step's helper. */
@@ -347,10 +387,12 @@ struct qt_step {
     qt_bind bind;
     unsigned host_slots;
     unsigned ranks<QT_TASKS_MAX>;  /* of each task */
-    unsigned slots<QT_SLOTS_MAX>;  /* the same number for each task */
+    unsigned slots_each;
     unsigned streams_to_files;     /* 1: stdout, 2: stderr; they go to the helper, which runs */
     unsigned hyper mark;           /* for a MARKED launch: each rank bears its part of this one */
     unsigned number;               /* in the job */
+    bool has_devices;              /* each task's variables name them */
+    qt_parent parent;              /* if the step lies within that */
 };
 
 const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's shell */
@@ -407,6 +449,17 @@ struct qt_held {
     unsigned signal;
     qt_text holders; /* empty the first time */
     bool for_output; /* they hold that open; otherwise they are work that it has left running */
+};
+
+struct qt_step_found {
+    unsigned ranks;
+    unsigned nodes<QT_NODES_MAX>;
+    bool writes_files;
+};
+
+struct qt_on_step {
+    unsigned step;
+    unsigned value; /* bytes of credit, or a signal */
 };
 
 struct qt_here {
@@ -492,6 +545,23 @@ case QT_SLOTS:
     qt_slots slots;
 case QT_STEP_WAITS:
     qt_text waits_for;
+case QT_SET_DEVICES:
+case QT_HOLD_JOB:
+    qt_words words;
+case QT_FOLLOW_STEP:
+    unsigned step;
+case QT_STEP_FOUND:
+    qt_step_found found;
+case QT_STEP_OVER:
+case QT_RELEASE_JOB:
+    unsigned status;
+case QT_TAP:
+case QT_TAP_CREDIT:
+case QT_SIGNAL_STEP:
+    qt_on_step on_step;
+case QT_FIND_PORT:
+case QT_COUNT:
+    unsigned hyper count;
 case QT_END_MARKED:
     unsigned hyper mark;
 case QT_MPI_WANTED:
@@ -511,6 +581,8 @@ case QT_START_HOST:
 case QT_SUSPEND:
     bool suspend;
 case QT_STOP_STDOUT:
+case QT_UNTAP:
+case QT_CLAIM_JOB:
 case QT_ASK_HOSTS:
 case QT_LINK_AHEAD:
 case QT_DONE:

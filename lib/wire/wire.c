@@ -299,3 +299,13 @@ qt_caller wire_from_caller(void)
     memcpy(caller.limits, own.value, sizeof caller.limits);
     return caller;
 }
+
+void wire_to_settings(const qt_job *job, struct settings *s)
+{
+    struct strv words = {0};
+
+    strv_unpack(&words, job->settings.qt_words_val, job->settings.qt_words_len);
+    settings_defaults(s);
+    settings_import(s, words.v);
+    strv_free(&words);
+}

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "lib/job/report.h"
+#include "lib/job/settings.h"
 #include "lib/util/buf.h"
 #include "lib/wire/farm.h"
 #include "lib/wire/proto.h"
@@ -73,6 +74,9 @@ void wire_explain_unknown(const qt_msg *request, const char *host, struct report
 /* The result borrows R's text. */
 qt_report wire_from_report(const struct report *r);
 void wire_to_report(const qt_report *wire, struct report *r);
+
+/* The settings that a job's leader has read. */
+void wire_to_settings(const qt_job *job, struct settings *s);
 
 /* This process, for a launch whose tasks are to be like its children. It reads files. */
 qt_caller wire_from_caller(void);

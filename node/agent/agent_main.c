@@ -9,6 +9,7 @@
 
 #include "lib/client/rendezvous.h"
 #include "lib/net/dial.h"
+#include "lib/net/meeting_port.h"
 #include "lib/util/io.h"
 #include "lib/util/text.h"
 #include "node/agent/agent_status.h"
@@ -47,9 +48,12 @@ struct agent {
 static void on_message(struct node *n, qt_msg *msg)
 {
     struct agent *a = n->owner;
+    struct asker asker = asker_of(msg);
 
     if (msg->body.type == QT_ASK_STATUS)
-        agent_status_answer(a->status, asker_of(msg));
+        agent_status_answer(a->status, asker);
+    else if (msg->body.type == QT_FIND_PORT)
+        node_answer(n, &asker, (qt_body){QT_COUNT, {.count = meeting_port_find(BODY(msg).count)}});
     else if (msg->body.type == QT_PROBE && msg->node == QT_LEADER && !msg->client)
         peer_probe_start(a->peer_probe, &BODY(msg).probe);
     else

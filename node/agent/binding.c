@@ -1,87 +1,172 @@
 #include "node/agent/binding.h"
 
-#include <fcntl.h>
-#include <stdio.h>
+#include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
-static bool comes_after(const struct binding_cpu *a, const struct binding_cpu *b)
+#include "lib/util/strv.h"
+#include "lib/util/text.h"
+
+static bool meet(const cpu_set_t *a, const cpu_set_t *b)
 {
-    if (a->package != b->package)
-        return a->package > b->package;
-    return a->core != b->core ? a->core > b->core : a->number > b->number;
+    cpu_set_t both;
+
+    CPU_AND(&both, a, b);
+    return CPU_COUNT(&both);
 }
 
-/* By insertion, since qsort() may allocate. */
-static void sort(struct binding_cpu *cpus, unsigned count)
+/* Adds the CPUs that WORDS number, from word FIRST on. */
+static void add_cpus(const struct strv *words, size_t first, cpu_set_t *cpus)
 {
-    for (unsigned i = 1; i < count; i++) {
-        struct binding_cpu moved = cpus[i];
-        unsigned place = i;
+    uint64_t cpu;
 
-        for (; place && comes_after(&cpus[place - 1], &moved); place--)
-            cpus[place] = cpus[place - 1];
-        cpus[place] = moved;
+    for (size_t i = first; i < words->count; i++)
+        if (text_uint(words->v[i], CPU_SETSIZE - 1, &cpu))
+            CPU_SET(cpu, cpus);
+}
+
+static void add_unit(struct core_map *m, const cpu_set_t *cpus, unsigned numa_node)
+{
+    m->units = xreallocarray(m->units, m->count + 1, sizeof *m->units);
+    m->units[m->count++] = (struct core_unit){.cpus = *cpus, .numa_node = numa_node};
+}
+
+static void split_into_threads(struct core_map *m)
+{
+    struct core_map threads = {0};
+
+    for (const struct core_unit *core = m->units; core < m->units + m->count; core++) {
+        for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+            cpu_set_t one;
+
+            if (!CPU_ISSET(cpu, &core->cpus))
+                continue;
+            CPU_ZERO(&one);
+            CPU_SET(cpu, &one);
+            add_unit(&threads, &one, core->numa_node);
+        }
+    }
+    free(m->units);
+    *m = threads;
+}
+
+unsigned binding_divide(struct core_map *m, const char *cores, const cpu_set_t *granted,
+                        unsigned slots)
+{
+    struct strv lines = {0};
+
+    *m = (struct core_map){0};
+    strv_split(&lines, cores, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        struct strv words = {0};
+        cpu_set_t cpus;
+
+        CPU_ZERO(&cpus);
+        strv_split(&words, lines.v[i], " ");
+        add_cpus(&words, 1, &cpus);
+        CPU_AND(&cpus, &cpus, granted);
+        if (CPU_COUNT(&cpus))
+            add_unit(m, &cpus, (unsigned)strtoul(words.v[0], NULL, 10));
+        strv_free(&words);
+    }
+    strv_free(&lines);
+
+    unsigned core_count = m->count;
+    if (m->count != slots)
+        split_into_threads(m);
+    if (m->count != slots)
+        m->count = 0;
+    return core_count;
+}
+
+void binding_find_near(const char *gpus, const char *list, cpu_set_t *near)
+{
+    struct strv lines = {0};
+    struct strv ids = {0};
+
+    CPU_ZERO(near);
+    strv_split(&ids, list, ",");
+    strv_split(&lines, gpus, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        struct strv words = {0};
+
+        strv_split(&words, lines.v[i], " ");
+        if (words.count && strv_has(&ids, words.v[0]))
+            add_cpus(&words, 1, near);
+        strv_free(&words);
+    }
+    strv_free(&lines);
+    strv_free(&ids);
+}
+
+struct core_wish {
+    unsigned step, missing;
+    const cpu_set_t *within, *near;
+    cpu_set_t *chosen;
+};
+
+/* UINT_MAX for a unit that cannot be had. */
+static unsigned load_of(const struct core_unit *u, const struct core_wish *w)
+{
+    if (!meet(&u->cpus, w->within) || meet(&u->cpus, w->chosen))
+        return UINT_MAX;
+    return 2 * u->ranks + (u->ranks && u->last_step == w->step);
+}
+
+/* Of the runs of units in one NUMA node, returns the start of the best that has one of LOAD. */
+static unsigned best_run(const struct core_map *m, const struct core_wish *w, unsigned load)
+{
+    unsigned best = 0;
+    unsigned best_score = 0;
+
+    for (unsigned first = 0, end; first < m->count; first = end) {
+        unsigned spare = 0;
+        bool is_near = false;
+
+        for (end = first; end < m->count && m->units[end].numa_node == m->units[first].numa_node;
+             end++) {
+            spare += load_of(&m->units[end], w) == load;
+            is_near |= meet(&m->units[end].cpus, w->near);
+        }
+
+        unsigned score = spare ? 1 + 2 * is_near + (spare >= w->missing) : 0;
+        if (score > best_score) {
+            best = first;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+void binding_take(struct core_map *m, unsigned step, unsigned count, const cpu_set_t *within,
+                  const cpu_set_t *near, struct binding *b)
+{
+    struct core_wish w = {step, count, within, near, &b->cpus};
+
+    CPU_ZERO(&b->cpus);
+    while (w.missing) {
+        unsigned least = UINT_MAX;
+
+        for (unsigned i = 0; i < m->count; i++)
+            least = MIN(least, load_of(&m->units[i], &w));
+        if (least == UINT_MAX)
+            return;
+
+        struct core_unit *first = m->units + best_run(m, &w, least);
+        for (struct core_unit *u = first;
+             w.missing && u < m->units + m->count && u->numa_node == first->numa_node; u++) {
+            if (load_of(u, &w) != least)
+                continue;
+            CPU_OR(&b->cpus, &b->cpus, &u->cpus);
+            u->ranks++;
+            u->last_step = step;
+            w.missing--;
+        }
     }
 }
 
-static bool starts_a_core(const struct binding_cpu *cpus, unsigned i)
+void binding_give_back(struct core_map *m, const struct binding *b)
 {
-    return !i || cpus[i].core != cpus[i - 1].core;
-}
-
-bool binding_choose(const struct binding *b, struct binding_cpu *cpus, unsigned count,
-                    cpu_set_t *chosen)
-{
-    unsigned cores = 0;
-    unsigned slots_seen = 0;
-
-    sort(cpus, count);
-    for (unsigned i = 0; i < count; i++)
-        cores += starts_a_core(cpus, i);
-    if (cores != b->host_slots && count != b->host_slots)
-        return false;
-    CPU_ZERO(chosen);
-    for (unsigned i = 0; i < count; i++) {
-        slots_seen += cores != b->host_slots || starts_a_core(cpus, i);
-        for (unsigned j = 0; j < b->slot_count; j++)
-            if (b->slots[j] + 1 == slots_seen)
-                CPU_SET(cpus[i].number, chosen);
-    }
-    return CPU_COUNT(chosen) > 0;
-}
-
-/* The first number in the file, or FALLBACK. */
-static unsigned read_topology(unsigned cpu, const char *name, unsigned fallback)
-{
-    char path[128];
-    char text[16] = "";
-
-    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%u/topology/%s", cpu, name);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return fallback;
-
-    ssize_t len = read(fd, text, sizeof text - 1);
-    close(fd);
-    return len > 0 ? (unsigned)strtoul(text, NULL, 10) : fallback;
-}
-
-void binding_apply(const struct binding *b)
-{
-    struct binding_cpu cpus[CPU_SETSIZE];
-    cpu_set_t granted;
-    cpu_set_t chosen;
-    unsigned count = 0;
-
-    if (sched_getaffinity(0, sizeof granted, &granted) < 0 ||
-        (unsigned)CPU_COUNT(&granted) < b->host_slots)
-        return;
-    for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &granted))
-            cpus[count++] = (struct binding_cpu){cpu, read_topology(cpu, "physical_package_id", 0),
-                                                 read_topology(cpu, "thread_siblings_list", cpu)};
-    if (binding_choose(b, cpus, count, &chosen))
-        sched_setaffinity(0, sizeof chosen, &chosen);
+    for (struct core_unit *u = m->units; u < m->units + m->count; u++)
+        u->ranks -= meet(&u->cpus, &b->cpus);
 }

@@ -8,7 +8,7 @@
 
 #include "lib/util/io.h"
 
-/* The slots follow it, and then the words of the directories, the arguments and the environment. */
+/* After it come the words of the directories, the arguments and the environment. */
 struct request_head {
     struct softlimits limits;
     uint64_t mark;
@@ -16,7 +16,7 @@ struct request_head {
     mode_t umask;
     int fds[SPAWNER_FDS_MAX - 1]; /* where each is among those sent, or -1 */
     int fd_count, last_fd_at;
-    unsigned host_slots, slot_count;
+    struct binding binding; /* no CPUs: none */
     size_t ends[3];
 };
 
@@ -82,12 +82,9 @@ int spawner_msg_place(int socket, const struct spawn *s, const struct binding *b
         if (s->fds[i] >= 0)
             fds[count++] = s->fds[i];
     }
+    if (binding)
+        head.binding = *binding;
     buf_add(&bytes, &head, sizeof head);
-    if (binding) {
-        head.host_slots = binding->host_slots;
-        head.slot_count = binding->slot_count;
-        buf_add(&bytes, binding->slots, binding->slot_count * sizeof *binding->slots);
-    }
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         strv_pack(lists[i], &bytes);
         head.ends[i] = bytes.len;
@@ -114,11 +111,8 @@ int spawner_msg_unpack(struct spawner_request *o, const int fds[SPAWNER_FDS_MAX]
     if (o->bytes.len < sizeof head)
         return EMFILE; /* the kernel drops descriptors that we have no room for */
     memcpy(&head, o->bytes.data, sizeof head);
-    o->binding = (struct binding){.host_slots = head.host_slots,
-                                  .slots = (const void *)(o->bytes.data + sizeof head),
-                                  .slot_count = head.slot_count};
-    for (size_t i = 0, at = sizeof head + head.slot_count * sizeof(unsigned); i < COUNT_OF(lists);
-         at = head.ends[i++])
+    o->binding = head.binding;
+    for (size_t i = 0, at = sizeof head; i < COUNT_OF(lists); at = head.ends[i++])
         strv_unpack(lists[i], o->bytes.data + at, head.ends[i] - at);
     o->spawn = (struct spawn){
         .argv = o->argv.v,
@@ -133,7 +127,7 @@ int spawner_msg_unpack(struct spawner_request *o, const int fds[SPAWNER_FDS_MAX]
         .last_fd_at = head.last_fd_at,
         .group = head.group,
     };
-    spawner_msg_bind(&o->spawn, head.slot_count ? &o->binding : NULL);
+    spawner_msg_bind(&o->spawn, CPU_COUNT(&o->binding.cpus) ? &o->binding : NULL);
     for (int i = 0; i < head.fd_count; i++) {
         o->spawn.fds[i] = head.fds[i] < 0 ? -1 : fds[head.fds[i]];
         if (head.fds[i] >= 0 && o->spawn.fds[i] < 0)
@@ -150,9 +144,11 @@ void spawner_msg_free(struct spawner_request *o)
     buf_free(&o->bytes);
 }
 
-static int bind_child(void *binding)
+static int bind_child(void *arg)
 {
-    binding_apply(binding);
+    const struct binding *binding = arg;
+
+    sched_setaffinity(0, sizeof binding->cpus, &binding->cpus);
     return 0;
 }
 

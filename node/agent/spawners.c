@@ -231,7 +231,7 @@ struct spawner *spawners_find(const struct spawners *all, const struct asker *cl
 
 void spawners_ask(struct spawners *all, const struct asker *client)
 {
-    if (!is_served(all, client) || find(all, client->client))
+    if (!is_served(all, client) || client->client & QT_GUEST || find(all, client->client))
         return;
     add_spawner(all, client->client, -1);
     node_answer(all->node, client, (qt_body){QT_START_SPAWNER, {.client = client->client}});

@@ -25,6 +25,7 @@ struct agent_task {
     bool marked, outlives_owner;
     bool abandoned; /* the owner is gone */
     unsigned step, rank;
+    struct taps *taps;
     int extra_fd_at;
     char *program, *cwd;
     char command[128];
@@ -48,7 +49,7 @@ static void send_exited(struct node *n, const struct asker *owner, qt_exited exi
 
     exited.report = r ? &wire : NULL;
     node_answer(n, owner, (qt_body){QT_EXITED, {.exited = exited}});
-    if (r)
+    if (r && !(owner->client & QT_GUEST)) /* the job's own work has not failed */
         node_tell(n, QT_LEADER, (qt_body){QT_TASK_TROUBLE, {.report = wire}});
 }
 
@@ -189,16 +190,22 @@ static size_t output_room(void *arg)
     return MIN(((struct agent_task *)arg)->credit, (size_t)READ_MAX);
 }
 
-/* Reads straight into the channel to the owner. */
+/* Unless it is tapped, it reads straight into the channel to the owner. */
 static ssize_t pass_output(void *arg, unsigned stream, int fd, size_t max)
 {
-    static char dropped[READ_MAX];
+    static char piece[READ_MAX];
     struct agent_task *t = arg;
     const struct asker *to = &t->owner;
     qt_msg msg = {to->node, to->client, true, to->tag, {QT_OUTPUT, {.output = {.stream = stream}}}};
-    struct buf *channel = tree_stream(t->node->tree, to->node);
-    ssize_t n = channel ? wire_read_output(channel, &msg, fd, max) : read(fd, dropped, max);
+    bool tapped = taps_want(t->taps, t->step);
+    struct buf *channel = tapped ? NULL : tree_stream(t->node->tree, to->node);
+    ssize_t n = channel ? wire_read_output(channel, &msg, fd, max) : read(fd, piece, max);
 
+    if (tapped && n > 0) {
+        BODY(&msg).output.data = (qt_data){(u_int)n, piece};
+        node_answer(t->node, to, msg.body);
+        taps_copy(t->taps, t->step, t->rank, &BODY(&msg).output);
+    }
     t->credit -= (size_t)MAX(n, 0);
     return n;
 }
@@ -218,6 +225,21 @@ static void take_input(struct agent_task *t, const qt_data *data)
         task_life_end(&t->life, SIGKILL, now(t));
 }
 
+static void signal_group(struct agent_task *t, int sig)
+{
+    if (task_life_signal(&t->life, sig, now(t)))
+        lineage_signal_group(&t->lineage, sig);
+}
+
+bool task_signal_as_rank(struct agent_task *t, unsigned step, int sig)
+{
+    if (!step || t->step != step || t->abandoned || !t->life.started)
+        return false;
+    signal_group(t, sig);
+    timer_soon(t->timer);
+    return true;
+}
+
 void task_take(struct agent_task *t, const qt_msg *msg)
 {
     if (t->abandoned || !t->life.started)
@@ -225,8 +247,7 @@ void task_take(struct agent_task *t, const qt_msg *msg)
     if (msg->body.type == QT_INPUT) {
         take_input(t, &BODY(msg).input);
     } else if (msg->body.type == QT_SIGNAL) {
-        if (task_life_signal(&t->life, (int)BODY(msg).signal, now(t)))
-            lineage_signal_group(&t->lineage, (int)BODY(msg).signal);
+        signal_group(t, (int)BODY(msg).signal);
     } else if (msg->body.type == QT_END_TASK) {
         task_life_end(&t->life, (int)(BODY(msg).signal % SIGSYS), now(t));
     } else if (msg->body.type == QT_STOP_STDOUT) {
@@ -387,6 +408,7 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
         .outlives_owner = spec->outlives_owner || spec->flags & QT_LAUNCH_AS_LOGIN,
         .step = spec->step,
         .rank = spec->rank,
+        .taps = spec->taps,
         .extra_fd_at = spec->extra_fd_at,
         .life = {.ops = spec->of_step ? &as_rank : &as_command,
                  .arg = t,

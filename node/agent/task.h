@@ -7,6 +7,7 @@
 #include "lib/util/descendants.h"
 #include "lib/util/softlimits.h"
 #include "node/agent/spawners.h"
+#include "node/agent/taps.h"
 #include "node/common/node.h"
 
 struct agent_task;
@@ -31,6 +32,7 @@ struct task_spec {
     int extra_fd;        /* becomes descriptor 3 ... */
     int extra_fd_at;     /* ... or this one, if it is not 0 */
     const struct binding *binding;
+    struct taps *taps;
     uint64_t mark; /* for a marked launch; 0: a new one */
 
     /* Optional. Gets the task's ends of its pipes just before the start, and may keep those of the
@@ -66,6 +68,9 @@ void task_take(struct agent_task *t, const qt_msg *msg);
 /* The owner is gone: ends the task's process group, gently at first. For a step or a marked task,
  * it ends all descendants. A login only loses its streams, as under sshd. */
 void task_abandon(struct agent_task *t);
+
+/* Signals T if it is a rank of STEP that runs, and returns whether it is. */
+bool task_signal_as_rank(struct agent_task *t, unsigned step, int sig);
 
 struct task_facts {
     pid_t pid; /* 0 once reaped */

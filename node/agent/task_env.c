@@ -5,9 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/job/device_list.h"
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/text.h"
+#include "plugin/common/given.h"
 #include "plugin/common/starter.h"
 
 enum {
@@ -28,18 +30,6 @@ static const char *const session_variables[] = {
     "XDG_SESSION_ID", "QTETHER_HOST", JOB_LOCAL_VARIABLE, NULL,
 };
 
-static const char *const scratch_variables[] = {"TMPDIR", "TMP", NULL};
-
-static const char *const device_lists[] = {
-    "CUDA_VISIBLE_DEVICES",
-    "NVIDIA_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES",
-    "HIP_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL",
-    "ZE_AFFINITY_MASK",
-    NULL,
-};
-
 /* Beside the schedulers' own. */
 static const char *const login_variables[] = {
     "QTETHER_*",
@@ -51,21 +41,17 @@ static const char *const login_variables[] = {
     NULL,
 };
 
-bool task_env_is_device_list(const char *entry)
-{
-    return job_variable_is_listed(entry, device_lists);
-}
-
 struct route {
     const struct scheduler_start *scheduler;
-    bool as_task, same_host;
+    bool as_task, same_host, from_guest;
 };
 
 static enum passage passage_of(const struct route *r, const char *entry, bool unchanged)
 {
-    bool scratch = job_variable_is_listed(entry, scratch_variables);
+    bool scratch = given_is_scratch(entry);
 
-    if (job_variable_is_listed(entry, session_variables))
+    if (job_variable_is_listed(entry, session_variables) ||
+        (r->from_guest && given_belongs_to_place(entry)))
         return STAYS_BEHIND;
     if (text_starts_with(entry, "SHLVL=")) /* else bash, below an sshd, would read ~/.bashrc anew */
         return ARRIVES;
@@ -75,10 +61,10 @@ static enum passage passage_of(const struct route *r, const char *entry, bool un
         return r->as_task ? FILLS_A_GAP : ARRIVES;
     if (scratch && r->as_task)
         return FILLS_A_GAP;
-    if (!unchanged || (r->same_host && task_env_is_device_list(entry)))
+    if (!unchanged || (r->same_host && device_list_is_variable(entry)))
         return ARRIVES;
     if (!r->as_task &&
-        (scratch || task_env_is_device_list(entry) || text_starts_with(entry, "HOST=")))
+        (scratch || device_list_is_variable(entry) || text_starts_with(entry, "HOST=")))
         return STAYS_BEHIND;
     return FILLS_A_GAP;
 }
@@ -177,13 +163,14 @@ static void make_for_login(const struct task_context *a, const qt_launch *launch
     fill_gaps(env, &a->login_env);
 }
 
-static void make_from_caller(const struct task_context *a, const struct node *n, unsigned origin,
-                             const qt_launch *launch, struct strv *env)
+static void make_from_caller(const struct task_context *a, const struct node *n,
+                             const struct asker *origin, const qt_launch *launch, struct strv *env)
 {
     struct route r = {
         .scheduler = scheduler_start(n->job.scheduler),
         .as_task = launch->flags & QT_LAUNCH_AS_TASK,
-        .same_host = job_is_local(&n->job) || MAX(origin, QT_MASTER) == n->id,
+        .same_host = job_is_local(&n->job) || MAX(origin->node, QT_MASTER) == n->id,
+        .from_guest = origin->client & QT_GUEST,
     };
     const char *tmpdir = strv_get(a->env.v, "TMPDIR");
     struct strv spare = {0};
@@ -199,7 +186,7 @@ static void make_from_caller(const struct task_context *a, const struct node *n,
     strv_free(&spare);
 }
 
-void task_env_make(const struct task_context *a, const struct node *n, unsigned origin,
+void task_env_make(const struct task_context *a, const struct node *n, const struct asker *origin,
                    const qt_launch *launch, struct strv *env)
 {
     if (launch->flags & QT_LAUNCH_AS_LOGIN)
@@ -243,7 +230,7 @@ static bool places_in_job(const char *entry)
     for (unsigned kind = 0; kind < SCHEDULER_COUNT; kind++)
         if (job_variable_is_listed(entry, scheduler_start(kind)->login_variables))
             return true;
-    return job_variable_is_listed(entry, login_variables) || task_env_is_device_list(entry);
+    return job_variable_is_listed(entry, login_variables) || device_list_is_variable(entry);
 }
 
 void task_env_of_login(const struct task_context *a, struct strv *env, struct strv *system)

@@ -5,11 +5,8 @@
 #include "node/agent/task_context.h"
 
 /* For LAUNCH, which ORIGIN sent, without each task's own variables. */
-void task_env_make(const struct task_context *a, const struct node *n, unsigned origin,
+void task_env_make(const struct task_context *a, const struct node *n, const struct asker *origin,
                    const qt_launch *launch, struct strv *env);
-
-/* Whether ENTRY, a NAME=VALUE, says which of one host's devices may be used. */
-bool task_env_is_device_list(const char *entry);
 
 /* What sshd would give the user, and from A's own as much as places a command in the job. It reads
  * files. SYSTEM gets what those say, which pam_env sets over the variables that ssh sent. */

@@ -11,6 +11,7 @@
 #include "lib/util/fdlimit.h"
 #include "lib/util/hashmap.h"
 #include "node/agent/agent_steps.h"
+#include "node/agent/rank_cores.h"
 #include "node/agent/task_env.h"
 #include "node/common/memory_watch.h"
 #include "node/keeper/keeper.h"
@@ -26,6 +27,8 @@ struct task_entry {
     struct tasks *all;
     struct asker owner;
     struct agent_task *task;
+    unsigned step, rank;
+    struct core_claim *cores; /* NULL unless it is bound */
 };
 
 /* A launch whose tasks are not all started yet. */
@@ -47,6 +50,8 @@ struct tasks {
     TAILQ_HEAD(, pending_launch) pending;
     struct timer *more;
     struct steps *steps;
+    struct taps *taps;
+    struct rank_cores *cores;
     struct spawners *spawners;    /* may be NULL */
     struct proc_table *processes; /* NULL, or of this turn of the loop */
     struct timer *turn_over;
@@ -112,6 +117,7 @@ static void remove_entry(void *arg)
     if (!--e->all->count)
         memory_watch_follow(e->all->memory_watch, 0);
     task_free(e->task);
+    rank_cores_release(e->all->cores, e->cores);
     free(e);
 }
 
@@ -156,16 +162,19 @@ static char **task_environment(const struct strv *own, const struct strv *shared
     return env;
 }
 
-static void add_task(struct tasks *all, const struct task_spec *spec)
+/* Takes CORES, which may be NULL. */
+static void add_task(struct tasks *all, const struct task_spec *spec, struct core_claim *cores)
 {
     static const struct task_ops ops = {oom_watch, processes, remove_entry};
     struct task_entry *e = xcalloc(1, sizeof *e);
 
     if (!all->count)
         sample_oom_kills(all);
-    *e = (struct task_entry){.all = all, .owner = spec->owner};
+    *e = (struct task_entry){
+        .all = all, .owner = spec->owner, .step = spec->step, .rank = spec->rank, .cores = cores};
     e->task = task_start(all->node, spec, &ops, e);
     if (!e->task) {
+        rank_cores_release(all->cores, cores);
         free(e);
         return;
     }
@@ -196,6 +205,16 @@ static bool takes_spawner(const qt_launch *launch)
     return launch->caller || launch->flags & (QT_LAUNCH_AS_TASK | QT_LAUNCH_AS_LOGIN);
 }
 
+/* Those of the rank inside which STEP lies, or NULL. */
+static const struct core_claim *cores_around(const struct tasks *all, const qt_step *step)
+{
+    const struct task_entry *e = step->parent.step ? LIST_FIRST(&all->entries) : NULL;
+
+    while (e && (e->step != step->parent.step || e->rank != step->parent.rank))
+        e = LIST_NEXT(e, in_all);
+    return e ? e->cores : NULL;
+}
+
 static void start_next(struct tasks *all, struct pending_launch *b)
 {
     const qt_task *wanted = &b->launch.tasks.tasks_val[b->next];
@@ -215,9 +234,9 @@ static void start_next(struct tasks *all, struct pending_launch *b)
         .of_step = b->launch.step,
         .step = is_rank ? b->launch.step->number : 0,
         .rank = is_rank ? b->launch.step->ranks.ranks_val[b->next] : 0,
+        .taps = all->taps,
     };
     struct strv own = {0};
-    struct binding binding;
     unsigned index = b->next++;
 
     if (!has_room(all, &spec.owner))
@@ -229,20 +248,18 @@ static void start_next(struct tasks *all, struct pending_launch *b)
     if (spec.flags & QT_LAUNCH_AS_LOGIN) /* sshd leaves no core files */
         softlimits_set(&spec.limits, RLIMIT_CORE, 0);
     strv_unpack(&own, wanted->variables.variables_val, wanted->variables.variables_len);
-    if (is_rank && b->launch.step->bind == QT_BIND_SLOTS) {
-        const qt_step *step = b->launch.step;
-        unsigned each = step->slots.slots_len / step->ranks.ranks_len;
-
-        binding =
-            (struct binding){step->host_slots, step->slots.slots_val + (size_t)index * each, each};
-        spec.binding = &binding;
-    }
     if (!b->launch.step ||
         steps_prepare(all->steps, b->launch.step, index, b->env.v, &spec, &own)) {
         char **env = task_environment(&own, &b->env);
+        const qt_step *step = b->launch.step;
+        struct core_claim *cores = is_rank
+                                       ? rank_cores_claim(all->cores, step, cores_around(all, step),
+                                                          own.v, index ? NULL : &spec.owner)
+                                       : NULL;
 
         spec.env = env;
-        add_task(all, &spec);
+        spec.binding = cores ? &cores->binding : NULL;
+        add_task(all, &spec, cores);
         free(env);
     }
     if (spec.extra_fd)
@@ -270,7 +287,9 @@ static void start_pending(void *arg)
         next = TAILQ_NEXT(b, entry);
 
         const struct spawner *spawner = spawners_find(all->spawners, &b->owner);
-        while (b->next < b->launch.tasks.tasks_len && !spawner_busy(spawner)) {
+        bool ready = !b->launch.step || rank_cores_ready(all->cores, b->launch.step);
+
+        while (ready && b->next < b->launch.tasks.tasks_len && !spawner_busy(spawner)) {
             if (forks++ == FORKS_A_TURN) {
                 timer_in(all->more, 1);
                 return;
@@ -290,7 +309,7 @@ static void take_launch(struct tasks *all, qt_msg *msg)
     b->owner = asker_of(msg);
     b->launch = BODY(msg).launch;
     BODY(msg).launch = (qt_launch){0};
-    task_env_make(all->context, all->node, msg->node, &b->launch, &b->env);
+    task_env_make(all->context, all->node, &b->owner, &b->launch, &b->env);
     b->program = task_context_command(all->context, &b->launch, &b->env, &b->argv);
     if (!b->argv.count)
         strv_add(&b->argv, "");
@@ -305,16 +324,28 @@ static void abandon(struct tasks *all, unsigned node, unsigned client)
 {
     for (struct pending_launch *b = TAILQ_FIRST(&all->pending), *next; b; b = next) {
         next = TAILQ_NEXT(b, entry);
-        if (b->owner.node == node && (!client || b->owner.client == client))
+        if (asker_is_among(&b->owner, node, client))
             pending_free(all, b);
     }
     for (struct task_entry *e = LIST_FIRST(&all->entries), *next; e; e = next) {
         next = LIST_NEXT(e, in_all);
-        if (e->owner.node == node && (!client || e->owner.client == client))
+        if (asker_is_among(&e->owner, node, client))
             task_abandon(e->task);
     }
     spawners_forget(all->spawners, &(struct asker){node, client, 0});
     steps_abandon(all->steps, node, client);
+    taps_forget(all->taps, node, client);
+}
+
+static void signal_step(struct tasks *all, const qt_msg *msg)
+{
+    struct asker asker = asker_of(msg);
+    const struct task_entry *e;
+    uint64_t count = 0;
+
+    LIST_FOREACH (e, &all->entries, in_all)
+        count += task_signal_as_rank(e->task, BODY(msg).on_step.step, (int)BODY(msg).on_step.value);
+    node_answer(all->node, &asker, (qt_body){QT_COUNT, {.count = count}});
 }
 
 void tasks_take(struct tasks *all, qt_msg *msg)
@@ -325,9 +356,15 @@ void tasks_take(struct tasks *all, qt_msg *msg)
     if (msg->body.type == QT_LAUNCH) {
         take_launch(all, msg);
     } else if (msg->body.type == QT_END_MARKED) {
-        add_task(all, &(struct task_spec){.owner = asker_of(msg),
-                                          .flags = QT_LAUNCH_MARKED,
-                                          .mark = BODY(msg).mark});
+        add_task(all,
+                 &(struct task_spec){
+                     .owner = asker_of(msg), .flags = QT_LAUNCH_MARKED, .mark = BODY(msg).mark},
+                 NULL);
+    } else if (msg->body.type == QT_SIGNAL_STEP) {
+        signal_step(all, msg);
+    } else if (msg->body.type == QT_TAP || msg->body.type == QT_TAP_CREDIT ||
+               msg->body.type == QT_UNTAP) {
+        taps_take(all->taps, msg);
     } else if (msg->body.type == QT_CLIENT_GONE) {
         abandon(all, msg->node, msg->client);
     } else if (msg->body.type == QT_HOST_NEWS && from_leader) {
@@ -368,6 +405,8 @@ struct tasks *tasks_new(struct node *n, const struct task_context *context, int 
     all->context = context;
     TAILQ_INIT(&all->pending);
     all->steps = steps_new(n);
+    all->taps = taps_new(n);
+    all->cores = rank_cores_new(n, start_soon, all);
     all->more = timer_new(n->loop, start_pending, all);
     if (spawner_listener >= 0)
         all->spawners = spawners_new(n, spawner_listener, start_soon, all);
@@ -392,6 +431,8 @@ void tasks_free(struct tasks *all)
     hashmap_free(&all->by_owner);
     spawners_free(all->spawners);
     steps_free(all->steps);
+    taps_free(all->taps);
+    rank_cores_free(all->cores);
     forget_processes(all);
     timer_free(all->turn_over);
     timer_free(all->more);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "lib/net/listener.h"
 #include "node/common/agent_start.h"
 
 struct admission {
@@ -10,9 +9,10 @@ struct admission {
     struct listener *listener;
     struct buf addresses;
 
-    struct fingerprint visitors_key;
-    void (*visit)(void *arg, struct conn *c);
-    void *visit_arg;
+    struct visitor_kind {
+        const struct listener_ops *ops;
+        void *arg;
+    } visitors[2];
 
     struct listener *for_credentials; /* unless LISTENER serves for that */
     void (*presents)(void *arg, struct conn *c, const char *credential);
@@ -72,17 +72,18 @@ static bool has_job_key(const struct admission *a, const struct fingerprint *key
     return fingerprint_equal(key, key_fingerprint(a->node->key));
 }
 
-void admission_expect_visitors(struct admission *a, const struct fingerprint *key,
-                               void (*visit)(void *arg, struct conn *c), void *arg)
+void admission_expect_visitors(struct admission *a, const struct listener_ops *ops, void *arg)
 {
-    a->visitors_key = *key;
-    a->visit = visit;
-    a->visit_arg = arg;
+    a->visitors[a->visitors[0].ops != NULL] = (struct visitor_kind){ops, arg};
 }
 
-static bool has_visitors_key(const struct admission *a, const struct fingerprint *key)
+static const struct visitor_kind *visitor_kind_of(const struct admission *a,
+                                                  const struct fingerprint *key)
 {
-    return a->visit && fingerprint_equal(key, &a->visitors_key);
+    for (const struct visitor_kind *v = a->visitors; v < a->visitors + COUNT_OF(a->visitors); v++)
+        if (v->ops && v->ops->knows(v->arg, key))
+            return v;
+    return NULL;
 }
 
 static bool knows(void *arg, const struct fingerprint *key)
@@ -90,7 +91,7 @@ static bool knows(void *arg, const struct fingerprint *key)
     struct admission *a = arg;
     struct newcomer newcomer;
 
-    return has_job_key(a, key) || has_visitors_key(a, key) ||
+    return has_job_key(a, key) || visitor_kind_of(a, key) ||
            agent_start_find(a->node->agent_start, key, &newcomer);
 }
 
@@ -111,11 +112,12 @@ static void admit(void *arg, struct conn *c, const qt_hello *hello)
 {
     struct admission *a = arg;
     struct node *n = a->node;
+    const struct visitor_kind *visitor = visitor_kind_of(a, conn_peer(c));
 
     if (n->ending) {
         listener_turn_away(c, n->job_over ? QT_BYE_JOB_OVER : QT_BYE_LEAVING);
-    } else if (has_visitors_key(a, conn_peer(c))) {
-        a->visit(a->visit_arg, c);
+    } else if (visitor) {
+        visitor->ops->admit(visitor->arg, c, hello);
     } else if (hello->node == QT_LEADER || hello->node == n->id || hello->node > n->hosts) {
         listener_turn_away(c, QT_BYE_TURNED_AWAY);
     } else if (!tree_has_way_up(n->tree)) {

@@ -2,6 +2,7 @@
  * agent with the job's key. The port is opened when the node first has a child to start. */
 #pragma once
 
+#include "lib/net/listener.h"
 #include "node/common/node.h"
 
 struct admission *admission_new(struct node *n);
@@ -10,9 +11,9 @@ void admission_free(struct admission *a);
 /* Where children call, as net_endpoints_format() gives it, or NULL if no port can be had. */
 const char *admission_addresses(struct admission *a, struct error *err);
 
-/* A caller with KEY is no child: its connection goes to VISIT, whatever its HELLO said. */
-void admission_expect_visitors(struct admission *a, const struct fingerprint *key,
-                               void (*visit)(void *arg, struct conn *c), void *arg);
+/* A caller whose key OPS knows is no child, and goes to its admit(). There can be two such kinds.
+ */
+void admission_expect_visitors(struct admission *a, const struct listener_ops *ops, void *arg);
 
 /* Listens on PORT too, or returns false. A caller there that sends a credential of MUNGE's goes to
  * PRESENTS. With link.ports, which may have few, it is the one port of the node. */

@@ -41,8 +41,6 @@ static int take_ancestors(const qt_briefing *briefing, struct node *n, struct er
 
 int briefing_apply(const qt_briefing *briefing, struct node *n, struct error *err)
 {
-    struct strv settings = {0};
-
     if (!briefing || briefing->job.scheduler >= SCHEDULER_COUNT ||
         briefing->job.hosts >= QT_NODES_MAX || briefing->job.hosts < n->id ||
         !briefing->ancestors.ancestors_len)
@@ -55,11 +53,7 @@ int briefing_apply(const qt_briefing *briefing, struct node *n, struct error *er
     snprintf(n->job.id, sizeof n->job.id, "%s", briefing->job.id);
     if (job_is_local(&n->job) && n->id > QT_MASTER)
         snprintf(n->job.local_host, sizeof n->job.local_host, "%s", n->host);
-    strv_unpack(&settings, briefing->job.settings.qt_words_val,
-                briefing->job.settings.qt_words_len);
-    settings_defaults(&n->settings);
-    settings_import(&n->settings, settings.v);
-    strv_free(&settings);
+    wire_to_settings(&briefing->job, &n->settings);
     n->key = key_import(briefing->job_key.job_key_val, briefing->job_key.job_key_len, err);
     return n->key ? take_ancestors(briefing, n, err) : -1;
 }

@@ -100,5 +100,11 @@ static inline struct asker asker_of(const qt_msg *msg)
     return (struct asker){msg->node, msg->client, msg->tag};
 }
 
+/* CLIENT 0 stands for all of that node's. */
+static inline bool asker_is_among(const struct asker *a, unsigned node, unsigned client)
+{
+    return a->node == node && (!client || a->client == client);
+}
+
 /* The job as it travels. It borrows from N and from STORE, which the caller frees. */
 qt_job node_describe_job(const struct node *n, struct buf *store);

@@ -250,9 +250,28 @@ static void on_closed(void *arg, struct conn *conn, int errnum)
     hang_up(arg);
 }
 
-static void on_caller(void *arg, unsigned events)
+/* MARK is 0 or QT_GUEST. */
+static struct relay_client *add_client(struct relay *r, int fd, unsigned mark)
 {
     static const struct conn_ops ops = {NULL, on_input, NULL, on_closed};
+    struct relay_client *c = xcalloc(1, sizeof *c);
+
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER}, sizeof(int));
+    r->last_id = r->last_id % (QT_GUEST - 1) + 1;
+    *c = (struct relay_client){.relay = r, .id = r->last_id | mark};
+    c->conn = conn_plain(r->node->loop, fd, &ops, c);
+    hashmap_put(&r->by_id, HASH_KEY(c->id), c);
+    LIST_INSERT_HEAD(&r->all, c, in_all);
+    return c;
+}
+
+void relay_adopt_guest(struct relay *r, int fd)
+{
+    add_client(r, fd, QT_GUEST);
+}
+
+static void on_caller(void *arg, unsigned events)
+{
     struct relay *r = arg;
     pid_t pid;
     bool only_looks;
@@ -267,14 +286,9 @@ static void on_caller(void *arg, unsigned events)
         return;
     }
 
-    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER}, sizeof(int));
-
-    struct relay_client *c = xcalloc(1, sizeof *c);
-    r->last_id = r->last_id % UINT32_MAX + 1;
-    *c = (struct relay_client){.relay = r, .id = r->last_id, .pid = pid, .only_looks = only_looks};
-    c->conn = conn_plain(r->node->loop, fd, &ops, c);
-    hashmap_put(&r->by_id, HASH_KEY(c->id), c);
-    LIST_INSERT_HEAD(&r->all, c, in_all);
+    struct relay_client *c = add_client(r, fd, 0);
+    c->pid = pid;
+    c->only_looks = only_looks;
 }
 
 static void resume(void *arg)

@@ -8,6 +8,9 @@
 struct relay *relay_new(struct node *n, int listener);
 void relay_free(struct relay *r);
 
+/* Takes FD as the connection of a client on another host, whose number has QT_GUEST. */
+void relay_adopt_guest(struct relay *r, int fd);
+
 void relay_answer(struct relay *r, const qt_msg *msg);
 void relay_news(struct relay *r, const qt_host_news *news);
 void relay_suspend(struct relay *r, bool suspended);

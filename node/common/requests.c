@@ -153,10 +153,15 @@ static bool is_request(qt_msg_type type)
            type == QT_ASK_STATUS || type >= QT_NEW_REQUESTS;
 }
 
+static bool needs_an_agent(qt_msg_type type)
+{
+    return type == QT_LAUNCH || type == QT_TAP || type == QT_SIGNAL_STEP || type == QT_FIND_PORT;
+}
+
 bool requests_send(struct requests *q, const qt_msg *msg, uint64_t now)
 {
     struct request_target *t = target_of(q, msg->node);
-    bool launch = msg->body.type == QT_LAUNCH;
+    bool launch = needs_an_agent(msg->body.type);
     struct report report;
 
     if (msg->body.type == QT_UNKNOWN_MSG) {

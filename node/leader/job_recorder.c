@@ -2,8 +2,11 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/tree/nodeset.h"
+#include "node/leader/followers.h"
+#include "node/leader/job_hold.h"
 #include "plugin/common/conclusion.h"
 
 enum {
@@ -145,6 +148,8 @@ void job_recorder_step_left(struct job_recorder *r, const struct step_record *st
     json_put_count(event, "status", EXIT_SIGNAL_BASE + SIGKILL);
     json_put_count(event, "wall_ms", leader_now(r->leader) - step->since);
     json_put_text(event, "failure", "its qtether run was killed");
+    if (step->of_guest)
+        json_object_set_new(event, "guest", json_true());
     if (!json_array_size(r->orphans))
         timer_in(r->orphan_timer, CUT_SHORT_MS);
     json_array_append_new(r->orphans, event);
@@ -184,6 +189,11 @@ void job_recorder_take(struct job_recorder *r, const qt_msg *msg)
     }
 
     json_t *event = json_loads(BODY(msg).json, 0, NULL);
+    if (!strcmp(json_get_text(event, "event"), "step-end"))
+        followers_step_ended(r->leader->followers, (unsigned)json_get_count(event, "step"),
+                             (unsigned)json_get_count(event, "status"));
+    if (msg->client & QT_GUEST && !job_hold_is_claimed_by(r->leader->hold, msg->client))
+        json_object_set_new(event, "guest", json_true());
     if (*json_get_text(event, "event"))
         eventlog_add(r->leader->log, json_incref(event));
     json_decref(event);

@@ -1,9 +1,14 @@
 #include "node/leader/leader.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
+#include "lib/job/device_list.h"
 #include "lib/job/hostrange.h"
 #include "node/common/memory_watch.h"
+#include "node/leader/followers.h"
+#include "node/leader/guests.h"
+#include "node/leader/job_hold.h"
 #include "node/leader/job_recorder.h"
 #include "node/leader/master_start.h"
 #include "node/leader/prelink.h"
@@ -84,6 +89,14 @@ static void tell_suspension(struct leader *l, unsigned node)
     node_tell(&l->node, node, (qt_body){QT_SUSPEND, {.suspend = l->node.suspended}});
 }
 
+/* CLIENT 0 stands for all of that node's. */
+static void forget_client(struct leader *l, unsigned node, unsigned client)
+{
+    followers_forget(l->followers, node, client);
+    job_hold_forget(l->hold, node, client);
+    step_table_client_gone(l->steps, node, client, leader_now(l));
+}
+
 static void roster_happened(void *arg, enum roster_event event, unsigned node,
                             const struct report *r)
 {
@@ -99,7 +112,7 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
                          leader_now(l));
     if (event == ROSTER_LOST || event == ROSTER_LEFT) {
         tree_forget(l->node.tree, node);
-        step_table_client_gone(l->steps, node, 0, leader_now(l));
+        forget_client(l, node, 0);
     }
     prelink_happened(l->ahead, event, node, r);
 }
@@ -165,8 +178,11 @@ static void answer_hosts(struct leader *l, struct asker asker)
                       allocation_cpus(l->grant.allocation, i)};
     }
 
-    qt_hosts hosts = {
-        node_describe_job(&l->node, &store), l->grant.rule, {l->node.hosts, list}, one_slot};
+    qt_hosts hosts = {node_describe_job(&l->node, &store),
+                      l->grant.rule,
+                      {l->node.hosts, list},
+                      one_slot,
+                      wire_words(&l->devices)};
     node_answer(&l->node, &asker, (qt_body){QT_HOSTS, {.hosts = hosts}});
     buf_free(&store);
     free(list);
@@ -174,25 +190,46 @@ static void answer_hosts(struct leader *l, struct asker asker)
 
 static void on_step_left(void *arg, const struct step_record *step)
 {
-    job_recorder_step_left(((struct leader *)arg)->recorder, step);
+    struct leader *l = arg;
+
+    followers_step_ended(l->followers, step->id, EXIT_SIGNAL_BASE + SIGKILL);
+    job_recorder_step_left(l->recorder, step);
 }
 
 static void grant_slots(void *arg, const struct asker *to, const struct step_record *step,
                         const qt_slots *slots)
 {
     struct leader *l = arg;
-    struct node *n = &l->node;
+
+    node_answer(&l->node, to, (qt_body){QT_SLOTS, {.slots = *slots}});
+    job_recorder_step_started(l->recorder, step);
+}
+
+static void refuse_step(void *arg, const struct asker *to, bool waits_for_itself)
+{
+    struct node *n = &((struct leader *)arg)->node;
     struct report r;
 
-    if (slots) {
-        node_answer(n, to, (qt_body){QT_SLOTS, {.slots = *slots}});
-        job_recorder_step_started(l->recorder, step);
-        return;
-    }
-    report_init(&r, CAUSE_LIMIT_REACHED, n->host,
-                "the step does not fit on the hosts that the job has left");
+    report_init(&r, CAUSE_LIMIT_REACHED, n->host, "%s",
+                waits_for_itself
+                    ? "the step was started inside a rank, and needs slots or GPUs "
+                      "that the other ranks of that step hold; --overlap would share them"
+                    : "the step does not fit on the hosts that the job has left");
     REPORT_SET(r.check, "qtether status %s", n->job.id);
     node_answer_report(n, to, QT_FAILED, &r);
+}
+
+static void learn_devices(struct leader *l, const qt_words *words)
+{
+    struct strv lists = {0};
+
+    strv_unpack(&lists, words->qt_words_val, words->qt_words_len);
+    if (!l->devices.len && lists.count == l->node.hosts) {
+        strv_pack(lists.v, &l->devices);
+        for (unsigned host = 0; host < lists.count; host++)
+            step_table_add_devices(l->steps, host, device_list_count(lists.v[host]));
+    }
+    strv_free(&lists);
 }
 
 static struct resources *granted_resources(const struct allocation *a)
@@ -224,7 +261,14 @@ static void take_from_client(struct leader *l, const qt_msg *msg)
     else if (msg->body.type == QT_EVENT || msg->body.type == QT_AWAIT_LOG)
         job_recorder_take(l->recorder, msg);
     else if (msg->body.type == QT_CLIENT_GONE)
-        step_table_client_gone(l->steps, msg->node, msg->client, leader_now(l));
+        forget_client(l, msg->node, msg->client);
+    else if (msg->body.type == QT_SET_DEVICES)
+        learn_devices(l, &BODY(msg).words);
+    else if (msg->body.type == QT_FOLLOW_STEP)
+        followers_add(l->followers, asker_of(msg), BODY(msg).step);
+    else if (msg->body.type == QT_HOLD_JOB || msg->body.type == QT_CLAIM_JOB ||
+             msg->body.type == QT_RELEASE_JOB)
+        job_hold_take(l->hold, msg);
     else if (msg->body.type == QT_END_JOB)
         node_end(&l->node, true);
 }
@@ -311,7 +355,7 @@ void leader_start(struct leader *l, int listener, pid_t script)
                                                  roster_happened};
     static const struct script_ops script_ops = {on_script_found, on_script_stopped,
                                                  on_script_ended};
-    static const struct step_table_ops step_ops = {grant_slots, on_step_left};
+    static const struct step_table_ops step_ops = {grant_slots, refuse_step, on_step_left};
     struct node *n = &l->node;
 
     n->role = &role;
@@ -329,6 +373,9 @@ void leader_start(struct leader *l, int listener, pid_t script)
     l->ahead = prelink_new(l);
     l->status_collector = status_collector_new(l);
     l->steps = step_table_create(granted_resources(l->grant.allocation), &step_ops, l);
+    l->followers = followers_new(l);
+    l->guests = guests_new(n);
+    l->hold = job_hold_new(n);
     l->memory_watch = memory_watch_new(n);
     l->second_probe = second_probe_new(l);
     l->script = script_watch(n->loop, scheduler_start(n->job.scheduler), script, &script_ops, l);
@@ -341,6 +388,10 @@ void leader_free(struct leader *l)
     status_collector_free(l->status_collector);
     memory_watch_free(l->memory_watch);
     script_free(l->script);
+    job_hold_free(l->hold);
+    guests_free(l->guests);
+    followers_free(l->followers);
+    buf_free(&l->devices);
     step_table_destroy(l->steps);
     prelink_free(l->ahead);
     second_probe_free(l->second_probe);

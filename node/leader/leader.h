@@ -24,6 +24,10 @@ struct leader {
     struct prelink *ahead;
     struct status_collector *status_collector;
     struct step_table *steps;
+    struct buf devices; /* as in qt_hosts */
+    struct followers *followers;
+    struct guests *guests;
+    struct job_hold *hold;
     uint64_t suspended_at, suspended_ms; /* since when, and for how long before that */
     struct second_probe *second_probe;
 };

@@ -8,6 +8,7 @@
 #include "lib/job/report_json.h"
 #include "lib/net/listener.h"
 #include "node/common/admission.h"
+#include "node/leader/guests.h"
 #include "node/leader/root_visits.h"
 #include "node/leader/step_table.h"
 
@@ -31,6 +32,7 @@ struct status_collector {
     struct leader *leader;
     uint64_t started_at;
     struct posting *posting;
+    struct fingerprint tickets_key;
     struct root_visits *root_visits;
 
     struct timer *deadline;
@@ -246,15 +248,32 @@ static void on_visitor(void *arg, struct conn *c)
     listener_turn_away(c, QT_BYE_TURNED_AWAY);
 }
 
+static bool is_tickets_key(void *arg, const struct fingerprint *key)
+{
+    return fingerprint_equal(key, &((struct status_collector *)arg)->tickets_key);
+}
+
+static void on_tickets_holder(void *arg, struct conn *c, const qt_hello *hello)
+{
+    struct status_collector *s = arg;
+
+    if (hello->guest.guest_len)
+        guests_look_for(s->leader->guests, c, hello);
+    else
+        on_visitor(s, c);
+}
+
 void status_collector_post_ticket(struct status_collector *s, const char *addresses)
 {
+    static const struct listener_ops ops = {is_tickets_key, on_tickets_holder, NULL};
     struct node *n = &s->leader->node;
     struct error ignored;
     struct ticket ticket = {.leader = *key_fingerprint(n->key), .key = key_generate(&ignored)};
 
     snprintf(ticket.host, sizeof ticket.host, "%s", n->host);
     if (ticket.key && net_endpoints_parse(&ticket.at, addresses)) {
-        admission_expect_visitors(n->admission, key_fingerprint(ticket.key), on_visitor, s);
+        s->tickets_key = *key_fingerprint(ticket.key);
+        admission_expect_visitors(n->admission, &ops, s);
         s->posting = ticket_post(n->job.id, &ticket);
     }
     key_free(ticket.key);

@@ -15,6 +15,7 @@ struct step_entry {
     TAILQ_ENTRY(step_entry) link;
     struct asker asker;
     struct plan plan;
+    qt_parent parent;
 
     /* While it waits: each host's limit as asked for, and the plan's, which is 0 for a host that
      * it avoids. */
@@ -41,6 +42,105 @@ struct step_table *step_table_create(struct resources *resources, const struct s
     t->fitness = xcalloc(t->hosts, sizeof *t->fitness);
     TAILQ_INIT(&t->live);
     return t;
+}
+
+void step_table_add_devices(struct step_table *t, unsigned host, unsigned count)
+{
+    resources_add(t->resources, RESOURCE_DEVICES, host, count);
+}
+
+static struct step_entry *find(const struct step_table *t, unsigned id)
+{
+    struct step_entry *e = id ? TAILQ_FIRST(&t->live) : NULL;
+
+    while (e && e->record.id != id)
+        e = TAILQ_NEXT(e, link);
+    return e;
+}
+
+/* The running step in one of whose ranks E was started, or NULL. */
+static const struct step_entry *parent_of(const struct step_table *t, const struct step_entry *e)
+{
+    const struct step_entry *parent =
+        e->parent.step < e->record.id ? find(t, e->parent.step) : NULL;
+    unsigned host = e->parent.node - 1;
+
+    return parent && parent->record.state == STEP_RUNNING && host < t->hosts &&
+                   e->parent.local_rank < parent->record.share.ranks_on[host]
+               ? parent
+               : NULL;
+}
+
+static unsigned each_of(const struct plan *plan, enum resource_kind kind)
+{
+    return kind == RESOURCE_SLOTS     ? plan->slots_each
+           : kind == RESOURCE_DEVICES ? plan->devices_each
+                                      : 0;
+}
+
+/* All that E's rank has. */
+static struct resource_units lendable(const struct step_table *t, const struct step_entry *parent,
+                                      const struct step_entry *e, enum resource_kind kind)
+{
+    return resources_of_rank(resources_on_host(t->resources, &parent->plan, &parent->record.share,
+                                               kind, e->parent.node - 1),
+                             each_of(&parent->plan, kind), e->parent.local_rank);
+}
+
+static bool is_lent_to_a_sibling(const struct step_table *t, const struct step_entry *e,
+                                 enum resource_kind kind, unsigned number)
+{
+    const struct step_entry *other;
+
+    TAILQ_FOREACH (other, &t->live, link) {
+        const struct resource_share *share = &other->record.share;
+
+        if (!share->borrowed[kind] || memcmp(&other->parent, &e->parent, sizeof e->parent) != 0)
+            continue;
+
+        struct resource_units units =
+            resources_on_host(t->resources, &other->plan, share, kind, share->loan_host);
+        for (unsigned i = 0; i < share->borrowed[kind]; i++)
+            if (units.numbers[i] == number)
+                return true;
+    }
+    return false;
+}
+
+/* The caller frees its numbers. */
+static struct resource_loan loan_for(const struct step_table *t, const struct step_entry *parent,
+                                     const struct step_entry *e)
+{
+    struct resource_loan loan = {.host = e->parent.node - 1};
+
+    for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++) {
+        struct resource_units all = lendable(t, parent, e, kind);
+        struct resource_units *spare = &loan.units[kind];
+
+        spare->numbers = xcalloc(all.count + 1, sizeof *spare->numbers);
+        for (unsigned i = 0; i < all.count; i++)
+            if (!is_lent_to_a_sibling(t, e, kind, all.numbers[i]))
+                spare->numbers[spare->count++] = all.numbers[i];
+    }
+    return loan;
+}
+
+/* The steps around E cannot end before it does, so it must do without what they keep. */
+static void leave_out_ancestors(const struct step_table *t, struct step_entry *e,
+                                const struct step_entry *parent, enum resource_kind kind)
+{
+    unsigned each = kind == RESOURCE_SLOTS && e->plan.shares_slots ? 0 : each_of(&e->plan, kind);
+
+    for (unsigned host = 0; each && host < t->hosts; host++) {
+        unsigned total = resources_total(t->resources, kind, host);
+        unsigned left =
+            total + (host == e->parent.node - 1 ? lendable(t, parent, e, kind).count : 0);
+
+        for (const struct step_entry *a = parent; a; a = parent_of(t, a))
+            left -= resources_owned(t->resources, &a->plan, &a->record.share, kind, host);
+        if (left < total)
+            e->asked[host] = MIN(e->asked[host], left / each);
+    }
 }
 
 static void forget_limits(struct step_entry *e)
@@ -78,6 +178,7 @@ static void start(struct step_table *t, struct step_entry *e, uint64_t now)
 
     qt_slots slots = {
         .step = r->id,
+        .within_parent = share->within_loan,
         .ranks = {t->hosts, share->ranks_on},
         .numbers = {share->units[RESOURCE_SLOTS].count, share->units[RESOURCE_SLOTS].numbers},
         .devices = {share->units[RESOURCE_DEVICES].count, share->units[RESOURCE_DEVICES].numbers},
@@ -109,23 +210,33 @@ static bool choose_hosts(const struct step_table *t, struct step_entry *e)
 
 static void start_if_free(struct step_table *t, struct step_entry *e, uint64_t now)
 {
-    if (resources_take(t->resources, &e->plan, &e->record.share))
+    const struct step_entry *parent = parent_of(t, e);
+    struct resource_loan loan = parent ? loan_for(t, parent, e) : (struct resource_loan){0};
+
+    if (resources_take(t->resources, &e->plan, parent ? &loan : NULL, &e->record.share))
         start(t, e, now);
+    for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++)
+        free(loan.units[kind].numbers);
 }
 
-static void refuse(struct step_table *t, struct step_entry *e)
+static void refuse(struct step_table *t, struct step_entry *e, bool waits_for_itself)
 {
-    t->ops->grant(t->arg, &e->asker, NULL, NULL);
+    t->ops->refuse(t->arg, &e->asker, waits_for_itself);
     TAILQ_REMOVE(&t->live, e, link);
     entry_free(t, e);
 }
 
 static void place(struct step_table *t, struct step_entry *e, uint64_t now)
 {
-    if (choose_hosts(t, e))
+    const struct step_entry *parent = parent_of(t, e);
+    bool fits_the_job = choose_hosts(t, e);
+
+    for (enum resource_kind kind = 0; parent && kind < RESOURCE_KINDS; kind++)
+        leave_out_ancestors(t, e, parent, kind);
+    if (fits_the_job && (!parent || choose_hosts(t, e)))
         start_if_free(t, e, now);
     else
-        refuse(t, e);
+        refuse(t, e, fits_the_job);
 }
 
 static bool is_well_formed(const struct step_table *t, const qt_take_slots *request)
@@ -138,7 +249,7 @@ void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slot
                     uint64_t now_ms)
 {
     if (!is_well_formed(t, request)) {
-        t->ops->grant(t->arg, &asker, NULL, NULL);
+        t->ops->refuse(t->arg, &asker, false);
         return;
     }
 
@@ -146,8 +257,11 @@ void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slot
     e->record = (struct step_record){.id = ++t->last_id,
                                      .command = xstrdup(request->command),
                                      .ranks = request->ranks,
-                                     .since = now_ms};
+                                     .since = now_ms,
+                                     .of_guest = asker.client & QT_GUEST,
+                                     .writes_files = request->writes_files};
     e->asker = asker;
+    e->parent = request->parent;
     e->asked = xcalloc(t->hosts, sizeof *e->asked);
     e->usable = xcalloc(t->hosts, sizeof *e->usable);
     memcpy(e->asked, request->limits.limits_val, t->hosts * sizeof *e->asked);
@@ -157,6 +271,7 @@ void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slot
         .hosts = request->hosts,
         .slots_each = request->slots_each,
         .devices_each = request->devices_each,
+        .shares_slots = request->shares_slots,
         .limits = e->usable,
     };
     TAILQ_INSERT_TAIL(&t->live, e, link);
@@ -169,17 +284,12 @@ void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slot
     }
 }
 
-static bool is_run_by(const struct step_entry *e, unsigned node, unsigned client)
-{
-    return e->asker.node == node && (!client || e->asker.client == client);
-}
-
 void step_table_note_wait(struct step_table *t, struct asker asker, const char *waits_for)
 {
     struct step_entry *e;
 
     TAILQ_FOREACH (e, &t->live, link) {
-        if (is_run_by(e, asker.node, asker.client)) {
+        if (asker_is_among(&e->asker, asker.node, asker.client)) {
             free(e->record.waits_for);
             e->record.waits_for = xstrdup(waits_for);
         }
@@ -200,15 +310,16 @@ void step_table_client_gone(struct step_table *t, unsigned node, unsigned client
 
     for (struct step_entry *e = TAILQ_FIRST(&t->live), *next; e; e = next) {
         next = TAILQ_NEXT(e, link);
-        if (is_run_by(e, node, client)) {
-            freed |= e->record.share.units[RESOURCE_SLOTS].count > 0;
+        if (asker_is_among(&e->asker, node, client)) {
+            freed |= e->record.share.units[RESOURCE_SLOTS].count ||
+                     e->record.share.units[RESOURCE_DEVICES].count;
             end(t, e);
         }
     }
-    for (struct step_entry *e = TAILQ_FIRST(&t->live);
-         freed && e && !resources_all_slots_taken(t->resources); e = TAILQ_NEXT(e, link))
+    for (struct step_entry *e = TAILQ_FIRST(&t->live); freed && e; e = TAILQ_NEXT(e, link))
         // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end() took what it freed off the list
-        if (e->record.state == STEP_WAITING)
+        if (e->record.state == STEP_WAITING &&
+            (e->parent.step || e->plan.shares_slots || !resources_all_slots_taken(t->resources)))
             start_if_free(t, e, now_ms);
 }
 
@@ -235,6 +346,18 @@ const struct step_record *step_table_next(const struct step_table *t,
         previous ? TAILQ_NEXT((const struct step_entry *)previous, link) : TAILQ_FIRST(&t->live);
 
     return e ? &e->record : NULL;
+}
+
+const struct step_record *step_table_find(const struct step_table *t, unsigned id)
+{
+    const struct step_entry *e = find(t, id);
+
+    return e ? &e->record : NULL;
+}
+
+unsigned step_table_last_id(const struct step_table *t)
+{
+    return t->last_id;
 }
 
 void step_table_destroy(struct step_table *t)

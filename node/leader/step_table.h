@@ -1,6 +1,7 @@
 /* The leader's record of the job's steps: which wait, what each holds, and which
  * hosts may get new ranks. A waiting step is passed over while a later one fits. A step is known
- * by the client that runs it. This does no I/O and reads no clock. */
+ * by the client that runs it. One that was started inside a rank borrows that rank's slots and
+ * devices before it takes free ones. This does no I/O and reads no clock. */
 #pragma once
 
 #include "node/common/node.h"
@@ -27,13 +28,17 @@ struct step_record {
     struct resource_share share; /* no units unless it runs, and does not overlap others */
     uint64_t since;              /* of its state */
     char *waits_for;             /* as its client last said, or NULL */
+    bool of_guest, writes_files;
 };
 
-/* Neither may change the table. */
+/* None may change the table. */
 struct step_table_ops {
-    /* STEP and SLOTS are NULL for one that the job, or what is left of it, can never hold. */
     void (*grant)(void *arg, const struct asker *to, const struct step_record *step,
                   const qt_slots *slots);
+
+    /* The job, or what is left of it, can never hold the step; or not before the end of a step that
+     * waits for this one. */
+    void (*refuse)(void *arg, const struct asker *to, bool waits_for_itself);
 
     /* The client of a running step is gone. */
     void (*left)(void *arg, const struct step_record *step);
@@ -46,7 +51,10 @@ struct step_table *step_table_create(struct resources *resources, const struct s
 /* Accepts NULL. */
 void step_table_destroy(struct step_table *t);
 
-/* A new step, for which GRANT is called once, now or later. */
+/* Before any step asks for them. */
+void step_table_add_devices(struct step_table *t, unsigned host, unsigned count);
+
+/* A new step, for which GRANT or REFUSE is called once, now or later. */
 void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slots *request,
                     uint64_t now_ms);
 
@@ -64,3 +72,6 @@ void step_table_note_host(struct step_table *t, unsigned node, qt_host_state sta
  * A record lasts until the table is next changed. */
 const struct step_record *step_table_next(const struct step_table *t,
                                           const struct step_record *previous);
+const struct step_record *step_table_find(const struct step_table *t, unsigned id);
+
+unsigned step_table_last_id(const struct step_table *t);

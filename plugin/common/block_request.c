@@ -32,19 +32,6 @@ bool block_request_names_resource(char *const *args, const char *name)
     return found;
 }
 
-static int lack_scheduler(struct error *err)
-{
-    struct buf sought = {0};
-
-    for (enum scheduler_kind kind = 0; kind < SCHEDULER_COUNT; kind++)
-        if (scheduler_submit(kind))
-            buf_printf(&sought, "%s %s", sought.len ? " nor" : "neither",
-                       scheduler_submit(kind)->sought);
-    error_set(err, "--submit: this host has %s", buf_str(&sought));
-    buf_free(&sought);
-    return -1;
-}
-
 static int check_arguments(char *const *args, struct error *err)
 {
     static const char *const own[] = {"h_rt", "s_rt", "walltime"};
@@ -53,10 +40,7 @@ static int check_arguments(char *const *args, struct error *err)
         if (block_request_names_resource(args, own[i]))
             return error_set(err, "the farm sets %s itself; give the time with --block-time",
                              own[i]);
-    for (; *args; args++)
-        if (!strcmp(*args, "-t") || text_starts_with(*args, "-J") || !strcmp(*args, "-I"))
-            return error_set(err, "%s: a block cannot be an array or an interactive job", *args);
-    return 0;
+    return submit_refuse_unusual(args, "a block", err);
 }
 
 static int check_time(uint64_t time_ms, const struct block_wish *wish, struct error *err)
@@ -83,8 +67,10 @@ int block_request_make(struct block_request *r, const struct block_wish *wish, s
     *r = (struct block_request){.system = scheduler_submit(kind),
                                 .time_ms = (wish->time_ms + 999) / 1000 * 1000,
                                 .slots = wish->slots};
-    if (!r->system)
-        return lack_scheduler(err);
+    if (!r->system) {
+        scheduler_explain_lack(err);
+        return error_prefix(err, "--submit");
+    }
     if (check_arguments(wish->args, err) < 0 || r->system->fit_block(r, wish, err) < 0)
         return -1;
     return check_time(r->time_ms, wish, err);

@@ -4,7 +4,24 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/job/device_list.h"
 #include "lib/util/proc.h"
+
+bool given_is_scratch(const char *entry)
+{
+    static const char *const names[] = {"TMPDIR", "TMP", NULL};
+
+    return job_variable_is_listed(entry, names);
+}
+
+bool given_belongs_to_place(const char *entry)
+{
+    static const char *const names[] = {"HOST",          "DISPLAY",        "XAUTHORITY",
+                                        "SSH_AUTH_SOCK", "QTETHER_PARENT", NULL};
+
+    return job_variable_is_listed(entry, names) || given_is_scratch(entry) ||
+           device_list_is_variable(entry) || scheduler_is_job_variable(entry);
+}
 
 void given_read_process(pid_t pid, const char *file, struct strv *words)
 {

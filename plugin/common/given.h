@@ -14,6 +14,12 @@ void given_learn(const struct job *job);
  * this host. Both are packed as by strv_pack(). The first call in a process reads files. */
 void given_sort(const struct job *job, struct buf *environment, struct buf *unchanged);
 
+/* Whether ENTRY, a NAME=VALUE, names the host's directory for temporary files. */
+bool given_is_scratch(const char *entry);
+
+/* Whether it holds only where it was set, and must not go with a user into a job. */
+bool given_belongs_to_place(const char *entry);
+
 /* For read_given(): the scheduler's task that we run under, if it is one of ours, or 0. */
 pid_t given_find_keeper(void);
 

@@ -112,7 +112,8 @@ struct scheduler_start {
     /* The job script's process, 0 if it has not started, or -1 if the job is over. On a thread. */
     pid_t (*find_script)(void);
 
-    const struct end_reader *end_reader; /* optional; see conclusion.h */
+    const struct end_reader *end_reader;       /* optional; see conclusion.h */
+    const struct device_reader *device_reader; /* optional; see device_reader.h */
     const struct starter *starter;
 
     /* Optional: how a second host looks at the daemon that has the grant's PROBE_PORT. */

@@ -1,8 +1,11 @@
 #include "plugin/common/submission.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/util/clock.h"
+#include "lib/util/text.h"
 #include "plugin/common/submit.h"
 
 /* The shim must speak as the qsub that it will become, whichever scheduler this host has. One that
@@ -73,6 +76,37 @@ void submission_review(struct submission *s, const char *qsub, struct strv *argv
         scheduler->amend_request(request, s, argv);
     scheduler->free_request(request);
     s->pe = NULL; /* it was the request's */
+}
+
+void submission_check(struct submission *s, const struct scheduler_submit *scheduler)
+{
+    void *request = scheduler->read_request(s);
+
+    if (!request)
+        return;
+    if (s->parallel)
+        check(s, scheduler, request);
+    scheduler->free_request(request);
+    s->pe = NULL;
+}
+
+static void say(const char *kind, struct strv *sentences)
+{
+    for (size_t i = 0; i < sentences->count; i++) {
+        text_make_printable(sentences->v[i], strlen(sentences->v[i]));
+        fprintf(stderr, "qtether: %s: %s\n", kind, sentences->v[i]);
+    }
+}
+
+bool submission_tell(struct submission *s)
+{
+    say("warning", &s->warnings);
+    say("refused", &s->refusals);
+    if (s->refusals.count)
+        fputs("qtether: the job was not submitted; " SUBMISSION_CHECK_VARIABLE
+              "=warn submits it even so\n",
+              stderr);
+    return !s->refusals.count;
 }
 
 void submission_free(struct submission *s)

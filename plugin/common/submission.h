@@ -32,6 +32,13 @@ struct submission {
  * Fills ARGV if the real qsub should get other arguments than the user's. It may block. */
 void submission_review(struct submission *s, const char *qsub, struct strv *argv);
 
+/* Only the checks, for a job that we submit to SCHEDULER ourselves. */
+struct scheduler_submit;
+void submission_check(struct submission *s, const struct scheduler_submit *scheduler);
+
+/* Prints the warnings and refusals. Returns whether the job may go. */
+bool submission_tell(struct submission *s);
+
 void submission_free(struct submission *s);
 
 /* Reads the job script at PATH, or for NULL the one on stdin, which the real qsub still gets whole.

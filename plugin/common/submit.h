@@ -60,6 +60,10 @@ struct scheduler_submit {
     bool (*present)(void);
     const char *sought; /* what that looks for, in a user's words */
 
+    /* Appends the USERS arguments for qsub, and around them those of a job of ours called NAME. It
+     * leaves no files, sends no mail, is not run again, and has a script for /bin/sh. */
+    void (*add_arguments)(const char *name, char *const *users, struct strv *args);
+
     /* Runs qsub with ARGS, and sets the job's id. */
     int (*submit)(char *const *args, struct batch_job *job, struct error *err);
 
@@ -101,6 +105,12 @@ struct scheduler_submit {
 
 /* The scheduler to which this host submits jobs, or SCHEDULER_LOCAL if it has none. */
 enum scheduler_kind scheduler_of_host(void);
+
+/* Says in ERR what this host lacks, if it has none. Returns -1. */
+int scheduler_explain_lack(struct error *err);
+
+/* Fails if qsub's ARGS ask for an array or an interactive job, which WHAT cannot be. */
+int submit_refuse_unusual(char *const *args, const char *what, struct error *err);
 
 /* The one with that NAME, or SCHEDULER_LOCAL. */
 enum scheduler_kind scheduler_named(const char *name);

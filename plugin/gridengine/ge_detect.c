@@ -137,6 +137,7 @@ static const char *const job_variables[] = {
 const struct scheduler_detect gridengine_detect = {
     .name = "gridengine",
     .find_job = find_job,
+    .find_variables = ge_find_variables,
     .is_certain = is_certain,
     .caller_role = ge_caller_role,
     .script_has_ended = gespool_script_has_ended,

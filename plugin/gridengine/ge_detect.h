@@ -4,6 +4,7 @@
 #include "plugin/scheduler.h"
 
 enum caller_role ge_caller_role(void);
+bool ge_find_variables(void);
 void ge_read_given(const struct job *job, bool may_ask, struct strv *given);
 void ge_add_limits(struct softlimits *l);
 int ge_create_status_file(void);

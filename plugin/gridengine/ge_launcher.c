@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/util/signal_name.h"
 #include "plugin/gridengine/geoptions.h"
 #include "plugin/scheduler.h"
 
@@ -63,15 +64,9 @@ static void add_task_options(bool no_input, struct strv *argv)
 
 static bool notifies(const char *variable, int usual, int signal)
 {
-    static const char *const names[NSIG] = {
-        [SIGHUP] = "HUP",   [SIGINT] = "INT",   [SIGQUIT] = "QUIT",
-        [SIGTERM] = "TERM", [SIGUSR1] = "USR1", [SIGUSR2] = "USR2"};
     const char *name = getenv(variable);
 
-    if (!name)
-        return signal == usual;
-    name += strncasecmp(name, "SIG", 3) ? 0 : 3;
-    return (names[signal] && !strcasecmp(name, names[signal])) || strtol(name, NULL, 10) == signal;
+    return signal == (name ? signal_named(name) : usual);
 }
 
 static bool ignores_signal(int signal)

@@ -7,6 +7,7 @@
 #include "lib/job/hostrange.h"
 #include "lib/util/text.h"
 #include "plugin/common/given.h"
+#include "step/controller/rank_resources.h"
 
 enum {
     HOST_LIST_MAX = 4096 /* bytes; a longer one is given as ranges */
@@ -98,14 +99,16 @@ void rank_environment_shared(const struct step_spec *spec, struct buf *environme
     const struct exported *e = &spec->options->exported;
 
     pack_inherited(e, environment);
-    given_sort(spec->job, environment, unchanged);
+    if (!client_is_guest(spec->client)) /* to whom the job has given nothing */
+        given_sort(spec->job, environment, unchanged);
     if (e->only_named)
         keep_named(e, environment);
     if (spec->options->mpi & QT_MPI_PMIX)
         pack_open_mpi_defaults(spec, environment);
     for (size_t i = 0; i < e->values.count; i++)
         buf_add_word(environment, e->values.v[i]);
-    pack_hosts(spec->layout, environment);
+    if (!spec->options->claim)
+        pack_hosts(spec->layout, environment);
 }
 
 /* PBS sets it for every job, and that is not the user's choice. */
@@ -118,7 +121,8 @@ static bool user_has_chosen_threads(const struct step_spec *spec)
 
     if (value && (!e->only_named || names(&e->names, "OMP_NUM_THREADS"))) {
         buf_printf(&chosen, "OMP_NUM_THREADS=%s%c", value, 0);
-        given_sort(spec->job, &chosen, &given);
+        if (!client_is_guest(spec->client))
+            given_sort(spec->job, &chosen, &given);
     }
 
     bool has_chosen = chosen.len || names(&e->values, "OMP_NUM_THREADS");
@@ -135,6 +139,11 @@ void rank_environment_own(const struct step_spec *spec, unsigned rank, struct bu
     const struct layout_host *host = &l->hosts[r->host];
     const char *first = job_is_local(spec->job) ? "127.0.0.1" : l->hosts[l->ranks[0].host].name;
 
+    rank_resources_pack_variables(spec, rank, out);
+    if (o->claim) {
+        strv_pack(spec->grant->script_variables->v, out);
+        return;
+    }
     add_number(out, "QTETHER_STEP", spec->number);
     add_number(out, "QTETHER_RANK", rank);
     add_number(out, "QTETHER_SIZE", l->size);

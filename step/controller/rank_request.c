@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/job/device_list.h"
 #include "lib/job/hostrange.h"
 #include "lib/wire/proto.h"
 
@@ -73,14 +74,32 @@ static uint64_t default_ranks(const struct rank_request *r, const struct run_opt
     return MAX(ranks, MAX(o->hosts, 1));
 }
 
+static unsigned ranks_by_devices(const struct run_options *o, const struct rank_room *room,
+                                 unsigned host)
+{
+    return o->gpus_per_task ? device_list_count(room->devices->v[host]) / o->gpus_per_task
+                            : QT_TASKS_MAX;
+}
+
+/* Inside a rank, a step that does not say where or how large it is fills that rank. */
+static unsigned ranks_inside(const struct run_options *o, const struct rank_room *room)
+{
+    unsigned ranks = room->own_slots / o->cpus_per_task;
+
+    if (!room->own_slots || o->hosts || o->per_host || o->include.count || o->exclude.count)
+        return 0;
+    return MAX(o->gpus_per_task ? MIN(ranks, room->own_devices / o->gpus_per_task) : ranks, 1);
+}
+
 /* Raises the limits, by one on each host in turn, until the ranks fit. */
-static bool oversubscribe(struct rank_request *r, const struct run_options *o, const bool *allowed)
+static bool oversubscribe(struct rank_request *r, const struct run_options *o,
+                          const struct rank_room *job, const bool *allowed)
 {
     uint64_t room = 0;
     bool raised = true;
 
     for (unsigned host = 0; host < r->host_count; host++) {
-        r->limits[host] = MAX(r->limits[host], allowed[host]);
+        r->limits[host] = MAX(r->limits[host], allowed[host] && ranks_by_devices(o, job, host));
         room += r->limits[host];
     }
     while (!plan_fit(&r->plan, r->host_count, r->slots, r->slots, r->ranks_on)) {
@@ -92,7 +111,8 @@ static bool oversubscribe(struct rank_request *r, const struct run_options *o, c
         for (unsigned host = 0; host < r->host_count; host++) {
             if (short_in_all && room == r->plan.ranks)
                 break;
-            if (allowed[host] && r->limits[host] < most_on_a_host(o)) {
+            if (allowed[host] &&
+                r->limits[host] < MIN(most_on_a_host(o), ranks_by_devices(o, job, host))) {
                 r->limits[host]++;
                 room++;
                 raised = true;
@@ -107,6 +127,9 @@ static void describe_asked(const struct run_options *o, uint64_t ranks, struct b
     buf_printf(out, "asked for %llu rank%s", (unsigned long long)ranks, plural(ranks));
     if (o->cpus_per_task > 1)
         buf_printf(out, " of %u slots", o->cpus_per_task);
+    if (o->gpus_per_task)
+        buf_printf(out, " with %u GPU%s%s", o->gpus_per_task, plural(o->gpus_per_task),
+                   ranks > 1 ? " each" : "");
     if (o->hosts)
         buf_printf(out, " on %u host%s", o->hosts, plural(o->hosts));
     if (o->per_host)
@@ -161,14 +184,35 @@ static bool lacks_mpiprocs(const struct allocation *a)
     return ncpus && strtoul(ncpus, NULL, 10) > allocation_slots(a, 0);
 }
 
-static int refuse(const struct run_options *o, const struct allocation *a, const struct strv *lost,
-                  const bool *allowed, uint64_t ranks, bool only_slots, struct error *err)
+static void describe_devices(const struct rank_room *room, struct buf *out)
 {
+    struct buf hosts = {0};
+    uint64_t total = 0;
+
+    for (unsigned host = 0; host < room->devices->count; host++) {
+        total += device_list_count(room->devices->v[host]);
+        if (hosts.len < GRANT_TEXT_MAX / 2)
+            buf_printf(&hosts, "%s%s: %u", host ? ", " : "",
+                       allocation_name(room->allocation, host),
+                       device_list_count(room->devices->v[host]));
+    }
+    buf_printf(out, " and %llu GPU%s (%s)", (unsigned long long)total, plural(total),
+               buf_str(&hosts));
+    buf_free(&hosts);
+}
+
+static int refuse(const struct run_options *o, const struct rank_room *room, const bool *allowed,
+                  uint64_t ranks, bool only_slots, struct error *err)
+{
+    const struct allocation *a = room->allocation;
+    const struct strv *lost = room->lost;
     struct buf text = {0};
 
     describe_asked(o, ranks, &text);
     buf_printf(&text, ", but the job was granted ");
     describe_granted(a, NULL, &text);
+    if (o->gpus_per_task)
+        describe_devices(room, &text);
     if (lost->count) {
         buf_printf(&text, " and has lost ");
         hostrange_compress((const char *const *)lost->v, lost->count, &text);
@@ -187,21 +231,27 @@ static int refuse(const struct run_options *o, const struct allocation *a, const
     return -1;
 }
 
-static int place(struct rank_request *r, const struct run_options *o, const struct allocation *a,
-                 const struct strv *lost, const bool *allowed, struct error *err)
+static int place(struct rank_request *r, const struct run_options *o, const struct rank_room *room,
+                 const bool *allowed, struct error *err)
 {
+    const struct allocation *a = room->allocation;
     unsigned allowed_count = 0;
+    uint64_t by_devices = 0;
 
     for (unsigned host = 0; host < r->host_count; host++) {
-        unsigned most = MIN(allocation_slots(a, host), most_on_a_host(o));
+        unsigned places =
+            MAX(allocation_slots(a, host), host == room->own_host ? room->own_slots : 0);
+        unsigned most = MIN(MIN(places, most_on_a_host(o)), ranks_by_devices(o, room, host));
 
         r->slots[host] = allocation_cpus(a, host);
-        if (allowed[host])
-            r->limits[host] = MIN(r->slots[host] / o->cpus_per_task, most);
-        allowed_count += allowed[host];
+        if (!allowed[host])
+            continue;
+        r->limits[host] = MIN(r->slots[host] / o->cpus_per_task, most);
+        by_devices += MIN(most_on_a_host(o), ranks_by_devices(o, room, host));
+        allowed_count++;
     }
 
-    uint64_t ranks = o->ranks ? o->ranks : default_ranks(r, o, allowed_count);
+    uint64_t ranks = o->ranks ?: ranks_inside(o, room) ?: default_ranks(r, o, allowed_count);
     if (ranks > QT_RANKS_MAX)
         return error_set(err, "a step has at most %d ranks", QT_RANKS_MAX);
     r->plan.ranks = (unsigned)ranks;
@@ -210,25 +260,27 @@ static int place(struct rank_request *r, const struct run_options *o, const stru
     if (plan_fit(&r->plan, r->host_count, r->slots, r->slots, r->ranks_on))
         return 0;
 
-    bool only_slots = o->hosts <= allowed_count &&
+    bool only_slots = o->hosts <= allowed_count && ranks <= by_devices &&
                       ranks <= (uint64_t)most_on_a_host(o) * (o->hosts ? o->hosts : allowed_count);
-    if (only_slots && o->oversubscribe && oversubscribe(r, o, allowed))
+    if (only_slots && o->oversubscribe && oversubscribe(r, o, room, allowed))
         return 0;
-    return refuse(o, a, lost, allowed, ranks, only_slots, err);
+    return refuse(o, room, allowed, ranks, only_slots, err);
 }
 
 int rank_request_make(struct rank_request *r, const struct run_options *o,
-                      const struct allocation *a, const struct strv *lost, const char *job_rule,
-                      struct error *err)
+                      const struct rank_room *room, struct error *err)
 {
+    const struct allocation *a = room->allocation;
     unsigned count = allocation_hosts(a);
     bool *allowed = xcalloc(count, sizeof *allowed);
-    enum placement_rule rule = strcmp(job_rule, "round_robin") ? PLACE_FILL_UP : PLACE_ROUND_ROBIN;
+    enum placement_rule rule =
+        strcmp(room->rule, "round_robin") ? PLACE_FILL_UP : PLACE_ROUND_ROBIN;
 
     *r = (struct rank_request){
         .plan.rule = o->rule == RULE_OF_THE_JOB ? rule : (enum placement_rule)o->rule,
         .plan.hosts = o->hosts,
         .plan.slots_each = o->cpus_per_task,
+        .plan.devices_each = o->gpus_per_task,
         .host_count = count,
         .slots = xcalloc(count, sizeof *r->slots),
         .limits = xcalloc(count, sizeof *r->limits),
@@ -237,7 +289,7 @@ int rank_request_make(struct rank_request *r, const struct run_options *o,
     r->plan.limits = r->limits;
 
     int result =
-        allow_hosts(o, a, lost, allowed, err) < 0 ? -1 : place(r, o, a, lost, allowed, err);
+        allow_hosts(o, a, room->lost, allowed, err) < 0 ? -1 : place(r, o, room, allowed, err);
     free(allowed);
     return result;
 }

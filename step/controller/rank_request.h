@@ -13,10 +13,19 @@ struct rank_request {
     unsigned *ranks_on;  /* where the ranks go if no other step is running */
 };
 
-/* LOST names the hosts that the job has given up, and JOB_RULE is the scheduler's allocation rule.
- * Fails if the job can never hold the step, and ERR
- * then says what was asked and what was granted. Free R in either case. */
+/* What a step can be placed on. */
+struct rank_room {
+    const struct allocation *allocation;
+    const struct strv *lost;    /* the hosts that the job has given up */
+    const char *rule;           /* the scheduler's allocation rule */
+    const struct strv *devices; /* each host's list; needed only with --gpus-per-task */
+
+    /* What the rank has inside which the step is started; else zeros. */
+    unsigned own_host, own_slots, own_devices;
+};
+
+/* Fails if the job can never hold the step, and ERR then says what was asked and what was granted.
+ * Free R in either case. */
 int rank_request_make(struct rank_request *r, const struct run_options *o,
-                      const struct allocation *a, const struct strv *lost, const char *job_rule,
-                      struct error *err);
+                      const struct rank_room *room, struct error *err);
 void rank_request_free(struct rank_request *r);

@@ -1,26 +1,116 @@
 #include "step/controller/rank_resources.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/job/device_list.h"
+#include "lib/util/text.h"
+
+/* JOB/STEP/NODE/RANK/LOCAL-RANK/SLOTS/DEVICES, in a rank that has anything to lend. */
+#define PARENT_VARIABLE "QTETHER_PARENT"
+
+struct enclosing_rank rank_resources_enclosing(const struct job *job)
+{
+    struct enclosing_rank r = {0};
+    unsigned *fields[] = {&r.place.step,       &r.place.node, &r.place.rank,
+                          &r.place.local_rank, &r.slots,      &r.devices};
+    struct strv words = {0};
+
+    strv_split(&words, getenv(PARENT_VARIABLE) ?: "", "/");
+
+    bool sound = words.count == 1 + COUNT_OF(fields) && !strcmp(words.v[0], job->id);
+    for (size_t i = 0; sound && i < COUNT_OF(fields); i++) {
+        uint64_t number = 0;
+
+        sound = text_uint(words.v[i + 1], UINT32_MAX, &number);
+        *fields[i] = (unsigned)number;
+    }
+    strv_free(&words);
+    return sound ? r : (struct enclosing_rank){0};
+}
+
+static bool shares_slots(const struct run_options *o)
+{
+    return o->overlap || o->shares_slots;
+}
+
+const char *rank_resources_why_unbound(const struct step_spec *spec)
+{
+    if (spec->options->bind != BIND_SLOTS)
+        return NULL;
+    if (step_hosts_share_a_machine(spec))
+        return "the local hosts share one machine";
+    if (shares_slots(spec->options))
+        return "the step has no slots of its own";
+    return spec->layout->oversubscribed ? "there are more ranks than slots" : NULL;
+}
+
 /* Whether the host's cores are the job's alone is for its agent to see. */
-static bool wants_binding(const struct step_spec *spec, const struct layout_host *host)
+static qt_bind binding_on(const struct step_spec *spec, const struct layout_host *host)
 {
     const struct run_options *o = spec->options;
+    const struct step_grant *grant = spec->grant;
+    uint64_t taken = (uint64_t)host->rank_count * o->cpus_per_task;
+    bool has_own_slots = !shares_slots(o) && taken <= host->slots;
 
-    if (!host->slot_numbers || step_hosts_share_a_machine(spec))
-        return false;
-    if (o->bind == BIND_AUTO)
-        return !job_is_local(spec->job) && host->rank_count * o->cpus_per_task == host->slots;
-    return o->bind == BIND_SLOTS;
+    if (o->bind == BIND_NONE || step_hosts_share_a_machine(spec))
+        return QT_BIND_NONE;
+    if (has_own_slots && o->bind == BIND_SLOTS)
+        return QT_BIND_SLOTS_OR_SAY;
+    if (has_own_slots && (grant->parent.step ? taken == grant->parent_slots
+                                             : taken == host->slots && !job_is_local(spec->job)))
+        return QT_BIND_SLOTS;
+    return grant->parent.step || o->gpus_per_task ? QT_BIND_LOOSELY : QT_BIND_NONE;
 }
 
 void rank_resources_describe(const struct step_spec *spec, const struct layout_host *host,
                              unsigned first, unsigned count, qt_step *step)
 {
-    size_t each = spec->options->cpus_per_task;
-
+    (void)first, (void)count;
+    step->bind = binding_on(spec, host);
     step->host_slots = host->slots;
-    if (!wants_binding(spec, host))
-        return;
-    step->bind = QT_BIND_SLOTS;
-    step->slots.slots_len = (u_int)(count * each);
-    step->slots.slots_val = (u_int *)host->slot_numbers + first * each;
+    step->slots_each = spec->options->cpus_per_task;
+    step->has_devices = spec->options->gpus_per_task;
+    step->parent = spec->grant->parent;
+}
+
+/* A step that overlaps others was given no numbers, and has each host's first devices. */
+static void pack_devices(const struct step_spec *spec, const struct layout_host *host,
+                         unsigned local_rank, struct buf *out)
+{
+    const qt_slots *slots = spec->grant->slots;
+    size_t each = spec->options->gpus_per_task;
+    size_t before = (size_t)(host->ranks - spec->layout->by_host) * each;
+    struct strv ids = {0};
+    struct buf list = {0};
+
+    strv_split(&ids, spec->grant->devices->v[host->node - 1], ",");
+    for (size_t i = local_rank * each; i < (local_rank + 1) * each; i++) {
+        size_t number =
+            before + i < slots->devices.devices_len ? slots->devices.devices_val[before + i] : i;
+
+        if (number < ids.count)
+            buf_printf(&list, "%s%s", list.len ? "," : "", ids.v[number]);
+    }
+    device_list_pack_variables(buf_str(&list), out);
+    buf_free(&list);
+    strv_free(&ids);
+}
+
+void rank_resources_pack_variables(const struct step_spec *spec, unsigned rank, struct buf *out)
+{
+    const struct run_options *o = spec->options;
+    const struct layout_rank *r = &spec->layout->ranks[rank];
+    const struct layout_host *host = &spec->layout->hosts[r->host];
+
+    if (o->gpus_per_task)
+        pack_devices(spec, host, r->local_rank, out);
+    if (o->x11) {
+        buf_printf(out, "DISPLAY=%s%c", spec->grant->displays->v[2 * (size_t)r->host], 0);
+        buf_printf(out, "XAUTHORITY=%s%c", spec->grant->displays->v[2 * (size_t)r->host + 1], 0);
+    }
+    if (!o->overlap && (!o->shares_slots || o->gpus_per_task))
+        buf_printf(out, PARENT_VARIABLE "=%s/%u/%u/%u/%u/%u/%u%c", spec->job->id, spec->number,
+                   host->node, rank, r->local_rank, o->shares_slots ? 0 : o->cpus_per_task,
+                   o->gpus_per_task, 0);
 }

@@ -1,8 +1,32 @@
-/* What a rank has of its host: the slots, and whether it is bound to them. */
+/* What a rank has of its host: slots, GPUs and a display; and the rank that a step is inside. */
 #pragma once
 
 #include "step/controller/spec.h"
 
-/* Sets that in STEP, for COUNT of HOST's ranks from its FIRST. */
+/* What the job has given a step, beside its layout. All is borrowed. */
+struct step_grant {
+    const qt_slots *slots;
+    const struct strv *devices; /* each host's list, by node - 1; empty without --gpus-per-task */
+    qt_parent parent;           /* if the step lies within that rank */
+    unsigned parent_slots;
+    const struct strv *displays;         /* for --x11: DISPLAY and XAUTHORITY of each layout host */
+    const struct strv *script_variables; /* for qtether alloc; else NULL */
+};
+
+/* The rank that we were started in, if it is of JOB. */
+struct enclosing_rank {
+    qt_parent place; /* its step is 0 if there is none */
+    unsigned slots, devices;
+};
+
+struct enclosing_rank rank_resources_enclosing(const struct job *job);
+
+/* Sets in STEP what binding needs, for HOST's ranks. */
 void rank_resources_describe(const struct step_spec *spec, const struct layout_host *host,
                              unsigned first, unsigned count, qt_step *step);
+
+/* If --bind slots was given and we can tell that it binds nothing, why. Else NULL. */
+const char *rank_resources_why_unbound(const struct step_spec *spec);
+
+/* Appends RANK's variables for all of that, each with its NUL. */
+void rank_resources_pack_variables(const struct step_spec *spec, unsigned rank, struct buf *out);

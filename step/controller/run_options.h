@@ -10,6 +10,7 @@ enum {
     RULE_OF_THE_JOB = -1,
     STDIN_NONE = -1,
     STDIN_ALL = -2,
+    CLAIM_WRAP_WORDS = 3, /* "qtether wrap --", before the command of qtether alloc */
 };
 
 enum bind_choice {
@@ -35,15 +36,27 @@ struct exported {
     struct strv names, values; /* NAME, and NAME=VALUE */
 };
 
+/* For qtether alloc, whose one rank stands in for the job's script. */
+struct job_claim {
+    const struct strv *named; /* the variables that qsub was given, as NAME or NAME=VALUE */
+    bool *released;           /* is set once the job is known to end */
+};
+
 /* A number that was not given is 0. Text is borrowed from the arguments. */
 struct run_options {
     struct program *programs;
     unsigned program_count;
 
-    unsigned ranks, hosts, per_host, cpus_per_task;
+    const char *job; /* to enter */
+    const struct job_claim *claim;
+    unsigned attach;
+    int signal;
+
+    unsigned ranks, hosts, per_host, cpus_per_task, gpus_per_task;
     int rule; /* enum placement_rule, or RULE_OF_THE_JOB */
     struct strv include, exclude;
     bool oversubscribe, overlap, dry_run;
+    bool shares_slots; /* as with OVERLAP, but its GPUs are its own */
     enum bind_choice bind;
     const char *local_hosts;
 
@@ -52,7 +65,7 @@ struct run_options {
     bool torch;
     bool sets_threads; /* -c was given */
 
-    bool label, collapse, pty, unbuffered;
+    bool label, collapse, pty, unbuffered, x11;
     const char *output, *error;
     int stdin_to; /* a rank, STDIN_NONE or STDIN_ALL */
 

@@ -10,6 +10,7 @@ struct step_spec {
     const struct run_options *options;
     const struct layout *layout;
     const qt_hosts *hosts; /* of the whole job, as they were before the step */
+    const struct step_grant *grant;
     const char *cwd;
     const char *command;  /* the start of it */
     unsigned number;      /* in the job */

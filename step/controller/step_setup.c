@@ -7,23 +7,17 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "guest/guest.h"
 #include "lib/job/hostrange.h"
 #include "lib/job/output_name.h"
-#include "lib/net/net.h"
-#include "lib/util/clock.h"
+#include "lib/net/meeting_port.h"
 #include "lib/util/descendants.h"
-#include "lib/util/io.h"
 #include "lib/util/text.h"
+#include "step/controller/job_claim.h"
+#include "step/controller/job_devices.h"
+#include "step/controller/rank_resources.h"
 #include "step/controller/step.h"
-
-enum {
-    MASTER_PORT_FIRST = 20000,
-    MASTER_PORTS = 12000,
-    MASTER_PORT_STRIDE = 1009, /* past those of the next steps */
-    MASTER_PORT_TRIES = 100,
-    WAIT_NOTICE_MS = 1000,
-    TAG_SLOTS = 1
-};
+#include "step/controller/x11_carrier.h"
 
 struct step_setup {
     const struct run_options *options;
@@ -32,7 +26,10 @@ struct step_setup {
     bool own_job;
     qt_msg hosts, slots; /* the leader's answers */
     struct allocation *allocation;
-    struct strv lost; /* hosts */
+    struct strv lost;                                /* hosts */
+    struct strv devices, displays, script_variables; /* for the grant */
+    struct enclosing_rank inside;
+    struct x11_display display;
     struct rank_request request;
     struct layout layout;
     char command[128];
@@ -50,6 +47,12 @@ static int attach(struct step_setup *r)
 {
     struct error err;
 
+    if (r->options->x11 && x11_display_open(&r->display, &err) < 0)
+        return fail(&err, EXIT_QTETHER);
+    if (r->options->job) {
+        r->client = guest_open(r->options->job, &r->job, &err);
+        return r->client ? 0 : fail(&err, EXIT_QTETHER);
+    }
     r->own_job = r->options->local_hosts || !job_from_environment(&r->job);
     if (r->own_job && !r->options->local_hosts)
         fputs("qtether: not inside a job: running on this machine\n", stderr);
@@ -65,7 +68,9 @@ static int learn_hosts(struct step_setup *r)
     struct error err;
     qt_msg answer;
 
-    if (client_hosts(r->client, &answer, &report) < 0) {
+    if ((r->options->claim &&
+         job_claim_make(r->client, r->options->claim, &r->script_variables, &report) < 0) ||
+        client_hosts(r->client, &answer, &report) < 0) {
         report_print(&report);
         return EXIT_QTETHER;
     }
@@ -135,8 +140,20 @@ static int make_request(struct step_setup *r)
 
     if (learn_aliases(r, &o->include) || learn_aliases(r, &o->exclude))
         return EXIT_QTETHER;
-    if (rank_request_make(&r->request, o, r->allocation, &r->lost, BODY(&r->hosts).hosts.rule,
-                          &err) < 0)
+    if (o->gpus_per_task &&
+        job_devices_learn(r->client, &BODY(&r->hosts).hosts, &r->devices, &err) < 0)
+        return fail(&err, EXIT_QTETHER);
+    if (!o->overlap)
+        r->inside = rank_resources_enclosing(&r->job);
+
+    struct rank_room room = {r->allocation,
+                             &r->lost,
+                             BODY(&r->hosts).hosts.rule,
+                             &r->devices,
+                             r->inside.place.node - 1,
+                             r->inside.slots,
+                             r->inside.devices};
+    if (rank_request_make(&r->request, o, &room, &err) < 0)
         return fail(&err, EXIT_QTETHER);
     if (o->stdin_to >= (int)r->request.plan.ranks) {
         error_set(&err, "--stdin %d: the last rank is %u", o->stdin_to, r->request.plan.ranks - 1);
@@ -150,41 +167,19 @@ static int make_request(struct step_setup *r)
     return 0;
 }
 
-/* Returns 0 with SLOTS or FAILED in ANSWER, or -1 if the connection is lost. */
-static int await_slots(struct client *c, qt_msg *answer)
+static qt_take_slots describe_need(struct step_setup *r)
 {
-    uint64_t notice_at = clock_ms() + WAIT_NOTICE_MS;
-
-    for (;;) {
-        int got = client_wait(c, answer, notice_at == NEVER ? -1 : WAIT_NOTICE_MS);
-
-        if (got < 0)
-            return -1;
-        if (got && answer->tag == TAG_SLOTS &&
-            (answer->body.type == QT_SLOTS || answer->body.type == QT_FAILED))
-            return 0;
-        if (got)
-            wire_free_msg(answer);
-        if (clock_ms() >= notice_at) {
-            fputs("qtether: waiting for slots that other steps hold; --overlap would share them\n",
-                  stderr);
-            notice_at = NEVER;
-        }
-    }
-}
-
-static int announce_step(struct step_setup *r, struct error *err)
-{
+    const struct run_options *o = r->options;
     const struct rank_request *request = &r->request;
-    bool overlaps = r->options->overlap;
-    qt_msg msg = {.node = QT_LEADER, .tag = TAG_SLOTS, .body.type = QT_TAKE_SLOTS};
+    bool overlaps = o->overlap || (o->shares_slots && !o->gpus_per_task);
     char *command = r->command;
     size_t len = 0;
 
-    for (char **word = r->options->programs[0].argv.v; *word && len < sizeof r->command; word++)
+    for (char **word = o->programs[0].argv.v + (o->claim ? CLAIM_WRAP_WORDS : 0);
+         *word && len < sizeof r->command; word++)
         len +=
             (size_t)snprintf(command + len, sizeof r->command - len, "%s%s", len ? " " : "", *word);
-    BODY(&msg).take = (qt_take_slots){
+    return (qt_take_slots){
         .rule = request->plan.rule,
         .ranks = request->plan.ranks,
         .hosts = request->plan.hosts,
@@ -192,70 +187,111 @@ static int announce_step(struct step_setup *r, struct error *err)
         .limits = {request->host_count, overlaps ? request->ranks_on : request->limits},
         .overlaps = overlaps,
         .command = command,
+        .devices_each = request->plan.devices_each,
+        .shares_slots = o->shares_slots,
+        .parent = r->inside.place,
+        .writes_files = o->output || o->error,
     };
-    return client_send(r->client, &msg, err);
 }
 
 static int take_slots(struct step_setup *r)
 {
+    const char *waiting =
+        r->options->gpus_per_task
+            ? "waiting for slots or GPUs that other steps hold; --overlap would share them"
+            : "waiting for slots that other steps hold; --overlap would share them";
     struct report report;
-    struct error err;
-    qt_msg msg;
+    qt_msg answer;
 
-    if (announce_step(r, &err) < 0)
-        return fail(&err, EXIT_QTETHER);
-    if (await_slots(r->client, &msg) < 0) {
-        client_loss(r->client, &report);
-    } else if ((r->slots = msg).body.type == QT_FAILED) {
-        wire_to_report(&BODY(&msg).report, &report);
-    } else {
-        memcpy(r->request.ranks_on, BODY(&msg).slots.ranks.ranks_val,
-               r->request.host_count * sizeof *r->request.ranks_on);
-        return 0;
+    if (client_ask_leader(r->client, (qt_body){QT_TAKE_SLOTS, {.take = describe_need(r)}}, QT_SLOTS,
+                          waiting, &answer, &report) < 0) {
+        report.task = TASK_NOT_STARTED;
+        report_print(&report);
+        return EXIT_QTETHER;
     }
-    report.task = TASK_NOT_STARTED;
-    report_print(&report);
-    return EXIT_QTETHER;
+    r->slots = answer;
+    memcpy(r->request.ranks_on, BODY(&answer).slots.ranks.ranks_val,
+           r->request.host_count * sizeof *r->request.ranks_on);
+    return 0;
 }
 
-/* To ask another host would cost every step a round trip. Its port is therefore only unlikely to be
- * taken: it lies below those that the kernel hands out, and differs from step to step. */
+/* To ask a host that is not linked would keep the others from linking meanwhile. A step that is not
+ * known to need a port does without that, and has one that is only unlikely to be taken. */
 static unsigned choose_master_port(const struct step_setup *r)
 {
-    uint64_t place = text_hash(r->job.id) % MASTER_PORTS + BODY(&r->slots).slots.step;
-    unsigned port = 0;
+    const struct layout *l = &r->layout;
+    uint64_t place = text_hash(r->job.id) / 2 + BODY(&r->slots).slots.step;
+    qt_msg request = {.node = l->hosts[l->ranks[0].host].node,
+                      .body = {QT_FIND_PORT, {.count = place}}};
+    bool is_here =
+        !client_is_guest(r->client) && request.node == remote_self(client_remote(r->client));
+    bool is_up = BODY(&r->hosts).hosts.list.list_val[request.node - 1].state == QT_HOST_UP;
+    struct report ignored;
+    qt_msg answer;
 
-    for (unsigned tries = 0; tries < MASTER_PORT_TRIES; tries++, place += MASTER_PORT_STRIDE) {
-        port = MASTER_PORT_FIRST + (unsigned)(place % MASTER_PORTS);
+    if (!is_here && (r->options->torch || (is_up && l->size > 1)) &&
+        client_ask(r->client, &request, QT_COUNT, &answer, &ignored) == 0)
+        return (unsigned)BODY(&answer).count;
+    return meeting_port_find(place);
+}
 
-        int fd = net_listen_on_loopback(AF_INET, port);
-        bool is_taken = fd < 0 && errno == EADDRINUSE;
+/* The step has its slots, so the job's log expects its end. */
+static int fail_before_start(const struct step_setup *r, const struct error *err)
+{
+    json_t *event = json_event("step-end");
 
-        io_close(&fd);
-        if (!is_taken)
-            break;
-    }
-    return port;
+    json_put_count(event, "step", BODY(&r->slots).slots.step);
+    json_put_text(event, "command", r->command);
+    json_put_count(event, "status", EXIT_QTETHER);
+    json_put_text(event, "failure", err->text);
+
+    char *text = xcheck(json_dumps(event, JSON_COMPACT));
+    client_log(r->client, text);
+    client_await_log(r->client, BODY(&r->hosts).hosts.job.ends_abruptly);
+    free(text);
+    json_decref(event);
+    return fail(err, EXIT_QTETHER);
 }
 
 static int run_step(struct step_setup *r)
 {
+    const qt_slots *slots = &BODY(&r->slots).slots;
+    struct step_grant grant = {
+        .slots = slots,
+        .devices = &r->devices,
+        .parent = slots->within_parent ? r->inside.place : (qt_parent){0},
+        .parent_slots = r->inside.slots,
+        .displays = &r->displays,
+        .script_variables = &r->script_variables,
+    };
     struct step_spec spec = {
         .client = r->client,
         .job = &r->job,
         .options = r->options,
         .layout = &r->layout,
         .hosts = &BODY(&r->hosts).hosts,
+        .grant = &grant,
         .id = r->id,
         .cwd = r->cwd,
         .master_port = choose_master_port(r),
         .command = r->command,
-        .number = BODY(&r->slots).slots.step,
+        .number = slots->step,
         .mark = r->options->timeout_ms ? lineage_new_mark() : 0,
-        .caller = wire_from_caller(),
+        .caller = client_is_guest(r->client) ? (qt_caller){0} : wire_from_caller(),
     };
+    const char *why_unbound = rank_resources_why_unbound(&spec);
+    struct x11_carrier carrier = {0};
+    struct error err;
 
-    return step_run(&spec);
+    if (why_unbound)
+        fprintf(stderr, "qtether: --bind slots cannot bind, since %s\n", why_unbound);
+
+    int status =
+        r->options->x11 && x11_carrier_start(&carrier, &spec, &r->display, &r->displays, &err) < 0
+            ? fail_before_start(r, &err)
+            : step_run(&spec);
+    x11_carrier_stop(&carrier);
+    return status;
 }
 
 /* By $PWD, which other hosts are likelier to have. WANTED may be NULL, and need not exist here. */
@@ -307,12 +343,14 @@ static int lay_out(struct step_setup *r)
 int step_setup_and_run(const struct run_options *o,
                        int (*show)(const struct layout *l, const struct run_options *o))
 {
-    struct step_setup r = {.options = o};
+    struct step_setup r = {.options = o, .display.fd = -1};
     struct error err;
     int status = lay_out(&r);
 
     if (!status)
         status = o->dry_run ? show(&r.layout, o) : run_step(&r);
+    if (r.client && o->claim)
+        job_claim_release(r.client, o->claim, status);
     if (!r.client || !r.own_job)
         client_close(r.client);
     else if (client_end_job(r.client, &err) < 0)
@@ -320,7 +358,11 @@ int step_setup_and_run(const struct run_options *o,
     free(r.cwd);
     layout_free(&r.layout);
     rank_request_free(&r.request);
+    x11_display_close(&r.display);
     strv_free(&r.lost);
+    strv_free(&r.devices);
+    strv_free(&r.displays);
+    strv_free(&r.script_variables);
     allocation_destroy(r.allocation);
     wire_free_msg(&r.hosts);
     wire_free_msg(&r.slots);

@@ -11,6 +11,20 @@ load run
         '2 local2 0/2 QTETHER_HOSTS=local2,local3,2 local3 1/2 QTETHER_HOSTS=local2,local3'
 }
 
+@test "a step inside a rank uses that rank's slots, then free ones, and never waits for itself" {
+    run -0 on 2x4 -c 2 sh -c 'echo $QTETHER_HOST $(qtether run printenv QTETHER_HOST) $(qtether run -n 1 qtether run echo deep)'
+    assert_equal "$(sort <<<"$output" | uniq -c | xargs)" '2 local1 local1 local1 deep 2 local2 local2 local2 deep'
+    run -0 on 2x2 -n 1 qtether run -n 4 printenv QTETHER_HOST
+    assert_equal "$(sorted "$output")" local1,local1,local2,local2
+    run -0 on 1x1 bash -c 'for _ in 1 2 3; do qtether run sh -c "mkdir alone && sleep 0.1 && rmdir alone && echo ok" & done; wait'
+    assert_equal "$(grep -c '^ok$' <<<"$output")" 3
+    run -125 on 1x2 qtether run -n 2 touch started
+    assert_contains "$output" 'needs slots or GPUs that the other ranks of that step hold'
+    [[ ! -e started ]]
+    run -0 on 1x2 -n 1 qtether run --local-hosts 1x3 echo own
+    assert_equal "$(xargs <<<"$output")" 'own own own'
+}
+
 @test "with --torch the ranks meet at the address that they are given, in two steps at once" {
     cat >meet.py <<'END'
 import os, socket, time
@@ -29,6 +43,18 @@ END
     assert_equal "$output" $'1:1/2 2:0/2 3:1/2\n1:1/2 2:0/2 3:1/2'
     run -0 on 1 sh -c 'echo ${RANK-none} ${MASTER_PORT-none} $QTETHER_MASTER_ADDR'
     assert_equal "$output" 'none none 127.0.0.1'
+}
+
+@test "the port to meet at is one that is free on the first rank's host" {
+    cat >take.py <<'END'
+import os, socket, subprocess
+first = int(os.environ["QTETHER_MASTER_PORT"])
+with socket.create_server(("127.0.0.1", 20000 + (first + 1 - 20000) % 12000)) as taken:
+    port = subprocess.check_output("qtether run --torch -w local2 printenv MASTER_PORT".split())
+    print((int(port) - taken.getsockname()[1]) % 12000)
+END
+    run -0 on 2 -n 1 python3 take.py
+    assert_equal "$output" 1009
 }
 
 @test "-c sets OMP_NUM_THREADS unless the user has" {

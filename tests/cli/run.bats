@@ -178,7 +178,7 @@ qtether: ranks 0-1,3 on local[1-2]: ended by qtether"
     assert_equal "$(sort -n <<<"$output" | xargs)" "${cpus[*]}"
     for case in "1x1 --bind slots" "1x4 --bind slots" "2x2 --bind slots" "1x2 --bind none" "1x2"; do
         # shellcheck disable=SC2086
-        run -0 on $case "${show[@]}"
+        run -0 --separate-stderr on $case "${show[@]}"
         assert_equal "$(sort -u <<<"$output")" "$("${show[@]}")"
     done
 }

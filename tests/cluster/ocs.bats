@@ -174,3 +174,16 @@ with_config() {
     ge_job -pe qtether-rr 6 -masterq all.q@n1 -l h_vmem=1G <<<"$LIMITS"
     assert_equal "${job_out##*$'\n'}$job_err" 3
 }
+
+@test "each host's GPUs come from qmaster's record, whatever SGE_HGR says there" {
+    lab_on head bash -ec 'qconf -sc >/tmp/complex; echo "card card RSMAP <= YES HOST 0 0" >>/tmp/complex; qconf -Mc /tmp/complex
+        qconf -aattr exechost complex_values "card=3(0 1 2)" n1; qconf -aattr exechost complex_values "card=2(GPU4 GPU5)" n2'
+    ge_job -pe rr 4 -l card=2 <<'END'
+qtether run --gpus-per-task 1 true
+echo 'gpu = { resource = "card"; };' >card.conf
+END
+    assert_contains "$job_err" "none of the resource 'gpu' (gpu.resource) is on record"
+    ge_job -pe rr 4 -l card=2 -v QTETHER_CONFIG="$LAB_DIR/home/alice/card.conf" \
+        <<<'qtether run --gpus-per-task 1 sh -c "echo \$(hostname):\$CUDA_VISIBLE_DEVICES" | sort'
+    assert_equal "$(xargs <<<"$job_out")" 'n1:0 n1:1 n2:4 n2:5'
+}

@@ -87,10 +87,12 @@ SCRIPT
 # Gives a host a /usr, an /etc and a package database of its own.
 make_private() {
     ! lab_on "$1" test -d /run/own || return 0
-    lab_on "$1" bash -ec 'for path in /usr /var/lib/dpkg; do
+    lab_on "$1" bash -ec 'mkdir -p /run/own/ge && mount --rbind /usr/lib/gridengine /run/own/ge
+        for path in /usr /var/lib/dpkg; do
             mkdir -p /run/own$path/{upper,work}
             mount -t overlay own -o lowerdir=$path,upperdir=/run/own$path/upper,workdir=/run/own$path/work $path
         done
+        mount --rbind /run/own/ge /usr/lib/gridengine
         cp -a /etc /run/own && mount --bind /run/own/etc /etc'
 }
 

@@ -51,7 +51,9 @@ shows() {
     assert_matches "$output" 'ok +munge +n\[1-3\]: '
     assert_matches "$output" 'ok +job +job [0-9]+ ran and ended'
     # The first job after an install can be retried while the hosts take up the rsh pair.
-    assert_equal "$(grep -rL '"event":"retry"' "$ALICE/.local/state/qtether" --exclude='.pruned*' --exclude='*.qtjob')" ""
+    kept_for='"event":"retry"'
+    ! is_ocs || kept_for='"status":1' # a failed job keeps its log
+    assert_equal "$(grep -rL "$kept_for" "$ALICE/.local/state/qtether" --exclude='.pruned*' --exclude='*.qtjob')" ""
 }
 
 @test "doctor --job says why its job cannot start, and deletes it" {

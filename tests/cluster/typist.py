@@ -27,8 +27,8 @@ def expect(keys: str, pattern: str) -> str:
     while not (match := re.search(pattern.encode(), screen)):
         if select.select([master], [], [], 0.2)[0]:
             screen += os.read(master, 4096)
-        elif qrsh.poll() is not None:
-            sys.exit(f"qrsh ended with {qrsh.returncode} before {pattern!r}: {screen!r}")
+        elif session.poll() is not None:
+            sys.exit(f"it ended with {session.returncode} before {pattern!r}: {screen!r}")
     screen = screen[match.end():]
     return match[1].decode()
 
@@ -44,10 +44,10 @@ def take_terminal() -> None:
 
 resize(31, 97)
 before = termios.tcgetattr(slave)
-qrsh = subprocess.Popen(
+session = subprocess.Popen(
     sys.argv[1:], stdin=slave, stdout=slave, stderr=slave, preexec_fn=take_terminal
 )
-expect("", r"(bash\S*\$ )")
+expect("", r"(\S\$ )")
 ask("PS1=prompt'>'; echo $JOB_ID >job-id", "$TERM $(stty size)")
 ask('eval "$WORK"', "work $?")
 resize(40, 120)
@@ -57,5 +57,5 @@ for key, word in ("\x03", "interrupted"), ("\x1a", "stopped"):
     expect(key, "(prompt>)")
     ask("s=$?", word + " $s")
 os.write(master, b"kill -9 %1; disown -a; exit 6\r")
-print("exit", qrsh.wait())
+print("exit", session.wait())
 print("restored", termios.tcgetattr(slave) == before)

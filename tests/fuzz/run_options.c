@@ -16,12 +16,16 @@ static void place(const struct run_options *o)
     struct rank_request request;
     struct layout layout;
     struct buf name = {0};
+    const struct strv devices = {(char *[]){"0,1,2", "", "5", NULL}, 3};
     struct error err;
 
     allocation_add(a, "n1", 4, &err);
     allocation_add(a, "n2.example.org", 0, &err);
     allocation_add(a, "n3", 1, &err);
-    if (rank_request_make(&request, o, a, &(struct strv){0}, "round_robin", &err) == 0) {
+    if (rank_request_make(
+            &request, o,
+            &(struct rank_room){a, &(struct strv){0}, "round_robin", .devices = &devices},
+            &err) == 0) {
         layout_make(&layout, o, a, &request, NULL);
         FUZZ_REQUIRE(layout.size && (!o->ranks || layout.size == o->ranks));
         FUZZ_REQUIRE(o->oversubscribe || !layout.oversubscribed);
@@ -45,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     strv_add(&words, "run");
     for (char *rest = text, *word; (word = strsep(&rest, "\n"));)
         strv_add(&words, word);
-    if (run_options_parse(&o, words.v, &err) == 0 && o.ranks <= RANKS_MAX &&
+    if (run_options_parse(&o, words.v, &err) == 0 && !o.attach && o.ranks <= RANKS_MAX &&
         o.per_host <= RANKS_MAX && o.hosts <= RANKS_MAX)
         place(&o);
     run_options_free(&o);

@@ -20,6 +20,8 @@
 # twin_write, then twin_start and twin_finish for each side in turn, and then twin_assert_same.
 # shellcheck disable=SC2016
 
+# With more callers at once, Open Cluster Scheduler's execd resets connections, also those of qrsh.
+[[ -z ${QTETHER_TEST_OCS-} ]] || : "${TWIN_AT_ONCE:=6}"
 : "${TWIN_SIDES=hooked}" "${TWIN_AT_ONCE:=12}" "${TWIN_PRELUDE=}"
 : "${TWIN_SERVED=ssh -n n2 printenv QTETHER_HOST}"
 declare -gA twin_jobs

@@ -162,7 +162,7 @@ static void end(void)
 
 static void on_answer(void *arg, const struct dial_result *result)
 {
-    static const struct resumable_ops ops = {ignore_farm_msg, ignore_break, NULL};
+    static const struct resumable_ops ops = {ignore_farm_msg, ignore_break, NULL, NULL};
     struct gateway *f = arg;
 
     f->dial = NULL;

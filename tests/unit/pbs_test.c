@@ -88,10 +88,11 @@ START_TEST(a_rank_takes_a_place_however_many_cpus_are_free)
 
     resources_add(r, RESOURCE_SLOTS, 0, 8);
     resources_add(r, RESOURCE_PLACES, 0, 2);
-    ck_assert(resources_take(r, &one, &shares[0]) && resources_take(r, &one, &shares[1]));
-    ck_assert(!resources_take(r, &one, &shares[2]));
+    ck_assert(resources_take(r, &one, NULL, &shares[0]) &&
+              resources_take(r, &one, NULL, &shares[1]));
+    ck_assert(!resources_take(r, &one, NULL, &shares[2]));
     resources_give_back(r, &one, &shares[0]);
-    ck_assert(resources_take(r, &one, &shares[2]));
+    ck_assert(resources_take(r, &one, NULL, &shares[2]));
     resources_give_back(r, &one, &shares[1]);
     resources_give_back(r, &one, &shares[2]);
     resources_destroy(r);

@@ -48,7 +48,7 @@ static void on_room(void *arg)
     loop_stop(loop);
 }
 
-static const struct resumable_ops ops = {on_farm_msg, on_broken, on_room};
+static const struct resumable_ops ops = {on_farm_msg, on_broken, on_room, NULL};
 
 static void set_up(void)
 {

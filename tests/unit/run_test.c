@@ -6,7 +6,6 @@
 #include "cmd/run_args.h"
 #include "lib/job/output_name.h"
 #include "lib/util/merge.h"
-#include "node/agent/binding.h"
 #include "step/controller/layout.h"
 #include "tests/unit/unit.h"
 
@@ -48,11 +47,13 @@ static void place(struct placed *p, const unsigned *slots, unsigned hosts, const
     char *line = xasprintf("run %s true", flags);
 
     *p = (struct placed){.allocation = allocate(slots, hosts)};
+
+    const struct strv devices = {(char *[]){"0,1", "", "0,1,2,3", "7", NULL}, 4};
+    const struct rank_room room = {p->allocation, &(struct strv){0}, "", .devices = &devices};
     for (char *rest, *word = strtok_r(line, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
         strv_add(&words, word);
     p->fits = run_options_parse(&p->options, words.v, &p->err) == 0 &&
-              rank_request_make(&p->request, &p->options, p->allocation, &(struct strv){0}, "",
-                                &p->err) == 0;
+              rank_request_make(&p->request, &p->options, &room, &p->err) == 0;
     if (p->fits)
         layout_make(&p->layout, &p->options, p->allocation, &p->request, NULL);
     strv_free(&words);
@@ -91,6 +92,10 @@ static const struct {
     {"-n 13 --oversubscribe", "1111122333444"},
     {"--per-host 2 --oversubscribe", "11223344"},
     {"-N 1 -n 6 --oversubscribe", "111111"},
+    {"--gpus-per-task 1", "11334"},
+    {"--gpus-per-task 1 -n 7 --oversubscribe", "1133334"},
+    {"--job 7", "1"},
+    {"--job 7 -w n[2-3]", "23"},
     {"-n 11", "asked for 11 ranks, but the job was granted 10 slots on 4 hosts (n1: 4, n2: 1, "
               "n3: 2, n4: 3); --oversubscribe allows more ranks than slots"},
     {"-N 5 --oversubscribe", "asked for 10 ranks on 5 hosts, but the job was granted 10 slots on 4 "
@@ -229,38 +234,6 @@ START_TEST(random_requests_are_met_whenever_they_can_be)
 }
 END_TEST
 
-/* Two packages of two cores of two threads, numbered across the packages first. Returns a bit for
- * each CPU, or 0 for no binding. */
-static unsigned bound(unsigned granted, unsigned host_slots, unsigned first, unsigned count)
-{
-    static const unsigned slots[] = {0, 1, 2, 3, 4, 5, 6, 7};
-    struct binding_cpu cpus[8];
-    unsigned cpu_count = 0;
-    unsigned bits = 0;
-    cpu_set_t chosen;
-
-    for (unsigned cpu = 0; cpu < 8; cpu++)
-        if (granted >> cpu & 1)
-            cpus[cpu_count++] = (struct binding_cpu){cpu, cpu % 2, cpu % 4};
-    if (!binding_choose(&(struct binding){host_slots, slots + first, count}, cpus, cpu_count,
-                        &chosen))
-        return 0;
-    for (unsigned cpu = 0; cpu < 8; cpu++)
-        bits |= CPU_ISSET(cpu, &chosen) ? 1U << cpu : 0;
-    return bits;
-}
-
-START_TEST(binding_keeps_to_cores_that_are_the_jobs_alone)
-{
-    ck_assert_uint_eq(bound(0xff, 4, 0, 1), 0x11); /* a slot is a core */
-    ck_assert_uint_eq(bound(0xff, 4, 0, 2), 0x55); /* neighbours share a package */
-    ck_assert_uint_eq(bound(0xff, 8, 1, 1), 0x10); /* a slot is a thread */
-    ck_assert_uint_eq(bound(0xaa, 2, 1, 1), 0x88); /* the scheduler gave us one package */
-    ck_assert_uint_eq(bound(0xff, 2, 0, 1), 0);    /* others may have the rest */
-    ck_assert_uint_eq(bound(0xff, 16, 0, 1), 0);
-}
-END_TEST
-
 static void collect(void *out, const void *data, size_t len)
 {
     buf_add(out, data, len);
@@ -318,7 +291,6 @@ SUITE(run)
 {
     tcase_add_loop_test(tc, each_option_places_as_documented, 0, COUNT_OF(examples));
     tcase_add_test(tc, random_requests_are_met_whenever_they_can_be);
-    tcase_add_test(tc, binding_keeps_to_cores_that_are_the_jobs_alone);
     tcase_add_loop_test(tc, lines_stay_whole_however_they_are_cut, 0, 20);
     tcase_add_test(tc, file_names_expand_or_are_refused);
 }

@@ -43,16 +43,21 @@ static void on_grant(void *arg, const struct asker *to, const struct step_record
 {
     struct played_job *j = arg;
 
-    ck_assert(!step == !slots);
+    ck_assert_uint_eq(step->id, slots->step);
     ck_assert(!j->id[to->client] && !j->refused[to->client]);
-    j->refused[to->client] = !slots;
-    if (!slots)
-        return;
     j->id[to->client] = slots->step;
     hold(j, RESOURCE_SLOTS, to->client, slots, slots->numbers.numbers_val,
          slots->numbers.numbers_len);
     hold(j, RESOURCE_DEVICES, to->client, slots, slots->devices.devices_val,
          slots->devices.devices_len);
+}
+
+static void on_refuse(void *arg, const struct asker *to, bool waits_for_itself)
+{
+    struct played_job *j = arg;
+
+    ck_assert(!j->id[to->client] && !j->refused[to->client] && !waits_for_itself);
+    j->refused[to->client] = true;
 }
 
 static void on_left(void *arg, const struct step_record *step)
@@ -62,7 +67,7 @@ static void on_left(void *arg, const struct step_record *step)
 
 static void begin(struct played_job *j)
 {
-    static const struct step_table_ops ops = {on_grant, on_left};
+    static const struct step_table_ops ops = {on_grant, on_refuse, on_left};
     struct resources *r = resources_create(j->hosts);
 
     for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++)

@@ -13,6 +13,7 @@
 #include "plugin/gridengine/hostfile.h"
 #include "plugin/gridengine/start/execd.h"
 #include "plugin/gridengine/start/execd_probe.h"
+#include "plugin/gridengine/start/ge_devices.h"
 #include "plugin/gridengine/start/host_config.h"
 
 enum {
@@ -223,6 +224,7 @@ const struct scheduler_start gridengine_start = {
     .read_grant = read_grant,
     .find_script = find_script,
     .end_reader = &ge_end_reader,
+    .device_reader = &ge_device_reader,
     .starter = &gridengine_starter,
     .probe = execd_probe_start,
     .daemon = "execd",

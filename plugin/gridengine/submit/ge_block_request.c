@@ -149,9 +149,7 @@ int ge_block_fit(struct block_request *r, const struct block_wish *wish, struct 
 {
     struct time_limits limits = {.seconds = {r->time_ms / 1000}, .count = 1};
 
-    strv_split(&r->args, "-N qtether-farm -o /dev/null -j y -m n -r n", " ");
-    strv_add_all(&r->args, wish->args);
-    strv_split(&r->args, "-S /bin/sh -sync n", " ");
+    r->system->add_arguments("qtether-farm", wish->args, &r->args);
     if (add_pe(r, wish, err) < 0 || read_limits(&limits, err) < 0)
         return -1;
 
@@ -159,7 +157,6 @@ int ge_block_fit(struct block_request *r, const struct block_wish *wish, struct 
     if (!seconds)
         return error_prefix(err, "no block of %u slots can run", r->slots);
     add_time(&r->args, &limits, seconds);
-    strv_split(&r->args, "-b n", " ");
     r->time_ms = seconds * 1000;
     return 0;
 }

@@ -58,6 +58,14 @@ static bool owns_qsub(const char *path, const char **unsupported)
     return lookup_beside(path, "qconf");
 }
 
+static void add_arguments(const char *name, char *const *users, struct strv *args)
+{
+    strv_add_all(args, (char *[]){"-N", (char *)name, NULL});
+    strv_split(args, "-o /dev/null -j y -m n -r n", " ");
+    strv_add_all(args, users);
+    strv_split(args, "-S /bin/sh -sync n -b n", " ");
+}
+
 static int submit(char *const *args, struct batch_job *job, struct error *err)
 {
     struct buf out = {0};
@@ -249,6 +257,7 @@ static int tag_job(const char *id, const char *tag, struct error *err)
 const struct scheduler_submit gridengine_submit = {
     .present = present,
     .sought = "a Grid Engine cell (SGE_ROOT)",
+    .add_arguments = add_arguments,
     .submit = submit,
     .look = look,
     .inquire = ge_inquire,

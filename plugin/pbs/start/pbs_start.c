@@ -1,4 +1,5 @@
 #include "plugin/pbs/start/pbs_start.h"
+#include "plugin/pbs/start/pbs_devices.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -180,6 +181,7 @@ const struct scheduler_start pbs_start = {
     .read_grant = read_grant,
     .find_script = find_script,
     .end_reader = &pbs_end_reader,
+    .device_reader = &pbs_device_reader,
     .starter = &tm_starter,
     .host_variables = host_variables,
     .login_variables = login_variables,

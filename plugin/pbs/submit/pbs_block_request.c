@@ -94,9 +94,7 @@ int pbs_block_fit(struct block_request *r, const struct block_wish *wish, struct
         return error_set(err, "--pe is for Grid Engine");
     if (fit_time(r, given, err) < 0)
         return -1;
-    strv_split(&r->args, "-N qtether-farm -o /dev/null -j oe -m n -r n", " ");
-    strv_add_all(&r->args, given);
-    strv_split(&r->args, "-S /bin/sh", " ");
+    r->system->add_arguments("qtether-farm", given, &r->args);
     strv_addf(&r->args, "-lwalltime=%" PRIu64, r->time_ms / 1000);
     if (!block_request_names_resource(given, "select") &&
         !block_request_names_resource(given, "nodes"))

@@ -40,6 +40,14 @@ static bool present(void)
     return found;
 }
 
+static void add_arguments(const char *name, char *const *users, struct strv *args)
+{
+    strv_add_all(args, (char *[]){"-N", (char *)name, NULL});
+    strv_split(args, "-o /dev/null -j oe -m n -r n", " ");
+    strv_add_all(args, users);
+    strv_split(args, "-S /bin/sh", " ");
+}
+
 static int submit(char *const *args, struct batch_job *job, struct error *err)
 {
     struct question q;
@@ -227,6 +235,7 @@ static int tag_job(const char *id, const char *tag, struct error *err)
 const struct scheduler_submit pbs_submit = {
     .present = present,
     .sought = "a PBS server (pbs.conf, or Torque's commands)",
+    .add_arguments = add_arguments,
     .submit = submit,
     .look = look,
     .inquire = inquire,

@@ -1,0 +1,83 @@
+#include "node/leader/followers.h"
+
+#include <stdlib.h>
+
+#include "node/leader/step_table.h"
+
+struct follower {
+    struct asker asker;
+    unsigned step;
+};
+
+struct followers {
+    struct leader *leader;
+    struct node *node;
+    struct follower *list;
+    size_t count;
+};
+
+struct followers *followers_new(struct leader *l)
+{
+    struct followers *all = xcalloc(1, sizeof *all);
+
+    *all = (struct followers){.leader = l, .node = &l->node};
+    return all;
+}
+
+void followers_free(struct followers *all)
+{
+    if (all)
+        free(all->list);
+    free(all);
+}
+
+static void refuse(struct followers *all, const struct asker *asker, unsigned number, bool waits)
+{
+    struct report r;
+
+    report_init(&r, CAUSE_EXEC_FAILED, all->node->host, "step %u of job %s %s", number,
+                all->node->job.id,
+                waits                                              ? "is still waiting for slots"
+                : number <= step_table_last_id(all->leader->steps) ? "has ended"
+                                                                   : "has not been started");
+    node_answer_report(all->node, asker, QT_FAILED, &r);
+}
+
+void followers_add(struct followers *all, struct asker asker, unsigned step)
+{
+    const struct step_record *found = step_table_find(all->leader->steps, step);
+
+    followers_forget(all, asker.node, asker.client);
+    if (!found || !job_digest_step_runs(eventlog_digest(all->leader->log), step)) {
+        refuse(all, &asker, step, found && found->state == STEP_WAITING);
+        return;
+    }
+
+    unsigned *nodes = xcalloc(found->host_count + 1, sizeof *nodes);
+    for (unsigned i = 0; i < found->host_count; i++)
+        nodes[i] = found->hosts[i].node;
+    node_answer(
+        all->node, &asker,
+        (qt_body){QT_STEP_FOUND,
+                  {.found = {found->ranks, {found->host_count, nodes}, found->writes_files}}});
+    free(nodes);
+    all->list = xreallocarray(all->list, all->count + 1, sizeof *all->list);
+    all->list[all->count++] = (struct follower){asker, step};
+}
+
+void followers_step_ended(struct followers *all, unsigned step, unsigned status)
+{
+    for (size_t i = all->count; i-- > 0;) {
+        if (all->list[i].step != step)
+            continue;
+        node_answer(all->node, &all->list[i].asker, (qt_body){QT_STEP_OVER, {.status = status}});
+        all->list[i] = all->list[--all->count];
+    }
+}
+
+void followers_forget(struct followers *all, unsigned node, unsigned client)
+{
+    for (size_t i = all->count; i-- > 0;)
+        if (asker_is_among(&all->list[i].asker, node, client))
+            all->list[i] = all->list[--all->count];
+}
