@@ -45,7 +45,7 @@ static qt_step describe_step(const struct rank_batch *b)
         .number = b->spec->number,
     };
 
-    rank_resources_describe(b->spec, b->host, b->first, b->count, &step);
+    rank_resources_describe(b->spec, b->host, &step);
     return step;
 }
 

@@ -49,7 +49,7 @@ const char *rank_resources_why_unbound(const struct step_spec *spec)
 static qt_bind binding_on(const struct step_spec *spec, const struct layout_host *host)
 {
     const struct run_options *o = spec->options;
-    const struct step_grant *grant = spec->grant;
+    bool is_inside = spec->grant->slots->within_parent;
     uint64_t taken = (uint64_t)host->rank_count * o->cpus_per_task;
     bool has_own_slots = !shares_slots(o) && taken <= host->slots;
 
@@ -57,21 +57,20 @@ static qt_bind binding_on(const struct step_spec *spec, const struct layout_host
         return QT_BIND_NONE;
     if (has_own_slots && o->bind == BIND_SLOTS)
         return QT_BIND_SLOTS_OR_SAY;
-    if (has_own_slots && (grant->parent.step ? taken == grant->parent_slots
-                                             : taken == host->slots && !job_is_local(spec->job)))
+    if (has_own_slots && (is_inside ? taken == spec->grant->inside.slots
+                                    : taken == host->slots && !job_is_local(spec->job)))
         return QT_BIND_SLOTS;
-    return grant->parent.step || o->gpus_per_task ? QT_BIND_LOOSELY : QT_BIND_NONE;
+    return is_inside || o->gpus_per_task ? QT_BIND_LOOSELY : QT_BIND_NONE;
 }
 
 void rank_resources_describe(const struct step_spec *spec, const struct layout_host *host,
-                             unsigned first, unsigned count, qt_step *step)
+                             qt_step *step)
 {
-    (void)first, (void)count;
     step->bind = binding_on(spec, host);
     step->host_slots = host->slots;
     step->slots_each = spec->options->cpus_per_task;
     step->has_devices = spec->options->gpus_per_task;
-    step->parent = spec->grant->parent;
+    step->parent = spec->grant->slots->within_parent ? spec->grant->inside.place : (qt_parent){0};
 }
 
 /* A step that overlaps others was given no numbers, and has each host's first devices. */
@@ -102,13 +101,12 @@ void rank_resources_pack_variables(const struct step_spec *spec, unsigned rank, 
     const struct run_options *o = spec->options;
     const struct layout_rank *r = &spec->layout->ranks[rank];
     const struct layout_host *host = &spec->layout->hosts[r->host];
+    char *const *display = o->x11 ? spec->grant->displays->v + 2 * (size_t)(host->node - 1) : NULL;
 
     if (o->gpus_per_task)
         pack_devices(spec, host, r->local_rank, out);
-    if (o->x11) {
-        buf_printf(out, "DISPLAY=%s%c", spec->grant->displays->v[2 * (size_t)r->host], 0);
-        buf_printf(out, "XAUTHORITY=%s%c", spec->grant->displays->v[2 * (size_t)r->host + 1], 0);
-    }
+    if (display && *display[0])
+        buf_printf(out, "DISPLAY=%s%cXAUTHORITY=%s%c", display[0], 0, display[1], 0);
     if (!o->overlap && (!o->shares_slots || o->gpus_per_task))
         buf_printf(out, PARENT_VARIABLE "=%s/%u/%u/%u/%u/%u/%u%c", spec->job->id, spec->number,
                    host->node, rank, r->local_rank, o->shares_slots ? 0 : o->cpus_per_task,

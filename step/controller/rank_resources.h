@@ -3,27 +3,26 @@
 
 #include "step/controller/spec.h"
 
-/* What the job has given a step, beside its layout. All is borrowed. */
-struct step_grant {
-    const qt_slots *slots;
-    const struct strv *devices; /* each host's list, by node - 1; empty without --gpus-per-task */
-    qt_parent parent;           /* if the step lies within that rank */
-    unsigned parent_slots;
-    const struct strv *displays;         /* for --x11: DISPLAY and XAUTHORITY of each layout host */
-    const struct strv *script_variables; /* for qtether alloc; else NULL */
-};
-
-/* The rank that we were started in, if it is of JOB. */
+/* The rank that we were started in, if it is of the same job. */
 struct enclosing_rank {
     qt_parent place; /* its step is 0 if there is none */
     unsigned slots, devices;
+};
+
+/* What the job has given a step, beside its layout. All is borrowed. */
+struct step_grant {
+    const qt_slots *slots;
+    struct enclosing_rank inside;
+    const struct strv *devices;          /* each host's list; empty without --gpus-per-task */
+    const struct strv *displays;         /* with --x11: each host's DISPLAY and XAUTHORITY, or "" */
+    const struct strv *script_variables; /* for qtether alloc */
 };
 
 struct enclosing_rank rank_resources_enclosing(const struct job *job);
 
 /* Sets in STEP what binding needs, for HOST's ranks. */
 void rank_resources_describe(const struct step_spec *spec, const struct layout_host *host,
-                             unsigned first, unsigned count, qt_step *step);
+                             qt_step *step);
 
 /* If --bind slots was given and we can tell that it binds nothing, why. Else NULL. */
 const char *rank_resources_why_unbound(const struct step_spec *spec);

@@ -259,8 +259,7 @@ static int run_step(struct step_setup *r)
     struct step_grant grant = {
         .slots = slots,
         .devices = &r->devices,
-        .parent = slots->within_parent ? r->inside.place : (qt_parent){0},
-        .parent_slots = r->inside.slots,
+        .inside = r->inside,
         .displays = &r->displays,
         .script_variables = &r->script_variables,
     };

@@ -239,12 +239,23 @@ int x11_carrier_start(struct x11_carrier *c, const struct step_spec *spec,
     *c = (struct x11_carrier){pid, ends[0]};
     while (io_read_some(c->control, &words, 65536) > 0)
         continue;
-    strv_unpack(values, words.data, words.len);
+
+    struct strv said = {0};
+    strv_unpack(&said, words.data, words.len);
     buf_free(&words);
-    if (!values->count || strcmp(values->v[0], READY) != 0)
-        return error_set(err, "%s", values->count ? values->v[0] : "--x11: its process has died");
-    strv_remove(values, 0);
-    return 0;
+
+    bool ready =
+        said.count == 1 + 2 * (size_t)spec->layout->host_count && !strcmp(said.v[0], READY);
+    if (!ready)
+        error_set(err, "%s", said.count ? said.v[0] : "--x11: its process has died");
+    for (unsigned node = QT_MASTER; ready && node <= spec->hosts->list.list_len; node++) {
+        const struct layout_host *host = layout_host_of_node(spec->layout, node);
+
+        for (int i = 1; i <= 2; i++)
+            strv_add(values, host ? said.v[2 * (host - spec->layout->hosts) + i] : "");
+    }
+    strv_free(&said);
+    return ready ? 0 : -1;
 }
 
 void x11_carrier_stop(struct x11_carrier *c)

@@ -10,8 +10,8 @@ struct x11_carrier {
     int control; /* it ends when this does */
 };
 
-/* Returns when every host has a display. Appends DISPLAY and XAUTHORITY for each to VALUES. It
- * forks, so it comes before any thread. */
+/* Returns when every host has a display. Appends to VALUES the DISPLAY and XAUTHORITY of each host
+ * of the job, which are empty if the step is not there. It forks, so it comes before any thread. */
 int x11_carrier_start(struct x11_carrier *c, const struct step_spec *spec,
                       const struct x11_display *display, struct strv *values, struct error *err);
 

@@ -176,8 +176,8 @@ END
     need_commands mpirun.openmpi mpiexec.mpich
     echo 'plm_rsh_disable_qrsh = 1' | install -Dm 644 /dev/stdin "$LAB_DIR/home/bob/.openmpi/mca-params.conf"
     TWIN_PRELUDE+=$'\n''inner() {
-        qsub -V -cwd -pe loose 2 -q all.q -j y -o out <<<"$* | sort; touch end" >/dev/null
-        await 90 test -e end && cat out && rm out
+        qsub -V -cwd -pe loose 2 -q all.q -j y -o $PWD.out <<<"$* | sort; touch end" >/dev/null
+        await 90 test -e end && cat $PWD.out
     }'
     twin -u bob -pe mpi 2 -q all.q <<'END'
 inner mpirun.openmpi --bind-to none hostname #=> ^n2$

@@ -89,7 +89,7 @@ static int verify(const struct block_request *r, const struct time_limits *l, ui
 
     strv_split(&words, "qsub -terse", " ");
     for (size_t i = 0; i < r->args.count; i++) {
-        if (with_resources || strcmp(r->args.v[i], "-l") != 0)
+        if (strcmp(r->args.v[i], "-b") != 0 && (with_resources || strcmp(r->args.v[i], "-l") != 0))
             strv_add(&words, r->args.v[i]);
         else
             i++;
