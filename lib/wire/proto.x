@@ -232,9 +232,10 @@ enum qt_msg_type {
 
     /* Steps of qtether run. */
     QT_TAKE_SLOTS = 40, /* to the leader; answered by SLOTS once enough are free, or FAILED */
-    QT_SLOTS = 41,      /* they are the client's until it is gone */
+    QT_SLOTS = 41,      /* they are the client's until it is gone, or gives them back */
     QT_MPI_WANTED = 42, /* from an agent: a rank has called on a server that is not running */
     QT_STEP_WAITS = 44, /* to the leader, for the status: what the step waits for now. 43 is spent */
+    QT_GIVE_SLOTS = 57, /* to the leader: the step of the TAKE_SLOTS with this tag is over */
     QT_END_MARKED = 1000, /* * to an agent: end what bears this mark; answered by EXITED */
 
     /* Agent and leader. */
@@ -510,6 +511,7 @@ case QT_START_HOST:
 case QT_SUSPEND:
     bool suspend;
 case QT_STOP_STDOUT:
+case QT_GIVE_SLOTS:
 case QT_ASK_HOSTS:
 case QT_LINK_AHEAD:
 case QT_DONE:

@@ -217,6 +217,8 @@ static void take_from_client(struct leader *l, const qt_msg *msg)
         prelink_begin(l->ahead, asker_of(msg));
     else if (msg->body.type == QT_TAKE_SLOTS)
         step_table_ask(l->steps, asker_of(msg), &BODY(msg).take, leader_now(l));
+    else if (msg->body.type == QT_GIVE_SLOTS)
+        step_table_give_back(l->steps, asker_of(msg), leader_now(l));
     else if (msg->body.type == QT_STEP_WAITS)
         step_table_note_wait(l->steps, asker_of(msg), BODY(msg).waits_for);
     else if (msg->body.type == QT_EVENT || msg->body.type == QT_AWAIT_LOG)

@@ -194,13 +194,15 @@ static void end(struct step_table *t, struct step_entry *e)
     entry_free(t, e);
 }
 
-void step_table_client_gone(struct step_table *t, unsigned node, unsigned client, uint64_t now_ms)
+/* TAG 0 stands for all. */
+static void end_steps(struct step_table *t, unsigned node, unsigned client, unsigned tag,
+                      uint64_t now_ms)
 {
     bool freed = false;
 
     for (struct step_entry *e = TAILQ_FIRST(&t->live), *next; e; e = next) {
         next = TAILQ_NEXT(e, link);
-        if (is_run_by(e, node, client)) {
+        if (is_run_by(e, node, client) && (!tag || e->asker.tag == tag)) {
             freed |= e->record.share.units[RESOURCE_SLOTS].count > 0;
             end(t, e);
         }
@@ -210,6 +212,16 @@ void step_table_client_gone(struct step_table *t, unsigned node, unsigned client
         // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end() took what it freed off the list
         if (e->record.state == STEP_WAITING)
             start_if_free(t, e, now_ms);
+}
+
+void step_table_client_gone(struct step_table *t, unsigned node, unsigned client, uint64_t now_ms)
+{
+    end_steps(t, node, client, 0, now_ms);
+}
+
+void step_table_give_back(struct step_table *t, struct asker asker, uint64_t now_ms)
+{
+    end_steps(t, asker.node, asker.client, asker.tag, now_ms);
 }
 
 void step_table_note_host(struct step_table *t, unsigned node, qt_host_state state, uint64_t now_ms)

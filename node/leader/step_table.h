@@ -55,6 +55,9 @@ void step_table_note_wait(struct step_table *t, struct asker asker, const char *
 /* Ends a client's steps, and frees what they hold. CLIENT 0 stands for all of that node's. */
 void step_table_client_gone(struct step_table *t, unsigned node, unsigned client, uint64_t now_ms);
 
+/* The same for the one step, waiting or running, that was asked for with ASKER's tag. */
+void step_table_give_back(struct step_table *t, struct asker asker, uint64_t now_ms);
+
 /* A host that is gone gets no more ranks. One that is silent, or did not come up, gets only those
  * of a step that cannot do without it. */
 void step_table_note_host(struct step_table *t, unsigned node, qt_host_state state,
