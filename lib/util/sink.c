@@ -138,6 +138,17 @@ static void close_file(struct sink_output *out)
         note_unwritten(out, 0);
 }
 
+/* The merge points at the writer whose line is open, and so must follow it. */
+static void add_writers(struct sink_output *out, unsigned count)
+{
+    ptrdiff_t open = out->lines.open ? out->lines.open - out->writers : -1;
+
+    out->writers = xreallocarray(out->writers, count, sizeof *out->writers);
+    memset(out->writers + out->writer_count, 0, (count - out->writer_count) * sizeof *out->writers);
+    out->writer_count = count;
+    out->lines.open = open < 0 ? NULL : out->writers + open;
+}
+
 static void merge_first(struct sink_output *out, const struct buf *queue)
 {
     struct sink_record r = first_record(queue);
@@ -149,6 +160,8 @@ static void merge_first(struct sink_output *out, const struct buf *queue)
         write_ready(out);
     if (out->errnum)
         return;
+    if (r.kind != UNMERGED && r.kind != CLOSE && r.writer >= out->writer_count)
+        add_writers(out, 2 * r.writer + 1);
     if (r.kind == UNMERGED) {
         out->fd = (int)r.writer;
         put(out, data, r.len);

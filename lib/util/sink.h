@@ -33,7 +33,8 @@ void sink_close(struct sink *s);
 void sink_destroy(struct sink *s);
 
 /* The first holds an unfinished line back. The second passes everything on, also what the first
- * has held. The caller bounds the backlog, of which held lines are no part. */
+ * has held. The caller bounds the backlog, of which held lines are no part. A sink that
+ * has writers gains more as they are named. */
 void sink_add_lines(struct sink *s, unsigned writer, const void *data, size_t len);
 void sink_add(struct sink *s, unsigned writer, const void *data, size_t len);
 size_t sink_backlog(const struct sink *s);
