@@ -24,6 +24,13 @@ enum qt_step_msg_type {
     QT_RANK_ENDED = 15, /* down; answered by VERDICT, after any ABORT from that rank */
     QT_VERDICT = 16,
 
+    /* A world is the ranks that start together: a step's own, or those of one spawn. Each has its
+     * own helpers, and what reaches beyond one host's or one fence is a call. */
+    QT_CALL = 50,        /* up; down for a FETCH. Answered by the REPLY with its id */
+    QT_REPLY = 51,
+    QT_OTHER_WORLD = 52, /* down, for PMIx: its map */
+    QT_WORLD_GONE = 53,  /* down, for PMIx */
+
     /* The stage, which prepares a host before the ranks start. */
     QT_FIND_PROGRAM = 20, /* down, first: fail unless it can be run */
     QT_RANK_FILES = 21,   /* down: create them, or make them empty */
@@ -62,6 +69,82 @@ struct qt_map {
     qt_member hosts<QT_NODES_MAX>;
     unsigned host_of_rank<QT_RANKS_MAX>;
     unsigned program_sizes<QT_RANKS_MAX>;
+    unsigned universe;     /* how many ranks the job could hold; 0 for as many as these */
+    unsigned hyper parent; /* the world that has spawned this one, or 0 */
+    qt_words preput;       /* keys and values in turn, with which its key space starts */
+};
+
+const QT_EVERY_RANK = 0x7fffffff;
+const QT_PROGRAMS_MAX = 1024;  /* in one spawn */
+const QT_NAMES_MAX = 64;       /* in one call */
+const QT_KEY_MAX = 1023;
+const QT_VALUE_MAX = 4194304;  /* Open MPI names each process of a communicator in one */
+const QT_CALL_DATA_MAX = 15728640;
+
+struct qt_process {
+    unsigned hyper world; /* the STEP of its map */
+    unsigned rank;
+};
+
+struct qt_published {
+    string key<QT_KEY_MAX>;
+    opaque value<QT_VALUE_MAX>;
+    bool is_binary; /* otherwise the value ends with a NUL */
+    qt_process by;
+};
+
+struct qt_spawned {
+    unsigned ranks;
+    qt_words argv;
+    qt_words variables;
+    string cwd<65536>; /* empty, or from that of its parent's world if it is not absolute */
+    string hosts<65536>; /* with commas, or empty */
+};
+
+enum qt_call_type {
+    QT_CALL_SPAWN = 1,     /* PROGRAMS and PREPUT; the reply's NUMBER is the new world */
+    QT_CALL_PUBLISH = 2,   /* NAMES, and ONCE if the first lookup is to remove them */
+    QT_CALL_LOOKUP = 3,    /* the keys of NAMES, WAITS and TIMEOUT_S; the reply has those found */
+    QT_CALL_UNPUBLISH = 4, /* the keys of NAMES, or none for all of the rank's */
+
+    /* From each helper that serves one of MEMBERS, with the same PURPOSE. The reply has the DATA of
+     * all, and a NUMBER that no other meeting of the step has. */
+    QT_CALL_MEET = 5,
+
+    QT_CALL_FETCH = 6,   /* the reply's DATA is what the one of MEMBERS has put */
+    QT_CALL_UNSERVED = 7 /* PURPOSE says what a rank was refused, for the user */
+};
+
+struct qt_call {
+    unsigned id;
+    qt_call_type type;
+    unsigned rank;
+    qt_spawned programs<QT_PROGRAMS_MAX>;
+    qt_words preput;
+    qt_published names<QT_NAMES_MAX>;
+    bool once;
+    bool waits;
+    unsigned timeout_s; /* 0 for none */
+    qt_words purpose;
+    qt_process members<QT_RANKS_MAX>;
+    qt_words data;
+};
+
+enum qt_call_result {
+    QT_CALL_DONE = 0,
+    QT_CALL_FAILED = 1,
+    QT_CALL_NOT_FOUND = 2,
+    QT_CALL_EXISTS = 3,
+    QT_CALL_NO_ROOM = 4,
+    QT_CALL_TIMED_OUT = 5
+};
+
+struct qt_reply {
+    unsigned id;
+    qt_call_result result;
+    unsigned hyper number;
+    qt_published names<QT_NAMES_MAX>;
+    qt_words data;
 };
 
 struct qt_abort {
@@ -114,7 +197,14 @@ case QT_BRANCHES:
 case QT_TROUBLE:
     qt_report report;
 case QT_MAP:
+case QT_OTHER_WORLD:
     qt_map map;
+case QT_WORLD_GONE:
+    unsigned hyper world;
+case QT_CALL:
+    qt_call call;
+case QT_REPLY:
+    qt_reply reply;
 case QT_JOINED:
 case QT_RANK_ENDED:
     unsigned rank;

@@ -23,6 +23,7 @@ struct mpi_socket {
 
 /* The way to a helper. */
 struct handover_queue {
+    struct agent_step *step;
     int fd; /* -1: there is no helper */
     struct watch *watch;
     struct buf unsent; /* struct handed_fd, at most five for each rank */
@@ -61,19 +62,39 @@ static void close_queue(struct handover_queue *q)
     io_close(&q->fd);
 }
 
-static void send_queue(void *arg, unsigned events)
+/* A client may spawn without end, so its steps cannot all be kept until it is gone. */
+static void forget_if_over(struct agent_step *step)
 {
-    struct handover_queue *q = arg;
+    if (step->helper.fd >= 0 || step->pmix_helper.fd >= 0 || !LIST_EMPTY(&step->sockets))
+        return;
+    LIST_REMOVE(step, entry);
+    free(step);
+}
+
+static void send_queue(struct handover_queue *q)
+{
     ssize_t sent = 0;
 
-    (void)events;
     while (q->unsent.len && (sent = handover_send(q->fd, (void *)q->unsent.data,
                                                   q->unsent.len / sizeof(struct handed_fd))) > 0)
         drop_unsent(q, (size_t)sent);
     if (sent < 0 && errno != EAGAIN)
         close_queue(q);
     else if (q->watch)
-        watch_set(q->watch, q->unsent.len ? WATCH_WRITE : 0);
+        watch_set(q->watch, WATCH_READ | (q->unsent.len ? WATCH_WRITE : 0));
+}
+
+/* A helper writes nothing, so what can be read is its end. */
+static void on_queue_ready(void *arg, unsigned events)
+{
+    struct handover_queue *q = arg;
+
+    if (events & WATCH_READ) {
+        close_queue(q);
+        forget_if_over(q->step);
+    } else {
+        send_queue(q);
+    }
 }
 
 /* Takes over FD. Returns 0, or errno if FD is -1. */
@@ -176,8 +197,9 @@ static int prepare_helper(struct agent_step *step, unsigned mpi, struct task_spe
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return errno;
     close_queue(q);
+    q->step = step;
     q->fd = ends[0];
-    q->watch = watch_new(step->node->loop, q->fd, send_queue, q);
+    q->watch = watch_new(step->node->loop, q->fd, on_queue_ready, q);
     for (struct mpi_socket *s = LIST_FIRST(&step->sockets), *next; s; s = next) {
         unsigned rank = s->is.rank;
 
@@ -185,7 +207,7 @@ static int prepare_helper(struct agent_step *step, unsigned mpi, struct task_spe
         if (s->is.kind == kind)
             enqueue(q, kind, rank, release_socket(s));
     }
-    send_queue(q, WATCH_WRITE);
+    send_queue(q);
     spec->extra_fd = ends[1];
     spec->outlives_owner = true;
     return 0;
@@ -206,7 +228,7 @@ static int open_mpi_sockets(struct agent_step *step, unsigned mpi, struct task_s
     if (step->helper.fd < 0)
         return 0;
     errnum = enqueue(&step->helper, HANDED_PMI, step->rank, copy_of(ends[0]));
-    send_queue(&step->helper, WATCH_WRITE);
+    send_queue(&step->helper);
     return errnum;
 }
 
@@ -229,7 +251,7 @@ static int divert_to_helper(void *arg, int fds[3])
             fds[i + 1] = ends[1];
         }
     }
-    send_queue(q, WATCH_WRITE);
+    send_queue(q);
     return errnum;
 }
 

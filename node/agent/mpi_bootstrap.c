@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "config.h"
@@ -10,6 +11,16 @@
 void mpi_bootstrap_name(uint64_t step, char name[MPI_BOOTSTRAP_NAME_MAX])
 {
     snprintf(name, MPI_BOOTSTRAP_NAME_MAX, "qtether.%016" PRIx64, step);
+}
+
+uint64_t mpi_bootstrap_step(const char *name)
+{
+    const char *dot = strchr(name, '.');
+    uint64_t step = dot ? strtoull(dot + 1, NULL, 16) : 0;
+    char its_name[MPI_BOOTSTRAP_NAME_MAX];
+
+    mpi_bootstrap_name(step, its_name);
+    return strcmp(name, its_name) ? 0 : step;
 }
 
 static void set_number(struct strv *env, const char *name, unsigned value)

@@ -28,5 +28,8 @@ struct mpi_offer {
 /* The name of the step's PMI key space and PMIx namespace. It is known only to the step's owner. */
 void mpi_bootstrap_name(uint64_t step, char name[MPI_BOOTSTRAP_NAME_MAX]);
 
+/* The step that has this name, or 0. */
+uint64_t mpi_bootstrap_step(const char *name);
+
 /* Sets RANK's variables in ENV. A user's own tuning of an MPI stays. */
 void mpi_bootstrap_variables(const struct mpi_offer *c, unsigned rank, struct strv *env);

@@ -65,13 +65,14 @@ void step_helper_pass_up(struct step_helper *h, const struct buf *step_msgs)
     pthread_mutex_unlock(&h->stdout_lock);
 }
 
-void step_helper_send(struct step_helper *h, qt_step_content content)
+bool step_helper_send(struct step_helper *h, qt_step_content content)
 {
     struct buf out = {0};
+    bool fits = wire_put_step_msg(&out, &(qt_step_msg){h->node, content});
 
-    wire_put_step_msg(&out, &(qt_step_msg){h->node, content});
     step_helper_pass_up(h, &out);
     buf_free(&out);
+    return fits;
 }
 
 void step_helper_fail(struct step_helper *h, const struct report *r)

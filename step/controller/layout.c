@@ -118,6 +118,8 @@ void layout_name_hosts(const struct layout *l, const unsigned *ranks, unsigned c
 void layout_describe(const struct layout *l, const unsigned *ranks, unsigned count, struct buf *out)
 {
     layout_name_ranks(ranks, count, out);
+    if (l->spawn)
+        buf_printf(out, " of spawn %u", l->spawn);
     buf_printf(out, " on ");
     layout_name_hosts(l, ranks, count, out);
 }

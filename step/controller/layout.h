@@ -29,6 +29,8 @@ struct layout {
     unsigned host_count; /* only those with ranks, in the allocation's order */
     struct layout_host *hosts;
     bool oversubscribed;
+
+    unsigned spawn; /* its number among the step's, or 0 for the step's own ranks */
 };
 
 /* Places R->ranks_on. SLOT_NUMBERS is as in qt_slots, or NULL; it and the names in A are borrowed.
@@ -40,7 +42,8 @@ void layout_free(struct layout *l);
 /* The host whose agent is NODE, or NULL. */
 const struct layout_host *layout_host_of_node(const struct layout *l, unsigned node);
 
-/* Append "rank 3", "ranks 0-2,7"; "n[1-2]"; and "ranks 0-2,7 on n[1-2]". RANKS ascend. */
+/* Append "rank 3", "ranks 0-2,7"; "n[1-2]"; and "ranks 0-2,7 on n[1-2]", or "rank 3 of spawn 1 on
+ * n2". RANKS ascend. */
 void layout_name_ranks(const unsigned *ranks, unsigned count, struct buf *out);
 void layout_name_hosts(const struct layout *l, const unsigned *ranks, unsigned count,
                        struct buf *out);

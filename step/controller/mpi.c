@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/util/paths.h"
+#include "step/controller/spawn_plan.h"
 
 enum {
     FENCE_MAX = 64 << 20
@@ -28,6 +29,7 @@ struct mpi {
      * is in use, and its helpers are the ones here, once a rank has joined through it. */
     struct mpi_interface pmi, pmix;
     struct step_helpers *in_use;
+    struct step_helpers *called_through; /* PMI lets a rank call before it has joined */
     bool closed;
 
     struct mpi_rank *ranks;
@@ -48,6 +50,8 @@ struct mpi *mpi_create(const struct step_spec *spec, struct step_helpers *helper
     m->pmi = (struct mpi_interface){.mpi = m, .helpers = helpers};
     m->pmix =
         (struct mpi_interface){.mpi = m, .helpers = helpers_create(spec, PATH_PMIX, QT_MPI_PMIX)};
+    m->pmi.wanted = spec->spawn && spec->options->mpi == QT_MPI_PMI;
+    m->pmix.wanted = spec->spawn && spec->options->mpi == QT_MPI_PMIX;
     m->ranks = xcalloc(spec->layout->size, sizeof *m->ranks);
     m->shares = xcalloc(spec->layout->host_count, sizeof *m->shares);
     m->at_fence = xcalloc(spec->layout->host_count, sizeof *m->at_fence);
@@ -178,6 +182,11 @@ static void on_step_msg(void *arg, const qt_step_msg *step_msg)
         on_abort(m, &CONTENT(step_msg).abort);
     } else if (type == QT_VERDICT && CONTENT(step_msg).verdict.rank < size) {
         on_verdict(m, &CONTENT(step_msg).verdict);
+    } else if (type == QT_CALL && CONTENT(step_msg).call.rank < size) {
+        m->called_through = interface->helpers;
+        m->events->called(m->arg, step_msg->node, &CONTENT(step_msg).call);
+    } else if (type == QT_REPLY) {
+        m->events->replied(m->arg, &CONTENT(step_msg).reply);
     } else if (type == QT_TROUBLE && !m->closed) {
         wire_to_report(&CONTENT(step_msg).report, &r);
         r.task = TASK_STARTED;
@@ -185,16 +194,14 @@ static void on_step_msg(void *arg, const qt_step_msg *step_msg)
     }
 }
 
-static void send_map(void *arg)
+static void send_map(const struct mpi *m, struct step_helpers *to, qt_step_msg_type type)
 {
-    struct mpi_interface *interface = arg;
-    struct mpi *m = interface->mpi;
     qt_member *members = step_members(m->spec, m->spec->hosts);
     const struct layout *l = m->spec->layout;
     unsigned programs = m->spec->options->program_count;
     unsigned *host_of_rank = xcalloc(l->size, sizeof *host_of_rank);
     unsigned *program_sizes = xcalloc(programs, sizeof *program_sizes);
-    qt_step_msg step_msg = {.content.type = QT_MAP};
+    qt_step_msg step_msg = {.content.type = type};
 
     for (unsigned rank = 0; rank < l->size; rank++) {
         host_of_rank[rank] = l->ranks[rank].host;
@@ -205,11 +212,24 @@ static void send_map(void *arg)
         .hosts = {l->host_count, members},
         .host_of_rank = {l->size, host_of_rank},
         .program_sizes = {programs, program_sizes},
+        .universe = spawn_plan_universe(m->spec),
+        .parent = m->spec->parent,
+        .preput = m->spec->spawn ? m->spec->spawn->preput : (qt_words){0},
     };
-    helpers_send(interface->helpers, &step_msg);
+    helpers_send(to, &step_msg);
     free(members);
     free(program_sizes);
     free(host_of_rank);
+}
+
+static void on_helpers_ready(void *arg)
+{
+    struct mpi_interface *interface = arg;
+    struct mpi *m = interface->mpi;
+
+    send_map(m, interface->helpers, QT_MAP);
+    if (interface == &m->pmix)
+        m->events->wants_maps(m->arg);
 }
 
 /* A server takes over its ranks' sockets, so it may not start before them. By then every host is
@@ -222,7 +242,7 @@ static void start_when_ready(struct mpi_interface *interface)
         return;
     interface->started = true;
     helpers_listen(interface->helpers, on_step_msg, interface);
-    helpers_start(interface->helpers, TREE_NOW, send_map, interface);
+    helpers_start(interface->helpers, TREE_NOW, on_helpers_ready, interface);
 }
 
 void mpi_handle(struct mpi *m, const qt_msg *msg)
@@ -250,6 +270,37 @@ void mpi_rank_ended(struct mpi *m, unsigned rank, bool failed)
     mpi_rank_started(m, rank);
     if (m->in_use)
         ask_verdict(m, rank);
+    else if (m->spec->spawn) /* its parent waits for it */
+        on_verdict(m, &(qt_verdict){rank, QT_MPI_ABSENT});
+}
+
+bool mpi_rank_has_ended(const struct mpi *m, unsigned rank)
+{
+    return m->ranks[rank].ended;
+}
+
+unsigned mpi_interface(const struct mpi *m)
+{
+    return (m->in_use ?: m->called_through) == m->pmix.helpers ? QT_MPI_PMIX : QT_MPI_PMI;
+}
+
+void mpi_send(struct mpi *m, unsigned node, qt_step_content content)
+{
+    struct step_helpers *helpers = m->in_use ?: m->called_through;
+
+    if (helpers)
+        helpers_send(helpers, &(qt_step_msg){node, content});
+}
+
+void mpi_introduce(struct mpi *m, const struct mpi *other)
+{
+    if (m->pmix.started && !m->closed)
+        send_map(other, m->pmix.helpers, QT_OTHER_WORLD);
+}
+
+void mpi_forget(struct mpi *m, uint64_t world)
+{
+    helpers_send(m->pmix.helpers, &(qt_step_msg){.content = {QT_WORLD_GONE, {.world = world}}});
 }
 
 bool mpi_in_use(const struct mpi *m)

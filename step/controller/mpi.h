@@ -1,5 +1,6 @@
-/* A step's MPI servers, one on each host, and the fences between them. They are started only when
- * a rank calls on one, so a step without MPI costs nothing and needs no flag. */
+/* A world's MPI servers, one on each host, and the fences between them. They are started only when
+ * a rank calls on one, so a step without MPI costs nothing and needs no flag. Those of spawned
+ * ranks are started unasked. */
 #pragma once
 
 #include "step/controller/helpers.h"
@@ -13,9 +14,16 @@ struct mpi_events {
 
     /* RANK has exited 0 after MPI_Init, without MPI_Finalize. */
     void (*rank_left)(void *arg, unsigned rank);
+
+    /* As in step_msg.x. The call's rank is one of the world's. */
+    void (*called)(void *arg, unsigned node, const qt_call *call);
+    void (*replied)(void *arg, const qt_reply *reply);
+
+    /* The servers for PMIx have started, and know of no other world. */
+    void (*wants_maps)(void *arg);
 };
 
-/* HELPERS serve PMI-1, and stay the caller's. PMIx has helpers of its own. */
+/* HELPERS serve PMI-1 and PMI-2, and stay the caller's. PMIx has helpers of its own. */
 struct mpi *mpi_create(const struct step_spec *spec, struct step_helpers *helpers,
                        const struct mpi_events *events, void *arg);
 void mpi_destroy(struct mpi *m);
@@ -26,6 +34,17 @@ void mpi_handle(struct mpi *m, const qt_msg *msg);
 /* Each rank ends once, whether it has started or not. */
 void mpi_rank_started(struct mpi *m, unsigned rank);
 void mpi_rank_ended(struct mpi *m, unsigned rank, bool failed);
+
+bool mpi_rank_has_ended(const struct mpi *m, unsigned rank);
+
+/* Once a rank has joined or called: the QT_MPI_ bit of what it uses, and a message for that server
+ * on NODE. */
+unsigned mpi_interface(const struct mpi *m);
+void mpi_send(struct mpi *m, unsigned node, qt_step_content content);
+
+/* Tell the servers for PMIx, if they run, that another world has come or gone. */
+void mpi_introduce(struct mpi *m, const struct mpi *other);
+void mpi_forget(struct mpi *m, uint64_t world);
 
 /* Whether any rank has turned out to use MPI. */
 bool mpi_in_use(const struct mpi *m);

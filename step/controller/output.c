@@ -33,10 +33,14 @@ struct output {
 
     struct rank_output *sources;
     struct collapse *collapse[STREAMS];
-    bool unbuffered; /* also with one rank: there is nothing to mix, and a prompt must be seen */
+    bool unbuffered;
     unsigned *waiting, waiting_count;
 
     unsigned held_up; /* ranks that have no credit left */
+
+    /* The trunk owns the sinks, and its branches follow it by ascending FIRST_WRITER. */
+    struct output *trunk, *next;
+    unsigned first_writer;
 };
 
 unsigned output_window(unsigned ranks)
@@ -46,7 +50,10 @@ unsigned output_window(unsigned ranks)
 
 void output_label(const struct layout *layout, unsigned rank, char *label, size_t size)
 {
-    snprintf(label, size, "%*u: ", snprintf(NULL, 0, "%u", layout->size - 1), rank);
+    if (layout->spawn)
+        snprintf(label, size, "%u.%u: ", layout->spawn, rank);
+    else
+        snprintf(label, size, "%*u: ", snprintf(NULL, 0, "%u", layout->size - 1), rank);
 }
 
 static size_t backlog(const struct output *out)
@@ -98,14 +105,15 @@ static void on_wrote(void *arg)
 {
     struct output *out = arg;
 
-    pay_credit(out);
+    for (struct output *each = out; each; each = each->next)
+        pay_credit(each);
     out->events->progress(out->arg);
 }
 
 /* Each rank is a writer for each stream, and our own messages come after them all. */
-static unsigned writer_of(unsigned rank, unsigned stream)
+static unsigned writer_of(const struct output *out, unsigned rank, unsigned stream)
 {
-    return rank * STREAMS + stream;
+    return out->first_writer + rank * STREAMS + stream;
 }
 
 static void label_stream(struct output *out, unsigned stream)
@@ -114,13 +122,12 @@ static void label_stream(struct output *out, unsigned stream)
         char label[16];
 
         output_label(out->layout, rank, label, sizeof label);
-        sink_label(out->sinks[stream], writer_of(rank, stream), label);
+        sink_label(out->sinks[stream], writer_of(out, rank, stream), label);
     }
 }
 
-struct output *output_create(struct loop *loop, const struct run_options *o,
-                             const struct layout *layout, const struct output_events *events,
-                             void *arg)
+static struct output *make(const struct run_options *o, const struct layout *layout,
+                           const struct output_events *events, void *arg)
 {
     struct output *out = xcalloc(1, sizeof *out);
 
@@ -128,14 +135,24 @@ struct output *output_create(struct loop *loop, const struct run_options *o,
         .layout = layout,
         .events = events,
         .arg = arg,
-        .sink_count = io_same_file(STDOUT_FILENO, STDERR_FILENO) ? 1 : STREAMS,
         .sources = xcalloc(layout->size, sizeof *out->sources),
-        .unbuffered = layout->size == 1 || o->unbuffered,
+        .unbuffered = o->unbuffered,
         .waiting = xcalloc(layout->size, sizeof *out->waiting),
+        .trunk = out,
     };
+    return out;
+}
+
+struct output *output_create(struct loop *loop, const struct run_options *o,
+                             const struct layout *layout, const struct output_events *events,
+                             void *arg)
+{
+    struct output *out = make(o, layout, events, arg);
+
+    out->sink_count = io_same_file(STDOUT_FILENO, STDERR_FILENO) ? 1 : STREAMS;
     for (unsigned i = 0; i < STREAMS; i++) {
         out->sinks[i] = i < out->sink_count ? sink_create(loop, STDOUT_FILENO + (int)i,
-                                                          writer_of(layout->size, 1), on_wrote, out)
+                                                          writer_of(out, layout->size, 1), on_wrote, out)
                                             : out->sinks[0];
         io_thread_reserve(sink_thread(out->sinks[i]));
         if (o->label)
@@ -146,12 +163,66 @@ struct output *output_create(struct loop *loop, const struct run_options *o,
     return out;
 }
 
+struct output *output_branch(struct output *trunk, const struct run_options *o,
+                             const struct layout *layout, const struct output_events *events,
+                             void *arg)
+{
+    struct output *out = make(o, layout, events, arg);
+    struct output *before = trunk;
+
+    for (;; before = before->next) {
+        out->first_writer = writer_of(before, before->layout->size, 1);
+        if (!before->next || writer_of(out, layout->size, 1) <= before->next->first_writer)
+            break;
+    }
+    out->trunk = trunk;
+    out->next = before->next;
+    before->next = out;
+    out->sink_count = trunk->sink_count;
+    for (unsigned i = 0; i < STREAMS; i++) {
+        out->sinks[i] = trunk->sinks[i];
+        if (o->label || o->collapse)
+            label_stream(out, i);
+    }
+    return out;
+}
+
+/* There is nothing to mix, and a prompt must be seen. */
+static bool has_one_rank(const struct output *out)
+{
+    return out->trunk->layout->size == 1 && !out->trunk->next;
+}
+
+static void end_lines(struct output *out, unsigned rank)
+{
+    struct rank_output *source = &out->sources[rank];
+
+    for (unsigned i = 0; i < STREAMS; i++) {
+        if (source->unfinished[i])
+            sink_add(out->sinks[i], writer_of(out, rank, i), NULL, 0);
+        source->unfinished[i] = false;
+    }
+}
+
+static void leave_trunk(struct output *out)
+{
+    struct output *before = out->trunk;
+
+    while (before->next != out)
+        before = before->next;
+    before->next = out->next;
+    if (has_one_rank(out))
+        end_lines(out->trunk, 0);
+}
+
 void output_destroy(struct output *out)
 {
     for (unsigned i = 0; i < STREAMS; i++)
         collapse_destroy(out->collapse[i]);
-    for (unsigned i = 0; i < out->sink_count; i++)
+    for (unsigned i = 0; out == out->trunk && i < out->sink_count; i++)
         sink_destroy(out->sinks[i]);
+    if (out != out->trunk)
+        leave_trunk(out);
     free(out->waiting);
     free(out->sources);
     free(out);
@@ -162,10 +233,10 @@ static void pass_on(struct output *out, unsigned rank, unsigned stream, const ch
 {
     if (!len)
         return;
-    if (out->unbuffered) {
-        sink_add(out->sinks[stream], writer_of(0, out->sink_count > 1 ? stream : 0), data, len);
+    if (out->unbuffered || has_one_rank(out)) {
+        sink_add(out->sinks[stream], writer_of(out->trunk, 0, out->sink_count > 1 ? stream : 0), data, len);
     } else {
-        sink_add_lines(out->sinks[stream], writer_of(rank, stream), data, len);
+        sink_add_lines(out->sinks[stream], writer_of(out, rank, stream), data, len);
         out->sources[rank].unfinished[stream] = data[len - 1] != '\n';
     }
 }
@@ -197,14 +268,8 @@ void output_add(struct output *out, unsigned rank, unsigned stream, const char *
 
 void output_rank_ended(struct output *out, unsigned rank)
 {
-    struct rank_output *source = &out->sources[rank];
-
-    for (unsigned i = 0; i < STREAMS; i++) {
-        if (source->unfinished[i])
-            sink_add(out->sinks[i], writer_of(rank, i), NULL, 0);
-        source->unfinished[i] = false;
-    }
-    set_owed(out, source, 0);
+    end_lines(out, rank);
+    set_owed(out, &out->sources[rank], 0);
 }
 
 void output_finish(struct output *out)
@@ -216,14 +281,14 @@ void output_finish(struct output *out)
 
         if (out->collapse[i])
             collapse_format(out->collapse[i], &text);
-        sink_add_lines(out->sinks[i], writer_of(out->layout->size, 0), text.data, text.len);
+        sink_add_lines(out->sinks[i], writer_of(out, out->layout->size, 0), text.data, text.len);
         buf_free(&text);
     }
 }
 
 void output_say(struct output *out, const struct buf *lines)
 {
-    sink_add_lines(out->sinks[1], writer_of(out->layout->size, 0), lines->data, lines->len);
+    sink_add_lines(out->sinks[1], writer_of(out->trunk, out->trunk->layout->size, 0), lines->data, lines->len);
 }
 
 void output_sayf(struct output *out, const char *fmt, ...)
@@ -245,6 +310,11 @@ bool output_drained(const struct output *out)
     return !backlog(out);
 }
 
+bool output_has_room(const struct output *out)
+{
+    return backlog(out) < ALL_WINDOWS;
+}
+
 int output_failure(const struct output *out)
 {
     int errnum = sink_failure(out->sinks[0]);
@@ -261,7 +331,10 @@ int output_split_line(const struct output *out)
 
 uint64_t output_starved_ms(const struct output *out)
 {
-    return out->held_up ? MAX(sink_starved_ms(out->sinks[0]), sink_starved_ms(out->sinks[1])) : 0;
+    for (; out; out = out->next)
+        if (out->held_up)
+            return MAX(sink_starved_ms(out->sinks[0]), sink_starved_ms(out->sinks[1]));
+    return 0;
 }
 
 void output_write_starved(struct output *out)

@@ -20,6 +20,12 @@ struct output_events {
 struct output *output_create(struct loop *loop, const struct run_options *o,
                              const struct layout *layout, const struct output_events *events,
                              void *arg);
+
+/* For spawned ranks, whose lines join those of TRUNK. They are labelled and not collapsed. Progress
+ * is told to TRUNK, which outlives its branches. */
+struct output *output_branch(struct output *trunk, const struct run_options *o,
+                             const struct layout *layout, const struct output_events *events,
+                             void *arg);
 void output_destroy(struct output *out);
 
 /* Each rank's first credit. The windows together, and one more, bound what waits for a reader. */
@@ -37,6 +43,9 @@ void output_say(struct output *out, const struct buf *lines);
 void output_sayf(struct output *out, const char *fmt, ...) PRINTF_LIKE(2, 3);
 
 bool output_drained(const struct output *out);
+
+/* Whether so little waits for the reader that more ranks may be given windows. */
+bool output_has_room(const struct output *out);
 
 /* The errno with which stdout, or else stderr, could not be written; or 0. */
 int output_failure(const struct output *out);

@@ -13,15 +13,23 @@ struct rank_clock {
 struct rank_clocks {
     uint64_t began;
     unsigned count;
-    struct rank_clock all, *ranks;
+    struct rank_clock own, *all, *ranks; /* ALL is the OWN of the step's first clocks */
 };
 
 struct rank_clocks *rank_clocks_create(unsigned ranks, uint64_t now_ms)
 {
     struct rank_clocks *c = xcalloc(1, sizeof *c);
 
-    *c = (struct rank_clocks){.began = now_ms, .count = ranks};
+    *c = (struct rank_clocks){.began = now_ms, .count = ranks, .all = &c->own};
     c->ranks = xcalloc(ranks, sizeof *c->ranks);
+    return c;
+}
+
+struct rank_clocks *rank_clocks_branch(struct rank_clocks *first, unsigned ranks)
+{
+    struct rank_clocks *c = rank_clocks_create(ranks, first->began);
+
+    c->all = first->all;
     return c;
 }
 
@@ -50,7 +58,7 @@ static void set_holds(struct rank_clock *clock, unsigned holds, uint64_t now)
 static void set_rank_holds(struct rank_clocks *c, struct rank_clock *clock, unsigned holds,
                            uint64_t now)
 {
-    set_holds(&c->all, c->all.holds + (holds != 0) - (clock->holds != 0), now);
+    set_holds(c->all, c->all->holds + (holds != 0) - (clock->holds != 0), now);
     set_holds(clock, holds, now);
 }
 
@@ -75,6 +83,6 @@ uint64_t rank_clocks_longest(const struct rank_clocks *c, bool coupled, uint64_t
 
     for (const struct rank_clock *clock = c->ranks; clock < c->ranks + c->count; clock++)
         if (!clock->stopped)
-            longest = MAX(longest, now_ms - c->began - held_ms(coupled ? &c->all : clock, now_ms));
+            longest = MAX(longest, now_ms - c->began - held_ms(coupled ? c->all : clock, now_ms));
     return longest;
 }

@@ -65,7 +65,7 @@ static int send_batch(const struct rank_batch *b, const char *copies, qt_task *t
         .argv = wire_words(&argv),
         .environment = wire_words(&environment),
         .unchanged = wire_words(&unchanged),
-        .cwd = (char *)b->spec->cwd,
+        .cwd = (char *)step_directory(b->spec, b->program),
         .umask = io_umask(),
         .window = output_window(b->spec->layout->size),
         .tasks = {b->count, tasks},
@@ -78,6 +78,18 @@ static int send_batch(const struct rank_batch *b, const char *copies, qt_task *t
     buf_free(&environment);
     buf_free(&unchanged);
     return result;
+}
+
+static void add_spawn_variables(const struct step_spec *spec, unsigned rank, struct buf *out)
+{
+    if (!spec->spawn)
+        return;
+
+    const qt_spawned *program = &spec->spawn->programs.programs_val[spec->layout->ranks[rank].program];
+    buf_add(out, program->variables.qt_words_val, program->variables.qt_words_len);
+    buf_printf(out, "QTETHER_SPAWN=%u%c", spec->layout->spawn, 0);
+    if (spec->options->mpi & QT_MPI_PMI)
+        buf_add_word(out, "PMI_SPAWNED=1");
 }
 
 int launch_host(const struct step_spec *spec, const struct layout_host *host,
@@ -93,6 +105,7 @@ int launch_host(const struct step_spec *spec, const struct layout_host *host,
 
     for (unsigned i = 0; i < host->rank_count; i++) {
         rank_environment_own(spec, host->ranks[i], &variables[i]);
+        add_spawn_variables(spec, host->ranks[i], &variables[i]);
         handles[i] = by_rank[host->ranks[i]];
         tasks[i] = (qt_task){
             .variables = {(u_int)variables[i].len, variables[i].data},

@@ -16,7 +16,7 @@ struct rank_task {
 struct ranks {
     const struct step_spec *spec;
     struct output *output;
-    struct input *input;
+    struct input *input; /* NULL for spawned ranks */
     const struct ranks_events *events;
     void *arg;
 
@@ -39,7 +39,8 @@ static void on_credit(void *arg, size_t more)
 {
     const struct rank_task *t = arg;
 
-    input_credit(t->all->input, t->rank, (unsigned)more);
+    if (t->all->input)
+        input_credit(t->all->input, t->rank, (unsigned)more);
 }
 
 static void on_output(void *arg, int fd, const char *data, size_t len)
@@ -92,7 +93,8 @@ static void on_ended(void *arg, const struct remote_end *end)
         r->events->trouble(r->arg, end->report);
     r->running -= end->had_started;
     r->starting -= !end->had_started;
-    input_rank_ended(r->input, t->rank);
+    if (r->input)
+        input_rank_ended(r->input, t->rank);
     output_rank_ended(r->output, t->rank);
     r->events->ended(r->arg, t->rank, end->exited, end->had_started);
 }
@@ -124,7 +126,8 @@ struct ranks *ranks_create(struct loop *loop, const struct step_spec *spec, stru
     struct ranks *r = xcalloc(1, sizeof *r);
 
     *r = (struct ranks){.spec = spec, .output = output, .events = events, .arg = arg};
-    r->input = input_create(loop, spec->options, l, send_input, r);
+    if (!spec->spawn)
+        r->input = input_create(loop, spec->options, l, send_input, r);
     r->tasks = xcalloc(l->size, sizeof(struct remote_task *));
     r->args = xcalloc(l->size, sizeof *r->args);
     for (unsigned rank = 0; rank < l->size; rank++) {
@@ -137,7 +140,8 @@ struct ranks *ranks_create(struct loop *loop, const struct step_spec *spec, stru
 
 void ranks_destroy(struct ranks *r)
 {
-    input_destroy(r->input);
+    if (r->input)
+        input_destroy(r->input);
     for (unsigned rank = 0; rank < r->spec->layout->size; rank++) {
         remote_cancel(r->args[rank].sweep);
         remote_task_destroy(r->tasks[rank]);
@@ -149,7 +153,7 @@ void ranks_destroy(struct ranks *r)
 
 static bool wants_input(void *input, unsigned rank)
 {
-    return input_goes_to(input, rank);
+    return input && input_goes_to(input, rank);
 }
 
 int ranks_launch(struct ranks *r, const struct stage *stage, struct error *err)
@@ -233,5 +237,5 @@ bool ranks_describe_unended(const struct ranks *r, struct buf *out)
 
 int ranks_input_failure(const struct ranks *r)
 {
-    return input_failure(r->input);
+    return r->input ? input_failure(r->input) : 0;
 }

@@ -25,6 +25,11 @@ void step_file(const struct step_spec *spec, const char *pattern, unsigned rank,
     output_name_expand(pattern, &values, out);
 }
 
+const char *step_directory(const struct step_spec *spec, unsigned program)
+{
+    return spec->spawn ? spec->spawn->programs.programs_val[program].cwd : spec->cwd;
+}
+
 bool step_hosts_share_a_machine(const struct step_spec *spec)
 {
     return job_is_local(spec->job) && spec->hosts->list.list_len > 1;

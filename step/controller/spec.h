@@ -17,6 +17,10 @@ struct step_spec {
     uint64_t mark;        /* as in descendants.h, if it may have to be ended whole; or 0 */
     unsigned master_port; /* for the ranks to meet at, on the host of the first */
     qt_caller caller;
+
+    /* For spawned ranks: what was asked, with each directory absolute, and by which world. */
+    const qt_call *spawn;
+    uint64_t parent;
 };
 
 /* The step's hosts, each with its parent in HOSTS. The caller frees the array. */
@@ -24,5 +28,8 @@ qt_member *step_members(const struct step_spec *spec, const qt_hosts *hosts);
 
 /* Appends the absolute name that PATTERN gives RANK. */
 void step_file(const struct step_spec *spec, const char *pattern, unsigned rank, struct buf *out);
+
+/* Where the ranks of that program start. */
+const char *step_directory(const struct step_spec *spec, unsigned program);
 
 bool step_hosts_share_a_machine(const struct step_spec *spec);

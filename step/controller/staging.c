@@ -83,7 +83,7 @@ static void check_programs(struct stage *s, const struct layout_host *host)
         CONTENT(&step_msg).find = (qt_find_program){
             .name = spec->options->bcast ? "" : spec->options->programs[program].argv.v[0],
             .search_path = (char *)(search_path ? search_path : "/bin:/usr/bin"),
-            .cwd = (char *)spec->cwd,
+            .cwd = (char *)step_directory(spec, program),
         };
         helpers_send(s->helpers, &step_msg);
     }

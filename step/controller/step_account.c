@@ -135,7 +135,8 @@ void step_account_close(struct step_account *a, const struct step_outcome *outco
 
     char *text = xcheck(json_dumps(event, JSON_COMPACT));
     client_log(spec->client, text);
-    client_await_log(spec->client, outcome_status(outcome) && spec->hosts->job.ends_abruptly);
+    if (!spec->spawn)
+        client_await_log(spec->client, outcome_status(outcome) && spec->hosts->job.ends_abruptly);
     client_flush(spec->client);
     free(text);
     json_decref(event);

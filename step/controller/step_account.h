@@ -20,6 +20,7 @@ void step_account_blame(struct step_account *a, const char *words);
 /* WORDS complete "it waits for", or are empty. They are sent only if they are news. */
 void step_account_waits(struct step_account *a, const char *words);
 
-/* After the loop. It waits until the leader has the record, since the job may end at once. */
+/* After the loop. It waits until the leader has the record, since the job may end at once. That of
+ * spawned ranks is only sent, and so may be closed on the loop. */
 void step_account_close(struct step_account *a, const struct step_outcome *outcome,
                         uint64_t now_ms);

@@ -53,6 +53,11 @@ bool mapping_format(const unsigned *host_of_rank, unsigned size, struct buf *out
            format(host_of_rank, shortest_period(host_of_rank, size), out);
 }
 
+unsigned mapping_universe(const qt_map *map)
+{
+    return MAX(map->universe, map->host_of_rank.host_of_rank_len);
+}
+
 unsigned mapping_program(const qt_map *map, unsigned rank, unsigned *first)
 {
     const unsigned *sizes = map->program_sizes.program_sizes_val;

@@ -15,5 +15,8 @@ enum {
  * well. */
 bool mapping_format(const unsigned *host_of_rank, unsigned size, struct buf *out);
 
+/* MPI_UNIVERSE_SIZE. */
+unsigned mapping_universe(const qt_map *map);
+
 /* The number of RANK's program. FIRST, if not NULL, receives that program's first rank. */
 unsigned mapping_program(const qt_map *map, unsigned rank, unsigned *first);

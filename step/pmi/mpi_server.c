@@ -1,6 +1,18 @@
 #include "step/pmi/mpi_server.h"
 
+#include <pthread.h>
 #include <stdlib.h>
+
+#include "lib/util/hashmap.h"
+
+enum {
+    OPEN_CALLS_MAX = 1 << 20
+};
+
+struct open_call {
+    void (*replied)(void *arg, const qt_reply *reply);
+    void *arg;
+};
 
 struct mpi_server {
     struct step_helper *helper;
@@ -11,6 +23,10 @@ struct mpi_server {
     struct buf gathered; /* qtether run bounds it */
 
     _Atomic qt_mpi_state *states;
+
+    pthread_mutex_t lock; /* for these two */
+    struct hashmap calls; /* by id */
+    unsigned last_call;
 };
 
 static unsigned step_size(const struct mpi_server *s)
@@ -48,6 +64,46 @@ void mpi_server_fail(struct mpi_server *s, const char *text)
 
     report_init(&r, CAUSE_UNKNOWN, step_helper_host(s->helper), "%s", text);
     step_helper_fail(s->helper, &r);
+}
+
+void mpi_server_reply(struct mpi_server *s, const qt_reply *reply)
+{
+    step_helper_send(s->helper, (qt_step_content){QT_REPLY, {.reply = *reply}});
+}
+
+static struct open_call *take_call(struct mpi_server *s, unsigned id)
+{
+    pthread_mutex_lock(&s->lock);
+
+    struct open_call *open = hashmap_remove(&s->calls, HASH_KEY(id));
+    pthread_mutex_unlock(&s->lock);
+    return open;
+}
+
+bool mpi_server_call(struct mpi_server *s, const qt_call *call,
+                     void (*replied)(void *arg, const qt_reply *reply), void *arg)
+{
+    qt_step_content content = {QT_CALL, {.call = *call}};
+    struct open_call *open = xcalloc(1, sizeof *open);
+
+    *open = (struct open_call){replied, arg};
+    pthread_mutex_lock(&s->lock);
+
+    unsigned id = content.qt_step_content_u.call.id = ++s->last_call;
+    bool has_room = s->calls.count < OPEN_CALLS_MAX;
+    hashmap_put(&s->calls, HASH_KEY(id), open);
+    pthread_mutex_unlock(&s->lock);
+    if (has_room && step_helper_send(s->helper, content))
+        return true;
+    free(take_call(s, id));
+    return false;
+}
+
+static void end_call(struct open_call *open, const qt_reply *reply)
+{
+    if (open)
+        open->replied(open->arg, reply);
+    free(open);
 }
 
 static void give_verdict(struct mpi_server *s, unsigned rank)
@@ -94,6 +150,10 @@ void mpi_server_take(void *server, qt_step_msg *step_msg)
     }
     if (type == QT_RANK_ENDED && CONTENT(step_msg).rank < step_size(s))
         give_verdict(s, CONTENT(step_msg).rank);
+    if (type == QT_REPLY)
+        end_call(take_call(s, CONTENT(step_msg).reply.id), &CONTENT(step_msg).reply);
+    if ((type == QT_CALL || type == QT_OTHER_WORLD || type == QT_WORLD_GONE) && s->ops->take_other)
+        s->ops->take_other(s->self, &step_msg->content);
 }
 
 void mpi_server_take_fd(void *server, const struct handed_fd *handed)
@@ -109,15 +169,20 @@ struct mpi_server *mpi_server_create(struct step_helper *h, const struct mpi_ser
     struct mpi_server *s = xcalloc(1, sizeof *s);
 
     *s = (struct mpi_server){.helper = h, .ops = ops, .setup.loop = step_helper_loop(h)};
+    pthread_mutex_init(&s->lock, NULL);
     return s;
 }
 
 void mpi_server_destroy(void *server)
 {
     struct mpi_server *s = server;
+    struct open_call *open;
 
     if (s->self)
         s->ops->stop(s->self);
+    HASHMAP_FOREACH (open, &s->calls)
+        end_call(open, NULL);
+    hashmap_free(&s->calls);
     wire_free_step_msg(&s->map);
     buf_free(&s->gathered);
     free((void *)s->states);

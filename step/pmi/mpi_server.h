@@ -1,4 +1,4 @@
-/* What the services for PMI-1 and PMIx share: the exchange with qtether run. */
+/* What the services for PMI and PMIx share: the exchange with qtether run. */
 #pragma once
 
 #include "step/common/step_helper.h"
@@ -27,6 +27,9 @@ struct mpi_server_ops {
     void (*drain)(void *self, unsigned rank);
 
     void (*stop)(void *self);
+
+    /* Optional: a FETCH call, OTHER_WORLD or WORLD_GONE. */
+    void (*take_other)(void *self, const qt_step_content *content);
 };
 
 /* For a struct step_service that is started by MAP. */
@@ -40,3 +43,9 @@ void mpi_server_changed(struct mpi_server *s, unsigned rank, qt_mpi_state state)
 void mpi_server_fence(struct mpi_server *s, const char *data, size_t len);
 void mpi_server_abort(struct mpi_server *s, unsigned rank, int code);
 void mpi_server_fail(struct mpi_server *s, const char *text);
+void mpi_server_reply(struct mpi_server *s, const qt_reply *reply);
+
+/* So may this. It sets the call's id. REPLIED is called once, on the loop; with NULL if the server
+ * has stopped first. Returns false, and calls nothing, if CALL is too large or too many are open. */
+bool mpi_server_call(struct mpi_server *s, const qt_call *call,
+                     void (*replied)(void *arg, const qt_reply *reply), void *arg);

@@ -1,122 +1,17 @@
-#include "step/pmi/pmi1.h"
-
-#include <search.h>
+/* PMI-1: lines of KEY=VALUE, with spaces between them. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/util/text.h"
-#include "node/agent/mpi_bootstrap.h"
-#include "step/pmi/mapping.h"
+#include "step/pmi/pmi_peer.h"
 
 enum {
-    KEY_MAX = 256,
-    VALUE_MAX = MAPPING_MAX + 1,
-    FIELDS_MAX = 16,
-    ENTRY_OVERHEAD = 64,
+    FIELDS_MAX = 16
 };
 
-/* init leads from NEW to READY and finalize back, so a script can run one program after another.
- * A barrier or a spawn request leads from READY to its own phase, and back. */
-enum pmi1_phase {
-    NEW,
-    READY,
-    IN_BARRIER,
-    IN_SPAWN
-};
-
-struct pmi1_peer {
-    unsigned rank;
-    enum pmi1_phase phase;
-    bool joined;
-    uint64_t spawns, spawns_so_far;
-    struct buf in;
-};
-
-struct pmi1 {
-    const qt_map *map;
-    const struct pmi1_ops *ops;
-    void *arg;
-    char name[MPI_BOOTSTRAP_NAME_MAX];
-
-    struct pmi1_peer *peers; /* by ascending rank */
-    unsigned count, in_barrier;
-
-    void *store; /* a search tree of entries: the key, a NUL, the value, a NUL */
-    size_t stored;
-    struct buf fresh; /* the entries that were put here since the last barrier */
-};
-
-struct pmi1_request {
-    struct pmi1 *server;
-    struct pmi1_peer *peer;
-    const char *keys[FIELDS_MAX], *values[FIELDS_MAX];
-    unsigned count;
-};
-
-static int compare_keys(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
-static const char *value_of(const char *entry)
-{
-    return entry + strlen(entry) + 1;
-}
-
-static bool store(struct pmi1 *p, const char *key, const char *value)
-{
-    size_t size = strlen(key) + strlen(value) + ENTRY_OVERHEAD;
-
-    if (p->stored + size > PMI1_STORE_MAX)
-        return false;
-
-    char *entry = xasprintf("%s%c%s", key, 0, value);
-    char **place = xcheck(tsearch(entry, &p->store, compare_keys));
-    p->stored += size;
-    if (*place != entry) {
-        p->stored -= strlen(key) + strlen(value_of(*place)) + ENTRY_OVERHEAD;
-        free(*place);
-        *place = entry;
-    }
-    return true;
-}
-
-struct pmi1 *pmi1_create(const qt_map *map, unsigned host, const struct pmi1_ops *ops, void *arg)
-{
-    const unsigned *host_of_rank = map->host_of_rank.host_of_rank_val;
-    unsigned size = map->host_of_rank.host_of_rank_len;
-    struct pmi1 *p = xcalloc(1, sizeof *p);
-    struct buf mapping = {0};
-
-    *p = (struct pmi1){.map = map, .ops = ops, .arg = arg};
-    mpi_bootstrap_name(map->step, p->name);
-    for (unsigned rank = 0; rank < size; rank++) {
-        if (host_of_rank[rank] != host)
-            continue;
-        p->peers = xreallocarray(p->peers, p->count + 1, sizeof *p->peers);
-        p->peers[p->count++] = (struct pmi1_peer){.rank = rank};
-    }
-    if (mapping_format(host_of_rank, size, &mapping))
-        store(p, "PMI_process_mapping", buf_str(&mapping));
-    buf_free(&mapping);
-    return p;
-}
-
-void pmi1_destroy(struct pmi1 *p)
-{
-    if (!p)
-        return;
-    for (unsigned i = 0; i < p->count; i++)
-        buf_free(&p->peers[i].in);
-    tdestroy(p->store, free);
-    buf_free(&p->fresh);
-    free(p->peers);
-    free(p);
-}
-
-PRINTF_LIKE(2, 3) static void reply(const struct pmi1_request *r, const char *fmt, ...)
+PRINTF_LIKE(2, 3) static void reply(const struct pmi_peer *peer, const char *fmt, ...)
 {
     char line[PMI1_LINE_MAX];
     va_list ap;
@@ -125,229 +20,226 @@ PRINTF_LIKE(2, 3) static void reply(const struct pmi1_request *r, const char *fm
     vsnprintf(line, sizeof line - 1, fmt, ap);
     va_end(ap);
 
-    size_t len = strlen(line);
+    size_t len = strcspn(line, "\n"); /* PMI-2 can put one in a value */
     line[len++] = '\n';
-    r->server->ops->reply(r->server->arg, r->peer->rank, line, len);
+    peer->host->ops->reply(peer->host->arg, peer->rank, line, len);
 }
 
-/* Empty if the request has no such field. */
-static const char *field(const struct pmi1_request *r, const char *key)
+static void add_field(struct pmi_peer *peer, char *field)
 {
-    for (unsigned i = 0; i < r->count; i++)
-        if (!strcmp(r->keys[i], key))
-            return r->values[i];
-    return "";
+    strv_add(&peer->fields, strsep(&field, "="));
+    strv_add(&peer->fields, field ? field : "");
 }
 
 /* The field "value" may hold spaces, so it takes the rest of the line. */
-static void split(char *line, struct pmi1_request *r)
+static void split(char *line, struct pmi_peer *peer)
 {
     for (size_t len = strlen(line); len && strchr(" \t", line[len - 1]); len--)
         line[len - 1] = '\0';
-    while (line && r->count < FIELDS_MAX) {
+    for (unsigned count = 0; line && count < FIELDS_MAX; count++) {
         line += strspn(line, " \t");
-
-        char *value = strsep(&line, text_starts_with(line, "value=") ? "" : " \t");
-        r->keys[r->count] = strsep(&value, "=");
-        r->values[r->count++] = value ? value : "";
+        add_field(peer, strsep(&line, text_starts_with(line, "value=") ? "" : " \t"));
     }
 }
 
-static void on_init(struct pmi1_request *r)
+static void on_init(struct pmi_peer *peer)
 {
-    bool known = !strcmp(field(r, "pmi_version"), "1");
+    bool is_second = !strcmp(pmi_field(peer, "pmi_version"), "2");
+    bool known = is_second || !strcmp(pmi_field(peer, "pmi_version"), "1");
 
     if (known) {
-        r->peer->phase = READY;
-        r->peer->joined = false;
+        peer->phase = PMI_READY;
+        peer->joined = false;
     }
-    reply(r, "cmd=response_to_init rc=%d pmi_version=1 pmi_subversion=1", known ? 0 : -1);
+    if (is_second)
+        peer->protocol = &pmi2_protocol;
+    reply(peer, "cmd=response_to_init rc=%d pmi_version=%d pmi_subversion=%d", known ? 0 : -1,
+          is_second ? 2 : 1, is_second ? 0 : 1);
 }
 
-static void on_maxes(struct pmi1_request *r)
+static void on_maxes(struct pmi_peer *peer)
 {
-    reply(r, "cmd=maxes rc=0 kvsname_max=256 keylen_max=%d vallen_max=%d", KEY_MAX, VALUE_MAX);
+    reply(peer, "cmd=maxes rc=0 kvsname_max=256 keylen_max=%d vallen_max=%d", PMI_KEY_MAX,
+          PMI_VALUE_MAX);
 }
 
-static void on_universe(struct pmi1_request *r)
+static void on_universe(struct pmi_peer *peer)
 {
-    reply(r, "cmd=universe_size rc=0 size=%u", r->server->map->host_of_rank.host_of_rank_len);
+    reply(peer, "cmd=universe_size rc=0 size=%u", mapping_universe(peer->host->map));
 }
 
-static void on_appnum(struct pmi1_request *r)
+static void on_appnum(struct pmi_peer *peer)
 {
-    reply(r, "cmd=appnum rc=0 appnum=%u", mapping_program(r->server->map, r->peer->rank, NULL));
+    reply(peer, "cmd=appnum rc=0 appnum=%u", mapping_program(peer->host->map, peer->rank, NULL));
 }
 
-static void on_kvsname(struct pmi1_request *r)
+static void on_kvsname(struct pmi_peer *peer)
 {
-    reply(r, "cmd=my_kvsname rc=0 kvsname=%s", r->server->name);
+    reply(peer, "cmd=my_kvsname rc=0 kvsname=%s", peer->host->name);
 }
 
-static void on_put(struct pmi1_request *r)
+static bool names_our_space(const struct pmi_peer *peer)
 {
-    struct pmi1 *p = r->server;
-    const char *key = field(r, "key");
-    const char *value = field(r, "value");
-
-    if (!*key || strlen(key) > KEY_MAX || strlen(value) > VALUE_MAX ||
-        strcmp(field(r, "kvsname"), p->name) != 0) {
-        reply(r, "cmd=put_result rc=-1 msg=invalid_argument");
-    } else if (p->fresh.len > PMI1_STORE_MAX || !store(p, key, value)) {
-        reply(r, "cmd=put_result rc=-1 msg=no_room");
-    } else {
-        buf_printf(&p->fresh, "%s%c%s%c", key, 0, value, 0);
-        reply(r, "cmd=put_result rc=0 msg=success");
-    }
+    return !strcmp(pmi_field(peer, "kvsname"), peer->host->name);
 }
 
-static void on_get(struct pmi1_request *r)
+static void reply_result(const struct pmi_peer *peer, const char *command, const char *failure)
 {
-    char **entry = tfind(field(r, "key"), &r->server->store, compare_keys);
+    reply(peer, "cmd=%s_result rc=%d msg=%s", command, failure ? -1 : 0, failure ?: "success");
+}
 
-    if (entry && !strcmp(field(r, "kvsname"), r->server->name))
-        reply(r, "cmd=get_result rc=0 msg=success value=%s", value_of(*entry));
+static void on_put(struct pmi_peer *peer)
+{
+    reply_result(peer, "put",
+                 names_our_space(peer)
+                     ? pmi_put(peer, pmi_field(peer, "key"), pmi_field(peer, "value"))
+                     : "invalid_argument");
+}
+
+static void on_get(struct pmi_peer *peer)
+{
+    const char *value = pmi_store_get(&peer->host->space, pmi_field(peer, "key"));
+
+    if (value && names_our_space(peer))
+        reply(peer, "cmd=get_result rc=0 msg=success value=%s", value);
     else
-        reply(r, "cmd=get_result rc=-1 msg=key_not_found value=unknown");
+        reply(peer, "cmd=get_result rc=-1 msg=key_not_found value=unknown");
 }
 
-static void on_barrier(struct pmi1_request *r)
+static void released(struct pmi_peer *peer, bool complete)
 {
-    struct pmi1 *p = r->server;
-
-    if (!r->peer->joined)
-        p->ops->changed(p->arg, r->peer->rank, QT_MPI_JOINED);
-    r->peer->joined = true;
-    r->peer->phase = IN_BARRIER;
-    if (++p->in_barrier < p->count)
-        return;
-    p->ops->fence(p->arg, p->fresh.data, p->fresh.len);
-    buf_free(&p->fresh);
+    reply(peer, "cmd=barrier_out rc=%d", complete ? 0 : -1);
 }
 
-static void on_finalize(struct pmi1_request *r)
+static void on_finalize(struct pmi_peer *peer)
 {
-    r->peer->phase = NEW;
-    r->server->ops->changed(r->server->arg, r->peer->rank, QT_MPI_FINALIZED);
-    reply(r, "cmd=finalize_ack rc=0");
+    pmi_finalize(peer);
+    reply(peer, "cmd=finalize_ack rc=0");
 }
 
-static void on_abort(struct pmi1_request *r)
+static void on_abort(struct pmi_peer *peer)
 {
-    const char *code = field(r, "exitcode");
+    const char *code = pmi_field(peer, "exitcode");
 
-    r->server->ops->abort(r->server->arg, r->peer->rank, *code ? (int)strtol(code, NULL, 10) : 1);
+    peer->host->ops->abort(peer->host->arg, peer->rank, *code ? (int)strtol(code, NULL, 10) : 1);
 }
 
-static void refuse_name(struct pmi1_request *r)
+static const char *command_of(qt_call_type call)
 {
-    const char *command = field(r, "cmd");
-
-    reply(r, "cmd=%.*s_result rc=-1 msg=not_supported", (int)strcspn(command, "_"), command);
+    if (call == QT_CALL_PUBLISH || call == QT_CALL_UNPUBLISH)
+        return call == QT_CALL_PUBLISH ? "publish" : "unpublish";
+    return call == QT_CALL_LOOKUP ? "lookup" : "spawn";
 }
 
-/* A spawn is a block of lines for each program, with one answer after the last. */
-static void refuse_spawn(struct pmi1_request *r)
+static void call_name(struct pmi_peer *peer, qt_call_type type)
 {
-    struct pmi1_peer *peer = r->peer;
+    const char *failure =
+        pmi_call_name(peer, type, pmi_field(peer, "service"), pmi_field(peer, "port"));
 
-    if (!strcmp(r->keys[0], "totspawns"))
-        text_uint(r->values[0], UINT32_MAX, &peer->spawns);
-    if (!strcmp(r->keys[0], "spawnssofar"))
-        text_uint(r->values[0], UINT32_MAX, &peer->spawns_so_far);
-    if (strcmp(r->keys[0], "endcmd") != 0)
-        return;
-    peer->phase = READY;
-    if (peer->spawns_so_far >= peer->spawns)
-        reply(r, "cmd=spawn_result rc=-1 msg=not_supported");
+    if (failure)
+        reply_result(peer, command_of(type), failure);
+}
+
+static void on_publish(struct pmi_peer *peer)
+{
+    call_name(peer, QT_CALL_PUBLISH);
+}
+
+static void on_unpublish(struct pmi_peer *peer)
+{
+    call_name(peer, QT_CALL_UNPUBLISH);
+}
+
+static void on_lookup(struct pmi_peer *peer)
+{
+    call_name(peer, QT_CALL_LOOKUP);
+}
+
+static void answered(struct pmi_peer *peer, const qt_reply *answer)
+{
+    if (pmi_port(answer))
+        reply(peer, "cmd=lookup_result rc=0 msg=success port=%s", pmi_port(answer));
+    else
+        reply_result(peer, command_of(peer->call), pmi_failure(answer));
+}
+
+/* A spawn is a block for each program, of one field a line, with one answer after the last. */
+static int continue_spawn(struct pmi_peer *peer, char *line, struct error *err)
+{
+    uint64_t blocks = 0;
+    uint64_t so_far = 0;
+
+    peer->spawn_size += strlen(line) + 1;
+    if (peer->spawn_size > PMI_REQUEST_MAX)
+        return error_set(err, "a spawn is longer than %d bytes", PMI_REQUEST_MAX);
+    if (strcmp(line, "endcmd") != 0) {
+        add_field(peer, line);
+        return 1;
+    }
+    text_uint(pmi_field(peer, "totspawns"), UINT32_MAX, &blocks);
+    text_uint(pmi_field(peer, "spawnssofar"), UINT32_MAX, &so_far);
+    if (so_far < blocks)
+        return 1;
+    peer->phase = PMI_READY;
+
+    const char *failure = pmi_call_spawn(peer);
+    if (failure)
+        reply_result(peer, "spawn", failure);
+    return 1;
 }
 
 static const struct pmi1_command {
     const char *name;
     unsigned phases;
-    void (*serve)(struct pmi1_request *r);
+    void (*serve)(struct pmi_peer *peer);
 } commands[] = {
-    {"init", 1 << NEW | 1 << READY, on_init},
-    {"abort", 1 << NEW | 1 << READY | 1 << IN_BARRIER, on_abort},
-    {"get_maxes", 1 << READY, on_maxes},
-    {"get_universe_size", 1 << READY, on_universe},
-    {"get_appnum", 1 << READY, on_appnum},
-    {"get_my_kvsname", 1 << READY, on_kvsname},
-    {"put", 1 << READY, on_put},
-    {"get", 1 << READY, on_get},
-    {"barrier_in", 1 << READY, on_barrier},
-    {"finalize", 1 << READY, on_finalize},
-    {"publish_name", 1 << READY, refuse_name},
-    {"unpublish_name", 1 << READY, refuse_name},
-    {"lookup_name", 1 << READY, refuse_name},
+    {"init", 1 << PMI_NEW | 1 << PMI_READY, on_init},
+    {"abort", ~0U, on_abort},
+    {"get_maxes", 1 << PMI_READY, on_maxes},
+    {"get_universe_size", 1 << PMI_READY, on_universe},
+    {"get_appnum", 1 << PMI_READY, on_appnum},
+    {"get_my_kvsname", 1 << PMI_READY, on_kvsname},
+    {"put", 1 << PMI_READY, on_put},
+    {"get", 1 << PMI_READY, on_get},
+    {"barrier_in", 1 << PMI_READY, pmi_enter_barrier},
+    {"finalize", 1 << PMI_READY, on_finalize},
+    {"publish_name", 1 << PMI_READY, on_publish},
+    {"unpublish_name", 1 << PMI_READY, on_unpublish},
+    {"lookup_name", 1 << PMI_READY, on_lookup},
 };
 
-static int serve(struct pmi1 *p, struct pmi1_peer *peer, char *line, struct error *err)
+static const char *describe_phase(enum pmi_phase phase)
 {
-    struct pmi1_request r = {.server = p, .peer = peer};
+    if (phase == PMI_NEW)
+        return "before 'init'";
+    return phase == PMI_IN_BARRIER ? "during a barrier" : "before the last request was answered";
+}
 
-    split(line, &r);
-    if (peer->phase == READY && !strcmp(field(&r, "mcmd"), "spawn"))
-        peer->phase = IN_SPAWN;
-    if (peer->phase == IN_SPAWN) {
-        refuse_spawn(&r);
+static int serve(struct pmi_peer *peer, struct error *err)
+{
+    char *line = text_take_line(&peer->in);
+
+    if (!line && peer->in.len > PMI1_LINE_MAX)
+        return error_set(err, "a request is longer than %d bytes", PMI1_LINE_MAX);
+    if (!line)
         return 0;
+    if (peer->phase == PMI_READY && text_starts_with(line, "mcmd=spawn")) {
+        peer->phase = PMI_IN_SPAWN;
+        peer->spawn_size = 0;
     }
+    if (peer->phase == PMI_IN_SPAWN)
+        return continue_spawn(peer, line, err);
+    split(line, peer);
     for (const struct pmi1_command *c = commands; c < commands + COUNT_OF(commands); c++) {
-        if (strcmp(c->name, field(&r, "cmd")) != 0)
+        if (strcmp(c->name, pmi_field(peer, "cmd")) != 0)
             continue;
         if (!(c->phases & 1U << peer->phase))
-            return error_set(err, "'%s' came %s", c->name,
-                             peer->phase == NEW ? "before 'init'" : "during a barrier");
-        c->serve(&r);
-        return 0;
+            return error_set(err, "'%s' came %s", c->name, describe_phase(peer->phase));
+        c->serve(peer);
+        return 1;
     }
-    return error_set(err, "'%.40s=%.40s' is not a PMI-1 request", r.keys[0], r.values[0]);
+    return error_set(err, "'%.40s=%.40s' is not a PMI-1 request", peer->fields.v[0],
+                     peer->fields.v[1]);
 }
 
-static int compare_rank(const void *key, const void *element)
-{
-    unsigned rank = *(const unsigned *)key;
-    const struct pmi1_peer *peer = element;
-
-    return rank < peer->rank ? -1 : rank > peer->rank;
-}
-
-int pmi1_receive(struct pmi1 *p, unsigned rank, const char *data, size_t len, struct error *err)
-{
-    struct pmi1_peer *peer = bsearch(&rank, p->peers, p->count, sizeof *p->peers, compare_rank);
-    char *line;
-
-    if (!peer)
-        return error_set(err, "it is not on this host");
-    buf_add(&peer->in, data, len);
-    while ((line = text_take_line(&peer->in)))
-        if (serve(p, peer, line, err) < 0)
-            return -1;
-    if (peer->in.len > PMI1_LINE_MAX)
-        return error_set(err, "a request is longer than %d bytes", PMI1_LINE_MAX);
-    return 0;
-}
-
-void pmi1_release(struct pmi1 *p, const char *data, size_t len)
-{
-    bool complete = true;
-
-    for (size_t at = 0; at < len;) {
-        size_t value_at = at + strnlen(data + at, len - at) + 1;
-        const char *end = value_at < len ? memchr(data + value_at, 0, len - value_at) : NULL;
-
-        if (!end)
-            break;
-        complete &= store(p, data + at, data + value_at);
-        at = (size_t)(end - data) + 1;
-    }
-    for (unsigned i = 0; i < p->count; i++) {
-        if (p->peers[i].phase != IN_BARRIER)
-            continue;
-        p->peers[i].phase = READY;
-        reply(&(struct pmi1_request){.server = p, .peer = &p->peers[i]}, "cmd=barrier_out rc=%d",
-              complete ? 0 : -1);
-    }
-    p->in_barrier = 0;
-}
+const struct pmi_protocol pmi1_protocol = {serve, released, answered};

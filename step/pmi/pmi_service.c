@@ -6,7 +6,7 @@
 
 #include "lib/util/hashmap.h"
 #include "step/pmi/mpi_server.h"
-#include "step/pmi/pmi1.h"
+#include "step/pmi/pmi_host.h"
 
 struct pmi_socket {
     struct pmi *pmi;
@@ -17,7 +17,7 @@ struct pmi_socket {
 
 struct pmi {
     struct mpi_server *server;
-    struct pmi1 *machine;
+    struct pmi_host *machine;
     struct loop *loop;
     struct hashmap sockets; /* by rank */
 };
@@ -71,6 +71,22 @@ static void abort_step(void *arg, unsigned rank, int code)
     mpi_server_abort(((struct pmi *)arg)->server, rank, code);
 }
 
+static void on_reply(void *arg, const qt_reply *answer)
+{
+    struct pmi_socket *sock = arg;
+
+    if (answer)
+        pmi_host_answer(sock->pmi->machine, sock->rank, answer);
+}
+
+/* It is far from any limit. */
+static void call(void *arg, const qt_call *request)
+{
+    struct pmi *p = arg;
+
+    mpi_server_call(p->server, request, on_reply, find_socket(p, request->rank));
+}
+
 static void on_ready(void *arg, unsigned events)
 {
     struct pmi_socket *sock = arg;
@@ -79,7 +95,7 @@ static void on_ready(void *arg, unsigned events)
     ssize_t len = recv(sock->fd, data, sizeof data, MSG_DONTWAIT);
 
     (void)events;
-    if (len > 0 && pmi1_receive(sock->pmi->machine, sock->rank, data, (size_t)len, &err) < 0)
+    if (len > 0 && pmi_host_receive(sock->pmi->machine, sock->rank, data, (size_t)len, &err) < 0)
         refuse(sock, &err);
     else if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR))
         hang_up(sock);
@@ -87,12 +103,12 @@ static void on_ready(void *arg, unsigned events)
 
 static void *start(struct mpi_server *s, const struct mpi_server_setup *setup, struct error *err)
 {
-    static const struct pmi1_ops ops = {reply, changed, fence, abort_step};
+    static const struct pmi_host_ops ops = {reply, changed, fence, abort_step, call};
     struct pmi *p = xcalloc(1, sizeof *p);
 
     (void)err;
     *p = (struct pmi){.server = s, .loop = setup->loop};
-    p->machine = pmi1_create(setup->map, setup->host, &ops, p);
+    p->machine = pmi_host_create(setup->map, setup->host, &ops, p);
     return p;
 }
 
@@ -111,7 +127,7 @@ static void release(void *self, struct buf *data)
 {
     struct pmi *p = self;
 
-    pmi1_release(p->machine, data->data, data->len);
+    pmi_host_release(p->machine, data->data, data->len);
 }
 
 static void drain(void *self, unsigned rank)
@@ -131,14 +147,14 @@ static void stop(void *self)
         hang_up(sock);
         free(sock);
     }
-    pmi1_destroy(p->machine);
+    pmi_host_destroy(p->machine);
     hashmap_free(&p->sockets);
     free(p);
 }
 
 static void *create(struct step_helper *h)
 {
-    static const struct mpi_server_ops ops = {start, take_socket, release, drain, stop};
+    static const struct mpi_server_ops ops = {start, take_socket, release, drain, stop, NULL};
 
     return mpi_server_create(h, &ops);
 }

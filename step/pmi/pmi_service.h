@@ -1,4 +1,4 @@
-/* PMI-1 for one step on one host, on the sockets that the agent made. */
+/* PMI-1 and PMI-2 for one step on one host, on the sockets that the agent made. */
 #pragma once
 
 #include "step/common/step_helper.h"

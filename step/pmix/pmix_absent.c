@@ -105,7 +105,7 @@ const char *pmix_service_library(void)
 
 static void *create(struct step_helper *h)
 {
-    static const struct mpi_server_ops ops = {start, take_socket, release, NULL, stop};
+    static const struct mpi_server_ops ops = {start, take_socket, release, NULL, stop, NULL};
 
     return mpi_server_create(h, &ops);
 }

@@ -83,7 +83,8 @@ static void add_maps(struct facts *f, const qt_map *map, unsigned host)
 
     for (unsigned rank = 0; rank < size; rank++)
         buf_printf(&peers[host_of_rank[rank]], peers[host_of_rank[rank]].len ? ",%u" : "%u", rank);
-    add(f, PMIX_LOCAL_PEERS, buf_str(&peers[host]), PMIX_STRING);
+    if (host != PMIX_FACTS_NO_HOST)
+        add(f, PMIX_LOCAL_PEERS, buf_str(&peers[host]), PMIX_STRING);
     for (unsigned i = 0; i < map->hosts.hosts_len; i++) {
         buf_printf(&names, "%s%s", i ? "," : "", map->hosts.hosts_val[i].host);
         buf_printf(&ranks, "%s%s", i ? ";" : "", buf_str(&peers[i]));
@@ -141,8 +142,10 @@ static void add_processes(struct facts *f, const qt_map *map, unsigned host)
             add_rank(f, PMIX_LOCALLDR, rank);
         add_process(f, map, rank, (uint16_t)counts[its_host]++);
     }
-    add_u32(f, PMIX_LOCAL_SIZE, counts[host]);
-    add_u32(f, PMIX_NODE_SIZE, counts[host]);
+    if (host != PMIX_FACTS_NO_HOST) {
+        add_u32(f, PMIX_LOCAL_SIZE, counts[host]);
+        add_u32(f, PMIX_NODE_SIZE, counts[host]);
+    }
     free(counts);
 }
 
@@ -156,8 +159,8 @@ pmix_status_t pmix_facts_make(const qt_map *map, unsigned host, const char *dire
     mpi_bootstrap_name(map->step, name);
     add(&f, PMIX_JOBID, name, PMIX_STRING);
     add_u32(&f, PMIX_JOB_SIZE, size);
-    add_u32(&f, PMIX_UNIV_SIZE, size);
-    add_u32(&f, PMIX_MAX_PROCS, size);
+    add_u32(&f, PMIX_UNIV_SIZE, mapping_universe(map));
+    add_u32(&f, PMIX_MAX_PROCS, mapping_universe(map));
     add_u32(&f, PMIX_NUM_NODES, map->hosts.hosts_len);
     add(&f, PMIX_TMPDIR, directory, PMIX_STRING);
     add(&f, PMIX_NSDIR, directory, PMIX_STRING);

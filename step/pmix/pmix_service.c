@@ -12,6 +12,7 @@
 #include "node/agent/mpi_bootstrap.h"
 #include "step/common/private_dir.h"
 #include "step/pmi/mpi_server.h"
+#include "step/pmix/pmix_calls.h"
 #include "step/pmix/pmix_facts.h"
 #include "step/pmix/pmix_proxy.h"
 
@@ -21,6 +22,7 @@ enum {
 
 static struct {
     struct mpi_server *server;
+    uint64_t world;
     unsigned size;
     char *directory;
     bool initialized;
@@ -59,16 +61,24 @@ static pmix_status_t on_abort(const pmix_proc_t *proc, void *object, int code, c
     return PMIX_SUCCESS;
 }
 
+static bool is_whole_world(const pmix_proc_t procs[], size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (mpi_bootstrap_step(procs[i].nspace) != pmix.world)
+            return false;
+    return count == pmix.size || (count == 1 && procs[0].rank == PMIX_RANK_WILDCARD);
+}
+
 static pmix_status_t on_fence(const pmix_proc_t procs[], size_t count, const pmix_info_t info[],
                               size_t info_count, char *data, size_t len, pmix_modex_cbfunc_t done,
                               void *arg)
 {
-    bool everyone = count == pmix.size || (count == 1 && procs[0].rank == PMIX_RANK_WILDCARD);
-
     (void)info, (void)info_count;
+    if (!is_whole_world(procs, count))
+        return pmix_calls_fence(procs, count, data, len, done, arg);
     pthread_mutex_lock(&pmix.lock);
 
-    bool accepted = everyone && !pmix.fenced;
+    bool accepted = !pmix.fenced;
     if (accepted) {
         pmix.fenced = done;
         pmix.fenced_arg = arg;
@@ -111,7 +121,7 @@ static int check(pmix_status_t status, const char *what, struct error *err)
     return error_set(err, "%s: libpmix says %s", what, PMIx_Error_string(status));
 }
 
-static int start_library(const char *host, struct error *err)
+static int start_library(const struct mpi_server_setup *setup, struct error *err)
 {
     static pmix_server_module_t callbacks = {
         .client_connected = on_connected,
@@ -119,7 +129,13 @@ static int start_library(const char *host, struct error *err)
         .abort = on_abort,
         .fence_nb = on_fence,
     };
+    const char *host = setup->map->hosts.hosts_val[setup->host].host;
     pmix_info_t info[5] = {0};
+    unsigned rank = 0;
+
+    while (rank + 1 < pmix.size && setup->map->host_of_rank.host_of_rank_val[rank] != setup->host)
+        rank++;
+    pmix_calls_install(&callbacks, pmix.server, rank);
 
     /* As the ranks were told, in mpi_bootstrap.c. */
     setenv("PMIX_MCA_gds", "hash", 1);
@@ -162,6 +178,40 @@ static int register_step(const struct mpi_server_setup *setup, pmix_proc_t *proc
     return check(status, "register the step", err) < 0 ? -1 : count;
 }
 
+/* It has servers of its own, also on this host, so none of its ranks is local here. */
+static void register_other_world(const qt_map *map)
+{
+    pmix_data_array_t facts;
+    pmix_proc_t proc = {0};
+    struct error err;
+    pmix_status_t status = pmix_facts_make(map, PMIX_FACTS_NO_HOST, pmix.directory, &facts);
+
+    mpi_bootstrap_name(map->step, proc.nspace);
+    if (status == PMIX_SUCCESS) {
+        status = PMIx_server_register_nspace(proc.nspace, 0, facts.array, facts.size, NULL, NULL);
+        PMIX_DATA_ARRAY_DESTRUCT(&facts);
+    }
+    if (check(status, "register spawned ranks", &err) < 0)
+        mpi_server_fail(pmix.server, err.text);
+}
+
+static void take_other(void *self, const qt_step_content *content)
+{
+    pmix_proc_t proc = {0};
+
+    (void)self;
+    if (content->type == QT_OTHER_WORLD) {
+        register_other_world(&content->qt_step_content_u.map);
+    } else if (content->type == QT_WORLD_GONE) {
+        mpi_bootstrap_name(content->qt_step_content_u.world, proc.nspace);
+        PMIx_server_deregister_nspace(proc.nspace, NULL, NULL);
+    } else {
+        mpi_bootstrap_name(pmix.world, proc.nspace);
+        proc.rank = content->qt_step_content_u.call.rank;
+        pmix_calls_serve_fetch(&proc, content->qt_step_content_u.call.id);
+    }
+}
+
 /* Returns libpmix's port. */
 static int find_port(const pmix_proc_t *proc, struct error *err)
 {
@@ -195,9 +245,10 @@ static void *start(struct mpi_server *s, const struct mpi_server_setup *setup, s
     int port = -1;
 
     pmix.server = s;
+    pmix.world = setup->map->step;
     pmix.size = setup->map->host_of_rank.host_of_rank_len;
     pmix.directory = private_dir_create(err);
-    if (pmix.directory && start_library(setup->map->hosts.hosts_val[setup->host].host, err) == 0)
+    if (pmix.directory && start_library(setup, err) == 0)
         ranks = register_step(setup, &proc, err);
     if (ranks >= 0)
         port = find_port(&proc, err);
@@ -238,7 +289,7 @@ const char *pmix_service_library(void)
 
 static void *create(struct step_helper *h)
 {
-    static const struct mpi_server_ops ops = {start, take_socket, release, NULL, stop};
+    static const struct mpi_server_ops ops = {start, take_socket, release, NULL, stop, take_other};
 
     return mpi_server_create(h, &ops);
 }

@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "step/pmi/pmi1.h"
+#include "step/pmi/pmi_host.h"
 #include "tests/fuzz/fuzz.h"
 
 struct seen {
@@ -41,25 +41,25 @@ static void abort_step(void *arg, unsigned rank, int code)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct pmi1_ops ops = {reply, changed, fence, abort_step};
+    static const struct pmi_host_ops ops = {reply, changed, fence, abort_step, call};
     qt_map map = {.host_of_rank = {3, (u_int[]){0, 0, 1}}, .program_sizes = {2, (u_int[]){1, 2}}};
     const char *text = (const char *)data;
     struct seen seen = {0};
-    struct pmi1 *p = pmi1_create(&map, 0, &ops, &seen);
+    struct pmi_host *p = pmi_host_create(&map, 0, &ops, &seen);
     struct error err;
 
     for (size_t at = 0, turn = 0, len; at < size; at += len, turn++) {
         const char *end = memchr(text + at, '\n', size - at);
 
         len = end ? (size_t)(end - text) + 1 - at : size - at;
-        if (pmi1_receive(p, turn % 2, text + at, len, &err) < 0)
+        if (pmi_host_receive(p, turn % 2, text + at, len, &err) < 0)
             break;
         if (seen.fenced)
-            pmi1_release(p, seen.fence.data, seen.fence.len);
+            pmi_host_release(p, seen.fence.data, seen.fence.len);
         seen.fence.len = seen.fenced = 0;
     }
-    pmi1_release(p, text, size);
-    pmi1_destroy(p);
+    pmi_host_release(p, text, size);
+    pmi_host_destroy(p);
     buf_free(&seen.fence);
     return 0;
 }

@@ -5,7 +5,7 @@
 
 #include "node/agent/handover.h"
 #include "step/pmi/mapping.h"
-#include "step/pmi/pmi1.h"
+#include "step/pmi/pmi_host.h"
 #include "tests/unit/unit.h"
 
 #define SPACE "kvsname=qtether.000000000000002a"
@@ -16,7 +16,7 @@ static unsigned program_sizes[] = {2, 1};
 static const qt_map map = {
     .step = 42, .host_of_rank = {3, host_of_rank}, .program_sizes = {2, program_sizes}};
 
-static struct pmi1 *hosts[2];
+static struct pmi_host *hosts[2];
 static struct buf said, gathered;
 static struct error err;
 
@@ -46,25 +46,25 @@ static const char *ask(unsigned rank, const char *text)
 {
     said.len = 0;
     for (; *text; text++)
-        if (pmi1_receive(hosts[host_of_rank[rank]], rank, text, 1, &err) < 0)
+        if (pmi_host_receive(hosts[host_of_rank[rank]], rank, text, 1, &err) < 0)
             return err.text;
     return buf_str(&said);
 }
 
 static void set_up(void)
 {
-    static const struct pmi1_ops ops = {reply, changed, fence, abort_step};
+    static const struct pmi_host_ops ops = {reply, changed, fence, abort_step, call};
 
     for (unsigned host = 0; host < 2; host++)
-        hosts[host] = pmi1_create(&map, host, &ops, &said);
+        hosts[host] = pmi_host_create(&map, host, &ops, &said);
     for (unsigned rank = 0; rank < 3; rank++)
         ck_assert(strstr(ask(rank, "cmd=init pmi_version=1 pmi_subversion=1\n"), "rc=0"));
 }
 
 static void tear_down(void)
 {
-    pmi1_destroy(hosts[0]);
-    pmi1_destroy(hosts[1]);
+    pmi_host_destroy(hosts[0]);
+    pmi_host_destroy(hosts[1]);
     buf_free(&said);
     buf_free(&gathered);
 }
@@ -77,7 +77,7 @@ START_TEST(a_value_reaches_other_hosts_at_the_barrier)
     ck_assert_str_eq(ask(1, "cmd=barrier_in\n"), "1 joined\nfence\n");
     ck_assert_str_eq(ask(2, "cmd=barrier_in\n"), "2 joined\nfence\n");
     said.len = 0;
-    pmi1_release(hosts[0], gathered.data, gathered.len);
+    pmi_host_release(hosts[0], gathered.data, gathered.len);
     ck_assert_str_eq(buf_str(&said), "0: cmd=barrier_out rc=0\n2: cmd=barrier_out rc=0\n");
     ck_assert_str_eq(ask(0, " key=k\tcmd=get  " SPACE " more=1\r\n"),
                      "0: cmd=get_result rc=0 msg=success value=a b=c\n");
