@@ -29,7 +29,9 @@ struct mpi {
      * is in use, and its helpers are the ones here, once a rank has joined through it. */
     struct mpi_interface pmi, pmix;
     struct step_helpers *in_use;
-    struct step_helpers *called_through; /* PMI lets a rank call before it has joined */
+
+    /* MPICH 5 needs no barrier on one host, so its ranks may call, or be spawned, and never join. */
+    struct step_helpers *called_through;
     bool closed;
 
     struct mpi_rank *ranks;
@@ -144,11 +146,8 @@ static void on_verdict(struct mpi *m, const qt_verdict *verdict)
 static void ask_verdict(struct mpi *m, unsigned rank)
 {
     const struct layout *l = m->spec->layout;
-    qt_step_msg step_msg = {.node = l->hosts[l->ranks[rank].host].node,
-                            .content.type = QT_RANK_ENDED};
 
-    CONTENT(&step_msg).rank = rank;
-    helpers_send(m->in_use, &step_msg);
+    mpi_send(m, l->hosts[l->ranks[rank].host].node, (qt_step_content){QT_RANK_ENDED, {.rank = rank}});
 }
 
 static void on_joined(struct mpi *m, struct step_helpers *through, unsigned rank)
@@ -228,6 +227,8 @@ static void on_helpers_ready(void *arg)
     struct mpi *m = interface->mpi;
 
     send_map(m, interface->helpers, QT_MAP);
+    if (m->spec->spawn)
+        m->called_through = interface->helpers;
     if (interface == &m->pmix)
         m->events->wants_maps(m->arg);
 }
@@ -268,7 +269,7 @@ void mpi_rank_ended(struct mpi *m, unsigned rank, bool failed)
     m->ranks[rank].ended = true;
     m->ranks[rank].failed = failed;
     mpi_rank_started(m, rank);
-    if (m->in_use)
+    if (m->in_use || m->called_through)
         ask_verdict(m, rank);
     else if (m->spec->spawn) /* its parent waits for it */
         on_verdict(m, &(qt_verdict){rank, QT_MPI_ABSENT});
@@ -305,7 +306,7 @@ void mpi_forget(struct mpi *m, uint64_t world)
 
 bool mpi_in_use(const struct mpi *m)
 {
-    return m->in_use;
+    return m->in_use || m->called_through || m->spec->spawn;
 }
 
 static bool describe_absent(const struct mpi *m, bool by_host, struct buf *out)

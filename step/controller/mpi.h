@@ -46,7 +46,7 @@ void mpi_send(struct mpi *m, unsigned node, qt_step_content content);
 void mpi_introduce(struct mpi *m, const struct mpi *other);
 void mpi_forget(struct mpi *m, uint64_t world);
 
-/* Whether any rank has turned out to use MPI. */
+/* Whether any rank has turned out to use MPI, or was spawned. */
 bool mpi_in_use(const struct mpi *m);
 
 /* If some ranks keep others waiting at the first barrier, names them and returns true. */

@@ -111,14 +111,21 @@ static void on_deadline(void *arg)
     end_lookup(l);
 }
 
-static qt_call_result check_names(struct name_service *n, const qt_call *call, const char **why)
+static bool is_by(const struct published_name *name, qt_process process)
+{
+    return name->is.by.world == process.world && name->is.by.rank == process.rank;
+}
+
+static qt_call_result check_names(struct name_service *n, const struct call_origin *from,
+                                  const qt_call *call, const char **why)
 {
     size_t bytes = n->bytes;
 
     for (u_int i = 0; i < call->names.names_len; i++) {
         const qt_published *name = &call->names.names_val[i];
+        const struct published_name *old = call->once ? NULL : find_name(n, name->key);
 
-        if (!call->once && find_name(n, name->key))
+        if (old && !is_by(old, from->process))
             return QT_CALL_EXISTS;
         bytes += name->value.value_len;
     }
@@ -133,14 +140,20 @@ void name_service_publish(struct name_service *n, const struct call_origin *from
                           const qt_call *call)
 {
     const char *why = NULL;
-    qt_call_result result = check_names(n, call, &why);
+    qt_call_result result = check_names(n, from, call, &why);
 
     if (result == QT_CALL_DONE && !known_ports_admit(&n->ports, call)) {
         result = QT_CALL_FAILED;
         why = "MPI_Comm_connect to a port outside this step is not served for Open MPI";
     }
-    for (u_int i = 0; result == QT_CALL_DONE && i < call->names.names_len; i++)
-        add_name(n, &call->names.names_val[i], from->process, call->once);
+    for (u_int i = 0; result == QT_CALL_DONE && i < call->names.names_len; i++) {
+        const qt_published *name = &call->names.names_val[i];
+        struct published_name *old = call->once ? NULL : find_name(n, name->key);
+
+        if (old)
+            remove_name(n, old);
+        add_name(n, name, from->process, call->once);
+    }
     call_end(n->ops, from, result, why);
     for (struct name_lookup *l = TAILQ_FIRST(&n->waiting), *next; l; l = next) {
         next = TAILQ_NEXT(l, link);
@@ -201,11 +214,9 @@ void name_service_unpublish(struct name_service *n, const struct call_origin *fr
     bool found = !keys.count;
 
     for (struct published_name *name = TAILQ_FIRST(&n->names), *next; name; name = next) {
-        const qt_process *by = &name->is.by;
-
         next = TAILQ_NEXT(name, link);
         if (keys.count ? strv_has(&keys, name->is.key)
-                       : by->world == from->process.world && by->rank == from->process.rank) {
+                       : is_by(name, from->process)) {
             remove_name(n, name);
             found = true;
         }

@@ -16,7 +16,8 @@ struct name_service;
 struct name_service *name_service_create(struct loop *loop, const struct call_ops *ops);
 void name_service_destroy(struct name_service *n);
 
-/* A key that is there already is refused, unless it is to be read ONCE: those queue. */
+/* A rank may replace its own name, as its next program will, but not another's. Those that are to
+ * be read ONCE queue. */
 void name_service_publish(struct name_service *n, const struct call_origin *from,
                           const qt_call *call);
 

@@ -124,17 +124,12 @@ static void lose_patience(void *arg)
     wake(w);
 }
 
-static bool is_coupled(const struct world *w)
-{
-    return w->spec->spawn || mpi_in_use(w->mpi);
-}
-
 static void end_if_failure_is_fatal(struct world *w)
 {
     enum kill_choice choice = w->spec->options->kill_on_fail;
 
     if (outcome_status(w->outcome) &&
-        (choice == KILL_ALWAYS || (choice == KILL_IF_MPI && is_coupled(w))))
+        (choice == KILL_ALWAYS || (choice == KILL_IF_MPI && mpi_in_use(w->mpi))))
         world_end(w, SIGTERM);
 }
 
@@ -416,7 +411,7 @@ uint64_t world_time_left(const struct world *w)
     if (w->phase > WRITING)
         return NEVER;
     if (w->phase != WRITING)
-        return limit - MIN(limit, rank_clocks_longest(w->clocks, is_coupled(w), now));
+        return limit - MIN(limit, rank_clocks_longest(w->clocks, mpi_in_use(w->mpi), now));
     if (output_files_await_reader(w->files))
         return GRACE_MS;
     return GRACE_MS - MIN(GRACE_MS, now - w->writing_since);
