@@ -352,6 +352,7 @@ struct qt_step {
     unsigned streams_to_files;     /* 1: stdout, 2: stderr; they go to the helper, which runs */
     unsigned hyper mark;           /* for a MARKED launch: each rank bears its part of this one */
     unsigned number;               /* in the job */
+    bool reusable_pmi;             /* see mpi_bootstrap.h */
 };
 
 const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's shell */
