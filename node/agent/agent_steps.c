@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -128,10 +129,10 @@ static void on_call(void *arg, unsigned events)
     struct mpi_socket *s = arg;
     struct agent_step *step = s->step;
     unsigned mpi = s->is.kind == HANDED_PMI ? QT_MPI_PMI : QT_MPI_PMIX;
-    char byte;
+    int waiting = 0;
 
     (void)events;
-    if (mpi == QT_MPI_PMI && recv(s->is.fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) <= 0) {
+    if (mpi == QT_MPI_PMI && (ioctl(s->is.fd, FIONREAD, &waiting) < 0 || !waiting)) {
         close(release_socket(s));
         return;
     }
@@ -213,15 +214,16 @@ static int prepare_helper(struct agent_step *step, unsigned mpi, struct task_spe
     return 0;
 }
 
-static int open_mpi_sockets(struct agent_step *step, unsigned mpi, struct task_spec *spec)
+static int open_mpi_sockets(struct agent_step *step, const qt_step *asked, struct task_spec *spec)
 {
-    int errnum = mpi & QT_MPI_PMIX && !step->pmix_port ? listen_for_pmix(step) : 0;
+    int errnum = asked->mpi & QT_MPI_PMIX && !step->pmix_port ? listen_for_pmix(step) : 0;
     int ends[2];
 
-    if (errnum || !(mpi & QT_MPI_PMI))
+    if (errnum || !(asked->mpi & QT_MPI_PMI))
         return errnum;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return errno;
+    errnum = mpi_bootstrap_connect(asked->reusable_pmi, ends);
+    if (errnum)
+        return errnum;
     watch_socket(step, (struct handed_fd){HANDED_PMI, step->rank, ends[0]});
     spec->extra_fd = ends[1];
     spec->extra_fd_at = MPI_BOOTSTRAP_PMI_FD;
@@ -272,7 +274,7 @@ static int prepare(struct steps *all, const qt_step *step, unsigned index, char 
     spec->divert_arg = ours;
     spec->mark = lineage_part_of_mark(step->mark, ours->rank);
 
-    int errnum = open_mpi_sockets(ours, step->mpi, spec);
+    int errnum = open_mpi_sockets(ours, step, spec);
     struct mpi_offer offer = {
         step->id, step->size, all->node->host, step->mpi, ours->pmix_port, given,
     };

@@ -1,11 +1,16 @@
 #include "node/agent/mpi_bootstrap.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <termios.h>
 
 #include "config.h"
+#include "lib/util/io.h"
 #include "lib/wire/proto.h"
 
 void mpi_bootstrap_name(uint64_t step, char name[MPI_BOOTSTRAP_NAME_MAX])
@@ -21,6 +26,30 @@ uint64_t mpi_bootstrap_step(const char *name)
 
     mpi_bootstrap_name(step, its_name);
     return strcmp(name, its_name) ? 0 : step;
+}
+
+static bool open_terminal(int ends[2])
+{
+    char name[32];
+    struct termios raw;
+
+    ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (ends[0] >= 0 && tcgetattr(ends[0], &raw) == 0) {
+        cfmakeraw(&raw);
+        if (tcsetattr(ends[0], TCSANOW, &raw) == 0 && unlockpt(ends[0]) == 0 &&
+            ptsname_r(ends[0], name, sizeof name) == 0 &&
+            (ends[1] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) >= 0)
+            return true;
+    }
+    io_close(&ends[0]);
+    return false;
+}
+
+int mpi_bootstrap_connect(bool reusable, int ends[2])
+{
+    if (reusable && open_terminal(ends))
+        return 0;
+    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? errno : 0;
 }
 
 static void set_number(struct strv *env, const char *name, unsigned value)

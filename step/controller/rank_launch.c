@@ -6,6 +6,7 @@
 
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
+#include "node/agent/mpi_bootstrap.h"
 #include "step/controller/output.h"
 #include "step/controller/output_files.h"
 #include "step/controller/rank_environment.h"
@@ -43,6 +44,7 @@ static qt_step describe_step(const struct rank_batch *b)
         .streams_to_files = output_files_streams(b->spec->options),
         .mark = b->spec->mark,
         .number = b->spec->number,
+        .reusable_pmi = b->spec->has_scripts && b->host->rank_count <= MPI_BOOTSTRAP_REUSABLE_MAX,
     };
 
     rank_resources_describe(b->spec, b->host, b->first, b->count, &step);

@@ -149,6 +149,7 @@ struct spawn_plan *spawn_plan_create(const struct step_spec *first, const struct
     p->spec.command = p->command;
     p->spec.mark = first->mark ? lineage_new_mark() : 0;
     p->spec.spawn = &CONTENT(&p->call).call;
+    p->spec.has_scripts = false;
     p->spec.parent = parent->id;
     if (getrandom(&p->spec.id, sizeof p->spec.id, GRND_NONBLOCK) < 0) {
         error_sys(err, errno, "get random bytes");

@@ -8,6 +8,7 @@
 #include "lib/client/client_watch.h"
 #include "lib/util/io.h"
 #include "plugin/common/given.h"
+#include "step/controller/shell_script.h"
 #include "step/controller/worlds.h"
 
 enum {
@@ -249,15 +250,27 @@ static void assemble(struct step *s)
     s->output = world_output(s->first);
 }
 
-int step_run(const struct step_spec *spec)
+static bool has_scripts(const struct step_spec *spec)
 {
-    struct step s = {.spec = spec};
+    const struct run_options *o = spec->options;
 
+    for (unsigned i = 0; o->mpi & QT_MPI_PMI && i < o->program_count; i++)
+        if (shell_script_is(&o->programs[i].argv, spec->cwd))
+            return true;
+    return false;
+}
+
+int step_run(const struct step_spec *given)
+{
+    struct step_spec spec = *given;
+    struct step s = {.spec = &spec};
+
+    spec.has_scripts = has_scripts(given);
     assemble(&s);
     catch_signals(&s);
     check_for_threads(&s);
-    if (spec->options->timeout_ms)
-        timer_in(s.alarms[ALARM_TIMEOUT], spec->options->timeout_ms);
+    if (spec.options->timeout_ms)
+        timer_in(s.alarms[ALARM_TIMEOUT], spec.options->timeout_ms);
     timer_in(s.alarms[ALARM_TELL_WAIT], TELL_WAIT_MS);
     loop_run(s.loop);
 

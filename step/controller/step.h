@@ -4,4 +4,4 @@
 #include "step/controller/spec.h"
 
 /* Returns the exit status. */
-int step_run(const struct step_spec *spec);
+int step_run(const struct step_spec *given);

@@ -2,9 +2,10 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/socket.h>
+#include <unistd.h>
 
 #include "lib/util/hashmap.h"
+#include "lib/util/io.h"
 #include "step/pmi/mpi_server.h"
 #include "step/pmi/pmi_host.h"
 
@@ -49,7 +50,7 @@ static void reply(void *arg, unsigned rank, const char *text, size_t len)
     if (!sock || !sock->watch)
         return;
 
-    ssize_t sent = send(sock->fd, text, len, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = write(sock->fd, text, len);
     if (sent >= 0 ? (size_t)sent < len : errno == EAGAIN) {
         error_set(&err, "it does not read its replies");
         refuse(sock, &err);
@@ -92,7 +93,7 @@ static void on_ready(void *arg, unsigned events)
     struct pmi_socket *sock = arg;
     char data[PMI1_LINE_MAX];
     struct error err;
-    ssize_t len = recv(sock->fd, data, sizeof data, MSG_DONTWAIT);
+    ssize_t len = read(sock->fd, data, sizeof data);
 
     (void)events;
     if (len > 0 && pmi_host_receive(sock->pmi->machine, sock->rank, data, (size_t)len, &err) < 0)
@@ -118,6 +119,7 @@ static void take_socket(void *self, unsigned rank, int fd)
     struct pmi_socket *sock = xcalloc(1, sizeof *sock);
 
     *sock = (struct pmi_socket){.pmi = p, .rank = rank, .fd = fd};
+    io_set_nonblocking(fd);
     sock->watch = watch_new(p->loop, fd, on_ready, sock);
     watch_set(sock->watch, WATCH_READ);
     hashmap_put(&p->sockets, HASH_KEY(rank), sock);

@@ -63,12 +63,17 @@ static bool try_call(const qt_call *call, struct upcall upcall)
     return false;
 }
 
+static qt_call unserved(unsigned rank, const char *what)
+{
+    return (qt_call){
+        .type = QT_CALL_UNSERVED, .rank = rank, .purpose = {(u_int)strlen(what), (char *)what}};
+}
+
 static pmix_status_t refuse(unsigned rank, const char *what)
 {
-    try_call(&(qt_call){.type = QT_CALL_UNSERVED,
-                        .rank = rank,
-                        .purpose = {(u_int)strlen(what), (char *)what}},
-             (struct upcall){0});
+    qt_call call = unserved(rank, what);
+
+    try_call(&call, (struct upcall){0});
     return PMIX_ERR_NOT_SUPPORTED;
 }
 
@@ -339,16 +344,31 @@ static void finish_group(const struct upcall *u, pmix_status_t status, const qt_
     u->done.info(status, results, data.size ? 2 : 1, u->arg, free_results, results);
 }
 
+/* libpmix 4.2.4 changed the messages for groups, and Open MPI 5 comes with a later one. */
+static bool has_todays_groups(void)
+{
+    const char *version = PMIx_Get_version();
+
+    return strverscmp(version + strcspn(version, "0123456789"), "4.2.4") >= 0;
+}
+
 static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                               const pmix_proc_t procs[], size_t count, const pmix_info_t info[],
                               size_t info_count, pmix_info_cbfunc_t done, void *arg)
 {
     const pmix_value_t *given = find_info(info, info_count, PMIX_GROUP_ENDPT_DATA);
     qt_words data = {given ? (u_int)given->data.bo.size : 0, given ? given->data.bo.bytes : NULL};
-    char *purpose = xasprintf("group %d %s", (int)operation, name);
-    pmix_status_t status =
-        meet(purpose, procs, count, data, (struct upcall){finish_group, {.info = done}, arg});
+    struct upcall upcall = {finish_group, {.info = done}, arg};
 
+    if (!has_todays_groups()) {
+        qt_call call = unserved(any_local_rank, "a communicator from an MPI session needs a qtether "
+                                                "that is built with libpmix 4.2.4 or later, and so");
+
+        return make_call(&call, upcall);
+    }
+
+    char *purpose = xasprintf("group %d %s", (int)operation, name);
+    pmix_status_t status = meet(purpose, procs, count, data, upcall);
     free(purpose);
     return status;
 }
