@@ -142,6 +142,13 @@ static void on_rank_started(void *arg, unsigned rank)
         reports_all_answered(w->step->reports);
 }
 
+/* See mpi_bootstrap_connect(). */
+static bool may_have_reused_socket(const struct world *w, int status)
+{
+    return status == EXIT_SIGNAL_BASE + SIGPIPE && !w->spec->has_scripts && mpi_in_use(w->mpi) &&
+           mpi_interface(w->mpi) == QT_MPI_PMI;
+}
+
 static void note_exit(struct world *w, unsigned rank, const qt_exited *exited)
 {
     int status = (int)exited->status;
@@ -153,7 +160,10 @@ static void note_exit(struct world *w, unsigned rank, const qt_exited *exited)
         outcome_rank_failed(w->outcome, rank, status, "killed by signal %d (%s)", sig,
                             strsignal(sig));
     else if (status)
-        outcome_rank_failed(w->outcome, rank, status, "exited with status %d", status);
+        outcome_rank_failed(w->outcome, rank, status, "exited with status %d%s", status,
+                            may_have_reused_socket(w, status)
+                                ? "; to run several MPICH programs in turn, use a shell script"
+                                : "");
 }
 
 static void note_rank_gone(struct world *w, unsigned rank, bool failed)

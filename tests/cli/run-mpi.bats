@@ -2,21 +2,7 @@
 # qtether run's MPI servers on local hosts. Most ranks here are scripts that speak PMI-1.
 # shellcheck disable=SC2016,SC2154
 
-load run
-
-PMI='ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD reply; }
-    join() { ask init pmi_version=1 pmi_subversion=1; ask get_my_kvsname; space=${reply##* }; }
-    init() { join; ask barrier_in; }
-    '
-
-has_pmix() {
-    qtether run --mpi pmix --help &>/dev/null
-}
-
-need_pmix() {
-    [[ ${BUILT_WITHOUT-} != pmix ]] || skip "built without libpmix on purpose"
-    has_pmix || skip_or_fail "built without libpmix"
-}
+load mpi
 
 @test "values pass between all hosts, down a deep tree, in one program after another" {
     echo 'link = { fanout = 2; };' >settings
@@ -106,4 +92,25 @@ END
     TMPDIR=$HOME/tmp run -0 --separate-stderr on 2x2 --rule round_robin ./program : -n 2 ./program
     assert_equal "${output//$(hostname):/}" "sum 6 errors 0 0/2:0 0/1:1 1/2:1"
     assert_equal "$(ls -A tmp)" ""
+}
+
+@test "Slurm's libpmi2 passes values, publishes and spawns" {
+    cc -o program "$BATS_TEST_DIRNAME/../mpi/pmi2.c" -lpmi2 || skip_or_fail "libpmi2 is not installed"
+    run -0 on 2x2 -n 3 ./program
+    assert_equal "$(sort <<<"$output")" "0/3 next v=1; first 0 (vector,(0,1,2),(1,1,1))
+1/3 next v=2; first 0 (vector,(0,1,2),(1,1,1))
+2/3 next v=0; first 2 (vector,(0,1,2),(1,1,1))
+spawned with a;b, found port"
+}
+
+@test "a script runs MPICH programs in turn, though each shuts its connection down" {
+    need_commands mpicc.mpich
+    mpicc.mpich -o program "$BATS_TEST_DIRNAME/../mpi/dynamic.c"
+    printf '%s\n' '#!/usr/bin/env bash' './program idle && ./program session' | tee script >no_shell
+    chmod +x script
+    run -0 on 1x2 ./script
+    assert_equal "$(sorted "$output")" "even sum 1,world sum 3"
+    ln -s "$(command -v bash)" other
+    run -141 on 1 ./other no_shell
+    assert_contains "$output" "141; to run several MPICH programs in turn, use a shell script"
 }

@@ -9,6 +9,7 @@ setup_file() {
     command -v mpicc.openmpi mpicc.mpich >/dev/null || return 0
     build_collectives openmpi mpicc.openmpi
     build_collectives mpich mpicc.mpich
+    build_dynamic dynamic.openmpi mpicc.openmpi
     gelab on head qtether install gridengine --pe rr --pe fill
     gelab sync
 }
@@ -78,6 +79,23 @@ $rank killed by signal 9 (Killed)
 $rank exited without reaching the barrier in MPI_Init
 1"
     assert_equal "$job_out" "$each"$'\n'"$each"
+    assert_one_task_a_host "$job_id"
+    assert_no_processes
+}
+
+@test "mpi4py's pool and Open MPI's spawns take the job's other hosts" {
+    install -m 644 "$LAB_TOOLS/../mpi/pool.py" "$LAB_DIR/home/alice"
+    ge_job -q all.q@n1,all.q@n2,all.q@n3 -pe rr 3 <<'END'
+export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
+qtether run -n 1 /usr/bin/python3 pool.py
+qtether run -n 1 sh -ec './dynamic.openmpi names; ./dynamic.openmpi spawn 2' >spawned
+grep -v ^child spawned
+awk '/^child/ { print $NF }' spawned | sort -u | wc -l
+qtether run -n 1 ./dynamic.openmpi spawn 2 abort >/dev/null; echo $?
+END
+    assert_equal "$(xargs <<<"$job_out")" \
+        "2470 from 2 workers accept sum 3 unpublished universe 3 spawn sum 6 spawn sum 6 2 17"
+    assert_matches "$job_err" "qtether: rank 1 of spawn 1 on n[1-3]: called MPI_Abort with code 17"
     assert_one_task_a_host "$job_id"
     assert_no_processes
 }

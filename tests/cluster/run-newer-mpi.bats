@@ -27,6 +27,16 @@ build_with_its_mpicc() {
     OMPI_CC=cc MPICH_CC=cc build_collectives program "$prefix/bin/mpicc" "-Wl,-rpath,$prefix/lib"
 }
 
+# try_dynamic SCRIPT: runs it with tests/mpi/dynamic.c, in a job of one slot on each host.
+try_dynamic() {
+    OMPI_CC=cc MPICH_CC=cc build_dynamic dynamic "$prefix/bin/mpicc" "-Wl,-rpath,$prefix/lib"
+    ge_job -pe rr 3 <<END
+export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp
+$1
+END
+    assert_no_processes
+}
+
 # try MPIRUN...
 try() {
     job_id=$(
@@ -75,6 +85,36 @@ END
     use mpich5 'Version: +5\.'
     build_with_its_mpicc
     try mpirun -n 6
+}
+
+@test "MPICH 5 spawns, connects by a name and has sessions, through PMI-1 and PMI-2" {
+    use mpich5 'Version: +5\.'
+    try_dynamic 'qtether run -n 1 ./dynamic names
+        MPIR_CVAR_PMI_VERSION=2 qtether run -n 1 ./dynamic names
+        qtether run ./dynamic session'
+    assert_equal "$(xargs <<<"$job_out")$job_err" \
+        "accept sum 3 unpublished accept sum 3 unpublished world sum 6 even sum 3"
+}
+
+@test "Open MPI 5 spawns and connects by a name, and has sessions if our libpmix is new enough" {
+    use openmpi5 'Open MPI\) 5\.'
+    local helper=$QTETHER_PREFIX/libexec/qtether/qtether-pmix host
+    try_dynamic 'qtether run -n 1 ./dynamic names; qtether run ./dynamic session'
+    if "$helper" --library | grep -oE '[0-9]+(\.[0-9]+)+' | head -1 | sed '1i 4.2.4' | sort -CV; then
+        assert_equal "$(xargs <<<"$job_out")" "accept sum 3 unpublished world sum 6 even sum 3"
+        return
+    fi
+    assert_equal "$(xargs <<<"$job_out")" "accept sum 3 unpublished"
+    assert_contains "$job_err" "a communicator from an MPI session needs a qtether that is built with libpmix 4.2.4"
+
+    # The lab's hosts now get a helper that loads Open MPI's own libpmix.
+    install -m 755 "$helper" "$LAB_DIR/qtether-pmix"
+    printf '#!/bin/sh\nLD_PRELOAD=%s exec %s "$@"\n' "$prefix/lib/libpmix.so.2" "$LAB_DIR/qtether-pmix" |
+        install -m 755 /dev/stdin "$LAB_DIR/newer-pmix"
+    for host in n1 n2 n3; do lab_on $host mount --bind "$LAB_DIR/newer-pmix" "$helper"; done
+    try_dynamic 'qtether run ./dynamic session'
+    for host in n1 n2 n3; do lab_on $host umount "$helper"; done
+    assert_equal "$(xargs <<<"$job_out")$job_err" "world sum 6 even sum 3"
 }
 
 @test "MVAPICH 4" {

@@ -30,3 +30,8 @@ assert_collectives() {
     mapfile -t hosts < <(hosts_by "$2" "$LAB_DIR/home/alice/hosts")
     assert_equal "$(grep ^sum "$LAB_DIR/home/alice/$1.$2")" "$(expected_line "${hosts[@]}")"
 }
+
+# build_dynamic NAME COMPILER...: tests/mpi/dynamic.c, likewise.
+build_dynamic() {
+    (umask 022 && "${@:2}" -O -o "$LAB_DIR/home/alice/$1" "$LAB_TOOLS/../mpi/dynamic.c")
+}

@@ -7,6 +7,7 @@
  *   names          publishes a port; a spawned copy looks it up and connects
  *   halves         the odd ranks connect to the even ones
  *   open, connect  accept at a port that is written to the file "port"; connect to that
+ *   idle           only starts and ends
  *   session        sums over MPI_COMM_WORLD's ranks and over the even ones, without MPI_Init
  */
 #include <mpi.h>

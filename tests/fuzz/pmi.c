@@ -1,21 +1,27 @@
-/* Each line comes from one of two ranks in turn. A fence is answered at once with its own data,
- * and then with the input itself. */
+/* Both protocols of PMI. Each line comes from one of two ranks in turn, or all from the first if the
+ * input starts with '!'. A fence is answered at once with its own data,
+ * and then with the input itself. So is a call, as a lookup that has found it. */
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "lib/wire/wire.h"
 #include "step/pmi/pmi_host.h"
 #include "tests/fuzz/fuzz.h"
 
 struct seen {
     struct buf fence;
-    bool fenced;
+    bool fenced, called;
 };
 
 static void reply(void *arg, unsigned rank, const char *line, size_t len)
 {
     (void)arg;
-    FUZZ_REQUIRE(rank < 2 && !strncmp(line, "cmd=", 4) &&
-                 memchr(line, '\n', len) == line + len - 1);
+    FUZZ_REQUIRE(rank < 2 && len > 6);
+    if (!strncmp(line, "cmd=", 4))
+        FUZZ_REQUIRE(memchr(line, '\n', len) == line + len - 1);
+    else
+        FUZZ_REQUIRE(strtoul(line, NULL, 10) == len - 6 && line[len - 1] == ';');
 }
 
 static void changed(void *arg, unsigned rank, qt_mpi_state state)
@@ -39,16 +45,29 @@ static void abort_step(void *arg, unsigned rank, int code)
     FUZZ_REQUIRE(rank < 2);
 }
 
+static void call(void *arg, const qt_call *c)
+{
+    struct buf record = {0};
+
+    FUZZ_REQUIRE(c->rank < 2 &&
+                 wire_put_step_msg(&record, &(qt_step_msg){.content = {QT_CALL, {.call = *c}}}));
+    ((struct seen *)arg)->called = true;
+    buf_free(&record);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct pmi_host_ops ops = {reply, changed, fence, abort_step, call};
     qt_map map = {.host_of_rank = {3, (u_int[]){0, 0, 1}}, .program_sizes = {2, (u_int[]){1, 2}}};
     const char *text = (const char *)data;
+    qt_published found = {.value = {(u_int)MIN(size, PMI1_LINE_MAX), (char *)data}};
     struct seen seen = {0};
     struct pmi_host *p = pmi_host_create(&map, 0, &ops, &seen);
     struct error err;
 
-    for (size_t at = 0, turn = 0, len; at < size; at += len, turn++) {
+    bool alone = size && *text == '!';
+
+    for (size_t at = alone, turn = 0, len; at < size; at += len, turn += !alone) {
         const char *end = memchr(text + at, '\n', size - at);
 
         len = end ? (size_t)(end - text) + 1 - at : size - at;
@@ -56,7 +75,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             break;
         if (seen.fenced)
             pmi_host_release(p, seen.fence.data, seen.fence.len);
-        seen.fence.len = seen.fenced = 0;
+        if (seen.called)
+            pmi_host_answer(p, turn % 2, &(qt_reply){.names = {1, &found}});
+        seen.fence.len = seen.fenced = seen.called = 0;
     }
     pmi_host_release(p, text, size);
     pmi_host_destroy(p);

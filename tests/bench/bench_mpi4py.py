@@ -1,0 +1,94 @@
+"""mpi4py's own test suite on two hosts, under qtether run and under the stock mpirun.
+
+QTETHER_BENCH_MPI4PY names the source tree of the release that Debian's python3-mpi4py has.
+"""
+
+import os
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+from harness import Bench, Lab, require
+
+OURS = "qtether run"
+STOCK = "mpirun"
+LAUNCHERS = {
+    OURS: "qtether run -n 2 --per-host 1",
+    STOCK: "mpirun.openmpi -n 2 --map-by ppr:1:node --bind-to none",
+}
+DYNAMIC = ["test/test_dynproc.py", "test/test_spawn.py", "demo/futures/test_futures.py"]
+OUTCOMES = ("passed", "skipped", "failed")
+
+# Writes "TEST OUTCOME" as each test ends, so that one which takes its rank down spoils no other.
+RANK = """
+import os, sys, tempfile, unittest
+import mpi4py.MPI
+
+
+class Result(unittest.TextTestResult):
+    def startTest(self, test):
+        super().startTest(test)
+        self.before = len(self.errors) + len(self.failures), len(self.skipped)
+        print(test.id(), "failed", file=record)
+
+    def stopTest(self, test):
+        if len(self.errors) + len(self.failures) == self.before[0]:
+            skipped = len(self.skipped) > self.before[1]
+            print(test.id(), "skipped" if skipped else "passed", file=record)
+        super().stopTest(test)
+
+
+if __name__ == "__main__":
+    path, log = sys.argv[1:]
+    record = open(f"{log}.{os.environ['PMIX_RANK']}", "w", buffering=1)
+    tempfile.tempdir = os.path.expanduser("~/tmp")
+    sys.path.insert(0, os.path.abspath(os.path.dirname(path)))
+    suite = unittest.defaultTestLoader.loadTestsFromName(os.path.basename(path)[:-3])
+    sys.exit(not unittest.TextTestRunner(resultclass=Result).run(suite).wasSuccessful())
+"""
+
+
+def outcomes(lab: Lab, launcher: str, files: list[str]) -> dict[str, str]:
+    """Each test's worst outcome on any rank. A file whose launch fails counts as a failure too."""
+    results = lab.home / "results"
+    shutil.rmtree(results, ignore_errors=True)
+    (lab.home / "rank.py").write_text(RANK)
+    said = lab.job(
+        "mkdir -p results tmp\n"
+        "export OMPI_MCA_mpi_yield_when_idle=1 MPI4PY_FUTURES_MAX_WORKERS=1\n"
+        f"for file in {' '.join(files)}; do\n"
+        "    log=results/${file##*/}\n"
+        f"    timeout -k 5 300 {launcher} /usr/bin/python3 rank.py $file $log >$log.out 2>&1 ||\n"
+        "        echo $file\n"
+        "done\n",
+        "-pe", "rr", "16", timeout=7200,
+    )
+    found = dict.fromkeys(said.split(), "failed")
+    for record in results.iterdir():
+        if re.search(r"\.\d+$", record.name):
+            for test, outcome in dict(map(str.split, record.read_text().splitlines())).items():
+                found[test] = max(outcome, found.get(test, outcome), key=OUTCOMES.index)
+    return found
+
+
+def run(bench: Bench) -> None:
+    tables = {outcome: bench.table(f"mpi4py's tests that {outcome}", "") for outcome in OUTCOMES}
+    source = os.environ.get("QTETHER_BENCH_MPI4PY")
+    if not source:
+        tables["passed"].not_run(OURS, "QTETHER_BENCH_MPI4PY is not set")
+        return
+    every = sorted(f"test/{path.name}" for path in Path(source).glob("test/test_*.py"))
+    files = DYNAMIC[:1] if bench.quick else sorted({*every, *DYNAMIC})
+    with bench.lab(2, slots=8) as lab:
+        for folder in ("test", "demo/futures"):
+            shutil.copytree(Path(source) / folder, lab.home / folder)
+        found = {name: outcomes(lab, launcher, files) for name, launcher in LAUNCHERS.items()}
+    for name, its in found.items():
+        for outcome, table in tables.items():
+            table.add(name, [Counter(its.values())[outcome]])
+    worse = [test for test, outcome in found[STOCK].items()
+             if outcome == "passed" and found[OURS].get(test) != "passed"]
+    worse += [test for test, outcome in found[OURS].items()
+              if outcome == "failed" and found[STOCK].get(test) != "failed" and test not in worse]
+    require(not worse, f"these fail only under {OURS}: {' '.join(worse)}")
