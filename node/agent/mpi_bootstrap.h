@@ -13,7 +13,8 @@
 enum {
     MPI_BOOTSTRAP_PMI_FD = 99, /* out of the way of a script's own descriptors */
     MPI_BOOTSTRAP_NAME_MAX = 40,
-    MPI_BOOTSTRAP_REUSABLE_MAX = 256 /* ranks of a step on a host, whose users share 4096 terminals */
+    MPI_BOOTSTRAP_REUSABLE_MAX =
+        256 /* ranks of a step on a host, whose users share 4096 terminals */
 };
 
 #define MPI_BOOTSTRAP_SERVER "qtether" /* the PMIx server's own namespace */
@@ -35,8 +36,8 @@ uint64_t mpi_bootstrap_step(const char *name);
 
 /* Makes the server's end of a rank's PMI connection, and then the rank's. Returns 0 or an errno.
  *
- * MPICH before release 5 calls shutdown() in MPI_Finalize, which spoils a socket for the rank's next
- * program. So a REUSABLE one is a raw pseudo-terminal, if one can be had. */
+ * MPICH before release 5 calls shutdown() in MPI_Finalize, which spoils a socket for the rank's
+ * next program. So a REUSABLE one is a raw pseudo-terminal, if one can be had. */
 int mpi_bootstrap_connect(bool reusable, int ends[2]);
 
 /* Sets RANK's variables in ENV. A user's own tuning of an MPI stays. */

@@ -53,7 +53,8 @@ void step_helper_wake(struct step_helper *h);
 void step_helper_quit(struct step_helper *h, const char *why);
 
 /* These four may be called from any thread. qtether run always reads what a helper writes, so a
- * write may block. The first returns false if CONTENT is over a limit. The second is for whole messages of other hosts. */
+ * write may block. The first returns false if CONTENT is over a limit. The second is for whole
+ * messages of other hosts. */
 bool step_helper_send(struct step_helper *h, qt_step_content content);
 void step_helper_pass_up(struct step_helper *h, const struct buf *step_msgs);
 

@@ -159,8 +159,9 @@ static void add_data(struct meetings *all, struct meeting *m, const struct call_
 
 void meetings_join(struct meetings *all, const struct call_origin *from, const qt_call *call)
 {
-    struct meeting wanted = {.signature = text_hash_more(TEXT_HASH_START, call->purpose.qt_words_val,
-                                                         call->purpose.qt_words_len)};
+    struct meeting wanted = {.signature =
+                                 text_hash_more(TEXT_HASH_START, call->purpose.qt_words_val,
+                                                call->purpose.qt_words_len)};
 
     if (!visit_members(all, call, &wanted, sign)) {
         call_end(all->ops, from, QT_CALL_NOT_FOUND,
@@ -200,8 +201,8 @@ void meetings_fetch(struct meetings *all, const struct call_origin *from, const 
     LIST_INSERT_HEAD(&all->fetches, f, link);
     hashmap_put(&all->fetch_of_id, HASH_KEY(f->id), f);
     mpi_send(world_mpi(all->ops->find(all->ops->arg, peer->world)), node_of(l, peer->rank),
-             (qt_step_content){
-                 QT_CALL, {.call = {.id = f->id, .type = QT_CALL_FETCH, .rank = peer->rank}}});
+             (qt_step_content){QT_CALL,
+                               {.call = {.id = f->id, .type = QT_CALL_FETCH, .rank = peer->rank}}});
 }
 
 static void end_fetch(struct meetings *all, struct peer_fetch *f, const qt_reply *reply)

@@ -1,5 +1,5 @@
-/* What the servers for PMIx ask of each other: to meet, for a collective of any ranks of any worlds,
- * and to fetch what one rank has put. Each call is replied to once, now or later. */
+/* What the servers for PMIx ask of each other: to meet, for a collective of any ranks of any
+ * worlds, and to fetch what one rank has put. Each call is replied to once, now or later. */
 #pragma once
 
 #include "step/controller/call_origin.h"

@@ -30,7 +30,8 @@ struct mpi {
     struct mpi_interface pmi, pmix;
     struct step_helpers *in_use;
 
-    /* MPICH 5 needs no barrier on one host, so its ranks may call, or be spawned, and never join. */
+    /* MPICH 5 needs no barrier on one host, so its ranks may call, or be spawned, and never join.
+     */
     struct step_helpers *called_through;
     bool closed;
 
@@ -147,7 +148,8 @@ static void ask_verdict(struct mpi *m, unsigned rank)
 {
     const struct layout *l = m->spec->layout;
 
-    mpi_send(m, l->hosts[l->ranks[rank].host].node, (qt_step_content){QT_RANK_ENDED, {.rank = rank}});
+    mpi_send(m, l->hosts[l->ranks[rank].host].node,
+             (qt_step_content){QT_RANK_ENDED, {.rank = rank}});
 }
 
 static void on_joined(struct mpi *m, struct step_helpers *through, unsigned rank)

@@ -45,7 +45,8 @@ static void add_name(struct name_service *n, const qt_published *given, qt_proce
     struct published_name *name = xcalloc(1, sizeof *name);
     u_int len = given->value.value_len;
 
-    name->is = (qt_published){xstrdup(given->key), {len, xcalloc(len + 1, 1)}, given->is_binary, by};
+    name->is =
+        (qt_published){xstrdup(given->key), {len, xcalloc(len + 1, 1)}, given->is_binary, by};
     name->once = once;
     if (len)
         memcpy(name->is.value.value_val, given->value.value_val, len);
@@ -215,8 +216,7 @@ void name_service_unpublish(struct name_service *n, const struct call_origin *fr
 
     for (struct published_name *name = TAILQ_FIRST(&n->names), *next; name; name = next) {
         next = TAILQ_NEXT(name, link);
-        if (keys.count ? strv_has(&keys, name->is.key)
-                       : is_by(name, from->process)) {
+        if (keys.count ? strv_has(&keys, name->is.key) : is_by(name, from->process)) {
             remove_name(n, name);
             found = true;
         }

@@ -33,7 +33,8 @@ struct output {
 
     struct rank_output *sources;
     struct collapse *collapse[STREAMS];
-    bool unbuffered;
+    bool unbuffered; /* also with one rank: there is nothing to mix, and a prompt must be seen */
+    bool stays_unbuffered; /* once it has branches */
     unsigned *waiting, waiting_count;
 
     unsigned held_up; /* ranks that have no credit left */
@@ -137,6 +138,7 @@ static struct output *make(const struct run_options *o, const struct layout *lay
         .arg = arg,
         .sources = xcalloc(layout->size, sizeof *out->sources),
         .unbuffered = o->unbuffered,
+        .stays_unbuffered = o->unbuffered || o->pty,
         .waiting = xcalloc(layout->size, sizeof *out->waiting),
         .trunk = out,
     };
@@ -149,11 +151,13 @@ struct output *output_create(struct loop *loop, const struct run_options *o,
 {
     struct output *out = make(o, layout, events, arg);
 
+    out->unbuffered |= layout->size == 1;
     out->sink_count = io_same_file(STDOUT_FILENO, STDERR_FILENO) ? 1 : STREAMS;
     for (unsigned i = 0; i < STREAMS; i++) {
-        out->sinks[i] = i < out->sink_count ? sink_create(loop, STDOUT_FILENO + (int)i,
-                                                          writer_of(out, layout->size, 1), on_wrote, out)
-                                            : out->sinks[0];
+        out->sinks[i] = i < out->sink_count
+                            ? sink_create(loop, STDOUT_FILENO + (int)i,
+                                          writer_of(out, layout->size, 1), on_wrote, out)
+                            : out->sinks[0];
         io_thread_reserve(sink_thread(out->sinks[i]));
         if (o->label)
             label_stream(out, i);
@@ -175,6 +179,7 @@ struct output *output_branch(struct output *trunk, const struct run_options *o,
         if (!before->next || writer_of(out, layout->size, 1) <= before->next->first_writer)
             break;
     }
+    trunk->unbuffered &= trunk->stays_unbuffered;
     out->trunk = trunk;
     out->next = before->next;
     before->next = out;
@@ -187,23 +192,6 @@ struct output *output_branch(struct output *trunk, const struct run_options *o,
     return out;
 }
 
-/* There is nothing to mix, and a prompt must be seen. */
-static bool has_one_rank(const struct output *out)
-{
-    return out->trunk->layout->size == 1 && !out->trunk->next;
-}
-
-static void end_lines(struct output *out, unsigned rank)
-{
-    struct rank_output *source = &out->sources[rank];
-
-    for (unsigned i = 0; i < STREAMS; i++) {
-        if (source->unfinished[i])
-            sink_add(out->sinks[i], writer_of(out, rank, i), NULL, 0);
-        source->unfinished[i] = false;
-    }
-}
-
 static void leave_trunk(struct output *out)
 {
     struct output *before = out->trunk;
@@ -211,8 +199,6 @@ static void leave_trunk(struct output *out)
     while (before->next != out)
         before = before->next;
     before->next = out->next;
-    if (has_one_rank(out))
-        end_lines(out->trunk, 0);
 }
 
 void output_destroy(struct output *out)
@@ -233,8 +219,9 @@ static void pass_on(struct output *out, unsigned rank, unsigned stream, const ch
 {
     if (!len)
         return;
-    if (out->unbuffered || has_one_rank(out)) {
-        sink_add(out->sinks[stream], writer_of(out->trunk, 0, out->sink_count > 1 ? stream : 0), data, len);
+    if (out->unbuffered) {
+        sink_add(out->sinks[stream], writer_of(out->trunk, 0, out->sink_count > 1 ? stream : 0),
+                 data, len);
     } else {
         sink_add_lines(out->sinks[stream], writer_of(out, rank, stream), data, len);
         out->sources[rank].unfinished[stream] = data[len - 1] != '\n';
@@ -268,8 +255,14 @@ void output_add(struct output *out, unsigned rank, unsigned stream, const char *
 
 void output_rank_ended(struct output *out, unsigned rank)
 {
-    end_lines(out, rank);
-    set_owed(out, &out->sources[rank], 0);
+    struct rank_output *source = &out->sources[rank];
+
+    for (unsigned i = 0; i < STREAMS; i++) {
+        if (source->unfinished[i])
+            sink_add(out->sinks[i], writer_of(out, rank, i), NULL, 0);
+        source->unfinished[i] = false;
+    }
+    set_owed(out, source, 0);
 }
 
 void output_finish(struct output *out)
@@ -288,7 +281,8 @@ void output_finish(struct output *out)
 
 void output_say(struct output *out, const struct buf *lines)
 {
-    sink_add_lines(out->sinks[1], writer_of(out->trunk, out->trunk->layout->size, 0), lines->data, lines->len);
+    sink_add_lines(out->sinks[1], writer_of(out->trunk, out->trunk->layout->size, 0), lines->data,
+                   lines->len);
 }
 
 void output_sayf(struct output *out, const char *fmt, ...)

@@ -18,7 +18,8 @@ struct rank_clocks;
 
 struct rank_clocks *rank_clocks_create(unsigned ranks, uint64_t now_ms);
 
-/* For spawned ranks, which are coupled to those of FIRST and have run as long. FIRST outlives them. */
+/* For spawned ranks, which are coupled to those of FIRST and have run as long. FIRST outlives them.
+ */
 struct rank_clocks *rank_clocks_branch(struct rank_clocks *first, unsigned ranks);
 void rank_clocks_destroy(struct rank_clocks *c);
 

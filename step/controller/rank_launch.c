@@ -87,7 +87,8 @@ static void add_spawn_variables(const struct step_spec *spec, unsigned rank, str
     if (!spec->spawn)
         return;
 
-    const qt_spawned *program = &spec->spawn->programs.programs_val[spec->layout->ranks[rank].program];
+    const qt_spawned *program =
+        &spec->spawn->programs.programs_val[spec->layout->ranks[rank].program];
     buf_add(out, program->variables.qt_words_val, program->variables.qt_words_len);
     buf_printf(out, "QTETHER_SPAWN=%u%c", spec->layout->spawn, 0);
     if (spec->options->mpi & QT_MPI_PMI)

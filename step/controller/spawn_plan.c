@@ -66,7 +66,8 @@ unsigned spawn_plan_universe(const struct step_spec *spec)
     struct rank_request r = {0};
     struct allocation *allocation;
     struct error ignored;
-    unsigned ranks = make_request(spec->hosts, &o, &allocation, &r, &ignored) < 0 ? 0 : r.plan.ranks;
+    unsigned ranks =
+        make_request(spec->hosts, &o, &allocation, &r, &ignored) < 0 ? 0 : r.plan.ranks;
 
     rank_request_free(&r);
     allocation_destroy(allocation);
@@ -93,7 +94,8 @@ static int read_programs(struct spawn_plan *p, const struct step_spec *parent, s
     for (unsigned i = 0; i < o->program_count; i++) {
         strv_unpack(&o->programs[i].argv, given[i].argv.qt_words_val, given[i].argv.qt_words_len);
         if (!o->programs[i].argv.count || !given[i].ranks || given[i].ranks > QT_RANKS_MAX)
-            return error_set(err, "each program needs a name, and from 1 to %d ranks", QT_RANKS_MAX);
+            return error_set(err, "each program needs a name, and from 1 to %d ranks",
+                             QT_RANKS_MAX);
         if (strcmp(given[i].hosts, given[0].hosts) != 0)
             return error_set(err, "a different \"host\" for each program is not served");
         o->ranks += o->programs[i].ranks = given[i].ranks;

@@ -9,8 +9,8 @@ struct spawn_plan;
 /* How many ranks like those of SPEC the job could hold. */
 unsigned spawn_plan_universe(const struct step_spec *spec);
 
-/* For the step's spawn NUMBER, which a rank of PARENT asks for through the interface MPI. Only FIRST,
- * the step's own spec, is borrowed. Returns NULL with ERR if the job could never hold it. */
+/* For the step's spawn NUMBER, which a rank of PARENT asks for through the interface MPI. Only
+ * FIRST, the step's own spec, is borrowed. Returns NULL with ERR if the job could never hold it. */
 struct spawn_plan *spawn_plan_create(const struct step_spec *first, const struct step_spec *parent,
                                      unsigned mpi, unsigned number, const qt_call *call,
                                      struct error *err);
@@ -18,8 +18,8 @@ void spawn_plan_destroy(struct spawn_plan *p);
 
 unsigned spawn_plan_ranks(const struct spawn_plan *p);
 
-/* Whether it would fit if the job had nothing but BUSY[I] ranks on each host I. If so, that is where
- * it goes when it overlaps. */
+/* Whether it would fit if the job had nothing but BUSY[I] ranks on each host I. If so, that is
+ * where it goes when it overlaps. */
 bool spawn_plan_fits_beside(struct spawn_plan *p, const unsigned *busy);
 
 /* The result borrows from P. */

@@ -87,12 +87,12 @@ static void time_out(void *arg)
     uint64_t timeout = s->spec->options->timeout_ms;
     uint64_t left = NEVER;
 
+    if (s->draining)
+        return;
     WORLDS_FOREACH (w, s->worlds)
         left = MIN(left, world_time_left(w));
-    if (left == NEVER)
-        return;
-    if (left) {
-        timer_in(s->alarms[ALARM_TIMEOUT], MAX(left, LOOK_MS));
+    if (left) { /* where no world has a clock, one may yet be spawned */
+        timer_in(s->alarms[ALARM_TIMEOUT], left == NEVER ? LOOK_MS : MAX(left, LOOK_MS));
         return;
     }
 

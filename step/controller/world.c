@@ -431,8 +431,7 @@ void world_time_out(struct world *w)
 {
     world_interrupt(w, SIGTERM);
     world_end(w, SIGTERM);
-    if (w->phase <= WRITING)
-        ranks_end_leftovers(w->ranks);
+    ranks_end_leftovers(w->ranks);
 }
 
 void world_signal(struct world *w, int sig)

@@ -33,7 +33,8 @@ void world_destroy(struct world *w);
 void world_advance(struct world *w);
 bool world_is_over(const struct world *w);
 
-/* Once it is over: finds its last failures, and appends a line for each way in which ranks failed. */
+/* Once it is over: finds its last failures, and appends a line for each way in which ranks failed.
+ */
 void world_conclude(struct world *w, struct buf *summary);
 
 /* 0 if nothing has failed. */

@@ -10,10 +10,11 @@ struct worlds;
 struct worlds *worlds_create(const struct step_spec *spec, struct world_setting *setting);
 void worlds_destroy(struct worlds *all);
 
-/* The first world, or the one after PREVIOUS; or NULL. Only the next two calls add or remove any. */
+/* The first world, or the one after PREVIOUS; or NULL. Only the next two calls add or remove any.
+ */
 struct world *worlds_next(const struct worlds *all, const struct world *previous);
 
-#define WORLDS_FOREACH(w, all) \
+#define WORLDS_FOREACH(w, all)                                                                     \
     for (struct world * (w) = worlds_next(all, NULL); (w); (w) = worlds_next(all, w))
 
 /* Give it every message that the client receives. */

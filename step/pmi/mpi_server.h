@@ -46,6 +46,7 @@ void mpi_server_fail(struct mpi_server *s, const char *text);
 void mpi_server_reply(struct mpi_server *s, const qt_reply *reply);
 
 /* So may this. It sets the call's id. REPLIED is called once, on the loop; with NULL if the server
- * has stopped first. Returns false, and calls nothing, if CALL is too large or too many are open. */
+ * has stopped first. Returns false, and calls nothing, if CALL is too large or too many are open.
+ */
 bool mpi_server_call(struct mpi_server *s, const qt_call *call,
                      void (*replied)(void *arg, const qt_reply *reply), void *arg);

@@ -1,5 +1,5 @@
-/* PMI-2: six characters for a length, and so many bytes of "KEY=VALUE;", in which a semicolon of the
- * value is doubled. A reply repeats the "thrid" of its request. */
+/* PMI-2: six characters for a length, and so many bytes of "KEY=VALUE;", in which a semicolon of
+ * the value is doubled. A reply repeats the "thrid" of its request. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -166,8 +166,8 @@ static void reply_if_failed(struct pmi_peer *peer, const char *failure)
 
 static void on_publish(struct pmi_peer *peer)
 {
-    reply_if_failed(
-        peer, pmi_call_name(peer, QT_CALL_PUBLISH, pmi_field(peer, "name"), pmi_field(peer, "port")));
+    reply_if_failed(peer, pmi_call_name(peer, QT_CALL_PUBLISH, pmi_field(peer, "name"),
+                                        pmi_field(peer, "port")));
 }
 
 static void on_unpublish(struct pmi_peer *peer)

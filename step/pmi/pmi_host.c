@@ -19,7 +19,8 @@ struct pmi_host *pmi_host_create(const qt_map *map, unsigned host, const struct 
         if (host_of_rank[rank] != host)
             continue;
         p->peers = xreallocarray(p->peers, p->count + 1, sizeof *p->peers);
-        p->peers[p->count++] = (struct pmi_peer){.host = p, .rank = rank, .protocol = &pmi1_protocol};
+        p->peers[p->count++] =
+            (struct pmi_peer){.host = p, .rank = rank, .protocol = &pmi1_protocol};
     }
     if (mapping_format(host_of_rank, size, &mapping))
         pmi_store_put(&p->space, "PMI_process_mapping", buf_str(&mapping));

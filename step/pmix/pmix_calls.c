@@ -19,6 +19,7 @@ struct upcall {
         pmix_info_cbfunc_t info;
     } done;
     void *arg;
+    pmix_data_array_t members; /* of a group; owned */
 };
 
 /* libpmix's callbacks carry no argument of ours. */
@@ -49,6 +50,7 @@ static void on_reply(void *arg, const qt_reply *reply)
 
     if (reply && u->finish)
         u->finish(u, status_of(reply->result), reply);
+    free(u->members.array);
     free(u);
 }
 
@@ -59,6 +61,7 @@ static bool try_call(const qt_call *call, struct upcall upcall)
     *u = upcall;
     if (mpi_server_call(server, call, on_reply, u))
         return true;
+    free(u->members.array);
     free(u);
     return false;
 }
@@ -146,7 +149,7 @@ static pmix_status_t on_publish(const pmix_proc_t *proc, const pmix_info_t info[
         if (!describe_value(&info[i], &names[call.names.names_len++]))
             return refuse(proc->rank, "publishing a value that is neither text nor bytes");
     }
-    return make_call(&call, (struct upcall){finish_op, {.op = done}, arg});
+    return make_call(&call, (struct upcall){.finish = finish_op, .done.op = done, .arg = arg});
 }
 
 static pmix_status_t call_with_keys(qt_call call, char **keys, struct upcall upcall)
@@ -194,7 +197,8 @@ static pmix_status_t on_lookup(const pmix_proc_t *proc, char **keys, const pmix_
 
     call.waits = wait && (wait->type != PMIX_BOOL || wait->data.flag);
     call.timeout_s = timeout ? (unsigned)MAX(timeout->data.integer, 0) : 0;
-    return call_with_keys(call, keys, (struct upcall){finish_lookup, {.lookup = done}, arg});
+    return call_with_keys(
+        call, keys, (struct upcall){.finish = finish_lookup, .done.lookup = done, .arg = arg});
 }
 
 static pmix_status_t on_unpublish(const pmix_proc_t *proc, char **keys, const pmix_info_t info[],
@@ -202,7 +206,7 @@ static pmix_status_t on_unpublish(const pmix_proc_t *proc, char **keys, const pm
 {
     (void)info, (void)count;
     return call_with_keys((qt_call){.type = QT_CALL_UNPUBLISH, .rank = proc->rank}, keys,
-                          (struct upcall){finish_op, {.op = done}, arg});
+                          (struct upcall){.finish = finish_op, .done.op = done, .arg = arg});
 }
 
 /* Spawns */
@@ -261,9 +265,11 @@ static pmix_status_t on_spawn(const pmix_proc_t *proc, const pmix_info_t info[],
     qt_call call = spawn_call_get(&spawn);
     call.rank = proc->rank;
 
-    pmix_status_t status = spawn_call_is_valid(&spawn)
-                               ? make_call(&call, (struct upcall){finish_spawn, {.spawn = done}, arg})
-                               : refuse(proc->rank, "so large a spawn");
+    pmix_status_t status =
+        spawn_call_is_valid(&spawn)
+            ? make_call(&call,
+                        (struct upcall){.finish = finish_spawn, .done.spawn = done, .arg = arg})
+            : refuse(proc->rank, "so large a spawn");
     spawn_call_free(&spawn);
     return status;
 }
@@ -284,12 +290,13 @@ static pmix_status_t meet(const char *purpose, const pmix_proc_t procs[], size_t
     for (size_t i = 0; i < count; i++)
         members[i] = process_of(&procs[i]);
 
-    pmix_status_t status = make_call(&(qt_call){.type = QT_CALL_MEET,
-                                                .rank = any_local_rank,
-                                                .purpose = {(u_int)strlen(purpose), (char *)purpose},
-                                                .members = {(u_int)count, members},
-                                                .data = data},
-                                     upcall);
+    pmix_status_t status =
+        make_call(&(qt_call){.type = QT_CALL_MEET,
+                             .rank = any_local_rank,
+                             .purpose = {(u_int)strlen(purpose), (char *)purpose},
+                             .members = {(u_int)count, members},
+                             .data = data},
+                  upcall);
     free(members);
     return status;
 }
@@ -298,7 +305,7 @@ pmix_status_t pmix_calls_fence(const pmix_proc_t procs[], size_t count, char *da
                                pmix_modex_cbfunc_t done, void *arg)
 {
     return meet("fence", procs, count, (qt_words){(u_int)len, data},
-                (struct upcall){finish_modex, {.modex = done}, arg});
+                (struct upcall){.finish = finish_modex, .done.modex = done, .arg = arg});
 }
 
 static pmix_status_t on_connect(const pmix_proc_t procs[], size_t count, const pmix_info_t info[],
@@ -306,7 +313,7 @@ static pmix_status_t on_connect(const pmix_proc_t procs[], size_t count, const p
 {
     (void)info, (void)info_count;
     return meet("connect", procs, count, (qt_words){0},
-                (struct upcall){finish_op, {.op = done}, arg});
+                (struct upcall){.finish = finish_op, .done.op = done, .arg = arg});
 }
 
 static pmix_status_t on_disconnect(const pmix_proc_t procs[], size_t count,
@@ -315,12 +322,12 @@ static pmix_status_t on_disconnect(const pmix_proc_t procs[], size_t count,
 {
     (void)info, (void)info_count;
     return meet("disconnect", procs, count, (qt_words){0},
-                (struct upcall){finish_op, {.op = done}, arg});
+                (struct upcall){.finish = finish_op, .done.op = done, .arg = arg});
 }
 
 #ifdef PMIX_GROUP_ENDPT_DATA /* from libpmix 4 */
 enum {
-    GROUP_RESULTS = 2
+    GROUP_RESULTS = 3
 };
 
 static void free_results(void *arg)
@@ -339,9 +346,10 @@ static void finish_group(const struct upcall *u, pmix_status_t status, const qt_
     size_t context = reply->number;
 
     PMIX_INFO_LOAD(&results[0], PMIX_GROUP_CONTEXT_ID, &context, PMIX_SIZE);
+    PMIX_INFO_LOAD(&results[1], PMIX_GROUP_MEMBERSHIP, &u->members, PMIX_DATA_ARRAY);
     if (data.size)
-        PMIX_INFO_LOAD(&results[1], PMIX_GROUP_ENDPT_DATA, &data, PMIX_BYTE_OBJECT);
-    u->done.info(status, results, data.size ? 2 : 1, u->arg, free_results, results);
+        PMIX_INFO_LOAD(&results[2], PMIX_GROUP_ENDPT_DATA, &data, PMIX_BYTE_OBJECT);
+    u->done.info(status, results, data.size ? 3 : 2, u->arg, free_results, results);
 }
 
 /* libpmix 4.2.4 changed the messages for groups, and Open MPI 5 comes with a later one. */
@@ -358,11 +366,16 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
 {
     const pmix_value_t *given = find_info(info, info_count, PMIX_GROUP_ENDPT_DATA);
     qt_words data = {given ? (u_int)given->data.bo.size : 0, given ? given->data.bo.bytes : NULL};
-    struct upcall upcall = {finish_group, {.info = done}, arg};
+    qt_words members = {(u_int)(count * sizeof *procs), (char *)procs};
+    struct upcall upcall = {.finish = finish_group,
+                            .done.info = done,
+                            .arg = arg,
+                            .members = {PMIX_PROC, count, copy_of(&members)}};
 
     if (!has_todays_groups()) {
-        qt_call call = unserved(any_local_rank, "a communicator from an MPI session needs a qtether "
-                                                "that is built with libpmix 4.2.4 or later, and so");
+        qt_call call =
+            unserved(any_local_rank, "a communicator from an MPI session needs a qtether "
+                                     "that is built with libpmix 4.2.4 or later, and so");
 
         return make_call(&call, upcall);
     }
@@ -376,14 +389,15 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
 
 /* One rank's data */
 
-static pmix_status_t on_direct_modex(const pmix_proc_t *proc, const pmix_info_t info[], size_t count,
-                                     pmix_modex_cbfunc_t done, void *arg)
+static pmix_status_t on_direct_modex(const pmix_proc_t *proc, const pmix_info_t info[],
+                                     size_t count, pmix_modex_cbfunc_t done, void *arg)
 {
     qt_process peer = process_of(proc);
 
     (void)info, (void)count;
-    return make_call(&(qt_call){.type = QT_CALL_FETCH, .rank = any_local_rank, .members = {1, &peer}},
-                     (struct upcall){finish_modex, {.modex = done}, arg});
+    return make_call(
+        &(qt_call){.type = QT_CALL_FETCH, .rank = any_local_rank, .members = {1, &peer}},
+        (struct upcall){.finish = finish_modex, .done.modex = done, .arg = arg});
 }
 
 static void on_fetched(pmix_status_t status, char *data, size_t len, void *id)

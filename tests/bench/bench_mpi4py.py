@@ -14,10 +14,10 @@ from harness import Bench, Lab, require
 OURS = "qtether run"
 STOCK = "mpirun"
 LAUNCHERS = {
-    OURS: "qtether run -n 2 --per-host 1",
-    STOCK: "mpirun.openmpi -n 2 --map-by ppr:1:node --bind-to none",
+    OURS: "qtether run --rule round_robin",
+    STOCK: "mpirun.openmpi --map-by node --bind-to none",
 }
-DYNAMIC = ["test/test_dynproc.py", "test/test_spawn.py", "demo/futures/test_futures.py"]
+POOLS = "demo/futures/test_futures.py"  # it skips its pools if it has more than one rank
 OUTCOMES = ("passed", "skipped", "failed")
 
 # Writes "TEST OUTCOME" as each test ends, so that one which takes its rank down spoils no other.
@@ -42,6 +42,7 @@ class Result(unittest.TextTestResult):
 if __name__ == "__main__":
     path, log = sys.argv[1:]
     record = open(f"{log}.{os.environ['PMIX_RANK']}", "w", buffering=1)
+    sys.modules.update(cupy=None, numba=None)  # or the spawns are skipped
     tempfile.tempdir = os.path.expanduser("~/tmp")
     sys.path.insert(0, os.path.abspath(os.path.dirname(path)))
     suite = unittest.defaultTestLoader.loadTestsFromName(os.path.basename(path)[:-3])
@@ -56,11 +57,12 @@ def outcomes(lab: Lab, launcher: str, files: list[str]) -> dict[str, str]:
     (lab.home / "rank.py").write_text(RANK)
     said = lab.job(
         "mkdir -p results tmp\n"
-        "export OMPI_MCA_mpi_yield_when_idle=1 MPI4PY_FUTURES_MAX_WORKERS=1\n"
+        "export OMPI_MCA_mpi_yield_when_idle=1\n"
         f"for file in {' '.join(files)}; do\n"
         "    log=results/${file##*/}\n"
-        f"    timeout -k 5 300 {launcher} /usr/bin/python3 rank.py $file $log >$log.out 2>&1 ||\n"
-        "        echo $file\n"
+        f"    [ $file = {POOLS} ] && ranks=1 || ranks=2\n"
+        f"    timeout -k 5 300 {launcher} -n $ranks /usr/bin/python3 rank.py $file $log \\\n"
+        "        >$log.out 2>&1 || echo $file\n"
         "done\n",
         "-pe", "rr", "16", timeout=7200,
     )
@@ -79,7 +81,7 @@ def run(bench: Bench) -> None:
         tables["passed"].not_run(OURS, "QTETHER_BENCH_MPI4PY is not set")
         return
     every = sorted(f"test/{path.name}" for path in Path(source).glob("test/test_*.py"))
-    files = DYNAMIC[:1] if bench.quick else sorted({*every, *DYNAMIC})
+    files = ["test/test_dynproc.py"] if bench.quick else [*every, POOLS]
     with bench.lab(2, slots=8) as lab:
         for folder in ("test", "demo/futures"):
             shutil.copytree(Path(source) / folder, lab.home / folder)

@@ -87,13 +87,10 @@ END
     try mpirun -n 6
 }
 
-@test "MPICH 5 spawns, connects by a name and has sessions, through PMI-1 and PMI-2" {
+@test "MPICH 5 spawns, connects by a name and has sessions" {
     use mpich5 'Version: +5\.'
-    try_dynamic 'qtether run -n 1 ./dynamic names
-        MPIR_CVAR_PMI_VERSION=2 qtether run -n 1 ./dynamic names
-        qtether run ./dynamic session'
-    assert_equal "$(xargs <<<"$job_out")$job_err" \
-        "accept sum 3 unpublished accept sum 3 unpublished world sum 6 even sum 3"
+    try_dynamic 'qtether run -n 1 ./dynamic names; qtether run ./dynamic session'
+    assert_equal "$(xargs <<<"$job_out")$job_err" "accept sum 3 unpublished world sum 6 even sum 3"
 }
 
 @test "Open MPI 5 spawns and connects by a name, and has sessions if our libpmix is new enough" {

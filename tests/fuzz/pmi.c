@@ -1,6 +1,6 @@
-/* Both protocols of PMI. Each line comes from one of two ranks in turn, or all from the first if the
- * input starts with '!'. A fence is answered at once with its own data,
- * and then with the input itself. So is a call, as a lookup that has found it. */
+/* Both protocols of PMI. Each line comes from one of two ranks in turn, or all from the first if
+ * the input starts with '!'. A fence is answered at once with its own data, and then with the input
+ * itself. So is a call, as a lookup that has found it. */
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>

@@ -13,9 +13,11 @@
 /* Ranks 0 and 2 are on the first host, and rank 1 on the second. Rank 2 runs a second program. */
 static unsigned host_of_rank[] = {0, 1, 0};
 static unsigned program_sizes[] = {2, 1};
-static const qt_map map = {
-    .step = 42, .host_of_rank = {3, host_of_rank}, .program_sizes = {2, program_sizes}, .universe = 8,
- .preput = {7, "up\0low"}};
+static const qt_map map = {.step = 42,
+                           .host_of_rank = {3, host_of_rank},
+                           .program_sizes = {2, program_sizes},
+                           .universe = 8,
+                           .preput = {7, "up\0low"}};
 
 static struct pmi_host *hosts[2];
 static struct buf said, gathered;
@@ -204,7 +206,8 @@ START_TEST(a_rank_waits_for_an_attribute_of_its_host)
     ck_assert_str_eq(ask2(2, "cmd=info-getnodeattr;thrid=9;key=k;wait=TRUE;"), "");
     ck_assert(strstr(ask2(0, "cmd=info-putnodeattr;key=k;value=a;;b;"),
                      "2:     65cmd=info-getnodeattr-response;thrid=9;found=TRUE;value=a;;b;rc=0;"));
-    ck_assert_str_eq(ask(0, "999999"), "a PMI-2 request must start with a length of at most 262144");
+    ck_assert_str_eq(ask(0, "999999"),
+                     "a PMI-2 request must start with a length of at most 262144");
 }
 END_TEST
 
