@@ -26,6 +26,13 @@ struct upcall {
 static struct mpi_server *server;
 static unsigned any_local_rank;
 
+bool pmix_library_is_at_least(const char *release)
+{
+    const char *version = PMIx_Get_version();
+
+    return strverscmp(version + strcspn(version, "0123456789"), release) >= 0;
+}
+
 static pmix_status_t status_of(qt_call_result result)
 {
     switch (result) {
@@ -256,6 +263,9 @@ static pmix_status_t on_spawn(const pmix_proc_t *proc, const pmix_info_t info[],
 {
     struct spawn_call spawn = {0};
 
+    if (!pmix_library_is_at_least("3.2")) /* which asks for the data of another world's ranks */
+        return refuse(proc->rank,
+                      "a spawn needs a qtether that is built with libpmix 3.2 or later, and so");
     for (size_t i = 0; i < app_count; i++) {
         add_program(&spawn, &apps[i]);
         add_hints(&spawn, info, count);
@@ -353,13 +363,6 @@ static void finish_group(const struct upcall *u, pmix_status_t status, const qt_
 }
 
 /* libpmix 4.2.4 changed the messages for groups, and Open MPI 5 comes with a later one. */
-static bool has_todays_groups(void)
-{
-    const char *version = PMIx_Get_version();
-
-    return strverscmp(version + strcspn(version, "0123456789"), "4.2.4") >= 0;
-}
-
 static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                               const pmix_proc_t procs[], size_t count, const pmix_info_t info[],
                               size_t info_count, pmix_info_cbfunc_t done, void *arg)
@@ -372,7 +375,7 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                             .arg = arg,
                             .members = {PMIX_PROC, count, copy_of(&members)}};
 
-    if (!has_todays_groups()) {
+    if (!pmix_library_is_at_least("4.2.4")) {
         qt_call call =
             unserved(any_local_rank, "a communicator from an MPI session needs a qtether "
                                      "that is built with libpmix 4.2.4 or later, and so");

@@ -5,6 +5,9 @@
 
 #include "step/pmi/mpi_server.h"
 
+/* Of the libpmix that was loaded. */
+bool pmix_library_is_at_least(const char *release);
+
 /* Sets its members of CALLBACKS. Their calls go to S, in the name of LOCAL_RANK where libpmix names
  * no rank. */
 void pmix_calls_install(pmix_server_module_t *callbacks, struct mpi_server *s, unsigned local_rank);

@@ -43,12 +43,35 @@ static pmix_status_t on_connected(const pmix_proc_t *proc, void *object, pmix_op
     return PMIX_OPERATION_SUCCEEDED;
 }
 
+static void ignore_result(pmix_status_t status, void *arg)
+{
+    (void)status, (void)arg;
+}
+
+/* Before 4.1, libpmix counts one local rank fewer for each that has finalized, and the fences of
+ * the ranks' next program would hang. It queues that with its answer, and this comes right after.
+ */
+static void restore_local_ranks(const pmix_proc_t *proc)
+{
+    static pmix_info_t only_the_count = {.key = PMIX_REGISTER_NODATA,
+                                         .value = {.type = PMIX_BOOL, .data.flag = true}};
+
+    PMIx_server_register_nspace(proc->nspace, (int)pmix.local_ranks, &only_the_count, 1,
+                                ignore_result, NULL);
+    if (!pmix_library_is_at_least("3.2")) /* which does not forget the rank as well */
+        PMIx_server_register_client(proc, geteuid(), getegid(), NULL, ignore_result, NULL);
+}
+
 static pmix_status_t on_finalized(const pmix_proc_t *proc, void *object, pmix_op_cbfunc_t done,
                                   void *arg)
 {
-    (void)object, (void)done, (void)arg;
+    (void)object;
     mpi_server_changed(pmix.server, proc->rank, QT_MPI_FINALIZED);
-    return PMIX_OPERATION_SUCCEEDED;
+    if (!done || pmix_library_is_at_least("4.1"))
+        return PMIX_OPERATION_SUCCEEDED;
+    done(PMIX_SUCCESS, arg);
+    restore_local_ranks(proc);
+    return PMIX_SUCCESS;
 }
 
 static pmix_status_t on_abort(const pmix_proc_t *proc, void *object, int code, const char message[],

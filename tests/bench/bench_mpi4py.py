@@ -22,7 +22,7 @@ OUTCOMES = ("passed", "skipped", "failed")
 
 # Writes "TEST OUTCOME" as each test ends, so that one which takes its rank down spoils no other.
 RANK = """
-import os, sys, tempfile, unittest
+import os, runpy, sys, tempfile, unittest
 import mpi4py.MPI
 
 
@@ -30,23 +30,22 @@ class Result(unittest.TextTestResult):
     def startTest(self, test):
         super().startTest(test)
         self.before = len(self.errors) + len(self.failures), len(self.skipped)
-        print(test.id(), "failed", file=record)
+        print(f"{log}:{test.id()}", "failed", file=record)
 
     def stopTest(self, test):
         if len(self.errors) + len(self.failures) == self.before[0]:
             skipped = len(self.skipped) > self.before[1]
-            print(test.id(), "skipped" if skipped else "passed", file=record)
+            print(f"{log}:{test.id()}", "skipped" if skipped else "passed", file=record)
         super().stopTest(test)
 
 
-if __name__ == "__main__":
-    path, log = sys.argv[1:]
-    record = open(f"{log}.{os.environ['PMIX_RANK']}", "w", buffering=1)
-    sys.modules.update(cupy=None, numba=None)  # or the spawns are skipped
-    tempfile.tempdir = os.path.expanduser("~/tmp")
-    sys.path.insert(0, os.path.abspath(os.path.dirname(path)))
-    suite = unittest.defaultTestLoader.loadTestsFromName(os.path.basename(path)[:-3])
-    sys.exit(not unittest.TextTestRunner(resultclass=Result).run(suite).wasSuccessful())
+path, log = os.path.abspath(sys.argv[1]), sys.argv[2]
+record = open(f"{log}.{os.environ['PMIX_RANK']}", "w", buffering=1)
+sys.modules.update(cupy=None, numba=None)  # or the spawns are skipped
+tempfile.tempdir = os.path.expanduser("~/tmp")
+unittest.TextTestRunner.resultclass = Result
+sys.argv, sys.path[0] = [path], os.path.dirname(path)
+runpy.run_path(path, run_name="__main__")
 """
 
 
@@ -57,14 +56,14 @@ def outcomes(lab: Lab, launcher: str, files: list[str]) -> dict[str, str]:
     (lab.home / "rank.py").write_text(RANK)
     said = lab.job(
         "mkdir -p results tmp\n"
-        "export OMPI_MCA_mpi_yield_when_idle=1\n"
+        "export OMPI_MCA_mpi_yield_when_idle=1 MPI4PY_FUTURES_MAX_WORKERS=2\n"
         f"for file in {' '.join(files)}; do\n"
         "    log=results/${file##*/}\n"
         f"    [ $file = {POOLS} ] && ranks=1 || ranks=2\n"
         f"    timeout -k 5 300 {launcher} -n $ranks /usr/bin/python3 rank.py $file $log \\\n"
         "        >$log.out 2>&1 || echo $file\n"
         "done\n",
-        "-pe", "rr", "16", timeout=7200,
+        "-pe", "rr", "12", timeout=7200,
     )
     found = dict.fromkeys(said.split(), "failed")
     for record in results.iterdir():
@@ -82,7 +81,7 @@ def run(bench: Bench) -> None:
         return
     every = sorted(f"test/{path.name}" for path in Path(source).glob("test/test_*.py"))
     files = ["test/test_dynproc.py"] if bench.quick else [*every, POOLS]
-    with bench.lab(2, slots=8) as lab:
+    with bench.lab(2, slots=6) as lab:
         for folder in ("test", "demo/futures"):
             shutil.copytree(Path(source) / folder, lab.home / folder)
         found = {name: outcomes(lab, launcher, files) for name, launcher in LAUNCHERS.items()}
