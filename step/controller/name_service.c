@@ -13,8 +13,8 @@ struct published_name {
     bool once;
 };
 
-struct name_lookup {
-    TAILQ_ENTRY(name_lookup) link;
+struct waiting_lookup {
+    TAILQ_ENTRY(waiting_lookup) link;
     struct name_service *service;
     struct call_origin from;
     struct strv keys;
@@ -25,7 +25,7 @@ struct name_service {
     struct loop *loop;
     const struct call_ops *ops;
     TAILQ_HEAD(, published_name) names;
-    TAILQ_HEAD(, name_lookup) waiting;
+    TAILQ_HEAD(, waiting_lookup) waiting;
     size_t name_count, waiting_count, bytes;
     struct known_ports ports;
 };
@@ -94,7 +94,7 @@ static bool answer(struct name_service *n, const struct call_origin *to, const s
     return true;
 }
 
-static void end_lookup(struct name_lookup *l)
+static void end_lookup(struct waiting_lookup *l)
 {
     TAILQ_REMOVE(&l->service->waiting, l, link);
     l->service->waiting_count--;
@@ -105,7 +105,7 @@ static void end_lookup(struct name_lookup *l)
 
 static void on_deadline(void *arg)
 {
-    struct name_lookup *l = arg;
+    struct waiting_lookup *l = arg;
 
     call_end(l->service->ops, &l->from, QT_CALL_TIMED_OUT,
              "nobody in this step has come to the port, or published the name, that it waited for");
@@ -156,7 +156,7 @@ void name_service_publish(struct name_service *n, const struct call_origin *from
         add_name(n, name, from->process, call->once);
     }
     call_end(n->ops, from, result, why);
-    for (struct name_lookup *l = TAILQ_FIRST(&n->waiting), *next; l; l = next) {
+    for (struct waiting_lookup *l = TAILQ_FIRST(&n->waiting), *next; l; l = next) {
         next = TAILQ_NEXT(l, link);
         if (!n->ops->find(n->ops->arg, l->from.process.world) ||
             answer(n, &l->from, &l->keys, l->keys.count))
@@ -182,9 +182,9 @@ static struct strv keys_of(const qt_call *call)
 static void wait_for(struct name_service *n, const struct call_origin *from, struct strv *keys,
                      unsigned timeout_s)
 {
-    struct name_lookup *l = xcalloc(1, sizeof *l);
+    struct waiting_lookup *l = xcalloc(1, sizeof *l);
 
-    *l = (struct name_lookup){.service = n, .from = *from, .keys = *keys};
+    *l = (struct waiting_lookup){.service = n, .from = *from, .keys = *keys};
     *keys = (struct strv){0};
     l->deadline = timer_new(n->loop, on_deadline, l);
     if (timeout_s)
@@ -241,7 +241,7 @@ void name_service_destroy(struct name_service *n)
         next = TAILQ_NEXT(name, link);
         remove_name(n, name);
     }
-    for (struct name_lookup *l = TAILQ_FIRST(&n->waiting), *next; l; l = next) {
+    for (struct waiting_lookup *l = TAILQ_FIRST(&n->waiting), *next; l; l = next) {
         next = TAILQ_NEXT(l, link);
         end_lookup(l);
     }

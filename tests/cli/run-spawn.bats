@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Spawned ranks and published names under qtether run, on local hosts. Most ranks here are scripts
 # that speak PMI-1.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2089,SC2090,SC2154
 
 load mpi
 

@@ -40,6 +40,7 @@ static void exchange(int rank, int size)
     char key[PMI2_MAX_KEYLEN];
     char job[PMI2_MAX_VALLEN], value[PMI2_MAX_VALLEN], host[PMI2_MAX_VALLEN];
     char mapping[PMI2_MAX_VALLEN];
+    const char *local_rank = getenv("QTETHER_LOCAL_RANK");
     int found;
 
     CHECK(PMI2_Job_GetId(job, sizeof job));
@@ -49,7 +50,7 @@ static void exchange(int rank, int size)
     CHECK(PMI2_KVS_Fence());
     snprintf(key, sizeof key, "k%d", (rank + 1) % size);
     CHECK(PMI2_KVS_Get(job, PMI2_ID_NULL, key, value, sizeof value, &found));
-    if (*getenv("QTETHER_LOCAL_RANK") == '0')
+    if (local_rank && *local_rank == '0')
         CHECK(PMI2_Info_PutNodeAttr("first", getenv("QTETHER_RANK")));
     CHECK(PMI2_Info_GetNodeAttr("first", host, sizeof host, &found, 1));
     CHECK(PMI2_Info_GetJobAttr("PMI_process_mapping", mapping, sizeof mapping, &found));
