@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "guest/job_standing.h"
@@ -75,10 +74,11 @@ static void on_job_over(void *arg)
     end(arg, CAUSE_AGENT_DIED, "the job has ended");
 }
 
-static void call(struct guest_link *g, struct key *key, qt_hello hello, uint64_t timeout_ms,
+static void call(struct guest_link *g, struct key *key, uint64_t timeout_ms,
                  void (*done)(void *arg, const struct dial_result *result))
 {
-    hello.protocol = QT_PROTOCOL;
+    qt_hello hello = {QT_PROTOCOL, key_drop_guest_number(key_fingerprint(g->key)), NULL};
+
     dial_start(g->loop,
                &(struct dial_request){key, g->ticket.leader, g->ticket.at, hello, timeout_ms}, done,
                g);
@@ -159,7 +159,7 @@ static void call_again(void *arg)
     struct guest_link *g = arg;
 
     if (bridge_is_wanted(g->bridge))
-        call(g, g->key, (qt_hello){0}, CALL_MS, on_called_again);
+        call(g, g->key, CALL_MS, on_called_again);
     else
         loop_stop(g->loop);
 }
@@ -222,14 +222,14 @@ static void on_looked_for(void *arg, const struct dial_result *result)
     g->result.job.scheduler = briefing->job.scheduler;
     wire_to_settings(&briefing->job, &g->settings);
     conn_free(result->conn);
-    call(g, g->key, (qt_hello){0}, FIRST_CALL_MS, on_first_call);
+    call(g, g->key, FIRST_CALL_MS, on_first_call);
 }
 
 static int hand_in_key(struct guest_link *g, struct error *err)
 {
     if (ticket_read(g->result.job.id, &g->ticket, err) < 0 || !(g->key = key_generate(err)))
         return -1;
-    g->key_path = key_drop_of_guest(key_fingerprint(g->key));
+    g->key_path = key_drop_of_guest(key_drop_guest_number(key_fingerprint(g->key)));
     return key_drop_leave(g->key_path, key_fingerprint(g->key))
                ? 0
                : error_sys(err, errno, "hand in a key for job %s: write %s", g->result.job.id,
@@ -248,11 +248,8 @@ void guest_link_serve(const char *job_id, int socket, int words)
         tell_result(&g);
         return;
     }
-
-    char *hex = (char *)key_fingerprint(g.key)->hex;
     g.pause = timer_new(g.loop, call_again, &g);
-    call(&g, g.ticket.key, (qt_hello){.guest = {(u_int)strlen(hex), hex}}, FIRST_CALL_MS,
-         on_looked_for);
+    call(&g, g.ticket.key, FIRST_CALL_MS, on_looked_for);
     loop_run(g.loop);
     bridge_free(g.bridge);
 }

@@ -61,8 +61,9 @@ void block_listener_forget(struct block_listener *bl, const struct fingerprint *
 static void look_up(void *arg)
 {
     struct key_lookup *l = arg;
+    struct fingerprint left;
 
-    l->found = key_drop_take(l->path, &l->key);
+    l->found = key_drop_take(l->path, &left) && fingerprint_equal(&left, &l->key);
 }
 
 static void looked_up(void *arg, bool wanted)

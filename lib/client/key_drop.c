@@ -8,6 +8,7 @@
 
 #include "lib/job/statedir.h"
 #include "lib/util/io.h"
+#include "lib/util/text.h"
 
 bool key_drop_leave(const char *path, const struct fingerprint *key)
 {
@@ -17,15 +18,14 @@ bool key_drop_leave(const char *path, const struct fingerprint *key)
     return fd >= 0 && close(fd) == 0 && written;
 }
 
-/* The name alone proves nothing, since whoever can write in the directory can rename our files. */
-bool key_drop_take(const char *path, const struct fingerprint *key)
+bool key_drop_take(const char *path, struct fingerprint *key)
 {
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     char text[sizeof key->hex + 1] = "";
     struct stat st;
     bool found = fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_uid == getuid() &&
                  !(st.st_mode & (S_IWGRP | S_IWOTH)) && read(fd, text, sizeof text - 1) > 0 &&
-                 !strcmp(text, key->hex);
+                 fingerprint_parse(key, text);
 
     io_close(&fd);
     if (found)
@@ -33,10 +33,15 @@ bool key_drop_take(const char *path, const struct fingerprint *key)
     return found;
 }
 
-char *key_drop_of_guest(const struct fingerprint *key)
+unsigned key_drop_guest_number(const struct fingerprint *key)
+{
+    return (unsigned)text_hash(key->hex) | 1;
+}
+
+char *key_drop_of_guest(unsigned number)
 {
     char *directory = statedir_path();
-    char *path = xasprintf("%s/%s.qtguest", directory, key->hex);
+    char *path = xasprintf("%s/%u.qtguest", directory, number);
 
     free(directory);
     return path;

@@ -97,7 +97,7 @@ struct qt_job {
  * The child connects and sends HELLO. The parent answers WELCOME or BYE. After WELCOME either side
  * sends any of the later frames, except that ROUTES goes only up and REPLAY only down. A caller
  * with the key of ticket.h is not heard after its HELLO. It gets WELCOME and then one qt_msg, STATUS
- * or FAILED; or, if it has named a guest, only WELCOME or BYE.
+ * or FAILED. If its NODE is not 0 but a guest's number (key_drop.h), it gets only WELCOME or BYE.
  */
 
 enum qt_frame_type {
@@ -114,8 +114,7 @@ enum qt_frame_type {
 struct qt_hello {
     unsigned protocol;
     unsigned node;
-    qt_report *died;  /* set by a keeper that speaks for its dead agent */
-    opaque guest<64>; /* from a ticket's holder: a fingerprint that was just handed in */
+    qt_report *died; /* set by a keeper that speaks for its dead agent */
 };
 
 struct qt_ancestor {
@@ -239,9 +238,10 @@ enum qt_msg_type {
 
     /* Steps of qtether run. */
     QT_TAKE_SLOTS = 40, /* to the leader; answered by SLOTS once enough are free, or FAILED */
-    QT_SLOTS = 41,      /* they are the client's until it is gone */
+    QT_SLOTS = 41,      /* they are the client's until it is gone, or gives them back */
     QT_MPI_WANTED = 42, /* from an agent: a rank has called on a server that is not running */
     QT_STEP_WAITS = 44, /* to the leader, for the status: what the step waits for now. 43 is spent */
+    QT_GIVE_SLOTS = 57, /* to the leader: the step of the TAKE_SLOTS with this tag is over */
     QT_END_MARKED = 1000, /* * to an agent: end what bears this mark; answered by EXITED */
     QT_SET_DEVICES = 45, /* to the leader, which keeps the first: as in qt_hosts */
 
@@ -393,6 +393,7 @@ struct qt_step {
     unsigned number;               /* in the job */
     bool has_devices;              /* each task's variables name them */
     qt_parent parent;              /* if the step lies within that */
+    bool reusable_pmi;             /* see mpi_bootstrap.h */
 };
 
 const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's shell */
@@ -583,6 +584,7 @@ case QT_SUSPEND:
 case QT_STOP_STDOUT:
 case QT_UNTAP:
 case QT_CLAIM_JOB:
+case QT_GIVE_SLOTS:
 case QT_ASK_HOSTS:
 case QT_LINK_AHEAD:
 case QT_DONE:

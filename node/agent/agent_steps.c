@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -23,6 +24,7 @@ struct mpi_socket {
 
 /* The way to a helper. */
 struct handover_queue {
+    struct agent_step *step;
     int fd; /* -1: there is no helper */
     struct watch *watch;
     struct buf unsent; /* struct handed_fd, at most five for each rank */
@@ -61,19 +63,39 @@ static void close_queue(struct handover_queue *q)
     io_close(&q->fd);
 }
 
-static void send_queue(void *arg, unsigned events)
+/* A client may spawn without end, so its steps cannot all be kept until it is gone. */
+static void forget_if_over(struct agent_step *step)
 {
-    struct handover_queue *q = arg;
+    if (step->helper.fd >= 0 || step->pmix_helper.fd >= 0 || !LIST_EMPTY(&step->sockets))
+        return;
+    LIST_REMOVE(step, entry);
+    free(step);
+}
+
+static void send_queue(struct handover_queue *q)
+{
     ssize_t sent = 0;
 
-    (void)events;
     while (q->unsent.len && (sent = handover_send(q->fd, (void *)q->unsent.data,
                                                   q->unsent.len / sizeof(struct handed_fd))) > 0)
         drop_unsent(q, (size_t)sent);
     if (sent < 0 && errno != EAGAIN)
         close_queue(q);
     else if (q->watch)
-        watch_set(q->watch, q->unsent.len ? WATCH_WRITE : 0);
+        watch_set(q->watch, WATCH_READ | (q->unsent.len ? WATCH_WRITE : 0));
+}
+
+/* A helper writes nothing, so what can be read is its end. */
+static void on_queue_ready(void *arg, unsigned events)
+{
+    struct handover_queue *q = arg;
+
+    if (events & WATCH_READ) {
+        close_queue(q);
+        forget_if_over(q->step);
+    } else {
+        send_queue(q);
+    }
 }
 
 /* Takes over FD. Returns 0, or errno if FD is -1. */
@@ -107,10 +129,10 @@ static void on_call(void *arg, unsigned events)
     struct mpi_socket *s = arg;
     struct agent_step *step = s->step;
     unsigned mpi = s->is.kind == HANDED_PMI ? QT_MPI_PMI : QT_MPI_PMIX;
-    char byte;
+    int waiting = 0;
 
     (void)events;
-    if (mpi == QT_MPI_PMI && recv(s->is.fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) <= 0) {
+    if (mpi == QT_MPI_PMI && (ioctl(s->is.fd, FIONREAD, &waiting) < 0 || !waiting)) {
         close(release_socket(s));
         return;
     }
@@ -176,8 +198,9 @@ static int prepare_helper(struct agent_step *step, unsigned mpi, struct task_spe
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return errno;
     close_queue(q);
+    q->step = step;
     q->fd = ends[0];
-    q->watch = watch_new(step->node->loop, q->fd, send_queue, q);
+    q->watch = watch_new(step->node->loop, q->fd, on_queue_ready, q);
     for (struct mpi_socket *s = LIST_FIRST(&step->sockets), *next; s; s = next) {
         unsigned rank = s->is.rank;
 
@@ -185,28 +208,29 @@ static int prepare_helper(struct agent_step *step, unsigned mpi, struct task_spe
         if (s->is.kind == kind)
             enqueue(q, kind, rank, release_socket(s));
     }
-    send_queue(q, WATCH_WRITE);
+    send_queue(q);
     spec->extra_fd = ends[1];
     spec->outlives_owner = true;
     return 0;
 }
 
-static int open_mpi_sockets(struct agent_step *step, unsigned mpi, struct task_spec *spec)
+static int open_mpi_sockets(struct agent_step *step, const qt_step *asked, struct task_spec *spec)
 {
-    int errnum = mpi & QT_MPI_PMIX && !step->pmix_port ? listen_for_pmix(step) : 0;
+    int errnum = asked->mpi & QT_MPI_PMIX && !step->pmix_port ? listen_for_pmix(step) : 0;
     int ends[2];
 
-    if (errnum || !(mpi & QT_MPI_PMI))
+    if (errnum || !(asked->mpi & QT_MPI_PMI))
         return errnum;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return errno;
+    errnum = mpi_bootstrap_connect(asked->reusable_pmi, ends);
+    if (errnum)
+        return errnum;
     watch_socket(step, (struct handed_fd){HANDED_PMI, step->rank, ends[0]});
     spec->extra_fd = ends[1];
     spec->extra_fd_at = MPI_BOOTSTRAP_PMI_FD;
     if (step->helper.fd < 0)
         return 0;
     errnum = enqueue(&step->helper, HANDED_PMI, step->rank, copy_of(ends[0]));
-    send_queue(&step->helper, WATCH_WRITE);
+    send_queue(&step->helper);
     return errnum;
 }
 
@@ -229,7 +253,7 @@ static int divert_to_helper(void *arg, int fds[3])
             fds[i + 1] = ends[1];
         }
     }
-    send_queue(q, WATCH_WRITE);
+    send_queue(q);
     return errnum;
 }
 
@@ -250,7 +274,7 @@ static int prepare(struct steps *all, const qt_step *step, unsigned index, char 
     spec->divert_arg = ours;
     spec->mark = lineage_part_of_mark(step->mark, ours->rank);
 
-    int errnum = open_mpi_sockets(ours, step->mpi, spec);
+    int errnum = open_mpi_sockets(ours, step, spec);
     struct mpi_offer offer = {
         step->id, step->size, all->node->host, step->mpi, ours->pmix_port, given,
     };

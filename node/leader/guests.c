@@ -23,12 +23,13 @@ struct guest {
     struct timer *deadline; /* for its next call */
 };
 
-/* Its thread has KEY and FOUND, and may outlive the rest. */
+/* Its thread has NUMBER, KEY and FOUND, and may outlive the rest. */
 struct guest_lookup {
     LIST_ENTRY(guest_lookup) entry;
     struct guests *all;
     struct conn *conn; /* NULL once it has hung up */
     struct work *work;
+    unsigned number;
     struct fingerprint key;
     bool found;
 };
@@ -115,9 +116,9 @@ static void expect(struct guests *all, const struct fingerprint *key, struct con
 static void look_up(void *arg)
 {
     struct guest_lookup *l = arg;
-    char *path = key_drop_of_guest(&l->key);
+    char *path = key_drop_of_guest(l->number);
 
-    l->found = key_drop_take(path, &l->key);
+    l->found = key_drop_take(path, &l->key) && key_drop_guest_number(&l->key) == l->number;
     free(path);
 }
 
@@ -148,28 +149,23 @@ static void on_closed(void *arg, struct conn *c, int errnum)
     hang_up(arg, c);
 }
 
-void guests_look_for(struct guests *all, struct conn *c, const qt_hello *hello)
+void guests_look_for(struct guests *all, struct conn *c, unsigned number)
 {
     static const struct conn_ops ops = {NULL, hang_up, NULL, on_closed};
-    char *hex = xstrndup(hello->guest.guest_val, hello->guest.guest_len);
-    struct fingerprint key;
 
     if (!all->node->settings.launch_enter) {
         listener_turn_away(c, QT_BYE_NO_GUESTS);
-    } else if (!fingerprint_parse(&key, hex)) {
-        listener_turn_away(c, QT_BYE_NOT_VOUCHED);
     } else if (all->count >= GUESTS_MAX || all->lookup_count >= LOOKUPS_MAX) {
         listener_turn_away(c, QT_BYE_TURNED_AWAY);
     } else {
         struct guest_lookup *l = xcalloc(1, sizeof *l);
 
-        *l = (struct guest_lookup){.all = all, .conn = c, .key = key};
+        *l = (struct guest_lookup){.all = all, .conn = c, .number = number};
         LIST_INSERT_HEAD(&all->lookups, l, entry);
         all->lookup_count++;
         conn_hand_over(c, &ops, l);
         l->work = loop_offload(all->node->loop, look_up, looked_up, l);
     }
-    free(hex);
 }
 
 struct guests *guests_new(struct node *n)

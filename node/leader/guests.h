@@ -12,5 +12,5 @@ struct guests *guests_new(struct node *n);
 /* Accepts NULL. */
 void guests_free(struct guests *all);
 
-/* Takes C, whose HELLO names a guest, and answers it. */
-void guests_look_for(struct guests *all, struct conn *c, const qt_hello *hello);
+/* Takes C, whose HELLO had a guest's NUMBER, and answers it. */
+void guests_look_for(struct guests *all, struct conn *c, unsigned number);

@@ -257,8 +257,8 @@ static void on_tickets_holder(void *arg, struct conn *c, const qt_hello *hello)
 {
     struct status_collector *s = arg;
 
-    if (hello->guest.guest_len)
-        guests_look_for(s->leader->guests, c, hello);
+    if (hello->node)
+        guests_look_for(s->leader->guests, c, hello->node);
     else
         on_visitor(s, c);
 }

@@ -8,8 +8,7 @@ enum {
     RANK_LIST_MAX = 200 /* characters */
 };
 
-static void add_hosts(struct layout *l, const struct allocation *a, const struct rank_request *r,
-                      const unsigned *slot_numbers)
+static void add_hosts(struct layout *l, const struct allocation *a, const struct rank_request *r)
 {
     unsigned *ranks = l->by_host;
 
@@ -24,17 +23,14 @@ static void add_hosts(struct layout *l, const struct allocation *a, const struct
             .node = i + 1,
             .slots = r->plan.slots_each > 1 ? r->slots[i] : allocation_slots(a, i),
             .ranks = ranks,
-            .slot_numbers = over ? NULL : slot_numbers,
         };
         l->oversubscribed |= over;
         ranks += count;
-        if (slot_numbers)
-            slot_numbers += plan_slots_taken(&r->plan, count, r->slots[i]);
     }
 }
 
 void layout_make(struct layout *l, const struct run_options *o, const struct allocation *a,
-                 const struct rank_request *r, const unsigned *slot_numbers)
+                 const struct rank_request *r)
 {
     unsigned *host_of_rank = xcalloc(r->plan.ranks, sizeof *host_of_rank);
     unsigned program = 0;
@@ -46,7 +42,7 @@ void layout_make(struct layout *l, const struct run_options *o, const struct all
         .by_host = xcalloc(r->plan.ranks, sizeof *l->by_host),
         .hosts = xcalloc(r->host_count, sizeof *l->hosts),
     };
-    add_hosts(l, a, r, slot_numbers);
+    add_hosts(l, a, r);
     placement_make(r->plan.rule, r->ranks_on, r->host_count, l->size, host_of_rank);
     for (unsigned rank = 0; rank < l->size; rank++) {
         unsigned index = (unsigned)(layout_host_of_node(l, host_of_rank[rank] + 1) - l->hosts);
@@ -118,6 +114,8 @@ void layout_name_hosts(const struct layout *l, const unsigned *ranks, unsigned c
 void layout_describe(const struct layout *l, const unsigned *ranks, unsigned count, struct buf *out)
 {
     layout_name_ranks(ranks, count, out);
+    if (l->spawn)
+        buf_printf(out, " of spawn %u", l->spawn);
     buf_printf(out, " on ");
     layout_name_hosts(l, ranks, count, out);
 }

@@ -10,9 +10,6 @@ struct layout_host {
 
     unsigned *ranks; /* ascending */
     unsigned rank_count;
-
-    /* The step's slots there, or NULL if it has none of its own for each rank. */
-    const unsigned *slot_numbers;
 };
 
 struct layout_rank {
@@ -29,18 +26,20 @@ struct layout {
     unsigned host_count; /* only those with ranks, in the allocation's order */
     struct layout_host *hosts;
     bool oversubscribed;
+
+    unsigned spawn; /* its number among the step's, or 0 for the step's own ranks */
 };
 
-/* Places R->ranks_on. SLOT_NUMBERS is as in qt_slots, or NULL; it and the names in A are borrowed.
- */
+/* Places R->ranks_on. The names in A are borrowed. */
 void layout_make(struct layout *l, const struct run_options *o, const struct allocation *a,
-                 const struct rank_request *r, const unsigned *slot_numbers);
+                 const struct rank_request *r);
 void layout_free(struct layout *l);
 
 /* The host whose agent is NODE, or NULL. */
 const struct layout_host *layout_host_of_node(const struct layout *l, unsigned node);
 
-/* Append "rank 3", "ranks 0-2,7"; "n[1-2]"; and "ranks 0-2,7 on n[1-2]". RANKS ascend. */
+/* Append "rank 3", "ranks 0-2,7"; "n[1-2]"; and "ranks 0-2,7 on n[1-2]", or "rank 3 of spawn 1 on
+ * n2". RANKS ascend. */
 void layout_name_ranks(const unsigned *ranks, unsigned count, struct buf *out);
 void layout_name_hosts(const struct layout *l, const unsigned *ranks, unsigned count,
                        struct buf *out);

@@ -105,6 +105,11 @@ void rank_environment_shared(const struct step_spec *spec, struct buf *environme
         keep_named(e, environment);
     if (spec->options->mpi & QT_MPI_PMIX)
         pack_open_mpi_defaults(spec, environment);
+    /* After a spawn, MPICH 5 would wait for ever in memory that it shares with other local hosts.
+     */
+    if (spec->options->mpi & QT_MPI_PMI && step_hosts_share_a_machine(spec) &&
+        !getenv("MPIR_CVAR_NOLOCAL"))
+        buf_add_word(environment, "MPIR_CVAR_NOLOCAL=1");
     for (size_t i = 0; i < e->values.count; i++)
         buf_add_word(environment, e->values.v[i]);
     if (!spec->options->claim)

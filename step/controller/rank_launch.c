@@ -6,6 +6,7 @@
 
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
+#include "node/agent/mpi_bootstrap.h"
 #include "step/controller/output.h"
 #include "step/controller/output_files.h"
 #include "step/controller/rank_environment.h"
@@ -43,6 +44,7 @@ static qt_step describe_step(const struct rank_batch *b)
         .streams_to_files = output_files_streams(b->spec->options),
         .mark = b->spec->mark,
         .number = b->spec->number,
+        .reusable_pmi = b->spec->has_scripts && b->host->rank_count <= MPI_BOOTSTRAP_REUSABLE_MAX,
     };
 
     rank_resources_describe(b->spec, b->host, &step);
@@ -65,7 +67,7 @@ static int send_batch(const struct rank_batch *b, const char *copies, qt_task *t
         .argv = wire_words(&argv),
         .environment = wire_words(&environment),
         .unchanged = wire_words(&unchanged),
-        .cwd = (char *)b->spec->cwd,
+        .cwd = (char *)step_directory(b->spec, b->program),
         .umask = io_umask(),
         .window = output_window(b->spec->layout->size),
         .tasks = {b->count, tasks},
@@ -78,6 +80,19 @@ static int send_batch(const struct rank_batch *b, const char *copies, qt_task *t
     buf_free(&environment);
     buf_free(&unchanged);
     return result;
+}
+
+static void add_spawn_variables(const struct step_spec *spec, unsigned rank, struct buf *out)
+{
+    if (!spec->spawn)
+        return;
+
+    const qt_spawned *program =
+        &spec->spawn->programs.programs_val[spec->layout->ranks[rank].program];
+    buf_add(out, program->variables.qt_words_val, program->variables.qt_words_len);
+    buf_printf(out, "QTETHER_SPAWN=%u%c", spec->layout->spawn, 0);
+    if (spec->options->mpi & QT_MPI_PMI)
+        buf_add_word(out, "PMI_SPAWNED=1");
 }
 
 int launch_host(const struct step_spec *spec, const struct layout_host *host,
@@ -93,6 +108,7 @@ int launch_host(const struct step_spec *spec, const struct layout_host *host,
 
     for (unsigned i = 0; i < host->rank_count; i++) {
         rank_environment_own(spec, host->ranks[i], &variables[i]);
+        add_spawn_variables(spec, host->ranks[i], &variables[i]);
         handles[i] = by_rank[host->ranks[i]];
         tasks[i] = (qt_task){
             .variables = {(u_int)variables[i].len, variables[i].data},

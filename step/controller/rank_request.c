@@ -5,7 +5,6 @@
 
 #include "lib/job/device_list.h"
 #include "lib/job/hostrange.h"
-#include "lib/wire/proto.h"
 
 enum {
     GRANT_TEXT_MAX = 400
@@ -292,6 +291,25 @@ int rank_request_make(struct rank_request *r, const struct run_options *o,
         allow_hosts(o, a, room->lost, allowed, err) < 0 ? -1 : place(r, o, room, allowed, err);
     free(allowed);
     return result;
+}
+
+qt_take_slots rank_request_to_wire(const struct rank_request *r, const struct run_options *o,
+                                   char *command)
+{
+    bool overlaps = o->overlap || (o->shares_slots && !o->gpus_per_task);
+
+    return (qt_take_slots){
+        .rule = r->plan.rule,
+        .ranks = r->plan.ranks,
+        .hosts = r->plan.hosts,
+        .slots_each = r->plan.slots_each,
+        .limits = {r->host_count, overlaps ? r->ranks_on : r->limits},
+        .devices_each = r->plan.devices_each,
+        .overlaps = overlaps,
+        .command = command,
+        .shares_slots = o->shares_slots,
+        .writes_files = o->output || o->error,
+    };
 }
 
 void rank_request_free(struct rank_request *r)

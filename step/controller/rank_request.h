@@ -1,6 +1,7 @@
 /* What the placement options ask of this job's allocation. */
 #pragma once
 
+#include "lib/wire/proto.h"
 #include "pe/allocation.h"
 #include "pe/plan.h"
 #include "step/controller/run_options.h"
@@ -28,4 +29,8 @@ struct rank_room {
  * Free R in either case. */
 int rank_request_make(struct rank_request *r, const struct run_options *o,
                       const struct rank_room *room, struct error *err);
+
+/* What to ask the leader for. It borrows from R and COMMAND. */
+qt_take_slots rank_request_to_wire(const struct rank_request *r, const struct run_options *o,
+                                   char *command);
 void rank_request_free(struct rank_request *r);

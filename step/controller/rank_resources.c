@@ -83,7 +83,7 @@ static void pack_devices(const struct step_spec *spec, const struct layout_host 
     struct strv ids = {0};
     struct buf list = {0};
 
-    strv_split(&ids, spec->grant->devices->v[host->node - 1], ",");
+    strv_split(&ids, spec->grant->room->devices->v[host->node - 1], ",");
     for (size_t i = local_rank * each; i < (local_rank + 1) * each; i++) {
         size_t number =
             before + i < slots->devices.devices_len ? slots->devices.devices_val[before + i] : i;

@@ -13,7 +13,7 @@ struct enclosing_rank {
 struct step_grant {
     const qt_slots *slots;
     struct enclosing_rank inside;
-    const struct strv *devices;          /* each host's list; empty without --gpus-per-task */
+    const struct rank_room *room;
     const struct strv *displays;         /* with --x11: each host's DISPLAY and XAUTHORITY, or "" */
     const struct strv *script_variables; /* for qtether alloc */
 };

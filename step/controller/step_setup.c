@@ -29,6 +29,7 @@ struct step_setup {
     struct strv lost;                                /* hosts */
     struct strv devices, displays, script_variables; /* for the grant */
     struct enclosing_rank inside;
+    struct rank_room room;
     struct x11_display display;
     struct rank_request request;
     struct layout layout;
@@ -146,14 +147,14 @@ static int make_request(struct step_setup *r)
     if (!o->overlap)
         r->inside = rank_resources_enclosing(&r->job);
 
-    struct rank_room room = {r->allocation,
-                             &r->lost,
-                             BODY(&r->hosts).hosts.rule,
-                             &r->devices,
-                             r->inside.place.node - 1,
-                             r->inside.slots,
-                             r->inside.devices};
-    if (rank_request_make(&r->request, o, &room, &err) < 0)
+    r->room = (struct rank_room){r->allocation,
+                                 &r->lost,
+                                 BODY(&r->hosts).hosts.rule,
+                                 &r->devices,
+                                 r->inside.place.node - 1,
+                                 r->inside.slots,
+                                 r->inside.devices};
+    if (rank_request_make(&r->request, o, &r->room, &err) < 0)
         return fail(&err, EXIT_QTETHER);
     if (o->stdin_to >= (int)r->request.plan.ranks) {
         error_set(&err, "--stdin %d: the last rank is %u", o->stdin_to, r->request.plan.ranks - 1);
@@ -170,8 +171,6 @@ static int make_request(struct step_setup *r)
 static qt_take_slots describe_need(struct step_setup *r)
 {
     const struct run_options *o = r->options;
-    const struct rank_request *request = &r->request;
-    bool overlaps = o->overlap || (o->shares_slots && !o->gpus_per_task);
     char *command = r->command;
     size_t len = 0;
 
@@ -179,19 +178,10 @@ static qt_take_slots describe_need(struct step_setup *r)
          *word && len < sizeof r->command; word++)
         len +=
             (size_t)snprintf(command + len, sizeof r->command - len, "%s%s", len ? " " : "", *word);
-    return (qt_take_slots){
-        .rule = request->plan.rule,
-        .ranks = request->plan.ranks,
-        .hosts = request->plan.hosts,
-        .slots_each = request->plan.slots_each,
-        .limits = {request->host_count, overlaps ? request->ranks_on : request->limits},
-        .overlaps = overlaps,
-        .command = command,
-        .devices_each = request->plan.devices_each,
-        .shares_slots = o->shares_slots,
-        .parent = r->inside.place,
-        .writes_files = o->output || o->error,
-    };
+
+    qt_take_slots take = rank_request_to_wire(&r->request, o, command);
+    take.parent = r->inside.place;
+    return take;
 }
 
 static int take_slots(struct step_setup *r)
@@ -258,7 +248,7 @@ static int run_step(struct step_setup *r)
     const qt_slots *slots = &BODY(&r->slots).slots;
     struct step_grant grant = {
         .slots = slots,
-        .devices = &r->devices,
+        .room = &r->room,
         .inside = r->inside,
         .displays = &r->displays,
         .script_variables = &r->script_variables,
@@ -334,8 +324,7 @@ static int lay_out(struct step_setup *r)
     if (!status && !r->options->dry_run)
         status = identify(r) ?: take_slots(r);
     if (!status)
-        layout_make(&r->layout, r->options, r->allocation, &r->request,
-                    BODY(&r->slots).slots.numbers.numbers_val);
+        layout_make(&r->layout, r->options, r->allocation, &r->request);
     return status;
 }
 

@@ -3,7 +3,7 @@
 # devices in a made-up topology.
 # shellcheck disable=SC2016,SC2154
 
-load run
+load mpi
 
 SHOW=(sh -c 'echo $QTETHER_HOST:$CUDA_VISIBLE_DEVICES')
 CPUS=(sh -c 'echo $CUDA_VISIBLE_DEVICES@$(taskset -cp $$ | sed "s/.* //")')
@@ -36,6 +36,30 @@ END
         until grep -q "waiting for slots or GPUs" err; do sleep 0.05; done
         touch go.b; wait $last; touch go.a; wait'
     assert_equal "$(cat a b overlap c | xargs)" '4 5 4 5'
+}
+
+@test "spawned ranks get devices that no other rank has" {
+    need_pmix
+    need_commands mpicc.openmpi
+    cat >parent.c <<'END'
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+int main(int argc, char **argv)
+{
+    MPI_Comm other;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_get_parent(&other);
+    if (other == MPI_COMM_NULL)
+        MPI_Comm_spawn(*argv, MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, MPI_COMM_SELF, &other, MPI_ERRCODES_IGNORE);
+    puts(getenv("CUDA_VISIBLE_DEVICES"));
+    MPI_Comm_disconnect(&other);
+    return MPI_Finalize();
+}
+END
+    mpicc.openmpi -o parent parent.c
+    CUDA_VISIBLE_DEVICES=4,5,6 run -0 --separate-stderr on 1x2 -n 1 --oversubscribe --gpus-per-task 1 ./parent
+    assert_equal "$(sorted "$output")" 4,5,6
 }
 
 @test "too many GPUs, or none, start nothing" {

@@ -26,7 +26,7 @@ static void place(const struct run_options *o)
             &request, o,
             &(struct rank_room){a, &(struct strv){0}, "round_robin", .devices = &devices},
             &err) == 0) {
-        layout_make(&layout, o, a, &request, NULL);
+        layout_make(&layout, o, a, &request);
         FUZZ_REQUIRE(layout.size && (!o->ranks || layout.size == o->ranks));
         FUZZ_REQUIRE(o->oversubscribe || !layout.oversubscribed);
         FUZZ_REQUIRE(layout.ranks[layout.size - 1].program == o->program_count - 1);

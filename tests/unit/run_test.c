@@ -55,7 +55,7 @@ static void place(struct placed *p, const unsigned *slots, unsigned hosts, const
     p->fits = run_options_parse(&p->options, words.v, &p->err) == 0 &&
               rank_request_make(&p->request, &p->options, &room, &p->err) == 0;
     if (p->fits)
-        layout_make(&p->layout, &p->options, p->allocation, &p->request, NULL);
+        layout_make(&p->layout, &p->options, p->allocation, &p->request);
     strv_free(&words);
     free(line);
 }
