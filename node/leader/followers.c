@@ -4,7 +4,7 @@
 
 #include "node/leader/step_table.h"
 
-struct follower {
+struct step_watcher {
     struct asker asker;
     unsigned step;
 };
@@ -12,7 +12,7 @@ struct follower {
 struct followers {
     struct leader *leader;
     struct node *node;
-    struct follower *list;
+    struct step_watcher *list;
     size_t count;
 };
 
@@ -62,7 +62,7 @@ void followers_add(struct followers *all, struct asker asker, unsigned step)
                   {.found = {found->ranks, {found->host_count, nodes}, found->writes_files}}});
     free(nodes);
     all->list = xreallocarray(all->list, all->count + 1, sizeof *all->list);
-    all->list[all->count++] = (struct follower){asker, step};
+    all->list[all->count++] = (struct step_watcher){asker, step};
 }
 
 void followers_step_ended(struct followers *all, unsigned step, unsigned status)

@@ -23,10 +23,12 @@ def enter(bench: Bench, lab: Lab, pe: tuple[str, ...]) -> None:
         "on", "head", "-u", "alice", "qsub", "-terse", "-cwd", "-masterq", "all.q@n1", *pe,
         text=script,
     ).strip()
-    lab.on("head", "timeout", "120", "sh", "-c", "until [ -e up ]; do sleep 0.1; done", user="alice")
+    wait = "until [ -e up ]; do sleep 0.1; done"
+    lab.on("head", "timeout", "120", "sh", "-c", wait, user="alice")
     starts = {
         OURS: f"qtether run --job {job} -w n2",
-        QRSH: f"env JOB_ID={job} SGE_TASK_ID=undefined /usr/lib/gridengine/qrsh -inherit -nostdin n2",
+        QRSH: f"env JOB_ID={job} SGE_TASK_ID=undefined"
+        " /usr/lib/gridengine/qrsh -inherit -nostdin n2",
     }
     samples: dict[str, list[float]] = {variant: [] for variant in starts}
     for variant, start in starts.items():

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # qtether run --gpus-per-task and binding, on local hosts. The GPUs are names in a variable, and
 # devices in a made-up topology.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load mpi
 
@@ -9,7 +9,8 @@ SHOW=(sh -c 'echo $QTETHER_HOST:$CUDA_VISIBLE_DEVICES')
 CPUS=(sh -c 'echo $CUDA_VISIBLE_DEVICES@$(taskset -cp $$ | sed "s/.* //")')
 
 use_topology() {
-    taskset -cp 0,1 "$BASHPID" && [[ $(taskset -cp "$BASHPID") == *' 0,1' ]] || skip "CPUs 0 and 1 are not both ours"
+    taskset -cp 0,1 "$BASHPID" || true
+    [[ $(taskset -cp "$BASHPID") == *' 0,1' ]] || skip "CPUs 0 and 1 are not both ours"
     export HWLOC_XMLFILE=$BATS_TEST_DIRNAME/topology.xml
 }
 

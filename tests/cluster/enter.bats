@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Entering a job, qtether alloc, interactive jobs and GPUs, on a real Grid Engine with no sshd.
-# shellcheck disable=SC2016,SC2034,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2154
 
 load ../lab/gridengine
 load ../lab/entering
@@ -61,7 +61,7 @@ while time.process_time() < 1: pass"; false'
     yes 'touch farm.\$(hostname); until [ -e farm.n1 -a -e farm.n2 ]; do sleep 0.1; done' | head -n 4 |
     $QTETHER_PREFIX/bin/qtether farm - && rm farm.n?
 END
-    echo "export WORK='. ~/work' SGE_ROOT=$LAB_DIR/sge $(grep ^SGE_.*PORT "$LAB_DIR/env" | xargs)" >"$ALICE/.bash_profile"
+    echo "export WORK='. ~/work' SGE_ROOT=$LAB_DIR/sge $(grep '^SGE_.*PORT' "$LAB_DIR/env" | xargs)" >"$ALICE/.bash_profile"
     for command in qlogin qrsh; do
         run -0 at_terminal '' $command -now n "${ALLOC[@]}"
         assert_equal "${lines[1]}" 'work 0'

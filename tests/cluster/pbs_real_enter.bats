@@ -6,7 +6,7 @@ load ../lab/pbs
 load ../lab/entering
 
 ALLOC=(-l select=ncpus=2:mpiprocs=2:host=n1+ncpus=2:mpiprocs=2:host=n2) ID_VARIABLE=PBS_JOBID
-NEVER=(-h) NEVER_BECAUSE=
+NEVER=(-h) NEVER_BECAUSE="it is held"
 
 setup_file() { pbs_start 2; }
 teardown_file() { pbs_stop; }

@@ -95,6 +95,8 @@ static void take_attribute(const struct pbs_flavour *f, struct batch_job *job, c
         return;
     value += strlen(" = ");
     job->copies_output |= text_starts_with(line, "job_state ") && *value == 'E';
+    if (text_starts_with(line, "job_state ") && *value == 'H') /* a comment may follow */
+        snprintf(job->words, sizeof job->words, "it is held");
     if (text_starts_with(line, "job_state "))
         job->state = strchr(f->ended_states, *value) ? BATCH_GONE
                      : strchr("RSU", *value)         ? BATCH_RUNNING
