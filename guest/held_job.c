@@ -33,7 +33,7 @@ static int write_script(char *path, struct error *err)
     int fd = mkstemp(path);
 
     buf_printf(&script, "#!/bin/sh\nexec ");
-    text_shell_quote(&script, PATH_HOLD);
+    text_shell_quote(&script, PATH_ALLOC);
     buf_printf(&script, "\n");
 
     bool written = fd >= 0 && io_write_all(fd, script.data, script.len) == 0;

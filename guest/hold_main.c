@@ -1,4 +1,4 @@
-/* qtether-hold
+/* qtether-alloc
  *
  * The script of a job of qtether alloc: see node/leader/job_hold.h. It exits as the command did. */
 #include <signal.h>
@@ -34,7 +34,7 @@ int main(void)
     struct job job;
 
     if (!job_from_environment(&job)) {
-        fputs("qtether-hold is started by qtether alloc, and not by hand\n", stderr);
+        fputs("qtether-alloc is started by qtether alloc, and not by hand\n", stderr);
         return EXIT_USAGE;
     }
     /* A scheduler's warnings. Unlike SIG_IGN, a handler is not inherited. */

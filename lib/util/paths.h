@@ -26,5 +26,5 @@
 #define PATH_WORKER PKGLIBEXECDIR "/qtether-worker"
 #define PATH_TOPOLOGY PKGLIBEXECDIR "/qtether-topology"
 #define PATH_DEVICES PKGLIBEXECDIR "/qtether-devices"
-#define PATH_HOLD PKGLIBEXECDIR "/qtether-hold"
+#define PATH_ALLOC PKGLIBEXECDIR "/qtether-alloc"
 #define PATH_SITE_SETTINGS SYSCONFDIR "/qtether.conf"

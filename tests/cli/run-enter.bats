@@ -17,8 +17,11 @@ step_runs() { [[ $(qtether status --json "$id" | jq "[.hosts[].tasks[]? | select
     assert_equal "$(head -c 20000000 /dev/zero | enter -w local3 cat | { sleep 1 && wc -c; })" 20000000
     run -7 enter sh -c 'exit 7'
     run -127 enter absent-program
-    assert_equal "$(qtether why --json "$id" | jq -r .failure)" null
     assert_equal "$(compgen -G '.local/state/qtether/*.qtguest')" ''
+    # A guest's failures are not the job's.
+    run -0 qtether why "$id"
+    assert_contains "${lines[0]}" 'is running'
+    refute_contains "$output" 'status 7'
 }
 
 @test "without a command it is a shell on a terminal" {

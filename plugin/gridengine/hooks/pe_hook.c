@@ -82,7 +82,6 @@ static bool link_hosts(struct client *c, struct reportset *failures)
 /* Also clears the sender of suspicion if it did link a host. */
 static void ask_settings(struct client *c, struct settings *settings, struct reportset *failures)
 {
-    struct strv words = {0};
     struct report r;
     qt_msg answer;
 
@@ -91,12 +90,10 @@ static void ask_settings(struct client *c, struct settings *settings, struct rep
         return;
 
     const qt_hosts *hosts = &BODY(&answer).hosts;
-    strv_unpack(&words, hosts->job.settings.qt_words_val, hosts->job.settings.qt_words_len);
-    settings_import(settings, words.v);
+    wire_to_settings(&hosts->job, settings);
     for (unsigned i = 1; i < hosts->list.list_len; i++)
         if (hosts->list.list_val[i].state == QT_HOST_UP)
             reportset_reached(failures, client_host(c));
-    strv_free(&words);
     wire_free_msg(&answer);
 }
 
