@@ -51,7 +51,8 @@ static int read_arguments(struct alloc_request *r, char **words)
     return 0;
 }
 
-/* As the arguments of qtether run. Wrapped, the command finds the shims and the MPI variables. */
+/* As the arguments of qtether run, but for the user's words, which that must not read. Wrapped, the
+ * command finds the shims and the MPI variables. */
 static void describe_step(const struct alloc_request *r, const char *job, struct strv *argv)
 {
     const char *shell = getenv("SHELL");
@@ -64,8 +65,6 @@ static void describe_step(const struct alloc_request *r, const char *job, struct
     strv_add_all(argv, (char *[]){PATH_QTETHER, "wrap", "--", NULL});
     if (!*r->command)
         strv_add(argv, shell && *shell ? shell : "/bin/sh");
-    for (char **word = r->command; *word; word++)
-        strv_add(argv, strcmp(*word, ":") ? *word : "\\:");
 }
 
 static int run_in(const struct held_job *h, const struct alloc_request *r)
@@ -78,6 +77,7 @@ static int run_in(const struct held_job *h, const struct alloc_request *r)
 
     describe_step(r, h->job.id, &argv);
     if (run_options_parse(&options, argv.v, &err) == 0) {
+        strv_add_all(&options.programs[0].argv, r->command);
         options.claim = &(struct job_claim){&r->job_variables, &released};
         status = step_setup_and_run(&options, NULL);
     } else {

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cmd/job_options.h"
 #include "cmd/srun_options.h"
@@ -199,7 +200,7 @@ static int parse_programs(struct run_options *o, char **words, struct error *err
     const char *shell = getenv("SHELL");
 
     p->ranks = o->ranks;
-    if (o->pty && !*words)
+    if ((o->pty || o->job) && !*words)
         strv_add(&p->argv, shell && *shell ? shell : "/bin/sh");
     while (*words) {
         const char *word = *words++;
@@ -258,7 +259,7 @@ static int check_attach(const struct run_options *o, bool has_command, struct er
 {
     if (has_command || o->local_hosts || o->ranks || o->hosts || o->include.count ||
         o->exclude.count || o->pty || o->x11 || o->collapse || o->output || o->error ||
-        o->timeout_ms)
+        o->timeout_ms || o->dry_run)
         return error_set(err, "--attach takes no command, and only --job, --signal, -l and -u");
     return check_together(o, err);
 }
@@ -266,11 +267,13 @@ static int check_attach(const struct run_options *o, bool has_command, struct er
 /* Unless it says otherwise, a step that enters a job has one rank on each host that it names. */
 static void size_for_entering(struct run_options *o, bool has_command)
 {
-    o->pty |= !has_command;
+    o->pty |= !has_command && isatty(STDIN_FILENO);
     o->shares_slots = true;
+    if (!has_command)
+        o->mpi = 0;
     if (o->ranks || o->per_host)
         return;
-    if (!o->pty && (o->hosts || o->include.count > 1))
+    if (has_command && !o->pty && (o->hosts || o->include.count > 1))
         o->per_host = 1;
     else
         o->ranks = 1;

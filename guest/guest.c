@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -14,13 +15,17 @@
 #include "lib/util/io.h"
 #include "plugin/common/submit.h"
 
-/* In a session of its own, it gets no signal that is meant for the ranks. */
+/* In a session of its own, it gets no signal that is meant for the ranks. It ends with its socket,
+ * and so outlasts a killall for long enough to carry the step's end. */
 static pid_t start_link(const char *id, int socket[2], int words[2])
 {
     pid_t pid = fork();
 
     if (pid == 0) {
         setsid();
+        signal(SIGHUP, SIG_IGN);
+        signal(SIGINT, SIG_IGN);
+        signal(SIGTERM, SIG_IGN);
         close(socket[0]);
         close(words[0]);
         io_let_go_of(STDIN_FILENO);

@@ -226,8 +226,18 @@ static int wait_seconds(struct client *c, qt_msg *msg, int seconds)
 
 void client_loss(const struct client *c, struct report *r)
 {
-    if (client_is_guest(c) && read(c->last_words, r, sizeof *r) == sizeof *r)
+    if (client_is_guest(c)) {
+        char here[256] = "";
+
+        if (read(c->last_words, r, sizeof *r) == sizeof *r)
+            return;
+        gethostname(here, sizeof here - 1);
+        report_init(r, CAUSE_LINK_LOST, here,
+                    "the process on this host that holds the connection to job %s was killed",
+                    c->job.id);
+        r->task = TASK_UNKNOWN;
         return;
+    }
     report_init(r, CAUSE_AGENT_DIED, c->host, "the job's %s on this host closed its socket",
                 remote_self(c->remote) == QT_MASTER ? "leader" : "agent");
     r->task = TASK_UNKNOWN;

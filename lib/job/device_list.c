@@ -5,6 +5,7 @@
 
 #include "lib/job/job.h"
 #include "lib/util/strv.h"
+#include "lib/util/text.h"
 
 const char *const device_list_variables[] = {
     DEVICE_LIST_VARIABLE,
@@ -18,7 +19,8 @@ const char *const device_list_variables[] = {
 
 bool device_list_is_variable(const char *entry)
 {
-    return job_variable_is_listed(entry, device_list_variables);
+    return job_variable_is_listed(entry, device_list_variables) ||
+           text_starts_with(entry, DEVICE_LIST_OF_RANK "=");
 }
 
 unsigned device_list_count(const char *list)
@@ -63,7 +65,7 @@ void device_list_read(const char *text, struct buf *list)
 void device_list_pack_variables(const char *list, struct buf *out)
 {
     static const char *const by_id[] = {DEVICE_LIST_VARIABLE, "ROCR_VISIBLE_DEVICES",
-                                        "ZE_AFFINITY_MASK"};
+                                        "ZE_AFFINITY_MASK", DEVICE_LIST_OF_RANK};
     static const char *const by_place[] = {"HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"};
 
     for (size_t i = 0; i < COUNT_OF(by_id); i++)

@@ -8,10 +8,13 @@
 
 #define DEVICE_LIST_VARIABLE "CUDA_VISIBLE_DEVICES"
 
+/* In a rank, the list that qtether gave it. It tells that value from one that the user has set. */
+#define DEVICE_LIST_OF_RANK "QTETHER_GPUS"
+
 /* In the order in which they are believed. The list ends with NULL. */
 extern const char *const device_list_variables[];
 
-/* Whether ENTRY, a NAME=VALUE, is one of them. */
+/* Whether ENTRY, a NAME=VALUE, is one of them, or DEVICE_LIST_OF_RANK. */
 bool device_list_is_variable(const char *entry);
 
 unsigned device_list_count(const char *list);

@@ -251,6 +251,7 @@ enum qt_msg_type {
     QT_FOLLOW_STEP = 60, /* to the leader; answered by STEP_FOUND or FAILED, and later STEP_OVER */
     QT_STEP_FOUND = 61,
     QT_STEP_OVER = 62,
+    QT_STEP_SPAWNED = 68, /* with the number that the spawn has as a step */
     QT_TAP = 1002,         /* * to an agent; DONE, and then OUTPUT with the rank as its tag */
     QT_TAP_CREDIT = 63,    /* output that finds no credit is left out */
     QT_UNTAP = 1003,       /* * answered by the COUNT of bytes that were */
@@ -356,6 +357,7 @@ struct qt_take_slots {
     bool shares_slots; /* it takes only devices */
     qt_parent parent;
     bool writes_files; /* with some of its output */
+    unsigned spawned_by; /* a step, or 0 */
 };
 
 const QT_RANKS_MAX = 1048576;
@@ -391,6 +393,7 @@ struct qt_step {
     unsigned streams_to_files;     /* 1: stdout, 2: stderr; they go to the helper, which runs */
     unsigned hyper mark;           /* for a MARKED launch: each rank bears its part of this one */
     unsigned number;               /* in the job */
+    unsigned spawned_by;           /* a step's number, or 0 */
     bool has_devices;              /* each task's variables name them */
     qt_parent parent;              /* if the step lies within that */
     bool reusable_pmi;             /* see mpi_bootstrap.h */
@@ -550,6 +553,7 @@ case QT_SET_DEVICES:
 case QT_HOLD_JOB:
     qt_words words;
 case QT_FOLLOW_STEP:
+case QT_STEP_SPAWNED:
     unsigned step;
 case QT_STEP_FOUND:
     qt_step_found found;

@@ -24,7 +24,7 @@ struct agent_task {
     void *arg;
     bool marked, outlives_owner;
     bool abandoned; /* the owner is gone */
-    unsigned step, rank;
+    unsigned step, rank, spawned_by;
     struct taps *taps;
     int extra_fd_at;
     char *program, *cwd;
@@ -233,7 +233,7 @@ static void signal_group(struct agent_task *t, int sig)
 
 bool task_signal_as_rank(struct agent_task *t, unsigned step, int sig)
 {
-    if (!step || t->step != step || t->abandoned || !t->life.started)
+    if (!step || (t->step != step && t->spawned_by != step) || t->abandoned || !t->life.started)
         return false;
     signal_group(t, sig);
     timer_soon(t->timer);
@@ -407,6 +407,7 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
         .marked = spec->of_step || spec->flags & QT_LAUNCH_MARKED,
         .outlives_owner = spec->outlives_owner || spec->flags & QT_LAUNCH_AS_LOGIN,
         .step = spec->step,
+        .spawned_by = spec->spawned_by,
         .rank = spec->rank,
         .taps = spec->taps,
         .extra_fd_at = spec->extra_fd_at,

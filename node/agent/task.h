@@ -29,8 +29,9 @@ struct task_spec {
     /* For a step of qtether run; otherwise zero. The caller closes EXTRA_FD. */
     bool of_step;
     unsigned step, rank; /* STEP is 0 for a step's helper too */
-    int extra_fd;        /* becomes descriptor 3 ... */
-    int extra_fd_at;     /* ... or this one, if it is not 0 */
+    unsigned spawned_by;
+    int extra_fd;    /* becomes descriptor 3 ... */
+    int extra_fd_at; /* ... or this one, if it is not 0 */
     const struct binding *binding;
     struct taps *taps;
     uint64_t mark; /* for a marked launch; 0: a new one */

@@ -233,6 +233,7 @@ static void start_next(struct tasks *all, struct pending_launch *b)
         .wants_input = wanted->wants_input,
         .of_step = b->launch.step,
         .step = is_rank ? b->launch.step->number : 0,
+        .spawned_by = is_rank ? b->launch.step->spawned_by : 0,
         .rank = is_rank ? b->launch.step->ranks.ranks_val[b->next] : 0,
         .taps = all->taps,
     };

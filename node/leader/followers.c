@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "node/leader/step_table.h"
-
 struct step_watcher {
     struct asker asker;
     unsigned step;
@@ -43,6 +41,32 @@ static void refuse(struct followers *all, const struct asker *asker, unsigned nu
     node_answer_report(all->node, asker, QT_FAILED, &r);
 }
 
+static void tell_of_spawn(struct followers *all, const struct step_watcher *w,
+                          const struct step_record *step)
+{
+    if (step->spawned_by == w->step && step->state == STEP_RUNNING)
+        node_answer(all->node, &w->asker, (qt_body){QT_STEP_SPAWNED, {.step = step->id}});
+}
+
+/* Its nodes are also those of the ranks that it has spawned. */
+static void describe(struct followers *all, const struct asker *to, const struct step_record *step)
+{
+    const struct step_table *steps = all->leader->steps;
+    unsigned *nodes = xcalloc(all->node->hosts + 1, sizeof *nodes);
+    unsigned count = 0;
+
+    for (const struct step_record *s = step; s; s = step_table_next(steps, s))
+        for (unsigned i = 0; (s == step || s->spawned_by == step->id) && i < s->host_count; i++)
+            nodes[s->hosts[i].node] = s->hosts[i].node;
+    for (unsigned node = 1; node <= all->node->hosts; node++)
+        if (nodes[node])
+            nodes[count++] = node;
+    node_answer(
+        all->node, to,
+        (qt_body){QT_STEP_FOUND, {.found = {step->ranks, {count, nodes}, step->writes_files}}});
+    free(nodes);
+}
+
 void followers_add(struct followers *all, struct asker asker, unsigned step)
 {
     const struct step_record *found = step_table_find(all->leader->steps, step);
@@ -52,17 +76,17 @@ void followers_add(struct followers *all, struct asker asker, unsigned step)
         refuse(all, &asker, step, found && found->state == STEP_WAITING);
         return;
     }
-
-    unsigned *nodes = xcalloc(found->host_count + 1, sizeof *nodes);
-    for (unsigned i = 0; i < found->host_count; i++)
-        nodes[i] = found->hosts[i].node;
-    node_answer(
-        all->node, &asker,
-        (qt_body){QT_STEP_FOUND,
-                  {.found = {found->ranks, {found->host_count, nodes}, found->writes_files}}});
-    free(nodes);
+    describe(all, &asker, found);
     all->list = xreallocarray(all->list, all->count + 1, sizeof *all->list);
     all->list[all->count++] = (struct step_watcher){asker, step};
+    while ((found = step_table_next(all->leader->steps, found)))
+        tell_of_spawn(all, &all->list[all->count - 1], found);
+}
+
+void followers_step_started(struct followers *all, const struct step_record *step)
+{
+    for (size_t i = 0; i < all->count; i++)
+        tell_of_spawn(all, &all->list[i], step);
 }
 
 void followers_step_ended(struct followers *all, unsigned step, unsigned status)

@@ -203,6 +203,7 @@ static void grant_slots(void *arg, const struct asker *to, const struct step_rec
 
     node_answer(&l->node, to, (qt_body){QT_SLOTS, {.slots = *slots}});
     job_recorder_step_started(l->recorder, step);
+    followers_step_started(l->followers, step);
 }
 
 static void refuse_step(void *arg, const struct asker *to, bool waits_for_itself)
@@ -213,7 +214,7 @@ static void refuse_step(void *arg, const struct asker *to, bool waits_for_itself
     report_init(&r, CAUSE_LIMIT_REACHED, n->host, "%s",
                 waits_for_itself
                     ? "the step was started inside a rank, and needs slots or GPUs "
-                      "that the other ranks of that step hold; --overlap would share them"
+                      "that ranks hold which cannot end before it; --overlap would share them"
                     : "the step does not fit on the hosts that the job has left");
     REPORT_SET(r.check, "qtether status %s", n->job.id);
     node_answer_report(n, to, QT_FAILED, &r);

@@ -20,6 +20,9 @@ struct step_entry {
     /* While it waits: each host's limit as asked for, and the plan's, which is 0 for a host that
      * it avoids. */
     unsigned *asked, *usable;
+
+    /* Of the searches for a wait without end. */
+    bool is_pinned, can_start;
 };
 
 struct step_table {
@@ -59,10 +62,9 @@ static struct step_entry *find(const struct step_table *t, unsigned id)
 }
 
 /* The running step in one of whose ranks E was started, or NULL. */
-static const struct step_entry *parent_of(const struct step_table *t, const struct step_entry *e)
+static struct step_entry *parent_of(const struct step_table *t, const struct step_entry *e)
 {
-    const struct step_entry *parent =
-        e->parent.step < e->record.id ? find(t, e->parent.step) : NULL;
+    struct step_entry *parent = e->parent.step < e->record.id ? find(t, e->parent.step) : NULL;
     unsigned host = e->parent.node - 1;
 
     return parent && parent->record.state == STEP_RUNNING && host < t->hosts &&
@@ -125,22 +127,49 @@ static struct resource_loan loan_for(const struct step_table *t, const struct st
     return loan;
 }
 
-/* The steps around E cannot end before it does, so it must do without what they keep. */
-static void leave_out_ancestors(const struct step_table *t, struct step_entry *e,
-                                const struct step_entry *parent, enum resource_kind kind)
+static bool waits_inside_a_rank(const struct step_entry *e)
+{
+    return e->record.state == STEP_WAITING && e->parent.step;
+}
+
+/* The steps around a waiting one cannot end before it does. Pins those around ONLY; or, if that is
+ * NULL, around each that is not known to be able to start. */
+static void pin_ancestors(struct step_table *t, const struct step_entry *only)
+{
+    struct step_entry *e;
+
+    TAILQ_FOREACH (e, &t->live, link)
+        e->is_pinned = false;
+    TAILQ_FOREACH (e, &t->live, link)
+        if (only ? e == only : waits_inside_a_rank(e) && !e->can_start)
+            for (struct step_entry *a = parent_of(t, e); a; a = parent_of(t, a))
+                a->is_pinned = true;
+}
+
+/* Lowers LIMITS to what E can have without what the pinned steps keep. */
+static void leave_out_pinned(const struct step_table *t, const struct step_entry *e,
+                             enum resource_kind kind, unsigned *limits)
 {
     unsigned each = kind == RESOURCE_SLOTS && e->plan.shares_slots ? 0 : each_of(&e->plan, kind);
+    const struct step_entry *parent = parent_of(t, e);
+    const struct step_entry *a;
 
-    for (unsigned host = 0; each && host < t->hosts; host++) {
+    if (!each)
+        return;
+
+    unsigned *kept = xcalloc(t->hosts, sizeof *kept);
+    TAILQ_FOREACH (a, &t->live, link)
+        for (unsigned host = 0; a->is_pinned && host < t->hosts; host++)
+            kept[host] += resources_owned(t->resources, &a->plan, &a->record.share, kind, host);
+    for (unsigned host = 0; host < t->hosts; host++) {
         unsigned total = resources_total(t->resources, kind, host);
-        unsigned left =
-            total + (host == e->parent.node - 1 ? lendable(t, parent, e, kind).count : 0);
+        unsigned lent =
+            parent && host == e->parent.node - 1 ? lendable(t, parent, e, kind).count : 0;
 
-        for (const struct step_entry *a = parent; a; a = parent_of(t, a))
-            left -= resources_owned(t->resources, &a->plan, &a->record.share, kind, host);
-        if (left < total)
-            e->asked[host] = MIN(e->asked[host], left / each);
+        if (kept[host] > lent)
+            limits[host] = MIN(limits[host], (total - MIN(total, kept[host] - lent)) / each);
     }
+    free(kept);
 }
 
 static void forget_limits(struct step_entry *e)
@@ -226,17 +255,56 @@ static void refuse(struct step_table *t, struct step_entry *e, bool waits_for_it
     entry_free(t, e);
 }
 
+static bool fits_beside_pinned(const struct step_table *t, const struct step_entry *e)
+{
+    unsigned *limits = xcalloc(t->hosts, sizeof *limits);
+    struct plan plan = e->plan;
+
+    plan.limits = memcpy(limits, e->usable, t->hosts * sizeof *limits);
+    for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++)
+        leave_out_pinned(t, e, kind, limits);
+
+    bool fits = could_be_met(t, &plan);
+    free(limits);
+    return fits;
+}
+
+/* Steps that wait inside ranks may each need what another's rank holds. Returns whether there is an
+ * order in which WAITING gets its turn. */
+static bool gets_its_turn(struct step_table *t, const struct step_entry *waiting)
+{
+    struct step_entry *e;
+
+    TAILQ_FOREACH (e, &t->live, link)
+        e->can_start = false;
+    for (bool found = true; found;) {
+        pin_ancestors(t, NULL);
+        if (fits_beside_pinned(t, waiting))
+            return true;
+        found = false;
+        TAILQ_FOREACH (e, &t->live, link)
+            if (waits_inside_a_rank(e) && !e->can_start && fits_beside_pinned(t, e))
+                found = e->can_start = true;
+    }
+    return false;
+}
+
 static void place(struct step_table *t, struct step_entry *e, uint64_t now)
 {
     const struct step_entry *parent = parent_of(t, e);
     bool fits_the_job = choose_hosts(t, e);
 
+    if (parent)
+        pin_ancestors(t, e);
     for (enum resource_kind kind = 0; parent && kind < RESOURCE_KINDS; kind++)
-        leave_out_ancestors(t, e, parent, kind);
-    if (fits_the_job && (!parent || choose_hosts(t, e)))
-        start_if_free(t, e, now);
-    else
+        leave_out_pinned(t, e, kind, e->asked);
+    if (!fits_the_job || (parent && !choose_hosts(t, e))) {
         refuse(t, e, fits_the_job);
+        return;
+    }
+    start_if_free(t, e, now);
+    if (waits_inside_a_rank(e) && !gets_its_turn(t, e))
+        refuse(t, e, true);
 }
 
 static bool is_well_formed(const struct step_table *t, const qt_take_slots *request)
@@ -258,6 +326,7 @@ void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slot
                                      .command = xstrdup(request->command),
                                      .ranks = request->ranks,
                                      .since = now_ms,
+                                     .spawned_by = request->spawned_by,
                                      .of_guest = asker.client & QT_GUEST,
                                      .writes_files = request->writes_files};
     e->asker = asker;

@@ -28,6 +28,7 @@ struct step_record {
     struct resource_share share; /* no units unless it runs, and does not overlap others */
     uint64_t since;              /* of its state */
     char *waits_for;             /* as its client last said, or NULL */
+    unsigned spawned_by;         /* a step, or 0 */
     bool of_guest, writes_files;
 };
 

@@ -42,6 +42,18 @@ pid_t given_find_keeper(void)
     return 0;
 }
 
+static void add_devices_of_rank(struct strv *given)
+{
+    const char *list = getenv(DEVICE_LIST_OF_RANK);
+    struct buf packed = {0};
+
+    if (!list)
+        return;
+    device_list_pack_variables(list, &packed);
+    strv_unpack(given, packed.data, packed.len);
+    buf_free(&packed);
+}
+
 /* It is a fact about this process, and so is found once. */
 static const struct strv *find_given(const struct job *job, bool may_ask)
 {
@@ -55,6 +67,7 @@ static const struct strv *find_given(const struct job *job, bool may_ask)
     strv_addf(&given, "HOST=%s", name); /* by csh */
     if (s->read_given)
         s->read_given(job, may_ask, &given);
+    add_devices_of_rank(&given);
     strv_sort(&given);
     return &given;
 }

@@ -44,6 +44,7 @@ static qt_step describe_step(const struct rank_batch *b)
         .streams_to_files = output_files_streams(b->spec->options),
         .mark = b->spec->mark,
         .number = b->spec->number,
+        .spawned_by = b->spec->spawned_by,
         .reusable_pmi = b->spec->has_scripts && b->host->rank_count <= MPI_BOOTSTRAP_REUSABLE_MAX,
     };
 

@@ -230,6 +230,20 @@ static int refuse(const struct run_options *o, const struct rank_room *room, con
     return -1;
 }
 
+/* As the leader does, unless other steps inside that rank are using it. */
+static bool fit_inside(struct rank_request *r, const struct rank_room *room)
+{
+    const struct plan *p = &r->plan;
+    uint64_t ranks = p->ranks;
+
+    if (!room->own_slots || room->own_host >= r->host_count || p->hosts > 1 ||
+        ranks > r->limits[room->own_host] || ranks * p->slots_each > room->own_slots ||
+        ranks * p->devices_each > room->own_devices)
+        return false;
+    r->ranks_on[room->own_host] = p->ranks;
+    return true;
+}
+
 static int place(struct rank_request *r, const struct run_options *o, const struct rank_room *room,
                  const bool *allowed, struct error *err)
 {
@@ -256,7 +270,7 @@ static int place(struct rank_request *r, const struct run_options *o, const stru
     r->plan.ranks = (unsigned)ranks;
     if (!o->hosts && o->include.count && ranks >= allowed_count)
         r->plan.hosts = allowed_count;
-    if (plan_fit(&r->plan, r->host_count, r->slots, r->slots, r->ranks_on))
+    if (fit_inside(r, room) || plan_fit(&r->plan, r->host_count, r->slots, r->slots, r->ranks_on))
         return 0;
 
     bool only_slots = o->hosts <= allowed_count && ranks <= by_devices &&

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "lib/job/device_list.h"
 #include "lib/job/output_name.h"
 #include "lib/util/descendants.h"
 #include "lib/util/text.h"
@@ -142,6 +143,7 @@ struct spawn_plan *spawn_plan_create(const struct step_spec *first, const struct
     p->spec.spawn = &CONTENT(&p->call).call;
     p->spec.has_scripts = false;
     p->spec.parent = parent->id;
+    p->spec.spawned_by = first->number;
     if (getrandom(&p->spec.id, sizeof p->spec.id, GRND_NONBLOCK) < 0) {
         error_sys(err, errno, "get random bytes");
     } else if (read_programs(p, parent, err) == 0 &&
@@ -185,6 +187,8 @@ bool spawn_plan_fits_beside(struct spawn_plan *p, const unsigned *busy)
         unsigned most =
             MIN(allocation_slots(p->grant.room->allocation, i), r->slots[i] / plan.slots_each);
 
+        if (plan.devices_each)
+            most = MIN(most, device_list_count(p->grant.room->devices->v[i]) / plan.devices_each);
         limits[i] = MIN(r->limits[i], most - MIN(most, busy[i]));
     }
     plan.limits = limits;
@@ -202,6 +206,7 @@ qt_take_slots spawn_plan_request(struct spawn_plan *p, bool overlaps)
 
     qt_take_slots take = rank_request_to_wire(&p->request, &p->options, p->command);
     take.parent = p->grant.inside.place;
+    take.spawned_by = p->spec.spawned_by;
     return take;
 }
 

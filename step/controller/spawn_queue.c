@@ -73,12 +73,13 @@ static void refuse_for_slots(struct spawn_queue *q, const struct call_origin *fr
                              const struct spawn_plan *plan, const char *holders)
 {
     unsigned ranks = spawn_plan_ranks(plan);
+    bool has_gpus = q->first->options->gpus_per_task;
     struct error err;
 
-    error_set(&err,
-              "no free slots for %u more rank%s: the job has room for %u in all, and %s; "
-              "--oversubscribe allows more ranks than slots",
-              ranks, ranks == 1 ? "" : "s", spawn_plan_universe(q->first), holders);
+    error_set(&err, "no free slots%s for %u more rank%s: the job has room for %u in all, and %s%s",
+              has_gpus ? " with GPUs" : "", ranks, ranks == 1 ? "" : "s",
+              spawn_plan_universe(q->first), holders,
+              has_gpus ? "" : "; --oversubscribe allows more ranks than slots");
     refuse(q, from, err.text);
 }
 
@@ -91,7 +92,7 @@ static void on_deadline(void *arg)
         ask(s, true);
         return;
     }
-    if (s->overlaps)
+    if (s->overlaps && !s->queue->first->options->gpus_per_task)
         refuse(s->queue, &s->from, "the job's leader has not answered in 10 s");
     else
         refuse_for_slots(s->queue, &s->from, s->plan, "too few came free in 10 s");

@@ -23,6 +23,7 @@ struct step_spec {
     /* For spawned ranks: what was asked, with each directory absolute, and by which world. */
     const qt_call *spawn;
     uint64_t parent;
+    unsigned spawned_by; /* the number of the step that they belong to */
 };
 
 /* The step's hosts, each with its parent in HOSTS. The caller frees the array. */

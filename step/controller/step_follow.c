@@ -124,6 +124,9 @@ static void on_received(void *arg, const qt_msg *msg)
     if (msg->body.type == QT_OUTPUT && msg->tag < f->step->ranks && msg->node < QT_NODES_MAX &&
         !f->over)
         take_output(f, msg);
+    if (msg->body.type == QT_STEP_SPAWNED && !f->closing)
+        output_sayf(f->output, "step %u has spawned ranks; --attach %u shows their output",
+                    f->options->attach, BODY(msg).step);
     if (msg->body.type == QT_STEP_OVER && !f->closing) {
         f->status = (int)BODY(msg).status;
         ask_agents(f, QT_UNTAP, 0);

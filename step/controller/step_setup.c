@@ -21,6 +21,7 @@
 
 struct step_setup {
     const struct run_options *options;
+    struct run_options sharing; /* those, once the step has to share slots */
     struct job job;
     struct client *client;
     bool own_job;
@@ -109,18 +110,22 @@ static int learn_aliases(struct step_setup *r, const struct strv *names)
     return 0;
 }
 
-/* Hosts may share a file system, where appending from two of them loses data. */
-static int check_pattern(const struct step_setup *r, const char *name, const char *pattern,
+/* Hosts may share a file system, where appending from two of them loses data. So a step with one
+ * file stays on one host, also if other steps have left it free slots on several. */
+static int check_pattern(struct step_setup *r, const char *name, const char *pattern,
                          struct error *err)
 {
     unsigned hosts = 0;
 
     for (unsigned i = 0; i < r->request.host_count; i++)
         hosts += r->request.ranks_on[i] > 0;
-    if (pattern && hosts > 1 && !output_name_has(pattern, 'r') && !output_name_has(pattern, 'h') &&
-        strcmp(pattern, "/dev/null") != 0)
+    if (!pattern || output_name_has(pattern, 'r') || output_name_has(pattern, 'h') ||
+        !strcmp(pattern, "/dev/null"))
+        return 0;
+    if (hosts > 1)
         return error_set(err, "%s %s: the ranks are on %u hosts, so the name needs %%r or %%h",
                          name, pattern, hosts);
+    r->request.plan.hosts = 1;
     return 0;
 }
 
@@ -184,17 +189,31 @@ static qt_take_slots describe_need(struct step_setup *r)
     return take;
 }
 
-static int take_slots(struct step_setup *r)
+static int ask_for_slots(struct step_setup *r, qt_msg *answer, struct report *report)
 {
     const char *waiting =
         r->options->gpus_per_task
             ? "waiting for slots or GPUs that other steps hold; --overlap would share them"
             : "waiting for slots that other steps hold; --overlap would share them";
+
+    return client_ask_leader(r->client, (qt_body){QT_TAKE_SLOTS, {.take = describe_need(r)}},
+                             QT_SLOTS, waiting, answer, report);
+}
+
+static int take_slots(struct step_setup *r)
+{
     struct report report;
     qt_msg answer;
+    int result = ask_for_slots(r, &answer, &report);
 
-    if (client_ask_leader(r->client, (qt_body){QT_TAKE_SLOTS, {.take = describe_need(r)}}, QT_SLOTS,
-                          waiting, &answer, &report) < 0) {
+    if (result < 0 && report.cause == CAUSE_LIMIT_REACHED && r->inside.place.step &&
+        r->options->oversubscribe) {
+        r->sharing = *r->options;
+        r->sharing.shares_slots = true;
+        r->options = &r->sharing;
+        result = ask_for_slots(r, &answer, &report);
+    }
+    if (result < 0) {
         report.task = TASK_NOT_STARTED;
         report_print(&report);
         return EXIT_QTETHER;
@@ -325,6 +344,7 @@ static int lay_out(struct step_setup *r)
         status = identify(r) ?: take_slots(r);
     if (!status)
         layout_make(&r->layout, r->options, r->allocation, &r->request);
+    r->layout.oversubscribed |= r->options == &r->sharing;
     return status;
 }
 

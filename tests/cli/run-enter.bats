@@ -24,8 +24,10 @@ step_runs() { [[ $(qtether status --json "$id" | jq "[.hosts[].tasks[]? | select
     refute_contains "$output" 'status 7'
 }
 
-@test "without a command it is a shell on a terminal" {
+@test "without a command it is a shell, on a terminal if it has one" {
     start_job 2
+    run -3 --separate-stderr enter -w local2 <<<'echo $QTETHER_HOST; sh -c "exit 3"'
+    assert_equal "$output" local2
     run -0 timeout 120 python3 "$BATS_TEST_DIRNAME/terminal.py" qtether run --job "$id" -w local2 3>&-
 }
 
@@ -42,6 +44,23 @@ step_runs() { [[ $(qtether status --json "$id" | jq "[.hosts[].tasks[]? | select
     wait $guest || status=$?
     assert_equal "$status" 125
     assert_contains "$(<err)" 'the job has ended'
+}
+
+@test "a guest outlasts a killall for long enough to end its rank, and does not blame the job for a kill" {
+    start_job 1
+    for signal in TERM KILL; do
+        rm -f pid
+        qtether run --job "$id" sh -c 'echo $$ >pid; exec sleep 600' 2>err 3>&- &
+        local guest=$! status=0
+        await 60 test -s pid
+        kill -$signal "$(pgrep -P $guest)"
+        [[ $signal == KILL ]] || kill $guest
+        wait $guest || status=$?
+        echo "$status" >>statuses
+        [[ $signal == KILL ]] || await 60 gone "$(<pid)"
+    done
+    assert_equal "$(xargs <statuses)" '143 125'
+    assert_contains "$(<err)" 'link-lost: the process on this host that holds the connection'
 }
 
 @test "a job that is unknown, has ended or is closed to guests starts nothing" {
@@ -88,6 +107,7 @@ step_runs() { [[ $(qtether status --json "$id" | jq "[.hosts[].tasks[]? | select
     assert_contains "$output" "step 9 of job $id has not been started"
     run -2 enter --attach 1 --signal NOPE
     run -2 enter --signal TERM
+    run -2 enter --attach 1 --signal KILL --dry-run
     run -2 enter --attach 1 true
 }
 

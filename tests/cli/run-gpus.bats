@@ -61,6 +61,8 @@ END
     mpicc.openmpi -o parent parent.c
     CUDA_VISIBLE_DEVICES=4,5,6 run -0 --separate-stderr on 1x2 -n 1 --oversubscribe --gpus-per-task 1 ./parent
     assert_equal "$(sorted "$output")" 4,5,6
+    CUDA_VISIBLE_DEVICES=4,5 run ! on 1x4 -n 1 --gpus-per-task 1 ./parent
+    assert_contains "$output" "no free slots with GPUs for 2 more ranks: the job has room for 2 in all, and the step's own"
 }
 
 @test "too many GPUs, or none, start nothing" {

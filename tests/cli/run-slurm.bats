@@ -19,10 +19,38 @@ load run
     run -0 on 1x1 bash -c 'for _ in 1 2 3; do qtether run sh -c "mkdir alone && sleep 0.1 && rmdir alone && echo ok" & done; wait'
     assert_equal "$(grep -c '^ok$' <<<"$output")" 3
     run -125 on 1x2 qtether run -n 2 touch started
-    assert_contains "$output" 'needs slots or GPUs that the other ranks of that step hold'
+    assert_contains "$output" 'needs slots or GPUs that ranks hold which cannot end before it'
     [[ ! -e started ]]
     run -0 on 1x2 -n 1 qtether run --local-hosts 1x3 echo own
     assert_equal "$(xargs <<<"$output")" 'own own own'
+}
+
+@test "of two steps that wait inside ranks for each other's slots, the second is refused" {
+    cat >rank <<'END'
+touch "up$1"; until [ -e up1 ] && [ -e up2 ]; do sleep 0.05; done
+qtether run -n 2 echo hi; echo "status $?"
+END
+    run -0 --separate-stderr in_job 1x2 'qtether run -n 1 sh rank 1 & qtether run -n 1 sh rank 2; wait'
+    assert_equal "$(sorted "$output")" 'hi,hi,status 0,status 125'
+    assert_contains "$stderr" 'which cannot end before it'
+}
+
+@test "inside a rank, --dry-run, --output and --oversubscribe go by that rank" {
+    run -0 on 2x2 -n 1 -c 2 -w local2 qtether run --dry-run true
+    assert_contains "$output" local2
+    refute_contains "$output" local1
+    run -0 on 2x2 -n 1 -c 2 -w local2 qtether run --rule round_robin -o out printenv QTETHER_HOST
+    assert_equal "$(xargs <out)" 'local2 local2'
+    run -0 on 1x2 qtether run --oversubscribe -n 2 echo hi
+    assert_equal "$(xargs <<<"$output")" 'hi hi hi hi'
+}
+
+@test "a step with one output file waits for slots on one host" {
+    run -0 in_job 2x2 'qtether run --per-host 1 sh -c "touch up; until [ -e go ]; do sleep 0.05; done" &
+        until [ -e up ]; do sleep 0.05; done
+        qtether run -n 2 -o out printenv QTETHER_HOST 2>err &
+        until [ -s err -o -s out ]; do sleep 0.05; done; touch go; wait'
+    assert_equal "$(xargs <out)" 'local1 local1'
 }
 
 @test "with --torch the ranks meet at the address that they are given, in two steps at once" {

@@ -33,6 +33,19 @@ parent() {
 2.0: port=p in there on local2"
 }
 
+@test "--signal reaches spawned ranks, and --attach says where their output is" {
+    export RANK='trap "echo got \$QTETHER_HOST; over=1" USR1; touch up.$QTETHER_HOST
+        until ((over)); do echo tick; sleep 0.1 & wait; done'
+    export MASTER="$PMI"' init; spawn 1 "eval \"\$RANK\""; eval "$RANK"; ask finalize'
+    run -0 in_job 2x1 'qtether run -n 1 bash -c "$MASTER" >own & step=$!
+        until [ -e up.local1 -a -e up.local2 ]; do sleep 0.05; done
+        qtether run --attach 1 >first 2>err & qtether run --attach 2 >second &
+        until [ -s first -a -s second -a -s err ]; do sleep 0.05; done
+        qtether run --attach 1 --signal USR1 && wait $step && wait'
+    assert_equal "$(grep -h got first second | xargs)" 'got local1 got local2'
+    assert_equal "$(<err)" 'qtether: step 1 has spawned ranks; --attach 2 shows their output'
+}
+
 @test "a name is its publisher's until it is unpublished" {
     run -0 parent 'try() { ask "$@"; echo ${reply#* }; }
         ((PMI_RANK)) || { ask publish_name service=s port=old; ask publish_name service=s port=new; }

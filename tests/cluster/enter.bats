@@ -79,4 +79,17 @@ END
     done
     ge_job "${ALLOC[@]}" -v CUDA_VISIBLE_DEVICES=0 <<<"$show"
     assert_equal "$job_out$job_err" "qtether: find the job's GPUs: n1: CUDA_VISIBLE_DEVICES came with the job, by qsub -v or -V, and is no grant"
+    own='export CUDA_VISIBLE_DEVICES=0,1; exec qtether run -n 1 --gpus-per-task 2 printenv CUDA_VISIBLE_DEVICES'
+    ge_job "${ALLOC[@]}" <<<"$own"
+    assert_contains "$job_out$job_err" "find the job's GPUs: the job has none"
+    ge_job -pe rr 4 -q gpu.q -masterq gpu.q@n1 <<<"$own"
+    assert_equal "$job_out" 2,3
+}
+
+@test "a rank's GPUs do not go with its launches to another host" {
+    ge_job -pe rr 4 -q gpu.q -masterq gpu.q@n1 <<'END'
+qtether run -n 1 -w n1 --gpus-per-task 1 sh -c 'for host in n1 n2; do
+    qtether run -n 1 -w $host printenv CUDA_VISIBLE_DEVICES; qtether-rsh -n $host printenv CUDA_VISIBLE_DEVICES; done'
+END
+    assert_equal "$(xargs <<<"$job_out")" '2 2 5 5'
 }

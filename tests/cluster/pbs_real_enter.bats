@@ -39,4 +39,7 @@ queue_is_empty() { [[ -z $(lab_on head qstat) ]]; }
     pbs_wait "$job"
     assert_equal "$(xargs <<<"$job_out")" 'refused n1:GPU-a n1:GPU-b n2:GPU-c'
     assert_contains "$job_err" 'n1: CUDA_VISIBLE_DEVICES came with the job'
+    job=$(pbs_submit "${ALLOC[@]}" <<<'export CUDA_VISIBLE_DEVICES=0; exec qtether run -n 1 --gpus-per-task 1 true')
+    pbs_wait "$job"
+    assert_contains "$job_err" "find the job's GPUs: the job has none"
 }

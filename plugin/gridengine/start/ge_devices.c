@@ -13,12 +13,15 @@ enum {
     ASK_MS = 30000
 };
 
-/* The master host's agent has the environment with which the script's process began, and so may
- * lack what the starter_method has set. */
-static void read_starters(const struct job *job, const struct strv *spooled, struct device_claim *c)
+/* The master host's agent has the environment with which the script's process last began. That may
+ * lack what the starter_method has set, and after an exec it has the script's own exports. */
+static void read_masters(const struct job *job, const struct strv *spooled, struct device_claim *c)
 {
     struct strv given = {0};
 
+    device_claim_set(c, "", "");
+    if (spooled->count)
+        device_claim_find(c, spooled->v);
     ge_read_given(job, true, &given);
     if (given.count > spooled->count)
         device_claim_find(c, given.v + spooled->count);
@@ -33,8 +36,9 @@ static void read_own(const struct job *job, const char *resource, struct device_
     struct strv spooled = {0};
     struct strv of_script = {0};
 
-    if (gespool_read("environment", &spooled) && !gespool_is_of_task())
-        read_starters(job, &spooled, c);
+    gespool_read("environment", &spooled);
+    if (!gespool_is_of_task())
+        read_masters(job, &spooled, c);
     if (*c->name && spooled.count)
         c->is_certain = strcmp(strv_get(spooled.v, c->name) ?: "", buf_str(&c->value)) != 0;
     if (!c->is_certain && gespool_is_of_task() && gespool_read("../environment", &of_script))
