@@ -45,8 +45,10 @@ void pbs_qsub_free(void *request)
 
 static bool read_sources(struct pbs_request *r, struct submission *s)
 {
-    if (!pbs_request_read_command(r, s->argv + 1))
+    if (!pbs_request_read_command(r, s->argv + 1)) {
+        s->script_name = r->surplus ? s->argv[1 + r->operand] : NULL;
         return false;
+    }
 
     const char *path = s->argv[1 + r->operand];
     const char *prefix = r->prefix ? r->prefix : getenv("PBS_DPREFIX");

@@ -81,7 +81,8 @@ bool pbs_request_read_command(struct pbs_request *r, char *const *args)
 
     char *const *operands = args + r->operand;
     r->command = *operands && !strcmp(*operands, "--");
-    return r->command || !operands[0] || !operands[1];
+    r->surplus = !r->command && operands[0] && operands[1];
+    return !r->surplus;
 }
 
 /* Quotes and backslashes guard blanks, and a word that starts with '#' begins a comment. */

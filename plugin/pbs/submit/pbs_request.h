@@ -15,6 +15,7 @@ struct pbs_request {
 
     size_t operand; /* the index in ARGS at which the options end */
     bool command;   /* the operands are "--" and a command, not a script */
+    bool surplus;   /* words follow the script, and qsub will refuse them */
 };
 
 /* Each returns false for what it does not understand. ARGS follow the program's name and end with
