@@ -8,6 +8,7 @@
 #include <hwloc.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "lib/util/error.h"
@@ -88,6 +89,8 @@ int main(int argc, char **argv)
         fputs("qtether-topology is started by qtether, and not by hand; see qtether(1)\n", stderr);
         return EXIT_USAGE;
     }
+    /* The first calls on X servers and the second starts drivers. sysfs has all of the third's. */
+    setenv("HWLOC_PLUGINS_BLACKLIST", "hwloc_gl,hwloc_opencl,hwloc_pci", 0);
     if (hwloc_topology_init(&t) < 0)
         return EXIT_QTETHER;
     if (gpus)

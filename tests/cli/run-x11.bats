@@ -10,14 +10,14 @@ load ../lab/xserver
     mkdir tmp
     cat >rank <<'END'
 xdpyinfo | grep -o '321x123 pixels'
-xwd -root -silent | cksum >"picture.$QTETHER_RANK"
+xwd -root -silent | tail -c 39000 | cksum >"picture.$QTETHER_RANK" # the header has stray bytes
 xauth list | sed 's/.* //' >>cookies
 XAUTHORITY=/dev/null xdpyinfo &>/dev/null || echo 'none refused'
 XAUTHORITY=$1 xdpyinfo &>/dev/null || echo 'other refused'
 END
     TMPDIR=$PWD/tmp run -0 "${WITH_DISPLAY[@]}" bash -ec '
         xauth list "$DISPLAY" | sed "s/.* //" >cookies
-        xwd -root -silent | cksum >picture.here
+        xwd -root -silent | tail -c 39000 | cksum >picture.here
         touch other; for n in {50..60}; do xauth -f other add ":$n" . "$(<cookies)"; done
         timeout 120 qtether run --local-hosts 2 --x11 bash rank "$PWD/other" 3>&-'
     assert_equal "$(sort <<<"$output" | uniq -c | xargs)" '2 321x123 pixels 2 none refused 2 other refused'

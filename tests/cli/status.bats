@@ -114,6 +114,8 @@ while True: pass"; true' &>/dev/null &
     run -0 --separate-stderr python3 "$BATS_TEST_DIRNAME/visitor.py" ticket "$state/$id.qtrun" "$PWD/by-ticket"
     # A WELCOME with no briefing, and a STATUS.
     assert_equal "$output" $'frame 0000000200000000\nmessage 21'
+    run -0 --separate-stderr python3 "$BATS_TEST_DIRNAME/visitor.py" guest "$state/$id.qtrun" "$PWD/by-ticket"
+    refute_contains "$output" message
     socket=$(grep -o "@[^ ]*$id//[^ ]*" /proc/net/unix | head -1)
     python3 "$BATS_TEST_DIRNAME/visitor.py" socket "${socket#@}" "$PWD/by-socket"
     [[ -e by-socket && ! -e by-ticket ]]

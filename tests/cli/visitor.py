@@ -1,6 +1,7 @@
 """Sends a job's leader a launch on local1, and prints the type of each record that comes back.
 
 visitor.py ticket TICKET MARK   with the key of the ticket, posing as an agent and as a client
+visitor.py guest TICKET MARK    the same, after a HELLO that asks to enter the job
 visitor.py socket NAME MARK     on the job's own socket, which shows that the launch is well formed
 
 The launch makes the file MARK.
@@ -46,7 +47,7 @@ def read_until(peer: socket.socket, last: int) -> None:
             return
 
 
-def by_ticket(path: str, mark: str) -> None:
+def by_ticket(path: str, mark: str, guest: int = 0) -> None:
     with open(path, encoding="utf-8") as file:
         ticket = json.load(file)
     der = bytes.fromhex(ticket["key"].replace(":", ""))
@@ -61,7 +62,8 @@ def by_ticket(path: str, mark: str) -> None:
         as_agent = opaque(words(QT["SEGMENT"], 2, 1, 1, 0, 0, 0, 0, 0) + opaque(launch(2, mark)))
         as_client = opaque(words(0, 0, 0, 0, QT["ATTACH"], QT["PROTOCOL"], 2)) + launch(1, mark)
         end = opaque(words(0, 0, 0, 0, QT["END_JOB"]))
-        peer.sendall(opaque(words(QT["HELLO"], QT["PROTOCOL"], 2, 0)) + as_agent + as_client + end)
+        hello = opaque(words(QT["HELLO"], QT["PROTOCOL"], guest, 0))
+        peer.sendall(hello + as_agent + as_client + end)
         read_until(peer, QT["STATUS"])
 
 
@@ -74,4 +76,7 @@ def by_socket(name: str, mark: str) -> None:
 
 
 if __name__ == "__main__":
-    {"ticket": by_ticket, "socket": by_socket}[sys.argv[1]](sys.argv[2], sys.argv[3])
+    if sys.argv[1] == "socket":
+        by_socket(sys.argv[2], sys.argv[3])
+    else:
+        by_ticket(sys.argv[2], sys.argv[3], 2 if sys.argv[1] == "guest" else 0)
