@@ -21,7 +21,10 @@ struct host_stage {
 
 enum cause stage_cause(int errnum)
 {
-    return errnum == ENOENT || errnum == ENOTDIR ? CAUSE_CWD_MISSING : cause_of_errno(errnum);
+    bool of_the_path =
+        errnum == ENOENT || errnum == ENOTDIR || errnum == EISDIR || errnum == EACCES;
+
+    return of_the_path ? CAUSE_CWD_MISSING : cause_of_errno(errnum);
 }
 
 /* For the reason in errno. */

@@ -178,6 +178,15 @@ odd"
     assert_contains "$output" "needs %r or %h"
 }
 
+@test "an output path that cannot be used is the user's matter, and not the host's" {
+    mkdir folder
+    for path in absent/out folder; do
+        run -125 on 1 -o $path touch started
+        assert_contains "$output" 'cwd-missing: create'
+    done
+    [[ ! -e started ]]
+}
+
 @test "an output file may be the step's own stdout, and is under the caller's ulimit -f" {
     run -0 --separate-stderr on 1x2 -o out -e /dev/stdout sh -c 'echo out; echo err$QTETHER_RANK >&2'
     assert_equal "$(sorted "$output") $(xargs <out) $stderr" "err0,err1 out out "

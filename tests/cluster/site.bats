@@ -22,6 +22,22 @@ assert_finding() {
     assert_equal "$(jq -c '[.rates.jobs, .lines.damaged]' <<<"$output")" '[20,0]'
 }
 
+# The job has a copy of its spool, in which the shepherd is slow to note the script's process.
+@test "a job without hooks has its line also if its script overtakes the shepherd" {
+    "$LAB_TOOLS/hidden_fault" none 0
+    job=$(ge_submit -pe rr 2 <<'END'
+until [ -s "$SGE_JOB_SPOOL_DIR/job_pid" ]; do sleep 0.1; done
+copy=$TMPDIR/active_jobs/$JOB_ID.1
+mkdir -p "$copy" && cp "$SGE_JOB_SPOOL_DIR"/* "$copy" && mv "$copy/job_pid" "$copy/late"
+(sleep 0.5; mv "$copy/late" "$copy/job_pid") &
+SGE_JOB_SPOOL_DIR=$copy qtether run true
+END
+    )
+    ge_wait "$job"
+    assert_equal "$job_status" 0
+    assert_contains "$(<"$LAB_DIR/syslog")" "event=job-linked job=$job "
+}
+
 @test "a site that is only busy has no pattern" { assert_finding none '^none null$'; }
 @test "an execd that stalls now and then is named" { assert_finding stall '^host n3$'; }
 @test "a host with a wrong MTU is named" { assert_finding mtu '^host n3$'; }

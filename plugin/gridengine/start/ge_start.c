@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/util/clock.h"
 #include "lib/util/paths.h"
 #include "plugin/gridengine/ge_detect.h"
 #include "plugin/gridengine/ge_own_end.h"
@@ -17,7 +18,8 @@
 #include "plugin/gridengine/start/host_config.h"
 
 enum {
-    QCONF_MS = 2000
+    QCONF_MS = 2000,
+    SCRIPT_PID_MS = 5000
 };
 
 static const char *const host_variables[] = {
@@ -186,13 +188,20 @@ static int read_grant(const struct job *job, struct grant *grant, struct error *
     return 0;
 }
 
-/* The shepherd writes job_pid when it starts the script, and not for the hooks. */
+/* The shepherd writes job_pid when it has started the script, and not for the hooks. On a busy host
+ * the script gets here first; it then has the shepherd's mark, which in one unit the hooks have
+ * too. */
 static pid_t find_script(void)
 {
     const char *spool = getenv("SGE_JOB_SPOOL_DIR");
 
     if (spool && access(spool, F_OK) < 0 && errno == ENOENT)
         return -1;
+
+    uint64_t give_up = clock_ms() + SCRIPT_PID_MS;
+    while (!gespool_number("job_pid") && gespool_has_marked_us() && !gespool_job_has_one_unit() &&
+           clock_ms() < give_up)
+        usleep(1000);
     return (pid_t)gespool_number("job_pid");
 }
 
