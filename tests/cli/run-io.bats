@@ -180,7 +180,8 @@ odd"
 
 @test "an output path that cannot be used is the user's matter, and not the host's" {
     mkdir folder
-    for path in absent/out folder; do
+    touch file
+    for path in file/out folder; do
         run -125 on 1 -o $path touch started
         assert_contains "$output" 'cwd-missing: create'
     done
