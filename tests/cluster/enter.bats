@@ -55,8 +55,9 @@ while time.process_time() < 1: pass"; false'
 }
 
 @test "run, farm and the shims find the job of qlogin and of qrsh without a command" {
+    # Open Cluster Scheduler does give that shell the job's variables.
     cat >"$ALICE/work" <<END
-[[ -z \${JOB_ID-} ]] && [[ \$($QTETHER_PREFIX/bin/qtether run hostname | sort | xargs) == 'n1 n1 n2 n2' ]] &&
+[[ \${JOB_ID:+set} == '$(! is_ocs || echo set)' ]] && [[ \$($QTETHER_PREFIX/bin/qtether run hostname | sort | xargs) == 'n1 n1 n2 n2' ]] &&
     [[ \$($SHIMS/ssh n2 printenv QTETHER_HOST) == n2 && \$($SHIMS/qrsh -inherit -nostdin n2 printenv QTETHER_HOST) == n2 ]] &&
     yes 'touch farm.\$(hostname); until [ -e farm.n1 -a -e farm.n2 ]; do sleep 0.1; done' | head -n 4 |
     $QTETHER_PREFIX/bin/qtether farm - && rm farm.n?

@@ -176,6 +176,7 @@ with_config() {
 }
 
 @test "each host's GPUs come from qmaster's record, whatever SGE_HGR says there" {
+    gelab pe rr '$round_robin'
     lab_on head bash -ec 'qconf -sc >/tmp/complex; echo "card card RSMAP <= YES HOST 0 0" >>/tmp/complex; qconf -Mc /tmp/complex
         qconf -aattr exechost complex_values "card=3(0 1 2)" n1; qconf -aattr exechost complex_values "card=2(GPU4 GPU5)" n2'
     ge_job -pe rr 4 -l card=2 <<'END'

@@ -248,7 +248,7 @@ is_passed_over() {
     assert_contains "$output" "walltime=2:00:00 is more than queue workq allows (resources_max.walltime=01:00:00)"
 
     job_id=$(lab_on head -u alice qtether qsub -l select=2,place=scatter \
-        <<<$'#PBS -v MINE="a b"\nmpirun.mpich printenv MINE >$PBS_JOBID.out')
+        <<<$'#PBS -v MINE="a b"\nmpirun.mpich printenv MINE <> <(:) >$PBS_JOBID.out')
     pbs_wait "$job_id"
     assert_equal "$job_out" $'a b\na b'
 }

@@ -11,7 +11,7 @@ teardown_file() { pbs_stop; }
 setup() { need_pbs; }
 
 CHUNKS=select=1:host=n1:ncpus=2:ompthreads=2+1:host=n2:ncpus=4:ompthreads=3+1:host=n3:ncpus=1
-export TWIN_PRELUDE TWIN_AT_ONCE=3 TWIN_SERVED='mpirun.mpich -hosts n2 -n 1 printenv QTETHER_HOST'
+export TWIN_PRELUDE TWIN_AT_ONCE=3 TWIN_SERVED='mpirun.mpich -hosts n2 -n 1 printenv QTETHER_HOST <> <(:)'
 
 # shellcheck disable=SC2034
 twin_submit() {
@@ -90,7 +90,7 @@ END
     twins -l select=2:host=n1:ncpus=1 <<'END'
 env | grep -vE '^(PATH|PBS_JOBCOOKIE|SHLVL|_)=' | sort #=> ^NCPUS=1$
 mpirun.openmpi hostname #=> ^n1$
-mpirun.mpich hostname #=> ^n1$
+mpirun.mpich hostname <> <(:) #=> ^n1$
 pgrep -c qtether #=> ^0$
 END
 }
@@ -101,7 +101,7 @@ END
 sort -u $PBS_NODEFILE | xargs #=> ^n1$
 mpirun.openmpi hostname #=> ^n1$
 mpirun.openmpi --hostfile $PBS_NODEFILE hostname #=> ^n1$
-mpirun.mpich hostname #=> ^n1$
+mpirun.mpich hostname <> <(:) #=> ^n1$
 pgrep -c qtether #=> ^0$
 END
 }
@@ -126,7 +126,7 @@ JOB
     cat >"$JOB_HOME/late.sh" <<'JOB'
 exec >$PBS_JOBID.out 2>&1
 mpirun.openmpi -n 2 --map-by node --hostfile $PBS_NODEFILE hostname | sort
-mpirun.mpich hostname | sort
+mpirun.mpich hostname <> <(:) | sort
 JOB
     pbs_job -l "$CHUNKS" <<<'for all in -V ""; do qsub -h $all -l select=1:host=n1+1:host=n2 late.sh; done'
     mapfile -t waiting <<<"$job_out"

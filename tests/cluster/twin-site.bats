@@ -45,13 +45,14 @@ teardown_file() { ge_stop; }
 setup() { need_lab; }
 teardown() { [[ -n ${LAB_OBSTACLE-} || -n ${BATS_TEST_COMPLETED-} ]] || ge qdel -u '*' || true; }
 
-# Two of Open MPI's mpiruns in one job race to make and remove a directory in TMPDIR.
+# Two of Open MPI's mpiruns in one job race to make and remove a directory in TMPDIR. MPICH's may die
+# of SIGPIPE at the end of its input, under any launcher, so it gets an input without an end.
 TWIN_PRELUDE='ompi() { flock -o $TMPDIR mpirun.openmpi --map-by node --bind-to none -n 2 "$@" | sort; }
-mpich() { mpiexec.mpich -ppn 1 -n 2 "$@" | sort; }'
+mpich() { mpiexec.mpich -ppn 1 -n 2 "$@" <> <(:) | sort; }'
 
 @test "MPIs launch with any launcher, and ranks get their host's TMPDIR and the user's variables" {
     need_commands mpirun.openmpi mpiexec.mpich
-    TWIN_SIDES='hooked wrap qsub' TWIN_SERVED='mpiexec.mpich -hosts n2 -n 1 printenv QTETHER_HOST | grep -x n2' \
+    TWIN_SIDES='hooked wrap qsub' TWIN_SERVED='mpiexec.mpich -hosts n2 -n 1 printenv QTETHER_HOST <> <(:) | grep -x n2' \
         twin -pe mpi 16 -q all.q@n1,other.q <<'END'
 mpich -launcher sge hostname #=> ^n2$
 mpich -launcher ssh hostname #=> ^n2$
@@ -156,7 +157,7 @@ END
     ge_job -pe mpi-hooked 8 -q all.q -masterq all.q@n1 -binding linear:1 <<'END'
 #!/bin/bash
 cores='grep Cpus_allowed_list /proc/self/status'
-$cores; qtether run -w n1 -n 1 $cores; qtether-rsh n1 $cores; mpiexec.mpich -n 1 $cores
+$cores; qtether run -w n1 -n 1 $cores; qtether-rsh n1 $cores; mpiexec.mpich -n 1 $cores <> <(:)
 END
     assert_matches "$(uniq -c <<<"$job_out" | xargs)" '^4 Cpus_allowed_list: [0-9]+$'
 }
@@ -181,7 +182,7 @@ END
     }'
     twin -u bob -pe mpi 2 -q all.q <<'END'
 inner mpirun.openmpi --bind-to none hostname #=> ^n2$
-inner mpiexec.mpich -launcher ssh hostname #=> ^n2$
+inner 'mpiexec.mpich -launcher ssh hostname <> <(:)' #=> ^n2$
 inner '(ssh n1 hostname; ssh n2 hostname)' #=> ^n2$
 END
 }
@@ -271,7 +272,7 @@ END
 @test "mpirun runs where the programs are missing: in a container, or in a job that was queued before" {
     need_commands mpirun.openmpi mpiexec.mpich
     one=$(ge_submit -h -pe mpi-hooked 2 -q all.q@n1 <<<'PATH=$TMPDIR; /bin/ln -s /bin/false $PATH
-        /usr/bin/mpirun.openmpi --bind-to none /bin/hostname && /usr/bin/mpiexec.mpich /bin/hostname')
+        /usr/bin/mpirun.openmpi --bind-to none /bin/hostname && /usr/bin/mpiexec.mpich /bin/hostname <> <(:)')
     two=$(ge_submit -h -pe mpi-hooked 2 -q all.q <<<'mpirun.openmpi --bind-to none hostname | sort
         qrsh -inherit n2 hostname; ssh n2 hostname')
     for host in n1 n2; do lab_on $host mount -t tmpfs none "$QTETHER_PREFIX"; done

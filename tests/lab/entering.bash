@@ -92,7 +92,7 @@ case_alloc_runs_a_command_as_the_script() {
     need_commands mpiexec.mpich
     run -5 --separate-stderr alice MINE=1 GIVEN=caller qtether alloc "${ALLOC[@]}" -v GIVEN=qsub -- bash -c '
         echo $(hostname) $MINE $GIVEN ${QTETHER_RANK-none} $(cat) "$@"
-        qtether run hostname | sort; ssh n2 printenv QTETHER_HOST; mpiexec.mpich -ppn 1 -n 2 hostname | sort
+        qtether run hostname | sort; ssh n2 printenv QTETHER_HOST; mpiexec.mpich -ppn 1 -n 2 hostname <> <(:) | sort
         echo hostname | qtether farm - >/dev/null && exit 5' - : '\:' <<<'input'
     assert_equal "${lines[*]}" 'n1 1 qsub none input : \: n1 n1 n2 n2 n2 n1 n2'
     await 120 queue_is_empty
