@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What a user of srun and sacct looks for: the ranks' variables, srun's options, and qtether steps.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2154
 
 load run
 

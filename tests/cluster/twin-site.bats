@@ -182,7 +182,7 @@ END
     }'
     twin -u bob -pe mpi 2 -q all.q <<'END'
 inner mpirun.openmpi --bind-to none hostname #=> ^n2$
-inner 'mpiexec.mpich -launcher ssh hostname <> <(:)' #=> ^n2$
+inner 'mkfifo $TMPDIR/open; mpiexec.mpich -launcher ssh hostname <>$TMPDIR/open' #=> ^n2$
 inner '(ssh n1 hostname; ssh n2 hostname)' #=> ^n2$
 END
 }
@@ -271,8 +271,8 @@ END
 # This is the last test, since it takes the programs away.
 @test "mpirun runs where the programs are missing: in a container, or in a job that was queued before" {
     need_commands mpirun.openmpi mpiexec.mpich
-    one=$(ge_submit -h -pe mpi-hooked 2 -q all.q@n1 <<<'PATH=$TMPDIR; /bin/ln -s /bin/false $PATH
-        /usr/bin/mpirun.openmpi --bind-to none /bin/hostname && /usr/bin/mpiexec.mpich /bin/hostname <> <(:)')
+    one=$(ge_submit -h -pe mpi-hooked 2 -q all.q@n1 <<<'PATH=$TMPDIR; /bin/ln -s /bin/false $PATH; /usr/bin/mkfifo $PATH/open
+        /usr/bin/mpirun.openmpi --bind-to none /bin/hostname && /usr/bin/mpiexec.mpich /bin/hostname <>$PATH/open')
     two=$(ge_submit -h -pe mpi-hooked 2 -q all.q <<<'mpirun.openmpi --bind-to none hostname | sort
         qrsh -inherit n2 hostname; ssh n2 hostname')
     for host in n1 n2; do lab_on $host mount -t tmpfs none "$QTETHER_PREFIX"; done
