@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # From syslog alone, qtether why finds a fault that is hidden in a real Grid Engine's hosts.
 # The benchmark "site" does the same with 100 jobs for each.
+# shellcheck disable=SC2154
 
 load ../lab/gridengine
 
