@@ -377,8 +377,13 @@ void farm_job_send_task(void *arg, struct dispatch_host *to, const struct farm_t
     const struct farm_options *o = h->farm_job->core->options;
     struct buf output = {0};
     struct buf error = {0};
-    qt_run run = {t->id, t->attempts + 1, (char *)t->command, file_of(o->output, h, t, &output),
-                  file_of(o->error, h, t, &error)};
+    qt_run run = {t->id,
+                  t->attempts + 1,
+                  (char *)t->command,
+                  file_of(o->output, h, t, &output),
+                  file_of(o->error, h, t, &error),
+                  .name = "",
+                  .cwd = ""};
 
     (void)arg;
     resumable_send(h->farm_job->resumable,

@@ -79,9 +79,10 @@ void task_pool_return_queued(struct task_pool *pool, const struct report *fault)
     while (pool->queued) {
         struct queued_task *q = task_pool_dequeue(pool);
 
-        task_pool_put(
-            pool, (qt_farm_content){QT_RETURNED, {.returned = {q->run.id, fault ? &wire : NULL}}},
-            !pool->queued);
+        task_pool_put(pool,
+                      (qt_farm_content){QT_RETURNED,
+                                        {.returned = {q->run.id, .fault = fault ? &wire : NULL}}},
+                      !pool->queued);
         queued_task_free(q);
     }
 }

@@ -285,7 +285,8 @@ static void run_task(struct task_thread *thread, struct queued_task *q)
     } else {
         qt_report wire = wire_from_report(&fault);
 
-        task_pool_put(pool, (qt_farm_content){QT_RETURNED, {.returned = {q->run.id, &wire}}}, true);
+        task_pool_put(
+            pool, (qt_farm_content){QT_RETURNED, {.returned = {q->run.id, .fault = &wire}}}, true);
         task_pool_return_queued(pool, NULL);
     }
     free(result.post_mortem);

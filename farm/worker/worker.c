@@ -115,7 +115,7 @@ static void take_run(struct worker *w, qt_run *run)
 {
     look_at_memory(w);
     if (w->resting || w->stopped)
-        task_pool_send(w->pool, (qt_farm_content){QT_RETURNED, {.returned = {run->id, NULL}}});
+        task_pool_send(w->pool, (qt_farm_content){QT_RETURNED, {.returned = {.id = run->id}}});
     else
         task_pool_add(w->pool, run);
 }

@@ -6,6 +6,9 @@
  *
  * The farm sends BRIEF and gets WORKERS. A host takes tasks from its READY on. Each RUN is answered
  * by any PRINTED and then RESULT, or by RETURNED, unless DOWN comes first.
+ *
+ * A RUN with a placement starts at once: the farm has counted its slots. The gateway first takes
+ * them from the job's leader, and gives them back when it has seen the answer.
  */
 
 %#include "lib/wire/proto.h"
@@ -29,12 +32,15 @@ enum qt_farm_msg_type {
     QT_STOP = 4,    /* ... and end those that have */
     QT_INQUIRE = 5, /* answered by DOINGS */
     QT_FOR_LOG = 6, /* to the gateway: an event for its job's log, as JSON */
+    QT_CANCEL = 7,  /* as STOP, for one task, after which the host goes on */
+    QT_ASK_DEVICES = 8, /* to the gateway, once; answered by DEVICES */
 
     /* Up, from the gateway. */
     QT_WORKERS = 10,
     QT_STARTING = 11, /* the host's worker is lost with its tasks, and another is being started */
     QT_DOWN = 12,     /* the host is lost, or did not come up; from QT_GATEWAY, all of them */
     QT_WARNING = 13,  /* the host is in trouble and is being retried */
+    QT_DEVICES = 14,
 
     /* Up, from a worker. */
     QT_READY = 20,
@@ -58,12 +64,48 @@ struct qt_brief {
     bool resumed;              /* any task may have had an attempt in an earlier run */
 };
 
+struct qt_placed_ranks {
+    unsigned node;
+    unsigned count;
+};
+
+/* Where the farm has put a task that states its resources. The RUN goes to the first host. */
+struct qt_placement {
+    bool is_step;      /* otherwise it is one process, and counts as one rank */
+    bool shares_slots; /* it takes only its devices from the leader */
+    unsigned devices_each;
+    qt_placed_ranks hosts<QT_NODES_MAX>;
+
+    /* From the gateway to the worker: the leader's numbers of its slots there, if it has any. */
+    unsigned slots<QT_SLOTS_MAX>;
+};
+
 struct qt_run {
     unsigned hyper id;
     unsigned attempt;
     string command<QT_COMMAND_MAX>;
     string output<65536>; /* a file, or empty for PRINTED */
     string error<65536>;
+
+    qt_name name;              /* or empty */
+    qt_words argv;             /* if not empty, it is run with no shell, and COMMAND is for show */
+    qt_words variables;        /* over the farm's; a later one over an earlier */
+    string cwd<65536>;         /* empty: the farm's, from which it and the two files count */
+    unsigned hyper timeout_ms; /* 0: the brief's */
+    unsigned cpus;             /* of each rank; 0: the brief's SLOTS_EACH */
+    unsigned hyper memory;     /* the most bytes for each rank; 0: no limit */
+    bool hides_devices;        /* it has none, and other tasks have */
+    qt_placement *placement;
+};
+
+/* For each host of the job. */
+struct qt_devices {
+    unsigned counts<QT_NODES_MAX>;
+    qt_text failure; /* why there are none, or empty */
+};
+
+struct qt_ready {
+    unsigned hyper memory; /* bytes that the job's tasks may use here in all; 0: not known */
 };
 
 struct qt_workers_host {
@@ -114,6 +156,7 @@ struct qt_result {
 struct qt_returned {
     unsigned hyper id;
     qt_report *fault; /* if the host could not start it */
+    bool is_taken;    /* from the gateway: other steps of the job hold what it needs */
 };
 
 struct qt_doing {
@@ -156,10 +199,16 @@ case QT_LINGERING:
     qt_lingering lingering;
 case QT_FOR_LOG:
     string event<65536>;
+case QT_CANCEL:
+    unsigned hyper id;
+case QT_DEVICES:
+    qt_devices devices;
+case QT_READY:
+    qt_ready ready;
 case QT_RECALL:
 case QT_STOP:
 case QT_INQUIRE:
-case QT_READY:
+case QT_ASK_DEVICES:
     void;
 };
 

@@ -397,6 +397,7 @@ struct qt_step {
     bool has_devices;              /* each task's variables name them */
     qt_parent parent;              /* if the step lies within that */
     bool reusable_pmi;             /* see mpi_bootstrap.h */
+    unsigned hyper memory_each;    /* a rank that holds more bytes is ended; 0: no limit */
 };
 
 const QT_LAUNCH_SHELL = 1;     /* join the words and give them to the user's shell */

@@ -29,7 +29,8 @@ static uint64_t read_clock(void)
 
 static void add(uint64_t id, const char *command)
 {
-    task_pool_add(pool, &(qt_run){id, 1, xstrdup(command), xstrdup(""), xstrdup("")});
+    task_pool_add(pool, &(qt_run){id, 1, xstrdup(command), xstrdup(""), xstrdup(""),
+                                  .name = xstrdup(""), .cwd = xstrdup("")});
 }
 
 /* The suite's time limit is the deadline. */
