@@ -62,6 +62,18 @@ static void lose(struct worker_link *link, const struct report *r, uint64_t agai
     }
 }
 
+/* What the scheduler has set is among the unchanged. */
+static bool has_chosen_threads(const struct workers *workers)
+{
+    struct strv env = {0};
+
+    strv_unpack(&env, workers->environment.data, workers->environment.len);
+
+    bool has = strv_get(env.v, "OMP_NUM_THREADS");
+    strv_free(&env);
+    return has;
+}
+
 static void launch(void *arg)
 {
     struct worker_link *link = arg;
@@ -74,6 +86,8 @@ static void launch(void *arg)
 
     buf_printf(&argv, "%s%c%s%c%u%c", PATH_WORKER, 0, link->host->name, 0,
                MIN(link->host->slots / workers->slots_each, QT_TASKS_MAX), 0);
+    buf_printf(&argv, "%u%c%d%c", job_is_local(workers->job) ? 0 : link->host->slots, 0,
+               has_chosen_threads(workers), 0);
 
     qt_launch request = {
         .flags = QT_LAUNCH_MARKED | QT_LAUNCH_WHOLE,

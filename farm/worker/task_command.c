@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/util/shell.h"
+#include "lib/util/text.h"
 
 /* Whether WORD is in LIST, which has a space before and after each. */
 static bool is_among(const char *word, size_t len, const char *list)
@@ -18,17 +19,35 @@ static bool is_among(const char *word, size_t len, const char *list)
 }
 
 /* With one of these, bash reads a file, looks for programs in another way, or changes the value. */
-static bool is_environment_inert(void)
+static bool is_active(const char *entry)
 {
     static const char active[] =
         " BASH_ENV SHELLOPTS BASHOPTS EXECIGNORE SSH_CLIENT SSH2_CLIENT BASH BASH_VERSION BASHPID "
         "IFS OPTIND OPTERR PPID LINENO RANDOM SECONDS PS4 ";
-    const char *path = getenv("PATH");
 
+    if (text_starts_with(entry, "PATH="))
+        return !entry[strlen("PATH=")] || strchr(entry, '~');
+    return is_among(entry, strcspn(entry, "="), active);
+}
+
+static bool is_environment_inert(void)
+{
     for (char **entry = environ; *entry; entry++)
-        if (is_among(*entry, strcspn(*entry, "="), active))
+        if (is_active(*entry))
             return false;
-    return path && *path && !strchr(path, '~');
+    return getenv("PATH") != NULL;
+}
+
+static bool are_inert(const struct strv *variables)
+{
+    for (size_t i = 0; i < variables->count; i++) {
+        const char *entry = variables->v[i];
+
+        if (is_active(entry) || text_starts_with(entry, "BASH_FUNC_") ||
+            is_among(entry, strcspn(entry, "="), " OLDPWD SHLVL PS1 PS2 _ "))
+            return false;
+    }
+    return true;
 }
 
 static void change_environment_as_bash_would(void)
@@ -92,20 +111,30 @@ static bool shell_has_its_own(const char *word)
            is_function(word);
 }
 
-void task_command_make(struct task_command *c, const char *line, const struct task_shell *shell)
+static void make_from_line(struct task_command *c, const char *line, const char *shell,
+                           bool skippable)
 {
     /* The space keeps it from being taken for an option. */
     char *spaced = *line == '-' || *line == '+' ? xasprintf(" %s", line) : NULL;
 
-    *c = (struct task_command){0};
-    if (shell->skippable && has_only_plain_characters(line))
+    if (skippable && has_only_plain_characters(line))
         strv_split(&c->plain, line, " \t");
     if (c->plain.count && shell_has_its_own(c->plain.v[0]))
         strv_free(&c->plain);
-    if (shell->skippable && !strcmp(line, "true") && !is_function(line))
+    if (skippable && !strcmp(line, "true") && !is_function(line))
         strv_add(&c->plain, "/bin/true"); /* without arguments, it does what the builtin does */
-    shell_command(&c->shelled, shell->path, spaced ? spaced : line);
+    shell_command(&c->shelled, shell, spaced ? spaced : line);
     free(spaced);
+}
+
+void task_command_make(struct task_command *c, const qt_run *run, const struct strv *variables,
+                       const struct task_shell *shell)
+{
+    *c = (struct task_command){0};
+    if (run->argv.qt_words_len)
+        strv_unpack(&c->plain, run->argv.qt_words_val, run->argv.qt_words_len);
+    else
+        make_from_line(c, run->command, shell->path, shell->skippable && are_inert(variables));
 }
 
 void task_command_free(struct task_command *c)

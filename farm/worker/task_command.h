@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/util/strv.h"
+#include "lib/wire/farm.h"
 
 struct task_shell {
     const char *path;
@@ -13,9 +14,11 @@ struct task_shell {
 struct task_shell task_command_shell(const char *chosen);
 
 struct task_command {
-    struct strv plain;   /* empty unless the line means the same without a shell */
-    struct strv shelled; /* for the rest, and for a plain line whose program cannot be run */
+    struct strv plain;   /* empty unless it is given as words, or means the same without a shell */
+    struct strv shelled; /* for any line, since a plain one's program may not run */
 };
 
-void task_command_make(struct task_command *c, const char *line, const struct task_shell *shell);
+/* VARIABLES are those that the task has over ours. */
+void task_command_make(struct task_command *c, const qt_run *run, const struct strv *variables,
+                       const struct task_shell *shell);
 void task_command_free(struct task_command *c);

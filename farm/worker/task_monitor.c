@@ -78,10 +78,11 @@ static void abandon_if_stuck(struct task_thread *thread, uint64_t now)
     a->process.given_up = true;
     pool->abandoned++;
     pool->thread_count--;
-    pool->running--;
-    task_pool_put_result(pool, &(qt_result){a->task->run.id, attempt_ending(a),
-                                            EXIT_SIGNAL_BASE + SIGKILL, SIGKILL, a->began_ms,
-                                            .run_us = (now - a->began) * 1000});
+    task_pool_leave(pool, &a->task->run, a->process.slot);
+    task_pool_put_result(pool, &a->task->run,
+                         &(qt_result){a->task->run.id, attempt_ending(a),
+                                      EXIT_SIGNAL_BASE + SIGKILL, SIGKILL, a->began_ms,
+                                      .run_us = (now - a->began) * 1000});
     task_pool_return_queued(pool, NULL);
 }
 
@@ -115,9 +116,10 @@ void task_monitor_tend(struct task_pool *pool, bool asked)
 
 void task_pool_describe(struct task_pool *pool)
 {
-    struct proc_usage usage = {.tasks = xcalloc(pool->count + 1, sizeof *usage.tasks)};
-    qt_doing *doings = xcalloc(pool->count + 1, sizeof *doings);
-    pid_t *threads = xcalloc(pool->count + 1, sizeof *threads);
+    size_t room = pool->thread_count + 1; /* only this thread changes it */
+    struct proc_usage usage = {.tasks = xcalloc(room, sizeof *usage.tasks)};
+    qt_doing *doings = xcalloc(room, sizeof *doings);
+    pid_t *threads = xcalloc(room, sizeof *threads);
     const struct task_thread *thread;
 
     pthread_mutex_lock(&pool->lock);
@@ -134,7 +136,11 @@ void task_pool_describe(struct task_pool *pool)
     }
     if (pool->syncer && (doings[usage.count].id = syncer_task(pool->syncer, &threads[usage.count])))
         usage.count++;
-    for (const struct queued_task *q = STAILQ_FIRST(&pool->queue); q && usage.count < pool->count;
+    for (const struct queued_task *q = STAILQ_FIRST(&pool->placed.tasks); q && usage.count < room;
+         q = STAILQ_NEXT(q, entry))
+        doings[usage.count++].id = q->run.id;
+    for (const struct queued_task *q = STAILQ_FIRST(&pool->queue.tasks);
+         q && usage.count < MIN(pool->count, room);
          q = STAILQ_NEXT(q, entry)) /* a free thread is about to take it */
         doings[usage.count++].id = q->run.id;
     pthread_mutex_unlock(&pool->lock);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "farm/worker/task_thread.h"
+#include "farm/worker/task_variables.h"
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
 #include "plugin/scheduler.h"
@@ -63,39 +64,77 @@ void queued_task_free(struct queued_task *q)
     free(q);
 }
 
+static struct queued_task *take_out(struct task_queue *queue, struct queued_task *q)
+{
+    STAILQ_REMOVE(&queue->tasks, q, queued_task, entry);
+    queue->count--;
+    return q;
+}
+
+static unsigned free_turns(const struct task_pool *pool)
+{
+    return pool->count - (pool->running - pool->running_placed);
+}
+
 struct queued_task *task_pool_dequeue(struct task_pool *pool)
 {
-    struct queued_task *q = STAILQ_FIRST(&pool->queue);
+    struct task_queue *from =
+        pool->placed.count || !free_turns(pool) ? &pool->placed : &pool->queue;
 
-    STAILQ_REMOVE_HEAD(&pool->queue, entry);
-    pool->queued--;
-    return q;
+    return from->count ? take_out(from, STAILQ_FIRST(&from->tasks)) : NULL;
+}
+
+unsigned task_pool_enter(struct task_pool *pool, const qt_run *run)
+{
+    if (pool->running++ == pool->slots.len)
+        buf_add(&pool->slots, "", 1);
+    pool->running_placed += run->placement != NULL;
+
+    char *slot = rawmemchr(pool->slots.data, 0);
+    *slot = 1;
+    return (unsigned)(slot - pool->slots.data);
+}
+
+void task_pool_leave(struct task_pool *pool, const qt_run *run, unsigned slot)
+{
+    pool->running--;
+    pool->running_placed -= run->placement != NULL;
+    pool->slots.data[slot] = 0;
+}
+
+static void return_task(struct task_pool *pool, struct queued_task *q, qt_report *fault,
+                        bool urgent)
+{
+    task_pool_put(pool, (qt_farm_content){QT_RETURNED, {.returned = {q->run.id, .fault = fault}}},
+                  urgent);
+    queued_task_free(q);
+}
+
+static void return_all(struct task_pool *pool, struct task_queue *queue, const struct report *fault)
+{
+    qt_report wire = fault ? wire_from_report(fault) : (qt_report){0};
+
+    while (queue->count) {
+        struct queued_task *q = take_out(queue, STAILQ_FIRST(&queue->tasks));
+
+        return_task(pool, q, fault ? &wire : NULL, !queue->count);
+    }
 }
 
 void task_pool_return_queued(struct task_pool *pool, const struct report *fault)
 {
-    qt_report wire = fault ? wire_from_report(fault) : (qt_report){0};
-
-    while (pool->queued) {
-        struct queued_task *q = task_pool_dequeue(pool);
-
-        task_pool_put(pool,
-                      (qt_farm_content){QT_RETURNED,
-                                        {.returned = {q->run.id, .fault = fault ? &wire : NULL}}},
-                      !pool->queued);
-        queued_task_free(q);
-    }
+    return_all(pool, &pool->queue, fault);
 }
 
-void task_pool_put_result(struct task_pool *pool, const qt_result *result)
+void task_pool_put_result(struct task_pool *pool, const qt_run *run, const qt_result *result)
 {
-    bool refill = pool->queued <= pool->low_water;
+    bool refill = pool->queue.count <= pool->low_water;
 
     pool->low_water = refill ? 0 : pool->low_water;
     pool->failures = result->status ? pool->failures + 1 : 0;
     task_pool_put(pool, (qt_farm_content){QT_RESULT, {.result = *result}},
-                  refill || result->status);
-    if (pool->failures >= FAILURES_MAX && pool->queued > pool->count)
+                  refill || result->status || result->ending || run->placement);
+    if (pool->failures >= FAILURES_MAX && pool->queue.count > pool->count)
         task_pool_return_queued(pool, NULL);
 }
 
@@ -132,28 +171,32 @@ static void add_threads(struct task_pool *pool, const qt_run *run)
 {
     bool needs_syncer = pool->brief->durable && (*run->output || *run->error) && !pool->syncer;
     int errnum = needs_syncer && !(pool->syncer = syncer_new(task_pool_synced, pool)) ? errno : 0;
+    unsigned wanted = pool->running + pool->placed.count + MIN(free_turns(pool), pool->queue.count);
     struct report fault;
 
-    if (!errnum && pool->thread_count < MIN(pool->count, pool->running + pool->queued))
+    if (!errnum && pool->thread_count < wanted)
         errnum = add_thread(pool);
     if (!errnum)
         return;
     report_init(&fault, CAUSE_LIMIT_REACHED, pool->host, "cannot start a thread: %s",
                 strerror(errnum));
     REPORT_SET(fault.check, "ulimit -u and -v, and pids.max of the job's cgroup");
+    return_all(pool, &pool->placed, &fault);
     task_pool_return_queued(pool, &fault);
 }
 
 void task_pool_add(struct task_pool *pool, qt_run *run)
 {
+    struct task_queue *queue = run->placement ? &pool->placed : &pool->queue;
     struct queued_task *q = xcalloc(1, sizeof *q);
 
     q->run = *run;
     *run = (qt_run){0};
     pthread_mutex_lock(&pool->lock);
     q->since = task_pool_now(pool);
-    STAILQ_INSERT_TAIL(&pool->queue, q, entry);
-    pool->low_water = ++pool->queued / 2;
+    STAILQ_INSERT_TAIL(&queue->tasks, q, entry);
+    queue->count++;
+    pool->low_water = pool->queue.count / 2;
     add_threads(pool, &q->run);
     pthread_cond_signal(&pool->work);
     pthread_mutex_unlock(&pool->lock);
@@ -171,6 +214,7 @@ void task_pool_stop(struct task_pool *pool, bool discards)
     pthread_mutex_lock(&pool->lock);
     flush(pool);
     pool->discards |= discards;
+    return_all(pool, &pool->placed, NULL);
     task_pool_return_queued(pool, NULL);
     for (struct task_thread *thread = LIST_FIRST(&pool->threads); thread;
          thread = LIST_NEXT(thread, entry))
@@ -178,6 +222,29 @@ void task_pool_stop(struct task_pool *pool, bool discards)
             task_life_end(&thread->attempt.life, SIGTERM, task_pool_now(pool));
     task_monitor_tend(pool, false);
     flush(pool);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void return_if_queued(struct task_pool *pool, struct task_queue *queue, uint64_t id)
+{
+    struct queued_task *q = STAILQ_FIRST(&queue->tasks);
+
+    while (q && q->run.id != id)
+        q = STAILQ_NEXT(q, entry);
+    if (q)
+        return_task(pool, take_out(queue, q), NULL, true);
+}
+
+void task_pool_cancel(struct task_pool *pool, uint64_t id)
+{
+    struct task_thread *thread;
+
+    pthread_mutex_lock(&pool->lock);
+    return_if_queued(pool, &pool->placed, id);
+    return_if_queued(pool, &pool->queue, id);
+    LIST_FOREACH (thread, &pool->threads, entry)
+        if (thread->attempt.task && thread->attempt.task->run.id == id)
+            task_life_end(&thread->attempt.life, SIGTERM, task_pool_now(pool));
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -198,40 +265,45 @@ struct task_pool_needs task_pool_tend(struct task_pool *pool)
     task_monitor_tend(pool, false);
 
     uint64_t now = task_pool_now(pool);
-    if (pool->queued && pool->running == pool->count &&
-        now >= STAILQ_FIRST(&pool->queue)->since + QUEUED_MAX_MS)
+    if (pool->queue.count && !free_turns(pool) &&
+        now >= STAILQ_FIRST(&pool->queue.tasks)->since + QUEUED_MAX_MS)
         task_pool_return_queued(pool, NULL);
     if (pool->blocked || now >= pool->due)
         flush(pool);
 
-    struct task_pool_needs needs = {pool->running || pool->syncing || pool->queued || pool->out.len,
-                                    pool->blocked, pool->wake_fd};
+    bool has_tasks = pool->running || pool->syncing || pool->queue.count || pool->placed.count;
+    struct task_pool_needs needs = {has_tasks || pool->out.len, pool->blocked, pool->wake_fd};
     pthread_mutex_unlock(&pool->lock);
     return needs;
 }
 
-struct task_pool *task_pool_new(unsigned count, const qt_brief *brief, const char *host,
+struct task_pool *task_pool_new(const struct worker_host *host, const qt_brief *brief,
                                 uint64_t (*clock)(void))
 {
     struct task_pool *pool = xcalloc(1, sizeof *pool);
     struct job job;
 
     job_of_scheduler(&job);
+    setenv("PWD", brief->cwd, 1);
+    task_variables_clear_ours();
     *pool = (struct task_pool){
         .brief = brief,
-        .host = host,
+        .host = host->name,
         .cpu_limit_names = scheduler_detect(job.scheduler)->cpu_limit_names,
         .shell = task_command_shell(brief->shell),
+        .has_chosen_threads = host->has_chosen_threads,
+        .cores = {.slots = host->slots_to_bind, .lock = PTHREAD_MUTEX_INITIALIZER},
         .clock = clock,
         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .work = PTHREAD_COND_INITIALIZER,
         .room = PTHREAD_COND_INITIALIZER,
-        .count = count,
+        .count = host->count,
         .due = NEVER,
         .read_at = clock(),
     };
-    STAILQ_INIT(&pool->queue);
+    STAILQ_INIT(&pool->queue.tasks);
+    STAILQ_INIT(&pool->placed.tasks);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     io_set_nonblocking(STDOUT_FILENO);
     return pool;
@@ -253,5 +325,7 @@ void task_pool_free(struct task_pool *pool)
         _exit(0);
     io_close(&pool->wake_fd);
     buf_free(&pool->out);
+    buf_free(&pool->slots);
+    free(pool->cores.map.units);
     free(pool);
 }

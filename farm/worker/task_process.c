@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -11,13 +10,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "farm/worker/task_variables.h"
 #include "lib/job/child_report.h"
 #include "lib/util/descendants.h"
 #include "lib/util/io.h"
 #include "lib/util/lookup.h"
 
 enum {
-    OWN_VARIABLES = 3,
     LOOK_MS = 200,
     PIECE = 65536,
 };
@@ -25,22 +24,55 @@ enum {
 struct task_process_start {
     struct task_process *process;
     struct task_command command;
-    char **env;
-    char program[sizeof "_=" + PATH_MAX]; /* the first of ENV, as a shell would set it */
+    struct task_variables variables;
+    char program[sizeof "_=" + PATH_MAX]; /* the first of those, as a shell would set it */
     const char *search_path;
+    char *directory; /* NULL for the farm's */
+    bool is_bound;
+    cpu_set_t cpus;
+    volatile bool not_found; /* set by the child */
     int pipes[2][2];
     struct spawn_failure failure;
 };
 
+static char *found_path(struct task_process_start *c)
+{
+    return c->program + strlen("_=");
+}
+
 /* Runs in the child. Whatever goes wrong, even a script without #!, is left to the shell. */
-static int try_without_shell(void *arg)
+static void try_without_shell(struct task_process_start *c)
+{
+    char *const *argv = c->command.plain.v;
+
+    if (lookup_find(argv[0], c->search_path, found_path(c)) == 0)
+        execve(found_path(c), argv, c->variables.env);
+}
+
+/* Runs in the child. A path without a slash would be looked for again, and in our PATH. */
+static int find_program(struct task_process_start *c)
+{
+    int errnum = lookup_find(c->command.plain.v[0], c->search_path, found_path(c));
+
+    if (!errnum && !strchr(found_path(c), '/')) {
+        memmove(found_path(c) + 2, found_path(c), strlen(found_path(c)) + 1);
+        found_path(c)[0] = '.';
+        found_path(c)[1] = '/';
+    }
+    c->not_found = errnum;
+    return errnum;
+}
+
+static int prepare_child(void *arg)
 {
     struct task_process_start *c = arg;
-    char *const *argv = c->command.plain.v;
-    char *path = c->program + strlen("_=");
 
-    if (lookup_find(argv[0], c->search_path, path) == 0)
-        execve(path, argv, c->env);
+    if (c->is_bound)
+        sched_setaffinity(0, sizeof c->cpus, &c->cpus);
+    if (!c->command.shelled.count)
+        return find_program(c);
+    if (c->command.plain.count)
+        try_without_shell(c);
     return 0;
 }
 
@@ -115,7 +147,7 @@ static void open_file(struct task_process_start *c, int stream)
         p->on_file = false;
         return;
     }
-    p->to_fifo[stream] = p->brief->timeout_ms && outfile_is_fifo(cwd, file_name(p, stream));
+    p->to_fifo[stream] = p->timeout_ms && outfile_is_fifo(cwd, file_name(p, stream));
     enter_file(p, stream);
     if (outfile_open(&p->files[stream], cwd, file_name(p, stream), &err) < 0)
         c->failure.errnum = err.errnum;
@@ -153,6 +185,56 @@ static void open_output(struct task_process_start *c)
         p->ops->opened(p->arg);
 }
 
+static char *const *words_to_run(const struct task_process_start *c)
+{
+    return c->command.shelled.count ? c->command.shelled.v : c->command.plain.v;
+}
+
+static bool can_enter_farm_directory(struct task_process *p)
+{
+    p->on_file = true;
+
+    bool can = access(p->brief->cwd, X_OK) == 0;
+    p->on_file = false;
+    return can;
+}
+
+/* Returns the status that the child's failure gives the task, or 0 if the host is at fault. */
+static unsigned blame_task(struct task_process_start *c, struct error *err)
+{
+    const struct spawn_failure *f = &c->failure;
+    struct task_process *p = c->process;
+    bool is_program = c->not_found || (f->step == SPAWN_EXEC && !c->command.shelled.count);
+
+    if (cause_of_errno(f->errnum) != CAUSE_UNKNOWN)
+        return 0;
+    if (is_program || f->errnum == E2BIG) {
+        error_sys(err, f->errnum, "cannot run %.800s", words_to_run(c)[0]);
+        return f->errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    }
+    if (f->step != SPAWN_CHDIR || !c->directory ||
+        (*p->run->cwd != '/' && !can_enter_farm_directory(p)))
+        return 0;
+    error_sys(err, f->errnum, "cannot enter the task's directory %.800s", c->directory);
+    return EXIT_FAILURE;
+}
+
+/* The message goes where the task's own would have. */
+static void fail_in_its_place(struct task_process_start *c)
+{
+    struct task_process *p = c->process;
+    int stderr_pipe = c->pipes[!p->merged][1];
+    struct error err;
+    unsigned status = blame_task(c, &err);
+
+    if (!status)
+        return;
+    if (stderr_pipe < 0 || dprintf(stderr_pipe, "qtether: %s\n", err.text) < 0)
+        fail(p, status, &err);
+    p->failure = status;
+    c->failure.errnum = 0;
+}
+
 static void start(struct task_process_start *c)
 {
     struct task_process *p = c->process;
@@ -160,19 +242,21 @@ static void start(struct task_process_start *c)
     open_output(c);
 
     struct spawn s = {
-        .argv = c->command.shelled.v,
-        .env = c->env + 1,
-        .cwd = p->brief->cwd,
+        .program = c->command.shelled.count ? NULL : found_path(c),
+        .argv = words_to_run(c),
+        .env = c->variables.env + 1,
+        .cwd = c->directory ? c->directory : p->brief->cwd,
         .mark = p->mark,
         .fds = {-1, c->pipes[0][1], c->pipes[!p->merged][1]},
         .fd_count = 3,
-        .group = spawn_group_as_in_script(c->command.shelled.v),
+        .group = spawn_group_as_in_script(words_to_run(c)),
         .ids = &p->ids,
-        .prepare = c->command.plain.count ? try_without_shell : NULL,
+        .prepare = prepare_child,
         .arg = c,
     };
-    if (!c->failure.errnum && !p->given_up)
-        spawn_blocking(&s, &c->failure);
+    if (!c->failure.errnum && !p->given_up && spawn_blocking(&s, &c->failure) > 0 &&
+        c->failure.errnum)
+        fail_in_its_place(c);
     io_close(&c->pipes[0][1]);
     io_close(&c->pipes[1][1]);
 }
@@ -244,46 +328,57 @@ static void pass_output(struct task_process *p, int *const pipes[2])
         pass_what_is_written(p, i, pipes[i]);
 }
 
-static char **make_environment(char *program, char *id, char *attempt)
+/* It becomes PWD, which has no . or .. in it. */
+static char *own_directory(struct task_process *p)
 {
-    size_t count = 0;
+    const char *cwd = p->run->cwd;
+    char *joined = *cwd == '/' ? xstrdup(cwd) : xasprintf("%s/%s", p->brief->cwd, cwd);
+    bool is_clean = !strstr(joined, "/.") && !strstr(joined, "//") && strrchr(joined, '/')[1];
 
-    while (environ[count])
-        count++;
+    p->on_file = true;
 
-    char **env = xcalloc(count + OWN_VARIABLES + 1, sizeof *env);
-    env[0] = program;
-    env[1] = id;
-    env[2] = attempt;
-    memcpy(env + OWN_VARIABLES, environ, count * sizeof *env);
-    return env;
+    char *real = is_clean ? NULL : realpath(joined, NULL);
+    p->on_file = false;
+    if (!real)
+        return joined;
+    free(joined);
+    return real;
+}
+
+static void plan(struct task_process_start *c)
+{
+    struct task_process *p = c->process;
+    const qt_run *run = p->run;
+
+    c->directory = *run->cwd ? own_directory(p) : NULL;
+    c->is_bound = task_cores_find(p->cores, run->placement, &c->cpus);
+
+    /* A step sets it for its ranks. */
+    bool sets_threads = run->placement && !run->placement->is_step && !p->has_chosen_threads;
+    task_variables_make(
+        &c->variables, run,
+        &(struct task_setting){.cpus = run->cpus ? run->cpus : MAX(p->brief->slots_each, 1),
+                               .slot = p->slot,
+                               .directory = c->directory,
+                               .sets_threads = sets_threads});
+    c->variables.env[0] = c->program;
+    c->search_path = strv_get(c->variables.env, "PATH");
+    task_command_make(&c->command, run, &c->variables.own, p->shell);
 }
 
 bool task_process_run(struct task_process *p, struct report *fault)
 {
-    struct task_process_start c = {.process = p,
-                                   .program = "_=",
-                                   .search_path = getenv("PATH"),
-                                   .pipes = {{-1, -1}, {-1, -1}}};
-    struct error err;
-    char id[48];
-    char attempt[48];
+    struct task_process_start c = {.process = p, .program = "_=", .pipes = {{-1, -1}, {-1, -1}}};
 
-    snprintf(id, sizeof id, "QTETHER_TASK_ID=%" PRIu64, (uint64_t)p->run->id);
-    snprintf(attempt, sizeof attempt, "QTETHER_TASK_ATTEMPT=%u", p->run->attempt);
-    c.env = make_environment(c.program, id, attempt);
-    task_command_make(&c.command, p->run->command, p->shell);
+    plan(&c);
     start(&c);
+    if (c.failure.errnum && !p->failure)
+        child_report_failure(fault, p->host, &c.failure, words_to_run(&c)[0], p->brief->cwd);
     task_command_free(&c.command);
-    free(c.env);
-    if (c.failure.errnum == E2BIG) {
-        error_sys(&err, E2BIG, "cannot run %.800s", p->shell->path);
-        fail(p, EXIT_CANNOT_RUN, &err);
-    } else if (!c.failure.errnum) {
+    task_variables_free(&c.variables);
+    free(c.directory);
+    if (!c.failure.errnum)
         pass_output(p, (int *[]){&c.pipes[0][0], &c.pipes[1][0]});
-    } else if (!p->failure) {
-        child_report_failure(fault, p->host, &c.failure, p->shell->path, p->brief->cwd);
-    }
     io_close(&c.pipes[0][0]);
     io_close(&c.pipes[1][0]);
     notice_exit(p, 0);

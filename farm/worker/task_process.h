@@ -8,6 +8,7 @@
 
 #include "farm/worker/outfile.h"
 #include "farm/worker/task_command.h"
+#include "farm/worker/task_cores.h"
 #include "lib/job/report.h"
 #include "lib/util/spawn.h"
 #include "lib/wire/farm.h"
@@ -33,6 +34,10 @@ struct task_process {
     const qt_brief *brief;
     const struct task_shell *shell;
     const char *host;
+    struct task_cores *cores;
+    unsigned slot;
+    bool has_chosen_threads; /* the farm's user has */
+    uint64_t timeout_ms;
     uint64_t mark; /* as in descendants.h */
     const struct task_process_ops *ops;
     void *arg;

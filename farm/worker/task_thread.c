@@ -220,7 +220,7 @@ void task_pool_synced(void *arg, struct unsynced *u, const struct error *err)
     if (text && !u->result.status)
         u->result.status = EXIT_QTETHER;
     pool->syncing--;
-    task_pool_put_result(pool, &u->result);
+    task_pool_put_result(pool, &((struct queued_task *)u->task)->run, &u->result);
     pthread_mutex_unlock(&pool->lock);
     queued_task_free(u->task);
     free(u->result.post_mortem);
@@ -247,6 +247,7 @@ static void run_task(struct task_thread *thread, struct queued_task *q)
     struct task_attempt *a = &thread->attempt;
     struct task_pool *pool = thread->pool;
     qt_result result = {.id = q->run.id, .began_ms = clock_calendar_ms()};
+    uint64_t timeout_ms = q->run.timeout_ms ? q->run.timeout_ms : pool->brief->timeout_ms;
     struct report fault;
 
     *a = (struct task_attempt){.task = q,
@@ -254,19 +255,22 @@ static void run_task(struct task_thread *thread, struct queued_task *q)
                                            .brief = pool->brief,
                                            .shell = &pool->shell,
                                            .host = pool->host,
+                                           .cores = &pool->cores,
+                                           .slot = task_pool_enter(pool, &q->run),
+                                           .has_chosen_threads = pool->has_chosen_threads,
+                                           .timeout_ms = timeout_ms,
                                            .mark = lineage_new_inner_mark(),
                                            .ops = &ops,
                                            .arg = thread},
                                .life = {.ops = &task_monitor_life_ops,
                                         .arg = thread,
-                                        .timeout_ms = pool->brief->timeout_ms,
+                                        .timeout_ms = timeout_ms,
                                         .outwaits_stuck = true},
                                .began = task_pool_now(pool),
                                .began_ms = result.began_ms,
                                .orphans_killed = pool->orphans_killed,
                                .has_work = true};
     task_life_begin(&a->life, a->began);
-    pool->running++;
     pthread_mutex_unlock(&pool->lock);
 
     bool started = run_to_the_end(thread, &result, &fault);
@@ -274,14 +278,14 @@ static void run_task(struct task_thread *thread, struct queued_task *q)
         free(result.post_mortem);
         return;
     }
-    pool->running--;
+    task_pool_leave(pool, &q->run, a->process.slot);
     a->task = NULL;
     if (has_files(&a->process)) {
         hand_to_syncer(pool, &a->process, &result, q);
         return;
     }
     if (started) {
-        task_pool_put_result(pool, &result);
+        task_pool_put_result(pool, &q->run, &result);
     } else {
         qt_report wire = wire_from_report(&fault);
 
@@ -301,8 +305,10 @@ void *task_thread_serve(void *arg)
     thread->id = (pid_t)syscall(SYS_gettid);
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing && !thread->abandoned) {
-        if (pool->queued)
-            run_task(thread, task_pool_dequeue(pool));
+        struct queued_task *q = task_pool_dequeue(pool);
+
+        if (q)
+            run_task(thread, q);
         else
             pthread_cond_wait(&pool->work, &pool->lock);
     }

@@ -18,6 +18,11 @@ struct queued_task {
     uint64_t since;
 };
 
+struct task_queue {
+    STAILQ_HEAD(, queued_task) tasks;
+    unsigned count;
+};
+
 /* All but the task's process is guarded by the lock. Times are by task_pool_now(). */
 struct task_attempt {
     struct queued_task *task; /* NULL while the thread is idle */
@@ -44,6 +49,8 @@ struct task_pool {
     const char *host;
     const char *const *cpu_limit_names;
     struct task_shell shell;
+    bool has_chosen_threads;
+    struct task_cores cores;
     uint64_t (*clock)(void);
     int wake_fd;
     struct syncer *syncer; /* once a task's files must reach the disk */
@@ -52,10 +59,13 @@ struct task_pool {
     pthread_cond_t work, room;
     LIST_HEAD(, task_thread) threads;
     unsigned count, thread_count, running, syncing, abandoned;
+    unsigned running_placed; /* they are among RUNNING, and outside COUNT */
+    struct buf slots;        /* a byte for each number, 1 while a task has it */
     unsigned failures;       /* in a row */
     unsigned orphans_killed; /* by SIGKILL or SIGTERM */
-    STAILQ_HEAD(, queued_task) queue;
-    unsigned queued, low_water;
+    struct task_queue queue;
+    struct task_queue placed; /* each has a thread on its way */
+    unsigned low_water;
     struct oom_watch oom;
     struct proc_table *processes; /* NULL, or of this turn of the main thread */
     struct buf out;
@@ -69,13 +79,19 @@ struct task_pool {
 uint64_t task_pool_now(struct task_pool *pool);
 
 void task_pool_put(struct task_pool *pool, qt_farm_content content, bool urgent);
-void task_pool_put_result(struct task_pool *pool, const qt_result *result);
+void task_pool_put_result(struct task_pool *pool, const qt_run *run, const qt_result *result);
+
+/* The next task that may start, or NULL. */
 struct queued_task *task_pool_dequeue(struct task_pool *pool);
+
+/* RUN counts as running between these two. The first returns its slot number. */
+unsigned task_pool_enter(struct task_pool *pool, const qt_run *run);
+void task_pool_leave(struct task_pool *pool, const qt_run *run, unsigned slot);
 
 /* Reaps the calling thread's children. The main thread's are the tasks' orphans. */
 void task_pool_reap_orphans(struct task_pool *pool);
 
-/* FAULT may be NULL. */
+/* Those that wait for their turn. FAULT may be NULL. */
 void task_pool_return_queued(struct task_pool *pool, const struct report *fault);
 void queued_task_free(struct queued_task *q);
 

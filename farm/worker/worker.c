@@ -1,5 +1,6 @@
-/* qtether-worker HOST COUNT: runs a farm's tasks on one host, COUNT at once. It is a task of the
- * host's agent, and speaks farm.x on its stdin and stdout. */
+/* qtether-worker HOST COUNT [SLOTS-TO-BIND HAS-CHOSEN-THREADS]: runs a farm's tasks on one host,
+ * as in struct worker_host. It is a task of the host's agent, and speaks farm.x on its stdin and
+ * stdout. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -25,8 +26,7 @@ enum {
 };
 
 struct worker {
-    const char *host;
-    unsigned count;
+    struct worker_host host;
     struct buf in;
     qt_farm_msg brief;
     struct task_pool *pool;
@@ -51,7 +51,7 @@ static void check_memory(void *arg, const struct group_memory *m)
     if (c->is_short || !m->limit || m->available >= (uint64_t)wanted)
         return;
     c->is_short = true;
-    report_init(c->report, CAUSE_OUT_OF_MEMORY, c->worker->host,
+    report_init(c->report, CAUSE_OUT_OF_MEMORY, c->worker->host.name,
                 "%u of %u MiB are available%s, and %u are wanted", (unsigned)(m->available >> 20),
                 (unsigned)(m->limit >> 20), c->where, (unsigned)(wanted >> 20));
 }
@@ -74,7 +74,7 @@ static bool is_short_of_memory(const struct worker *w, struct report *r)
     buf_free(&groups);
     if (check.is_short || host.memory_pressure < PRESSURE_PERCENT)
         return check.is_short;
-    report_init(r, CAUSE_OUT_OF_MEMORY, w->host,
+    report_init(r, CAUSE_OUT_OF_MEMORY, w->host.name,
                 "processes waited for memory for %.0f%% of the last 10 s", host.memory_pressure);
     return true;
 }
@@ -96,7 +96,7 @@ static void look_at_memory(struct worker *w)
         task_pool_send(w->pool, (qt_farm_content){QT_RESTING, {.report = wire_from_report(&r)}});
         task_pool_recall(w->pool);
     } else {
-        task_pool_send(w->pool, (qt_farm_content){.type = QT_READY});
+        task_pool_send(w->pool, (qt_farm_content){QT_READY, {.ready = {cgroup_memory_in_all()}}});
     }
 }
 
@@ -104,10 +104,7 @@ static void take_brief(struct worker *w, qt_farm_msg *farm_msg)
 {
     w->brief = *farm_msg;
     *farm_msg = (qt_farm_msg){.content.type = QT_READY};
-    setenv("PWD", FARM_MSG(&w->brief).brief.cwd, 1);
-    unsetenv("QTETHER_TASK_ID");
-    unsetenv("QTETHER_TASK_ATTEMPT");
-    w->pool = task_pool_new(w->count, &FARM_MSG(&w->brief).brief, w->host, clock_ms);
+    w->pool = task_pool_new(&w->host, &FARM_MSG(&w->brief).brief, clock_ms);
     look_at_memory(w);
 }
 
@@ -149,6 +146,8 @@ static void take(struct worker *w, qt_farm_msg *farm_msg)
     } else if (type == QT_STOP) {
         w->stopped = true;
         task_pool_stop(w->pool, false);
+    } else if (type == QT_CANCEL) {
+        task_pool_cancel(w->pool, FARM_MSG(farm_msg).id);
     } else if (type == QT_INQUIRE) {
         task_pool_describe(w->pool);
     }
@@ -203,18 +202,26 @@ static void shut_down(struct task_pool *pool)
     task_pool_free(pool);
 }
 
+static bool read_arguments(int argc, char **argv, struct worker_host *host)
+{
+    uint64_t numbers[3] = {0};
+
+    for (int i = 2; i < argc && i - 2 < (int)COUNT_OF(numbers); i++)
+        if (!text_uint(argv[i], QT_SLOTS_MAX, &numbers[i - 2]))
+            return false;
+    *host = (struct worker_host){argv[1], (unsigned)numbers[0], (unsigned)numbers[1], numbers[2]};
+    return host->count && host->count <= QT_TASKS_MAX;
+}
+
 int main(int argc, char **argv)
 {
     struct worker w = {0};
-    uint64_t count;
     sigset_t set;
 
-    if (argc != 3 || !text_uint(argv[2], QT_TASKS_MAX, &count) || !count) {
+    if (!read_arguments(argc, argv, &w.host)) {
         fprintf(stderr, "%s: only qtether farm starts this program\n", program_invocation_name);
         return EXIT_USAGE;
     }
-    w.host = argv[1];
-    w.count = (unsigned)count;
     fdlimit_raise();
     sigfillset(&set);
     sigprocmask(SIG_SETMASK, &set, NULL);

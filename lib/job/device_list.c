@@ -71,9 +71,9 @@ void device_list_pack_variables(const char *list, struct buf *out)
     for (size_t i = 0; i < COUNT_OF(by_id); i++)
         buf_printf(out, "%s=%s%c", by_id[i], list, 0);
     for (size_t i = 0; i < COUNT_OF(by_place); i++) {
-        buf_printf(out, "%s=0", by_place[i]);
-        for (unsigned place = 1; place < device_list_count(list); place++)
-            buf_printf(out, ",%u", place);
+        buf_printf(out, "%s=", by_place[i]);
+        for (unsigned place = 0; place < device_list_count(list); place++)
+            buf_printf(out, "%s%u", place ? "," : "", place);
         buf_add(out, "", 1);
     }
 }

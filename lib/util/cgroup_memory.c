@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/util/io.h"
 #include "lib/util/proc.h"
@@ -114,4 +115,12 @@ uint64_t cgroup_memory_limit(pid_t pid)
     cgroup_memory_visit(buf_str(&groups), CGROUP_MOUNT, keep_lowest, &lowest);
     buf_free(&groups);
     return lowest;
+}
+
+uint64_t cgroup_memory_in_all(void)
+{
+    uint64_t limit = cgroup_memory_limit(getpid());
+    uint64_t host = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+
+    return MIN(limit, host);
 }

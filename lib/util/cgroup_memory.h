@@ -18,3 +18,6 @@ void cgroup_memory_visit(const char *groups, const char *mount,
 
 /* The lowest limit of any group of PID's, or UINT64_MAX. */
 uint64_t cgroup_memory_limit(pid_t pid);
+
+/* That for this process, or all that the host has if that is less. */
+uint64_t cgroup_memory_in_all(void);

@@ -7,6 +7,10 @@
 #include "lib/util/strv.h"
 #include "lib/util/text.h"
 
+enum {
+    THREADS_A_CORE_MAX = 8
+};
+
 static bool meet(const cpu_set_t *a, const cpu_set_t *b)
 {
     cpu_set_t both;
@@ -48,6 +52,13 @@ static void split_into_threads(struct core_map *m)
     }
     free(m->units);
     *m = threads;
+}
+
+bool binding_may_divide(const cpu_set_t *granted, unsigned slots)
+{
+    unsigned cpus = (unsigned)CPU_COUNT(granted);
+
+    return cpus >= slots && cpus <= (uint64_t)slots * THREADS_A_CORE_MAX;
 }
 
 unsigned binding_divide(struct core_map *m, const char *cores, const cpu_set_t *granted,

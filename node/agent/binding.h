@@ -8,6 +8,12 @@
 
 #include "lib/util/buf.h"
 
+/* For a run of qtether-topology. */
+enum {
+    TOPOLOGY_ANSWER_MAX = 1 << 20,
+    TOPOLOGY_ANSWER_MS = 10000
+};
+
 struct binding {
     cpu_set_t cpus;
 };
@@ -24,6 +30,9 @@ struct core_map {
     struct core_unit *units; /* neighbours follow each other */
     unsigned count;
 };
+
+/* Whether the counts leave a chance, so that the cores are worth asking for. */
+bool binding_may_divide(const cpu_set_t *granted, unsigned slots);
 
 /* Divides GRANTED among SLOTS, by CORES as qtether-topology prints them. Returns how many cores
  * that has. M is empty if it cannot be divided. Free its units. */

@@ -11,12 +11,6 @@
 #include "lib/util/paths.h"
 #include "lib/util/spawn.h"
 
-enum {
-    THREADS_A_CORE_MAX = 8,
-    ANSWER_MAX = 1 << 20,
-    ANSWER_MS = 10000
-};
-
 /* One run of qtether-topology. */
 struct topology_question {
     struct rank_cores *all;
@@ -55,7 +49,7 @@ static void on_output(void *arg, unsigned events)
     ssize_t n;
 
     (void)events;
-    while ((n = io_read_some(q->fd, &q->answer, ANSWER_MAX - q->answer.len)) > 0)
+    while ((n = io_read_some(q->fd, &q->answer, TOPOLOGY_ANSWER_MAX - q->answer.len)) > 0)
         continue;
     if (n == 0 || errno != EAGAIN)
         watch_set(q->watch, 0);
@@ -105,17 +99,15 @@ static bool ask_once(struct rank_cores *all, struct topology_question *q, char *
     q->watch = watch_new(loop, q->fd, on_output, q);
     watch_set(q->watch, WATCH_READ);
     q->deadline = timer_new(loop, on_deadline, q);
-    timer_in(q->deadline, ANSWER_MS);
+    timer_in(q->deadline, TOPOLOGY_ANSWER_MS);
     loop_on_exit(loop, pid, on_answered, q);
     return false;
 }
 
 static bool may_divide(const struct rank_cores *all, const qt_step *step)
 {
-    unsigned cpus = (unsigned)CPU_COUNT(&all->granted);
-
     return (step->bind == QT_BIND_SLOTS || step->bind == QT_BIND_SLOTS_OR_SAY) &&
-           cpus >= step->host_slots && cpus <= (uint64_t)step->host_slots * THREADS_A_CORE_MAX;
+           binding_may_divide(&all->granted, step->host_slots);
 }
 
 bool rank_cores_ready(struct rank_cores *all, const qt_step *step)

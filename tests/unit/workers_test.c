@@ -60,9 +60,9 @@ static void set_up(void)
     workers = workers_new(loop, fake_job_open(QT_MASTER), &job, &hosts, false, &ops, NULL);
     workers_send(workers, &(qt_farm_msg){.content = {QT_BRIEF, {.brief = brief}}});
     first = fake_job_expect_launch(&command);
-    ck_assert_str_eq(buf_str(&command), PATH_WORKER " n1 2");
+    ck_assert_str_eq(buf_str(&command), PATH_WORKER " n1 2 0 0");
     second = fake_job_expect_launch(&command);
-    ck_assert_str_eq(buf_str(&command), PATH_WORKER " n2 1");
+    ck_assert_str_eq(buf_str(&command), PATH_WORKER " n2 1 0 0");
     ck_assert(fake_job_is_quiet());
     buf_free(&command);
 }
