@@ -10,6 +10,7 @@
 
 #include "farm/controller/console.h"
 #include "farm/controller/spool.h"
+#include "farm/controller/turns.h"
 #include "lib/util/io.h"
 #include "lib/util/io_thread.h"
 
@@ -17,6 +18,7 @@ enum {
     SYNC_MS = 1000,
     GATHER_MS = 50, /* after a round that forced output to the disk, unless this much waits: */
     GATHER_BYTES = 1 << 20,
+    TAGGED_BYTES = 65536,
     UNWRITTEN_MAX = 16 << 20
 };
 
@@ -26,6 +28,7 @@ enum record_piece_kind {
     PIECE_PRINT, /* its text is the remark */
     PIECE_DROP,
     PIECE_RECEIPT, /* it concerns the records that follow, up to the next of the two above */
+    PIECE_TAG,     /* for the next PIECE_PRINT */
     PIECE_JOURNAL,
     PIECE_JOBLOG,
     PIECE_SYNC
@@ -50,12 +53,20 @@ struct own_stream {
     bool is_file, unsynced;
 };
 
+/* The output of the task in hand, on its way out with a tag before each line. */
+struct tagged_output {
+    struct buf tag, text;
+    unsigned stream;
+    bool in_line;
+};
+
 /* What the writing thread works on. It may outlive the record writer. */
 struct record_output {
     struct buf round;
     struct spool spool;
     struct record_file journal, joblog;
     struct own_stream streams[2];
+    struct tagged_output tagged;
     bool one_screen; /* stdout and stderr go to the same place */
     bool output_lost, failed, holding;
     bool whole;          /* the output of the task in hand */
@@ -75,12 +86,22 @@ struct record_writer {
     struct buf queue;
     size_t in_round;
     uint64_t receipts, start_at;
+    uint64_t last_ticket, round_ticket, synced_ticket;
+    struct hashmap printers; /* the tasks whose attempts have given output, and no entry yet */
+    struct turns turns;      /* of struct held_entry */
+    size_t held;
     struct io_thread *thread;
     struct timer *starter, *syncer;
     struct error failure;
     bool failed;
     const struct record_writer_ops *ops;
     void *arg;
+};
+
+/* The pieces of an entry that waits for its turn. */
+struct held_entry {
+    size_t len;
+    char pieces[];
 };
 
 static void note_failure(struct record_output *out, const struct error *err)
@@ -128,6 +149,45 @@ static int print(void *arg, unsigned stream, const char *data, size_t len)
     return 0;
 }
 
+static void flush_tagged(struct record_output *out)
+{
+    struct tagged_output *t = &out->tagged;
+
+    if (t->text.len && !out->output_lost)
+        print(out, t->stream, t->text.data, t->text.len);
+    buf_drop(&t->text, t->text.len);
+}
+
+static void end_tagged(struct record_output *out)
+{
+    if (out->tagged.in_line)
+        buf_add(&out->tagged.text, "\n", 1);
+    out->tagged.in_line = false;
+    flush_tagged(out);
+}
+
+static int print_tagged(void *arg, unsigned stream, const char *data, size_t len)
+{
+    struct record_output *out = arg;
+    struct tagged_output *t = &out->tagged;
+
+    if (stream != t->stream)
+        end_tagged(out);
+    t->stream = stream;
+    for (size_t n; len && !out->output_lost; data += n, len -= n) {
+        const char *newline = memchr(data, '\n', MIN(len, TAGGED_BYTES));
+
+        n = newline ? (size_t)(newline - data) + 1 : MIN(len, TAGGED_BYTES);
+        if (!t->in_line)
+            buf_add(&t->text, t->tag.data, t->tag.len);
+        buf_add(&t->text, data, n);
+        t->in_line = !newline;
+        if (t->text.len >= TAGGED_BYTES)
+            flush_tagged(out);
+    }
+    return out->output_lost ? -1 : 0;
+}
+
 /* Ends a turn at the console. */
 static void remark(struct record_output *out, const char *text, size_t len)
 {
@@ -165,8 +225,11 @@ static void release(struct record_output *out, const struct record_piece *p, con
 {
     bool wanted = p->kind == PIECE_PRINT && !out->output_lost;
     struct error err;
-    enum spool_result result = spool_take(&out->spool, p->task, wanted ? print : NULL, out, &err);
+    spool_writer *writer = out->tagged.tag.len ? print_tagged : print;
+    enum spool_result result = spool_take(&out->spool, p->task, wanted ? writer : NULL, out, &err);
 
+    end_tagged(out);
+    buf_drop(&out->tagged.tag, out->tagged.tag.len);
     out->whole = result == SPOOL_WHOLE && !out->output_lost;
     if (result == SPOOL_UNREADABLE)
         tell_loss(out, p->task, &err);
@@ -193,6 +256,8 @@ static void print_round(struct record_output *out)
             release(out, &p, text);
         else if (p.kind == PIECE_RECEIPT)
             buf_add(&out->verdicts, &(char){(char)out->whole}, 1);
+        else if (p.kind == PIECE_TAG)
+            buf_add(&out->tagged.tag, text, p.len);
         else if (p.kind == PIECE_SYNC)
             out->sync_at = 0;
         else if ((p.kind == PIECE_STDOUT || p.kind == PIECE_STDERR) && !out->output_lost)
@@ -283,6 +348,8 @@ static void free_output(void *arg)
 
     buf_free(&out->round);
     buf_free(&out->verdicts);
+    buf_free(&out->tagged.tag);
+    buf_free(&out->tagged.text);
     spool_free(&out->spool);
     buf_free(&out->journal.unwritten);
     buf_free(&out->joblog.unwritten);
@@ -315,6 +382,7 @@ static void round_written(void *arg)
     buf_free(&out->round);
     w->start_at = out->forced ? loop_now(w->loop) + GATHER_MS : 0;
     w->in_round = 0;
+    w->synced_ticket = w->round_ticket;
     w->failed = out->failed;
     w->failure = out->failure;
     timer_at(w->syncer, out->journal.unsynced ? loop_now(w->loop) + SYNC_MS : NEVER);
@@ -333,16 +401,22 @@ static void start_round(void *arg)
         return;
     }
     w->in_round = w->queue.len;
+    w->round_ticket = w->last_ticket;
     w->out->round = w->queue;
     w->queue = (struct buf){0};
     io_thread_add(w->thread, "", 1, NULL, 0);
 }
 
-static void enqueue(struct record_writer *w, enum record_piece_kind kind, uint64_t task,
-                    const char *text, size_t len)
+static void expect_bytes(struct record_writer *w, size_t len)
 {
     if (!w->queue.len || w->queue.len + len >= GATHER_BYTES)
         timer_soon(w->starter);
+}
+
+static void enqueue(struct record_writer *w, enum record_piece_kind kind, uint64_t task,
+                    const char *text, size_t len)
+{
+    expect_bytes(w, len);
     buf_add(&w->queue, &(struct record_piece){kind, task, len}, sizeof(struct record_piece));
     buf_add(&w->queue, text, len);
 }
@@ -350,11 +424,14 @@ static void enqueue(struct record_writer *w, enum record_piece_kind kind, uint64
 void record_writer_hold(struct record_writer *w, uint64_t task, unsigned stream, const char *data,
                         size_t len)
 {
+    hashmap_put(&w->printers, HASH_KEY(task), w);
     enqueue(w, stream == STDERR_FILENO ? PIECE_STDERR : PIECE_STDOUT, task, data, len);
 }
 
-void record_writer_add(struct record_writer *w, struct record_writer_entry *e)
+static void enqueue_entry(struct record_writer *w, struct record_writer_entry *e, bool has_output)
 {
+    if (has_output && e->tag.len)
+        enqueue(w, PIECE_TAG, e->task, e->tag.data, e->tag.len);
     if (e->task)
         enqueue(w, e->print ? PIECE_PRINT : PIECE_DROP, e->task, e->remark.data, e->remark.len);
     if (e->receipt.len)
@@ -368,13 +445,78 @@ void record_writer_add(struct record_writer *w, struct record_writer_entry *e)
     buf_drop(&e->remark, e->remark.len);
     buf_drop(&e->journal, e->journal.len);
     buf_drop(&e->joblog, e->joblog.len);
+    buf_drop(&e->tag, e->tag.len);
 }
 
-void record_writer_sync(struct record_writer *w)
+static size_t held_size(const struct held_entry *h)
+{
+    return sizeof *h + h->len + SPOOL_TASK_BYTES;
+}
+
+/* Takes the pieces from FROM on out of the queue again. */
+static struct held_entry *hold_back(struct record_writer *w, size_t from)
+{
+    struct held_entry *h = xcalloc(1, sizeof *h + w->queue.len - from);
+
+    h->len = w->queue.len - from;
+    memcpy(h->pieces, w->queue.data + from, h->len);
+    w->queue.len = from;
+    w->held += held_size(h);
+    return h;
+}
+
+static void enqueue_due(struct record_writer *w)
+{
+    for (struct held_entry *h; (h = turns_take(&w->turns)); free(h)) {
+        expect_bytes(w, h->len);
+        buf_add(&w->queue, h->pieces, h->len);
+        w->held -= held_size(h);
+    }
+}
+
+void record_writer_add(struct record_writer *w, struct record_writer_entry *e)
+{
+    bool has_output = hashmap_remove(&w->printers, HASH_KEY(e->task)) && e->print;
+    bool waits = has_output && turns_must_wait(&w->turns, e->turn);
+    size_t from = w->queue.len;
+
+    enqueue_entry(w, e, has_output);
+    turns_put(&w->turns, e->turn, waits ? hold_back(w, from) : NULL);
+    enqueue_due(w);
+    e->turn = 0;
+}
+
+void record_writer_entry_free(struct record_writer_entry *e)
+{
+    buf_free(&e->receipt);
+    buf_free(&e->remark);
+    buf_free(&e->journal);
+    buf_free(&e->joblog);
+    buf_free(&e->tag);
+}
+
+void record_writer_end_order(struct record_writer *w)
+{
+    turns_end(&w->turns);
+    enqueue_due(w);
+}
+
+size_t record_writer_held(const struct record_writer *w)
+{
+    return w->held + turns_size(&w->turns);
+}
+
+uint64_t record_writer_sync(struct record_writer *w)
 {
     enqueue(w, PIECE_SYNC, 0, NULL, 0);
     w->start_at = 0;
     timer_soon(w->starter);
+    return ++w->last_ticket;
+}
+
+bool record_writer_is_synced(const struct record_writer *w, uint64_t ticket)
+{
+    return !w->failed && ticket <= w->synced_ticket;
 }
 
 static void sync_now(void *arg)
@@ -440,6 +582,11 @@ void record_writer_free(struct record_writer *w)
     if (!w)
         return;
     io_thread_finish(w->thread, 0);
+    turns_end(&w->turns);
+    for (struct held_entry *h; (h = turns_take(&w->turns));)
+        free(h);
+    turns_free(&w->turns);
+    hashmap_free(&w->printers);
     timer_free(w->starter);
     timer_free(w->syncer);
     buf_free(&w->queue);

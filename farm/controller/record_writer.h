@@ -42,15 +42,28 @@ struct record_writer_entry {
     bool print; /* what is held for it; otherwise that is dropped */
     struct buf remark, journal, joblog;
     struct buf receipt; /* the caller's own bytes, if the records hold only once all is printed */
+    struct buf tag;     /* goes before each line of the output, whose last line is then ended */
+
+    /* 0, or its place among the entries that have one: 1, 2, 3... If it has output, all of it is
+     * held back until the earlier turns have come. */
+    uint64_t turn;
 };
 
-/* Empties ENTRY's buffers. */
+/* Empties ENTRY's buffers, and sets its turn to 0. */
 void record_writer_add(struct record_writer *w, struct record_writer_entry *entry);
 
-/* The caller bounds the backlog. */
+void record_writer_entry_free(struct record_writer_entry *entry);
+
+/* Writes the entries that are held back, in order. No later one waits for its turn. */
+void record_writer_end_order(struct record_writer *w);
+
+/* The bytes of memory that are spent on keeping the order. The caller bounds them. */
+size_t record_writer_held(const struct record_writer *w);
+
+/* Without the entries that are held back. The caller bounds the backlog. */
 size_t record_writer_backlog(const struct record_writer *w);
 
-/* The receipts in it. */
+/* The receipts in it, and those that are held back. */
 uint64_t record_writer_receipts(const struct record_writer *w);
 
 /* What the record writer has been stuck on for at least MS, such as "the journal x", or NULL. */
@@ -60,5 +73,10 @@ const char *record_writer_stuck_on(const struct record_writer *w, uint64_t ms);
  * Output is not, and none is written after it. */
 const struct error *record_writer_failure(const struct record_writer *w);
 
-/* Has everything up to now forced to the disk; otherwise that happens about once a second. */
-void record_writer_sync(struct record_writer *w);
+/* Has the records up to now forced to the disk, but for those that are held back; otherwise that
+ * happens about once a second. Returns a ticket, which is above 0. */
+uint64_t record_writer_sync(struct record_writer *w);
+
+/* Whether that is done. It turns true just before a call of wrote(), and is false after any
+ * failure. */
+bool record_writer_is_synced(const struct record_writer *w, uint64_t ticket);

@@ -304,9 +304,6 @@ void recorder_free(struct recorder *r)
     record_writer_free(r->record_writer);
     reportset_destroy(r->reports);
     timer_free(r->gatherer);
-    buf_free(&r->entry.receipt);
-    buf_free(&r->entry.remark);
-    buf_free(&r->entry.journal);
-    buf_free(&r->entry.joblog);
+    record_writer_entry_free(&r->entry);
     free(r);
 }

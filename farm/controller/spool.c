@@ -38,7 +38,7 @@ struct spool_task {
 };
 
 struct spool_target {
-    int (*write)(void *arg, unsigned stream, const char *data, size_t len);
+    spool_writer *write;
     void *arg;
     unsigned stream;
     enum spool_result result;
@@ -168,9 +168,8 @@ uint64_t spool_add(struct spool *s, uint64_t task, unsigned stream, const char *
     return s->in_memory > SPOOL_MEMORY_MAX && spill(s, to, err) < 0 ? drop_largest(s, h) : 0;
 }
 
-enum spool_result spool_take(struct spool *s, uint64_t task,
-                             int (*write)(void *arg, unsigned stream, const char *data, size_t len),
-                             void *arg, struct error *err)
+enum spool_result spool_take(struct spool *s, uint64_t task, spool_writer *write, void *arg,
+                             struct error *err)
 {
     struct spool_task *h = hashmap_remove(&s->by_task, HASH_KEY(task));
     struct spool_target o = {write, arg, 0, h && h->dropped ? SPOOL_DROPPED : SPOOL_WHOLE, err};

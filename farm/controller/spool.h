@@ -11,7 +11,8 @@
 #include "lib/util/hashmap.h"
 
 enum {
-    SPOOL_MEMORY_MAX = 16 << 20
+    SPOOL_MEMORY_MAX = 16 << 20,
+    SPOOL_TASK_BYTES = 512 /* about what each task costs on top of that */
 };
 
 struct spool {
@@ -31,10 +32,11 @@ enum spool_result {
     SPOOL_UNREADABLE /* as ERR says */
 };
 
+typedef int spool_writer(void *arg, unsigned stream, const char *data, size_t len);
+
 /* Gives WRITE all of the task's stdout and then all of its stderr, and forgets them. WRITE may be
  * NULL. Stops at the first call that does not return 0. */
-enum spool_result spool_take(struct spool *s, uint64_t task,
-                             int (*write)(void *arg, unsigned stream, const char *data, size_t len),
-                             void *arg, struct error *err);
+enum spool_result spool_take(struct spool *s, uint64_t task, spool_writer *write, void *arg,
+                             struct error *err);
 
 void spool_free(struct spool *s);
