@@ -202,6 +202,8 @@ static int parse_programs(struct run_options *o, char **words, struct error *err
     p->ranks = o->ranks;
     if ((o->pty || o->job) && !*words)
         strv_add(&p->argv, shell && *shell ? shell : "/bin/sh");
+    while (o->reserved.number && *words) /* a farm's task is one program, whatever its words */
+        strv_add(&p->argv, *words++);
     while (*words) {
         const char *word = *words++;
 
@@ -318,7 +320,9 @@ int run_options_parse(struct run_options *o, char **argv, struct error *err)
         .rule = RULE_OF_THE_JOB,
         .mpi = QT_MPI_PMI | QT_MPI_PMIX,
         .mpi_timeout_ms = MPI_TIMEOUT_MS,
+        .reserved = reserved_step_take(),
     };
+    o->shares_slots = o->reserved.shares_slots;
     return option_parse(&run_option_table, argv, o, err);
 }
 

@@ -195,7 +195,8 @@ static void introduce_workers(struct gateway *g)
         g->job.id, g->is_block ? job_age_ms(&g->job) : 0, memory_a_slot(g), {count, list}};
 
     for (unsigned i = 0; i < count; i++)
-        list[i] = (qt_workers_host){hosts->list.list_val[i].name, hosts->list.list_val[i].slots};
+        list[i] = (qt_workers_host){hosts->list.list_val[i].name, hosts->list.list_val[i].slots,
+                                    hosts->list.list_val[i].cpus};
     to_farm(g, &(qt_farm_msg){.content = {QT_WORKERS, {.workers = workers}}});
     free(list);
 }

@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "farm/gateway/device_query.h"
+#include "farm/gateway/reservations.h"
 #include "lib/util/paths.h"
 #include "plugin/common/given.h"
 
@@ -24,11 +26,15 @@ struct worker_link {
 
 struct workers {
     struct loop *loop;
+    struct remote *remote;
     const struct job *job;
     const struct workers_ops *ops;
     void *arg;
     struct worker_link *links;
     unsigned count, running;
+    struct reservations *reservations;
+    struct device_query *device_query;
+    struct strv devices;
     struct buf brief, environment; /* the farm message without the environment, and that */
     struct buf unchanged;
     unsigned slots_each, umask;
@@ -54,6 +60,7 @@ static void lose(struct worker_link *link, const struct report *r, uint64_t agai
 {
     struct workers *workers = link->workers;
 
+    reservations_lose_worker(workers->reservations, link->node);
     if (!workers->dismissed) {
         report_up(workers, link->node, link->life, again_ms ? QT_DOWN : QT_STARTING, r);
         timer_at(link->again, again_ms == NEVER ? NEVER : loop_now(workers->loop) + again_ms);
@@ -137,7 +144,7 @@ static void on_gathered(void *arg, struct buf *records, size_t added)
         farm_msg.node = link->node;
         farm_msg.life = link->life;
         link->restarts = farm_msg.content.type == QT_RESULT ? 0 : link->restarts;
-        link->workers->ops->farm_msg(link->workers->arg, &farm_msg);
+        reservations_from_worker(link->workers->reservations, &farm_msg);
         wire_free_farm_msg(&farm_msg);
     }
     if (result == WIRE_BAD) { /* such as a preloaded library's greeting */
@@ -185,6 +192,21 @@ static void flush(void *arg)
     remote_task_flush(((struct worker_link *)arg)->task);
 }
 
+static void to_worker(void *arg, const qt_farm_msg *farm_msg)
+{
+    struct worker_link *link = &((struct workers *)arg)->links[farm_msg->node - QT_MASTER];
+
+    wire_put_farm_msg(remote_task_queue(link->task), farm_msg);
+    timer_soon(link->flusher);
+}
+
+static void to_farm(void *arg, const qt_farm_msg *farm_msg)
+{
+    struct workers *workers = arg;
+
+    workers->ops->farm_msg(workers->arg, farm_msg);
+}
+
 static void take_brief(struct workers *workers, const qt_farm_msg *farm_msg)
 {
     const qt_brief *brief = &FARM_MSG(farm_msg).brief;
@@ -197,6 +219,7 @@ static void take_brief(struct workers *workers, const qt_farm_msg *farm_msg)
     given_sort(workers->job, &workers->environment, &workers->unchanged);
     workers->slots_each = MAX(brief->slots_each, 1);
     workers->umask = brief->umask;
+    reservations_brief(workers->reservations, brief);
     for (unsigned i = 0; i < workers->count; i++)
         if (workers->links[i].host->slots >= workers->slots_each)
             launch(&workers->links[i]);
@@ -213,10 +236,12 @@ void workers_send(struct workers *workers, const qt_farm_msg *farm_msg)
         workers->ops->farm_msg(workers->arg, farm_msg);
     } else if (farm_msg->content.type == QT_BRIEF && !workers->brief.len) {
         take_brief(workers, farm_msg);
+    } else if (farm_msg->content.type == QT_ASK_DEVICES && !workers->device_query) {
+        workers->device_query = device_query_start(workers->remote, workers->count,
+                                                   &workers->devices, to_farm, workers);
     } else if (link && link->life == farm_msg->life &&
                remote_task_state(link->task) != REMOTE_IDLE) {
-        wire_put_farm_msg(remote_task_queue(link->task), farm_msg);
-        timer_soon(link->flusher);
+        reservations_from_farm(workers->reservations, farm_msg);
     }
 }
 
@@ -232,6 +257,7 @@ void workers_resume(struct workers *workers)
 void workers_dismiss(struct workers *workers)
 {
     workers->dismissed = true;
+    reservations_recall_all(workers->reservations);
     workers_resume(workers);
     for (unsigned i = 0; i < workers->count; i++) {
         struct worker_link *link = &workers->links[i];
@@ -260,11 +286,14 @@ struct workers *workers_new(struct loop *loop, struct remote *r, const struct jo
                                                     .ended = on_ended,
                                                     .notice = on_notice,
                                                     .host_lost = on_host_lost};
+    static const struct reservations_ops reservations_ops = {to_worker, to_farm};
     struct workers *workers = xcalloc(1, sizeof *workers);
 
     *workers = (struct workers){
-        .loop = loop, .job = job, .ops = ops, .arg = arg, .for_caller = for_caller};
+        .loop = loop, .remote = r, .job = job, .ops = ops, .arg = arg, .for_caller = for_caller};
     workers->count = hosts->list.list_len;
+    workers->reservations = reservations_new(loop, r, job, workers->count, &workers->devices,
+                                             &reservations_ops, workers);
     workers->links = xcalloc(workers->count, sizeof *workers->links);
     for (unsigned i = 0; i < workers->count; i++) {
         struct worker_link *link = &workers->links[i];
@@ -287,6 +316,9 @@ void workers_free(struct workers *workers)
         timer_free(workers->links[i].flusher);
         timer_free(workers->links[i].again);
     }
+    reservations_free(workers->reservations);
+    device_query_free(workers->device_query);
+    strv_free(&workers->devices);
     buf_free(&workers->brief);
     buf_free(&workers->environment);
     buf_free(&workers->unchanged);

@@ -28,8 +28,8 @@ struct workers *workers_new(struct loop *loop, struct remote *r, const struct jo
 /* Accepts NULL. */
 void workers_free(struct workers *workers);
 
-/* The first BRIEF starts the workers, and an unknown request is sent back. Any other farm message
- * goes to the worker that it names. */
+/* The first BRIEF starts the workers, ASK_DEVICES is answered, and an unknown request is sent back.
+ * Any other farm message goes to the worker that it names, by way of reservations.h. */
 void workers_send(struct workers *workers, const qt_farm_msg *farm_msg);
 
 void workers_resume(struct workers *workers);

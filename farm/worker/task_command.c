@@ -67,7 +67,7 @@ struct task_shell task_command_shell(const char *chosen)
 {
     if (*chosen)
         return (struct task_shell){chosen, false};
-    if (access("/bin/bash", X_OK) < 0)
+    if (!strcmp(shell_bash_or_sh(), "/bin/sh"))
         return (struct task_shell){"/bin/sh", false};
     change_environment_as_bash_would();
     return (struct task_shell){"/bin/bash", is_environment_inert()};

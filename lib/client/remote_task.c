@@ -48,7 +48,7 @@ struct remote_task {
 TAILQ_HEAD(host_tasks, remote_task);
 
 struct remote_request {
-    LIST_ENTRY(remote_request) entry;
+    struct remote *remote;
     unsigned tag;
     void (*answered)(void *arg, const qt_msg *answer);
     void *arg;
@@ -59,9 +59,9 @@ struct remote {
     struct buf *(*out)(void *arg);
     void *arg;
     unsigned next_tag;
-    struct hashmap by_tag;  /* the tasks that are not idle */
-    struct hashmap by_node; /* a struct host_tasks for each host that has any */
-    LIST_HEAD(, remote_request) requests;
+    struct hashmap by_tag;   /* the tasks that are not idle */
+    struct hashmap by_node;  /* a struct host_tasks for each host that has any */
+    struct hashmap requests; /* by tag */
 };
 
 struct remote *remote_create(unsigned self, struct buf *(*out)(void *arg), void *arg)
@@ -74,12 +74,13 @@ struct remote *remote_create(unsigned self, struct buf *(*out)(void *arg), void 
 
 void remote_destroy(struct remote *r)
 {
+    struct remote_request *q;
+
     if (!r)
         return;
-    for (struct remote_request *q = LIST_FIRST(&r->requests), *next; q; q = next) {
-        next = LIST_NEXT(q, entry);
+    HASHMAP_FOREACH (q, &r->requests)
         free(q);
-    }
+    hashmap_free(&r->requests);
     hashmap_free(&r->by_tag);
     hashmap_free(&r->by_node);
     free(r);
@@ -90,7 +91,7 @@ unsigned remote_self(const struct remote *r)
     return r->self;
 }
 
-static bool put(struct remote *r, unsigned node, unsigned tag, qt_body body)
+bool remote_tell(struct remote *r, unsigned node, unsigned tag, qt_body body)
 {
     return wire_put_msg(r->out(r->arg), &(qt_msg){.node = node, .tag = tag, .body = body});
 }
@@ -98,13 +99,18 @@ static bool put(struct remote *r, unsigned node, unsigned tag, qt_body body)
 struct remote_request *remote_ask(struct remote *r, unsigned node, qt_body body,
                                   void (*answered)(void *arg, const qt_msg *answer), void *arg)
 {
-    if (!put(r, node, r->next_tag, body))
+    if (!remote_tell(r, node, r->next_tag, body))
         return NULL;
 
     struct remote_request *q = xcalloc(1, sizeof *q);
-    *q = (struct remote_request){.tag = r->next_tag++, .answered = answered, .arg = arg};
-    LIST_INSERT_HEAD(&r->requests, q, entry);
+    *q = (struct remote_request){r, r->next_tag++, answered, arg};
+    hashmap_put(&r->requests, HASH_KEY(q->tag), q);
     return q;
+}
+
+unsigned remote_request_tag(const struct remote_request *request)
+{
+    return request->tag;
 }
 
 struct remote_request *
@@ -117,22 +123,17 @@ void remote_cancel(struct remote_request *request)
 {
     if (!request)
         return;
-    LIST_REMOVE(request, entry);
+    hashmap_remove(&request->remote->requests, HASH_KEY(request->tag));
     free(request);
 }
 
 static void answer_request(struct remote *r, const qt_msg *msg)
 {
-    struct remote_request *q;
+    struct remote_request *q = hashmap_remove(&r->requests, HASH_KEY(msg->tag));
 
-    LIST_FOREACH (q, &r->requests, entry) {
-        if (q->tag == msg->tag) {
-            LIST_REMOVE(q, entry);
-            q->answered(q->arg, msg);
-            free(q);
-            return;
-        }
-    }
+    if (q)
+        q->answered(q->arg, msg);
+    free(q);
 }
 
 struct remote_task *remote_task_create(struct remote *r, unsigned node,
@@ -171,7 +172,7 @@ int remote_launch(struct remote_task *const *tasks, const qt_launch *launch, str
     struct remote *r = tasks[0]->remote;
     unsigned first = r->next_tag;
 
-    if (!put(r, tasks[0]->node, first, (qt_body){QT_LAUNCH, {.launch = *launch}}))
+    if (!remote_tell(r, tasks[0]->node, first, (qt_body){QT_LAUNCH, {.launch = *launch}}))
         return error_set(err, "the request is over a limit of the protocol (%d MiB in all)",
                          QT_MSG_MAX >> 20);
     for (unsigned i = 0; i < launch->tasks.tasks_len; i++) {
@@ -220,7 +221,7 @@ void remote_task_abandon(struct remote_task *t)
 /* Returns false if the task cannot be sent anything now. */
 static bool tell(struct remote_task *t, qt_body body)
 {
-    return t->now.state == REMOTE_RUNNING && put(t->remote, t->node, t->now.tag, body);
+    return t->now.state == REMOTE_RUNNING && remote_tell(t->remote, t->node, t->now.tag, body);
 }
 
 /* Returns how much the credit allowed. */

@@ -32,6 +32,12 @@ void remote_take(struct remote *r, const qt_msg *msg);
 struct remote_request *remote_ask(struct remote *r, unsigned node, qt_body body,
                                   void (*answered)(void *arg, const qt_msg *answer), void *arg);
 
+/* For a later message about the same matter. */
+unsigned remote_request_tag(const struct remote_request *request);
+
+/* Sends BODY, which gets no answer. Returns false if it is over a limit of the protocol. */
+bool remote_tell(struct remote *r, unsigned node, unsigned tag, qt_body body);
+
 /* The job's hosts, with their states and places in the tree: HOSTS, or FAILED. */
 struct remote_request *
 remote_ask_hosts(struct remote *r, void (*answered)(void *arg, const qt_msg *answer), void *arg);

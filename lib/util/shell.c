@@ -3,10 +3,16 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     ARGUMENT_MAX = 131071
 };
+
+const char *shell_bash_or_sh(void)
+{
+    return access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+}
 
 /* The line goes in pieces, as they are, for the shell to join. */
 static void add_long_line(struct strv *argv, const char *shell, const char *line, size_t len)

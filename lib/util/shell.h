@@ -3,6 +3,9 @@
 
 #include "lib/util/strv.h"
 
+/* The path of this host's bash, or of sh if it has none. */
+const char *shell_bash_or_sh(void);
+
 /* Appends the words to exec so that SHELL, of the sh or the csh family, runs LINE. */
 void shell_command(struct strv *argv, const char *shell, const char *line);
 

@@ -111,6 +111,7 @@ struct qt_ready {
 struct qt_workers_host {
     qt_name name;
     unsigned slots;
+    unsigned cpus; /* if more than SLOTS, a rank takes one slot and its CPUs of these */
 };
 
 /* Host I has the node I + 1. */
@@ -130,7 +131,8 @@ struct qt_printed {
 enum qt_ending {
     QT_BY_ITSELF = 0,
     QT_BY_TIMEOUT = 1,
-    QT_BY_STOP = 2
+    QT_BY_STOP = 2,
+    QT_BY_LOSS = 3 /* from the gateway: a step has failed, and one of its hosts is lost */
 };
 
 const QT_LAST_WORDS_MAX = 400;

@@ -245,6 +245,7 @@ enum qt_msg_type {
     QT_END_MARKED = 1000, /* * to an agent: end what bears this mark; answered by EXITED */
     QT_SET_DEVICES = 45, /* to the leader, which keeps the first: as in qt_hosts */
 
+    QT_ASK_STEP_END = 1006, /* * of a farm's step; answered by its EVENT, which may be empty */
     QT_FIND_PORT = 1005, /* * to an agent: a free one, from this place on; answered by COUNT */
 
     /* Following another client's step. */
@@ -358,6 +359,8 @@ struct qt_take_slots {
     qt_parent parent;
     bool writes_files; /* with some of its output */
     unsigned spawned_by; /* a step, or 0 */
+    bool for_farm;       /* one task of a farm, of which the job's log says nothing */
+    unsigned adopts;     /* such a step: the client runs it, and takes nothing else */
 };
 
 const QT_RANKS_MAX = 1048576;
@@ -555,6 +558,7 @@ case QT_HOLD_JOB:
     qt_words words;
 case QT_FOLLOW_STEP:
 case QT_STEP_SPAWNED:
+case QT_ASK_STEP_END:
     unsigned step;
 case QT_STEP_FOUND:
     qt_step_found found;

@@ -202,6 +202,15 @@ size_t wire_take_stdout_head(struct buf *in, size_t least)
     return len;
 }
 
+void wire_copy_farm_msg(const qt_farm_msg *from, qt_farm_msg *to)
+{
+    struct buf record = {0};
+
+    wire_put_farm_msg(&record, from);
+    wire_take_farm_msg(&record, to);
+    buf_free(&record);
+}
+
 void wire_free_frame(qt_frame *frame)
 {
     xdr_free(WIRE_CODEC(xdr_qt_frame), frame);

@@ -63,6 +63,9 @@ size_t wire_until_next_head(const struct buf *in);
  * and returns the length of the data. Otherwise returns 0. */
 size_t wire_take_stdout_head(struct buf *in, size_t least);
 
+/* FROM is one that was taken. The caller frees TO. */
+void wire_copy_farm_msg(const qt_farm_msg *from, qt_farm_msg *to);
+
 void wire_free_frame(qt_frame *frame);
 void wire_free_msg(qt_msg *msg);
 void wire_free_step_msg(qt_step_msg *step_msg);

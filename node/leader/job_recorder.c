@@ -121,8 +121,10 @@ void job_recorder_here(struct job_recorder *r, unsigned node, const qt_here *her
 
 void job_recorder_step_started(struct job_recorder *r, const struct step_record *step)
 {
-    json_t *event = json_event("step-start");
+    if (step->of_farm)
+        return;
 
+    json_t *event = json_event("step-start");
     json_put_count(event, "step", step->id);
     leader_describe_step(r->leader, step, event);
     eventlog_add(r->leader->log, event);
@@ -189,12 +191,16 @@ void job_recorder_take(struct job_recorder *r, const qt_msg *msg)
     }
 
     json_t *event = json_loads(BODY(msg).json, 0, NULL);
-    if (!strcmp(json_get_text(event, "event"), "step-end"))
-        followers_step_ended(r->leader->followers, (unsigned)json_get_count(event, "step"),
-                             (unsigned)json_get_count(event, "status"));
+    unsigned step = (unsigned)json_get_count(event, "step");
+    bool is_for_farm = false;
+
+    if (!strcmp(json_get_text(event, "event"), "step-end")) {
+        followers_step_ended(r->leader->followers, step, (unsigned)json_get_count(event, "status"));
+        is_for_farm = step_table_note_end(r->leader->steps, step, BODY(msg).json);
+    }
     if (msg->client & QT_GUEST && !job_hold_is_claimed_by(r->leader->hold, msg->client))
         json_object_set_new(event, "guest", json_true());
-    if (*json_get_text(event, "event"))
+    if (*json_get_text(event, "event") && !is_for_farm)
         eventlog_add(r->leader->log, json_incref(event));
     json_decref(event);
 }

@@ -206,6 +206,14 @@ static void grant_slots(void *arg, const struct asker *to, const struct step_rec
     followers_step_started(l->followers, step);
 }
 
+static void answer_step_end(struct leader *l, struct asker asker, unsigned id)
+{
+    const struct step_record *step = step_table_find(l->steps, id);
+
+    node_answer(&l->node, &asker,
+                (qt_body){QT_EVENT, {.json = step && step->end ? step->end : ""}});
+}
+
 static void refuse_step(void *arg, const struct asker *to, bool waits_for_itself)
 {
     struct node *n = &((struct leader *)arg)->node;
@@ -259,6 +267,8 @@ static void take_from_client(struct leader *l, const qt_msg *msg)
         step_table_ask(l->steps, asker_of(msg), &BODY(msg).take, leader_now(l));
     else if (msg->body.type == QT_GIVE_SLOTS)
         step_table_give_back(l->steps, asker_of(msg), leader_now(l));
+    else if (msg->body.type == QT_ASK_STEP_END)
+        answer_step_end(l, asker_of(msg), BODY(msg).step);
     else if (msg->body.type == QT_STEP_WAITS)
         step_table_note_wait(l->steps, asker_of(msg), BODY(msg).waits_for);
     else if (msg->body.type == QT_EVENT || msg->body.type == QT_AWAIT_LOG)

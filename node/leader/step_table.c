@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "lib/util/hashmap.h"
+
 enum host_fitness {
     HOST_FIT,
     HOST_DOUBTFUL,
@@ -12,8 +14,9 @@ enum host_fitness {
 
 struct step_entry {
     struct step_record record; /* first, so that a record leads to its entry */
-    TAILQ_ENTRY(step_entry) link;
-    struct asker asker;
+    TAILQ_ENTRY(step_entry) link, in_waiting;
+    struct asker asker, adopter;
+    bool asker_has_left;
     struct plan plan;
     qt_parent parent;
 
@@ -29,7 +32,8 @@ struct step_table {
     struct resources *resources;
     unsigned hosts;
     enum host_fitness *fitness;
-    TAILQ_HEAD(, step_entry) live;
+    TAILQ_HEAD(, step_entry) live, waiting;
+    struct hashmap by_id, by_asker;
     unsigned last_id;
     const struct step_table_ops *ops;
     void *arg;
@@ -44,6 +48,7 @@ struct step_table *step_table_create(struct resources *resources, const struct s
     t->hosts = resources_hosts(resources);
     t->fitness = xcalloc(t->hosts, sizeof *t->fitness);
     TAILQ_INIT(&t->live);
+    TAILQ_INIT(&t->waiting);
     return t;
 }
 
@@ -54,11 +59,12 @@ void step_table_add_devices(struct step_table *t, unsigned host, unsigned count)
 
 static struct step_entry *find(const struct step_table *t, unsigned id)
 {
-    struct step_entry *e = id ? TAILQ_FIRST(&t->live) : NULL;
+    return hashmap_get(&t->by_id, HASH_KEY(id));
+}
 
-    while (e && e->record.id != id)
-        e = TAILQ_NEXT(e, link);
-    return e;
+static struct hash_key key_of(struct asker asker)
+{
+    return (struct hash_key){(uint64_t)asker.client << 32 | asker.tag, asker.node};
 }
 
 /* The running step in one of whose ranks E was started, or NULL. */
@@ -181,12 +187,32 @@ static void forget_limits(struct step_entry *e)
 
 static void entry_free(struct step_table *t, struct step_entry *e)
 {
+    TAILQ_REMOVE(&t->live, e, link);
+    if (e->record.state == STEP_WAITING)
+        TAILQ_REMOVE(&t->waiting, e, in_waiting);
+    hashmap_remove(&t->by_id, HASH_KEY(e->record.id));
+    hashmap_remove(&t->by_asker, key_of(e->asker));
     resources_give_back(t->resources, &e->plan, &e->record.share);
     forget_limits(e);
     free(e->record.command);
     free(e->record.hosts);
     free(e->record.waits_for);
+    free(e->record.end);
     free(e);
+}
+
+static void grant(struct step_table *t, const struct step_record *r, const struct asker *to)
+{
+    const struct resource_share *share = &r->share;
+    qt_slots slots = {
+        .step = r->id,
+        .within_parent = share->within_loan,
+        .ranks = {t->hosts, share->ranks_on},
+        .numbers = {share->units[RESOURCE_SLOTS].count, share->units[RESOURCE_SLOTS].numbers},
+        .devices = {share->units[RESOURCE_DEVICES].count, share->units[RESOURCE_DEVICES].numbers},
+    };
+
+    t->ops->grant(t->arg, to, r, &slots);
 }
 
 static void start(struct step_table *t, struct step_entry *e, uint64_t now)
@@ -195,6 +221,7 @@ static void start(struct step_table *t, struct step_entry *e, uint64_t now)
     const struct resource_share *share = &r->share;
     unsigned count = 0;
 
+    TAILQ_REMOVE(&t->waiting, e, in_waiting);
     r->state = STEP_RUNNING;
     r->since = now;
     forget_limits(e);
@@ -204,15 +231,7 @@ static void start(struct step_table *t, struct step_entry *e, uint64_t now)
     for (unsigned host = 0; host < t->hosts; host++)
         if (share->ranks_on[host])
             r->hosts[r->host_count++] = (struct step_host){host + 1, share->ranks_on[host]};
-
-    qt_slots slots = {
-        .step = r->id,
-        .within_parent = share->within_loan,
-        .ranks = {t->hosts, share->ranks_on},
-        .numbers = {share->units[RESOURCE_SLOTS].count, share->units[RESOURCE_SLOTS].numbers},
-        .devices = {share->units[RESOURCE_DEVICES].count, share->units[RESOURCE_DEVICES].numbers},
-    };
-    t->ops->grant(t->arg, &e->asker, r, &slots);
+    grant(t, r, &e->asker);
 }
 
 static bool could_be_met(const struct step_table *t, const struct plan *plan)
@@ -251,7 +270,6 @@ static void start_if_free(struct step_table *t, struct step_entry *e, uint64_t n
 static void refuse(struct step_table *t, struct step_entry *e, bool waits_for_itself)
 {
     t->ops->refuse(t->arg, &e->asker, waits_for_itself);
-    TAILQ_REMOVE(&t->live, e, link);
     entry_free(t, e);
 }
 
@@ -313,11 +331,30 @@ static bool is_well_formed(const struct step_table *t, const qt_take_slots *requ
            request->ranks <= QT_RANKS_MAX && request->slots_each;
 }
 
+static void adopt(struct step_table *t, struct asker asker, const qt_take_slots *request)
+{
+    struct step_entry *e = find(t, request->adopts);
+
+    if (!e || !e->record.of_farm || e->record.state != STEP_RUNNING || e->record.is_adopted ||
+        e->plan.ranks != request->ranks || e->plan.slots_each != request->slots_each ||
+        e->plan.devices_each != request->devices_each) {
+        t->ops->refuse(t->arg, &asker, false);
+        return;
+    }
+    e->adopter = asker;
+    e->record.is_adopted = true;
+    grant(t, &e->record, &asker);
+}
+
 void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slots *request,
                     uint64_t now_ms)
 {
     if (!is_well_formed(t, request)) {
         t->ops->refuse(t->arg, &asker, false);
+        return;
+    }
+    if (request->adopts) {
+        adopt(t, asker, request);
         return;
     }
 
@@ -328,7 +365,8 @@ void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slot
                                      .since = now_ms,
                                      .spawned_by = request->spawned_by,
                                      .of_guest = asker.client & QT_GUEST,
-                                     .writes_files = request->writes_files};
+                                     .writes_files = request->writes_files,
+                                     .of_farm = request->for_farm};
     e->asker = asker;
     e->parent = request->parent;
     e->asked = xcalloc(t->hosts, sizeof *e->asked);
@@ -344,6 +382,9 @@ void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slot
         .limits = e->usable,
     };
     TAILQ_INSERT_TAIL(&t->live, e, link);
+    TAILQ_INSERT_TAIL(&t->waiting, e, in_waiting);
+    hashmap_put(&t->by_id, HASH_KEY(e->record.id), e);
+    hashmap_put(&t->by_asker, key_of(asker), e);
     if (request->overlaps) {
         e->record.share.ranks_on = e->asked;
         e->asked = NULL;
@@ -358,50 +399,72 @@ void step_table_note_wait(struct step_table *t, struct asker asker, const char *
     struct step_entry *e;
 
     TAILQ_FOREACH (e, &t->live, link) {
-        if (asker_is_among(&e->asker, asker.node, asker.client)) {
+        if (asker_is_among(e->record.is_adopted ? &e->adopter : &e->asker, asker.node,
+                           asker.client)) {
             free(e->record.waits_for);
             e->record.waits_for = xstrdup(waits_for);
         }
     }
 }
 
-static void end(struct step_table *t, struct step_entry *e)
+bool step_table_note_end(struct step_table *t, unsigned id, const char *end)
 {
-    TAILQ_REMOVE(&t->live, e, link);
+    struct step_entry *e = find(t, id);
+
+    if (!e || !e->record.of_farm)
+        return false;
+    free(e->record.end);
+    e->record.end = xstrdup(end);
+    return true;
+}
+
+/* Returns whether that has freed anything. */
+static bool end_if_left(struct step_table *t, struct step_entry *e)
+{
+    const struct resource_units *units = e->record.share.units;
+    bool holds = units[RESOURCE_SLOTS].count || units[RESOURCE_DEVICES].count;
+
+    if (!e->asker_has_left || e->record.is_adopted)
+        return false;
     if (e->record.state == STEP_RUNNING)
         t->ops->left(t->arg, &e->record);
     entry_free(t, e);
+    return holds;
 }
 
-/* TAG 0 stands for all. */
-static void end_steps(struct step_table *t, unsigned node, unsigned client, unsigned tag,
-                      uint64_t now_ms)
+static void start_waiting(struct step_table *t, uint64_t now_ms)
+{
+    for (struct step_entry *e = TAILQ_FIRST(&t->waiting), *next; e; e = next) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): what was freed is off the list
+        next = TAILQ_NEXT(e, in_waiting);
+        if (e->parent.step || e->plan.shares_slots || !resources_all_slots_taken(t->resources))
+            start_if_free(t, e, now_ms);
+    }
+}
+
+void step_table_client_gone(struct step_table *t, unsigned node, unsigned client, uint64_t now_ms)
 {
     bool freed = false;
 
     for (struct step_entry *e = TAILQ_FIRST(&t->live), *next; e; e = next) {
         next = TAILQ_NEXT(e, link);
-        if (asker_is_among(&e->asker, node, client) && (!tag || e->asker.tag == tag)) {
-            freed |= e->record.share.units[RESOURCE_SLOTS].count ||
-                     e->record.share.units[RESOURCE_DEVICES].count;
-            end(t, e);
-        }
+        e->asker_has_left |= asker_is_among(&e->asker, node, client);
+        e->record.is_adopted &= !asker_is_among(&e->adopter, node, client);
+        freed |= end_if_left(t, e);
     }
-    for (struct step_entry *e = TAILQ_FIRST(&t->live); freed && e; e = TAILQ_NEXT(e, link))
-        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end() took what it freed off the list
-        if (e->record.state == STEP_WAITING &&
-            (e->parent.step || e->plan.shares_slots || !resources_all_slots_taken(t->resources)))
-            start_if_free(t, e, now_ms);
-}
-
-void step_table_client_gone(struct step_table *t, unsigned node, unsigned client, uint64_t now_ms)
-{
-    end_steps(t, node, client, 0, now_ms);
+    if (freed)
+        start_waiting(t, now_ms);
 }
 
 void step_table_give_back(struct step_table *t, struct asker asker, uint64_t now_ms)
 {
-    end_steps(t, asker.node, asker.client, asker.tag, now_ms);
+    struct step_entry *e = hashmap_get(&t->by_asker, key_of(asker));
+
+    if (!e)
+        return;
+    e->asker_has_left = true;
+    if (end_if_left(t, e))
+        start_waiting(t, now_ms);
 }
 
 void step_table_note_host(struct step_table *t, unsigned node, qt_host_state state, uint64_t now_ms)
@@ -413,10 +476,9 @@ void step_table_note_host(struct step_table *t, unsigned node, qt_host_state sta
     if (state == QT_HOST_IDLE || state == QT_HOST_STARTING || fitness == t->fitness[node - 1])
         return;
     t->fitness[node - 1] = fitness;
-    for (struct step_entry *e = TAILQ_FIRST(&t->live), *next; e; e = next) {
-        next = TAILQ_NEXT(e, link);
-        if (e->record.state == STEP_WAITING)
-            place(t, e, now_ms);
+    for (struct step_entry *e = TAILQ_FIRST(&t->waiting), *next; e; e = next) {
+        next = TAILQ_NEXT(e, in_waiting);
+        place(t, e, now_ms);
     }
 }
 
@@ -449,6 +511,8 @@ void step_table_destroy(struct step_table *t)
         next = TAILQ_NEXT(e, link);
         entry_free(t, e);
     }
+    hashmap_free(&t->by_id);
+    hashmap_free(&t->by_asker);
     resources_destroy(t->resources);
     free(t->fitness);
     free(t);

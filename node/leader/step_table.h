@@ -1,7 +1,10 @@
 /* The leader's record of the job's steps: which wait, what each holds, and which
  * hosts may get new ranks. A waiting step is passed over while a later one fits. A step is known
  * by the client that runs it. One that was started inside a rank borrows that rank's slots and
- * devices before it takes free ones. This does no I/O and reads no clock. */
+ * devices before it takes free ones. This does no I/O and reads no clock.
+ *
+ * A farm's gateway asks for a step for each task that states its resources. A qtether run may adopt
+ * it, and it then lasts until both have let go. */
 #pragma once
 
 #include "node/common/node.h"
@@ -30,6 +33,8 @@ struct step_record {
     char *waits_for;             /* as its client last said, or NULL */
     unsigned spawned_by;         /* a step, or 0 */
     bool of_guest, writes_files;
+    bool of_farm, is_adopted;
+    char *end; /* what its adopter has said of that, or NULL */
 };
 
 /* None may change the table. */
@@ -55,11 +60,14 @@ void step_table_destroy(struct step_table *t);
 /* Before any step asks for them. */
 void step_table_add_devices(struct step_table *t, unsigned host, unsigned count);
 
-/* A new step, for which GRANT or REFUSE is called once, now or later. */
+/* A new step, or an adoption. GRANT or REFUSE is called once, now or later. */
 void step_table_ask(struct step_table *t, struct asker asker, const qt_take_slots *request,
                     uint64_t now_ms);
 
 void step_table_note_wait(struct step_table *t, struct asker asker, const char *waits_for);
+
+/* Keeps a copy of END if step ID is a farm's, and returns whether it is. */
+bool step_table_note_end(struct step_table *t, unsigned id, const char *end);
 
 /* Ends a client's steps, and frees what they hold. CLIENT 0 stands for all of that node's. */
 void step_table_client_gone(struct step_table *t, unsigned node, unsigned client, uint64_t now_ms);

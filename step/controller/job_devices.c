@@ -11,53 +11,24 @@ enum {
     ANSWER_MAX = 1 << 21
 };
 
-struct device_census {
-    unsigned waiting;
-    struct error failure; /* the first; no text if there is none */
-};
-
 struct host_answer {
     struct device_census *census;
-    const char *host;
+    char *host;
     struct remote_task *task;
     json_t *said;
 };
 
-static void on_ended(void *arg, const struct remote_end *end)
-{
-    struct host_answer *a = arg;
-    struct report r;
-
-    a->census->waiting--;
-    a->said = end->exited && !end->exited->status ? json_loads(end->leftover, 0, NULL) : NULL;
-    if (a->said || *a->census->failure.text)
-        return;
-    remote_end_explain(end, CAUSE_UNKNOWN, a->host, "qtether-devices", &r);
-    error_set(&a->census->failure, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
-}
-
-static void on_notice(void *arg, const struct report *r)
-{
-    (void)arg;
-    report_print_line(r);
-}
-
-static void ask_host(struct client *c, struct host_answer *a, unsigned node, char *resource)
-{
-    static const struct remote_task_ops ops = {.ended = on_ended, .notice = on_notice};
-    struct buf argv = {0};
-
-    strv_pack((char *[]){PATH_DEVICES, resource, node == QT_MASTER ? "ask" : NULL, NULL}, &argv);
-
-    qt_launch launch = {.argv = wire_words(&argv),
-                        .cwd = "/",
-                        .umask = 077,
-                        .window = ANSWER_MAX,
-                        .tasks = {1, &(qt_task){.wants_input = false}}};
-    a->task = remote_task_create(client_remote(c), node, &ops, a);
-    a->census->waiting += remote_launch(&a->task, &launch, &a->census->failure) == 0;
-    buf_free(&argv);
-}
+struct device_census {
+    struct remote *remote;
+    void (*over)(void *arg);
+    void *arg;
+    struct settings settings;
+    struct host_answer *answers;
+    unsigned count, waiting;
+    bool is_over;
+    struct strv lists;
+    struct error failure; /* no text if there is none */
+};
 
 static const char *recorded_for(const char *host, const json_t *record)
 {
@@ -131,59 +102,143 @@ static int judge_all(const struct host_answer *answers, unsigned count, const ch
     return result;
 }
 
-static int find_out(struct client *c, const qt_hosts *hosts, struct strv *lists, struct error *err)
+static void conclude(struct device_census *c)
 {
-    unsigned count = hosts->list.list_len;
-    struct host_answer *answers = xcalloc(count, sizeof *answers);
-    struct device_census census = {0};
-    struct settings settings;
+    struct buf packed = {0};
+
+    c->is_over = true;
+    if (*c->failure.text ||
+        judge_all(c->answers, c->count, c->settings.gpu_resource, &c->lists, &c->failure) < 0) {
+        error_prefix(&c->failure, "find the job's GPUs");
+        return;
+    }
+    strv_pack(c->lists.v, &packed);
+    if (!remote_tell(c->remote, QT_LEADER, 0,
+                     (qt_body){QT_SET_DEVICES, {.words = wire_words(&packed)}}))
+        error_set(&c->failure, "the list of the job's GPUs is over a limit of the protocol");
+    buf_free(&packed);
+}
+
+static void on_ended(void *arg, const struct remote_end *end)
+{
+    struct host_answer *a = arg;
+    struct device_census *c = a->census;
+    struct report r;
+
+    if (c->is_over)
+        return;
+    a->said = end->exited && !end->exited->status ? json_loads(end->leftover, 0, NULL) : NULL;
+    if (!a->said) {
+        remote_end_explain(end, CAUSE_UNKNOWN, a->host, "qtether-devices", &r);
+        error_set(&c->failure, "%s: %s: %s", r.host, cause_name(r.cause), r.observed);
+    }
+    if (--c->waiting && a->said)
+        return;
+    conclude(c);
+    if (c->over)
+        c->over(c->arg);
+}
+
+/* An owner that has a loop tells of its hosts' trouble itself. */
+static void on_notice(void *arg, const struct report *r)
+{
+    if (!((struct host_answer *)arg)->census->over)
+        report_print_line(r);
+}
+
+static void ask_host(struct device_census *c, unsigned node)
+{
+    static const struct remote_task_ops ops = {.ended = on_ended, .notice = on_notice};
+    struct host_answer *a = &c->answers[node - QT_MASTER];
+    struct buf argv = {0};
+
+    strv_pack(
+        (char *[]){PATH_DEVICES, c->settings.gpu_resource, node == QT_MASTER ? "ask" : NULL, NULL},
+        &argv);
+
+    qt_launch launch = {.argv = wire_words(&argv),
+                        .cwd = "/",
+                        .umask = 077,
+                        .window = ANSWER_MAX,
+                        .tasks = {1, &(qt_task){.wants_input = false}}};
+    a->task = remote_task_create(c->remote, node, &ops, a);
+    c->waiting += remote_launch(&a->task, &launch, &c->failure) == 0;
+    buf_free(&argv);
+}
+
+struct device_census *device_census_start(struct remote *r, const qt_hosts *hosts,
+                                          void (*over)(void *arg), void *arg)
+{
+    struct device_census *c = xcalloc(1, sizeof *c);
+
+    *c = (struct device_census){.remote = r, .over = over, .arg = arg};
+    if (hosts->devices.qt_words_len) {
+        strv_unpack(&c->lists, hosts->devices.qt_words_val, hosts->devices.qt_words_len);
+        c->is_over = true;
+        return c;
+    }
+    wire_to_settings(&hosts->job, &c->settings);
+    c->count = hosts->list.list_len;
+    c->answers = xcalloc(c->count, sizeof *c->answers);
+    for (unsigned i = 0; i < c->count; i++) {
+        c->answers[i] =
+            (struct host_answer){.census = c, .host = xstrdup(hosts->list.list_val[i].name)};
+        if (hosts->list.list_val[i].state != QT_HOST_GONE)
+            ask_host(c, i + QT_MASTER);
+    }
+    if (!c->waiting || *c->failure.text)
+        conclude(c);
+    return c;
+}
+
+bool device_census_is_over(const struct device_census *c)
+{
+    return c->is_over;
+}
+
+int device_census_result(const struct device_census *c, struct strv *lists, struct error *err)
+{
+    *err = c->failure;
+    for (size_t i = 0; !*err->text && i < c->lists.count; i++)
+        strv_add(lists, c->lists.v[i]);
+    return *err->text ? -1 : 0;
+}
+
+void device_census_free(struct device_census *c)
+{
+    if (!c)
+        return;
+    for (unsigned i = 0; i < c->count; i++) {
+        remote_task_destroy(c->answers[i].task);
+        json_decref(c->answers[i].said);
+        free(c->answers[i].host);
+    }
+    strv_free(&c->lists);
+    free(c->answers);
+    free(c);
+}
+
+int job_devices_learn(struct client *c, const qt_hosts *hosts, struct strv *lists,
+                      struct error *err)
+{
+    struct device_census *census = device_census_start(client_remote(c), hosts, NULL, NULL);
     struct report lost;
     qt_msg msg;
 
-    wire_to_settings(&hosts->job, &settings);
-    for (unsigned i = 0; i < count; i++) {
-        answers[i] = (struct host_answer){.census = &census, .host = hosts->list.list_val[i].name};
-        if (hosts->list.list_val[i].state != QT_HOST_GONE)
-            ask_host(c, &answers[i], i + 1, settings.gpu_resource);
-    }
-    while (census.waiting && !*census.failure.text) {
+    while (!census->is_over) {
         int got = client_wait(c, &msg, -1);
 
         if (got > 0)
             wire_free_msg(&msg);
         if (got < 0) {
             client_loss(c, &lost);
-            error_set(&census.failure, "%s: %s: %s", lost.host, cause_name(lost.cause),
+            error_set(&census->failure, "%s: %s: %s", lost.host, cause_name(lost.cause),
                       lost.observed);
+            conclude(census);
         }
     }
-    *err = census.failure;
 
-    int result = *err->text ? -1 : judge_all(answers, count, settings.gpu_resource, lists, err);
-    for (unsigned i = 0; i < count; i++) {
-        remote_task_destroy(answers[i].task);
-        json_decref(answers[i].said);
-    }
-    free(answers);
-    return result;
-}
-
-int job_devices_learn(struct client *c, const qt_hosts *hosts, struct strv *lists,
-                      struct error *err)
-{
-    struct buf packed = {0};
-
-    if (hosts->devices.qt_words_len) {
-        strv_unpack(lists, hosts->devices.qt_words_val, hosts->devices.qt_words_len);
-        return 0;
-    }
-    if (find_out(c, hosts, lists, err) < 0)
-        return error_prefix(err, "find the job's GPUs");
-    strv_pack(lists->v, &packed);
-
-    qt_msg msg = {.node = QT_LEADER, .body = {QT_SET_DEVICES, {.words = wire_words(&packed)}}};
-    int result = client_send(c, &msg, err);
-
-    buf_free(&packed);
+    int result = device_census_result(census, lists, err);
+    device_census_free(census);
     return result;
 }

@@ -64,7 +64,7 @@ static int send_batch(const struct rank_batch *b, const char *copies, qt_task *t
     rank_environment_shared(b->spec, &environment, &unchanged);
 
     qt_launch launch = {
-        .flags = b->spec->options->timeout_ms ? QT_LAUNCH_MARKED : 0,
+        .flags = b->spec->mark ? QT_LAUNCH_MARKED : 0,
         .argv = wire_words(&argv),
         .environment = wire_words(&environment),
         .unchanged = wire_words(&unchanged),

@@ -29,6 +29,13 @@ struct enclosing_rank rank_resources_enclosing(const struct job *job)
     return sound ? r : (struct enclosing_rank){0};
 }
 
+void rank_resources_pack_parent(const struct job *job, const struct enclosing_rank *r,
+                                struct buf *out)
+{
+    buf_printf(out, PARENT_VARIABLE "=%s/%u/%u/%u/%u/%u/%u%c", job->id, r->place.step,
+               r->place.node, r->place.rank, r->place.local_rank, r->slots, r->devices, 0);
+}
+
 static bool shares_slots(const struct run_options *o)
 {
     return o->overlap || o->shares_slots;
@@ -69,8 +76,27 @@ void rank_resources_describe(const struct step_spec *spec, const struct layout_h
     step->bind = binding_on(spec, host);
     step->host_slots = host->slots;
     step->slots_each = spec->options->cpus_per_task;
+    step->memory_each = spec->options->reserved.memory_each;
     step->has_devices = spec->options->gpus_per_task;
     step->parent = spec->grant->slots->within_parent ? spec->grant->inside.place : (qt_parent){0};
+}
+
+void rank_resources_pack_devices(const char *list, const unsigned *numbers, size_t first,
+                                 size_t count, struct buf *out)
+{
+    struct strv ids = {0};
+    struct buf chosen = {0};
+
+    strv_split(&ids, list, ",");
+    for (size_t i = first; i < first + count; i++) {
+        size_t number = numbers ? numbers[i] : i;
+
+        if (number < ids.count)
+            buf_printf(&chosen, "%s%s", chosen.len ? "," : "", ids.v[number]);
+    }
+    device_list_pack_variables(buf_str(&chosen), out);
+    buf_free(&chosen);
+    strv_free(&ids);
 }
 
 /* A step that overlaps others was given no numbers, and has each host's first devices. */
@@ -80,20 +106,11 @@ static void pack_devices(const struct step_spec *spec, const struct layout_host 
     const qt_slots *slots = spec->grant->slots;
     size_t each = spec->options->gpus_per_task;
     size_t before = (size_t)(host->ranks - spec->layout->by_host) * each;
-    struct strv ids = {0};
-    struct buf list = {0};
+    bool has_numbers = before + (local_rank + 1) * each <= slots->devices.devices_len;
 
-    strv_split(&ids, spec->grant->room->devices->v[host->node - 1], ",");
-    for (size_t i = local_rank * each; i < (local_rank + 1) * each; i++) {
-        size_t number =
-            before + i < slots->devices.devices_len ? slots->devices.devices_val[before + i] : i;
-
-        if (number < ids.count)
-            buf_printf(&list, "%s%s", list.len ? "," : "", ids.v[number]);
-    }
-    device_list_pack_variables(buf_str(&list), out);
-    buf_free(&list);
-    strv_free(&ids);
+    rank_resources_pack_devices(spec->grant->room->devices->v[host->node - 1],
+                                has_numbers ? slots->devices.devices_val + before : NULL,
+                                local_rank * each, each, out);
 }
 
 void rank_resources_pack_variables(const struct step_spec *spec, unsigned rank, struct buf *out)
@@ -102,13 +119,14 @@ void rank_resources_pack_variables(const struct step_spec *spec, unsigned rank, 
     const struct layout_rank *r = &spec->layout->ranks[rank];
     const struct layout_host *host = &spec->layout->hosts[r->host];
     char *const *display = o->x11 ? spec->grant->displays->v + 2 * (size_t)(host->node - 1) : NULL;
+    struct enclosing_rank own = {{spec->number, host->node, rank, r->local_rank},
+                                 o->shares_slots ? 0 : o->cpus_per_task,
+                                 o->gpus_per_task};
 
     if (o->gpus_per_task)
         pack_devices(spec, host, r->local_rank, out);
     if (display && *display[0])
         buf_printf(out, "DISPLAY=%s%cXAUTHORITY=%s%c", display[0], 0, display[1], 0);
     if (!o->overlap && (!o->shares_slots || o->gpus_per_task))
-        buf_printf(out, PARENT_VARIABLE "=%s/%u/%u/%u/%u/%u/%u%c", spec->job->id, spec->number,
-                   host->node, rank, r->local_rank, o->shares_slots ? 0 : o->cpus_per_task,
-                   o->gpus_per_task, 0);
+        rank_resources_pack_parent(spec->job, &own, out);
 }

@@ -20,6 +20,15 @@ struct step_grant {
 
 struct enclosing_rank rank_resources_enclosing(const struct job *job);
 
+/* Appends the variable from which that is read, with its NUL. */
+void rank_resources_pack_parent(const struct job *job, const struct enclosing_rank *r,
+                                struct buf *out);
+
+/* Appends the variables for COUNT devices of a host's LIST: those with NUMBERS from FIRST on. If
+ * NUMBERS is NULL, they are 0, 1, 2 and so on. */
+void rank_resources_pack_devices(const char *list, const unsigned *numbers, size_t first,
+                                 size_t count, struct buf *out);
+
 /* Sets in STEP what binding needs, for HOST's ranks. */
 void rank_resources_describe(const struct step_spec *spec, const struct layout_host *host,
                              qt_step *step);

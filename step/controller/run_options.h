@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "lib/util/strv.h"
+#include "step/controller/reserved_step.h"
 
 enum {
     RULE_OF_THE_JOB = -1,
@@ -49,6 +50,7 @@ struct run_options {
 
     const char *job; /* to enter */
     const struct job_claim *claim;
+    struct reserved_step reserved; /* for a farm's task */
     unsigned attach;
     int signal;
 

@@ -139,7 +139,7 @@ struct spawn_plan *spawn_plan_create(const struct step_spec *first, const struct
     p->grant = *first->grant;
     p->grant.slots = &p->slots;
     p->spec.command = p->command;
-    p->spec.mark = first->mark ? lineage_new_mark() : 0;
+    p->spec.mark = o->timeout_ms ? lineage_new_mark() : first->mark;
     p->spec.spawn = &CONTENT(&p->call).call;
     p->spec.has_scripts = false;
     p->spec.parent = parent->id;

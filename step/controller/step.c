@@ -104,11 +104,20 @@ static void time_out(void *arg)
         world_time_out(w);
 }
 
+/* Otherwise the ranks decide what it means. */
+static bool ends_the_ranks(const struct step *s, int sig)
+{
+    const struct run_options *o = s->spec->options;
+
+    return (sig == SIGINT && s->interrupt == SIGINT) || (sig == SIGHUP && o->claim) ||
+           (sig == SIGTERM && o->reserved.number);
+}
+
 static void on_signal(void *arg, int sig)
 {
     struct step *s = arg;
 
-    if ((sig == SIGINT && s->interrupt == SIGINT) || (sig == SIGHUP && s->spec->options->claim)) {
+    if (ends_the_ranks(s, sig)) {
         world_fail(s->first, EXIT_SIGNAL_BASE + sig, NULL);
         worlds_end(s->worlds, SIGTERM);
     }
@@ -116,8 +125,9 @@ static void on_signal(void *arg, int sig)
         interrupt(s, sig);
         drop_stalled_output(s);
     }
-    WORLDS_FOREACH (w, s->worlds)
-        world_signal(w, sig == SIGTSTP ? SIGSTOP : sig);
+    if (sig != SIGTERM || !ends_the_ranks(s, sig)) /* which has sent them that */
+        WORLDS_FOREACH (w, s->worlds)
+            world_signal(w, sig == SIGTSTP ? SIGSTOP : sig);
     client_flush(s->spec->client);
     if (sig == SIGTSTP)
         raise(SIGSTOP);

@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "lib/job/hostname.h"
+#include "lib/job/report_json.h"
 #include "lib/util/json.h"
 
 struct step_account {
     const struct step_spec *spec;
     uint64_t began_at;
     struct report *report;
+    json_t *killed; /* for a farm: the report on the first rank that a limit has killed */
     char *blame;
     char waits_for[1024];
 
@@ -31,12 +33,24 @@ void step_account_destroy(struct step_account *a)
 {
     free(a->rss_of_host);
     free(a->report);
+    json_decref(a->killed);
     free(a->blame);
     free(a);
 }
 
+static void note_kill(struct step_account *a, const qt_report *wire)
+{
+    struct report r;
+
+    wire_to_report(wire, &r);
+    a->killed = xcheck(json_object());
+    json_put_report(a->killed, &r);
+}
+
 void step_account_exited(struct step_account *a, unsigned rank, const qt_exited *exited)
 {
+    if (exited->report && !a->killed && a->spec->options->reserved.number)
+        note_kill(a, exited->report);
     a->ranks_ended++;
     a->cpu_us += exited->cpu_us;
     a->least_cpu_us = MIN(a->least_cpu_us, exited->cpu_us);
@@ -130,13 +144,16 @@ void step_account_close(struct step_account *a, const struct step_outcome *outco
     json_put_count(event, "status", (uint64_t)outcome_status(outcome));
     json_put_count(event, "wall_ms", now_ms - a->began_at);
     put_usage(a, event);
+    if (a->killed)
+        json_object_set(event, "killed", a->killed);
     if (outcome_status(outcome))
         put_failure(a, outcome, event);
 
     char *text = xcheck(json_dumps(event, JSON_COMPACT));
     client_log(spec->client, text);
     if (!spec->spawn)
-        client_await_log(spec->client, outcome_status(outcome) && spec->hosts->job.ends_abruptly);
+        client_await_log(spec->client, outcome_status(outcome) && spec->hosts->job.ends_abruptly &&
+                                           !spec->options->reserved.number);
     client_flush(spec->client);
     free(text);
     json_decref(event);

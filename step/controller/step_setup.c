@@ -186,6 +186,7 @@ static qt_take_slots describe_need(struct step_setup *r)
 
     qt_take_slots take = rank_request_to_wire(&r->request, o, command);
     take.parent = r->inside.place;
+    take.adopts = o->reserved.number;
     return take;
 }
 
@@ -284,7 +285,7 @@ static int run_step(struct step_setup *r)
         .master_port = choose_master_port(r),
         .command = r->command,
         .number = slots->step,
-        .mark = r->options->timeout_ms ? lineage_new_mark() : 0,
+        .mark = r->options->timeout_ms ? lineage_new_mark() : r->options->reserved.mark,
         .caller = client_is_guest(r->client) ? (qt_caller){0} : wire_from_caller(),
     };
     const char *why_unbound = rank_resources_why_unbound(&spec);
