@@ -72,6 +72,8 @@ static void print_usage(const json_t *usage)
     for (size_t i = 0; i < json_array_size(steps); i++)
         add_step(&t, json_array_get(steps, i));
     table_print(&t);
+    if (json_object_get(usage, "farm_tasks"))
+        print_line("Farm tasks have held slots too; 'qtether why JOURNAL' shows them.");
     if (json_get_count(usage, "dropped"))
         print_line("The log lacks %" PRIu64 " events, so steps may be missing.",
                    json_get_count(usage, "dropped"));

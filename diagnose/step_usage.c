@@ -82,8 +82,11 @@ json_t *step_usage_json(const struct job_report *log)
     json_t *steps = xcheck(json_array());
     json_t *out = xcheck(json_object());
     bool ended = job_report_ended(log);
+    bool has_farm_tasks = false;
 
     for (const struct event *e = log->events; e < log->events + log->count; e++) {
+        has_farm_tasks =
+            e->kind != EVENT_JOB_START && (has_farm_tasks || !strcmp(e->name, "farm-steps"));
         if (e->kind == EVENT_JOB_START)
             json_object_clear(by_id);
         else if (!strcmp(e->name, "step-start") || !strcmp(e->name, "step-end"))
@@ -95,6 +98,8 @@ json_t *step_usage_json(const struct job_report *log)
     json_put_text(out, "job", log->job);
     json_object_set_new(out, "steps", steps);
     json_put_count(out, "dropped", log->dropped);
+    if (has_farm_tasks)
+        json_object_set_new(out, "farm_tasks", json_true());
     sum_up(steps, out);
     json_decref(by_id);
     return out;

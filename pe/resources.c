@@ -114,7 +114,7 @@ static bool fit(const struct resources *r, const struct plan *plan, bool now,
     return fits;
 }
 
-static bool fits_in_loan(const struct plan *plan, const struct resource_loan *loan)
+bool resources_fit_in_loan(const struct plan *plan, const struct resource_loan *loan)
 {
     uint64_t ranks = plan->ranks;
 
@@ -185,7 +185,7 @@ bool resources_take(struct resources *r, const struct plan *plan, const struct r
                     struct resource_share *share)
 {
     unsigned *ranks_on = xcalloc(r->hosts, sizeof *ranks_on);
-    bool within_loan = fits_in_loan(plan, loan);
+    bool within_loan = resources_fit_in_loan(plan, loan);
 
     if (within_loan) {
         ranks_on[loan->host] = plan->ranks;

@@ -46,6 +46,9 @@ bool resources_all_slots_taken(const struct resources *r);
 /* Whether PLAN would fit if nothing were taken. If so, RANKS_ON says how. */
 bool resources_could_fit(const struct resources *r, const struct plan *plan, unsigned *ranks_on);
 
+/* Whether all of PLAN fits into LOAN, of which only the counts matter. Accepts NULL. */
+bool resources_fit_in_loan(const struct plan *plan, const struct resource_loan *loan);
+
 /* Takes the units of LOAN, which may be NULL, and then the lowest free ones for PLAN into SHARE.
  * Returns false if those are too few. Unlike the others, devices are never oversubscribed. */
 bool resources_take(struct resources *r, const struct plan *plan, const struct resource_loan *loan,

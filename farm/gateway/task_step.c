@@ -127,12 +127,8 @@ void task_step_pack_command(const qt_run *run, const char *shell, struct buf *ou
     if (p->devices_each)
         buf_printf(out, "--gpus-per-task=%u%c", p->devices_each, 0);
     buf_add_word(out, "--");
-    if (run->argv.qt_words_len) {
-        buf_add(out, run->argv.qt_words_val, run->argv.qt_words_len);
-        return;
-    }
-    task_command_make(&command, run->command, &(struct task_shell){.path = shell});
-    strv_pack(command.shelled.v, out);
+    task_command_make(&command, run, &(struct strv){0}, &(struct task_shell){.path = shell});
+    strv_pack(command.shelled.count ? command.shelled.v : command.plain.v, out);
     task_command_free(&command);
 }
 

@@ -93,7 +93,7 @@ static void launch(void *arg)
 
     buf_printf(&argv, "%s%c%s%c%u%c", PATH_WORKER, 0, link->host->name, 0,
                MIN(link->host->slots / workers->slots_each, QT_TASKS_MAX), 0);
-    buf_printf(&argv, "%u%c%d%c", job_is_local(workers->job) ? 0 : link->host->slots, 0,
+    buf_printf(&argv, "%u%c%d%c", job_is_local(workers->job) ? 0 : link->host->cpus, 0,
                has_chosen_threads(workers), 0);
 
     qt_launch request = {

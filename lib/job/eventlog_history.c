@@ -17,9 +17,9 @@ static enum event_kind kind_of(const char *name)
                                         [EVENT_HOST_LOST] = "host-lost",
                                         [EVENT_TASK_FAILED] = "task-failed",
                                         [EVENT_JOB_EXIT] = "job-exit"};
-    static const char *const details[] = {"linked",          "packets-lost", "memory-high",
-                                          "step-start",      "step-end",     "farm-end",
-                                          "farm-task-failed"};
+    static const char *const details[] = {"linked",           "packets-lost", "memory-high",
+                                          "step-start",       "step-end",     "farm-end",
+                                          "farm-task-failed", "farm-steps"};
 
     for (size_t i = 0; i < COUNT_OF(details); i++)
         if (!strcmp(name, details[i]))

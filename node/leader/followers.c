@@ -29,15 +29,30 @@ void followers_free(struct followers *all)
     free(all);
 }
 
-static void refuse(struct followers *all, const struct asker *asker, unsigned number, bool waits)
+static bool has_ranks(const struct followers *all, const struct step_record *step)
+{
+    return step->of_farm ? step->is_adopted && !step->end
+                         : job_digest_step_runs(eventlog_digest(all->leader->log), step->id);
+}
+
+/* STEP is NULL if the table has none of that NUMBER. */
+static const char *why_not(const struct followers *all, const struct step_record *step,
+                           unsigned number)
+{
+    if (step && step->state == STEP_WAITING)
+        return "is still waiting for slots";
+    if (step && step->of_farm && !step->end)
+        return "is a farm's task that has no ranks running";
+    return number <= step_table_last_id(all->leader->steps) ? "has ended" : "has not been started";
+}
+
+static void refuse(struct followers *all, const struct asker *asker, unsigned number,
+                   const char *why)
 {
     struct report r;
 
     report_init(&r, CAUSE_EXEC_FAILED, all->node->host, "step %u of job %s %s", number,
-                all->node->job.id,
-                waits                                              ? "is still waiting for slots"
-                : number <= step_table_last_id(all->leader->steps) ? "has ended"
-                                                                   : "has not been started");
+                all->node->job.id, why);
     node_answer_report(all->node, asker, QT_FAILED, &r);
 }
 
@@ -72,8 +87,8 @@ void followers_add(struct followers *all, struct asker asker, unsigned step)
     const struct step_record *found = step_table_find(all->leader->steps, step);
 
     followers_forget(all, asker.node, asker.client);
-    if (!found || !job_digest_step_runs(eventlog_digest(all->leader->log), step)) {
-        refuse(all, &asker, step, found && found->state == STEP_WAITING);
+    if (!found || !has_ranks(all, found)) {
+        refuse(all, &asker, step, why_not(all, found, step));
         return;
     }
     describe(all, &asker, found);

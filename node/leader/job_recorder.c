@@ -26,6 +26,7 @@ struct job_recorder {
 
     json_t *orphans; /* a step-end for each step whose controller has just been killed */
     struct timer *orphan_timer;
+    bool has_farm_steps;
 
     struct asker awaiting[AWAITING_MAX];
     unsigned awaiting_count;
@@ -121,8 +122,12 @@ void job_recorder_here(struct job_recorder *r, unsigned node, const qt_here *her
 
 void job_recorder_step_started(struct job_recorder *r, const struct step_record *step)
 {
-    if (step->of_farm)
+    if (step->of_farm) { /* there may be millions, and the farm's journal has them */
+        if (!r->has_farm_steps)
+            eventlog_step(r->leader->log, "farm-steps", NULL, NULL);
+        r->has_farm_steps = true;
         return;
+    }
 
     json_t *event = json_event("step-start");
     json_put_count(event, "step", step->id);

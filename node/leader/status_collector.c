@@ -69,19 +69,44 @@ static json_t *describe_host(const struct status_collector *s, unsigned node)
 static void add_slot_holders(const struct step_table *t, json_t *step)
 {
     struct buf text = {0};
+    struct buf words = {0};
     unsigned count = 0;
+    unsigned tasks = 0;
 
-    for (const struct step_record *r = NULL; (r = step_table_next(t, r));)
-        if (r->share.units[RESOURCE_SLOTS].count && count++ < HOLDERS_NAMED)
+    for (const struct step_record *r = NULL; (r = step_table_next(t, r));) {
+        if (r->of_farm)
+            tasks += r->share.units[RESOURCE_SLOTS].count || r->share.units[RESOURCE_DEVICES].count;
+        else if (r->share.units[RESOURCE_SLOTS].count && count++ < HOLDERS_NAMED)
             buf_printf(&text, "%s%u", count > 1 ? ", " : "", r->id);
+    }
     if (count > HOLDERS_NAMED)
         buf_printf(&text, " and %u more", count - HOLDERS_NAMED);
-
-    char *words = xasprintf("slots that step%s %s hold%s", count == 1 ? "" : "s", buf_str(&text),
-                            count == 1 ? "s" : "");
-    json_put_text(step, "waits_for", words);
-    free(words);
+    buf_printf(&words, "slots that ");
+    if (count || !tasks)
+        buf_printf(&words, "step%s %s%s", count == 1 ? "" : "s", buf_str(&text),
+                   tasks ? " and " : "");
+    if (tasks)
+        buf_printf(&words, "%u farm task%s", tasks, tasks == 1 ? "" : "s");
+    buf_printf(&words, " hold%s", count + tasks == 1 ? "s" : "");
+    json_put_text(step, "waits_for", buf_str(&words));
+    buf_free(&words);
     buf_free(&text);
+}
+
+static json_t *describe_step(const struct leader *l, const struct step_record *r,
+                             const json_t *queued)
+{
+    json_t *step = xcheck(json_object());
+
+    json_put_count(step, "id", r->id);
+    json_put_text(step, "state", r->state == STEP_WAITING ? "waiting" : "running");
+    json_put_count(step, "age_ms", leader_now(l) - r->since);
+    leader_describe_step(l, r, step);
+    json_put_text(step, "waits_for",
+                  r->state == STEP_WAITING ? json_get_text(queued, "waits_for") : r->waits_for);
+    if (r->of_farm)
+        json_object_set_new(step, "farm_task", json_true());
+    return step;
 }
 
 static json_t *describe_steps(const struct leader *l)
@@ -90,18 +115,11 @@ static json_t *describe_steps(const struct leader *l)
     json_t *queued = xcheck(json_object());
 
     add_slot_holders(l->steps, queued);
-    for (const struct step_record *r = NULL;
-         json_array_size(steps) < STEPS_LISTED && (r = step_table_next(l->steps, r));) {
-        json_t *step = xcheck(json_object());
-
-        json_put_count(step, "id", r->id);
-        json_put_text(step, "state", r->state == STEP_WAITING ? "waiting" : "running");
-        json_put_count(step, "age_ms", leader_now(l) - r->since);
-        leader_describe_step(l, r, step);
-        json_put_text(step, "waits_for",
-                      r->state == STEP_WAITING ? json_get_text(queued, "waits_for") : r->waits_for);
-        json_array_append_new(steps, step);
-    }
+    for (int of_farm = 0; of_farm < 2; of_farm++) /* which may be many, and so come last */
+        for (const struct step_record *r = NULL;
+             json_array_size(steps) < STEPS_LISTED && (r = step_table_next(l->steps, r));)
+            if (r->of_farm == of_farm)
+                json_array_append_new(steps, describe_step(l, r, queued));
     json_decref(queued);
     return steps;
 }

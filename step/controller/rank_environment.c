@@ -136,6 +136,11 @@ static bool user_has_chosen_threads(const struct step_spec *spec)
     return has_chosen;
 }
 
+bool rank_environment_sets_threads(const struct step_spec *spec)
+{
+    return spec->options->sets_threads && !user_has_chosen_threads(spec);
+}
+
 void rank_environment_own(const struct step_spec *spec, unsigned rank, struct buf *out)
 {
     const struct run_options *o = spec->options;
@@ -160,7 +165,7 @@ void rank_environment_own(const struct step_spec *spec, unsigned rank, struct bu
     add_number(out, "QTETHER_CPUS_PER_TASK", o->cpus_per_task);
     buf_printf(out, "QTETHER_MASTER_ADDR=%s%c", first, 0);
     add_number(out, "QTETHER_MASTER_PORT", spec->master_port);
-    if (o->sets_threads && !user_has_chosen_threads(spec))
+    if (spec->sets_threads)
         add_number(out, "OMP_NUM_THREADS", o->cpus_per_task);
     if (!o->torch)
         return;

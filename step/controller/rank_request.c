@@ -5,6 +5,7 @@
 
 #include "lib/job/device_list.h"
 #include "lib/job/hostrange.h"
+#include "pe/resources.h"
 
 enum {
     GRANT_TEXT_MAX = 400
@@ -233,14 +234,13 @@ static int refuse(const struct run_options *o, const struct rank_room *room, con
 /* As the leader does, unless other steps inside that rank are using it. */
 static bool fit_inside(struct rank_request *r, const struct rank_room *room)
 {
-    const struct plan *p = &r->plan;
-    uint64_t ranks = p->ranks;
+    struct resource_loan loan = {.host = room->own_host,
+                                 .units[RESOURCE_SLOTS].count = room->own_slots,
+                                 .units[RESOURCE_DEVICES].count = room->own_devices};
 
-    if (!room->own_slots || room->own_host >= r->host_count || p->hosts > 1 ||
-        ranks > r->limits[room->own_host] || ranks * p->slots_each > room->own_slots ||
-        ranks * p->devices_each > room->own_devices)
+    if (room->own_host >= r->host_count || !resources_fit_in_loan(&r->plan, &loan))
         return false;
-    r->ranks_on[room->own_host] = p->ranks;
+    r->ranks_on[room->own_host] = r->plan.ranks;
     return true;
 }
 

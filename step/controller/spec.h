@@ -18,7 +18,10 @@ struct step_spec {
     uint64_t mark;        /* as in descendants.h, if it may have to be ended whole; or 0 */
     unsigned master_port; /* for the ranks to meet at, on the host of the first */
     qt_caller caller;
-    bool has_scripts; /* as in shell_script.h; step_run() finds that out */
+
+    /* step_run() finds these out. */
+    bool has_scripts;  /* as in shell_script.h */
+    bool sets_threads; /* as in rank_environment.h */
 
     /* For spawned ranks: what was asked, with each directory absolute, and by which world. */
     const qt_call *spawn;

@@ -8,6 +8,7 @@
 #include "lib/client/client_watch.h"
 #include "lib/util/io.h"
 #include "plugin/common/given.h"
+#include "step/controller/rank_environment.h"
 #include "step/controller/shell_script.h"
 #include "step/controller/worlds.h"
 
@@ -249,7 +250,6 @@ static void assemble(struct step *s)
     };
     const struct step_spec *spec = s->spec;
 
-    given_learn(spec->job);
     s->loop = loop_new();
     for (int i = 0; i < ALARMS; i++)
         s->alarms[i] = timer_new(s->loop, handlers[i], s);
@@ -275,7 +275,9 @@ int step_run(const struct step_spec *given)
     struct step_spec spec = *given;
     struct step s = {.spec = &spec};
 
+    given_learn(spec.job);
     spec.has_scripts = has_scripts(given);
+    spec.sets_threads = rank_environment_sets_threads(given);
     assemble(&s);
     catch_signals(&s);
     check_for_threads(&s);

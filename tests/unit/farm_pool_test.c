@@ -185,7 +185,7 @@ static void call(struct gateway *f)
 /* Returns the block's one host. */
 static struct dispatch_host *start_block(struct gateway *f)
 {
-    qt_workers workers = {"1", 0, 0, {1, &(qt_workers_host){"n1", SLOTS}}};
+    qt_workers workers = {"1", 0, 0, {1, &(qt_workers_host){"n1", SLOTS, SLOTS}}};
     const struct block *k = pool_find(blocks, 1);
 
     f->key = key_generate(&err);

@@ -194,8 +194,67 @@ START_TEST(doubtful_hosts_come_last_and_lost_ones_never)
 }
 END_TEST
 
+static void note_grant(void *arg, const struct asker *to, const struct step_record *step,
+                       const qt_slots *slots)
+{
+    buf_printf(arg, "%u has step %u with device %u;", to->client, step->id,
+               slots->devices.devices_val[0]);
+}
+
+static void note_refusal(void *arg, const struct asker *to, bool waits_for_itself)
+{
+    (void)waits_for_itself;
+    buf_printf(arg, "%u is refused;", to->client);
+}
+
+static void note_left(void *arg, const struct step_record *step)
+{
+    buf_printf(arg, "step %u is over;", step->id);
+}
+
+START_TEST(a_farms_step_is_adopted_once_and_lasts_until_both_have_let_go)
+{
+    static const struct step_table_ops ops = {note_grant, note_refusal, note_left};
+    const struct asker gateway = {1, 1, 77};
+    struct resources *r = resources_create(1);
+    struct buf heard = {0};
+    qt_take_slots own = {
+        .ranks = 1, .slots_each = 1, .devices_each = 1, .limits = {1, (u_int[]){1}}, .command = ""};
+    qt_take_slots task = own;
+    qt_take_slots adoption = own;
+
+    resources_add(r, RESOURCE_SLOTS, 0, 4);
+    resources_add(r, RESOURCE_DEVICES, 0, 2);
+    task.for_farm = true;
+
+    struct step_table *t = step_table_create(r, &ops, &heard);
+    step_table_ask(t, (struct asker){1, 5, 1}, &own, 0);
+    step_table_ask(t, gateway, &task, 0);
+    step_table_ask(t, (struct asker){1, 6, 1}, &own, 0);
+    for (unsigned client = 2; client <= 4; client++) {
+        adoption.adopts = client == 2 ? 1 : 2;
+        step_table_ask(t, (struct asker){1, client, 1}, &adoption, 0);
+    }
+    ck_assert(!step_table_note_end(t, 1, "{}") && step_table_note_end(t, 2, "{}"));
+    for (int turn = 0; turn < 2; turn++) {
+        if (turn == _i)
+            step_table_give_back(t, gateway, 0);
+        else
+            step_table_client_gone(t, 1, 3, 0);
+        buf_printf(&heard, "|");
+    }
+    ck_assert_str_eq(buf_str(&heard),
+                     "5 has step 1 with device 0;1 has step 2 with device 1;2 is refused;"
+                     "3 has step 2 with device 1;4 is refused;|"
+                     "step 2 is over;6 has step 3 with device 1;|");
+    step_table_destroy(t);
+    buf_free(&heard);
+}
+END_TEST
+
 SUITE(step_table)
 {
+    tcase_add_loop_test(tc, a_farms_step_is_adopted_once_and_lasts_until_both_have_let_go, 0, 2);
     tcase_add_loop_test(tc, steps_never_share_a_slot_or_device_and_wait_only_when_they_must, 0, 20);
     tcase_add_test(tc, a_step_is_listed_with_its_hosts_until_its_client_leaves);
     tcase_add_test(tc, doubtful_hosts_come_last_and_lost_ones_never);
