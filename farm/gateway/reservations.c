@@ -20,7 +20,8 @@ struct reservation {
     unsigned node, life, tag;
     uint64_t id;
 
-    /* While it waits for the leader. */
+    /* Until the leader has granted it. */
+    bool waits;
     struct remote_request *request;
     qt_farm_msg run;
     uint64_t deadline;
@@ -56,15 +57,14 @@ static struct hash_key key_of(unsigned node, uint64_t id)
 static void stop_waiting(struct reservation *r)
 {
     TAILQ_REMOVE(&r->all->waiting, r, in_waiting);
-    r->request = NULL;
+    r->waits = false;
 }
 
 static void discard(struct reservation *r)
 {
-    if (r->request) {
-        remote_cancel(r->request);
+    remote_cancel(r->request);
+    if (r->waits)
         stop_waiting(r);
-    }
     if (!r->is_lost)
         hashmap_remove(&r->all->by_task, key_of(r->node, r->id));
     LIST_REMOVE(r, on_host);
@@ -167,13 +167,16 @@ static void pass_on(struct reservation *r, const qt_slots *slots)
     r->run = (qt_farm_msg){.content.type = QT_RECALL};
 }
 
+/* One that is refused waits out its time too, since the farm may at once ask for the same. */
 static void on_answer(void *arg, const qt_msg *msg)
 {
-    stop_waiting(arg);
-    if (msg->body.type == QT_SLOTS)
-        pass_on(arg, &BODY(msg).slots);
-    else
-        return_task(arg, true);
+    struct reservation *r = arg;
+
+    r->request = NULL;
+    if (msg->body.type != QT_SLOTS)
+        return;
+    stop_waiting(r);
+    pass_on(r, &BODY(msg).slots);
 }
 
 static struct remote_request *ask_leader(struct reservation *r)
@@ -215,6 +218,7 @@ static void reserve(struct reservations *all, const qt_farm_msg *farm_msg)
                               .node = farm_msg->node,
                               .life = farm_msg->life,
                               .id = FARM_MSG(farm_msg).run.id,
+                              .waits = true,
                               .deadline = loop_now(all->loop) + GRANT_WAIT_MS};
     wire_copy_farm_msg(farm_msg, &r->run);
     if (!FARM_MSG(&r->run).run.cpus)
@@ -270,7 +274,7 @@ static void recall(struct reservations *all, unsigned node)
 {
     for (struct reservation *r = LIST_FIRST(&all->by_host[node - QT_MASTER]), *next; r; r = next) {
         next = LIST_NEXT(r, on_host);
-        if (r->request)
+        if (r->waits)
             return_task(r, false);
     }
 }
@@ -293,7 +297,7 @@ void reservations_from_farm(struct reservations *all, const qt_farm_msg *farm_ms
         recall(all, farm_msg->node);
     if (type == QT_RUN)
         take_run(all, farm_msg);
-    else if (cancelled && cancelled->request)
+    else if (cancelled && cancelled->waits)
         return_task(cancelled, false);
     else
         all->ops->to_worker(all->arg, farm_msg);

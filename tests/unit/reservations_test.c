@@ -164,10 +164,10 @@ START_TEST(a_task_that_waits_is_returned_once_and_a_late_grant_is_void)
                                           "returned 1;other;", "returned 1;other;", ""};
     struct fake_task request = place(1);
 
-    if (_i == 0)
-        loop_run(loop);
-    else if (_i == 1)
+    if (_i == 1)
         fake_task_trouble(request, QT_FAILED, "refused");
+    if (_i < 2)
+        loop_run(loop);
     else if (_i == 2)
         tell((qt_farm_content){QT_CANCEL, {.id = 1}});
     else if (_i < 5)
