@@ -77,7 +77,8 @@ static int learn_hosts(struct step_setup *r)
         return EXIT_QTETHER;
     }
     r->hosts = answer;
-    client_warn_of_limits(hosts);
+    if (!r->options->reserved.number) /* the gateway has, once for all its tasks */
+        client_warn_of_limits(hosts);
     r->allocation = allocation_create();
     for (unsigned i = 0; i < hosts->list.list_len; i++) {
         const qt_host *host = &hosts->list.list_val[i];
@@ -198,7 +199,8 @@ static int ask_for_slots(struct step_setup *r, qt_msg *answer, struct report *re
             : "waiting for slots that other steps hold; --overlap would share them";
 
     return client_ask_leader(r->client, (qt_body){QT_TAKE_SLOTS, {.take = describe_need(r)}},
-                             QT_SLOTS, waiting, answer, report);
+                             QT_SLOTS, r->options->reserved.number ? NULL : waiting, answer,
+                             report);
 }
 
 static int take_slots(struct step_setup *r)
