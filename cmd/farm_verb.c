@@ -2,8 +2,10 @@
 
 #include "cmd/job_options.h"
 #include "cmd/verbs.h"
+#include "farm/dry_run.h"
 #include "farm/farm.h"
 #include "lib/job/output_name.h"
+#include "lib/util/text.h"
 #include "plugin/common/submit.h"
 
 enum {
@@ -31,6 +33,22 @@ static int read_scheduler(const struct option_use *use, void *field, struct erro
     return option_text(use, field, err);
 }
 
+static int read_memory(const struct option_use *use, void *field, struct error *err)
+{
+    int64_t bytes;
+
+    if (option_size(use, &bytes, err) < 0)
+        return -1;
+    if (bytes < SHAPE_MEMORY_MIN || (uint64_t)bytes > SHAPE_MEMORY_MAX)
+        return error_set(err, "%s takes a size from 1M to 16T (a bare number is bytes), not '%s'",
+                         use->spelling, use->text);
+    *(uint64_t *)field = (uint64_t)bytes;
+    return 0;
+}
+
+static const struct option_choice formats[] = {
+    {"plain", FORMAT_PLAIN}, {"jsonl", FORMAT_JSONL}, {0}};
+
 #define FIELD(name) offsetof(struct farm_options, name)
 #define SOME .min = 1, .max = COUNT_MAX
 #define TEXT .min = 1, .max = PATTERN_MAX
@@ -39,8 +57,16 @@ static int read_scheduler(const struct option_use *use, void *field, struct erro
 
 static const struct option_row rows[] = {
     OPTION_HEADING("Tasks:"),
-    OPTION("cpus-per-task", 'c', "C", option_number, FIELD(slots_each), "each task takes C slots",
-           SOME),
+    OPTION("format", 0, "NAME", option_one_of, FIELD(format),
+           "plain, or jsonl, as a file named *.jsonl is", .choices = formats),
+    OPTION("cpus-per-task", 'c', "C", option_number, FIELD(defaults.cpus),
+           "each task takes C slots", SOME),
+    OPTION("gpus-per-task", 0, "G", option_number, FIELD(defaults.gpus),
+           "... and G GPUs of its own", .max = COUNT_MAX),
+    OPTION("memory", 0, "SIZE", read_memory, FIELD(defaults.memory),
+           "... and is ended above this much memory"),
+    OPTION("ranks", 0, "N", option_number, FIELD(defaults.ranks),
+           "each task is a step of N such ranks", SOME),
     OPTION("timeout", 0, "TIME", option_time, FIELD(timeout),
            "end a task after TIME, such as 90, 90s or 2h", TIME),
     OPTION("retries", 0, "N", option_number, FIELD(retries),
@@ -51,8 +77,15 @@ static const struct option_row rows[] = {
            "give every line to this shell (bash, or sh)", TEXT),
     OPTION("min-free", 0, "SIZE", option_size, FIELD(min_free),
            "a host with less memory gets no task; 0 for no check"),
+    OPTION("keep-open", 0, NULL, option_flag, FIELD(keep_open),
+           "wait for added tasks, until it is drained", .needs = "journal"),
+    OPTION("dry-run", 0, NULL, option_flag, FIELD(dry_run), "check all, and list what would run"),
     OPTION_LOCAL_HOSTS(FIELD(local_hosts)),
     OPTION_HEADING("Output and records:"),
+    OPTION("keep-order", 'k', NULL, option_flag, FIELD(keep_order),
+           "print the tasks' output in the order of the file"),
+    OPTION("tag", 0, NULL, option_flag, FIELD(tag),
+           "begin each line with the task's name or number"),
     OPTION("output", 'o', "PATTERN", read_pattern, FIELD(output),
            "write stdout to files: %t task, %h host, %j job", TEXT),
     OPTION("error", 'e', "PATTERN", read_pattern, FIELD(error), "the same for stderr", TEXT),
@@ -93,13 +126,18 @@ static int finish(void *target, const struct option_operands *operands, struct e
 {
     struct farm_options *o = target;
 
-    if (!operands->count)
+    bool has_file = operands->count && (operands->before_dashes || !o->keep_open);
+
+    if (!has_file && !o->keep_open)
         return error_set(err, "expected a task file, or - for stdin");
     if (operands->before_dashes > 1)
         return error_set(err, "one task file is enough; is '%s' for qsub, after --?",
                          operands->words[1]);
-    o->taskfile = operands->words[0];
-    o->qsub_args = operands->words + 1;
+    o->taskfile = has_file ? operands->words[0] : NULL;
+    o->qsub_args = operands->words + has_file;
+    o->is_graph = !has_file || o->format == FORMAT_JSONL ||
+                  (o->format == FORMAT_BY_NAME && text_ends_with(o->taskfile, ".jsonl"));
+    o->slots_each = o->is_graph ? 1 : o->defaults.cpus;
     if (!o->submit && *o->qsub_args)
         return error_set(err, "'%s' would be for qsub, which needs --submit", *o->qsub_args);
     if (o->submit && o->local_hosts)
@@ -116,7 +154,9 @@ static const struct option_table table = {
         "Usage: qtether farm [OPTIONS] TASKFILE\n"
         "       qtether farm --submit [OPTIONS] TASKFILE [-- QSUB_ARG...]\n\n"
         "Runs one shell command for each line of TASKFILE (- for stdin) on the job's slots, or\n"
-        "on blocks, parallel jobs that it submits. A task gets its number in QTETHER_TASK_ID.\n",
+        "on blocks, parallel jobs that it submits. A task gets its number in QTETHER_TASK_ID.\n"
+        "In a .jsonl file, each line is an object that can also say what the task needs and\n"
+        "which tasks it comes after.\n",
     .examples = "  qtether farm --journal run.journal --resume tasks.txt\n"
                 "  seq -f './fit %g' 1000 | qtether farm -o 'out/%4t.txt' -\n"
                 "  qtether farm --submit --pe mpi --block-slots 32 tasks.txt -- -q short.q\n",
@@ -127,7 +167,7 @@ static const struct option_table table = {
 
 int farm_main(char **argv)
 {
-    struct farm_options o = {.slots_each = 1,
+    struct farm_options o = {.defaults.cpus = 1,
                              .min_free = -1,
                              .stall = 60000,
                              .max_blocks = 4,
@@ -143,7 +183,7 @@ int farm_main(char **argv)
     if (farm_setup_open(&setup, &o, &err) < 0)
         error_print(&err);
     else
-        status = farm_run(&setup);
+        status = o.dry_run ? farm_dry_run(setup.tasks) : farm_run(&setup);
     farm_setup_close(&setup);
     return status;
 }

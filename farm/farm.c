@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "farm/controller/console.h"
+#include "farm/controller/job_room.h"
 #include "farm/controller/progress.h"
 #include "farm/stall.h"
 #include "lib/util/io.h"
@@ -15,8 +16,9 @@
 enum {
     TICK_MS = 200,
     BACKLOG_MAX = 8 << 20,
-    STUCK_MS = 5000,    /* no task starts while the record writer has been stuck for this long */
-    STOPPING_MS = 5000, /* for tasks to end after a signal */
+    HELD_MAX = 64 << 20, /* of records that wait for their turn, beyond which no line starts */
+    STUCK_MS = 5000,     /* no task starts while the record writer has been stuck for this long */
+    STOPPING_MS = 5000,  /* for tasks to end after a signal */
     CLOSING_MS = 120000,
     HURRY_MS = 3000, /* after a signal, for a reader that rests */
 };
@@ -37,6 +39,7 @@ struct farm {
     struct blocks *blocks;     /* otherwise */
     struct progress progress;
     struct stall stall;
+    struct job_room room; /* in a job */
 
     enum farm_phase phase;
     uint64_t phase_ends_at;
@@ -108,18 +111,32 @@ static void catch_signals(struct farm *f)
 /* The tasks before a bad line in a pipe still run. */
 static void check_input(struct farm *f)
 {
+    struct task_register *reg = task_table_register(f->core.tasks);
+
     if (f->source->counted && !f->input_recorded) {
-        recorder_input(f->core.recorder, f->source->tasks, f->source->digest);
-        if (!f->source->tasks)
+        recorder_input(f->core.recorder, reg, f->source->digest);
+        if (!reg->count && f->core.options->taskfile)
             recorder_note(f->core.recorder, "%s has no task%s", f->source->name,
                           f->source->lines ? ", only comments and blank lines" : ": it is empty");
     }
     f->input_recorded = f->source->counted;
+    if (f->phase <= HALTING)
+        recorder_list(f->core.recorder, reg);
     if (f->source->failure && !f->input_failure_told) {
         recorder_note(f->core.recorder, "%s", f->source->failure->text);
         f->status = f->status ? f->status : EXIT_QTETHER;
         f->input_failure_told = true;
     }
+}
+
+static void drop_tasks(struct farm *f)
+{
+    enum task_outcome outcome;
+    struct farm_task *t;
+
+    while (record_writer_backlog(recorder_record_writer(f->core.recorder)) <= BACKLOG_MAX / 2 &&
+           (t = task_table_next_dropped(f->core.tasks, &outcome)))
+        retry_policy_dismiss(f->core.retry_policy, t, outcome, NULL);
 }
 
 static void check_record_writer(struct farm *f)
@@ -169,7 +186,7 @@ static void check_own_job(struct farm *f)
     }
     if (lost) {
         farm_job_free(f->farm_job);
-        f->farm_job = NULL;
+        f->room.job = f->farm_job = NULL;
     }
 }
 
@@ -187,22 +204,57 @@ static void check_hosts(struct farm *f)
     halt(f, EXIT_QTETHER);
 }
 
+/* In a job, no task starts until all are known to fit. */
+static bool check_room(struct farm *f, bool all)
+{
+    struct farm_job *j;
+    struct error err;
+
+    f->core.needs_gpus = task_table_counts(f->core.tasks).needs_gpus;
+    for (j = LIST_FIRST(&f->core.farm_jobs); j && f->core.needs_gpus; j = LIST_NEXT(j, entry))
+        farm_job_ask_for_gpus(j);
+
+    int verdict = f->farm_job ? job_room_check(&f->room, f->farm_job, all, &err) : 1;
+    if (verdict < 0) {
+        recorder_note(f->core.recorder, "%s", err.text);
+        halt(f, EXIT_QTETHER);
+    }
+    return verdict > 0;
+}
+
+static bool is_ahead_of_output(const struct farm *f)
+{
+    return !f->core.options->is_graph &&
+           record_writer_held(recorder_record_writer(f->core.recorder)) > HELD_MAX;
+}
+
+static bool has_tasks_left(const struct farm *f)
+{
+    return task_table_has_more(f->core.tasks) || !dispatch_is_empty(f->core.dispatch);
+}
+
 static void assign(struct farm *f, bool all)
 {
-    uint64_t now = loop_now(f->core.loop);
-    bool input_over = f->source->counted || f->source->failure;
+    struct dispatch *d = f->core.dispatch;
 
     if (f->core.paused ||
-        record_writer_stuck_on(recorder_record_writer(f->core.recorder), STUCK_MS))
+        record_writer_stuck_on(recorder_record_writer(f->core.recorder), STUCK_MS) ||
+        !check_room(f, all))
         return;
-    dispatch_assign(f->core.dispatch, all, now);
-    if (input_over && dispatch_is_empty(f->core.dispatch))
+    for (struct farm_task *t;
+         !is_ahead_of_output(f) &&
+         (t = task_table_next_placed(f->core.tasks, dispatch_placed_waiting(d)));)
+        dispatch_place(d, t);
+    dispatch_assign(d, all, loop_now(f->core.loop));
+    if (!has_tasks_left(f) && (!f->core.options->keep_open || f->source->failure))
         halt(f, 0);
 }
 
 static int final_status(const struct farm *f)
 {
-    return f->status ? f->status : retry_policy_counts(f->core.retry_policy)->status;
+    int status = f->status ? f->status : retry_policy_counts(f->core.retry_policy)->status;
+
+    return status || !has_tasks_left(f) ? status : EXIT_FAILURE;
 }
 
 static void log_event(void *arg, json_t *event)
@@ -245,9 +297,10 @@ static void let_go(struct farm *f)
 {
     farm_job_free(f->farm_job);
     blocks_free(f->blocks);
-    f->farm_job = NULL;
+    f->room.job = f->farm_job = NULL;
     f->blocks = f->stall.blocks = NULL;
     enter(f, DRAINING, NEVER);
+    record_writer_end_order(recorder_record_writer(f->core.recorder));
 }
 
 static void drain(struct farm *f, bool late)
@@ -276,6 +329,8 @@ static void drain(struct farm *f, bool late)
 static void step(struct farm *f, bool all)
 {
     check_input(f);
+    if (!f->summarized)
+        drop_tasks(f);
     check_record_writer(f);
     check_failures(f);
     if (f->farm_job)
@@ -319,30 +374,55 @@ static void wake(void *arg)
     timer_soon(((struct farm *)arg)->core.advance);
 }
 
-static void on_revoked(void *arg)
+static void on_revoked(void *arg, uint64_t id)
 {
-    retry_policy_revoke(((struct farm *)arg)->core.retry_policy);
+    struct farm *f = arg;
+
+    retry_policy_revoke(f->core.retry_policy);
+    task_register_set(task_table_register(f->core.tasks), id, OUTCOME_FAILED);
+}
+
+static void on_concluded(void *arg, uint64_t id, enum task_outcome outcome)
+{
+    task_table_ended(((struct farm *)arg)->core.tasks, id, outcome);
+    wake(arg);
+}
+
+static void on_added(void *arg, uint64_t id, const json_t *task)
+{
+    check_input(arg);
+    recorder_added(((struct farm *)arg)->core.recorder, id, task);
 }
 
 static struct farm_task *next_task(void *arg)
 {
-    return task_source_next(((struct farm *)arg)->setup->source);
+    struct farm *f = arg;
+
+    return is_ahead_of_output(f) ? NULL : task_table_next(f->core.tasks);
 }
 
 static uint64_t tasks_waiting(void *arg)
 {
-    return ((struct farm *)arg)->source->waiting;
+    return task_table_counts(((struct farm *)arg)->core.tasks).ready;
+}
+
+static int next_priority(void *arg)
+{
+    return task_table_priority(((struct farm *)arg)->core.tasks);
 }
 
 static void assemble(struct farm *f, struct loop *loop, const struct buf *environment)
 {
-    static const struct dispatch_ops ops = {next_task, tasks_waiting, farm_job_send_task};
-    static const struct recorder_ops recorder_ops = {wake, on_revoked, log_event};
+    static const struct dispatch_ops ops = {next_task, tasks_waiting, farm_job_send_task,
+                                            next_priority};
+    static const struct recorder_ops recorder_ops = {wake, on_revoked, log_event, on_concluded};
+    static const struct task_table_ops table_ops = {wake, on_added};
     struct farm_setup *setup = f->setup;
     const struct farm_options *o = setup->options;
     struct farm_core *core = &f->core;
 
-    *core = (struct farm_core){.options = o, .settings = setup->settings, .loop = loop};
+    *core = (struct farm_core){
+        .options = o, .settings = setup->settings, .loop = loop, .tasks = setup->tasks};
     core->brief = (qt_brief){wire_words(environment),
                              setup->cwd,
                              io_umask(),
@@ -357,10 +437,10 @@ static void assemble(struct farm *f, struct loop *loop, const struct buf *enviro
     core->recorder = recorder_new(core->loop, o, &setup->resume, setup->joblog, &recorder_ops, f);
     core->retry_policy = retry_policy_new(o, &recorder_retry_policy_ops, core->recorder);
     core->dispatch = dispatch_new(o, core->retry_policy, &ops, f);
-    f->source = task_source_state(setup->source);
+    f->source = task_source_state(task_table_source(core->tasks));
     f->progress = (struct progress){.core = core, .source = f->source};
     f->stall = (struct stall){.core = core};
-    task_source_start(setup->source, core->loop, wake, f);
+    task_table_start(core->tasks, core->loop, &table_ops, f);
     enter(f, RUNNING, NEVER);
 }
 
@@ -403,8 +483,8 @@ int farm_run(struct farm_setup *setup)
     dispatch_free(f.core.dispatch);
     retry_policy_free(f.core.retry_policy);
     recorder_free(f.core.recorder);
-    task_source_free(setup->source);
-    setup->source = NULL;
+    task_table_free(setup->tasks);
+    setup->tasks = NULL;
     timer_free(f.core.advance);
     timer_free(f.core.tick);
     loop_free(f.core.loop);

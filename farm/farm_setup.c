@@ -21,7 +21,8 @@ static int open_journal(struct farm_setup *s, struct error *err)
     if (!path)
         return 0;
     farm_place_of_this_process(&s->resume.place, s->cwd);
-    if (resume_open(&s->resume, path, s->options->resume, err) < 0)
+    if ((s->options->dry_run ? resume_peek : resume_open)(&s->resume, path, s->options->resume,
+                                                          err) < 0)
         return -1;
     if (!s->options->accept_move &&
         farm_place_check(&s->resume.last_place, &s->resume.place, err) < 0) {
@@ -59,7 +60,7 @@ static int open_joblog(struct farm_setup *s, struct error *err)
         open(path, (regular ? O_RDWR : O_WRONLY) | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (fd < 0 || fstat(fd, &st) < 0)
         return error_sys(err, errno, "open the job log %s", path);
-    if (task_source_is(s->source, fd) ||
+    if (task_source_is(task_table_source(s->tasks), fd) ||
         (s->resume.file && io_same_file(fileno(s->resume.file), fd)))
         return error_set(err, "--joblog %s is the task file or the journal", path);
     if (regular && s->options->resume)
@@ -101,11 +102,10 @@ int farm_setup_open(struct farm_setup *s, const struct farm_options *o, struct e
     if (!s->cwd)
         return error_sys(err, errno, "find the current directory");
     if (settings_load(&s->settings, o->submit ? o->pe : scheduler_pe(), err) < 0 ||
-        open_journal(s, err) < 0 || !(s->source = task_source_open(o, &s->resume, err)))
+        open_journal(s, err) < 0 || !(s->tasks = task_table_open(o, &s->resume, err)))
         return -1;
 
-    const struct task_source_state *tasks = task_source_state(s->source);
-    bool has_work = tasks->waiting || !tasks->counted;
+    bool has_work = task_table_has_more(s->tasks) || o->keep_open;
     if (has_work && o->submit) {
         const struct block_wish wish = {.scheduler = o->scheduler,
                                         .pe = o->pe,
@@ -120,6 +120,8 @@ int farm_setup_open(struct farm_setup *s, const struct farm_options *o, struct e
         if (block_request_make(&s->request, &wish, err) < 0)
             return -1;
     }
+    if (o->dry_run)
+        return 0;
     if (open_joblog(s, err) < 0)
         return -1;
     return has_work && !o->submit ? start_gateway(s, err) : 0;
@@ -127,7 +129,7 @@ int farm_setup_open(struct farm_setup *s, const struct farm_options *o, struct e
 
 void farm_setup_close(struct farm_setup *s)
 {
-    task_source_free(s->source);
+    task_table_free(s->tasks);
     io_close(&s->gateway);
     while (s->gateway_pid > 0 && waitpid(s->gateway_pid, NULL, 0) < 0 && errno == EINTR)
         continue;

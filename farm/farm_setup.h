@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "farm/controller/task_source.h"
+#include "farm/controller/task_table.h"
 #include "lib/job/settings.h"
 #include "plugin/common/block_request.h"
 
@@ -12,7 +12,7 @@ struct farm_setup {
     const struct farm_options *options;
     struct settings settings;
     struct resume resume;
-    struct task_source *source;
+    struct task_table *tasks;
     int joblog; /* or -1 */
     char *cwd;
 
@@ -26,5 +26,5 @@ struct farm_setup {
 /* O must outlive S. Close S either way. */
 int farm_setup_open(struct farm_setup *s, const struct farm_options *o, struct error *err);
 
-/* Waits for the gateway's end. farm_run() takes the source and the socket. */
+/* Waits for the gateway's end. farm_run() takes the tasks and the socket. */
 void farm_setup_close(struct farm_setup *s);

@@ -18,9 +18,10 @@ struct dispatch {
     struct retry_policy *retry_policy;
     const struct dispatch_ops *ops;
     void *arg;
-    TAILQ_HEAD(, dispatch_host) all, to_fill;
+    struct dispatch_host_list all, to_fill;
+    struct packer *packer;
     unsigned hosts;
-    uint64_t out, longest_ms, last_event;
+    uint64_t out, sent, longest_ms, last_event;
 };
 
 static void fill_soon(struct dispatch *d, struct dispatch_host *h)
@@ -30,13 +31,48 @@ static void fill_soon(struct dispatch *d, struct dispatch_host *h)
     h->to_fill = true;
 }
 
+/* SIGN is 1 when T comes to H with its RANKS, and -1 when it goes. */
+static void book_on(struct dispatch *d, struct dispatch_host *h, const struct farm_task *t,
+                    unsigned ranks, int sign)
+{
+    h->count += sign;
+    h->usual += t->placement ? 0 : sign;
+    h->busy_slots += (int64_t)sign * ranks * t->shape.cpus;
+    h->busy_gpus += (int64_t)sign * ranks * t->shape.gpus;
+    h->busy_memory += (int64_t)sign * ranks * t->shape.memory;
+    h->is_sole = sign > 0 && t->need == NEED_OWN_HOST;
+    if (sign < 0)
+        fill_soon(d, h);
+}
+
+static void book(struct dispatch *d, struct dispatch_host *h, const struct farm_task *t, int sign)
+{
+    d->out += sign;
+    if (!t->placement)
+        book_on(d, h, t, 0, sign);
+    for (unsigned i = 0; t->placement && i < t->placement->count; i++)
+        book_on(d, t->placement->on[i].host, t, t->placement->on[i].ranks, sign);
+}
+
 static void take_off(struct dispatch *d, struct dispatch_host *h, struct farm_task *t)
 {
     TAILQ_REMOVE(&h->tasks, t, entry);
     t->noted_running = false;
-    h->count--;
-    d->out--;
-    fill_soon(d, h);
+    book(d, h, t, -1);
+}
+
+static void send_to(struct dispatch *d, struct dispatch_host *h, struct farm_task *t, uint64_t now)
+{
+    if (host_health_admits(h->health, now))
+        host_health_given(h->health, t, now);
+    TAILQ_INSERT_TAIL(&h->tasks, t, entry);
+    if (t->placement || h->usual < h->task_slots)
+        d->last_event = now;
+    book(d, h, t, 1);
+    t->serial = ++d->sent;
+    t->sent_at = now;
+    t->printed = 0;
+    d->ops->send(d->arg, h, t);
 }
 
 void dispatch_cut_off(struct dispatch *d, struct dispatch_host *h, const struct block_limit *limit,
@@ -82,6 +118,7 @@ void dispatch_add(struct dispatch *d, struct dispatch_host *h)
 void dispatch_remove(struct dispatch *d, struct dispatch_host *h, uint64_t now)
 {
     dispatch_change(d, h, HOST_DOWN, now);
+    packer_forget_host(d->packer, h);
     TAILQ_REMOVE(&d->to_fill, h, in_to_fill);
     TAILQ_REMOVE(&d->all, h, in_all);
     d->hosts--;
@@ -121,6 +158,8 @@ void dispatch_result(struct dispatch *d, struct dispatch_host *h, const qt_resul
     d->longest_ms = MAX(d->longest_ms - d->longest_ms / FORGETTING, us / 1000);
     h->usual_us = h->has_ended_task ? h->usual_us - h->usual_us / 8 + us / 8 : us;
     h->has_ended_task = true;
+    for (unsigned i = 0; t->placement && i < t->placement->count; i++)
+        t->placement->on[i].host->has_ended_task = true;
     retry_policy_ended(d->retry_policy, h->health, t,
                        (struct attempt_end){.outcome = outcome_of(result),
                                             .status = result->status,
@@ -146,6 +185,14 @@ void dispatch_returned(struct dispatch *d, struct dispatch_host *h, uint64_t id,
     retry_policy_returned(d->retry_policy, h->health, t, fault, now);
 }
 
+void dispatch_was_taken(const struct dispatch_host *h, uint64_t id, uint64_t now)
+{
+    const struct farm_task *t = dispatch_find(h, id);
+
+    for (unsigned i = 0; t && t->placement && i < t->placement->count; i++)
+        t->placement->on[i].host->taken_at = now;
+}
+
 /* A guess must not keep a new block from its first tasks, or no block would ever do. */
 bool dispatch_has_time(const struct dispatch *d, const struct dispatch_host *h, uint64_t now)
 {
@@ -155,14 +202,31 @@ bool dispatch_has_time(const struct dispatch *d, const struct dispatch_host *h, 
     return now + need <= h->ends_at;
 }
 
+static bool has_time_for(const struct dispatch *d, const struct dispatch_host *h,
+                         const struct task_shape *s, uint64_t now)
+{
+    return s->time_ms ? now + s->time_ms <= h->ends_at : dispatch_has_time(d, h, now);
+}
+
+/* How many usual tasks it can run beside the placed ones, and the room that is earmarked. */
+static unsigned room_for_usual(const struct dispatch *d, const struct dispatch_host *h)
+{
+    unsigned each = MAX(d->options->slots_each, 1);
+    uint64_t taken = (h->busy_slots + h->earmarked.slots + each - 1) / each;
+
+    return h->task_slots - (unsigned)MIN(taken, h->task_slots);
+}
+
 /* With --halt, no task may start that the farm has not just approved. A task that is run again goes
  * to a free slot, so that it is not lost once more without having started. */
 static unsigned depth_of(const struct dispatch *d, const struct dispatch_host *h, uint64_t waiting)
 {
     bool reruns_wait = retry_policy_counts(d->retry_policy)->waiting[NEED_NOTHING];
 
-    if (h->count && TAILQ_FIRST(&h->tasks)->need == NEED_OWN_HOST)
-        return 1;
+    if (h->is_sole)
+        return 0;
+    if (h->busy_slots || packer_count(d->packer))
+        return room_for_usual(d, h);
     if (reruns_wait || !h->has_ended_task || h->usual_us > SHORT_US || d->options->halt ||
         host_health_is_failing(h->health) ||
         health_table_wants_news(retry_policy_health(d->retry_policy)))
@@ -182,7 +246,7 @@ static struct farm_task *next_for(struct dispatch *d, const struct dispatch_host
     struct farm_task *t =
         h->count ? NULL : retry_policy_next(d->retry_policy, h->health, NEED_OWN_HOST, now);
 
-    if (!t && now <= h->new_until && h->count < h->task_slots)
+    if (!t && now <= h->new_until && h->usual < h->task_slots)
         t = retry_policy_next(d->retry_policy, h->health, NEED_NEW_BLOCK, now);
     if (!t)
         t = retry_policy_next(d->retry_policy, h->health, NEED_NOTHING, now);
@@ -193,22 +257,51 @@ static bool give_one(struct dispatch *d, struct dispatch_host *h, uint64_t now)
 {
     uint64_t waiting = d->ops->waiting(d->arg);
 
-    if (!is_open(h) || h->count >= depth_of(d, h, waiting) || !host_health_admits(h->health, now) ||
+    if (!is_open(h) || h->usual >= depth_of(d, h, waiting) || !host_health_admits(h->health, now) ||
         !dispatch_has_time(d, h, now))
         return false;
 
     struct farm_task *t = next_for(d, h, now);
-    if (!t)
-        return false;
-    host_health_given(h->health, t, now);
-    TAILQ_INSERT_TAIL(&h->tasks, t, entry);
-    if (h->count++ < h->task_slots)
-        d->last_event = now;
-    d->out++;
-    t->sent_at = now;
-    t->printed = 0;
-    d->ops->send(d->arg, h, t);
-    return true;
+    if (t)
+        send_to(d, h, t, now);
+    return t;
+}
+
+static bool admits_placed(void *arg, const struct dispatch_host *h, const struct farm_task *t,
+                          bool lenient, uint64_t now)
+{
+    bool is_trusted = host_health_admits(h->health, now) &&
+                      (!t->failures || !host_health_shuns(h->health, t, now));
+
+    return is_open(h) && (is_trusted || (lenient && !host_health_is_faulty(h->health))) &&
+           has_time_for(arg, h, &t->shape, now) &&
+           (t->need != NEED_NEW_BLOCK || now <= h->new_until);
+}
+
+static void start_placed(void *arg, struct farm_task *t, uint64_t now)
+{
+    send_to(arg, t->placement->on[0].host, t, now);
+}
+
+static uint64_t usual_waiting(const struct dispatch *d)
+{
+    return d->ops->waiting(d->arg) + retry_policy_counts(d->retry_policy)->again;
+}
+
+/* One task to each host in turn, so that a few tasks spread over all hosts. A host that still has
+ * room when the tasks run out stays on the list. */
+static void fill_above(struct dispatch *d, int64_t priority, uint64_t now)
+{
+    struct dispatch_host *h;
+
+    while (
+        (h = TAILQ_FIRST(&d->to_fill)) && usual_waiting(d) &&
+        (priority == PACKER_IDLE || (d->ops->priority ? d->ops->priority(d->arg) : 0) > priority)) {
+        TAILQ_REMOVE(&d->to_fill, h, in_to_fill);
+        h->to_fill = false;
+        if (give_one(d, h, now))
+            fill_soon(d, h);
+    }
 }
 
 static void review_running(const struct dispatch_host *h, uint64_t now)
@@ -218,7 +311,6 @@ static void review_running(const struct dispatch_host *h, uint64_t now)
         host_health_running(h->health, t, now);
 }
 
-/* One task to each host in turn, so that a few tasks spread over all hosts. */
 void dispatch_assign(struct dispatch *d, bool all, uint64_t now)
 {
     struct dispatch_host *h;
@@ -229,17 +321,97 @@ void dispatch_assign(struct dispatch *d, bool all, uint64_t now)
             review_running(h, now);
         fill_soon(d, h);
     }
-    while ((h = TAILQ_FIRST(&d->to_fill))) {
-        TAILQ_REMOVE(&d->to_fill, h, in_to_fill);
-        h->to_fill = false;
-        if (give_one(d, h, now))
-            fill_soon(d, h);
+    for (struct farm_task *t; (t = retry_policy_next_placed(d->retry_policy));)
+        packer_add(d->packer, t);
+    packer_begin_round(d->packer, all);
+    for (int64_t next; (next = packer_priority(d->packer)) != PACKER_IDLE;) {
+        fill_above(d, next, now);
+        packer_take_turn(d->packer, d->sent, now);
+    }
+    fill_above(d, PACKER_IDLE, now);
+}
+
+void dispatch_place(struct dispatch *d, struct farm_task *t)
+{
+    packer_add(d->packer, t);
+}
+
+uint64_t dispatch_placed_waiting(const struct dispatch *d)
+{
+    return packer_count(d->packer);
+}
+
+size_t dispatch_demand(const struct dispatch *d, struct task_demand **list)
+{
+    return packer_demand(d->packer, list);
+}
+
+uint64_t dispatch_room(const struct dispatch *d, const void *job, const struct task_shape *s,
+                       bool when_empty, uint64_t now)
+{
+    const struct dispatch_host *h;
+    uint64_t ranks = 0;
+
+    TAILQ_FOREACH (h, &d->all, in_all) {
+        struct host_amounts spare = task_fit_hoped_for(h);
+        bool barred = host_health_is_faulty(h->health) && !host_health_admits(h->health, now);
+
+        if (!when_empty)
+            spare = task_fit_less(spare, task_fit_busy(h, d->options->slots_each));
+        if (h->job == job && h->state != HOST_DOWN && !h->closed && !barred &&
+            has_time_for(d, h, s, now))
+            ranks += task_fit_ranks(s, spare);
+    }
+    return ranks / task_shape_ranks(s);
+}
+
+struct task_dismissal {
+    struct retry_policy *retry_policy;
+    task_shape_check *check;
+    bool (*is_cancelled)(void *arg, uint64_t id);
+    void *arg;
+};
+
+static bool dismiss_if_due(void *arg, struct farm_task *t)
+{
+    const struct task_dismissal *s = arg;
+    struct error why;
+
+    if (s->check ? s->check(s->arg, &t->shape, &why) == 0 : !s->is_cancelled(s->arg, t->id))
+        return false;
+    retry_policy_dismiss(s->retry_policy, t, s->check ? OUTCOME_FAILED : OUTCOME_CANCELLED,
+                         s->check ? why.text : NULL);
+    return true;
+}
+
+void dispatch_refuse(struct dispatch *d, task_shape_check *check, void *arg)
+{
+    packer_sift(d->packer, check, arg, dismiss_if_due,
+                &(struct task_dismissal){d->retry_policy, check, NULL, arg});
+}
+
+void dispatch_cancel(struct dispatch *d, bool (*is_cancelled)(void *arg, uint64_t id),
+                     void (*end)(struct dispatch_host *h, uint64_t id), void *arg)
+{
+    struct dispatch_host *h;
+    struct farm_task *t;
+
+    packer_sift(d->packer, NULL, NULL, dismiss_if_due,
+                &(struct task_dismissal){d->retry_policy, NULL, is_cancelled, arg});
+    retry_policy_cancel(d->retry_policy, is_cancelled, arg);
+    TAILQ_FOREACH (h, &d->all, in_all) {
+        TAILQ_FOREACH (t, &h->tasks, entry) {
+            if (!t->is_cancelled && is_cancelled(arg, t->id)) {
+                t->is_cancelled = true;
+                end(h, t->id);
+            }
+        }
     }
 }
 
 static uint64_t waiting_here(const struct dispatch *d)
 {
-    return d->ops->waiting(d->arg) + retry_policy_counts(d->retry_policy)->again;
+    return usual_waiting(d) + packer_count(d->packer);
 }
 
 bool dispatch_is_empty(const struct dispatch *d)
@@ -254,19 +426,39 @@ uint64_t dispatch_out(const struct dispatch *d)
 
 struct farm_load dispatch_load(const struct dispatch *d)
 {
-    struct farm_load load = {.out = d->out};
+    struct farm_load load = {.out = d->out, .running = d->out, .placed = packer_count(d->packer)};
+    unsigned each = d->options->slots_each;
     const struct dispatch_host *h;
 
     TAILQ_FOREACH (h, &d->all, in_all) {
-        unsigned running = MIN(h->count, h->task_slots);
+        unsigned running = MIN(h->usual, h->task_slots);
+        unsigned busy = running * each + (unsigned)h->busy_slots;
         bool aside = host_health_is_aside(h->health);
 
-        load.running += running;
+        load.running -= h->usual - running;
+        load.busy_slots += busy;
+        load.slots += is_open(h) && !aside ? MAX(h->task_slots * each, busy) : busy;
         load.task_slots += is_open(h) && !aside ? h->task_slots : running;
         load.viable += h->state != HOST_DOWN && !aside;
     }
     load.waiting = waiting_here(d) + d->out - load.running;
     return load;
+}
+
+void dispatch_visit_out(const struct dispatch *d,
+                        void (*visit)(void *arg, const struct farm_task *t, const char *host,
+                                      bool runs),
+                        void *arg)
+{
+    const struct dispatch_host *h;
+    const struct farm_task *t;
+
+    TAILQ_FOREACH (h, &d->all, in_all) {
+        unsigned usual = 0;
+
+        TAILQ_FOREACH (t, &h->tasks, entry)
+            visit(arg, t, h->name, t->placement || usual++ < h->task_slots);
+    }
 }
 
 void dispatch_note_running(struct dispatch *d, uint64_t sent_before,
@@ -278,7 +470,8 @@ void dispatch_note_running(struct dispatch *d, uint64_t sent_before,
     TAILQ_FOREACH (h, &d->all, in_all) {
         struct farm_task *t = TAILQ_FIRST(&h->tasks);
 
-        for (unsigned i = 0; t && i < h->task_slots; i++, t = TAILQ_NEXT(t, entry)) {
+        for (unsigned usual = 0; t && (t->placement || usual++ < h->task_slots);
+             t = TAILQ_NEXT(t, entry)) {
             if (!t->noted_running && t->sent_at < sent_before) {
                 t->noted_running = true;
                 note(arg, t, h->name);
@@ -295,15 +488,18 @@ uint64_t dispatch_last_event(const struct dispatch *d)
 struct dispatch *dispatch_new(const struct farm_options *o, struct retry_policy *policy,
                               const struct dispatch_ops *ops, void *arg)
 {
+    static const struct packer_ops packer_ops = {admits_placed, start_placed};
     struct dispatch *d = xcalloc(1, sizeof *d);
 
     *d = (struct dispatch){.options = o, .retry_policy = policy, .ops = ops, .arg = arg};
     TAILQ_INIT(&d->all);
     TAILQ_INIT(&d->to_fill);
+    d->packer = packer_new(&d->all, o->slots_each, &packer_ops, d);
     return d;
 }
 
 void dispatch_free(struct dispatch *d)
 {
+    packer_free(d->packer);
     free(d);
 }

@@ -1,51 +1,29 @@
 /* Which task goes to which host, and when. It does no I/O and reads no clock. */
 #pragma once
 
+#include "farm/controller/packer.h"
 #include "farm/controller/retry_policy.h"
 #include "lib/wire/farm.h"
 
 struct dispatch;
 
-enum host_state {
-    HOST_STARTING,
-    HOST_READY,
-    HOST_RESTING, /* under memory pressure */
-    HOST_DOWN
-};
-
-/* The owner allocates it, sets the first group, and may read the second. */
-struct dispatch_host {
-    const char *name;
-    unsigned task_slots;      /* the tasks that it runs at once; at least 1 */
-    uint64_t ends_at;         /* when its block's time is up, or NEVER */
-    uint64_t new_until;       /* a task that starts by then has all of that time */
-    bool closed, unreachable; /* either keeps new tasks away, and may change at any time */
-
-    enum host_state state;
-    struct host_health *health;
-    unsigned count;      /* of its tasks: those beyond TASK_SLOTS wait there */
-    bool has_ended_task; /* a task has ended on it */
-
-    /* The rest is private. */
-    struct farm_task_list tasks;
-    uint64_t usual_us;
-    TAILQ_ENTRY(dispatch_host) in_all, in_to_fill;
-    bool to_fill;
-};
-
+/* Tasks that only need the farm's usual slots are drawn one by one. The others are placed. */
 struct dispatch_ops {
-    /* The next new task, or NULL; and how many there are. */
+    /* The next new usual task, or NULL; how many there are; and, optionally, its priority. */
     struct farm_task *(*next)(void *arg);
     uint64_t (*waiting)(void *arg);
 
     void (*send)(void *arg, struct dispatch_host *h, const struct farm_task *t);
+    int (*priority)(void *arg);
 };
 
 struct farm_load {
     uint64_t waiting, running;
+    uint64_t placed;     /* of those that wait */
     uint64_t out;        /* on hosts, whether running or about to */
     unsigned task_slots; /* of the hosts that are ready and not set aside */
-    unsigned viable;     /* hosts that are neither down nor set aside */
+    unsigned slots, busy_slots;
+    unsigned viable; /* hosts that are neither down nor set aside */
 };
 
 struct dispatch *dispatch_new(const struct farm_options *o, struct retry_policy *policy,
@@ -68,11 +46,34 @@ void dispatch_cut_off(struct dispatch *d, struct dispatch_host *h, const struct 
 /* The task ID on this host, or NULL. */
 struct farm_task *dispatch_find(const struct dispatch_host *h, uint64_t id);
 
+/* Takes a task that is to be placed. */
+void dispatch_place(struct dispatch *d, struct farm_task *t);
+uint64_t dispatch_placed_waiting(const struct dispatch *d);
+
+/* The placed tasks that wait, as packer_demand() has it. */
+size_t dispatch_demand(const struct dispatch *d, struct task_demand **list);
+
+/* How many such tasks the hosts of JOB that are neither down nor closed have room and time for:
+ * now, or WHEN_EMPTY. Memory and GPUs that a host has not told yet count as enough. */
+uint64_t dispatch_room(const struct dispatch *d, const void *job, const struct task_shape *s,
+                       bool when_empty, uint64_t now);
+
+/* Each placed task that waits, and that CHECK fails for, has failed with the words of that. CHECK
+ * must pass whatever is no larger than a shape that it passes. */
+void dispatch_refuse(struct dispatch *d, task_shape_check *check, void *arg);
+
+/* Dismisses the cancelled tasks that wait here, and gives END each one that is on a host. */
+void dispatch_cancel(struct dispatch *d, bool (*is_cancelled)(void *arg, uint64_t id),
+                     void (*end)(struct dispatch_host *h, uint64_t id), void *arg);
+
 /* Each ignores a task that is not on this host. FAULT may be NULL. */
 void dispatch_result(struct dispatch *d, struct dispatch_host *h, const qt_result *result,
                      uint64_t now);
 void dispatch_returned(struct dispatch *d, struct dispatch_host *h, uint64_t id,
                        const struct report *fault, uint64_t now);
+
+/* Before it is returned: other steps of the job hold what the task needs. */
+void dispatch_was_taken(const struct dispatch_host *h, uint64_t id, uint64_t now);
 
 /* Sends what can be sent to the hosts that something has happened to; with ALL, to every host. Call
  * that several times a second. */
@@ -86,6 +87,12 @@ bool dispatch_is_empty(const struct dispatch *d);
 uint64_t dispatch_out(const struct dispatch *d);
 
 struct farm_load dispatch_load(const struct dispatch *d);
+
+/* Each task that is on a host. One that RUNS not waits there for a slot. */
+void dispatch_visit_out(const struct dispatch *d,
+                        void (*visit)(void *arg, const struct farm_task *t, const char *host,
+                                      bool runs),
+                        void *arg);
 
 /* Calls NOTE once for each attempt that runs, and was sent before that time. */
 void dispatch_note_running(struct dispatch *d, uint64_t sent_before,

@@ -46,6 +46,9 @@ static void take_workers(struct farm_job *j, const qt_workers *workers)
         *h = (struct farm_host){
             .farm_job = j, .node = i + 1, .slots = granted->slots, .died_at = NEVER};
         h->host = (struct dispatch_host){.name = xstrdup(granted->name),
+                                         .job = j,
+                                         .slots = granted->slots,
+                                         .memory = j->memory_a_slot * granted->slots,
                                          .task_slots = MIN(granted->slots / each, QT_TASKS_MAX),
                                          .ends_at = ends_at(j, workers->age_ms),
                                          .new_until = NEVER};
@@ -60,6 +63,26 @@ static void take_workers(struct farm_job *j, const qt_workers *workers)
         recorder_note(j->core->recorder,
                       "%u of the slots of job %s stay idle, since a task takes %u",
                       (unsigned)unused, j->job, each);
+}
+
+void farm_job_ask_for_gpus(struct farm_job *j)
+{
+    if (j->asked_for_gpus || !j->core->needs_gpus)
+        return;
+    j->asked_for_gpus = true;
+    resumable_send(j->resumable, &(qt_farm_msg){.content.type = QT_ASK_DEVICES});
+}
+
+static void take_devices(struct farm_job *j, const qt_devices *devices)
+{
+    j->told_gpus = true;
+    REPORT_SET(j->why_no_gpus, "%s", devices->failure);
+    for (struct farm_host *h = j->hosts; h < j->hosts + j->count; h++) {
+        h->host.gpus =
+            h->node <= devices->counts.counts_len ? devices->counts.counts_val[h->node - 1] : 0;
+        h->host.has_told_gpus = true;
+    }
+    timer_soon(j->core->tick);
 }
 
 static int compare_node(const void *key, const void *element)
@@ -170,7 +193,7 @@ static void begin_as_new(struct farm_job *j, uint64_t now)
         h->host.new_until = now + j->time_ms / NEW_SHARE;
 }
 
-static void take_ready(struct farm_host *h, unsigned life)
+static void take_ready(struct farm_host *h, unsigned life, uint64_t memory)
 {
     struct farm_core *core = h->farm_job->core;
 
@@ -180,6 +203,8 @@ static void take_ready(struct farm_host *h, unsigned life)
         recorder_note(core->recorder, "%s takes tasks again", h->host.name);
     if (h->host.new_until == NEVER && h->farm_job->time_ms != NEVER)
         begin_as_new(h->farm_job, loop_now(core->loop));
+    if (memory)
+        h->host.memory = MIN(memory, h->farm_job->memory_a_slot * h->slots ?: memory);
     h->life = life;
     *h->trouble = '\0';
     change(h, HOST_READY);
@@ -201,6 +226,8 @@ static void take_returned(struct farm_host *h, const qt_returned *returned)
     struct farm_core *core = h->farm_job->core;
     struct report fault;
 
+    if (returned->is_taken)
+        dispatch_was_taken(&h->host, returned->id, loop_now(core->loop));
     if (returned->fault)
         wire_to_report(returned->fault, &fault);
     dispatch_returned(core->dispatch, &h->host, returned->id, returned->fault ? &fault : NULL,
@@ -237,10 +264,9 @@ static void take_lingering(struct farm_host *h, const qt_lingering *lingering)
     if (!t || core->lingerers++ >= LINGERERS_TOLD)
         return;
     recorder_note(core->recorder,
-                  "task %" PRIu64 " (line %" PRIu64
-                  ") on %s waits for %s, which %s; a daemon leaves "
+                  "%s on %s waits for %s, which %s; a daemon leaves "
                   "by setsid, with its output redirected%s",
-                  t->id, t->line, h->host.name, lingering->processes,
+                  farm_task_title(t).s, h->host.name, lingering->processes,
                   lingering->for_output ? "can still write to its output" : "it has left running",
                   core->lingerers == LINGERERS_TOLD ? " (no more such tasks are named)" : "");
 }
@@ -257,7 +283,7 @@ static void take_from_host(struct farm_host *h, const qt_farm_msg *farm_msg)
     else if (type == QT_RETURNED)
         take_returned(h, &FARM_MSG(farm_msg).returned);
     else if (type == QT_READY)
-        take_ready(h, farm_msg->life);
+        take_ready(h, farm_msg->life, FARM_MSG(farm_msg).ready.memory);
     else if (type == QT_LINGERING)
         take_lingering(h, &FARM_MSG(farm_msg).lingering);
     else if (type == QT_DOINGS)
@@ -278,6 +304,8 @@ static void on_farm_msg(void *arg, qt_farm_msg *farm_msg)
         take_from_host(h, farm_msg);
     } else if (farm_msg->content.type == QT_WORKERS && !j->introduced) {
         take_workers(j, &FARM_MSG(farm_msg).workers);
+    } else if (farm_msg->content.type == QT_DEVICES && j->introduced) {
+        take_devices(j, &FARM_MSG(farm_msg).devices);
     } else if (farm_msg->content.type == QT_DOWN && farm_msg->node == QT_GATEWAY) {
         wire_to_report(&FARM_MSG(farm_msg).report, &r);
         recorder_report(j->core->recorder, &r);
@@ -337,8 +365,9 @@ void farm_job_free(struct farm_job *j)
     for (struct farm_host *h = j->hosts; h < j->hosts + j->count; h++) {
         cut_off_if_expired(h);
         dispatch_remove(j->core->dispatch, &h->host, loop_now(j->core->loop));
-        free((char *)h->host.name);
     }
+    for (unsigned i = 0; i < j->count; i++) /* only now, since a step's record names them all */
+        free((char *)j->hosts[i].host.name);
     LIST_REMOVE(j, entry);
     resumable_free(j->resumable);
     free(j->hosts);
@@ -361,33 +390,84 @@ void farm_job_tell(struct farm_job *j, qt_farm_msg_type type)
     }
 }
 
-static char *file_of(const char *pattern, const struct farm_host *h, const struct farm_task *t,
-                     struct buf *out)
+static bool is_cancelled(void *tasks, uint64_t id)
 {
-    if (!pattern)
+    return task_table_is_cancelled(tasks, id);
+}
+
+static void send_cancel(struct dispatch_host *on, uint64_t id)
+{
+    struct farm_host *h = (struct farm_host *)on;
+
+    resumable_send(h->farm_job->resumable,
+                   &(qt_farm_msg){h->node, h->life, {QT_CANCEL, {.id = id}}});
+}
+
+void farm_core_cancel(struct farm_core *core, const uint64_t *ids, size_t count)
+{
+    task_table_cancel(core->tasks, ids, count);
+    dispatch_cancel(core->dispatch, is_cancelled, send_cancel, core->tasks);
+    timer_soon(core->advance);
+}
+
+/* A task's OWN file counts from its directory, and the farm's PATTERN from the farm's. */
+static char *file_of(const char *own, const char *pattern, const struct farm_host *h,
+                     const struct farm_task *t, struct buf *out)
+{
+    if (own && *own != '/' && t->spec->extras->cwd)
+        buf_printf(out, "%s/", t->spec->extras->cwd);
+    if (!(pattern = own ? own : pattern))
         return "";
     output_name_expand(pattern, &(struct output_name_values){t->id, h->host.name, h->farm_job->job},
                        out);
     return buf_str(out);
 }
 
+/* The caller frees its hosts. */
+static qt_placement placement_of(const struct farm_task *t)
+{
+    unsigned count = t->placement->count;
+    qt_placed_ranks *hosts = xcalloc(count, sizeof *hosts);
+
+    for (unsigned i = 0; i < count; i++)
+        hosts[i] = (qt_placed_ranks){((const struct farm_host *)t->placement->on[i].host)->node,
+                                     t->placement->on[i].ranks};
+    return (qt_placement){.is_step = t->shape.ranks > 0,
+                          .shares_slots = !t->spec || !t->spec->reserves,
+                          .devices_each = t->shape.gpus,
+                          .hosts = {count, hosts}};
+}
+
 void farm_job_send_task(void *arg, struct dispatch_host *to, const struct farm_task *t)
 {
+    static const struct task_extras none;
+    const struct task_extras *x = t->spec && t->spec->extras ? t->spec->extras : &none;
+    qt_placement placement = t->placement ? placement_of(t) : (qt_placement){0};
     struct farm_host *h = (struct farm_host *)to;
     const struct farm_options *o = h->farm_job->core->options;
     struct buf output = {0};
     struct buf error = {0};
-    qt_run run = {t->id,
-                  t->attempts + 1,
-                  (char *)t->command,
-                  file_of(o->output, h, t, &output),
-                  file_of(o->error, h, t, &error),
-                  .name = "",
-                  .cwd = ""};
+    qt_run run = {
+        .id = t->id,
+        .attempt = t->attempts + 1,
+        .command = (char *)t->command,
+        .output = file_of(x->output, o->output, h, t, &output),
+        .error = file_of(x->error, o->error, h, t, &error),
+        .name = t->spec ? (char *)t->spec->name : "",
+        .argv = wire_words(&x->argv),
+        .variables = wire_words(&x->variables),
+        .cwd = x->cwd ? x->cwd : "",
+        .timeout_ms = t->shape.time_ms,
+        .cpus = t->shape.cpus,
+        .memory = t->shape.memory,
+        .hides_devices = h->farm_job->core->needs_gpus && !t->shape.gpus,
+        .placement = t->placement ? &placement : NULL,
+    };
 
     (void)arg;
     resumable_send(h->farm_job->resumable,
                    &(qt_farm_msg){h->node, h->life, {QT_RUN, {.run = run}}});
+    free(placement.hosts.hosts_val);
     buf_free(&output);
     buf_free(&error);
 }

@@ -3,6 +3,7 @@
 
 #include "farm/controller/dispatch.h"
 #include "farm/controller/recorder.h"
+#include "farm/controller/task_table.h"
 #include "lib/tree/resumable.h"
 
 /* What the parts of a running farm share. */
@@ -10,12 +11,14 @@ struct farm_core {
     const struct farm_options *options;
     struct settings settings;
     struct loop *loop;
+    struct task_table *tasks;
     struct recorder *recorder;
     struct retry_policy *retry_policy;
     struct dispatch *dispatch;
     qt_brief brief;
     LIST_HEAD(, farm_job) farm_jobs;
     uint64_t lingerers;    /* tasks that have long waited for what they left behind */
+    bool needs_gpus;       /* some task does */
     bool paused;           /* output waits, so the jobs are not read */
     struct timer *advance; /* fire it after anything that may let a task start or the farm end */
     struct timer *tick;    /* looks at everything, several times a second */
@@ -51,6 +54,8 @@ struct farm_job {
     uint64_t memory_a_slot;  /* the scheduler's limit in bytes, or 0 */
     struct farm_host *hosts; /* the hosts that can hold a task */
     unsigned count;
+    bool asked_for_gpus, told_gpus;
+    char why_no_gpus[400]; /* or empty */
 
     uint64_t broken_at; /* NEVER while it is connected */
     char why_broken[64];
@@ -81,6 +86,12 @@ void farm_job_close(struct farm_job *j);
 
 /* Sends RECALL, STOP or INQUIRE to each host that has tasks. */
 void farm_job_tell(struct farm_job *j, qt_farm_msg_type type);
+
+/* Has it find its GPUs, if a task needs any. */
+void farm_job_ask_for_gpus(struct farm_job *j);
+
+/* Ends the tasks that run, and takes the others out. It passes over those that have ended. */
+void farm_core_cancel(struct farm_core *core, const uint64_t *ids, size_t count);
 
 /* For dispatch_ops. */
 void farm_job_send_task(void *arg, struct dispatch_host *to, const struct farm_task *t);

@@ -1,14 +1,25 @@
 /* What the user asked of a farm. Text is borrowed from the arguments; times are in ms. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "farm/controller/task_shape.h"
+
+enum task_format {
+    FORMAT_BY_NAME,
+    FORMAT_PLAIN,
+    FORMAT_JSONL
+};
 
 struct farm_options {
-    const char *taskfile, *local_hosts;
+    const char *taskfile; /* NULL: it has only the tasks that are added */
+    const char *local_hosts;
+    enum task_format format;
+    bool is_graph; /* as opposed to plain lines */
+    bool dry_run, keep_open, keep_order, tag;
 
-    unsigned slots_each, retries, halt; /* HALT 0: never */
-    uint64_t timeout;                   /* 0: none */
+    struct task_shape defaults;
+    unsigned slots_each;    /* of a usual task: one that shares slots, and needs nothing else */
+    unsigned retries, halt; /* HALT 0: never */
+    uint64_t timeout;       /* 0: none */
     const char *shell, *output, *error;
     int64_t min_free; /* bytes; negative for the default */
 

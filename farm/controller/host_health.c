@@ -238,6 +238,11 @@ bool host_health_is_aside(const struct host_health *s)
     return s->state == ASIDE || s->state == FAULTY;
 }
 
+bool host_health_is_faulty(const struct host_health *s)
+{
+    return s->state == FAULTY;
+}
+
 unsigned host_health_suspicion(const struct host_health *s)
 {
     return s->state == SUSPECT ? s->streak : 0;

@@ -44,6 +44,9 @@ void host_health_count(struct host_health *s, int change);
 
 bool host_health_is_aside(const struct host_health *s);
 
+/* ... because it could not start a task. */
+bool host_health_is_faulty(const struct host_health *s);
+
 /* The failures in a row for which it is paused as a suspect, or 0. */
 unsigned host_health_suspicion(const struct host_health *s);
 

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "farm/controller/dispatch_host.h"
+#include "farm/controller/task_spec.h"
 #include "lib/util/clock.h"
 
 #define VERSION_KEY "qtether_journal"
@@ -17,8 +19,8 @@ enum {
 
 const char *outcome_name(enum task_outcome outcome)
 {
-    static const char *const names[OUTCOMES] = {"succeeded", "failed", "timed-out", "lost",
-                                                "stopped"};
+    static const char *const names[OUTCOMES] = {"succeeded", "failed",  "timed-out", "lost",
+                                                "stopped",   "skipped", "cancelled"};
 
     return names[outcome];
 }
@@ -49,12 +51,23 @@ static void finish(struct buf *out, json_t *record)
 }
 
 /* As text, since JSON's numbers do not hold 64 bits. */
-static void put_hash(json_t *record, const char *key, uint64_t hash)
+static json_t *hash_text(uint64_t hash)
 {
     char hex[17];
 
     snprintf(hex, sizeof hex, "%016" PRIx64, hash);
-    json_put_text(record, key, hex);
+    return xcheck(json_string_nocheck(hex));
+}
+
+static void put_hash(json_t *record, const char *key, uint64_t hash)
+{
+    json_object_set_new(record, key, hash_text(hash));
+}
+
+static void put_unless_zero(json_t *record, const char *key, uint64_t count)
+{
+    if (count)
+        json_put_count(record, key, count);
 }
 
 void journal_put_start(struct buf *out, const char *taskfile, const struct farm_place *place)
@@ -72,13 +85,52 @@ void journal_put_start(struct buf *out, const char *taskfile, const struct farm_
     finish(out, record);
 }
 
-void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest)
+void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest, bool renumbered)
 {
     json_t *record = record_new("input");
 
     json_put_count(record, "tasks", tasks);
     put_hash(record, "digest", digest);
+    if (renumbered)
+        json_object_set_new(record, "renumbered", json_true());
     finish(out, record);
+}
+
+void journal_put_listed(struct buf *out, uint64_t id, const uint64_t *hashes, size_t count)
+{
+    json_t *record = record_new("listed");
+    json_t *list = xcheck(json_array());
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, hash_text(hashes[i]));
+    json_put_count(record, "id", id);
+    json_object_set_new(record, "hashes", list);
+    finish(out, record);
+}
+
+void journal_put_added(struct buf *out, uint64_t id, const json_t *task)
+{
+    json_t *record = record_new("added");
+
+    json_put_count(record, "id", id);
+    json_object_set(record, "task", (json_t *)task);
+    finish(out, record);
+}
+
+static void put_request(json_t *record, const struct farm_task *t)
+{
+    json_t *hosts = t->placement && t->shape.ranks ? xcheck(json_object()) : NULL;
+
+    put_unless_zero(record, "cpus", t->shape.cpus > 1 ? t->shape.cpus : 0);
+    put_unless_zero(record, "gpus", t->shape.gpus);
+    put_unless_zero(record, "ranks", t->shape.ranks);
+    put_unless_zero(record, "memory", t->shape.memory);
+    put_unless_zero(record, "limit_ms", t->shape.time_ms);
+    if (!hosts)
+        return;
+    for (unsigned i = 0; i < t->placement->count; i++)
+        json_put_count(hosts, t->placement->on[i].host->name, t->placement->on[i].ranks);
+    json_object_set_new(record, "hosts", hosts);
 }
 
 void journal_put_running(struct buf *out, const struct farm_task *t, const char *host)
@@ -86,7 +138,8 @@ void journal_put_running(struct buf *out, const struct farm_task *t, const char 
     json_t *record = record_new("running");
 
     json_put_count(record, "id", t->id);
-    json_put_count(record, "line", t->line);
+    json_put_text(record, "name", t->spec ? t->spec->name : NULL);
+    put_unless_zero(record, "line", t->line);
     json_put_text(record, "host", host);
     finish(out, record);
 }
@@ -100,8 +153,19 @@ void journal_put_task(struct buf *out, const struct farm_task *t, const struct a
     put_hash(record, "hash", t->hash);
     json_put_text(record, "outcome", outcome_name(e->outcome));
     json_put_text(record, "host", e->host);
-    if (e->outcome != OUTCOME_LOST)
+    if (e->outcome != OUTCOME_LOST && e->host)
         json_put_count(record, "run_ms", e->run_us / 1000);
+    if (e->began_ms) {
+        json_put_count(record, "began_ms", e->began_ms);
+        json_put_count(record, "cpu_ms", e->cpu_us / 1000);
+        json_put_count(record, "peak_bytes", e->max_rss_bytes);
+    }
+    if (t->spec) {
+        json_put_text(record, "name", t->spec->name);
+        put_unless_zero(record, "released_by", t->spec->released_by);
+    }
+    put_request(record, t);
+    put_unless_zero(record, "line", e->host ? 0 : t->line);
     if (e->outcome != OUTCOME_LOST && e->status)
         json_put_count(record, "status", e->status);
     if (e->signal)
@@ -170,6 +234,8 @@ bool journal_is_one(FILE *file)
 /* A task that cannot be read is run again, so that must not pass in silence. */
 static bool is_whole(const char *event, const json_t *record)
 {
+    if (!strcmp(event, "added"))
+        return json_get_count(record, "id") && json_is_object(json_object_get(record, "task"));
     if (strcmp(event, "task") != 0)
         return *event;
     return json_get_count(record, "id") && journal_get_outcome(record) != OUTCOMES;
@@ -212,9 +278,14 @@ void journal_tell_damage(const char *path, const struct journal_damage *damage)
                 path, damage->first_bad_line, damage->bad_lines);
 }
 
+uint64_t journal_hash_of(const json_t *value)
+{
+    return strtoull(json_string_value(value) ?: "", NULL, 16);
+}
+
 uint64_t journal_get_hash(const json_t *record, const char *key)
 {
-    return strtoull(json_get_text(record, key), NULL, 16);
+    return journal_hash_of(json_object_get(record, key));
 }
 
 enum task_outcome journal_get_outcome(const json_t *record)

@@ -17,7 +17,11 @@ enum {
 const char *outcome_name(enum task_outcome outcome);
 
 void journal_put_start(struct buf *out, const char *taskfile, const struct farm_place *place);
-void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest);
+void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest, bool renumbered);
+
+/* The tasks from ID up have these hashes. */
+void journal_put_listed(struct buf *out, uint64_t id, const uint64_t *hashes, size_t count);
+void journal_put_added(struct buf *out, uint64_t id, const json_t *task);
 void journal_put_running(struct buf *out, const struct farm_task *t, const char *host);
 
 /* FAILURE, unless it is NULL, has further keys. */
@@ -44,6 +48,7 @@ void journal_tell_damage(const char *path, const struct journal_damage *damage);
 
 /* The "hash" of a task, or the "digest" of an input. */
 uint64_t journal_get_hash(const json_t *record, const char *key);
+uint64_t journal_hash_of(const json_t *value);
 
 /* OUTCOMES for one that this release does not know. */
 enum task_outcome journal_get_outcome(const json_t *record);

@@ -19,6 +19,16 @@ static uint64_t failures_of(const struct task_counts *t)
     return t->ended[OUTCOME_FAILED] + t->ended[OUTCOME_TIMED_OUT] + t->ended[OUTCOME_LOST];
 }
 
+/* Also those that wait for others. */
+static struct farm_load whole_load(const struct progress *p)
+{
+    struct farm_load load = dispatch_load(p->core->dispatch);
+    struct task_table_counts c = task_table_counts(p->core->tasks);
+
+    load.waiting += c.to_place + c.blocked;
+    return load;
+}
+
 /* Tasks a second, over a time in which each slot has ended a few. */
 static double update_rate(struct progress *p, const struct farm_load *load, uint64_t ended,
                           uint64_t now)
@@ -67,10 +77,10 @@ static void show_line(struct progress *p, const struct farm_load *load, uint64_t
         return;
     buf_printf(&line,
                "%s%" PRIu64 "%s waiting, %" PRIu64 " running, %" PRIu64 " done, %" PRIu64
-               " failed, %" PRIu64 "/%u slots",
+               " failed, %u/%u slots",
                redrawn ? "" : "qtether: ", load->waiting, p->source->counted ? "" : "+",
-               load->running, done + p->source->skipped, failures_of(counts),
-               load->running * o->slots_each, load->task_slots * o->slots_each);
+               load->running, done + task_table_counts(p->core->tasks).done_before,
+               failures_of(counts), load->busy_slots, load->slots);
     add_pace(&line, rate, load, p->source->counted);
     if (redrawn) {
         console_show(buf_str(&line));
@@ -85,10 +95,7 @@ static void show_line(struct progress *p, const struct farm_load *load, uint64_t
 
 static void sample(struct progress *p, const struct farm_load *load, uint64_t now)
 {
-    unsigned each = p->core->options->slots_each;
-
-    recorder_slots(p->core->recorder, (unsigned)load->running * each, load->task_slots * each,
-                   load->waiting);
+    recorder_slots(p->core->recorder, load->busy_slots, load->slots, load->waiting);
     p->sampled = *load;
     p->sampled_at = now;
 }
@@ -101,12 +108,12 @@ void progress_start(struct progress *p)
     p->marks[0].at = p->marks[1].at = p->began_at;
     p->line_every = every ? every : FIRST_LINE_MS;
     p->line_at = p->began_at + p->line_every;
-    sample(p, &(struct farm_load){.waiting = p->source->waiting}, p->began_at);
+    sample(p, &(struct farm_load){.waiting = whole_load(p).waiting}, p->began_at);
 }
 
 void progress_tick(struct progress *p)
 {
-    struct farm_load load = dispatch_load(p->core->dispatch);
+    struct farm_load load = whole_load(p);
     uint64_t now = loop_now(p->core->loop);
     bool due = now - p->sampled_at >= (now - p->began_at) / SAMPLES_A_RUN;
 
@@ -115,7 +122,7 @@ void progress_tick(struct progress *p)
         dispatch_note_running(p->core->dispatch, now - NOTED_AFTER_MS, recorder_running,
                               p->core->recorder);
     if (load.task_slots != p->sampled.task_slots || !load.running != !p->sampled.running ||
-        (due && (load.running != p->sampled.running || load.waiting != p->sampled.waiting)))
+        (due && (load.busy_slots != p->sampled.busy_slots || load.waiting != p->sampled.waiting)))
         sample(p, &load, now);
 }
 
@@ -149,16 +156,17 @@ void progress_summarize(const struct progress *p, uint64_t unwritten, struct buf
     add_count(out, t->ended[OUTCOME_TIMED_OUT], "timed out");
     add_count(out, t->ended[OUTCOME_LOST], "given up after lost hosts");
     add_count(out, t->ended[OUTCOME_STOPPED], "interrupted");
-    add_count(out, dispatch_load(p->core->dispatch).waiting,
-              p->source->counted ? "not run" : "or more not run");
-    add_count(out, p->source->skipped, "done before");
+    add_count(out, t->ended[OUTCOME_CANCELLED], "cancelled");
+    add_count(out, t->ended[OUTCOME_SKIPPED], "skipped");
+    add_count(out, whole_load(p).waiting, p->source->counted ? "not run" : "or more not run");
+    add_count(out, task_table_counts(p->core->tasks).done_before, "done before");
 }
 
 void progress_finish(struct progress *p, int status)
 {
     struct farm_core *core = p->core;
     const struct task_counts *t = retry_policy_counts(core->retry_policy);
-    uint64_t left = dispatch_load(core->dispatch).waiting;
+    uint64_t left = whole_load(p).waiting;
     uint64_t now = loop_now(core->loop);
     struct buf text = {0};
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "farm/controller/farm_job.h"
-#include "farm/controller/task_source.h"
 
 /* Set the first two, and zero the rest. */
 struct progress {

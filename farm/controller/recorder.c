@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "farm/controller/console.h"
+#include "farm/controller/task_spec.h"
 #include "lib/job/reportset.h"
 #include "lib/util/table.h"
 #include "lib/util/text.h"
@@ -14,7 +15,8 @@
 enum {
     GATHER_MS = 200,
     COMMAND_SHOWN = 100,
-    FAILURES_LOGGED = 100
+    FAILURES_LOGGED = 100,
+    LISTING_BACKLOG_MAX = 1 << 20
 };
 
 struct recorder {
@@ -95,19 +97,22 @@ void recorder_report(struct recorder *r, const struct report *report)
 static void describe_failure(const struct recorder *r, const struct farm_task *t,
                              const struct attempt_end *e, struct buf *out)
 {
-    buf_printf(out, "task %" PRIu64 " (line %" PRIu64 ") ", t->id, t->line);
-    if (e->limit)
+    buf_printf(out, "%s ", farm_task_title(t).s);
+    if (e->refusal)
+        buf_printf(out, "cannot run (%s)", e->refusal);
+    else if (e->limit)
         buf_printf(out, "was ended on %s after %s by %s", e->host, amount_of_us(e->run_us).s,
                    e->limit->text);
     else if (e->outcome == OUTCOME_LOST)
         buf_printf(out, "was lost with its host %u times, last", t->losses);
     else if (e->outcome == OUTCOME_TIMED_OUT)
-        buf_printf(out, "timed out after %s", amount_of_us(r->options->timeout * 1000).s);
+        buf_printf(out, "timed out after %s",
+                   amount_of_us((t->shape.time_ms ?: r->options->timeout) * 1000).s);
     else if (e->signal)
         buf_printf(out, "was killed by signal %u (%s)", e->signal, strsignal((int)e->signal));
     else
         buf_printf(out, "exited with status %u", e->status);
-    if (!e->limit)
+    if (!e->limit && e->host)
         buf_printf(out, " on %s", e->host);
     buf_printf(out, "%s: %.*s%s", e->again ? ", and is tried again" : "", COMMAND_SHOWN, t->command,
                strlen(t->command) > COMMAND_SHOWN ? "..." : "");
@@ -156,9 +161,15 @@ static void add_row(const struct farm_task *t, const struct attempt_end *e, stru
 
     if (e->outcome != OUTCOME_SUCCEEDED && e->outcome != OUTCOME_FAILED)
         exitval = -1;
-    buf_printf(out, "%" PRIu64 "\t%s\t%" PRIu64 ".%03u\t%10.3f\t0\t%" PRIu64 "\t%d\t%u\t%s\n",
-               t->id, e->host, began / 1000, (unsigned)(began % 1000), (double)e->run_us / 1e6,
-               t->printed, exitval, e->signal, t->command);
+    buf_printf(out, "%" PRIu64 "\t%s\t%" PRIu64 ".%03u\t%10.3f\t0\t%" PRIu64 "\t%d\t%u\t", t->id,
+               e->host, began / 1000, (unsigned)(began % 1000), (double)e->run_us / 1e6, t->printed,
+               exitval, e->signal);
+    for (const char *at = t->command; *at; at += *at == '\n') {
+        buf_add(out, at, strcspn(at, "\n"));
+        at += strcspn(at, "\n");
+        buf_printf(out, "%s", *at ? "\\n" : "");
+    }
+    buf_add(out, "\n", 1);
 }
 
 static void record(struct recorder *r, const struct farm_task *t, const struct attempt_end *e,
@@ -167,7 +178,7 @@ static void record(struct recorder *r, const struct farm_task *t, const struct a
     r->entry.task = t->id;
     if (r->has_journal)
         journal_put_task(&r->entry.journal, t, e, failure);
-    if (r->has_joblog && !e->again)
+    if (r->has_joblog && !e->again && e->host)
         add_row(t, e, &r->entry.joblog);
     record_writer_add(r->record_writer, &r->entry);
 }
@@ -179,6 +190,11 @@ static void on_ended(void *arg, const struct farm_task *t, const struct attempt_
     json_t *failure = NULL;
 
     r->entry.print = !e->again && !is_lost;
+    r->entry.turn = r->options->keep_order && !e->again ? t->turn : 0;
+    if (r->options->tag && t->printed && t->spec && *t->spec->name)
+        buf_printf(&r->entry.tag, "%s\t", t->spec->name);
+    else if (r->options->tag && t->printed)
+        buf_printf(&r->entry.tag, "%" PRIu64 "\t", t->id);
     if (e->outcome == OUTCOME_FAILED || e->outcome == OUTCOME_TIMED_OUT || (is_lost && !e->again))
         failure = take_failure(r, t, e);
     if (failure && !e->again && r->failures_logged++ < FAILURES_LOGGED)
@@ -190,24 +206,26 @@ static void on_ended(void *arg, const struct farm_task *t, const struct attempt_
     }
     record(r, t, e, failure);
     json_decref(failure);
+    if (!e->again && r->ops->concluded)
+        r->ops->concluded(r->arg, t->id, e->outcome);
 }
 
 static void on_unwritten(void *arg, const char *receipt)
 {
     struct recorder *r = arg;
     const char *command = receipt + sizeof(struct attempt_end) + sizeof(struct farm_task);
-    struct farm_task *t = xcalloc(1, sizeof *t + strlen(command) + 1);
+    struct farm_task *t = farm_task_new(command);
     struct attempt_end e;
 
     memcpy(&e, receipt, sizeof e);
     memcpy(t, receipt + sizeof e, sizeof *t);
-    memcpy(t->command, command, strlen(command) + 1);
+    t->placement = NULL;
     e.outcome = OUTCOME_FAILED;
     e.status = EXIT_QTETHER;
     r->entry.print = false;
     record(r, t, &e, NULL);
+    r->ops->revoked(r->arg, t->id);
     free(t);
-    r->ops->revoked(r->arg);
 }
 
 static void on_wrote(void *arg)
@@ -240,9 +258,22 @@ static void on_taken_back(void *arg, const char *host)
 
 const struct retry_policy_ops recorder_retry_policy_ops = {on_ended, {on_set_aside, on_taken_back}};
 
-void recorder_input(struct recorder *r, uint64_t tasks, uint64_t digest)
+void recorder_input(struct recorder *r, const struct task_register *reg, uint64_t digest)
 {
-    journal_put_input(&r->entry.journal, tasks, digest);
+    journal_put_input(&r->entry.journal, reg->count, digest, reg->ids);
+    add_entry(r);
+}
+
+void recorder_list(struct recorder *r, struct task_register *reg)
+{
+    while (record_writer_backlog(r->record_writer) < LISTING_BACKLOG_MAX &&
+           task_register_list(reg, &r->entry.journal))
+        add_entry(r);
+}
+
+void recorder_added(struct recorder *r, uint64_t id, const json_t *task)
+{
+    journal_put_added(&r->entry.journal, id, task);
     add_entry(r);
 }
 

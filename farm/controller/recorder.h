@@ -5,6 +5,7 @@
 #include "farm/controller/record_writer.h"
 #include "farm/controller/resume.h"
 #include "farm/controller/retry_policy.h"
+#include "farm/controller/task_register.h"
 #include "lib/util/json.h"
 
 struct recorder;
@@ -13,10 +14,13 @@ struct recorder_ops {
     void (*wrote)(void *arg); /* as for the record writer */
 
     /* A task that had succeeded is now on record as failed, since its output was lost. */
-    void (*revoked)(void *arg);
+    void (*revoked)(void *arg, uint64_t id);
 
     /* Takes an EVENT for the log of the job around the farm. */
     void (*for_log)(void *arg, json_t *event);
+
+    /* Optional: the last attempt of a task is on its way to the journal. */
+    void (*concluded)(void *arg, uint64_t id, enum task_outcome outcome);
 };
 
 /* JOBLOG is a descriptor or -1. RESUME must outlive the recorder. */
@@ -40,7 +44,11 @@ void recorder_lines(struct recorder *r, const char *text);
 void recorder_report(struct recorder *r, const struct report *report);
 void recorder_flush_reports(struct recorder *r);
 
-void recorder_input(struct recorder *r, uint64_t tasks, uint64_t digest);
+void recorder_input(struct recorder *r, const struct task_register *reg, uint64_t digest);
+
+/* Some more of the ids that the journal lacks, unless much waits to be written. */
+void recorder_list(struct recorder *r, struct task_register *reg);
+void recorder_added(struct recorder *r, uint64_t id, const json_t *task);
 void recorder_running(void *recorder, const struct farm_task *t, const char *host);
 void recorder_slots(struct recorder *r, unsigned busy, unsigned available, uint64_t waiting);
 void recorder_end(struct recorder *r, int status);

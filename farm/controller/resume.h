@@ -16,9 +16,12 @@ struct resume {
 
     bool has_input; /* an earlier run read the task file to its end ... */
     uint64_t tasks, digest;
+    bool renumbered; /* ... and its ids were not the positions */
+    bool added;      /* tasks were */
+    uint64_t last_id;
 
-    struct buf successes;      /* private */
-    struct journal_lock *lock; /* private */
+    struct buf known, additions; /* private */
+    struct journal_lock *lock;   /* private */
 };
 
 /* Creates the journal if there is none. Fails if it is something else, if another farm has it, or
@@ -26,10 +29,21 @@ struct resume {
 int resume_open(struct resume *p, const char *path, bool go_on, struct error *err);
 void resume_close(struct resume *p);
 
-enum resume_verdict {
-    RESUME_NOT_DONE,
-    RESUME_DONE,
-    RESUME_OTHER /* what succeeded under this id was another command */
+/* In place of opening, for a dry run: it creates and locks nothing. */
+int resume_peek(struct resume *p, const char *path, bool go_on, struct error *err);
+
+/* What the journal last said of an id. */
+struct past_task {
+    uint64_t hash;               /* 0 if nothing */
+    uint64_t done_hash, done_at; /* of the last attempt, if DONE_AT says that it succeeded */
+    bool was_added, was_cancelled;
 };
 
-enum resume_verdict resume_find(const struct resume *p, uint64_t id, uint64_t hash);
+struct past_task resume_task(const struct resume *p, uint64_t id);
+
+/* 0 unless the last attempt under ID was a success with this HASH. A later success has a higher
+ * number. */
+uint64_t resume_success(const struct resume *p, uint64_t id, uint64_t hash);
+
+/* The JSON and the ID of each task that was added, and then NULL. *AT starts as 0. */
+const char *resume_next_added(const struct resume *p, size_t *at, uint64_t *id);

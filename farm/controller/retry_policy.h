@@ -14,8 +14,8 @@ struct retry_policy_ops {
 
 struct task_counts {
     uint64_t ended[OUTCOMES]; /* tasks, by their last attempt */
-    uint64_t waiting[NEEDS];  /* tasks that are due for another */
-    uint64_t again;           /* all of those */
+    uint64_t waiting[NEEDS];  /* usual tasks that are due for another */
+    uint64_t again;           /* all of those, and the placed ones that are */
     uint64_t lost_attempts;
     int status; /* of the first task to fail, or 0 */
 };
@@ -32,6 +32,17 @@ void retry_policy_ended(struct retry_policy *p, struct host_health *s, struct fa
                         struct attempt_end e, uint64_t now);
 void retry_policy_returned(struct retry_policy *p, struct host_health *s, struct farm_task *t,
                            const struct report *fault, uint64_t now);
+
+/* Takes a task that ends without another attempt. REFUSAL says why one has failed. */
+void retry_policy_dismiss(struct retry_policy *p, struct farm_task *t, enum task_outcome outcome,
+                          const char *refusal);
+
+/* Dismisses those that are due for another attempt and were cancelled. */
+void retry_policy_cancel(struct retry_policy *p, bool (*is_cancelled)(void *arg, uint64_t id),
+                         void *arg);
+
+/* A placed task that is due for another, or NULL. */
+struct farm_task *retry_policy_next_placed(struct retry_policy *p);
 
 /* A task that had succeeded has failed after all, since its output was lost. */
 void retry_policy_revoke(struct retry_policy *p);

@@ -1,8 +1,9 @@
 #include "farm/controller/shellline.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
+
+#include "lib/util/text.h"
 
 #define BLANKS " \t"
 
@@ -127,6 +128,11 @@ static bool only_prepares(const char *line, const struct outline *o)
     return (begins_with_word(line, "export") && *rest && *rest != '-') ||
            (begins_with_word(line, "set") && *rest) ||
            (begins_with_word(line, "module") && begins_with_word(rest, "load"));
+}
+
+bool shellline_is_shell(const char *program)
+{
+    return !program || text_ends_with(program, "sh");
 }
 
 const char *shellline_fault(const char *line)

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "farm/controller/taskfile.h"
+#include "farm/controller/shellline.h"
 #include "lib/util/io.h"
 #include "lib/util/reader.h"
 
@@ -20,10 +20,11 @@ enum {
 };
 
 struct task_source {
-    const char *name;
+    const struct farm_options *options;
+    struct task_register *reg;
     struct stat identity;
-    const struct resume *resume;
-    bool accept_changes, is_file;
+    bool is_file, is_copied;
+    uint64_t copied, turns;
     int fd;
     struct taskfile file;
     struct farm_task_list ready;
@@ -37,56 +38,47 @@ struct task_source {
     void *arg;
 };
 
-static int fail_as_changed(const struct task_source *s, struct error *err)
+static int next_command(const struct task_source *s, struct taskfile *f, const char **command,
+                        struct error *err)
 {
-    return error_prefix(err,
-                        "%s is not the task file of the journal; --accept-changes would run each "
-                        "task that has not succeeded with its present number and command",
-                        s->name);
-}
+    int got = taskfile_next(f, command, err);
 
-/* As taskfile_next(), but passes over what is done. */
-static int next_command(struct task_source *s, const char **command, struct error *err)
-{
-    struct taskfile *f = &s->file;
-    int got;
-
-    while ((got = taskfile_next(f, command, err)) > 0) {
-        enum resume_verdict verdict = resume_find(s->resume, f->count, f->hash);
-
-        if (verdict == RESUME_OTHER && !s->accept_changes) {
-            error_set(err, "task %" PRIu64 " on line %" PRIu64 " has changed", f->count, f->line);
-            return fail_as_changed(s, err);
-        }
-        if (verdict != RESUME_DONE)
-            return 1;
-        s->state.skipped += !s->state.counted;
-    }
     if (got < 0) {
         struct error inner = *err;
 
-        error_set(err, "%s:%s", s->name, inner.text);
+        error_set(err, "%s:%s", s->state.name, inner.text);
     }
     return got;
 }
 
+void task_source_concluded(struct task_source *s, uint64_t digest)
+{
+    s->state.counted = true;
+    s->state.digest = digest;
+}
+
 static int conclude(struct task_source *s, struct error *err)
 {
-    const struct resume *resume = s->resume;
-
-    if (resume->has_input && resume->digest != s->file.digest && !s->accept_changes) {
-        if (resume->tasks == s->file.count)
-            error_set(err, "a task that has not succeeded has changed");
-        else
-            error_set(err, "it has %" PRIu64 " tasks, and had %" PRIu64, s->file.count,
-                      resume->tasks);
-        return fail_as_changed(s, err);
-    }
-    s->state.counted = true;
-    s->state.tasks = s->file.count;
     s->state.lines = s->file.line;
-    s->state.digest = s->file.digest;
+    if (s->options->is_graph)
+        return 0;
+    if (task_register_conclude(s->reg, s->file.digest, err) < 0)
+        return -1;
+    task_source_concluded(s, s->file.digest);
     return 0;
+}
+
+/* A graph's lines are only counted here, so that one that is too large is refused at once. */
+static int check_line(struct task_source *s, struct error *err)
+{
+    if (!s->options->is_graph)
+        return task_register_enter(s->reg, s->file.hash, s->file.line, err);
+    if (s->file.count <= GRAPH_TASKS_MAX && s->copied <= GRAPH_BYTES_MAX)
+        return 0;
+    return error_set(err,
+                     "%s:%" PRIu64 ": a .jsonl file can have %d tasks and 1 GiB; split it, or use "
+                     "a plain file, which has no limit",
+                     s->state.name, s->file.line, GRAPH_TASKS_MAX);
 }
 
 static int keep_copy(struct buf *kept, int *copy, bool last, struct error *err)
@@ -112,18 +104,21 @@ static int check_and_copy(struct task_source *s, struct error *err)
         ssize_t n = io_read_some(s->fd, &kept, CHUNK);
 
         if (n < 0) {
-            got = error_sys(err, errno, "read %s", s->name);
+            got = error_sys(err, errno, "read %s", s->state.name);
             break;
         }
         buf_add(&s->file.raw, kept.data + kept.len - n, (size_t)n);
         s->file.at_end = !n;
-        while ((got = next_command(s, &command, err)) > 0)
-            s->state.waiting++;
+        s->copied += (size_t)n;
+        while ((got = next_command(s, &s->file, &command, err)) > 0 &&
+               (got = check_line(s, err)) == 0)
+            continue;
         if (got == 0)
             got = keep_copy(&kept, &copy, !n, err);
     }
     if (got == 0)
         got = conclude(s, err);
+    s->state.waiting = s->reg->count - s->reg->done;
     close(s->fd);
     s->fd = copy;
     buf_free(&s->file.raw);
@@ -131,24 +126,42 @@ static int check_and_copy(struct task_source *s, struct error *err)
     return got;
 }
 
-static size_t size_of(const char *command)
+struct farm_task *task_source_make(const struct task_source *s, const struct taskfile *f,
+                                   const char *command)
 {
-    return sizeof(struct farm_task) + strlen(command) + 1;
+    uint64_t id = task_register_id(s->reg, f->count);
+
+    if (task_register_state(s->reg, id) == OUTCOME_SUCCEEDED)
+        return NULL;
+
+    struct farm_task *t = farm_task_new(command);
+    t->id = id;
+    t->line = f->line;
+    t->hash = f->hash;
+    t->shape = s->options->defaults;
+    t->is_placed = task_shape_exceeds_slots(&t->shape);
+    return t;
 }
 
-static void add_task(struct task_source *s, const char *command)
+static size_t size_of(const struct farm_task *t)
 {
-    size_t size = size_of(command);
-    struct farm_task *t = xcalloc(1, size);
+    return sizeof *t + strlen(t->command) + 1;
+}
 
-    t->id = s->file.count;
-    t->line = s->file.line;
-    t->hash = s->file.hash;
-    memcpy(t->command, command, size - sizeof *t);
+static int take_line(struct task_source *s, const char *command)
+{
+    if (!s->is_copied && check_line(s, &s->failure) < 0)
+        return -1;
+
+    struct farm_task *t = task_source_make(s, &s->file, command);
+    if (!t)
+        return 1;
+    t->turn = ++s->turns;
     TAILQ_INSERT_TAIL(&s->ready, t, entry);
     s->ready_count++;
-    s->ready_bytes += size;
-    s->state.waiting += !s->is_file;
+    s->ready_bytes += size_of(t);
+    s->state.waiting += !s->is_copied;
+    return 1;
 }
 
 static void refill(struct task_source *s)
@@ -157,10 +170,10 @@ static void refill(struct task_source *s)
     int got = 1;
 
     while (got > 0 && !s->state.failure &&
-           s->ready_bytes < (s->is_file ? AHEAD_OF_FILE : AHEAD_OF_PIPE)) {
-        got = next_command(s, &command, &s->failure);
+           s->ready_bytes < (s->is_copied ? AHEAD_OF_FILE : AHEAD_OF_PIPE)) {
+        got = next_command(s, &s->file, &command, &s->failure);
         if (got > 0)
-            add_task(s, command);
+            got = take_line(s, command);
     }
     if (got == 0 && s->file.at_end && !s->state.counted)
         got = conclude(s, &s->failure);
@@ -182,36 +195,54 @@ static void on_read(void *arg, const char *data, size_t len, int errnum)
     buf_add(&s->file.raw, data, len);
     s->file.at_end = !len;
     if (errnum) {
-        error_sys(&s->failure, errnum, "read %s", s->name);
+        error_sys(&s->failure, errnum, "read %s", s->state.name);
         s->state.failure = &s->failure;
     }
     refill(s);
     s->changed(s->arg);
 }
 
-struct task_source *task_source_open(const struct farm_options *o, const struct resume *resume,
+struct task_source *task_source_open(const struct farm_options *o, struct task_register *reg,
                                      struct error *err)
 {
     struct task_source *s = xcalloc(1, sizeof *s);
-    const char *path = o->taskfile;
+    const char *path = o->taskfile ? o->taskfile : "/dev/null";
     bool is_stdin = !strcmp(path, "-");
-    size_t shell_len = o->shell ? strlen(o->shell) : 0;
 
-    *s = (struct task_source){
-        .name = is_stdin ? "stdin" : path, .resume = resume, .accept_changes = o->accept_changes};
-    s->state.name = s->name;
-    s->file.foreign = o->shell && (shell_len < 2 || strcmp(o->shell + shell_len - 2, "sh") != 0);
+    *s = (struct task_source){.options = o, .reg = reg};
+    s->state.name = is_stdin ? "stdin" : o->taskfile ? path : "added tasks";
+    s->file.foreign = o->is_graph || !shellline_is_shell(o->shell);
     TAILQ_INIT(&s->ready);
     s->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     if (s->fd < 0 || fstat(s->fd, &s->identity) < 0) {
-        error_sys(err, errno, "open the task file %s", s->name);
+        error_sys(err, errno, "open the task file %s", s->state.name);
     } else {
         s->is_file = S_ISREG(s->identity.st_mode) || S_ISDIR(s->identity.st_mode);
-        if (!s->is_file || check_and_copy(s, err) == 0)
+        s->is_copied = s->is_file || o->is_graph || o->dry_run || task_register_needs_whole(reg);
+        if (!s->is_copied || check_and_copy(s, err) == 0)
             return s;
     }
     task_source_free(s);
     return NULL;
+}
+
+int task_source_scan(struct task_source *s, task_line_visitor *visit, void *arg, struct error *err)
+{
+    const char *text;
+    int got;
+
+    while ((got = next_command(s, &s->file, &text, err)) > 0 || (got == 0 && !s->file.at_end)) {
+        ssize_t n = got ? 1 : io_read_some(s->fd, &s->file.raw, CHUNK);
+
+        if (n < 0)
+            return error_sys(err, errno, "read the copy of %s", s->state.name);
+        s->file.at_end |= !n;
+        if (got && visit(arg, &s->file, text, err) < 0)
+            return -1;
+    }
+    io_close(&s->fd);
+    buf_free(&s->file.raw);
+    return got;
 }
 
 void task_source_start(struct task_source *s, struct loop *loop, void (*changed)(void *arg),
@@ -230,15 +261,36 @@ void task_source_free(struct task_source *s)
 {
     if (!s)
         return;
-    for (struct farm_task *t = TAILQ_FIRST(&s->ready), *next; t; t = next) {
-        next = TAILQ_NEXT(t, entry);
-        free(t);
-    }
+    farm_task_free_all(&s->ready);
     if (!s->reading)
         io_close(&s->fd);
     reader_destroy(s->reader);
     buf_free(&s->file.raw);
     free(s);
+}
+
+static void take_out(struct task_source *s, struct farm_task *t)
+{
+    TAILQ_REMOVE(&s->ready, t, entry);
+    s->ready_count--;
+    s->ready_bytes -= size_of(t);
+    s->state.waiting--;
+}
+
+void task_source_sift(struct task_source *s, const struct hashmap *marked,
+                      struct farm_task_list *to)
+{
+    size_t before = s->ready_count;
+
+    for (struct farm_task *t = TAILQ_FIRST(&s->ready), *next; t; t = next) {
+        next = TAILQ_NEXT(t, entry);
+        if (hashmap_get(marked, HASH_KEY(t->id))) {
+            take_out(s, t);
+            TAILQ_INSERT_TAIL(to, t, entry);
+        }
+    }
+    if (s->ready_count < before && !s->reading)
+        refill(s);
 }
 
 struct farm_task *task_source_next(struct task_source *s)
@@ -247,10 +299,7 @@ struct farm_task *task_source_next(struct task_source *s)
 
     if (!t)
         return NULL;
-    TAILQ_REMOVE(&s->ready, t, entry);
-    s->ready_count--;
-    s->ready_bytes -= size_of(t->command);
-    s->state.waiting--;
+    take_out(s, t);
     if (!s->reading)
         refill(s);
     return t;

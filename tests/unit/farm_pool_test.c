@@ -122,7 +122,7 @@ static void begin(void)
     static const struct block_request wanted = {
         .system = &system, .time_ms = LONG_MS, .slots = SLOTS};
     static const struct dispatch_ops ops = {.waiting = waiting};
-    static const struct recorder_ops recorder_ops = {ignore, ignore, ignore_event};
+    static const struct recorder_ops recorder_ops = {.wrote = ignore, .for_log = ignore_event};
     static const struct resume resume;
 
     setenv("HOME", "/dev/null", 1); /* so keys come as the jobs' tags */

@@ -112,7 +112,7 @@ static void taken_back(void *arg, const char *host)
 static struct world *world_new(unsigned seed)
 {
     static const struct retry_policy_ops retry_policy_ops = {ended, {set_aside, taken_back}};
-    static const struct dispatch_ops dispatch_ops = {next, waiting, give};
+    static const struct dispatch_ops dispatch_ops = {next, waiting, give, NULL};
     static const char *const names[HOSTS] = {"a", "b", "c", "d", "e"};
     struct world *w = xcalloc(1, sizeof *w);
     unsigned longest = seed % 2 ? 50 : 5000;
@@ -509,8 +509,9 @@ START_TEST(after_a_read_error_on_the_copy_only_the_tasks_that_were_read_wait)
     close(next_fds[0]);
     close(next_fds[1]);
 
-    struct task_source *s =
-        task_source_open(&(struct farm_options){.taskfile = path}, &resume, &err);
+    struct farm_options options = {.taskfile = path};
+    struct task_register reg = {.options = &options, .past = &resume};
+    struct task_source *s = task_source_open(&options, &reg, &err);
     const struct task_source_state *state = task_source_state(s);
     ck_assert_uint_eq(state->waiting, LINES);
     task_source_start(s, loop, spoil_copy, &spoiler);

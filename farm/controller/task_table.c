@@ -1,0 +1,378 @@
+#include "farm/controller/task_table.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "farm/controller/task_readiness.h"
+#include "lib/util/text.h"
+
+enum {
+    LINES_PLACED_AHEAD = 16384
+};
+
+struct task_table {
+    const struct farm_options *options;
+    const struct task_table_ops *ops;
+    void *arg;
+    struct task_register reg;
+    struct task_source *source;
+    const struct task_source_state *input;
+    struct task_readiness readiness;
+    uint64_t digest;
+
+    struct hashmap cancelled;            /* ids of tasks that have not ended */
+    struct farm_task_list dropped_lines; /* cancelled */
+    task_shape_check *check;
+    void *check_arg;
+};
+
+static int blame(const struct task_table *t, const struct task_spec *s, struct error *err)
+{
+    if (s->line)
+        return error_prefix(err, "%s:%" PRIu64, t->input->name, s->line);
+    return error_prefix(err, "added task %" PRIu32, s->id);
+}
+
+static int take_spec(struct task_table *t, struct task_spec *s, struct error *err)
+{
+    if (s && task_graph_add(&t->readiness.graph, s, err) == 0)
+        return 0;
+    task_spec_free(s);
+    return -1;
+}
+
+static int read_line(void *arg, const struct taskfile *f, const char *text, struct error *err)
+{
+    struct task_table *t = arg;
+    struct task_spec *s = task_spec_parse(text, t->options, err);
+    char hash[17];
+
+    if (take_spec(t, s, err) < 0)
+        return error_prefix(err, "%s:%" PRIu64, t->input->name, f->line);
+    s->line = f->line;
+    snprintf(hash, sizeof hash, "%016" PRIx64, s->hash);
+    t->digest = text_hash_more(t->reg.count ? t->digest : TEXT_HASH_START, hash, sizeof hash);
+    return task_register_enter(&t->reg, s->hash, s->line, err);
+}
+
+static int admit_from(struct task_table *t, size_t first, struct error *err)
+{
+    const struct task_spec *at_fault;
+
+    return task_readiness_admit(&t->readiness, first, &at_fault, err) < 0 ? blame(t, at_fault, err)
+                                                                          : 0;
+}
+
+static int read_graph(struct task_table *t, struct error *err)
+{
+    const struct task_graph *g = &t->readiness.graph;
+
+    if (task_source_scan(t->source, read_line, t, err) < 0 ||
+        task_register_conclude(&t->reg, t->digest, err) < 0)
+        return -1;
+    task_source_concluded(t->source, t->digest);
+    for (size_t i = 0; i < g->count; i++)
+        g->tasks[i]->id = (uint32_t)task_register_id(&t->reg, i + 1);
+    return admit_from(t, 0, err);
+}
+
+/* One that was cancelled stays so: its owner has no file to take it out of. */
+static int restore_added(struct task_table *t, struct error *err)
+{
+    const struct resume *past = t->reg.past;
+    size_t first = t->readiness.graph.count;
+    size_t at = 0;
+    uint64_t id;
+
+    for (const char *text; (text = resume_next_added(past, &at, &id));) {
+        struct task_spec *s = task_spec_parse(text, t->options, err);
+
+        if (take_spec(t, s, err) < 0)
+            return error_prefix(err, "added task %" PRIu64, id);
+        s->id = (uint32_t)id;
+        task_register_set(&t->reg, id,
+                          resume_task(past, id).was_cancelled ? OUTCOME_CANCELLED
+                          : resume_success(past, id, s->hash) ? OUTCOME_SUCCEEDED
+                                                              : STATE_PENDING);
+    }
+    return admit_from(t, first, err);
+}
+
+/* The turns of added tasks follow those of the lines. */
+static void count_lines_turns(struct task_table *t)
+{
+    if (!t->options->is_graph && !t->readiness.graph.count)
+        t->readiness.turns = t->reg.count - t->reg.done;
+}
+
+struct task_table *task_table_open(const struct farm_options *o, const struct resume *past,
+                                   struct error *err)
+{
+    struct task_table *t = xcalloc(1, sizeof *t);
+
+    *t = (struct task_table){.options = o, .reg = {.options = o, .past = past}};
+    task_readiness_init(&t->readiness, &t->reg);
+    TAILQ_INIT(&t->dropped_lines);
+    t->source = task_source_open(o, &t->reg, err);
+    t->input = t->source ? task_source_state(t->source) : NULL;
+    count_lines_turns(t);
+    if (t->source && (!o->is_graph || read_graph(t, err) == 0) && restore_added(t, err) == 0) {
+        t->readiness.has_begun = true;
+        return t;
+    }
+    task_table_free(t);
+    return NULL;
+}
+
+void task_table_start(struct task_table *t, struct loop *loop, const struct task_table_ops *ops,
+                      void *arg)
+{
+    t->ops = ops;
+    t->arg = arg;
+    if (!t->options->is_graph)
+        task_source_start(t->source, loop, ops->changed, arg);
+}
+
+void task_table_free(struct task_table *t)
+{
+    if (!t)
+        return;
+    farm_task_free_all(&t->dropped_lines);
+    hashmap_free(&t->cancelled);
+    task_source_free(t->source);
+    task_readiness_free(&t->readiness);
+    task_register_free(&t->reg);
+    free(t);
+}
+
+struct task_source *task_table_source(const struct task_table *t)
+{
+    return t->source;
+}
+
+struct task_register *task_table_register(struct task_table *t)
+{
+    return &t->reg;
+}
+
+static bool places_lines(const struct task_table *t)
+{
+    return task_shape_exceeds_slots(&t->options->defaults);
+}
+
+struct task_table_counts task_table_counts(const struct task_table *t)
+{
+    const struct task_readiness *r = &t->readiness;
+    const struct task_shape *usual = &t->options->defaults;
+
+    return (struct task_table_counts){
+        .ready = r->queues[QUEUE_USUAL].count + (places_lines(t) ? 0 : t->input->waiting),
+        .to_place = r->queues[QUEUE_PLACED].count + (places_lines(t) ? t->input->waiting : 0),
+        .blocked = r->blocked,
+        .done_before = r->done_before + (t->options->is_graph ? 0 : t->reg.done),
+        .needs_gpus = r->needs_gpus || usual->gpus,
+        .needs_memory = r->needs_memory || usual->memory,
+    };
+}
+
+bool task_table_has_more(const struct task_table *t)
+{
+    struct task_table_counts c = task_table_counts(t);
+
+    return c.ready || c.to_place || c.blocked || t->readiness.queues[QUEUE_DROPPED].count ||
+           !TAILQ_EMPTY(&t->dropped_lines) || (!t->input->counted && !t->input->failure);
+}
+
+static struct farm_task *next_line(struct task_table *t)
+{
+    struct farm_task *task;
+
+    while ((task = task_source_next(t->source)) && task_table_is_cancelled(t, task->id)) {
+        TAILQ_INSERT_TAIL(&t->dropped_lines, task, entry);
+        t->ops->changed(t->arg);
+    }
+    return task;
+}
+
+static bool is_line_next(const struct task_table *t)
+{
+    const struct task_spec *first = heap_first(&t->readiness.queues[QUEUE_USUAL]);
+
+    return !first || (t->input->waiting && !places_lines(t) && first->priority <= 0);
+}
+
+int task_table_priority(struct task_table *t)
+{
+    const struct task_spec *first = heap_first(&t->readiness.queues[QUEUE_USUAL]);
+
+    return is_line_next(t) ? 0 : first->priority;
+}
+
+struct farm_task *task_table_next(struct task_table *t)
+{
+    if (is_line_next(t))
+        return places_lines(t) ? NULL : next_line(t);
+    return task_readiness_take(&t->readiness, QUEUE_USUAL);
+}
+
+struct farm_task *task_table_next_placed(struct task_table *t, uint64_t taken_and_waiting)
+{
+    struct farm_task *task = task_readiness_take(&t->readiness, QUEUE_PLACED);
+
+    return !task && places_lines(t) && taken_and_waiting < LINES_PLACED_AHEAD ? next_line(t) : task;
+}
+
+struct farm_task *task_table_next_dropped(struct task_table *t, enum task_outcome *outcome)
+{
+    struct farm_task *task = TAILQ_FIRST(&t->dropped_lines);
+
+    if (task)
+        TAILQ_REMOVE(&t->dropped_lines, task, entry);
+    else
+        task = task_readiness_take(&t->readiness, QUEUE_DROPPED);
+    if (task)
+        *outcome = task_table_is_cancelled(t, task->id) ? OUTCOME_CANCELLED : OUTCOME_SKIPPED;
+    return task;
+}
+
+void task_table_ended(struct task_table *t, uint64_t id, enum task_outcome outcome)
+{
+    if (t->cancelled.count)
+        hashmap_remove(&t->cancelled, HASH_KEY(id));
+    task_readiness_ended(&t->readiness, id, outcome);
+}
+
+void task_table_cancel(struct task_table *t, const uint64_t *ids, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        unsigned state = task_register_state(&t->reg, ids[i]);
+
+        if (state == STATE_BLOCKED || state == STATE_PENDING)
+            hashmap_put(&t->cancelled, HASH_KEY(ids[i]), t);
+    }
+    task_readiness_drop(&t->readiness, ids, count, &t->cancelled);
+    task_source_sift(t->source, &t->cancelled, &t->dropped_lines);
+}
+
+bool task_table_is_cancelled(const struct task_table *t, uint64_t id)
+{
+    return t->cancelled.count && hashmap_get(&t->cancelled, HASH_KEY(id));
+}
+
+unsigned task_table_state(const struct task_table *t, uint64_t id)
+{
+    return task_register_state(&t->reg, id);
+}
+
+const struct task_spec *task_table_spec(const struct task_table *t, uint64_t id)
+{
+    return task_readiness_spec(&t->readiness, id);
+}
+
+uint64_t task_table_last_id(const struct task_table *t)
+{
+    return t->reg.last_id;
+}
+
+uint64_t task_table_find(const struct task_table *t, const char *name)
+{
+    const struct task_spec *s = task_graph_find(&t->readiness.graph, name);
+
+    return s ? s->id : 0;
+}
+
+static int read_added(struct task_table *t, const json_t *objects, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(objects); i++) {
+        struct task_spec *s = task_spec_read(json_array_get(objects, i), t->options, err);
+
+        if (take_spec(t, s, err) < 0 || (t->check && t->check(t->check_arg, &s->shape, err) < 0))
+            return error_prefix(err, "%zu", i + 1);
+        s->id = (uint32_t)(t->reg.last_id + 1 + i);
+    }
+    return 0;
+}
+
+int task_table_add(struct task_table *t, const json_t *objects, uint64_t *first_id,
+                   struct error *err)
+{
+    struct task_graph *g = &t->readiness.graph;
+    const struct task_spec *at_fault = NULL;
+    size_t first = g->count;
+
+    if (!t->input->counted)
+        return error_set(err, "no task can be added before the farm has read %s to its end",
+                         t->input->name);
+    if (first + json_array_size(objects) > GRAPH_TASKS_MAX)
+        return error_set(err, "a farm can hold %d such tasks", GRAPH_TASKS_MAX);
+    count_lines_turns(t);
+    *first_id = t->reg.last_id + 1;
+    if (read_added(t, objects, err) < 0 ||
+        task_readiness_admit(&t->readiness, first, &at_fault, err) < 0) {
+        if (at_fault)
+            error_prefix(err, "%" PRIu64, at_fault->id - *first_id + 1);
+        task_graph_cut(g, first);
+        return -1;
+    }
+    for (size_t i = 0; i < json_array_size(objects); i++)
+        t->ops->added(t->arg, *first_id + i, json_array_get(objects, i));
+    t->ops->changed(t->arg);
+    return 0;
+}
+
+int task_table_check(struct task_table *t, task_shape_check *check, void *arg, struct error *err)
+{
+    const struct task_graph *g = &t->readiness.graph;
+    const struct task_shape *passed = NULL;
+    bool has_lines = t->input->waiting || !t->input->counted;
+
+    t->check = check;
+    t->check_arg = arg;
+    if (has_lines && places_lines(t) && check(arg, &t->options->defaults, err) < 0)
+        return error_prefix(err, "%s", t->input->name);
+    for (struct task_spec *const *s = g->tasks; s < g->tasks + g->count; s++) {
+        if (task_register_state(&t->reg, (*s)->id) < OUTCOMES ||
+            (passed && task_shape_equal(passed, &(*s)->shape)))
+            continue;
+        passed = &(*s)->shape;
+        if (check(arg, passed, err) < 0)
+            return blame(t, *s, err);
+    }
+    return 0;
+}
+
+struct line_preview {
+    struct task_table *table;
+    void (*visit)(void *arg, const struct farm_task *task);
+    void *arg;
+};
+
+static int preview_line(void *arg, const struct taskfile *f, const char *text, struct error *err)
+{
+    const struct line_preview *p = arg;
+    struct farm_task *task = task_source_make(p->table->source, f, text);
+
+    (void)err;
+    if (task)
+        p->visit(p->arg, task);
+    free(task);
+    return 0;
+}
+
+int task_table_preview(struct task_table *t, void (*visit)(void *arg, const struct farm_task *task),
+                       void *arg, struct error *err)
+{
+    struct line_preview lines = {t, visit, arg};
+    struct farm_task *task;
+
+    if (!t->options->is_graph && task_source_scan(t->source, preview_line, &lines, err) < 0)
+        return -1;
+    while ((task = task_readiness_take(&t->readiness, QUEUE_PLACED)) ||
+           (task = task_readiness_take(&t->readiness, QUEUE_USUAL))) {
+        visit(arg, task);
+        task_table_ended(t, task->id, OUTCOME_SUCCEEDED);
+        free(task);
+    }
+    return 0;
+}
