@@ -37,9 +37,7 @@ static void book_on(struct dispatch *d, struct dispatch_host *h, const struct fa
 {
     h->count += sign;
     h->usual += t->placement ? 0 : sign;
-    h->busy_slots += (int64_t)sign * ranks * t->shape.cpus;
-    h->busy_gpus += (int64_t)sign * ranks * t->shape.gpus;
-    h->busy_memory += (int64_t)sign * ranks * t->shape.memory;
+    task_fit_add(&h->placed, &t->shape, (int64_t)sign * ranks);
     h->is_sole = sign > 0 && t->need == NEED_OWN_HOST;
     if (sign < 0)
         fill_soon(d, h);
@@ -138,6 +136,8 @@ static enum task_outcome outcome_of(const qt_result *result)
 {
     if (result->ending == QT_BY_ITSELF)
         return result->status ? OUTCOME_FAILED : OUTCOME_SUCCEEDED;
+    if (result->ending == QT_BY_LOSS)
+        return OUTCOME_LOST;
     return result->ending == QT_BY_TIMEOUT ? OUTCOME_TIMED_OUT : OUTCOME_STOPPED;
 }
 
@@ -211,10 +211,10 @@ static bool has_time_for(const struct dispatch *d, const struct dispatch_host *h
 /* How many usual tasks it can run beside the placed ones, and the room that is earmarked. */
 static unsigned room_for_usual(const struct dispatch *d, const struct dispatch_host *h)
 {
-    unsigned each = MAX(d->options->slots_each, 1);
-    uint64_t taken = (h->busy_slots + h->earmarked.slots + each - 1) / each;
+    struct host_amounts spare =
+        task_fit_less(task_fit_less(task_fit_capacity(h), h->placed), h->earmarked);
 
-    return h->task_slots - (unsigned)MIN(taken, h->task_slots);
+    return (unsigned)MIN(MIN(spare.slots, spare.places) / d->options->slots_each, h->task_slots);
 }
 
 /* With --halt, no task may start that the farm has not just approved. A task that is run again goes
@@ -225,7 +225,7 @@ static unsigned depth_of(const struct dispatch *d, const struct dispatch_host *h
 
     if (h->is_sole)
         return 0;
-    if (h->busy_slots || packer_count(d->packer))
+    if (h->placed.slots || packer_count(d->packer))
         return room_for_usual(d, h);
     if (reruns_wait || !h->has_ended_task || h->usual_us > SHORT_US || d->options->halt ||
         host_health_is_failing(h->health) ||
@@ -432,7 +432,7 @@ struct farm_load dispatch_load(const struct dispatch *d)
 
     TAILQ_FOREACH (h, &d->all, in_all) {
         unsigned running = MIN(h->usual, h->task_slots);
-        unsigned busy = running * each + (unsigned)h->busy_slots;
+        unsigned busy = running * each + (unsigned)h->placed.slots;
         bool aside = host_health_is_aside(h->health);
 
         load.running -= h->usual - running;

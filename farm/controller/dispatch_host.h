@@ -12,6 +12,7 @@ enum host_state {
 
 struct host_amounts {
     uint64_t slots, gpus, memory;
+    uint64_t places; /* one for each rank */
 };
 
 /* The owner allocates it, sets the first group, and may read the second. The hosts of a job are
@@ -21,6 +22,7 @@ struct dispatch_host {
     const void *job;
     unsigned task_slots;  /* the usual tasks that it runs at once; at least 1 */
     unsigned slots, gpus; /* GPUS may change until HAS_TOLD_GPUS */
+    unsigned cpus;        /* if more than SLOTS, a rank takes one slot and its CPUs of these */
     bool has_told_gpus;
     uint64_t memory;          /* 0 until it is known */
     uint64_t ends_at;         /* when its block's time is up, or NEVER */
@@ -29,10 +31,10 @@ struct dispatch_host {
 
     enum host_state state;
     struct host_health *health;
-    unsigned count;      /* of the tasks that were sent to it, or have ranks on it */
-    unsigned usual;      /* of those: not placed. Those beyond TASK_SLOTS wait there */
-    uint64_t busy_slots; /* of the placed ones */
-    bool has_ended_task; /* a task has ended on it */
+    unsigned count;             /* of the tasks that were sent to it, or have ranks on it */
+    unsigned usual;             /* of those: not placed. Those beyond TASK_SLOTS wait there */
+    struct host_amounts placed; /* what the others take */
+    bool has_ended_task;        /* a task has ended on it */
 
     /* The rest is private. */
     struct farm_task_list tasks;
@@ -41,7 +43,6 @@ struct dispatch_host {
     bool to_fill;
     bool is_sole;      /* its one task is to have it alone */
     uint64_t taken_at; /* when other steps of the job last had what a task needed; or 0 */
-    uint64_t busy_gpus, busy_memory;
     struct host_amounts earmarked, older;
 };
 

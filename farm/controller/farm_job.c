@@ -48,6 +48,7 @@ static void take_workers(struct farm_job *j, const qt_workers *workers)
         h->host = (struct dispatch_host){.name = xstrdup(granted->name),
                                          .job = j,
                                          .slots = granted->slots,
+                                         .cpus = granted->cpus,
                                          .memory = j->memory_a_slot * granted->slots,
                                          .task_slots = MIN(granted->slots / each, QT_TASKS_MAX),
                                          .ends_at = ends_at(j, workers->age_ms),

@@ -141,7 +141,7 @@ static bool find_spare(void *arg, const struct dispatch_host *h, struct host_amo
     *spare = task_fit_capacity(h);
     if (r->view != ROOM_EVER)
         *spare = task_fit_less(task_fit_less(*spare, busy), h->earmarked);
-    return spare->slots >= (r->task->need == NEED_OWN_HOST ? h->slots : r->task->shape.cpus) &&
+    return spare->places >= (r->task->need == NEED_OWN_HOST ? h->slots : 1) &&
            !(r->view == ROOM_NOW && h->is_sole) &&
            p->ops->admits(p->arg, h, r->task, r->lenient, r->now);
 }
@@ -178,7 +178,7 @@ static uint64_t count_older(const struct packer *p, uint64_t since)
     TAILQ_FOREACH (h, p->hosts, in_all) {
         slots += h->slots;
         for (t = TAILQ_FIRST(&h->tasks); t && t->serial <= since; t = TAILQ_NEXT(t, entry)) {
-            h->older.slots += t->placement ? 0 : p->slots_each;
+            task_fit_add_usual(&h->older, t->placement ? 0 : p->slots_each);
             for (unsigned i = 0; t->placement && i < t->placement->count; i++)
                 task_fit_add(&t->placement->on[i].host->older, &t->shape,
                              t->placement->on[i].ranks);
@@ -229,7 +229,7 @@ static void keep_waiting(struct packer *p, struct like_tasks *q, struct room_que
         struct dispatch_host *h = q->earmark->on[i].host;
 
         task_fit_add(&h->earmarked, &t->shape, q->earmark->on[i].ranks);
-        h->earmarked.slots += t->need == NEED_OWN_HOST ? h->slots : 0;
+        h->earmarked.places += t->need == NEED_OWN_HOST ? h->slots : 0;
         p->has_earmarked = true;
     }
 }

@@ -8,7 +8,8 @@ enum {
 
 struct host_amounts task_fit_capacity(const struct dispatch_host *h)
 {
-    return (struct host_amounts){h->slots, h->gpus, h->memory ? h->memory : UINT64_MAX};
+    return (struct host_amounts){MAX(h->slots, h->cpus), h->gpus,
+                                 h->memory ? h->memory : UINT64_MAX, h->slots};
 }
 
 struct host_amounts task_fit_hoped_for(const struct dispatch_host *h)
@@ -21,18 +22,28 @@ struct host_amounts task_fit_hoped_for(const struct dispatch_host *h)
 
 struct host_amounts task_fit_busy(const struct dispatch_host *h, unsigned slots_each)
 {
-    return (struct host_amounts){h->busy_slots + (uint64_t)h->usual * slots_each, h->busy_gpus,
-                                 h->busy_memory};
+    struct host_amounts busy = h->placed;
+
+    task_fit_add_usual(&busy, (uint64_t)h->usual * slots_each);
+    return busy;
 }
 
 struct host_amounts task_fit_less(struct host_amounts a, struct host_amounts b)
 {
     return (struct host_amounts){a.slots - MIN(a.slots, b.slots), a.gpus - MIN(a.gpus, b.gpus),
-                                 a.memory - MIN(a.memory, b.memory)};
+                                 a.memory - MIN(a.memory, b.memory),
+                                 a.places - MIN(a.places, b.places)};
 }
 
-void task_fit_add(struct host_amounts *sum, const struct task_shape *s, unsigned ranks)
+void task_fit_add_usual(struct host_amounts *sum, uint64_t slots)
 {
+    sum->slots += slots;
+    sum->places += slots;
+}
+
+void task_fit_add(struct host_amounts *sum, const struct task_shape *s, int64_t ranks)
+{
+    sum->places += ranks;
     sum->slots += (uint64_t)s->cpus * ranks;
     sum->gpus += (uint64_t)s->gpus * ranks;
     sum->memory += s->memory * ranks;
@@ -40,7 +51,7 @@ void task_fit_add(struct host_amounts *sum, const struct task_shape *s, unsigned
 
 uint64_t task_fit_ranks(const struct task_shape *s, struct host_amounts spare)
 {
-    uint64_t ranks = MIN(spare.slots / s->cpus, QT_TASKS_MAX);
+    uint64_t ranks = MIN(spare.slots / s->cpus, MIN(spare.places, QT_TASKS_MAX));
 
     if (s->gpus)
         ranks = MIN(ranks, spare.gpus / s->gpus);

@@ -18,8 +18,9 @@ struct host_amounts task_fit_busy(const struct dispatch_host *h, unsigned slots_
 /* A without B, or nothing of what B has more of. */
 struct host_amounts task_fit_less(struct host_amounts a, struct host_amounts b);
 
-/* Adds what RANKS of that shape take. */
-void task_fit_add(struct host_amounts *sum, const struct task_shape *s, unsigned ranks);
+/* Adds what RANKS of that shape take, or gives it back for a negative number. */
+void task_fit_add(struct host_amounts *sum, const struct task_shape *s, int64_t ranks);
+void task_fit_add_usual(struct host_amounts *sum, uint64_t slots);
 
 uint64_t task_fit_ranks(const struct task_shape *s, struct host_amounts spare);
 

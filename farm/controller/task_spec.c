@@ -5,6 +5,7 @@
 
 #include "farm/controller/shellline.h"
 #include "lib/job/output_name.h"
+#include "lib/util/strv.h"
 #include "lib/util/text.h"
 #include "lib/util/units.h"
 #include "lib/wire/farm.h"
@@ -132,8 +133,8 @@ static int read_after(struct spec_draft *d, const json_t *value, struct error *e
 static int read_command(struct spec_draft *d, const json_t *value, struct error *err)
 {
     const char *text = json_string_value(value) ?: "";
-    bool sound = json_is_array(value) ? json_string_length(json_array_get(value, 0))
-                                      : text[strspn(text, " \t\r\n")];
+    bool sound = json_is_array(value) ? json_string_length(json_array_get(value, 0)) > 0
+                                      : text[strspn(text, " \t\r\n")] != '\0';
 
     buf_printf(&d->command, "%s", text + strspn(text, " \t\r\n"));
     for (size_t i = 0; sound && i < json_array_size(value); i++) {
