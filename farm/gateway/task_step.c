@@ -122,7 +122,8 @@ void task_step_pack_command(const qt_run *run, const char *shell, struct buf *ou
 
     for (unsigned i = 0; i < p->hosts.hosts_len; i++)
         ranks += p->hosts.hosts_val[i].count;
-    strv_pack((char *[]){PATH_QTETHER, "run", "--stdin=none", "--kill-on-fail", NULL}, out);
+    buf_add_word(out, PATH_QTETHER);
+    strv_pack((char *[]){"run", "--stdin=none", "--kill-on-fail", NULL}, out);
     buf_printf(out, "--ranks=%u%c--cpus-per-task=%u%c", ranks, 0, run->cpus, 0);
     if (p->devices_each)
         buf_printf(out, "--gpus-per-task=%u%c", p->devices_each, 0);
