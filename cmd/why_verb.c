@@ -44,7 +44,7 @@ static const struct option_row rows[] = {
     OPTION("json", 0, NULL, option_flag, offsetof(struct why_options, json),
            "print everything as JSON"),
     OPTION("html", 0, "FILE", option_text, offsetof(struct why_options, html),
-           "write one page, with timelines, a heat map of the hosts and a plot of a farm's slots"),
+           "write one page, with timelines, a heat map of the hosts and plots of a farm's tasks"),
     OPTION(
         "metrics", 0, NULL, option_flag, offsetof(struct why_options, metrics),
         "print the rates for Prometheus, or write them to the first argument if that is FILE.prom"),
@@ -74,7 +74,7 @@ static const struct option_table options = {
              "syslog's\n"
              "files or journalctl -o json it gives the whole site's rates. Of a farm's journal it "
              "tells\n"
-             "what has run and failed, and how busy the slots were.\n",
+             "what has run and failed, what the tasks used, and which of them held up the end.\n",
     .examples = "  qtether why 4217\n"
                 "  journalctl -t qtether -o json | qtether why --since 7d --html week.html -\n",
     OPTION_ROWS(rows),

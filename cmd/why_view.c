@@ -6,7 +6,7 @@
 #include "cmd/why/rates_view.h"
 #include "diagnose/job_report.h"
 #include "diagnose/job_verdict.h"
-#include "diagnose/journal_report.h"
+#include "cmd/why/farm_view.h"
 #include "diagnose/tally.h"
 
 enum {
@@ -118,7 +118,7 @@ void why_view_print(const struct why_answer *a)
     bool has_more = json_array_size(a->jobs) || f->has_syslog;
 
     for (size_t i = 0; i < json_array_size(f->farms); i++) {
-        journal_report_print(json_array_get(f->farms, i));
+        farm_view_print(json_array_get(f->farms, i));
         if (has_more || i + 1 < json_array_size(f->farms))
             putchar('\n');
     }

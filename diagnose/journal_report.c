@@ -5,28 +5,28 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 
-#include "diagnose/job_verdict.h"
+#include "diagnose/critical_path.h"
+#include "diagnose/journal_usage.h"
 #include "farm/controller/journal.h"
-#include "lib/util/text.h"
-
-/* The last attempt decides, except that no later one undoes a success. */
-struct task_verdict {
-    uint64_t id;
-    uint64_t rank; /* times OUTCOMES, plus the outcome */
-};
+#include "lib/util/table.h"
 
 enum {
-    FAILURES_KEPT = 10000,
-    TASKS_SHOWN = 20
+    TIMELINES_KEPT = 5,
+    DELAY_MAX_MS = 2000 /* from an attempt's end to its record */
 };
 
 struct journal_summary {
     json_t *farm, *runs, *hosts, *run;
     json_t *failed, *running; /* records, by their task's number */
-    uint64_t began_ms, order;
-    struct buf verdicts;
+    struct journal_tasks tasks;
+    struct journal_usage usage;
+
+    /* Of the run in hand. */
+    uint64_t began_ms, length_ms;
+    uint64_t last_id, last_ms; /* the task that has ended last */
+    bool has_dependencies;
+    struct journal_timeline *timeline;
 };
 
 bool journal_report_is_journal(const char *path)
@@ -49,13 +49,78 @@ static json_t *counts_new(void)
 {
     json_t *counts = xcheck(json_object());
 
-    for (enum task_outcome o = 0; o < OUTCOMES; o++)
+    for (enum task_outcome o = 0; o < OUTCOME_SKIPPED; o++)
         json_put_count(counts, outcome_name(o), 0);
     return counts;
 }
 
+static unsigned run_number(const struct journal_summary *r)
+{
+    return (unsigned)json_array_size(r->runs);
+}
+
+/* The calendar may have been set back. */
+static uint64_t since_start(const struct journal_summary *r, const json_t *record, const char *key)
+{
+    return MAX(json_get_count(record, key), r->began_ms) - r->began_ms;
+}
+
+static struct journal_attempt attempt_of(const struct journal_summary *r, const json_t *record)
+{
+    return (struct journal_attempt){.record = record,
+                                    .id = json_get_count(record, "id"),
+                                    .name = json_get_text(record, "name"),
+                                    .host = json_get_text(record, "host"),
+                                    .outcome = OUTCOMES,
+                                    .again = json_is_true(json_object_get(record, "again")),
+                                    .run = run_number(r),
+                                    .from_ms = since_start(r, record, "time_ms"),
+                                    .to_ms = r->length_ms,
+                                    .cpus = MAX(json_get_count(record, "cpus"), 1),
+                                    .ranks = MAX(json_get_count(record, "ranks"), 1)};
+}
+
+static void drop_timelines(json_t *runs, size_t kept)
+{
+    for (size_t i = json_array_size(runs); i--;)
+        if (json_object_get(json_array_get(runs, i), "timeline") && kept)
+            kept--;
+        else
+            json_object_del(json_array_get(runs, i), "timeline");
+}
+
+void journal_report_drop_timelines(json_t *farm)
+{
+    drop_timelines(json_object_get(farm, "runs"), 0);
+}
+
+static void end_run(struct journal_summary *r)
+{
+    for (void *at = json_object_iter(r->running); at; at = json_object_iter_next(r->running, at)) {
+        struct journal_attempt a = attempt_of(r, json_object_iter_value(at));
+
+        journal_timeline_take(r->timeline, &a);
+        journal_usage_take(&r->usage, &a);
+    }
+    json_put_count(r->run, "length_ms", r->length_ms);
+    if (r->has_dependencies && r->last_id)
+        json_object_set_new(r->run, "critical_path",
+                            critical_path_json(&r->tasks, r->last_id, r->timeline));
+
+    json_t *timeline = journal_timeline_finish(r->timeline);
+    if (timeline) {
+        drop_timelines(r->runs, TIMELINES_KEPT - 1);
+        json_object_set_new(r->run, "timeline", timeline);
+    }
+}
+
 static void start_run(struct journal_summary *r, const json_t *record)
 {
+    if (r->run)
+        end_run(r);
+    r->length_ms = r->last_id = r->last_ms = 0;
+    r->has_dependencies = false;
+    r->timeline = journal_timeline_new();
     r->began_ms = json_get_count(record, "time_ms");
     r->run =
         xcheck(json_pack("{s:I, s:s, s:i, s:[], s:[]}", "time_ms", (json_int_t)r->began_ms, "host",
@@ -65,17 +130,21 @@ static void start_run(struct journal_summary *r, const json_t *record)
     json_put_text(r->farm, "file", json_get_text(record, "file"));
 }
 
+static struct amount key_of(const json_t *record)
+{
+    struct amount key;
+
+    snprintf(key.s, sizeof key.s, "%" PRIu64, json_get_count(record, "id"));
+    return key;
+}
+
 /* Puts RECORD in TASKS, or with IS_IN false takes its task out. */
 static void file_under(json_t *tasks, const json_t *record, bool is_in)
 {
-    char id[24];
-
-    if (!is_in && !json_object_size(tasks))
-        return;
-    snprintf(id, sizeof id, "%" PRIu64, json_get_count(record, "id"));
-    json_object_del(tasks, id);
+    if (json_object_size(tasks))
+        json_object_del(tasks, key_of(record).s);
     if (is_in)
-        json_object_set_new(tasks, id, json_deep_copy(record));
+        json_object_set_new(tasks, key_of(record).s, json_deep_copy(record));
 }
 
 /* A journal of an earlier release has no words for it. */
@@ -108,26 +177,50 @@ static json_t *list_of(json_t *tasks, bool have_failed)
     return list;
 }
 
+/* By its host's clock, unless that disagrees with the farm's. A lost attempt has no length, but may
+ * have been seen to run. */
+static void place_in_time(const struct journal_summary *r, struct journal_attempt *a)
+{
+    uint64_t told = since_start(r, a->record, "time_ms");
+    uint64_t began = since_start(r, a->record, "began_ms");
+    uint64_t ms = MIN(json_get_count(a->record, "run_ms"), told);
+
+    if (!ms && a->outcome != OUTCOME_SUCCEEDED) {
+        const json_t *seen = json_object_get(r->running, key_of(a->record).s);
+
+        ms = seen ? told - MIN(since_start(r, seen, "time_ms"), told) : 0;
+    }
+    a->from_ms =
+        began && began <= told - ms && told - ms - began <= DELAY_MAX_MS ? began : told - ms;
+    a->to_ms = a->from_ms + ms;
+}
+
 static void take_task(struct journal_summary *r, const json_t *record)
 {
-    enum task_outcome outcome = journal_get_outcome(record);
-    const char *host = json_get_text(record, "host");
-    uint64_t rank = outcome == OUTCOME_SUCCEEDED ? UINT64_MAX / OUTCOMES - 1 : ++r->order;
+    struct journal_attempt a = attempt_of(r, record);
 
-    if (outcome == OUTCOMES)
+    a.outcome = journal_get_outcome(record);
+    if (a.outcome == OUTCOMES)
         return;
+    place_in_time(r, &a);
     file_under(r->running, record, false);
     file_under(r->failed, record,
-               outcome != OUTCOME_SUCCEEDED && outcome != OUTCOME_STOPPED &&
-                   !json_is_true(json_object_get(record, "again")) &&
-                   json_object_size(r->failed) < FAILURES_KEPT);
-    if (!json_object_get(r->hosts, host))
-        json_object_set_new(r->hosts, host, counts_new());
-    count_up(json_object_get(r->hosts, host), outcome_name(outcome));
-    if (!json_is_true(json_object_get(record, "again")))
-        buf_add(&r->verdicts,
-                &(struct task_verdict){json_get_count(record, "id"), rank * OUTCOMES + outcome},
-                sizeof(struct task_verdict));
+               (a.outcome == OUTCOME_FAILED || a.outcome == OUTCOME_TIMED_OUT ||
+                a.outcome == OUTCOME_LOST) &&
+                   !a.again && json_object_size(r->failed) < JOURNAL_TASKS_LISTED);
+    journal_tasks_take(&r->tasks, &a);
+    if (!*a.host)
+        return;
+    if (!json_object_get(r->hosts, a.host))
+        json_object_set_new(r->hosts, a.host, counts_new());
+    count_up(json_object_get(r->hosts, a.host), outcome_name(a.outcome));
+    journal_timeline_take(r->timeline, &a);
+    journal_usage_take(&r->usage, &a);
+    r->has_dependencies |= json_get_count(record, "released_by") > 0;
+    if (!a.again && a.to_ms >= r->last_ms) {
+        r->last_id = a.id;
+        r->last_ms = a.to_ms;
+    }
 }
 
 static json_int_t count_of(const json_t *record, const char *key)
@@ -141,15 +234,15 @@ static void visit(void *arg, const char *event, const json_t *record)
 
     if (!r->run || !strcmp(event, "start"))
         start_run(r, record);
+    r->length_ms = MAX(r->length_ms, since_start(r, record, "time_ms"));
 
-    /* The calendar may have been set back. */
-    uint64_t time_ms = MAX(json_get_count(record, "time_ms"), r->began_ms);
-    json_int_t at = MAX((json_int_t)(time_ms - r->began_ms), count_of(r->run, "length_ms"));
-    json_integer_set(json_object_get(r->run, "length_ms"), at);
+    json_int_t at = (json_int_t)r->length_ms;
     if (!strcmp(event, "task"))
         take_task(r, record);
     else if (!strcmp(event, "running"))
         file_under(r->running, record, true);
+    else if (!strcmp(event, "added") && json_get_count(record, "id"))
+        journal_tasks_take_added(&r->tasks, record, run_number(r), r->length_ms);
     else if (!strcmp(event, "input"))
         json_put_count(r->farm, "tasks", json_get_count(record, "tasks"));
     else if (!strcmp(event, "end"))
@@ -164,30 +257,6 @@ static void visit(void *arg, const char *event, const json_t *record)
                                         count_of(record, "busy"), "available",
                                         count_of(record, "available"), "waiting",
                                         count_of(record, "waiting")));
-}
-
-static int by_id_and_rank(const void *a, const void *b)
-{
-    const struct task_verdict *x = a;
-    const struct task_verdict *y = b;
-
-    if (x->id != y->id)
-        return x->id < y->id ? -1 : 1;
-    return x->rank < y->rank ? -1 : x->rank > y->rank;
-}
-
-static json_t *count_outcomes(struct buf *verdicts)
-{
-    struct task_verdict *all = (struct task_verdict *)verdicts->data;
-    size_t count = verdicts->len / sizeof *all;
-    json_t *counts = counts_new();
-
-    if (count)
-        qsort(all, count, sizeof *all, by_id_and_rank);
-    for (size_t i = 0; i < count; i++)
-        if (i + 1 == count || all[i + 1].id != all[i].id)
-            count_up(counts, outcome_name(all[i].rank % OUTCOMES));
-    return counts;
 }
 
 int journal_report_read(const char *path, json_t *farms, struct error *err)
@@ -206,7 +275,10 @@ int journal_report_read(const char *path, json_t *farms, struct error *err)
     json_put_text(r.farm, "journal", path);
 
     int result = journal_read(file, visit, &r, &damage, err);
-    json_object_set_new(r.farm, "outcomes", count_outcomes(&r.verdicts));
+    if (r.run)
+        end_run(&r);
+    journal_tasks_finish(&r.tasks, r.farm);
+    journal_usage_finish(&r.usage, run_number(&r), r.farm);
     json_object_set_new(r.farm, "failed", list_of(r.failed, true));
     json_object_set_new(r.farm, "running", list_of(r.running, false));
     json_object_set_new(r.farm, "hosts", r.hosts);
@@ -216,138 +288,6 @@ int journal_report_read(const char *path, json_t *farms, struct error *err)
         json_array_append(farms, r.farm);
     }
     json_decref(r.farm);
-    buf_free(&r.verdicts);
     fclose(file);
     return result < 0 ? error_prefix(err, "%s", path) : 0;
-}
-
-void journal_report_summary(const json_t *farm, struct buf *out)
-{
-    const json_t *outcomes = json_object_get(farm, "outcomes");
-    size_t running = json_array_size(json_object_get(farm, "running"));
-    uint64_t left = json_get_count(farm, "tasks");
-
-    buf_printf(out, "The farm of %s:", json_get_text(farm, "file"));
-    for (enum task_outcome o = 0; o < OUTCOMES; o++) {
-        uint64_t count = json_get_count(outcomes, outcome_name(o));
-
-        left -= MIN(left, count);
-        if (count || o == OUTCOME_SUCCEEDED)
-            buf_printf(out, "%s %" PRIu64 " %s", o ? "," : "", count, outcome_name(o));
-    }
-    left -= MIN(left, running);
-    if (running)
-        buf_printf(out, ", %zu running when the journal ends", running);
-    if (left)
-        buf_printf(out, ", %" PRIu64 " not run", left);
-}
-
-static void add_running(const json_t *task, struct buf *out)
-{
-    buf_printf(out, "task %" PRIu64 " (line %" PRIu64 ") has run on %s since %.19sZ\n",
-               json_get_count(task, "id"), json_get_count(task, "line"),
-               json_get_text(task, "host"), stamp_of((int64_t)json_get_count(task, "time_ms")).s);
-}
-
-static void add_some(const json_t *tasks, void (*add)(const json_t *task, struct buf *out),
-                     struct buf *out)
-{
-    for (size_t i = 0; i < MIN(json_array_size(tasks), TASKS_SHOWN); i++)
-        add(json_array_get(tasks, i), out);
-    if (json_array_size(tasks) > TASKS_SHOWN)
-        buf_printf(out, "... and more, which --json gives\n");
-}
-
-void journal_report_tasks(const json_t *farm, struct buf *out)
-{
-    add_some(json_object_get(farm, "failed"), job_verdict_add_failure, out);
-    add_some(json_object_get(farm, "running"), add_running, out);
-}
-
-void journal_report_run_summary(const json_t *run, struct buf *out)
-{
-    const json_t *slots = json_object_get(run, "slots");
-    time_t began = (time_t)(json_get_count(run, "time_ms") / 1000);
-    double busy = 0;
-    double available = 0;
-    char date[40] = "";
-    struct tm local;
-
-    for (size_t i = 0; i + 1 < json_array_size(slots); i++) {
-        const json_t *s = json_array_get(slots, i);
-        double ms =
-            (double)(json_get_count(json_array_get(slots, i + 1), "ms") - json_get_count(s, "ms"));
-
-        busy += ms * (double)json_get_count(s, "busy");
-        available += ms * (double)json_get_count(s, "available");
-    }
-    if (localtime_r(&began, &local))
-        strftime(date, sizeof date, "%F %T", &local);
-    buf_printf(out, "Run from %s on %s: ", date, json_get_text(run, "host"));
-    if (json_object_get(run, "status"))
-        buf_printf(out, "ended with status %" PRIu64, json_get_count(run, "status"));
-    else
-        buf_printf(out, "still running, or killed,");
-    buf_printf(out, " after %s", amount_of_us(json_get_count(run, "length_ms") * 1000).s);
-    if (available > 0)
-        buf_printf(out, "; %.0f%% of the available slot time was used", 100 * busy / available);
-}
-
-void journal_report_notes(const json_t *run, struct buf *out)
-{
-    const json_t *notes = json_object_get(run, "notes");
-
-    for (size_t i = 0; i < json_array_size(notes); i++) {
-        const json_t *note = json_array_get(notes, i);
-        const char *text = json_get_text(note, "text");
-
-        buf_printf(out, "+%-8s %s\n", amount_of_us(json_get_count(note, "ms") * 1000).s,
-                   text + (text_starts_with(text, "qtether: ") ? strlen("qtether: ") : 0));
-    }
-}
-
-static int by_name(const void *a, const void *b)
-{
-    return strverscmp(*(char *const *)a, *(char *const *)b);
-}
-
-void journal_report_hosts(const json_t *farm, struct table *t)
-{
-    json_t *hosts = json_object_get(farm, "hosts");
-    struct strv names = {0};
-
-    for (void *at = json_object_iter(hosts); at; at = json_object_iter_next(hosts, at))
-        strv_add(&names, json_object_iter_key(at));
-    if (names.count)
-        qsort(names.v, names.count, sizeof *names.v, by_name);
-    table_init(t, "HOST|SUCCEEDED|FAILED|TIMED OUT|LOST|STOPPED");
-    for (size_t i = 0; i < names.count; i++) {
-        table_text(t, names.v[i]);
-        for (enum task_outcome o = 0; o < OUTCOMES; o++)
-            table_count(t, json_get_count(json_object_get(hosts, names.v[i]), outcome_name(o)));
-    }
-    strv_free(&names);
-}
-
-void journal_report_print(const json_t *farm)
-{
-    const json_t *runs = json_object_get(farm, "runs");
-    struct buf text = {0};
-    struct table hosts;
-
-    journal_report_summary(farm, &text);
-    buf_printf(&text, "\n");
-    journal_report_tasks(farm, &text);
-    for (size_t i = 0; i < json_array_size(runs); i++) {
-        buf_printf(&text, "\n");
-        journal_report_run_summary(json_array_get(runs, i), &text);
-        buf_printf(&text, "\n");
-        journal_report_notes(json_array_get(runs, i), &text);
-    }
-    buf_printf(&text, "\n");
-    for (const char *line = text_take_line(&text); line; line = text_take_line(&text))
-        print_line("%s", line);
-    journal_report_hosts(farm, &hosts);
-    table_print(&hosts);
-    buf_free(&text);
 }

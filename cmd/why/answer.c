@@ -5,6 +5,7 @@
 
 #include "diagnose/job_report.h"
 #include "diagnose/job_verdict.h"
+#include "diagnose/journal_report.h"
 #include "diagnose/tally.h"
 #include "lib/util/text.h"
 
@@ -122,6 +123,8 @@ json_t *why_answer_json(const struct why_answer *a)
     json_object_update(out, a->tally);
     json_object_set(out, "pattern", a->pattern);
     json_object_set_new(out, "jobs", jobs);
+    for (size_t i = 0; i < json_array_size(a->found.farms); i++)
+        journal_report_drop_timelines(json_array_get(a->found.farms, i));
     if (json_array_size(a->found.farms))
         json_object_set(out, "farms", a->found.farms);
     if (a->found.has_syslog) {

@@ -3,16 +3,18 @@
 #include <inttypes.h>
 
 #include "cmd/why/html.h"
-#include "diagnose/journal_report.h"
+#include "cmd/why/farm_view.h"
+#include "cmd/why/task_plot.h"
+#include "cmd/why/usage_view.h"
 
 enum {
-    LEFT = 60,
+    LEFT = TASK_PLOT_LEFT,
     TOP = 10,
-    WIDTH = 900,
+    WIDTH = TASK_PLOT_WIDTH,
     HEIGHT = 240,
-    RIGHT = 40,
+    RIGHT = TASK_PLOT_RIGHT,
     BOTTOM = 30,
-    STEPS = 4
+    STEPS = TASK_PLOT_STEPS
 };
 
 struct scale {
@@ -87,6 +89,36 @@ static void add_part(struct buf *out, const char *tag, struct buf *text)
     buf_free(text);
 }
 
+static void add_run(struct buf *out, const json_t *run)
+{
+    struct buf text = {0};
+    struct table path;
+
+    farm_view_run_summary(run, &text);
+    add_part(out, "p", &text);
+    add_plot(out, run);
+    task_plot(run, out);
+    if (json_object_get(run, "critical_path")) {
+        farm_view_path(run, &text, &path);
+        add_part(out, "p", &text);
+        html_table(out, &path);
+    }
+    farm_view_notes(run, &text);
+    add_part(out, "pre", &text);
+}
+
+static void add_usage(struct buf *out, const json_t *farm)
+{
+    struct buf text = {0};
+    struct table groups;
+
+    html_element(out, "h3", "What the tasks used");
+    usage_view_table(farm, SIZE_MAX, &groups);
+    html_table(out, &groups);
+    usage_view_remarks(farm, SIZE_MAX, &text);
+    add_part(out, "pre", &text);
+}
+
 void plot_farm(const json_t *farm, struct buf *out)
 {
     const json_t *runs = json_object_get(farm, "runs");
@@ -94,18 +126,15 @@ void plot_farm(const json_t *farm, struct buf *out)
     struct table hosts;
 
     html_element(out, "h2", json_get_text(farm, "journal"));
-    journal_report_summary(farm, &text);
+    farm_view_summary(farm, &text);
     add_part(out, "p", &text);
-    journal_report_tasks(farm, &text);
+    farm_view_tasks(farm, &text);
     add_part(out, "pre", &text);
-    for (size_t i = 0; i < json_array_size(runs); i++) {
-        journal_report_run_summary(json_array_get(runs, i), &text);
-        add_part(out, "p", &text);
-        add_plot(out, json_array_get(runs, i));
-        journal_report_notes(json_array_get(runs, i), &text);
-        add_part(out, "pre", &text);
-    }
+    for (size_t i = 0; i < json_array_size(runs); i++)
+        add_run(out, json_array_get(runs, i));
+    if (json_object_get(farm, "usage"))
+        add_usage(out, farm);
     html_element(out, "h3", "Attempts by host");
-    journal_report_hosts(farm, &hosts);
+    farm_view_hosts(farm, &hosts);
     html_table(out, &hosts);
 }

@@ -1,4 +1,4 @@
-/* A farm's part of the page: for each run, its busy and available slots over time. */
+/* A farm's part of the page: for each run, its slots and its tasks over time. */
 #pragma once
 
 #include "lib/util/buf.h"
