@@ -65,8 +65,20 @@ static void add_host(struct table *t, const json_t *host)
         table_text(t, "");
 }
 
+static bool has_farm_tasks(const json_t *hosts)
+{
+    for (size_t i = 0; i < json_array_size(hosts); i++) {
+        const json_t *tasks = json_object_get(json_array_get(hosts, i), "tasks");
+
+        for (size_t j = 0; j < json_array_size(tasks); j++)
+            if (json_object_get(json_array_get(tasks, j), "farm_task"))
+                return true;
+    }
+    return false;
+}
+
 /* Returns how many of the host's tasks the agent did not list. */
-static uint64_t add_tasks(struct table *t, const json_t *host)
+static uint64_t add_tasks(struct table *t, const json_t *host, bool with_farm)
 {
     const json_t *tasks = json_object_get(host, "tasks");
 
@@ -84,6 +96,10 @@ static uint64_t add_tasks(struct table *t, const json_t *host)
                        json_get_count(task, "rank"));
         else
             table_text(t, "");
+        if (with_farm) {
+            add_count(t, task, "farm_task");
+            table_cell(t, "%.*s", COMMAND_SHOWN, json_get_text(task, "name"));
+        }
         table_cell(t, "%.*s", COMMAND_SHOWN, json_get_text(task, "command"));
         table_text(t, json_get_text(task, "waits_for"));
     }
@@ -115,13 +131,16 @@ static void print_tables(const json_t *hosts, const json_t *steps)
 {
     struct table links;
     struct table tasks;
+    bool with_farm = has_farm_tasks(hosts);
     uint64_t unlisted = 0;
 
     table_init(&links, "HOST|STATE|PARENT|RTT|RECONNECTS|QUEUED|TASKS|FREE MEMORY|PRESSURE");
-    table_init(&tasks, "HOST|PID|STATE|AGE|CPU|RSS|STEP.RANK|COMMAND|WAITS FOR");
+    table_init(&tasks, with_farm
+                           ? "HOST|PID|STATE|AGE|CPU|RSS|STEP.RANK|TASK|NAME|COMMAND|WAITS FOR"
+                           : "HOST|PID|STATE|AGE|CPU|RSS|STEP.RANK|COMMAND|WAITS FOR");
     for (size_t i = 0; i < json_array_size(hosts); i++) {
         add_host(&links, json_array_get(hosts, i));
-        unlisted += add_tasks(&tasks, json_array_get(hosts, i));
+        unlisted += add_tasks(&tasks, json_array_get(hosts, i), with_farm);
     }
     table_print(&links);
     print_steps(steps);

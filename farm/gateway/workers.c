@@ -97,7 +97,7 @@ static void launch(void *arg)
                has_chosen_threads(workers), 0);
 
     qt_launch request = {
-        .flags = QT_LAUNCH_MARKED | QT_LAUNCH_WHOLE,
+        .flags = QT_LAUNCH_MARKED | QT_LAUNCH_WHOLE | QT_LAUNCH_LISTS_TASKS,
         .argv = wire_words(&argv),
         .environment = wire_words(&workers->environment),
         .unchanged = wire_words(&workers->unchanged),

@@ -88,10 +88,13 @@ static void abandon_if_stuck(struct task_thread *thread, uint64_t now)
 
 static void tend(struct task_thread *thread, uint64_t now, bool asked)
 {
-    struct task_life *life = &thread->attempt.life;
+    struct task_attempt *a = &thread->attempt;
+    struct task_life *life = &a->life;
 
-    if (thread->attempt.process.ids.pid)
+    if (a->process.ids.pid)
         task_life_started(life);
+    if (a->peak > a->task->run.memory)
+        a->was_too_large |= task_life_kill(life, now);
     task_life_tick(life, now);
     if (life->course != TASK_LEFT_ALONE)
         abandon_if_stuck(thread, now);

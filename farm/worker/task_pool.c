@@ -174,6 +174,8 @@ static void add_threads(struct task_pool *pool, const qt_run *run)
     unsigned wanted = pool->running + pool->placed.count + MIN(free_turns(pool), pool->queue.count);
     struct report fault;
 
+    if (!errnum)
+        errnum = task_memory_prepare(pool, run);
     if (!errnum && pool->thread_count < wanted)
         errnum = add_thread(pool);
     if (!errnum)
@@ -321,7 +323,7 @@ void task_pool_free(struct task_pool *pool)
         free(thread);
     }
     syncer_free(pool->syncer);
-    if (pool->abandoned) /* such a thread may yet wake */
+    if (!task_memory_finish(pool) || pool->abandoned) /* such a thread may yet wake */
         _exit(0);
     io_close(&pool->wake_fd);
     buf_free(&pool->out);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/util/clock.h"
@@ -35,7 +36,7 @@ struct lineage attempt_lineage(const struct task_attempt *a)
 
 qt_ending attempt_ending(const struct task_attempt *a)
 {
-    if (a->life.course == TASK_LEFT_ALONE)
+    if (a->life.course == TASK_LEFT_ALONE || a->was_too_large)
         return QT_BY_ITSELF;
     return a->life.timed_out ? QT_BY_TIMEOUT : QT_BY_STOP;
 }
@@ -163,8 +164,10 @@ static qt_post_mortem *examine(struct task_thread *thread)
 
     REPORT_SET(n->last_words, "%s", task_process_last_words(&a->process));
     n->post_mortem.last_words = n->last_words;
-    if (a->life.killed ||
-        !child_report_kill(&n->cause, pool->host, &a->end, &pool->oom, pool->cpu_limit_names))
+    if (a->was_too_large)
+        child_report_over_limit(&n->cause, pool->host, a->peak, a->task->run.memory);
+    else if (a->life.killed ||
+             !child_report_kill(&n->cause, pool->host, &a->end, &pool->oom, pool->cpu_limit_names))
         return &n->post_mortem;
     n->wire = wire_from_report(&n->cause);
     n->post_mortem.cause = &n->wire;
@@ -192,13 +195,13 @@ static bool run_to_the_end(struct task_thread *thread, qt_result *result, struct
         task_process_close_files(p);
     wait_for_the_rest(thread);
 
-    int status = task_life_status(&a->life);
+    int status = a->was_too_large ? W_EXITCODE(0, SIGKILL) : task_life_status(&a->life);
     result->run_us = clock_us() - began_us;
     result->ending = attempt_ending(a);
     result->status = p->failure ? p->failure : (unsigned)spawn_shell_status(status);
     result->signal = p->failure ? 0 : (unsigned)spawn_signal(status);
     result->cpu_us = a->end.cpu_us;
-    result->max_rss_bytes = a->end.max_rss_bytes;
+    result->max_rss_bytes = MAX(a->end.max_rss_bytes, a->peak);
     if (started && !thread->abandoned && (result->status || result->ending == QT_BY_TIMEOUT))
         result->post_mortem = examine(thread);
     if (may_have_died_with_job(pool, a)) {
@@ -271,6 +274,7 @@ static void run_task(struct task_thread *thread, struct queued_task *q)
                                .orphans_killed = pool->orphans_killed,
                                .has_work = true};
     task_life_begin(&a->life, a->began);
+    task_memory_notice(pool, &q->run);
     pthread_mutex_unlock(&pool->lock);
 
     bool started = run_to_the_end(thread, &result, &fault);

@@ -1,5 +1,6 @@
 /* The inside of task_pool.h: task_pool.c has the queue and the farm messages, task_thread.c sees
- * one task after another to its end, and task_monitor.c looks at those that run. */
+ * one task after another to its end, task_monitor.c looks at those that run, and task_memory.c at
+ * their memory. */
 #pragma once
 
 #include <pthread.h>
@@ -33,6 +34,9 @@ struct task_attempt {
     unsigned orphans_killed; /* when it began */
     bool has_work;           /* until the task's thread has seen that it has left none */
     bool told;               /* what it waits for */
+    uint64_t peak;           /* of its memory, if that has a limit */
+    size_t place_in_look;    /* at that, from 1; 0 if it began later */
+    bool was_too_large;      /* and so we ended it */
 };
 
 struct task_thread {
@@ -42,6 +46,12 @@ struct task_thread {
     _Atomic pid_t id;
     struct task_attempt attempt;
     bool abandoned; /* it is stuck on a file, and its task was answered for */
+};
+
+struct memory_watcher {
+    pthread_t handle;
+    pthread_cond_t wanted;
+    bool exists, is_idle;
 };
 
 struct task_pool {
@@ -67,13 +77,14 @@ struct task_pool {
     struct task_queue placed; /* each has a thread on its way */
     unsigned low_water;
     struct oom_watch oom;
+    struct memory_watcher watcher;
     struct proc_table *processes; /* NULL, or of this turn of the main thread */
     struct buf out;
     uint64_t due, read_at, skipped;
     bool blocked, discards, closing;
 };
 
-/* All but the last two are called under the lock. */
+/* All but the last three are called under the lock. */
 
 /* It leaves out a suspension, whichever thread is the first to run after it. */
 uint64_t task_pool_now(struct task_pool *pool);
@@ -104,6 +115,18 @@ extern const struct task_life_ops task_monitor_life_ops;
 /* Enforces time limits, sees endings through, and names what a task has long waited for; with
  * ASKED, also what it has not waited for long. */
 void task_monitor_tend(struct task_pool *pool, bool asked);
+
+/* 0 for none. A step's is for the agents to apply to its ranks. */
+uint64_t task_memory_limit(const qt_run *run);
+
+/* For a RUN that has come, which may need a thread to watch it. Returns 0 or an errno. */
+int task_memory_prepare(struct task_pool *pool, const qt_run *run);
+
+/* RUN begins. */
+void task_memory_notice(struct task_pool *pool, const qt_run *run);
+
+/* Once the pool is closing. Returns false if the thread is stuck. */
+bool task_memory_finish(struct task_pool *pool);
 
 /* What each of the pool's threads runs. */
 void *task_thread_serve(void *arg);

@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "farm/worker/task_listing.h"
 #include "farm/worker/task_pool.h"
 #include "lib/util/cgroup_memory.h"
 #include "lib/util/clock.h"
@@ -30,6 +31,7 @@ struct worker {
     struct buf in;
     qt_farm_msg brief;
     struct task_pool *pool;
+    struct task_listing listing;
     uint64_t memory_seen_at;
     bool announced, resting, stopped;
 };
@@ -181,10 +183,13 @@ static void serve(struct worker *w, int signals)
         struct pollfd fds[] = {{.fd = STDIN_FILENO, .events = POLLIN},
                                {.fd = signals, .events = POLLIN},
                                {.fd = needs.wake_fd, .events = POLLIN},
-                               {.fd = needs.backlog ? STDOUT_FILENO : -1, .events = POLLOUT}};
+                               {.fd = needs.backlog ? STDOUT_FILENO : -1, .events = POLLOUT},
+                               task_listing_wait(&w->listing)};
         poll(fds, COUNT_OF(fds), needs.busy || w->resting ? TASK_POOL_TICK_MS : -1);
         if (fds[1].revents || (fds[0].revents && !read_farm_msgs(w)))
             return;
+        if (fds[4].revents)
+            task_listing_serve(&w->listing, w->pool);
     }
 }
 
@@ -222,12 +227,14 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s: only qtether farm starts this program\n", program_invocation_name);
         return EXIT_USAGE;
     }
+    task_listing_open(&w.listing);
     fdlimit_raise();
     sigfillset(&set);
     sigprocmask(SIG_SETMASK, &set, NULL);
     sigemptyset(&set);
     sigaddset(&set, SIGTERM);
     serve(&w, signalfd(-1, &set, SFD_CLOEXEC));
+    task_listing_close(&w.listing);
     if (w.pool) {
         shut_down(w.pool);
         wire_free_farm_msg(&w.brief);

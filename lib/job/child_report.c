@@ -30,6 +30,15 @@ void child_report_failure(struct report *r, const char *host, const struct spawn
     shortage_explain(f->errnum, r);
 }
 
+void child_report_over_limit(struct report *r, const char *host, uint64_t held, uint64_t limit)
+{
+    report_init(r, CAUSE_OUT_OF_MEMORY, host,
+                "the task was killed when it held %s of memory; its limit is %s",
+                amount_of_bytes(held).s, amount_of_bytes(limit).s);
+    REPORT_SET(r->check, "the task's \"memory\", or the farm's --memory");
+    r->task = TASK_STARTED;
+}
+
 static uint64_t oom_kills(void)
 {
     static const char label[] = "\noom_kill ";

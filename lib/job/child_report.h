@@ -8,6 +8,9 @@
 void child_report_failure(struct report *r, const char *host, const struct spawn_failure *f,
                           const char *program, const char *cwd);
 
+/* For a task that we have killed since it HELD more bytes than its own LIMIT. */
+void child_report_over_limit(struct report *r, const char *host, uint64_t held, uint64_t limit);
+
 /* The kernel does not say whom it kills for memory, but it counts them, for any cgroup too. */
 struct oom_watch {
     uint64_t kills[2]; /* at the last sample, and at the one before */

@@ -167,7 +167,7 @@ static const struct proc_row *find(const struct proc_table *table, pid_t pid)
                    sizeof *table->rows, by_pid);
 }
 
-struct proc_table *proc_table_take(void)
+static struct proc_table *take_table(bool only_ours)
 {
     struct proc_table *table = xcalloc(1, sizeof *table);
     DIR *proc = opendir("/proc");
@@ -178,7 +178,8 @@ struct proc_table *proc_table_take(void)
         pid_t pid = (pid_t)strtol(file->d_name, NULL, 10);
         struct proc_row row = {.entry.pid = pid};
 
-        if (pid <= 0 || !proc_state(pid, &row.entry.state))
+        if (pid <= 0 || (only_ours && (getpgid(pid) <= 0 || kill(pid, 0) < 0)) ||
+            !proc_state(pid, &row.entry.state))
             continue;
         row.group = getpgid(pid);
         row.mark = mark_of(pid);
@@ -192,6 +193,16 @@ struct proc_table *proc_table_take(void)
     for (size_t i = 0; i < table->count; i++)
         table->rows[i].parent = find(table, table->rows[i].entry.state.parent);
     return table;
+}
+
+struct proc_table *proc_table_take(void)
+{
+    return take_table(false);
+}
+
+struct proc_table *proc_table_take_ours(void)
+{
+    return take_table(true);
 }
 
 void proc_table_free(struct proc_table *table)

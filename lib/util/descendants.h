@@ -60,6 +60,9 @@ struct proc_entry {
 /* This host's processes at one moment. It takes some milliseconds, so let tasks share one. */
 NEVER_NULL struct proc_table *proc_table_take(void);
 
+/* The same without the kernel's threads and what we may not signal, which is much quicker. */
+NEVER_NULL struct proc_table *proc_table_take_ours(void);
+
 /* Accepts NULL. */
 void proc_table_free(struct proc_table *table);
 

@@ -46,6 +46,8 @@ bool proc_state(pid_t pid, struct proc_state *state)
     state->parent = (pid_t)strtol(field(text, "\nPPid:\t"), NULL, 10);
     state->user = (uid_t)strtoul(field(text, "\nUid:\t"), NULL, 10);
     state->threads = (unsigned)strtoul(field(text, "\nThreads:\t"), NULL, 10);
+    state->file_bytes = strtoull(field(text, "\nRssFile:\t"), NULL, 10) * 1024;
+    state->held_bytes = strtoull(field(text, "\nVmRSS:\t"), NULL, 10) * 1024 - state->file_bytes;
     buf_free(&status);
     return found;
 }

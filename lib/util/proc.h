@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "lib/util/buf.h"
@@ -12,6 +13,7 @@ struct proc_state {
     pid_t parent;
     uid_t user; /* the real one */
     unsigned threads;
+    uint64_t file_bytes, held_bytes; /* resident: of files, and the rest */
 };
 
 /* Appends /proc/PID/FILE to OUT, or for 0 /proc/FILE. Files that need the process's memory, such as

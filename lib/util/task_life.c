@@ -64,6 +64,13 @@ bool task_life_end(struct task_life *l, int sig, uint64_t now)
     return true;
 }
 
+bool task_life_kill(struct task_life *l, uint64_t now)
+{
+    if (l->course == TASK_ENDING)
+        l->kill_at = MIN(l->kill_at, now);
+    return task_life_end(l, SIGKILL, now);
+}
+
 void task_life_reaped(struct task_life *l, int status, uint64_t now)
 {
     l->reaped = true;

@@ -90,6 +90,9 @@ void task_life_release(struct task_life *l, uint64_t now);
 /* Ends all its processes, by SIG and then by SIGKILL. Returns false if it was ending or over. */
 bool task_life_end(struct task_life *l, int sig, uint64_t now);
 
+/* The same by SIGKILL, which also cuts short the grace of one that was ending. */
+bool task_life_kill(struct task_life *l, uint64_t now);
+
 /* A signal from the task's owner. Returns true if the driver is to send it to the task's group: the
  * first process decides what a signal means. Once that has ended, one that asks for the end is not
  * left waiting for a process that ignores it, or that is in another group. */

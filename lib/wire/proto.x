@@ -412,6 +412,11 @@ const QT_LAUNCH_WRAPPED = 32;  /* the words go to the user's wrapper or the site
 const QT_LAUNCH_AS_LOGIN = 64; /* it has sshd's environment, and outlives its client */
 const QT_LAUNCH_OWN_SHELL = 128; /* the words need a shell, whether or not the site's starter is one */
 
+/* The task runs others, which the status shows in its place. It gets a non-blocking socket, on which
+ * it answers a byte with one line: a JSON array of them, with the keys of the status. */
+const QT_LAUNCH_LISTS_TASKS = 256;
+const QT_LISTING_FD = 3;
+
 /* What the task would inherit if it were the caller's child. */
 struct qt_caller {
     unsigned limits_given;  /* struct softlimits: those that the job has changed */

@@ -8,6 +8,7 @@
 
 enum {
     PROC_USAGE_WAIT_MS = 800,
+    INNER_WAIT_MS = 400,      /* of those */
     ASKERS_MAX = 64,          /* more get no answer, and their own deadlines say so */
     JOB_TASKS_LISTED = 16384, /* shared among the hosts, so that the whole fits one message */
 };
@@ -23,14 +24,15 @@ struct agent_status {
     struct node *node;
     const struct tasks *tasks;
     struct timer *deadline;
+    struct timer *inner_deadline;
+    bool awaits_inner;
     struct work *work;
     struct asker askers[ASKERS_MAX];
     unsigned waiting;
 };
 
-static void list_task(void *arg, const struct agent_task *t)
+static void list_itself(struct status_sample *e, const struct agent_task *t)
 {
-    struct status_sample *e = arg;
     json_t *task = xcheck(json_object());
     struct task_facts facts;
 
@@ -50,6 +52,17 @@ static void list_task(void *arg, const struct agent_task *t)
     else if (*facts.holders)
         json_put_text(task, "waits_for", facts.holders);
     json_array_append_new(e->tasks, task);
+}
+
+static void list_task(void *arg, const struct agent_task *t)
+{
+    const json_t *inner = inner_tasks_list(task_inner(t));
+    struct status_sample *e = arg;
+
+    if (!inner)
+        list_itself(e, t);
+    for (size_t i = 0; i < json_array_size(inner); i++)
+        json_array_append_new(e->tasks, json_copy(json_array_get(inner, i)));
 }
 
 static struct status_sample *sample_new(struct agent_status *s)
@@ -177,15 +190,48 @@ static void proc_usage_late(void *arg)
     sample_free(e);
 }
 
+static void begin_sample(void *arg)
+{
+    struct agent_status *s = arg;
+
+    s->awaits_inner = false;
+    timer_at(s->inner_deadline, NEVER);
+    if (!s->work)
+        s->work = loop_offload(s->node->loop, run_proc_usage, proc_usage_done, sample_new(s));
+}
+
+static void note_awaited(void *any, const struct agent_task *t)
+{
+    *(bool *)any |= inner_tasks_awaited(task_inner(t));
+}
+
+static void sample_unless_awaiting(void *arg)
+{
+    struct agent_status *s = arg;
+    bool any = false;
+
+    tasks_each(s->tasks, note_awaited, &any);
+    if (s->awaits_inner && !any)
+        begin_sample(s);
+}
+
+static void ask_for_inner(void *arg, const struct agent_task *t)
+{
+    inner_tasks_ask(task_inner(t), sample_unless_awaiting, arg);
+}
+
 void agent_status_answer(struct agent_status *s, struct asker asker)
 {
     if (s->waiting == ASKERS_MAX)
         return;
     s->askers[s->waiting++] = asker;
-    if (s->waiting == 1)
-        timer_in(s->deadline, PROC_USAGE_WAIT_MS);
-    if (!s->work)
-        s->work = loop_offload(s->node->loop, run_proc_usage, proc_usage_done, sample_new(s));
+    if (s->waiting > 1)
+        return;
+    timer_in(s->deadline, PROC_USAGE_WAIT_MS);
+    timer_in(s->inner_deadline, INNER_WAIT_MS);
+    s->awaits_inner = true;
+    tasks_each(s->tasks, ask_for_inner, s);
+    sample_unless_awaiting(s);
 }
 
 struct agent_status *agent_status_new(struct node *n, const struct tasks *tasks)
@@ -195,6 +241,7 @@ struct agent_status *agent_status_new(struct node *n, const struct tasks *tasks)
     s->node = n;
     s->tasks = tasks;
     s->deadline = timer_new(n->loop, proc_usage_late, s);
+    s->inner_deadline = timer_new(n->loop, begin_sample, s);
     return s;
 }
 
@@ -205,5 +252,6 @@ void agent_status_free(struct agent_status *s)
     if (s->work)
         work_abandon(s->work);
     timer_free(s->deadline);
+    timer_free(s->inner_deadline);
     free(s);
 }

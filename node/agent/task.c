@@ -40,6 +40,11 @@ struct agent_task {
     struct spawned *spawned; /* while a spawner starts it, or is its parent */
     int outcome;             /* from spawn() */
     struct spawn_end end;
+
+    struct inner_tasks *inner;
+    struct watched_rank *watched; /* if it has a limit on memory */
+    uint64_t memory_limit, peak;
+    bool was_too_large; /* and so we ended it */
 };
 
 static void send_exited(struct node *n, const struct asker *owner, qt_exited exited,
@@ -81,12 +86,12 @@ static void describe_failure(const struct agent_task *t, const struct spawn_fail
 
 static void report_end(struct agent_task *t)
 {
-    int status = task_life_status(&t->life);
+    int status = t->was_too_large ? W_EXITCODE(0, SIGKILL) : task_life_status(&t->life);
     qt_exited exited = {
         .status = (unsigned)spawn_shell_status(status),
         .signal = (unsigned)spawn_signal(status),
         .cpu_us = t->end.cpu_us,
-        .max_rss_bytes = t->end.max_rss_bytes,
+        .max_rss_bytes = MAX(t->end.max_rss_bytes, t->peak),
     };
     struct spawn_failure failure;
     struct report r;
@@ -95,6 +100,9 @@ static void report_end(struct agent_task *t)
     if (explained) {
         describe_failure(t, &failure, &r);
         exited.ours = r.cause != CAUSE_EXEC_FAILED;
+    } else if (t->was_too_large) {
+        child_report_over_limit(&r, t->node->host, t->peak, t->memory_limit);
+        explained = true;
     } else if (!t->life.killed) {
         explained = child_report_kill(&r, t->node->host, &t->end, t->ops->oom_watch(t->arg),
                                       scheduler_detect(t->node->job.scheduler)->cpu_limit_names);
@@ -129,6 +137,24 @@ static void on_timer(void *arg)
 
     task_life_tick(&t->life, now(t));
     advance(t);
+}
+
+static struct memory_use describe_memory(void *arg)
+{
+    const struct agent_task *t = arg;
+
+    return (struct memory_use){t->lineage, t->memory_limit, t->peak};
+}
+
+static void on_peak(void *arg, uint64_t peak)
+{
+    struct agent_task *t = arg;
+
+    t->peak = peak;
+    if (peak <= t->memory_limit)
+        return;
+    t->was_too_large |= task_life_kill(&t->life, now(t));
+    timer_soon(t->timer);
 }
 
 /* A shim's command is its process group, as with ssh: a daemon that it started lives on. */
@@ -355,6 +381,9 @@ static int start_process(struct agent_task *t, const struct task_spec *spec)
     };
     int errnum = task_pipes_open(&t->pipes, spec->wants_input, s.fds);
 
+    if (spec->flags & QT_LAUNCH_LISTS_TASKS && !spec->extra_fd &&
+        (t->inner = inner_tasks_new(t->node->loop, &s.fds[QT_LISTING_FD])))
+        s.fd_count = QT_LISTING_FD + 1;
     if (!errnum && spec->divert)
         errnum = spec->divert(spec->divert_arg, s.fds);
     for (int i = 0; i < 2; i++)
@@ -364,7 +393,7 @@ static int start_process(struct agent_task *t, const struct task_spec *spec)
         errnum = start_here(t, &s);
     else if (!errnum && !(t->spawned = spawner_spawn(spec->spawner, &s, spec->binding, &events, t)))
         errnum = errno;
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < (t->inner ? s.fd_count : 3); i++)
         io_close(&s.fds[i]);
     return errnum;
 }
@@ -397,6 +426,7 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
                                                     NULL};
     static const struct task_life_ops as_rank = {signal_all, stop_output, has_writer, has_work,
                                                  report_wait};
+    static const struct watched_rank_ops memory_ops = {describe_memory, on_peak};
     struct agent_task *t = xcalloc(1, sizeof *t);
 
     *t = (struct agent_task){
@@ -417,6 +447,7 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
         .timer = timer_new(n->loop, on_timer, t),
         .credit = MIN(MAX(spec->window, 1U), (unsigned)QT_WINDOW_MAX),
         .outcome = -1,
+        .memory_limit = spec->memory_limit,
     };
     t->lineage.mark = !t->marked || spec->mark ? spec->mark : lineage_new_mark();
     t->lineage.parent = spawner_pid(spec->spawner);
@@ -434,6 +465,8 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
         task_free(t);
         return NULL;
     }
+    if (t->memory_limit)
+        t->watched = rank_memory_watch(spec->memory, &memory_ops, t);
     return t;
 }
 
@@ -442,12 +475,19 @@ void task_free(struct agent_task *t)
     if (t->life.started && !t->life.reaped)
         loop_forget_child(t->node->loop, t->lineage.pid);
     spawned_forget(t->spawned);
+    rank_memory_forget(t->watched);
+    inner_tasks_free(t->inner);
     task_pipes_close_all(&t->pipes);
     io_close(&t->outcome);
     timer_free(t->timer);
     free(t->program);
     free(t->cwd);
     free(t);
+}
+
+struct inner_tasks *task_inner(const struct agent_task *t)
+{
+    return t->inner;
 }
 
 void task_describe(const struct agent_task *t, struct task_facts *facts)

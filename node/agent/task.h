@@ -6,6 +6,8 @@
 #include "lib/job/child_report.h"
 #include "lib/util/descendants.h"
 #include "lib/util/softlimits.h"
+#include "node/agent/inner_tasks.h"
+#include "node/agent/rank_memory.h"
 #include "node/agent/spawners.h"
 #include "node/agent/taps.h"
 #include "node/common/node.h"
@@ -34,7 +36,9 @@ struct task_spec {
     int extra_fd_at; /* ... or this one, if it is not 0 */
     const struct binding *binding;
     struct taps *taps;
-    uint64_t mark; /* for a marked launch; 0: a new one */
+    struct rank_memory *memory;
+    uint64_t memory_limit; /* 0: none */
+    uint64_t mark;         /* for a marked launch; 0: a new one */
 
     /* Optional. Gets the task's ends of its pipes just before the start, and may keep those of the
      * output and put others in their place. Returns 0 or an errno. */
@@ -72,6 +76,9 @@ void task_abandon(struct agent_task *t);
 
 /* Signals T if it is a rank of STEP that runs, and returns whether it is. */
 bool task_signal_as_rank(struct agent_task *t, unsigned step, int sig);
+
+/* NULL unless it lists tasks of its own. */
+struct inner_tasks *task_inner(const struct agent_task *t);
 
 struct task_facts {
     pid_t pid; /* 0 once reaped */

@@ -52,6 +52,7 @@ struct tasks {
     struct steps *steps;
     struct taps *taps;
     struct rank_cores *cores;
+    struct rank_memory *memory;
     struct spawners *spawners;    /* may be NULL */
     struct proc_table *processes; /* NULL, or of this turn of the loop */
     struct timer *turn_over;
@@ -236,6 +237,8 @@ static void start_next(struct tasks *all, struct pending_launch *b)
         .spawned_by = is_rank ? b->launch.step->spawned_by : 0,
         .rank = is_rank ? b->launch.step->ranks.ranks_val[b->next] : 0,
         .taps = all->taps,
+        .memory = all->memory,
+        .memory_limit = is_rank ? b->launch.step->memory_each : 0,
     };
     struct strv own = {0};
     unsigned index = b->next++;
@@ -408,6 +411,7 @@ struct tasks *tasks_new(struct node *n, const struct task_context *context, int 
     all->steps = steps_new(n);
     all->taps = taps_new(n);
     all->cores = rank_cores_new(n, start_soon, all);
+    all->memory = rank_memory_new(n->loop);
     all->more = timer_new(n->loop, start_pending, all);
     if (spawner_listener >= 0)
         all->spawners = spawners_new(n, spawner_listener, start_soon, all);
@@ -434,6 +438,7 @@ void tasks_free(struct tasks *all)
     steps_free(all->steps);
     taps_free(all->taps);
     rank_cores_free(all->cores);
+    rank_memory_free(all->memory);
     forget_processes(all);
     timer_free(all->turn_over);
     timer_free(all->more);

@@ -33,11 +33,9 @@ struct memory_watch {
 static void look(void *arg)
 {
     struct memory_look *l = arg;
-    struct timespec spent; /* by this thread, which is new */
 
     memory_holders_take(l->root, &l->found);
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
-    l->cpu_us = (uint64_t)spent.tv_sec * 1000000 + (uint64_t)spent.tv_nsec / 1000;
+    l->cpu_us = clock_thread_cpu_us(); /* the thread is new */
 }
 
 /* The limit's being passed is always a new peak, however little is added. */
