@@ -2,7 +2,6 @@
 #include <sys/eventfd.h>
 
 #include "farm/worker/task_thread.h"
-#include "lib/util/memory_limit.h"
 #include "lib/util/thread.h"
 
 enum {
@@ -23,10 +22,10 @@ static size_t list_limited(struct task_pool *pool, struct buf *uses)
     LIST_FOREACH (thread, &pool->threads, entry) {
         struct task_attempt *a = &thread->attempt;
 
-        if (!a->task || !task_memory_limit(&a->task->run))
+        if (!a->task || !a->memory.limit)
             continue;
-        buf_add(uses, &(struct memory_use){attempt_lineage(a), a->task->run.memory, a->peak},
-                sizeof(struct memory_use));
+        a->memory.lineage = attempt_lineage(a);
+        buf_add(uses, &a->memory, sizeof a->memory);
         a->place_in_look = ++count;
     }
     return count;
@@ -41,8 +40,8 @@ static void take_peaks(struct task_pool *pool, const struct memory_use *uses)
 
         if (!a->task || !a->place_in_look)
             continue;
-        a->peak = uses[a->place_in_look - 1].peak;
-        if (a->peak > a->task->run.memory)
+        a->memory = uses[a->place_in_look - 1];
+        if (memory_limit_is_passed(&a->memory))
             eventfd_write(pool->wake_fd, 1);
     }
 }

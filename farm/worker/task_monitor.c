@@ -93,7 +93,7 @@ static void tend(struct task_thread *thread, uint64_t now, bool asked)
 
     if (a->process.ids.pid)
         task_life_started(life);
-    if (a->peak > a->task->run.memory)
+    if (memory_limit_is_passed(&a->memory))
         a->was_too_large |= task_life_kill(life, now);
     task_life_tick(life, now);
     if (life->course != TASK_LEFT_ALONE)

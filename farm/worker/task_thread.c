@@ -165,7 +165,7 @@ static qt_post_mortem *examine(struct task_thread *thread)
     REPORT_SET(n->last_words, "%s", task_process_last_words(&a->process));
     n->post_mortem.last_words = n->last_words;
     if (a->was_too_large)
-        child_report_over_limit(&n->cause, pool->host, a->peak, a->task->run.memory);
+        child_report_over_limit(&n->cause, pool->host, a->memory.peak, a->memory.limit);
     else if (a->life.killed ||
              !child_report_kill(&n->cause, pool->host, &a->end, &pool->oom, pool->cpu_limit_names))
         return &n->post_mortem;
@@ -201,7 +201,7 @@ static bool run_to_the_end(struct task_thread *thread, qt_result *result, struct
     result->status = p->failure ? p->failure : (unsigned)spawn_shell_status(status);
     result->signal = p->failure ? 0 : (unsigned)spawn_signal(status);
     result->cpu_us = a->end.cpu_us;
-    result->max_rss_bytes = MAX(a->end.max_rss_bytes, a->peak);
+    result->max_rss_bytes = MAX(a->end.max_rss_bytes, a->memory.peak);
     if (started && !thread->abandoned && (result->status || result->ending == QT_BY_TIMEOUT))
         result->post_mortem = examine(thread);
     if (may_have_died_with_job(pool, a)) {
@@ -272,7 +272,8 @@ static void run_task(struct task_thread *thread, struct queued_task *q)
                                .began = task_pool_now(pool),
                                .began_ms = result.began_ms,
                                .orphans_killed = pool->orphans_killed,
-                               .has_work = true};
+                               .has_work = true,
+                               .memory.limit = task_memory_limit(&q->run)};
     task_life_begin(&a->life, a->began);
     task_memory_notice(pool, &q->run);
     pthread_mutex_unlock(&pool->lock);

@@ -11,6 +11,7 @@
 #include "farm/worker/task_process.h"
 #include "lib/job/child_report.h"
 #include "lib/util/descendants.h"
+#include "lib/util/memory_limit.h"
 #include "lib/util/task_life.h"
 
 struct queued_task {
@@ -31,12 +32,12 @@ struct task_attempt {
     struct task_life life;
     struct spawn_end end;
     uint64_t began, began_ms;
-    unsigned orphans_killed; /* when it began */
-    bool has_work;           /* until the task's thread has seen that it has left none */
-    bool told;               /* what it waits for */
-    uint64_t peak;           /* of its memory, if that has a limit */
-    size_t place_in_look;    /* at that, from 1; 0 if it began later */
-    bool was_too_large;      /* and so we ended it */
+    unsigned orphans_killed;  /* when it began */
+    bool has_work;            /* until the task's thread has seen that it has left none */
+    bool told;                /* what it waits for */
+    struct memory_use memory; /* its limit may be 0, for none */
+    size_t place_in_look;     /* at that, from 1; 0 if it began later */
+    bool was_too_large;       /* and so we ended it */
 };
 
 struct task_thread {

@@ -9,9 +9,16 @@
 #include "lib/util/clock.h"
 
 enum {
-    REST_FACTOR = 25, /* times the CPU time of a look */
+    REST_FACTOR = 25, /* times the CPU time of a look, or of a count of shares */
     REST_MOST_MS = 5000
 };
+
+static uint64_t rest_after(uint64_t began_us)
+{
+    uint64_t rest_ms = (clock_thread_cpu_us() - began_us) * REST_FACTOR / 1000;
+
+    return MIN(rest_ms, REST_MOST_MS);
+}
 
 static bool sum_lines(const char *text, const char *label, uint64_t *bytes)
 {
@@ -70,9 +77,18 @@ static uint64_t count_again(const struct memory_use *u, uint64_t first)
     return MIN(first, second);
 }
 
-/* The task holds no less than its largest process, and no more than the sum of all. Shares are
- * asked for only where those two leave the matter open. */
-static uint64_t measure(const struct proc_table *table, const struct memory_use *u)
+/* A count is costly, so a task rests from it unless its SUM has grown. */
+static bool is_count_due(const struct memory_use *u, uint64_t sum)
+{
+    if (sum <= u->limit && sum <= u->peak + u->peak / 10)
+        return false;
+    return clock_ms() >= u->count_at || sum > u->counted_sum + u->counted_sum / 10 ||
+           (sum > u->limit && u->counted_sum <= u->limit);
+}
+
+/* The task holds no more than the sum of its processes, and little less if one has nearly all.
+ * Returns 0 if there is no news. */
+static uint64_t measure(const struct proc_table *table, struct memory_use *u)
 {
     const struct proc_entry *p;
     uint64_t largest = 0;
@@ -84,25 +100,28 @@ static uint64_t measure(const struct proc_table *table, const struct memory_use 
     }
     if (sum <= u->limit && sum <= largest + largest / 10)
         return sum;
-    if (sum <= u->limit && sum <= u->peak + u->peak / 10)
-        return u->peak;
+    if (!is_count_due(u, sum))
+        return 0;
 
+    uint64_t began_us = clock_thread_cpu_us();
     uint64_t held = sum_shares(table, &u->lineage);
+
+    u->counted_sum = MAX(u->counted_sum, sum);
+    u->count_at = clock_ms() + rest_after(began_us);
     return held > u->limit ? count_again(u, held) : held;
 }
 
 unsigned memory_limit_look(struct memory_use *uses, size_t count)
 {
-    uint64_t began = clock_thread_cpu_us();
+    uint64_t began_us = clock_thread_cpu_us();
     struct proc_table *table = proc_table_take_ours();
+    uint64_t rest_ms = rest_after(began_us);
 
     for (struct memory_use *u = uses; u < uses + count; u++) {
-        uint64_t held = u->peak > u->limit ? 0 : measure(table, u);
+        uint64_t held = memory_limit_is_passed(u) ? 0 : measure(table, u);
 
         u->peak = MAX(u->peak, held);
     }
     proc_table_free(table);
-
-    uint64_t rest_ms = (clock_thread_cpu_us() - began) * REST_FACTOR / 1000;
-    return (unsigned)MIN(MAX(rest_ms, MEMORY_LIMIT_LOOK_MS), REST_MOST_MS);
+    return (unsigned)MAX(rest_ms, MEMORY_LIMIT_LOOK_MS);
 }

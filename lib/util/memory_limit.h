@@ -9,12 +9,20 @@ enum {
     MEMORY_LIMIT_LOOK_MS = 100
 };
 
+/* Set the first two, zero the rest, and keep it from look to look. */
 struct memory_use {
     struct lineage lineage;
     uint64_t limit;
     uint64_t peak; /* so far. Under the limit, it may be a tenth off. */
+
+    uint64_t counted_sum, count_at;
 };
 
-/* Raises the peaks. Returns the ms to the next look, more than MEMORY_LIMIT_LOOK_MS if this one was
- * costly. */
+static inline bool memory_limit_is_passed(const struct memory_use *u)
+{
+    return u->peak > u->limit;
+}
+
+/* Raises the peaks. Returns the ms to the next look, more than MEMORY_LIMIT_LOOK_MS where the user
+ * has hundreds of processes. */
 unsigned memory_limit_look(struct memory_use *uses, size_t count);

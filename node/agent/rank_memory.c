@@ -44,7 +44,7 @@ static void looked(void *arg, bool wanted)
         timer_in(l->all->timer, l->rest_ms);
         LIST_FOREACH (w, &l->all->ranks, entry)
             if (w->place)
-                w->ops->seen(w->arg, uses[w->place - 1].peak);
+                w->ops->seen(w->arg, &uses[w->place - 1]);
     }
     buf_free(&l->uses);
     free(l);

@@ -12,7 +12,7 @@ struct watched_rank_ops {
     struct memory_use (*describe)(void *arg);
 
     /* It may not call rank_memory_forget(). */
-    void (*seen)(void *arg, uint64_t peak);
+    void (*seen)(void *arg, const struct memory_use *use);
 };
 
 struct rank_memory *rank_memory_new(struct loop *loop);

@@ -43,7 +43,7 @@ struct agent_task {
 
     struct inner_tasks *inner;
     struct watched_rank *watched; /* if it has a limit on memory */
-    uint64_t memory_limit, peak;
+    struct memory_use memory;
     bool was_too_large; /* and so we ended it */
 };
 
@@ -91,7 +91,7 @@ static void report_end(struct agent_task *t)
         .status = (unsigned)spawn_shell_status(status),
         .signal = (unsigned)spawn_signal(status),
         .cpu_us = t->end.cpu_us,
-        .max_rss_bytes = MAX(t->end.max_rss_bytes, t->peak),
+        .max_rss_bytes = MAX(t->end.max_rss_bytes, t->memory.peak),
     };
     struct spawn_failure failure;
     struct report r;
@@ -101,7 +101,7 @@ static void report_end(struct agent_task *t)
         describe_failure(t, &failure, &r);
         exited.ours = r.cause != CAUSE_EXEC_FAILED;
     } else if (t->was_too_large) {
-        child_report_over_limit(&r, t->node->host, t->peak, t->memory_limit);
+        child_report_over_limit(&r, t->node->host, t->memory.peak, t->memory.limit);
         explained = true;
     } else if (!t->life.killed) {
         explained = child_report_kill(&r, t->node->host, &t->end, t->ops->oom_watch(t->arg),
@@ -141,17 +141,18 @@ static void on_timer(void *arg)
 
 static struct memory_use describe_memory(void *arg)
 {
-    const struct agent_task *t = arg;
+    struct agent_task *t = arg;
 
-    return (struct memory_use){t->lineage, t->memory_limit, t->peak};
+    t->memory.lineage = t->lineage;
+    return t->memory;
 }
 
-static void on_peak(void *arg, uint64_t peak)
+static void on_memory_seen(void *arg, const struct memory_use *use)
 {
     struct agent_task *t = arg;
 
-    t->peak = peak;
-    if (peak <= t->memory_limit)
+    t->memory = *use;
+    if (!memory_limit_is_passed(use))
         return;
     t->was_too_large |= task_life_kill(&t->life, now(t));
     timer_soon(t->timer);
@@ -426,7 +427,7 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
                                                     NULL};
     static const struct task_life_ops as_rank = {signal_all, stop_output, has_writer, has_work,
                                                  report_wait};
-    static const struct watched_rank_ops memory_ops = {describe_memory, on_peak};
+    static const struct watched_rank_ops memory_ops = {describe_memory, on_memory_seen};
     struct agent_task *t = xcalloc(1, sizeof *t);
 
     *t = (struct agent_task){
@@ -447,7 +448,7 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
         .timer = timer_new(n->loop, on_timer, t),
         .credit = MIN(MAX(spec->window, 1U), (unsigned)QT_WINDOW_MAX),
         .outcome = -1,
-        .memory_limit = spec->memory_limit,
+        .memory.limit = spec->memory_limit,
     };
     t->lineage.mark = !t->marked || spec->mark ? spec->mark : lineage_new_mark();
     t->lineage.parent = spawner_pid(spec->spawner);
@@ -465,7 +466,7 @@ struct agent_task *task_start(struct node *n, const struct task_spec *spec,
         task_free(t);
         return NULL;
     }
-    if (t->memory_limit)
+    if (t->memory.limit)
         t->watched = rank_memory_watch(spec->memory, &memory_ops, t);
     return t;
 }
