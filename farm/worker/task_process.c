@@ -135,18 +135,28 @@ static void leave_file(struct task_process *p, int stream)
     p->on_file = false;
 }
 
+/* Returns 0 or an errno. */
+static int entry_error(struct task_process *p, const char *directory)
+{
+    p->on_file = true;
+
+    int errnum = access(directory, X_OK) < 0 ? errno : 0;
+    p->on_file = false;
+    return errnum;
+}
+
 static void open_file(struct task_process_start *c, int stream)
 {
     struct task_process *p = c->process;
     const char *cwd = p->brief->cwd;
+    int errnum = entry_error(p, cwd); /* it must not be made for the file's sake */
     struct error err;
 
-    p->on_file = true;
-    if (access(cwd, X_OK) < 0) { /* it must not be made for the file's sake */
-        c->failure = (struct spawn_failure){SPAWN_CHDIR, errno};
-        p->on_file = false;
+    if (errnum) {
+        c->failure = (struct spawn_failure){SPAWN_CHDIR, errnum};
         return;
     }
+    p->on_file = true;
     p->to_fifo[stream] = p->timeout_ms && outfile_is_fifo(cwd, file_name(p, stream));
     enter_file(p, stream);
     if (outfile_open(&p->files[stream], cwd, file_name(p, stream), &err) < 0)
@@ -190,15 +200,6 @@ static char *const *words_to_run(const struct task_process_start *c)
     return c->command.shelled.count ? c->command.shelled.v : c->command.plain.v;
 }
 
-static bool can_enter_farm_directory(struct task_process *p)
-{
-    p->on_file = true;
-
-    bool can = access(p->brief->cwd, X_OK) == 0;
-    p->on_file = false;
-    return can;
-}
-
 /* Returns the status that the child's failure gives the task, or 0 if the host is at fault. */
 static unsigned blame_task(struct task_process_start *c, struct error *err)
 {
@@ -213,7 +214,7 @@ static unsigned blame_task(struct task_process_start *c, struct error *err)
         return f->errnum == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     }
     if (f->step != SPAWN_CHDIR || !c->directory ||
-        (*p->run->cwd != '/' && !can_enter_farm_directory(p)))
+        (*p->run->cwd != '/' && entry_error(p, p->brief->cwd)))
         return 0;
     error_sys(err, f->errnum, "cannot enter the task's directory %.800s", c->directory);
     return EXIT_FAILURE;
@@ -238,7 +239,13 @@ static void fail_in_its_place(struct task_process_start *c)
 static void start(struct task_process_start *c)
 {
     struct task_process *p = c->process;
+    int errnum = c->directory ? entry_error(p, c->directory) : 0;
 
+    if (errnum) { /* an output file in it would make it */
+        c->failure = (struct spawn_failure){SPAWN_CHDIR, errnum};
+        fail_in_its_place(c);
+        return;
+    }
     open_output(c);
 
     struct spawn s = {

@@ -176,3 +176,17 @@ END
     assert_each_once <(sort -u out) 300
     assert_each_once <(journal 'select(.outcome == "succeeded") | .id') 300
 }
+
+@test "a task that states its resources is bound to the cores of its slots" {
+    local two
+    two=$(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")')
+    [[ $two == *,* ]] || skip "needs two CPUs"
+    printf '%s\n' '#!/bin/sh' 'touch up.$QTETHER_TASK_ID; until [ -e up.1 ] && [ -e up.2 ]; do sleep 0.1; done' \
+        'echo $QTETHER_CPUS_PER_TASK@$(python3 -c "import os; print(*sorted(os.sched_getaffinity(0)), sep=chr(44))")' >show
+    printf '{"command": "sh show", "cpus": %d, "priority": %d}\n' 1 1 1 1 2 0 >tasks.jsonl
+    # Without hooks, the master host's agent has the CPUs of its first client.
+    start rr 2 n1 <<<"taskset -c $two qtether farm tasks.jsonl"
+    ge_wait "$job" 120
+    assert_equal "$job_status" 0
+    assert_equal "$(sort out)" "$(printf '%s\n' "1@${two%,*}" "1@${two#*,}" "2@$two" | sort)"
+}
