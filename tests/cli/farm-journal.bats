@@ -54,7 +54,7 @@ successes() {
         run -0 qtether why journal
     done
     # A crash of the host can leave zeros.
-    { grep -m1 -B9 '"id":1' whole && head -c 300 /dev/zero; } >journal
+    { grep -m1 -B9 '"id":1,"hash":' whole && head -c 300 /dev/zero; } >journal
     run -0 on 1 --journal journal --resume tasks
     assert_matches "$output" 'journal:[0-9]: a torn record is left out.*2 succeeded, 1 done before'
     # An edit can spoil a record too.

@@ -5,7 +5,7 @@
 
 #include "cmd/why/plot.h"
 #include "diagnose/journal_report.h"
-#include "farm/controller/resume.h"
+#include "farm/controller/task_matching.h"
 #include "lib/util/io.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     FUZZ_REQUIRE(io_write_all(fd, data, size) == 0);
     if (resume_open(&resume, path, true, &err) == 0)
-        resume_find(&resume, 1, 0);
+        free(task_matching_ids(&resume, (uint64_t[]){1, resume_task(&resume, 1).hash}, 2));
     resume_close(&resume);
     if (journal_report_read(path, farms, &err) == 0)
         plot_farm(json_array_get(farms, 0), &page);
