@@ -392,7 +392,7 @@ START_TEST(a_large_task_waits_for_two_generations_of_small_ones_at_most)
 }
 END_TEST
 
-/* The task of an hour starts after the large one has begun to wait. */
+/* The long tasks are the first to overtake it. */
 START_TEST(a_long_task_in_the_way_of_a_large_one_costs_neither_its_turn_nor_the_gap)
 {
     for (unsigned seed = 0; seed < 10; seed++) {
@@ -400,11 +400,10 @@ START_TEST(a_long_task_in_the_way_of_a_large_one_costs_neither_its_turn_nor_the_
 
         const struct played_task *large = add_latecomer((struct task_shape){.cpus = 8});
         for (unsigned i = 0; i < HOSTS - 1; i++) {
-            struct played_task *gate = add((struct task_shape){.cpus = 1}, 3100 + 100 * i);
             struct played_task *lasting = add((struct task_shape){.cpus = 1}, 3000000);
 
-            gate->priority = lasting->priority = 1;
-            lasting->parents[0] = w.count - 1;
+            lasting->priority = 1;
+            lasting->parents[0] = 1;
         }
         add_small_tasks();
         open_farm();
@@ -454,6 +453,8 @@ END_TEST
 START_TEST(bad_gpu_tasks_do_not_keep_good_ones_from_the_only_hosts_with_gpus)
 {
     begin(2);
+    for (unsigned i = 0; i < HOSTS; i += HOSTS_A_JOB)
+        w.hosts[i].slots = w.hosts[i].task_slots = w.hosts[i].gpus;
     for (unsigned i = 0; i < 104; i++)
         add((struct task_shape){.cpus = 1, .gpus = 1}, 150)->bad = i < 100;
     while (w.count < 1000)
