@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "lib/job/hostrange.h"
@@ -94,6 +95,19 @@ static void add_block_line(void *arg, const char *line)
     add(arg, KIND_BLOCKS, "%s", line);
 }
 
+static void look_at_demand(const struct stall *s, struct stall_reasons *r)
+{
+    struct task_demand *demand;
+    struct buf needs = {0};
+
+    if (dispatch_demand(s->core->dispatch, &demand)) {
+        task_shape_describe(&demand->shape, &needs);
+        add(r, KIND_BUSY, "the first task that waits for room needs %s", buf_str(&needs));
+    }
+    buf_free(&needs);
+    free(demand);
+}
+
 static void gather(const struct stall *s, struct stall_reasons *r)
 {
     const char *stuck_on =
@@ -125,6 +139,7 @@ static void gather(const struct stall *s, struct stall_reasons *r)
             r->running, r->oldest->activity.oldest, r->oldest->host.name,
             amount_of_us(r->oldest->activity.oldest_ms * 1000).s, COMMAND_SHOWN,
             command_of(r->oldest, r->oldest->activity.oldest));
+    look_at_demand(s, r);
     buf_free(&names);
 }
 

@@ -64,7 +64,7 @@ static void send_to(struct dispatch *d, struct dispatch_host *h, struct farm_tas
     if (host_health_admits(h->health, now))
         host_health_given(h->health, t, now);
     TAILQ_INSERT_TAIL(&h->tasks, t, entry);
-    if (t->placement || h->usual < h->task_slots)
+    if (t->placement ? !t->times_taken : h->usual < h->task_slots)
         d->last_event = now;
     book(d, h, t, 1);
     t->serial = ++d->sent;
@@ -185,11 +185,10 @@ void dispatch_returned(struct dispatch *d, struct dispatch_host *h, uint64_t id,
     retry_policy_returned(d->retry_policy, h->health, t, fault, now);
 }
 
-void dispatch_was_taken(const struct dispatch_host *h, uint64_t id, uint64_t now)
+void dispatch_was_taken(struct farm_task *t, uint64_t now)
 {
-    const struct farm_task *t = dispatch_find(h, id);
-
-    for (unsigned i = 0; t && t->placement && i < t->placement->count; i++)
+    t->times_taken++;
+    for (unsigned i = 0; t->placement && i < t->placement->count; i++)
         t->placement->on[i].host->taken_at = now;
 }
 
@@ -472,7 +471,8 @@ void dispatch_note_running(struct dispatch *d, uint64_t sent_before,
 
         for (unsigned usual = 0; t && (t->placement || usual++ < h->task_slots);
              t = TAILQ_NEXT(t, entry)) {
-            if (!t->noted_running && t->sent_at < sent_before) {
+            if (!t->noted_running &&
+                t->sent_at + (t->placement ? 2 * QT_GRANT_WAIT_MS : 0) < sent_before) {
                 t->noted_running = true;
                 note(arg, t, h->name);
             }

@@ -73,7 +73,7 @@ void dispatch_returned(struct dispatch *d, struct dispatch_host *h, uint64_t id,
                        const struct report *fault, uint64_t now);
 
 /* Before it is returned: other steps of the job hold what the task needs. */
-void dispatch_was_taken(const struct dispatch_host *h, uint64_t id, uint64_t now);
+void dispatch_was_taken(struct farm_task *t, uint64_t now);
 
 /* Sends what can be sent to the hosts that something has happened to; with ALL, to every host. Call
  * that several times a second. */

@@ -10,6 +10,8 @@
 
 enum {
     LINGERERS_TOLD = 10,
+    HELD_UP_TOLD = 3,
+    TIMES_TAKEN_TOLD = 4,
     NEW_SHARE = 20, /* of its time, for which a block is as good as new */
 
     /* Grid Engine ends a job within this time after it has killed a task of it for memory. */
@@ -222,13 +224,23 @@ static void take_printed(struct farm_host *h, const qt_printed *printed)
                        printed->data.data_val, printed->data.data_len);
 }
 
+static void take_held_up(struct farm_core *core, struct farm_task *t)
+{
+    dispatch_was_taken(t, loop_now(core->loop));
+    if (t->times_taken == TIMES_TAKEN_TOLD && core->held_up++ < HELD_UP_TOLD)
+        recorder_note(core->recorder, "%s waits for %s that other steps of the job hold%s",
+                      farm_task_title(t).s, t->shape.gpus ? "slots or GPUs" : "slots",
+                      core->held_up == HELD_UP_TOLD ? " (no more such tasks are named)" : "");
+}
+
 static void take_returned(struct farm_host *h, const qt_returned *returned)
 {
     struct farm_core *core = h->farm_job->core;
+    struct farm_task *t = returned->is_taken ? dispatch_find(&h->host, returned->id) : NULL;
     struct report fault;
 
-    if (returned->is_taken)
-        dispatch_was_taken(&h->host, returned->id, loop_now(core->loop));
+    if (t)
+        take_held_up(core, t);
     if (returned->fault)
         wire_to_report(returned->fault, &fault);
     dispatch_returned(core->dispatch, &h->host, returned->id, returned->fault ? &fault : NULL,

@@ -18,6 +18,7 @@ struct farm_core {
     qt_brief brief;
     LIST_HEAD(, farm_job) farm_jobs;
     uint64_t lingerers;    /* tasks that have long waited for what they left behind */
+    uint64_t held_up;      /* ... or for other steps */
     bool needs_gpus;       /* some task does */
     bool paused;           /* output waits, so the jobs are not read */
     struct timer *advance; /* fire it after anything that may let a task start or the farm end */

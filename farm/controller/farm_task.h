@@ -39,6 +39,7 @@ struct farm_task {
     bool noted_running;
 
     unsigned failures, losses, attempts; /* of those that have ended */
+    unsigned times_taken;                /* by other steps of the job, its slots or GPUs */
     enum task_need need;
     const struct host_health *failed_on;
     uint64_t failed_at;

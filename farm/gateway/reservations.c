@@ -9,10 +9,6 @@
 #include "lib/util/shell.h"
 #include "step/controller/rank_resources.h"
 
-enum {
-    GRANT_WAIT_MS = 500
-};
-
 struct reservation {
     LIST_ENTRY(reservation) on_host;
     TAILQ_ENTRY(reservation) in_waiting;
@@ -219,7 +215,7 @@ static void reserve(struct reservations *all, const qt_farm_msg *farm_msg)
                               .life = farm_msg->life,
                               .id = FARM_MSG(farm_msg).run.id,
                               .waits = true,
-                              .deadline = loop_now(all->loop) + GRANT_WAIT_MS};
+                              .deadline = loop_now(all->loop) + QT_GRANT_WAIT_MS};
     wire_copy_farm_msg(farm_msg, &r->run);
     if (!FARM_MSG(&r->run).run.cpus)
         FARM_MSG(&r->run).run.cpus = all->slots_each;

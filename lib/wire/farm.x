@@ -19,6 +19,7 @@
 %#define BLOCK_FILE_SUFFIX ".qtblock"
 
 const QT_GATEWAY = 0;
+const QT_GRANT_WAIT_MS = 500; /* for the leader, after which a placed task is returned as taken */
 const QT_COMMAND_MAX = 6291456; /* what the kernel allows for all arguments */
 
 enum qt_farm_msg_type {

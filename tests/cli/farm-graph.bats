@@ -189,3 +189,17 @@ END
     assert_equal "$output" $'2\t-\t1 slot\tfalse\nqtether: 1 would run, 1 done before'
     cmp journal before
 }
+
+@test "a task says so when it waits for slots that another step holds, and starts when they are free" {
+    echo '{"name": "wide", "command": "[ -e go ]", "cpus": 2}' >tasks.jsonl
+    export GATE
+    timeout 100 qtether wrap --local-hosts 1x2 bash -c '
+        qtether run -n 1 bash -c "touch held; $GATE" &
+        until [ -e held ]; do sleep 0.05; done
+        exec qtether farm --min-free 0 tasks.jsonl' 2>err 3>&- &
+    started=$!
+    await 60 grep -q 'task 1 (wide, line 1) waits for slots that other steps of the job hold' err
+    touch go
+    finish
+    assert_equal "$status" 0
+}

@@ -281,7 +281,7 @@ static void disturb(void)
     struct dispatch_host *h = w.tasks[id].on;
 
     if (h && !draw(3)) {
-        dispatch_was_taken(h, id, w.now);
+        dispatch_was_taken(dispatch_find(h, id), w.now);
         vacate(&w.tasks[id]);
         dispatch_returned(w.dispatch, h, id, NULL, w.now);
     } else if (h && !draw(20)) {
