@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "cmd/status_view.h"
+#include "cmd/why/farm_view.h"
 #include "cmd/why/rates_view.h"
 #include "diagnose/job_report.h"
 #include "diagnose/job_verdict.h"
-#include "cmd/why/farm_view.h"
 #include "diagnose/tally.h"
 
 enum {

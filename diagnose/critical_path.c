@@ -100,15 +100,14 @@ static void mark(const struct journal_tasks *tasks, uint64_t id, struct journal_
 {
     const struct journal_task *task = journal_tasks_find(tasks, id);
 
-    journal_timeline_take_critical(timeline,
-                                   &(struct journal_attempt){
-                                       .id = id,
-                                       .name = journal_tasks_text(tasks, task->name),
-                                       .host = journal_tasks_text(tasks, task->host),
-                                       .outcome = task->outcome,
-                                       .from_ms = task->ended_ms - task->run_ms,
-                                       .to_ms = task->ended_ms,
-                                   });
+    journal_timeline_take_critical(timeline, &(struct journal_attempt){
+                                                 .id = id,
+                                                 .name = journal_tasks_text(tasks, task->name),
+                                                 .host = journal_tasks_text(tasks, task->host),
+                                                 .outcome = task->outcome,
+                                                 .from_ms = task->ended_ms - task->run_ms,
+                                                 .to_ms = task->ended_ms,
+                                             });
 }
 
 json_t *critical_path_json(struct journal_tasks *tasks, uint64_t last,

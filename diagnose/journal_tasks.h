@@ -12,9 +12,9 @@ enum {
 
 struct journal_task {
     uint64_t released_by, cause;
-    uint64_t added_ms, ended_ms;  /* these four are of its last run */
-    uint32_t run_ms, retried_ms;  /* of its last attempt, and of those before it */
-    uint32_t name, host;          /* for journal_tasks_text() */
+    uint64_t added_ms, ended_ms; /* these four are of its last run */
+    uint32_t run_ms, retried_ms; /* of its last attempt, and of those before it */
+    uint32_t name, host;         /* for journal_tasks_text() */
     uint32_t run;
     uint8_t outcome; /* OUTCOMES if it has none */
     bool ended;      /* for good, in that run */

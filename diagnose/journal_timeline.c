@@ -68,10 +68,10 @@ static void drop_marks(struct timeline_row *row)
 
 static void add_mark(struct timeline_row *row, const struct journal_attempt *a, uint64_t slots)
 {
-    buf_add(&row->marks,
-            &(struct timeline_mark){a->id, a->from_ms, a->to_ms, slots, a->outcome,
-                                    xstrdup(a->name)},
-            sizeof(struct timeline_mark));
+    buf_add(
+        &row->marks,
+        &(struct timeline_mark){a->id, a->from_ms, a->to_ms, slots, a->outcome, xstrdup(a->name)},
+        sizeof(struct timeline_mark));
 }
 
 static void pair_columns(struct timeline_row *row)

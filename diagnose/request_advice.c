@@ -54,9 +54,15 @@ static uint64_t advise_cpus(const struct group_usage *u, json_t *advice)
     if (2 * fewer > u->asked.cpus || u->time.ended_at || u->time.is_unsure)
         return 0;
     advise(advice, "cpus", json_integer((json_int_t)fewer),
-           "none kept more than %.1f of its %" PRIu64 " CPUs busy on average", u->most_cpus + 0.05,
+           "the busiest kept %.1f of its %" PRIu64 " CPUs busy on average", u->most_cpus,
            u->asked.cpus);
     return fewer;
+}
+
+/* A task that was ended under ASKED and is no longer here may have run in another group since. */
+static bool tells_need(const struct group_usage *u, const struct limit_history *h, uint64_t asked)
+{
+    return u->succeeded && !h->is_unsure && !h->is_open && (!h->ended_at || h->ended_at < asked);
 }
 
 static uint64_t round_memory(uint64_t bytes)
@@ -81,7 +87,6 @@ static void advise_memory(const struct group_usage *u, json_t *advice)
 {
     uint64_t asked = u->asked.memory;
     uint64_t enough = round_memory(MAX(u->peak_bytes + u->peak_bytes / 4, 2 * u->memory.ended_at));
-    bool is_sure = u->succeeded && !u->memory.is_unsure && !u->memory.is_open;
     struct amount peak = amount_of_bytes(u->peak_bytes);
 
     if (u->peak_is_partial || !asked)
@@ -90,7 +95,7 @@ static void advise_memory(const struct group_usage *u, json_t *advice)
         advise(advice, "memory", memory_value(enough),
                "one was ended for its memory at %s, so what it needs is not known",
                amount_of_bytes(u->memory.ended_at).s);
-    else if (!u->peak_bytes || !is_sure)
+    else if (!u->peak_bytes || !tells_need(u, &u->memory, asked))
         return;
     else if (u->peak_bytes >= asked - asked / 10)
         advise(advice, "memory", memory_value(enough), "one held %s of its %s", peak.s,
@@ -129,7 +134,7 @@ static void advise_time(const struct group_usage *u, uint64_t fewer_cpus, json_t
         advise(advice, "time", time_value(enough),
                "one was ended for its time after %s, so what it needs is not known",
                amount_of_us(u->time.ended_at * 1000).s);
-    else if (!u->succeeded || u->time.is_unsure || u->time.is_open)
+    else if (!tells_need(u, &u->time, asked))
         return;
     else if (!asked && u->longest_ms >= TIME_NOTABLE_MS)
         advise(advice, "time", time_value(enough), "one took %s, and none stated a time",

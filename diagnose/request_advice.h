@@ -23,7 +23,7 @@ struct group_usage {
     uint64_t succeeded;
     uint64_t peak_bytes, longest_ms, most_cpu_ms;
     double mean_cpus, most_cpus;
-    bool cpus_known; /* an attempt was long enough for those two */
+    bool cpus_known;      /* an attempt was long enough for those two */
     bool peak_is_partial; /* one stated no memory, so only its largest process was measured */
     struct limit_history memory, time;
 };

@@ -222,7 +222,8 @@ void farm_view_path(const json_t *run, struct buf *out, struct table *t)
     uint64_t count = json_get_count(path, "count");
     bool has_retries = json_get_count(path, "retried_ms");
 
-    buf_printf(out, "The critical path, of %" PRIu64 " task%s, ran for %s and waited to start for %s",
+    buf_printf(out,
+               "The critical path, of %" PRIu64 " task%s, ran for %s and waited to start for %s",
                count, count == 1 ? "" : "s", time_of(path, "run_ms").s, time_of(path, "wait_ms").s);
     if (has_retries)
         buf_printf(out, "; earlier attempts took %s", time_of(path, "retried_ms").s);

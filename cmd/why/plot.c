@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "cmd/why/html.h"
 #include "cmd/why/farm_view.h"
+#include "cmd/why/html.h"
 #include "cmd/why/task_plot.h"
 #include "cmd/why/usage_view.h"
 

@@ -107,8 +107,8 @@ static void add_mark(struct task_canvas *c, const json_t *mark)
     snprintf(box, sizeof box, "x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\"", p.from, top,
              p.to - p.from, height);
     if (link)
-        buf_printf(&c->above, "<path class=\"critical\" d=\"M%.1f %.1fH%.1fv%.1fH%.1fz\"/>\n", p.from,
-                   top, p.to, height, p.from);
+        buf_printf(&c->above, "<path class=\"critical\" d=\"M%.1f %.1fH%.1fv%.1fH%.1fz\"/>\n",
+                   p.from, top, p.to, height, p.from);
     if (link && link <= c->link_count && !c->links[link - 1].to)
         c->links[link - 1] = p;
     if (c->column_ms && !c->in_path)
@@ -178,7 +178,8 @@ static void add_marks(struct task_canvas *c, const json_t *row)
         add_mark(c, json_array_get(marks, i));
 }
 
-/* Its tasks hide the line, which so shows where it waits. */
+/* Its tasks hide the line, which so shows where it waits. If they are too many to be drawn, the
+ * columns show the share of the time in which one ran. */
 static void add_path_row(struct task_canvas *c, const json_t *row, const json_t *path)
 {
     uint64_t from = json_get_count(path, "ms");
@@ -188,9 +189,10 @@ static void add_path_row(struct task_canvas *c, const json_t *row, const json_t 
     c->height = c->link_count ? LANE_MOST : ROW_MERGED;
     c->in_path = true;
     add_label(c, "critical path");
-    buf_printf(&c->below, "<path class=\"waiting\" d=\"M%.1f %.1fH%.1f\"/>\n", x_of(c, from),
-               c->y + c->height / 2, x_of(c, to));
-    if (!c->link_count)
+    if (c->link_count)
+        buf_printf(&c->below, "<path class=\"waiting\" d=\"M%.1f %.1fH%.1f\"/>\n", x_of(c, from),
+                   c->y + c->height / 2, x_of(c, to));
+    else
         add_columns(c, json_object_get(row, "busy"), 1);
     add_marks(c, row);
     c->in_path = false;
@@ -229,7 +231,8 @@ static void add_axis(const struct task_canvas *c, struct buf *out)
         buf_printf(out,
                    "<line x1=\"%.1f\" x2=\"%.1f\" y2=\"%.0f\"/>"
                    "<text x=\"%.1f\" y=\"%.0f\" text-anchor=\"middle\">%s</text>\n",
-                   x_of(c, ms), x_of(c, ms), c->y, x_of(c, ms), c->y + 14, amount_of_us(ms * 1000).s);
+                   x_of(c, ms), x_of(c, ms), c->y, x_of(c, ms), c->y + 14,
+                   amount_of_us(ms * 1000).s);
     }
 }
 
@@ -251,11 +254,14 @@ static void add_key(const struct task_canvas *c, bool has_path, struct buf *out)
     add_to_key("succeeded", bar, c->column_ms ? busy : "succeeded", out);
     for (enum task_outcome o = 0; o <= OUTCOMES; o++)
         if (signs[o] && c->outcomes & 1u << o)
-            add_to_key(class_of(o), signs[o], o == OUTCOMES ? "no end on record" : class_of(o), out);
-    if (c->link_count)
+            add_to_key(class_of(o), signs[o], o == OUTCOMES ? "no end on record" : class_of(o),
+                       out);
+    if (c->link_count) {
         add_to_key("critical", bar, "on the critical path", out);
-    if (has_path)
-        add_to_key("waiting", "m-13 0h26", "the critical path waits", out);
+        add_to_key("waiting", "m-13 0h26", "the path waits or retries", out);
+    } else if (has_path) {
+        add_to_key("band", bar, "in the top row, the share of time that the path waits", out);
+    }
     buf_printf(out, "</p>\n");
 }
 

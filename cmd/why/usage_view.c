@@ -87,7 +87,8 @@ static void add_all_suggestions(const json_t *groups, size_t rows, struct buf *o
         if (!json_object_get(json_array_get(groups, i), "suggested"))
             continue;
         if (!count)
-            buf_printf(out, "%sSuggested requests. They are guesses, for tasks like those recorded:\n",
+            buf_printf(out,
+                       "%sSuggested requests. They are guesses, for tasks like those recorded:\n",
                        out->len ? "\n" : "");
         if (count++ < rows)
             add_suggestions(json_array_get(groups, i), out);
