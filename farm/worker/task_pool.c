@@ -317,13 +317,15 @@ void task_pool_free(struct task_pool *pool)
     pool->closing = true;
     pthread_cond_broadcast(&pool->work);
     pthread_mutex_unlock(&pool->lock);
+    if (!task_memory_finish(pool)) /* first, since it reads the threads' list */
+        _exit(0);
     for (struct task_thread *thread = LIST_FIRST(&pool->threads), *next; thread; thread = next) {
         next = LIST_NEXT(thread, entry);
         pthread_join(thread->handle, NULL);
         free(thread);
     }
     syncer_free(pool->syncer);
-    if (!task_memory_finish(pool) || pool->abandoned) /* such a thread may yet wake */
+    if (pool->abandoned) /* such a thread may yet wake */
         _exit(0);
     io_close(&pool->wake_fd);
     buf_free(&pool->out);

@@ -22,7 +22,7 @@ struct worker_host {
 struct task_pool *task_pool_new(const struct worker_host *host, const qt_brief *brief,
                                 uint64_t (*clock)(void));
 
-/* Only once they are idle. It ends the process if a thread was left stuck on a file. */
+/* Only once they are idle. It ends the process if a thread was left stuck on a file or in /proc. */
 void task_pool_free(struct task_pool *pool);
 
 /* Takes the task out of RUN. */
