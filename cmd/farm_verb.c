@@ -1,7 +1,9 @@
 #include <string.h>
 
+#include "cmd/control_verbs.h"
 #include "cmd/job_options.h"
 #include "cmd/verbs.h"
+#include "farm/control/detach.h"
 #include "farm/dry_run.h"
 #include "farm/farm.h"
 #include "lib/job/output_name.h"
@@ -79,6 +81,8 @@ static const struct option_row rows[] = {
            "a host with less memory gets no task; 0 for no check"),
     OPTION("keep-open", 0, NULL, option_flag, FIELD(keep_open),
            "wait for added tasks, until it is drained", .needs = "journal"),
+    OPTION("detach", 0, NULL, option_flag, FIELD(detach),
+           "go on in the background, also after a logout", .needs = "journal"),
     OPTION("dry-run", 0, NULL, option_flag, FIELD(dry_run), "check all, and list what would run"),
     OPTION_LOCAL_HOSTS(FIELD(local_hosts)),
     OPTION_HEADING("Output and records:"),
@@ -152,7 +156,8 @@ static int finish(void *target, const struct option_operands *operands, struct e
 static const struct option_table table = {
     .usage =
         "Usage: qtether farm [OPTIONS] TASKFILE\n"
-        "       qtether farm --submit [OPTIONS] TASKFILE [-- QSUB_ARG...]\n\n"
+        "       qtether farm --submit [OPTIONS] TASKFILE [-- QSUB_ARG...]\n"
+        "       qtether farm list|add|cancel|drain|wait|stop --journal FILE ...\n\n"
         "Runs one shell command for each line of TASKFILE (- for stdin) on the job's slots, or\n"
         "on blocks, parallel jobs that it submits. A task gets its number in QTETHER_TASK_ID.\n"
         "In a .jsonl file, each line is an object that can also say what the task needs and\n"
@@ -165,7 +170,7 @@ static const struct option_table table = {
     .finish = finish,
 };
 
-int farm_main(char **argv)
+static int run_farm(char **argv)
 {
     struct farm_options o = {.defaults.cpus = 1,
                              .min_free = -1,
@@ -180,10 +185,17 @@ int farm_main(char **argv)
 
     if (parsed)
         return option_explain(&table, *argv, parsed, &err);
+    if (o.detach && !o.dry_run && detach_begin(&o, &err) < 0)
+        return control_fail(&err);
     if (farm_setup_open(&setup, &o, &err) < 0)
         error_print(&err);
     else
         status = o.dry_run ? farm_dry_run(setup.tasks) : farm_run(&setup);
     farm_setup_close(&setup);
     return status;
+}
+
+int farm_main(char **argv)
+{
+    return control_verb_is_meant(argv) ? farm_control_main(argv) : run_farm(argv);
 }

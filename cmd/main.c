@@ -17,6 +17,8 @@ static const struct verb {
     {"run", run_main, "start ranks across the job, with or without MPI"},
     {"alloc", alloc_main, "submit a job, and run a command or a shell in it"},
     {"farm", farm_main, "run many short commands on the job's slots, or on jobs that it submits"},
+    {"farm-control", farm_control_main,
+     "list, add to, cancel, drain, wait for or stop a running farm"},
     {"wrap", wrap_main, "run a command so that its remote launches go through qtether"},
     {"status", status_main, "show a running job's hosts, links and tasks"},
     {"steps", steps_main, "list a job's steps, with their CPU time and memory"},
@@ -35,7 +37,7 @@ static void usage(FILE *out)
           "Starts the remote parts of a parallel job on Grid Engine and PBS.\n\nCommands:\n",
           out);
     for (const struct verb *v = verbs; v->name; v++)
-        fprintf(out, "  %-10s %s\n", v->name, v->summary);
+        fprintf(out, "  %-12s %s\n", v->name, v->summary);
     fputs("\nExamples:\n"
           "  qtether run --local-hosts 4x2 -l hostname\n"
           "  qtether wrap mpirun ./solver\n\n"

@@ -3,6 +3,7 @@
 
 int wrap_main(char **argv);
 int farm_main(char **argv);
+int farm_control_main(char **argv);
 int run_main(char **argv);
 int alloc_main(char **argv);
 int status_main(char **argv);

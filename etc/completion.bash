@@ -6,6 +6,7 @@ _qtether_values() {
     --queue) timeout 2 qconf -sql 2>/dev/null ;;
     --rule) printf '%s\n' round_robin fill_up ;;
     --scheduler) printf '%s\n' gridengine pbs ;;
+    --format) printf '%s\n' plain jsonl ;;
     --mpi) printf '%s\n' auto pmi pmix none ;;
     *) return 1 ;;
     esac
@@ -13,15 +14,22 @@ _qtether_values() {
 
 _qtether_words() {
     local program=$1 word=$2 previous=$3 verb=${COMP_WORDS[1]}
+    local controls=(list add cancel drain wait stop) command=("${COMP_WORDS[1]}")
+    if [[ $verb == farm* && $COMP_CWORD -gt 2 && " ${controls[*]} " == *" ${COMP_WORDS[2]} "* ]]; then
+        command+=("${COMP_WORDS[2]}")
+    fi
     if ((COMP_CWORD == 1)); then
-        "$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p'
+        "$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p'
         printf '%s\n' --help --version
     elif _qtether_values "$previous"; then
         return
     elif [[ $word == -* ]]; then
-        "$program" "$verb" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+' | sort -u
+        "$program" "${command[@]}" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+' | sort -u
     elif [[ $verb == install || $verb == uninstall ]] && ((COMP_CWORD == 2)); then
         printf '%s\n' gridengine pbs
+    elif [[ $verb == farm* ]] && ((COMP_CWORD == 2)); then
+        printf '%s\n' "${controls[@]}"
+        if [[ $verb == farm ]]; then compgen -f -- "$word"; fi
     fi
 }
 
@@ -31,6 +39,7 @@ _qtether() {
     while IFS= read -r word; do
         [[ $word != "$2"* ]] || COMPREPLY+=("$word")
     done < <(_qtether_words "$@")
+    [[ ${COMP_WORDS[1]-}/$COMP_CWORD != farm/2 ]] || compopt -o filenames 2>/dev/null || true
 }
 
 complete -o default -F _qtether qtether

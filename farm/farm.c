@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "farm/control/control_server.h"
+#include "farm/control/detach.h"
 #include "farm/controller/console.h"
 #include "farm/controller/job_room.h"
 #include "farm/controller/progress.h"
@@ -39,12 +41,14 @@ struct farm {
     struct blocks *blocks;     /* otherwise */
     struct progress progress;
     struct stall stall;
-    struct job_room room; /* in a job */
+    struct job_room room;           /* in a job */
+    struct control_server *control; /* if it has a journal */
 
     enum farm_phase phase;
     uint64_t phase_ends_at;
     int status; /* for what is not a task's failure */
     int signals;
+    bool is_under_way; /* its tasks can start */
     bool input_recorded, input_failure_told, record_writer_failure_told, summarized;
 };
 
@@ -97,6 +101,33 @@ static void on_signal(void *arg, int sig)
         f->status = EXIT_SIGNAL_BASE + sig;
     stop(f, EXIT_SIGNAL_BASE + sig);
     timer_soon(f->core.tick);
+}
+
+static void on_drain_call(void *arg)
+{
+    struct farm *f = arg;
+
+    if (f->phase == RUNNING)
+        recorder_note(f->core.recorder, "draining: no more tasks are started");
+    halt(f, 0);
+}
+
+static void on_stop_call(void *arg)
+{
+    on_signal(arg, SIGTERM);
+}
+
+static bool is_ending(void *arg)
+{
+    return ((struct farm *)arg)->phase != RUNNING;
+}
+
+static void take_calls(struct farm *f)
+{
+    static const struct control_server_ops ops = {on_drain_call, on_stop_call, is_ending};
+
+    if (f->setup->resume.file)
+        f->control = control_server_open(&f->core, fileno(f->setup->resume.file), &ops, f);
 }
 
 static void catch_signals(struct farm *f)
@@ -219,6 +250,7 @@ static bool check_room(struct farm *f, bool all)
         recorder_note(f->core.recorder, "%s", err.text);
         halt(f, EXIT_QTETHER);
     }
+    f->is_under_way |= verdict > 0 && (f->farm_job || f->blocks);
     return verdict > 0;
 }
 
@@ -319,6 +351,7 @@ static void drain(struct farm *f, bool late)
         recorder_flush_reports(f->core.recorder);
         if (final_status(f) != EXIT_SIGNAL_BASE + SIGPIPE || !record_writer_failure(record_writer))
             progress_finish(&f->progress, final_status(f));
+        control_server_fall_silent(f->control);
         recorder_end(f->core.recorder, final_status(f));
     }
     if (f->summarized || stuck_on)
@@ -337,6 +370,9 @@ static void step(struct farm *f, bool all)
         check_own_job(f);
     if (f->phase == RUNNING)
         assign(f, all);
+    control_server_tend(f->control);
+    if (f->is_under_way && control_server_is_announced(f->control))
+        detach_release();
     if (f->phase == HALTING &&
         (!dispatch_out(f->core.dispatch) || loop_now(f->core.loop) >= f->phase_ends_at))
         start_closing(f);
@@ -473,6 +509,7 @@ int farm_run(struct farm_setup *setup)
     if (record_writer_reserve_thread(recorder_record_writer(f.core.recorder)) && console_open()) {
         progress_start(&f.progress);
         find_hosts(&f);
+        take_calls(&f);
         catch_signals(&f); /* only now, so that they end a wait on the home directory */
         loop_run(loop);
         status = final_status(&f);
@@ -480,6 +517,7 @@ int farm_run(struct farm_setup *setup)
         fprintf(stderr, "qtether: %s: no thread could be started to read and write for the farm\n",
                 cause_name(CAUSE_LIMIT_REACHED));
     }
+    control_server_close(f.control);
     dispatch_free(f.core.dispatch);
     retry_policy_free(f.core.retry_policy);
     recorder_free(f.core.recorder);

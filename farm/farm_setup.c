@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "farm/control/detach.h"
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
 #include "lib/util/spawn.h"
@@ -70,6 +71,11 @@ static int open_joblog(struct farm_setup *s, struct error *err)
     return 0;
 }
 
+static int leave_terminal(const struct farm_setup *s, struct error *err)
+{
+    return s->options->detach ? detach_let_go(s->options, err) : 0;
+}
+
 /* In a group of its own, so that a Ctrl-C reaches the tasks through us. */
 static int start_gateway(struct farm_setup *s, struct error *err)
 {
@@ -83,6 +89,8 @@ static int start_gateway(struct farm_setup *s, struct error *err)
         fputs("qtether: not inside a job: running on this machine\n", stderr);
     if (access(program, X_OK) < 0)
         return error_sys(err, errno, "run %s", program);
+    if (leave_terminal(s, err) < 0)
+        return -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_sys(err, errno, "make a socket");
 
@@ -124,7 +132,7 @@ int farm_setup_open(struct farm_setup *s, const struct farm_options *o, struct e
         return 0;
     if (open_joblog(s, err) < 0)
         return -1;
-    return has_work && !o->submit ? start_gateway(s, err) : 0;
+    return has_work && !o->submit ? start_gateway(s, err) : leave_terminal(s, err);
 }
 
 void farm_setup_close(struct farm_setup *s)

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/client/key_drop.h"
+#include "lib/client/key_lookup.h"
 #include "lib/job/statedir.h"
 #include "lib/net/net.h"
 #include "lib/util/io.h"
@@ -16,17 +16,7 @@
 #include "lib/wire/farm.h"
 
 enum {
-    LOOKUPS_MAX = 64, /* under way at once; a block whose call finds none free calls again */
     STALE_DAYS = 30   /* for the files of farms that were killed */
-};
-
-/* The thread's own, since it may outlive the listener. */
-struct key_lookup {
-    struct block_listener *block_listener;
-    struct work *work;
-    struct fingerprint key;
-    char *path;
-    bool found;
 };
 
 struct block_listener {
@@ -40,7 +30,7 @@ struct block_listener {
     struct work *unmarking;
     bool unmarked;
     struct strv known;
-    struct key_lookup *lookups[LOOKUPS_MAX];
+    struct key_lookups *lookups;
 };
 
 void block_listener_vouch(struct block_listener *bl, const char *tag)
@@ -58,49 +48,23 @@ void block_listener_forget(struct block_listener *bl, const struct fingerprint *
             strv_remove(&bl->known, i);
 }
 
-static void look_up(void *arg)
+static void looked_up(void *arg, const struct fingerprint *key, bool found)
 {
-    struct key_lookup *l = arg;
-    struct fingerprint left;
+    struct block_listener *bl = arg;
 
-    l->found = key_drop_take(l->path, &left) && fingerprint_equal(&left, &l->key);
-}
-
-static void looked_up(void *arg, bool wanted)
-{
-    struct key_lookup *l = arg;
-    struct block_listener *bl = l->block_listener;
-
-    for (size_t i = 0; wanted && i < LOOKUPS_MAX; i++)
-        bl->lookups[i] = bl->lookups[i] == l ? NULL : bl->lookups[i];
-    if (wanted && l->found)
-        block_listener_vouch(bl, l->key.hex);
-    else if (wanted)
+    if (found)
+        block_listener_vouch(bl, key->hex);
+    else
         bl->ops->stranger(bl->arg);
-    free(l->path);
-    free(l);
 }
 
 static bool knows(void *arg, const struct fingerprint *key)
 {
     struct block_listener *bl = arg;
-    struct key_lookup **place = NULL;
 
     if (strv_has(&bl->known, key->hex))
         return true;
-    for (size_t i = 0; i < LOOKUPS_MAX; i++) {
-        if (!bl->lookups[i])
-            place = &bl->lookups[i];
-        else if (fingerprint_equal(&bl->lookups[i]->key, key))
-            return false;
-    }
-    if (place) {
-        struct key_lookup *l = *place = xcalloc(1, sizeof *l);
-
-        *l = (struct key_lookup){.block_listener = bl, .key = *key};
-        l->path = xasprintf("%s/%s" BLOCK_FILE_SUFFIX, bl->directory, key->hex);
-        l->work = loop_offload(bl->loop, look_up, looked_up, l);
-    }
+    key_lookups_start(bl->lookups, key);
     return false;
 }
 
@@ -133,7 +97,7 @@ static void mark_directory(struct block_listener *bl)
         close(fd);
 }
 
-/* The thread's own, like a lookup. */
+/* The thread's own, since it may outlive the listener. */
 struct unmarking {
     struct block_listener *block_listener;
     char *path;
@@ -185,6 +149,7 @@ struct block_listener *block_listener_open(struct loop *loop, const struct setti
     listener_format_addresses(bl->listener, &bl->addresses);
     buf_str(&bl->addresses);
     mark_directory(bl);
+    bl->lookups = key_lookups_new(loop, bl->directory, BLOCK_FILE_SUFFIX, looked_up, bl);
     return bl;
 }
 
@@ -192,9 +157,7 @@ void block_listener_close(struct block_listener *bl)
 {
     if (!bl)
         return;
-    for (size_t i = 0; i < LOOKUPS_MAX; i++)
-        if (bl->lookups[i])
-            work_abandon(bl->lookups[i]->work);
+    key_lookups_free(bl->lookups);
     work_abandon(bl->unmarking);
     listener_close(bl->listener);
     key_free(bl->key);

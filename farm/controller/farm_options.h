@@ -14,7 +14,7 @@ struct farm_options {
     const char *local_hosts;
     enum task_format format;
     bool is_graph; /* as opposed to plain lines */
-    bool dry_run, keep_open, keep_order, tag;
+    bool dry_run, detach, keep_open, keep_order, tag;
 
     struct task_shape defaults;
     unsigned slots_each;    /* of a usual task: one that shares slots, and needs nothing else */

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "farm/controller/dispatch_host.h"
@@ -14,6 +15,7 @@
 #define VERSION_KEY "qtether_journal"
 
 enum {
+    IDS_UNRECORDED_MAX = 1 << 24,
     HEAD_MAX = 16384
 };
 
@@ -70,16 +72,22 @@ static void put_unless_zero(json_t *record, const char *key, uint64_t count)
         json_put_count(record, key, count);
 }
 
-void journal_put_start(struct buf *out, const char *taskfile, const struct farm_place *place)
+static void put_own_host(json_t *record)
 {
-    json_t *record = xcheck(json_object());
     char host[HOST_NAME_MAX + 1] = "";
 
     gethostname(host, sizeof host - 1);
+    json_put_text(record, "host", host);
+}
+
+void journal_put_start(struct buf *out, const char *taskfile, const struct farm_place *place)
+{
+    json_t *record = xcheck(json_object());
+
     json_put_count(record, VERSION_KEY, JOURNAL_VERSION);
     begin(record, "start");
     json_put_text(record, "file", taskfile);
-    json_put_text(record, "host", host);
+    put_own_host(record);
     json_put_count(record, "pid", (uint64_t)getpid());
     farm_place_put(record, place);
     finish(out, record);
@@ -195,6 +203,17 @@ void journal_put_note(struct buf *out, const char *text)
     finish(out, record);
 }
 
+void journal_put_control(struct buf *out, const struct farm_address *address)
+{
+    json_t *record = record_new("control");
+
+    put_own_host(record);
+    json_put_text(record, "addresses", address->addresses);
+    json_put_text(record, "fingerprint", address->fingerprint);
+    json_put_text(record, "failure", address->failure);
+    finish(out, record);
+}
+
 void journal_put_end(struct buf *out, int status)
 {
     json_t *record = record_new("end");
@@ -229,6 +248,14 @@ bool journal_is_one(FILE *file)
         line += len;
     }
     return begun && size < HEAD_MAX;
+}
+
+uint64_t journal_most_ids(FILE *file)
+{
+    struct stat st = {0};
+
+    fstat(fileno(file), &st);
+    return MIN((uint64_t)st.st_size + IDS_UNRECORDED_MAX, INT32_MAX);
 }
 
 /* A task that cannot be read is run again, so that must not pass in silence. */

@@ -29,10 +29,20 @@ void journal_put_task(struct buf *out, const struct farm_task *t, const struct a
                       json_t *failure);
 void journal_put_slots(struct buf *out, unsigned busy, unsigned available, uint64_t waiting);
 void journal_put_note(struct buf *out, const char *text);
+
+/* Where other hosts can call the farm, or else why they cannot. */
+struct farm_address {
+    const char *addresses, *fingerprint, *failure;
+};
+
+void journal_put_control(struct buf *out, const struct farm_address *address);
 void journal_put_end(struct buf *out, int status);
 
 /* Whether FILE, which is rewound, begins as a journal does, however short it was cut. */
 bool journal_is_one(FILE *file);
+
+/* An id above this is damage. */
+uint64_t journal_most_ids(FILE *file);
 
 struct journal_damage {
     uint64_t bad_lines, first_bad_line; /* torn by a crash or a full disk, and left out */

@@ -259,6 +259,37 @@ static struct journal_lock *hold_file(const char *file, struct error *err)
     return NULL;
 }
 
+static char *lock_file_of(const char *path)
+{
+    char *real = realpath(path, NULL);
+    char *name = xasprintf("%s.qtlock", real ? real : path);
+
+    free(real);
+    return name;
+}
+
+enum journal_use journal_lock_probe(int fd, const char *path)
+{
+    struct flock lock = {.l_type = F_RDLCK};
+    bool has_locks = fcntl(fd, F_OFD_GETLK, &lock) == 0;
+
+    if (has_locks && lock.l_type != F_UNLCK)
+        return JOURNAL_IN_USE;
+
+    char *name = lock_file_of(path);
+    json_t *owner = read_owner(name);
+    json_t *self = owner ? describe_self() : NULL;
+    enum journal_use use =
+        has_locks && other_hosts_see_locks(fd) ? JOURNAL_UNUSED : JOURNAL_USE_UNKNOWN;
+
+    if (owner)
+        use = look_for(owner, self) == OWNER_HAS_ENDED ? JOURNAL_UNUSED : JOURNAL_USE_UNKNOWN;
+    json_decref(self);
+    json_decref(owner);
+    free(name);
+    return use;
+}
+
 enum journal_lock_result journal_lock_take(int fd, const char *path, struct journal_lock **lock,
                                            struct error *err)
 {
@@ -268,8 +299,7 @@ enum journal_lock_result journal_lock_take(int fd, const char *path, struct jour
     if (!locked && (errno == EAGAIN || errno == EACCES))
         return JOURNAL_LOCK_BUSY;
 
-    char *real = realpath(path, NULL);
-    char *name = xasprintf("%s.qtlock", real ? real : path);
+    char *name = lock_file_of(path);
 
     /* Another host may have mounted it without locks. */
     bool needed = !locked || !other_hosts_see_locks(fd) || access(name, F_OK) == 0;
@@ -277,7 +307,6 @@ enum journal_lock_result journal_lock_take(int fd, const char *path, struct jour
     if (needed)
         *lock = hold_file(name, err);
     free(name);
-    free(real);
     return needed && !*lock ? JOURNAL_LOCK_FAILED : JOURNAL_LOCK_HELD;
 }
 

@@ -27,5 +27,14 @@ enum journal_lock_result journal_lock_take(int fd, const char *path, struct jour
 /* Removes its file. Accepts NULL. */
 void journal_lock_release(struct journal_lock *lock);
 
+enum journal_use {
+    JOURNAL_UNUSED,
+    JOURNAL_IN_USE,
+    JOURNAL_USE_UNKNOWN /* its file system has no locks for all hosts */
+};
+
+/* Whether a farm has the journal FD at PATH. It takes no lock. */
+enum journal_use journal_lock_probe(int fd, const char *path);
+
 /* Whether MOUNTINFO, as in /proc/self, says that locks on DEVICE are this host's alone. */
 bool journal_locks_are_local(const char *mountinfo, dev_t device);

@@ -9,8 +9,7 @@
 #include "farm/controller/journal_lock.h"
 
 enum {
-    TIME_BITS = 44,
-    IDS_UNRECORDED_MAX = 1 << 24 /* an id further beyond the journal's size is damage */
+    TIME_BITS = 44
 };
 
 struct journal_scan {
@@ -105,8 +104,7 @@ static int read_past(struct resume *p, const char *path, bool go_on, bool taken,
 {
     struct stat st = {0};
     bool empty = fstat(fileno(p->file), &st) == 0 && !st.st_size;
-    struct journal_scan r = {p,
-                             .most_ids = MIN((uint64_t)st.st_size + IDS_UNRECORDED_MAX, INT32_MAX)};
+    struct journal_scan r = {p, .most_ids = journal_most_ids(p->file)};
 
     if (!empty && !journal_is_one(p->file))
         return error_set(err, "%s is not a farm's journal, and is left as it is", path);

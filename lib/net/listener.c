@@ -256,6 +256,15 @@ void listener_format_addresses(const struct listener *l, struct buf *out)
     net_endpoints_format(&own, out);
 }
 
+void listener_refuse(struct listener *l, const struct fingerprint *key, qt_bye why)
+{
+    for (struct stranger *s = TAILQ_FIRST(&l->strangers), *next; s; s = next) {
+        next = TAILQ_NEXT(s, entry);
+        if (s->secured && !s->known && fingerprint_equal(conn_peer(s->conn), key))
+            listener_turn_away(release(s), why);
+    }
+}
+
 void listener_recheck(struct listener *l)
 {
     struct stranger *s;

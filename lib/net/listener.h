@@ -37,5 +37,8 @@ bool listener_starved_since(const struct listener *l, uint64_t since);
 /* The owner has learnt a key. A new agent often calls before its key has come by the first hop. */
 void listener_recheck(struct listener *l);
 
+/* The owner will not learn KEY, so those who hold it need not wait. Not from inside a callback. */
+void listener_refuse(struct listener *l, const struct fingerprint *key, qt_bye why);
+
 /* Answers an admitted caller with BYE, and frees C. */
 void listener_turn_away(struct conn *c, qt_bye why);

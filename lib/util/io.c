@@ -64,6 +64,21 @@ int io_open_to_read(const char *path, struct error *err)
                                : error_set(err, "%s: not a regular file", path);
 }
 
+int64_t io_copy(int from, int to, uint64_t most)
+{
+    struct buf chunk = {0};
+    uint64_t total = 0;
+    ssize_t n = 0;
+
+    while (total < most && (n = io_read_some(from, &chunk, 65536)) > 0 &&
+           (n = io_write_all(to, chunk.data, chunk.len)) == 0) {
+        total += chunk.len;
+        chunk.len = 0;
+    }
+    buf_free(&chunk);
+    return n < 0 ? -1 : (int64_t)total;
+}
+
 int io_read_file(const char *path, size_t max, struct buf *out, struct error *err)
 {
     size_t start = out->len;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "lib/util/buf.h"
@@ -12,6 +13,10 @@ int io_write_all(int fd, const void *data, size_t len);
 
 /* One read of at most MAX bytes onto the end of IN. Returns as read() does. */
 ssize_t io_read_some(int fd, struct buf *in, size_t max);
+
+/* Copies up to the end of FROM, or until MOST bytes or more have passed. Returns how many, or -1
+ * with errno. */
+int64_t io_copy(int from, int to, uint64_t most);
 
 /* Refuses a FIFO or a device, which anybody can leave in a shared directory and which may never
  * answer. /dev/null and our own descriptors, as in /dev/stdin and /dev/fd/63, are accepted. */

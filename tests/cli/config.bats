@@ -12,7 +12,7 @@ setup() {
 }
 
 commands() {
-    qtether --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p'
+    qtether --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p'
 }
 
 values() {
@@ -114,6 +114,9 @@ complete_line() {
     PATH=$HOME/bin:$PATH
     assert_equal "$(complete_line qtether uni)" uninstall
     assert_equal "$(complete_line qtether install g)" gridengine
+    touch draft.txt
+    assert_equal "$(complete_line qtether farm dra)" 'drain draft.txt'
+    assert_equal "$(complete_line qtether farm add --pri)" --priority
     assert_equal "$(complete_line qtether install gridengine --d)" --dry-run
     assert_equal "$(complete_line qtether install gridengine --pe m)" 'mpi make'
 }
