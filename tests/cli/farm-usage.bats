@@ -4,6 +4,8 @@
 
 load farm
 
+SAMPLE=$BATS_TEST_DIRNAME/../samples/journal-v1-workflow.qtfarm
+
 # write_run RECORDS: appends a run that begins at 0 to the journal. RECORDS is for jq, in which
 # task(ID; FROM; TO) is a success on n1 that has used a whole CPU and 1 MiB.
 write_run() {
@@ -24,6 +26,43 @@ suggests() {
     rm -f journal
     write_run "$2"
     assert_equal "$(told '[.usage[].suggested // empty | map_values(.value)] | add // {}')" "$1"
+}
+
+@test "the journal of a workflow is told whole" {
+    run --separate-stderr -0 qtether why "$SAMPLE"
+    assert_equal "$stderr" ''
+    while read -r line; do assert_contains "$(tr -s ' ' <<<"$output")" "$line"; done <<'EOF'
+The farm of case.jsonl: 7 succeeded, 2 failed, 3 skipped, 1 cancelled
+2 tasks were skipped, since task 8 (check) failed: 9 (plot), 10 (mail)
+1 task was skipped, since task 12 (extra) was cancelled: 13 (after-extra)
+1 task was cancelled: 12 (extra)
+2 tasks were added: 12 (extra), 13 (after-extra)
+The critical path, of 4 tasks, ran for 2.9 s and waited to start for 539 ms; earlier attempts took 312 ms:
+5 (fit-4) local1 449 ms 1.4 s 0 ms
+fit-* 4 2 CPUs, 1.0 GiB 1.3 s 1.4 s 4.00 ms 0% 2.2 MiB
+hog: try "memory": "448M" (observed: one was ended for its memory at 200.6 MiB
+local2 2 1 0 0 0 1
+EOF
+    assert_equal "$(told '[.tasks, .tasks_added, .failed[].name, .cancelled[].id, .added[].outcome]' "$SAMPLE")" \
+        '[11,2,"check","hog",12,"cancelled","skipped"]'
+    assert_equal "$(told '.skipped | map([.id, .released_by, .caused_by])' "$SAMPLE")" '[[9,8,8],[10,9,8],[13,12,12]]'
+
+    head -n 12 "$SAMPLE" | grep -v '"event":"task"' >journal
+    grep -m1 '"running"' "$SAMPLE" >>journal
+    run -0 qtether why journal
+    assert_contains "$output" '0 succeeded, 1 running when the journal ends, 12 not run'
+    assert_contains "$output" 'task 12 (extra) has run on local2 since'
+}
+
+@test "the page has a step on each of its hosts, a sign for each failure, and the critical path" {
+    qtether why --html page.html "$SAMPLE"
+    assert_equal "$(grep -o 'task 6 (sim).*slots here' page.html | sed 's/.*, //')" $'4 slots here\n2 slots here'
+    assert_equal "$(grep 'class="sign failed"' page.html | grep -o M | wc -l)" 3
+    assert_equal "$(grep 'class="sign cancelled"' page.html | grep -o M | wc -l)" 1
+    # Its four tasks, of which the step is on two hosts; and not the attempt that was repeated.
+    assert_equal "$(grep -c '^<path class="critical"' page.html)" 5
+    # Two tasks that ran at once on local2 are in different lanes.
+    assert_equal "$(grep -E 'task (3 \(fit-2\)|12 \(extra\))' page.html | grep -o ' y="[^"]*"' | sort -u | wc -l)" 2
 }
 
 @test "the farm records what each task used, and why sums it up by name" {
