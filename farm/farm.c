@@ -359,6 +359,15 @@ static void drain(struct farm *f, bool late)
     f->summarized = true;
 }
 
+static void tend_calls(struct farm *f)
+{
+    if (f->blocks || (f->farm_job && f->farm_job->introduced))
+        control_server_announce(f->control);
+    control_server_tend(f->control);
+    if (f->is_under_way && control_server_is_announced(f->control))
+        detach_release();
+}
+
 static void step(struct farm *f, bool all)
 {
     check_input(f);
@@ -370,9 +379,7 @@ static void step(struct farm *f, bool all)
         check_own_job(f);
     if (f->phase == RUNNING)
         assign(f, all);
-    control_server_tend(f->control);
-    if (f->is_under_way && control_server_is_announced(f->control))
-        detach_release();
+    tend_calls(f);
     if (f->phase == HALTING &&
         (!dispatch_out(f->core.dispatch) || loop_now(f->core.loop) >= f->phase_ends_at))
         start_closing(f);

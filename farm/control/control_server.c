@@ -12,7 +12,7 @@
 
 enum {
     CALLERS_MAX = 512,
-    WAITERS_MAX = 448, /* the others call again, and leave room for a cancel or a stop */
+    WAITERS_MAX = 448,    /* the others call again, and leave room for a cancel or a stop */
     PORT_DELAY_MS = 1000, /* a short farm saves itself the key */
     REPEAT_MS = 1000,
     REPEAT_TASKS = 4096, /* so that the address is never far from the journal's end */
@@ -46,6 +46,7 @@ struct control_server {
     LIST_HEAD(, farm_caller) callers;
     unsigned count, waiters;
 
+    bool is_announcing;
     struct timer *announcer;
     struct farm_address address;
     struct error no_port;
@@ -138,7 +139,8 @@ static bool has_ended(const struct control_server *s, uint64_t id)
     return task_table_state(s->core->tasks, id) < OUTCOMES;
 }
 
-/* A farm that is about to end leaves the answer for all to its journal, which then has its status. */
+/* A farm that is about to end leaves the answer for all to its journal, which then has its status.
+ */
 static bool is_wait_over(struct farm_caller *c)
 {
     const struct control_server *s = c->server;
@@ -234,7 +236,8 @@ static int serve_end(struct farm_caller *c, json_t *request, struct error *err)
     return 0;
 }
 
-/* A copy of a journal has the address too. Some file systems number their files anew on each host. */
+/* A copy of a journal has the address too. Some file systems number their files anew on each host.
+ */
 static bool means_our_journal(const struct control_server *s, const json_t *request)
 {
     return json_get_count(request, "inode") == (s->journal.st_ino & INT64_MAX) ||
@@ -324,7 +327,8 @@ static void open_port(struct control_server *s)
 
     if (!core->settings.launch_enter && job_of_scheduler(&job))
         error_set(&s->no_port, "it runs inside a job, and launch.enter is off");
-    else if (control_listener_open_port(s->listener, &core->settings, &s->address, &s->no_port) == 0)
+    else if (control_listener_open_port(s->listener, &core->settings, &s->address, &s->no_port) ==
+             0)
         return;
     s->address.failure = s->no_port.text;
     if (core->options->detach)
@@ -365,9 +369,18 @@ struct control_server *control_server_open(struct farm_core *core, int fd,
     fstat(fd, &s->journal);
     s->listener = control_listener_open(core->loop, &s->journal, on_called, s);
     s->announcer = timer_new(core->loop, announce, s);
-    timer_in(s->announcer, core->options->detach || core->options->keep_open ? 0 : PORT_DELAY_MS);
     free(real);
     return s;
+}
+
+void control_server_announce(struct control_server *s)
+{
+    if (!s || s->is_announcing)
+        return;
+
+    const struct farm_options *o = s->core->options;
+    s->is_announcing = true;
+    timer_in(s->announcer, o->detach || o->keep_open ? 0 : PORT_DELAY_MS);
 }
 
 void control_server_tend(struct control_server *s)

@@ -18,6 +18,10 @@ struct control_server *control_server_open(struct farm_core *core, int fd,
 
 /* These accept NULL. */
 
+/* Has the port opened, soon. Call it once the farm's own job has taken its ports, of which
+ * link.ports may allow few. Later calls do nothing. */
+void control_server_announce(struct control_server *s);
+
 /* After tasks may have ended, or records been written. */
 void control_server_tend(struct control_server *s);
 

@@ -159,7 +159,7 @@ EOF
 }
 
 @test "a farm that finds no port runs, and can be called on its host" {
-    printf 'link = { subnets = "192.0.2.0/24"; confine = true; };\n' >no-port.conf
+    printf 'link = { subnets = "240.0.0.0/24"; confine = true; };\n' >no-port.conf
     QTETHER_CONFIG=no-port.conf detach 1x1 --keep-open
     run -0 call add --wait -- echo hello
     assert_equal "$output" hello
