@@ -10,23 +10,14 @@ load farm-blocks
 setup_file() {
     LAB_SLOTS=4 ge_start 2 || return 0
     gelab sshd n1
-    TOOLS=$("$LAB_TOOLS/../../scripts/install-prefix" workflow)
-    export TOOLS
+    export TOOLS=$LAB_DIR/home/tools.sh
+    "$LAB_TOOLS/workflow_tools" >"$TOOLS"
 }
 
 # as USER HOST COMMAND...: in the test's directory, with Snakemake and GNU parallel.
 as() {
-    lab_on "$2" -u "$1" env -C "$dir" timeout -k 5 180 sh -c '. "$0" && exec "$@"' \
-        "$(tools_file)" "${@:3}" 3>&-
-}
-
-tools_file() {
-    cat >"$dir/tools" <<EOF
-export PATH=$TOOLS/usr/bin:\$PATH PYTHONPATH=$TOOLS/usr/lib/python3/dist-packages PYTHONPYCACHEPREFIX=$dir/cache
-export LD_LIBRARY_PATH=$(dirname "$TOOLS"/usr/lib/*/libdatrie.so.1)
-export CI=true # so that Snakemake looks for ended jobs every second
-EOF
-    echo "$dir/tools"
+    # Under CI=true, Snakemake looks for ended jobs every second.
+    lab_on "$2" -u "$1" env -C "$dir" CI=true timeout -k 5 180 sh -c '. "$0" && exec "$@"' "$TOOLS" "${@:3}" 3>&-
 }
 
 # recipe HEADING: the commands that the manual prints under it.
@@ -43,7 +34,7 @@ recipe() {
     run -0 as alice n2 qtether farm add --journal journal --name gate -- sh -c "$GATE"
     assert_equal "$output" 2
 
-    chmod a+x "$dir/.."
+    chmod a+x "$LAB_DIR/home/alice"
     chmod a+rx "$dir"
     for host in head n1; do
         run -125 as bob "$host" qtether farm add --journal journal -- touch bob
@@ -113,16 +104,16 @@ write_makefile() {
 #!/bin/bash
 set -e
 cd $dir
-. $(tools_file)
+. $TOOLS
 $(recipe 'make inside a job')
 $(recipe 'make inside a job') bad || echo "make: \$?"
 $(recipe 'GNU parallel')
 qtether farm --detach --journal journal - <<<'echo detached'
 qtether farm wait --journal journal
 EOF
-    assert_equal "$status" 0
-    assert_matches "$output" $'^n[12]\nn[12]\nmake: 2\ndetached$'
-    assert_contains "$stderr" 'Error 7'
-    assert_contains "$stderr" 'it ends with job'
+    assert_equal "$job_status" 0
+    assert_matches "$job_out" $'^n[12]\nn[12]\nmake: 2\ndetached$'
+    assert_contains "$job_err" 'Error 7'
+    assert_contains "$job_err" 'it ends with job'
     assert_equal "$(zcat a.gz "b 'c.gz" | xargs)" 'one two'
 }
