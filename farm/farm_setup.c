@@ -115,17 +115,17 @@ int farm_setup_open(struct farm_setup *s, const struct farm_options *o, struct e
 
     bool has_work = task_table_has_more(s->tasks) || o->keep_open;
     if (has_work && o->submit) {
-        const struct block_wish wish = {.scheduler = o->scheduler,
-                                        .pe = o->pe,
-                                        .args = o->qsub_args,
-                                        .slots = o->block_slots,
-                                        .slots_each = o->slots_each,
-                                        .time_ms = o->block_time,
-                                        .task_ms = o->task_time,
-                                        .quiet = o->quiet};
+        struct block_wish wish = {.pe = o->pe,
+                                  .args = o->qsub_args,
+                                  .slots = o->block_slots,
+                                  .slots_each = o->slots_each,
+                                  .time_ms = o->block_time,
+                                  .task_ms = o->task_time,
+                                  .quiet = o->quiet};
 
         s->submits = true;
-        if (block_request_make(&s->request, &wish, err) < 0)
+        if (block_wish_prepare(&wish, o->scheduler, err) < 0 ||
+            block_request_make(&s->request, &wish, err) < 0)
             return -1;
     }
     if (o->dry_run)

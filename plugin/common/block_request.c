@@ -1,5 +1,6 @@
 #include "plugin/common/block_request.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -9,12 +10,56 @@
 enum {
     MARGIN_LEAST_MS = 3000,
     MARGIN_MOST_MS = 60000,
-    MARGIN_SHARE = 20
+    MARGIN_SHARE = 20,
+    START_LEAST_MS = 2000, /* from a block's start to its first task */
+    START_AMPLE_MS = 60000,
+    BLOCK_SLOTS_MAX = 1 << 24,
+    MEMORY_MARGIN = 64 << 20,
+    MEMORY_A_SLOT_LEAST = 1 << 30,
 };
+
+/* Above this, memory is what a host runs out of first. */
+static const uint64_t memory_a_slot_usual = 4ULL << 30;
 
 uint64_t block_margin_ms(uint64_t time_ms)
 {
     return MIN(MAX(time_ms / MARGIN_SHARE, MARGIN_LEAST_MS), MARGIN_MOST_MS);
+}
+
+static uint64_t seconds_around(uint64_t task_ms)
+{
+    uint64_t margin = block_margin_ms(task_ms + task_ms / (MARGIN_SHARE - 1));
+
+    return (task_ms + margin + 999) / 1000;
+}
+
+static uint64_t task_time(const struct block_wish *wish, const struct block_need *need)
+{
+    return need->time_ms ? need->time_ms : wish->task_ms;
+}
+
+uint64_t block_least_seconds(const struct block_wish *wish, const struct block_need *need)
+{
+    return seconds_around(task_time(wish, need) + START_LEAST_MS);
+}
+
+uint64_t block_rank_memory(const struct block_need *need, bool tight)
+{
+    return tight || !need->memory ? need->memory
+                                  : MAX(need->memory, (uint64_t)need->cpus * MEMORY_A_SLOT_LEAST);
+}
+
+uint64_t block_memory_with_margin(uint64_t memory)
+{
+    return memory + memory / MARGIN_SHARE + MEMORY_MARGIN;
+}
+
+bool block_wish_picks_hosts(const struct block_wish *w)
+{
+    for (char *const *arg = w->args; *arg; arg++)
+        if (text_starts_with(*arg, "-q") || text_starts_with(*arg, "-l"))
+            return true;
+    return false;
 }
 
 bool block_request_names_resource(char *const *args, const char *name)
@@ -59,21 +104,96 @@ static int check_time(uint64_t time_ms, const struct block_wish *wish, struct er
     return 0;
 }
 
-int block_request_make(struct block_request *r, const struct block_wish *wish, struct error *err)
+int block_wish_prepare(struct block_wish *w, const char *scheduler, struct error *err)
 {
-    enum scheduler_kind kind =
-        wish->scheduler ? scheduler_named(wish->scheduler) : scheduler_of_host();
+    w->system = scheduler_submit(scheduler ? scheduler_named(scheduler) : scheduler_of_host());
+    if (w->system)
+        return check_arguments(w->args, err);
+    scheduler_explain_lack(err);
+    return error_prefix(err, "--submit");
+}
 
-    *r = (struct block_request){.system = scheduler_submit(kind),
+int block_wish_allows(const struct block_wish *w, const struct block_need *need, struct error *err)
+{
+    uint64_t slots = (uint64_t)need->ranks * need->cpus;
+    uint64_t least_ms = block_least_seconds(w, need) * 1000;
+
+    if (w->slots_is_limit && slots > w->slots)
+        return error_set(err, "it takes %" PRIu64 " slots, and --block-slots is %u", slots,
+                         w->slots);
+    if (slots > BLOCK_SLOTS_MAX)
+        return error_set(err, "it takes %" PRIu64 " slots, and a block has at most %u", slots,
+                         BLOCK_SLOTS_MAX);
+    if (w->time_is_limit && need->time_ms && least_ms > w->time_ms)
+        return error_set(err, "it takes a block of %s, and --block-time is %s",
+                         amount_of_us(least_ms * 1000).s, amount_of_us(w->time_ms * 1000).s);
+    return 0;
+}
+
+unsigned block_wish_tasks(const struct block_wish *w, const struct block_need *need,
+                          uint64_t waiting)
+{
+    uint64_t tasks = w->slots / ((uint64_t)need->ranks * need->cpus);
+    bool is_scarce = need->gpus || need->memory / need->cpus > memory_a_slot_usual;
+
+    return (unsigned)MAX(is_scarce ? MIN(tasks, waiting) : tasks, 1);
+}
+
+static void begin(struct block_request *r, const struct block_wish *wish)
+{
+    *r = (struct block_request){.system = wish->system,
                                 .time_ms = (wish->time_ms + 999) / 1000 * 1000,
                                 .slots = wish->slots};
-    if (!r->system) {
-        scheduler_explain_lack(err);
-        return error_prefix(err, "--submit");
-    }
-    if (check_arguments(wish->args, err) < 0 || r->system->fit_block(r, wish, err) < 0)
+}
+
+int block_request_make(struct block_request *r, const struct block_wish *wish, struct error *err)
+{
+    begin(r, wish);
+    r->parts = (struct block_need){.ranks = r->slots / wish->slots_each, .cpus = wish->slots_each};
+    if (r->system->fit_block(r, wish, err) < 0)
         return -1;
     return check_time(r->time_ms, wish, err);
+}
+
+enum block_answer block_request_shape(struct block_request *r, const struct block_wish *wish,
+                                      const struct block_need *need, unsigned tasks,
+                                      struct error *err)
+{
+    uint64_t ample_ms = seconds_around(task_time(wish, need) + START_AMPLE_MS) * 1000;
+
+    begin(r, wish);
+    if (block_wish_allows(wish, need, err) < 0)
+        return BLOCK_REFUSED;
+    if (!wish->time_is_limit)
+        r->time_ms = MAX(r->time_ms, ample_ms);
+    if (r->time_ms < block_least_seconds(wish, need) * 1000) {
+        error_set(err, "--block-time %s is too short for a task of %s",
+                  amount_of_us(r->time_ms * 1000).s, amount_of_us(task_time(wish, need) * 1000).s);
+        return BLOCK_REFUSED;
+    }
+    return r->system->shape_block(r, wish, need, tasks, err);
+}
+
+uint64_t block_request_room(const struct block_request *r, const struct block_need *need)
+{
+    const struct block_need *part = &r->parts;
+    uint64_t each = part->cpus / need->cpus;
+
+    if ((r->holds_gpus && !need->gpus) ||
+        (need->time_ms && seconds_around(need->time_ms + START_LEAST_MS) * 1000 > r->time_ms))
+        return 0;
+    if (need->gpus)
+        each = MIN(each, part->gpus / need->gpus);
+    if (need->memory)
+        each = MIN(each, part->memory / need->memory);
+    return each * part->ranks / need->ranks;
+}
+
+void block_request_copy(struct block_request *to, const struct block_request *from)
+{
+    *to = *from;
+    to->args = (struct strv){0};
+    strv_add_all(&to->args, from->args.v);
 }
 
 void block_request_free(struct block_request *r)

@@ -50,6 +50,13 @@ struct job_inquiry {
     struct strv unasked;          /* what could not be found out, each as "WHAT: WHY" */
 };
 
+enum block_answer {
+    BLOCK_GRANTED,
+    BLOCK_REFUSED,   /* no block can ever hold such a task */
+    BLOCK_UNANSWERED /* it is not known */
+};
+
+struct block_need;
 struct block_request;
 struct block_wish;
 struct settings;
@@ -80,6 +87,11 @@ struct scheduler_submit {
 
     /* Adds to R's arguments what makes a block of WISH, and lowers R's time where it must. */
     int (*fit_block)(struct block_request *r, const struct block_wish *wish, struct error *err);
+
+    /* The same for a block that holds as many as it can of TASKS tasks of NEED. Sets all of R. */
+    enum block_answer (*shape_block)(struct block_request *r, const struct block_wish *wish,
+                                     const struct block_need *need, unsigned tasks,
+                                     struct error *err);
 
     /* Optional. Appends the arguments with which a block of R would rather not get HOSTS. */
     void (*avoid_hosts)(const struct block_request *r, const struct strv *hosts, struct strv *args);

@@ -28,6 +28,7 @@ static const struct pbs_flavour flavours[] = {
         .limits = {"mem", "walltime", "cput"},
         .chunks_option = "-lnodes=",
         .chunk_cpus = {":ppn="},
+        .chunk_gpus = ":gpus=",
     },
     {
         .name = "PBS", /* OpenPBS and PBS Professional, in which nothing that we use differs */
@@ -46,6 +47,7 @@ static const struct pbs_flavour flavours[] = {
         .limits = {"ncpus", "ncpus", "vmem", "mem", "cput", "walltime"},
         .chunks_option = "-lselect=",
         .chunk_cpus = {":ncpus=", ":mpiprocs="},
+        .chunk_gpus = ":ngpus=",
     },
 };
 

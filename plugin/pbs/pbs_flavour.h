@@ -36,6 +36,7 @@ struct pbs_flavour {
     const char *limits[6];    /* by those statuses */
     const char *chunks_option; /* for qsub, before a number of chunks */
     const char *chunk_cpus[2]; /* each is followed by the CPUs of a chunk */
+    const char *chunk_gpus;    /* likewise */
 };
 
 /* The resource for which a MoM has killed a job that has this exit STATUS, or NULL. */

@@ -17,10 +17,11 @@ enum {
 enum counted {
     NCPUS,
     MEM,
+    NGPUS, /* only where the site's scheduler is told to */
     COUNTED
 };
 
-static const char *const counted_names[COUNTED] = {"ncpus", "mem"};
+static const char *const counted_names[COUNTED] = {"ncpus", "mem", "ngpus"};
 
 struct select_chunk {
     uint64_t count;
@@ -32,7 +33,7 @@ struct pbs_select {
     struct select_chunk *chunks;
     size_t kinds;
     uint64_t count;
-    bool scatter, pack;
+    bool scatter, pack, counts_gpus;
 };
 
 static bool size_unit(const char *suffix, double *unit)
@@ -138,7 +139,7 @@ static bool add_whole_job(struct pbs_select *s, const json_t *resources)
     struct buf text = {0};
 
     buf_printf(&text, "1");
-    for (int r = 0; r < COUNTED; r++)
+    for (int r = 0; r < NGPUS; r++)
         if (*json_get_text(resources, counted_names[r]))
             buf_printf(&text, ":%s=%s", counted_names[r],
                        json_get_text(resources, counted_names[r]));
@@ -241,6 +242,7 @@ struct host_resources {
 struct cluster {
     struct host_resources *hosts;
     size_t count;
+    int counted; /* the resources before this one */
 };
 
 /* Returns false if a value is missing or points at another vnode's, so that nothing is certain. */
@@ -263,10 +265,11 @@ static bool read_cluster(json_t *nodes, struct cluster *cluster)
 
         struct host_resources *host = &cluster->hosts[json_get_count(indexes, name)];
         host->name = name;
-        for (int r = 0; r < COUNTED; r++) {
+        for (int r = 0; r < cluster->counted; r++) {
+            const json_t *value = json_object_get(available, counted_names[r]);
             double amount;
 
-            certain &= pbs_amount(json_object_get(available, counted_names[r]), &amount);
+            certain &= pbs_amount(value, &amount) || (r == NGPUS && !value);
             host->has[r] += amount;
         }
     }
@@ -279,7 +282,7 @@ static void format_amount(enum counted r, double amount, struct buf *out)
     if (r == MEM)
         buf_printf(out, "mem=%.0fmb", amount / (1 << 20));
     else
-        buf_printf(out, "ncpus=%.0f", amount);
+        buf_printf(out, "%s=%.0f", counted_names[r], amount);
 }
 
 static bool host_allowed(const struct select_chunk *c, const struct host_resources *host)
@@ -289,12 +292,12 @@ static bool host_allowed(const struct select_chunk *c, const struct host_resourc
 }
 
 /* How many chunks like C the host could take. */
-static uint64_t room_on(const struct host_resources *host, const struct select_chunk *c,
-                        uint64_t at_most)
+static uint64_t room_on(const struct cluster *cluster, const struct host_resources *host,
+                        const struct select_chunk *c, uint64_t at_most)
 {
     uint64_t room = host_allowed(c, host) ? at_most : 0;
 
-    for (int r = 0; r < COUNTED; r++) {
+    for (int r = 0; r < cluster->counted; r++) {
         double each;
 
         if (pbs_amount(json_object_get(c->resources, counted_names[r]), &each) && each > 0 &&
@@ -317,7 +320,7 @@ static void explain_no_room(const struct select_chunk *c, const struct cluster *
                             struct buf *why)
 {
     buf_printf(why, "no host can hold the chunk %s", c->text);
-    for (int r = 0; r < COUNTED; r++) {
+    for (int r = 0; r < cluster->counted; r++) {
         double each;
 
         if (pbs_amount(json_object_get(c->resources, counted_names[r]), &each) &&
@@ -334,7 +337,7 @@ static bool chunk_impossible(const struct pbs_select *s, const struct select_chu
     uint64_t room = 0;
 
     for (size_t h = 0; h < cluster->count && room < c->count; h++)
-        room += room_on(&cluster->hosts[h], c, s->scatter ? 1 : c->count);
+        room += room_on(cluster, &cluster->hosts[h], c, s->scatter ? 1 : c->count);
     if (room == 0)
         explain_no_room(c, cluster, why);
     else if (room < c->count)
@@ -375,9 +378,14 @@ static bool impossible_on(const struct pbs_select *s, const struct cluster *clus
     return total_impossible(s, NCPUS, cluster, why) || total_impossible(s, MEM, cluster, why);
 }
 
+void pbs_select_count_gpus(struct pbs_select *s)
+{
+    s->counts_gpus = true;
+}
+
 bool pbs_select_impossible(const struct pbs_select *s, json_t *nodes, struct buf *why)
 {
-    struct cluster cluster = {0};
+    struct cluster cluster = {.counted = s->counts_gpus ? COUNTED : NGPUS};
     bool impossible = read_cluster(nodes, &cluster) && impossible_on(s, &cluster, why);
 
     free(cluster.hosts);

@@ -44,3 +44,6 @@ bool pbs_select_total(const struct pbs_select *s, const char *name, double *tota
 /* Whether no choice from NODES, as "pbsnodes -av" gives them, could hold the job even if all were
  * up and idle. If so, appends why. Only resources that every scheduler enforces are counted. */
 bool pbs_select_impossible(const struct pbs_select *s, json_t *nodes, struct buf *why);
+
+/* Has that count ngpus too, for a job that is of no use without them. */
+void pbs_select_count_gpus(struct pbs_select *s);

@@ -10,11 +10,14 @@
 #include "lib/util/clock.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gevalue.h"
+#include "plugin/gridengine/submit/ge_block_layout.h"
+#include "plugin/gridengine/submit/ge_check.h"
 #include "plugin/gridengine/submit/ge_submit.h"
 
 enum {
     LIMITS_MAX = 64,
-    AVOIDED_MAX = 64
+    AVOIDED_MAX = 64,
+    PES_TRIED_MAX = 8
 };
 
 struct time_limits {
@@ -54,6 +57,12 @@ static bool add_attribute(struct time_limits *l, const char *value)
     return any;
 }
 
+static void add_queue(struct time_limits *l, const struct geobject *queue)
+{
+    add_attribute(l, geobject_get_or(queue, "h_rt", ""));
+    l->any_soft |= add_attribute(l, geobject_get_or(queue, "s_rt", ""));
+}
+
 static int read_limits(struct time_limits *l, struct error *err)
 {
     struct buf out = {0};
@@ -64,8 +73,7 @@ static int read_limits(struct time_limits *l, struct error *err)
         struct geobject queue = {0};
 
         rest = geobject_parse(&queue, rest);
-        add_attribute(l, geobject_get_or(&queue, "h_rt", ""));
-        l->any_soft |= add_attribute(l, geobject_get_or(&queue, "s_rt", ""));
+        add_queue(l, &queue);
         geobject_free(&queue);
     }
     buf_free(&out);
@@ -82,18 +90,20 @@ static void add_time(struct strv *args, const struct time_limits *l, uint64_t se
         strv_addf(args, "h_rt=%" PRIu64, seconds);
 }
 
-static int verify(const struct block_request *r, const struct time_limits *l, uint64_t seconds,
-                  bool with_resources, struct error *err)
+/* Of ARGS, -l counts only WITH_RESOURCES. MORE may be NULL. */
+static int verify(const struct strv *args, bool with_resources, char *const *more,
+                  const struct time_limits *l, uint64_t seconds, struct error *err)
 {
     struct strv words = {0};
 
     strv_split(&words, "qsub -terse", " ");
-    for (size_t i = 0; i < r->args.count; i++) {
-        if (strcmp(r->args.v[i], "-b") != 0 && (with_resources || strcmp(r->args.v[i], "-l") != 0))
-            strv_add(&words, r->args.v[i]);
+    for (size_t i = 0; i < args->count; i++) {
+        if (strcmp(args->v[i], "-b") != 0 && (with_resources || strcmp(args->v[i], "-l") != 0))
+            strv_add(&words, args->v[i]);
         else
             i++;
     }
+    strv_add_all(&words, more);
     add_time(&words, l, seconds);
     strv_split(&words, "-w v -b y true", " ");
 
@@ -115,7 +125,7 @@ static uint64_t find_time(const struct block_request *r, const struct time_limit
 
     for (int with_resources = 1; with_resources >= !strv_has(&r->args, "-l"); with_resources--) {
         for (unsigned i = 0; i < l->count; i++) {
-            if (verify(r, l, l->seconds[i], with_resources, err) == 0)
+            if (verify(&r->args, with_resources, NULL, l, l->seconds[i], err) == 0)
                 return l->seconds[i];
             if (!is_refusal(err))
                 return 0;
@@ -126,10 +136,17 @@ static uint64_t find_time(const struct block_request *r, const struct time_limit
     return 0;
 }
 
-static int add_pe(struct block_request *r, const struct block_wish *wish, struct error *err)
+static int add_own_arguments(struct block_request *r, const struct block_wish *wish,
+                             struct error *err)
 {
+    r->system->add_arguments("qtether-farm", wish->args, &r->args);
     if (strv_has(&r->args, "-pe"))
         return error_set(err, "the farm sets -pe itself; give it with --pe and --block-slots");
+    return 0;
+}
+
+static int add_pe(struct block_request *r, const struct block_wish *wish, struct error *err)
+{
     if (!wish->pe && r->slots == 1)
         return 0;
 
@@ -149,8 +166,8 @@ int ge_block_fit(struct block_request *r, const struct block_wish *wish, struct 
 {
     struct time_limits limits = {.seconds = {r->time_ms / 1000}, .count = 1};
 
-    r->system->add_arguments("qtether-farm", wish->args, &r->args);
-    if (add_pe(r, wish, err) < 0 || read_limits(&limits, err) < 0)
+    if (add_own_arguments(r, wish, err) < 0 || add_pe(r, wish, err) < 0 ||
+        read_limits(&limits, err) < 0)
         return -1;
 
     uint64_t seconds = find_time(r, &limits, err);
@@ -159,6 +176,205 @@ int ge_block_fit(struct block_request *r, const struct block_wish *wish, struct 
     add_time(&r->args, &limits, seconds);
     r->time_ms = seconds * 1000;
     return 0;
+}
+
+/* The search for a block that holds tasks of one need. */
+struct shaping {
+    struct ge_block_site site;
+    struct block_request *request;
+    struct time_limits limits;
+    uint64_t least_seconds;
+    bool with_resources; /* the user's can be verified */
+    unsigned pes_tried;
+    struct error *err;
+};
+
+static enum block_answer try_words(struct shaping *s, char *const *words, uint64_t seconds,
+                                   struct error *err)
+{
+    if (verify(&s->request->args, s->with_resources, words, &s->limits, seconds, err) == 0)
+        return BLOCK_GRANTED;
+    if (is_refusal(err))
+        return BLOCK_REFUSED;
+    *s->err = *err;
+    return BLOCK_UNANSWERED;
+}
+
+/* Leaves the reason for a refusal in WHY. */
+static enum block_answer try_size(struct shaping *s, const struct ge_block_size *size,
+                                  uint64_t seconds, struct error *why)
+{
+    struct block_request r = {0};
+    enum block_answer answer = ge_block_lay_out(&s->site, size, &r, why) < 0
+                                   ? BLOCK_REFUSED
+                                   : try_words(s, r.args.v, seconds, why);
+
+    block_request_free(&r);
+    return answer;
+}
+
+/* The qsub shim's check runs no command, and names the limit where qsub does not. */
+static int check_smallest(struct shaping *s, const struct ge_block_size *size, struct error *why)
+{
+    struct block_request r = {0};
+    struct ge_request request = {0};
+    struct ge_verdict verdict = {0};
+    size_t operand;
+    size_t sure;
+    int result = ge_block_lay_out(&s->site, size, &r, why);
+
+    if (result == 0 && size->pe) {
+        strv_add_all(&request.queues, s->site.given.queues.v);
+        strv_add_all(&request.master_queues, s->site.given.master_queues.v);
+        add_time(&r.args, &s->limits, s->least_seconds);
+        ge_request_read_command(&request, r.args.v, &operand, &sure);
+        ge_check(&s->site.cluster, &request, &verdict);
+    }
+    if (verdict.obstacles.count && !verdict.doubtful)
+        result = error_set(why, "%s", verdict.obstacles.v[0]);
+    else if (verdict.most_on_a_host && verdict.most_on_a_host < s->site.need->cpus)
+        result = error_set(why, "no host has more than %" PRIu64 " slots for PE %s",
+                           verdict.most_on_a_host, size->pe);
+    ge_verdict_free(&verdict);
+    ge_request_free(&request);
+    block_request_free(&r);
+    return result;
+}
+
+/* Of a parallel job, qsub says only that too few slots are offered. Of one rank, it says why. */
+static void explain_by_one_rank(struct shaping *s, struct error *why)
+{
+    struct strv words = {0};
+    struct error said;
+
+    ge_block_one_rank(&s->site, &words);
+    if (words.count && try_words(s, words.v, s->least_seconds, &said) == BLOCK_REFUSED &&
+        strstr(said.text, "offers only"))
+        *why = said;
+    strv_free(&words);
+}
+
+static enum block_answer take_size(struct shaping *s, const struct ge_block_size *size)
+{
+    uint64_t seconds = s->least_seconds;
+    struct error why;
+
+    for (unsigned i = 0; i < s->limits.count && s->limits.seconds[i] > seconds; i++) {
+        enum block_answer answer = try_size(s, size, s->limits.seconds[i], &why);
+
+        if (answer == BLOCK_UNANSWERED)
+            return answer;
+        if (answer == BLOCK_GRANTED)
+            seconds = s->limits.seconds[i];
+    }
+    ge_block_lay_out(&s->site, size, s->request, &why);
+    add_time(&s->request->args, &s->limits, seconds);
+    s->request->time_ms = seconds * 1000;
+    return BLOCK_GRANTED;
+}
+
+/* The smallest block comes first, so that a PE that will not do costs one call at most. */
+static enum block_answer try_pe(struct shaping *s, struct ge_block_size size, struct error *why)
+{
+    struct ge_block_size smallest = size;
+    struct error ignored;
+
+    while (ge_block_shrink(&s->site, &smallest))
+        continue;
+    if (check_smallest(s, &smallest, why) < 0)
+        return BLOCK_REFUSED;
+    s->pes_tried++;
+
+    enum block_answer answer = try_size(s, &smallest, s->least_seconds, why);
+    if (answer != BLOCK_GRANTED)
+        return answer;
+    while ((answer = try_size(s, &size, s->least_seconds, &ignored)) == BLOCK_REFUSED &&
+           ge_block_shrink(&s->site, &size))
+        continue;
+    return answer == BLOCK_UNANSWERED ? answer : take_size(s, &size);
+}
+
+static enum block_answer try_pes(struct shaping *s, unsigned tasks)
+{
+    struct ge_block_size *sizes;
+    size_t count = ge_block_candidates(&s->site, tasks, &sizes, s->err);
+    enum block_answer answer = BLOCK_REFUSED;
+    bool was_asked = false;
+
+    for (size_t i = 0; answer == BLOCK_REFUSED && i < count && s->pes_tried < PES_TRIED_MAX; i++) {
+        struct error why;
+
+        answer = try_pe(s, sizes[i], &why);
+        if (answer == BLOCK_REFUSED && !was_asked && (s->pes_tried || sizes[i].spans || !i))
+            *s->err = why;
+        was_asked = s->pes_tried;
+    }
+    if (answer == BLOCK_REFUSED && was_asked)
+        explain_by_one_rank(s, s->err);
+    free(sizes);
+    return answer;
+}
+
+/* qsub -w v knows no load value that changes. Such a request of the user's is left out of the
+ * trials, and we make none, since nothing is set aside by it. */
+static enum block_answer find_load_values(struct shaping *s)
+{
+    struct strv names = {0};
+    struct error why;
+    enum block_answer answer = BLOCK_GRANTED;
+
+    s->with_resources = true;
+    if (strv_has(&s->request->args, "-l"))
+        answer = try_words(s, NULL, 1, &why);
+    s->with_resources = answer == BLOCK_GRANTED;
+    ge_block_list_consumed(&s->site, &names);
+    for (size_t i = 0; answer != BLOCK_UNANSWERED && i < names.count; i++) {
+        char *request = xasprintf("%s=1", names.v[i]);
+
+        answer = try_words(s, (char *[]){"-hard", "-l", request, NULL}, 1, &why);
+        if (answer == BLOCK_REFUSED && strstr(why.text, "unknown resource"))
+            strv_add(&s->site.load_values, names.v[i]);
+        free(request);
+    }
+    strv_free(&names);
+    return answer;
+}
+
+static int read_site(struct shaping *s)
+{
+    struct ge_block_site *site = &s->site;
+    struct ge_request all = {.pe = site->wish->pe ? (char *)site->wish->pe : "*"};
+    uint64_t deadline = clock_ms() + BATCH_ASK_MS;
+    size_t operand;
+    size_t sure;
+
+    ge_qsub_read_defaults(&site->defaults);
+    ge_request_read_command(&site->given, site->wish->args, &operand, &sure);
+    all.queues = site->given.queues;
+    all.master_queues = site->given.master_queues;
+    if (ge_cluster_fetch(&site->cluster, &all, deadline, s->err) < 0 ||
+        ge_cluster_fetch_rest(&site->cluster, &all, deadline, s->err) < 0)
+        return error_prefix(s->err, "ask for the cluster's configuration");
+    for (size_t i = 0; i < site->cluster.queues.count; i++)
+        add_queue(&s->limits, &site->cluster.queues.v[i]);
+    return 0;
+}
+
+enum block_answer ge_block_shape(struct block_request *r, const struct block_wish *wish,
+                                 const struct block_need *need, unsigned tasks, struct error *err)
+{
+    struct shaping s = {.site = {.wish = wish, .need = need},
+                        .request = r,
+                        .limits = {.seconds = {r->time_ms / 1000}, .count = 1},
+                        .least_seconds = block_least_seconds(wish, need),
+                        .err = err};
+    enum block_answer answer = BLOCK_UNANSWERED;
+
+    if (add_own_arguments(r, wish, err) == 0 && read_site(&s) == 0 &&
+        find_load_values(&s) != BLOCK_UNANSWERED)
+        answer = try_pes(&s, tasks);
+    ge_block_site_free(&s.site);
+    return answer;
 }
 
 void ge_block_avoid(const struct block_request *r, const struct strv *hosts, struct strv *args)

@@ -169,31 +169,13 @@ static bool check_queues(struct matching *m)
 
 /* The full name of the complex that NAME abbreviates, if it is a time or a size that each of the
  * job's queues must allow. Otherwise NULL. */
-static const char *limit_name(const struct geobject *complexes, const char *name)
+static const char *limit_name(const struct ge_cluster *cluster, const char *name)
 {
-    enum {
-        SHORTCUT,
-        TYPE,
-        RELATION,
-        REQUESTABLE,
-        CONSUMABLE,
-        COLUMNS
-    };
-    const char *found = NULL;
+    struct ge_complex c;
 
-    for (size_t i = 0; !found && i < complexes->keys.count; i++) {
-        struct strv c = {0};
-
-        strv_split(&c, complexes->values.v[i], " \t");
-        if (c.count >= COLUMNS &&
-            (!strcmp(name, complexes->keys.v[i]) || !strcmp(name, c.v[SHORTCUT])) &&
-            (!strcmp(c.v[TYPE], "TIME") || !strcmp(c.v[TYPE], "MEMORY")) &&
-            !strcmp(c.v[RELATION], "<=") &&
-            (!strcmp(c.v[CONSUMABLE], "YES") || !strcmp(c.v[CONSUMABLE], "NO")))
-            found = complexes->keys.v[i];
-        strv_free(&c);
-    }
-    return found;
+    return ge_cluster_complex(cluster, name, &c) && c.is_amount && c.counting <= GE_PER_SLOT
+               ? c.name
+               : NULL;
 }
 
 /* Sets LIMITS to NAME=VALUE for each such request, of which the last counts. */
@@ -202,7 +184,7 @@ static void gather_limits(const struct matching *m, struct strv *limits)
     for (size_t i = 0; i < m->request->resources.count; i++) {
         const char *request = m->request->resources.v[i];
         char *name = xstrndup(request, strcspn(request, "="));
-        const char *full = limit_name(&m->cluster->complexes, name);
+        const char *full = limit_name(m->cluster, name);
 
         if (full && request[strlen(name)])
             strv_set(limits, full, request + strlen(name) + 1);
@@ -386,6 +368,9 @@ static void note_possible(struct matching *m)
             m->verdict->kernel_execs = false;
     geoverrides_free(&mode.values);
     geoverrides_free(&starter.values);
+
+    uint64_t largest = measure(m, 0).largest;
+    m->verdict->most_on_a_host = MAX(m->verdict->most_on_a_host, largest);
 
     if (gevalue_is_true(geobject_get(m->pe, "control_slaves")) || !strcmp(rule_of(m), "$pe_slots"))
         return;

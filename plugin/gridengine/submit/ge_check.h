@@ -10,9 +10,10 @@
 struct ge_verdict {
     struct strv obstacles; /* why no PE can run the job; none if one may */
     struct strv warnings;
-    bool doubtful;     /* the obstacles rest on a name that we may have misread */
-    bool loose;        /* the job may span hosts on which Grid Engine starts no task for it */
-    bool kernel_execs; /* every queue that it can get runs the script by its #! line */
+    bool doubtful;           /* the obstacles rest on a name that we may have misread */
+    bool loose;              /* the job may span hosts on which Grid Engine starts no task for it */
+    bool kernel_execs;       /* every queue that it can get runs the script by its #! line */
+    uint64_t most_on_a_host; /* slots, under any PE that can run it */
 };
 
 /* A queue whose host groups have not been read is left out. */

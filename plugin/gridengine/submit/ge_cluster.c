@@ -95,6 +95,52 @@ void ge_cluster_parse(struct ge_cluster *c, const char *text)
     add_section(c, section, text, line);
 }
 
+enum complex_column {
+    SHORTCUT,
+    TYPE,
+    RELATION,
+    REQUESTABLE,
+    CONSUMABLE,
+    DEFAULT
+};
+
+static struct ge_complex read_complex(const char *name, char *const *column)
+{
+    struct ge_complex c = {.name = name,
+                           .counting = !strcmp(column[CONSUMABLE], "NO")    ? GE_NOT_CONSUMED
+                                       : !strcmp(column[CONSUMABLE], "YES") ? GE_PER_SLOT
+                                       : !strcmp(column[CONSUMABLE], "JOB") ? GE_PER_JOB
+                                                                            : GE_PER_HOST,
+                           .is_amount =
+                               (!strcmp(column[TYPE], "TIME") || !strcmp(column[TYPE], "MEMORY")) &&
+                               !strcmp(column[RELATION], "<="),
+                           .is_flag = !strcmp(column[TYPE], "BOOL"),
+                           .is_map = !strcmp(column[TYPE], "RSMAP"),
+                           .is_forced = !strcmp(column[REQUESTABLE], "FORCED")};
+
+    if (!column[DEFAULT] || !gevalue_number(column[DEFAULT], &c.otherwise))
+        c.otherwise = 0;
+    return c;
+}
+
+bool ge_cluster_complex(const struct ge_cluster *c, const char *name, struct ge_complex *found)
+{
+    bool known = false;
+
+    for (size_t i = 0; !known && i < c->complexes.keys.count; i++) {
+        const char *full = c->complexes.keys.v[i];
+        struct strv columns = {0};
+
+        strv_split(&columns, c->complexes.values.v[i], " \t");
+        known = columns.count > CONSUMABLE &&
+                (!strcmp(name, full) || !strcmp(name, columns.v[SHORTCUT]));
+        if (known)
+            *found = read_complex(full, columns.v);
+        strv_free(&columns);
+    }
+    return known;
+}
+
 const struct ge_group *ge_cluster_group(const struct ge_cluster *c, const char *name)
 {
     for (size_t i = 0; i < c->group_count; i++)

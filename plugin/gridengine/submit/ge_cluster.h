@@ -42,6 +42,25 @@ bool ge_cluster_knows_request(const struct ge_cluster *c, const struct ge_reques
 /* Adds TEXT, the joined output of qconf's -spl, -sc, -sq, -sp, and -shgrp with -shgrp_resolved. */
 void ge_cluster_parse(struct ge_cluster *c, const char *text);
 
+/* How a request for a resource is debited. */
+enum ge_counting {
+    GE_NOT_CONSUMED,
+    GE_PER_SLOT,
+    GE_PER_JOB, /* on the master host */
+    GE_PER_HOST
+};
+
+struct ge_complex {
+    const char *name;
+    enum ge_counting counting;
+    bool is_amount; /* a time or a size, of which a request may be at most what there is */
+    bool is_flag, is_map, is_forced;
+    double otherwise; /* what a job takes that does not ask */
+};
+
+/* Finds the complex that has NAME as its name or its shortcut. */
+bool ge_cluster_complex(const struct ge_cluster *c, const char *name, struct ge_complex *found);
+
 /* The host group NAME, which starts with @, or NULL. */
 const struct ge_group *ge_cluster_group(const struct ge_cluster *c, const char *name);
 

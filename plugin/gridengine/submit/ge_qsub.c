@@ -42,9 +42,14 @@ static bool read_default_file(struct ge_request *r, const char *path)
 }
 
 /* qsub takes the home directory from the password file, whatever HOME says. */
-static bool read_default_files(struct ge_request *r)
+bool ge_qsub_read_defaults(struct ge_request *r)
 {
-    const struct passwd *user = getpwuid(getuid());
+    struct passwd entry;
+    struct passwd *user = NULL;
+    char room[4096];
+
+    getpwuid_r(getuid(), &entry, room, sizeof room, &user);
+
     char *common = gecell_common();
     char *site = xasprintf("%s/sge_request", common);
     char *home = xasprintf("%s/.sge_request", user ? user->pw_dir : "");
@@ -80,7 +85,7 @@ static bool read_sources(struct ge_submission *job, struct submission *s)
     size_t at = 0;
     size_t sure = 0;
     bool understood =
-        ge_request_read_command(&command, s->argv + 1, &at, &sure) && read_default_files(r);
+        ge_request_read_command(&command, s->argv + 1, &at, &sure) && ge_qsub_read_defaults(r);
 
     job->ours_at = sure + 1;
     if (understood && (command.binary ? command.binary : r->binary) != GE_BINARY_YES)

@@ -264,6 +264,7 @@ const struct scheduler_submit gridengine_submit = {
     .remove = remove_jobs,
     .tag = tag_job,
     .fit_block = ge_block_fit,
+    .shape_block = ge_block_shape,
     .avoid_hosts = ge_block_avoid,
     .owns_qsub = owns_qsub,
     .read_request = ge_qsub_read,

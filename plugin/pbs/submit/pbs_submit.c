@@ -244,6 +244,7 @@ const struct scheduler_submit pbs_submit = {
     .remove = remove_jobs,
     .tag = tag_job,
     .fit_block = pbs_block_fit,
+    .shape_block = pbs_block_shape,
     .owns_qsub = pbs_qsub_owns,
     .read_request = pbs_qsub_read,
     .check_request = pbs_qsub_check,

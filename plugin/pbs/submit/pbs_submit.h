@@ -5,6 +5,8 @@
 #include "plugin/common/submission.h"
 
 int pbs_block_fit(struct block_request *r, const struct block_wish *wish, struct error *err);
+enum block_answer pbs_block_shape(struct block_request *r, const struct block_wish *wish,
+                                  const struct block_need *need, unsigned tasks, struct error *err);
 
 bool pbs_qsub_owns(const char *path, const char **unsupported);
 void *pbs_qsub_read(struct submission *s);
