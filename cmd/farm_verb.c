@@ -13,6 +13,7 @@
 enum {
     COUNT_MAX = 1 << 20,
     BLOCKS_MAX = 4096,
+    BLOCK_TIME_MS = 3600000,
     PATTERN_MAX = 4095,
 };
 
@@ -116,10 +117,10 @@ static const struct option_row rows[] = {
            FOR_BLOCKS),
     OPTION("max-blocks", 0, "N", option_number, FIELD(max_blocks), "the most blocks at a time (4)",
            .min = 1, .max = BLOCKS_MAX, FOR_BLOCKS),
-    OPTION("block-slots", 0, "N", option_number, FIELD(block_slots), "slots in each (8)", SOME,
-           FOR_BLOCKS),
+    OPTION("block-slots", 0, "N", option_number, FIELD(block_slots),
+           "slots in each (8, or what a task needs)", SOME, FOR_BLOCKS),
     OPTION("block-time", 0, "TIME", option_time, FIELD(block_time),
-           "its time limit, or the queue's if that is less (1h)", TIME, FOR_BLOCKS),
+           "its time limit (1h, or what a task needs)", TIME, FOR_BLOCKS),
     OPTION("task-time", 0, "TIME", option_time, FIELD(task_time),
            "start a task only where this much time is left", TIME, FOR_BLOCKS),
     OPTION("idle-timeout", 0, "TIME", option_time, FIELD(idle_timeout),
@@ -146,6 +147,9 @@ static int finish(void *target, const struct option_operands *operands, struct e
         return error_set(err, "'%s' would be for qsub, which needs --submit", *o->qsub_args);
     if (o->submit && o->local_hosts)
         return error_set(err, "--submit and --local-hosts do not go together");
+    o->limits_block_slots = o->block_slots;
+    o->limits_block_time = o->block_time;
+    o->block_time = o->block_time ? o->block_time : BLOCK_TIME_MS;
     o->block_slots = o->block_slots ? o->block_slots : MAX(8 / o->slots_each, 1) * o->slots_each;
     if (o->block_slots < o->slots_each)
         return error_set(err, "a block of %u slots cannot hold a task of %u", o->block_slots,
@@ -172,12 +176,8 @@ static const struct option_table table = {
 
 static int run_farm(char **argv)
 {
-    struct farm_options o = {.defaults.cpus = 1,
-                             .min_free = -1,
-                             .stall = 60000,
-                             .max_blocks = 4,
-                             .block_time = 3600000,
-                             .idle_timeout = 30000};
+    struct farm_options o = {
+        .defaults.cpus = 1, .min_free = -1, .stall = 60000, .max_blocks = 4, .idle_timeout = 30000};
     struct farm_setup setup;
     struct error err;
     int parsed = option_parse(&table, argv, &o, &err);

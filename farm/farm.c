@@ -496,7 +496,8 @@ static void find_hosts(struct farm *f)
         farm_job_attach_socket(f->farm_job, f->setup->gateway);
         f->setup->gateway = -1;
     } else if (f->setup->submits) {
-        f->blocks = f->stall.blocks = blocks_new(&f->core, &f->setup->request, &err);
+        f->blocks = f->stall.blocks = blocks_new(
+            &f->core, &f->setup->wish, f->setup->request.system ? &f->setup->request : NULL, &err);
         if (!f->blocks) {
             recorder_note(f->core.recorder, "listen for blocks: %s", err.text);
             halt(f, EXIT_QTETHER);

@@ -4,11 +4,13 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "farm/blocks/need_check.h"
 #include "farm/control/detach.h"
 #include "lib/util/io.h"
 #include "lib/util/paths.h"
@@ -102,6 +104,28 @@ static int start_gateway(struct farm_setup *s, struct error *err)
     return s->gateway_pid < 0 ? -1 : 0;
 }
 
+static int prepare_blocks(struct farm_setup *s, struct error *err)
+{
+    const struct farm_options *o = s->options;
+
+    s->submits = true;
+    s->wish = (struct block_wish){.pe = o->pe,
+                                  .args = o->qsub_args,
+                                  .slots = o->block_slots,
+                                  .slots_each = o->slots_each,
+                                  .time_ms = o->block_time,
+                                  .task_ms = o->task_time,
+                                  .slots_is_limit = o->limits_block_slots,
+                                  .time_is_limit = o->limits_block_time,
+                                  .quiet = o->quiet};
+    memcpy(s->wish.gpu_resource, s->settings.gpu_resource, sizeof s->wish.gpu_resource);
+    if (block_wish_prepare(&s->wish, o->scheduler, err) < 0)
+        return -1;
+    if (o->is_graph || task_shape_exceeds_slots(&o->defaults))
+        return need_check_tasks(s->tasks, &s->wish, err);
+    return block_request_make(&s->request, &s->wish, err);
+}
+
 int farm_setup_open(struct farm_setup *s, const struct farm_options *o, struct error *err)
 {
     *s = (struct farm_setup){.options = o, .joblog = -1, .gateway = -1};
@@ -114,20 +138,8 @@ int farm_setup_open(struct farm_setup *s, const struct farm_options *o, struct e
         return -1;
 
     bool has_work = task_table_has_more(s->tasks) || o->keep_open;
-    if (has_work && o->submit) {
-        struct block_wish wish = {.pe = o->pe,
-                                  .args = o->qsub_args,
-                                  .slots = o->block_slots,
-                                  .slots_each = o->slots_each,
-                                  .time_ms = o->block_time,
-                                  .task_ms = o->task_time,
-                                  .quiet = o->quiet};
-
-        s->submits = true;
-        if (block_wish_prepare(&wish, o->scheduler, err) < 0 ||
-            block_request_make(&s->request, &wish, err) < 0)
-            return -1;
-    }
+    if (has_work && o->submit && prepare_blocks(s, err) < 0)
+        return -1;
     if (o->dry_run)
         return 0;
     if (open_joblog(s, err) < 0)

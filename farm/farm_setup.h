@@ -18,8 +18,9 @@ struct farm_setup {
 
     /* Unless there is no work, either blocks are submitted or a gateway is on a socket. */
     bool submits;
-    struct block_request request;
-    int gateway; /* or -1 */
+    struct block_wish wish;
+    struct block_request request; /* for a plain file's tasks; zeroed if all blocks are shaped */
+    int gateway;                  /* or -1 */
     pid_t gateway_pid;
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "farm/controller/farm_job.h"
-#include "plugin/common/submit.h"
+#include "plugin/common/block_request.h"
 
 /* A block goes down this list, and may skip a phase. */
 enum block_phase {
@@ -18,15 +18,23 @@ struct block {
     enum block_phase phase;
     uint64_t since; /* of the phase; for one that is coming, since it was seen to run, or NEVER */
     struct batch_job job; /* its id is empty until qsub has answered */
+    struct block_request request;
+    struct block_need need; /* it was to hold TASKS tasks of that */
+    unsigned tasks;
+    bool is_unproven; /* it was shaped, and has yet to show that it holds one */
+    uint64_t serves;  /* a bit for each row of the backlog that it can run */
+    uint64_t submitted_at;
     struct farm_job *farm_job;
     struct fingerprint key;
     uint64_t needed_at; /* when it last had a task, or one waited */
-    bool retired;       /* it has lost hosts, and makes way for a whole one */
+    bool retired;       /* it gets no more tasks, and makes way for another */
     bool has_worked, told_silent;
     uint64_t silent_since; /* the job's BROKEN_AT, once we have acted on it */
     uint64_t gone_at;      /* when the scheduler first said so, or 0 */
     unsigned deletions;
 };
+
+TAILQ_HEAD(block_list, block);
 
 struct block_facts {
     unsigned task_slots, task_slots_down;
@@ -51,6 +59,14 @@ enum block_verdict {
  * was passed, or NULL if that is not known. */
 bool block_find_limit(const struct block *k, const struct batch_job *job, struct block_limit *limit,
                       const struct farm_host **host);
+
+/* Whether a block that has told its hosts cannot hold a task of its need. If so, *LACKING is as
+ * little of that need as it cannot hold, and WHY says what it got. */
+bool block_is_misfit(const struct block *k, uint64_t now, struct block_need *lacking,
+                     struct error *why);
+
+/* Whether it has told all that decides that. */
+bool block_has_told_all(const struct block *k);
 
 /* For a linked block. */
 enum block_verdict block_judge(const struct block *k, const struct block_facts *f, uint64_t now);

@@ -14,10 +14,7 @@ enum {
     DOWN_SHARE = 20,         /* a block is replaced once it has lost this share of its slots */
 };
 
-/* What all blocks together can do. */
-struct pool_capacity {
-    uint64_t free_task_slots;
-    uint64_t new_task_slots; /* of those, for tasks that need all of a block's time */
+struct pool_census {
     unsigned coming;
     unsigned viable; /* blocks that are linked, or have worked and not yet gone */
 };
@@ -37,7 +34,9 @@ static void on_called(void *arg, unsigned number, struct conn *c)
         pool_drop_farm_job(k);
     }
     if (!k->farm_job) {
-        k->farm_job = farm_job_new(b->core, b->request->time_ms);
+        k->farm_job = farm_job_new(b->core, k->request.time_ms);
+        k->farm_job->granted_a_slot = k->request.memory_a_slot;
+        k->farm_job->is_for_gpus = k->request.holds_gpus;
         k->key = *conn_peer(c);
         k->needed_at = pool_now(b);
         pool_enter(b, k, BLOCK_LINKED);
@@ -58,6 +57,12 @@ static void on_stranger(void *arg)
     b->look_every = MIN(b->look_every, LOOK_FOR_TAGS_MS);
 }
 
+static void retire(struct block *k)
+{
+    k->retired = true;
+    farm_job_close(k->farm_job);
+}
+
 /* Only below the most blocks could another make up for its hosts. A host that is lost in one block
  * after another would otherwise have us replace them for ever. */
 static void retire_if_hosts_lost(struct blocks *b, struct block *k, const struct block_facts *f,
@@ -75,8 +80,7 @@ static void retire_if_hosts_lost(struct blocks *b, struct block *k, const struct
             strv_add(&b->lost_hosts, h->host.name);
     if (b->lost_hosts.count == known)
         return;
-    k->retired = true;
-    farm_job_close(k->farm_job);
+    retire(k);
     recorder_note(b->core->recorder,
                   "block %s has lost hosts, and is replaced when its tasks have ended", k->job.id);
 }
@@ -96,46 +100,48 @@ static void notice_silence(struct blocks *b, struct block *k, uint64_t now)
     k->told_silent = true;
 }
 
-static uint64_t waiting_for_new_blocks(const struct blocks *b, uint64_t waiting)
+/* A block in which nothing works is another matter, and counts as a failure. */
+static void check_fit(struct blocks *b, struct block *k, const struct block_facts *f, uint64_t now)
 {
-    return MIN(retry_policy_counts(b->core->retry_policy)->waiting[NEED_NEW_BLOCK], waiting);
+    struct block_need lacking;
+    struct error why;
+
+    if (!k->is_unproven || k->retired || !k->farm_job->introduced ||
+        (f->task_slots && !f->task_slots_open))
+        return;
+    if (block_is_misfit(k, now, &lacking, &why)) {
+        recorder_note(b->core->recorder, "%s; it cannot hold the tasks that it is for", why.text);
+        refusals_add_misfit(&b->refusals, &lacking, why.text, now);
+        retire(k);
+    } else if (block_has_told_all(k)) {
+        refusals_forgive(&b->refusals, &k->need);
+        k->is_unproven = false;
+    }
 }
 
-static void expect_whole_block(const struct blocks *b, struct pool_capacity *c)
-{
-    c->free_task_slots += b->request->slots / b->core->options->slots_each;
-    c->new_task_slots += b->request->slots / b->core->options->slots_each;
-}
-
-static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting,
-                        struct pool_capacity *c)
+static void tend_linked(struct blocks *b, struct block *k, struct backlog *l, uint64_t waiting)
 {
     uint64_t now = pool_now(b);
 
     farm_job_tend(k->farm_job);
 
     struct block_facts f = block_facts(k, now);
-    if (f.tasks || waiting > (f.task_slots_new ? 0 : waiting_for_new_blocks(b, waiting)))
-        k->needed_at = now;
     if (f.has_worked && !k->has_worked)
         b->failures = 0;
     k->has_worked |= f.has_worked;
     notice_silence(b, k, now);
     retire_if_hosts_lost(b, k, &f, waiting);
+    check_fit(b, k, &f, now);
+    backlog_offer(l, k, now);
+    if (f.tasks || k->serves)
+        k->needed_at = now;
 
     enum block_verdict verdict = block_judge(k, &f, now);
-    if (verdict == BLOCK_KEEP) {
-        if (!k->farm_job->introduced) {
-            expect_whole_block(b, c);
-        } else if (!k->told_silent && !k->gone_at) {
-            c->free_task_slots += f.task_slots_free;
-            c->new_task_slots += f.task_slots_new;
-        }
+    if (verdict == BLOCK_KEEP)
         return;
-    }
     if (verdict == BLOCK_LOST)
         pool_tell_loss(b, k, "is given up", k->farm_job->failed ? "" : k->farm_job->why_broken);
-    else if (verdict == BLOCK_USELESS && waiting)
+    else if (verdict == BLOCK_USELESS && waiting && !k->retired)
         pool_count_failure(b, "block %s ran no task: %s", k->job.id,
                            f.task_slots && !f.has_time ? "it had too little time left for one"
                                                        : "none of its hosts can take one");
@@ -144,15 +150,15 @@ static void tend_linked(struct blocks *b, struct block *k, uint64_t waiting,
                                                                         : BLOCK_LEAVING);
 }
 
-static void tend_coming(struct blocks *b, struct block *k, uint64_t waiting,
-                        struct pool_capacity *c)
+static void tend_coming(struct blocks *b, struct block *k, struct backlog *l)
 {
     uint64_t now = pool_now(b);
 
     /* The start hook and the gateway each have this long, and then give their own reports. */
     uint64_t patience = 3 * b->core->settings.launch_timeout;
 
-    if (waiting)
+    backlog_offer(l, k, now);
+    if (k->serves)
         k->needed_at = now;
     if (now - k->needed_at >= b->core->options->idle_timeout) {
         pool_enter(b, k, BLOCK_DELETING);
@@ -160,49 +166,119 @@ static void tend_coming(struct blocks *b, struct block *k, uint64_t waiting,
         pool_count_failure(b, "block %s has run for %s and has not called", k->job.id,
                            amount_of_us((now - k->since) * 1000).s);
         pool_enter(b, k, BLOCK_DELETING);
-    } else {
-        c->coming++;
-        expect_whole_block(b, c);
     }
 }
 
-static void run_next_call(struct blocks *b, uint64_t waiting, const struct pool_capacity *c)
+/* A task that a present block can run is left to it. */
+static int check_shape(void *arg, const struct task_shape *s, struct error *err)
+{
+    const struct blocks *b = arg;
+    struct block_need need = backlog_need(s, b->wish->slots_each);
+    const struct error *why = refusals_find(&b->refusals, &need, pool_now(b));
+    const struct block *k;
+
+    if (!why)
+        return 0;
+    TAILQ_FOREACH (k, &b->all, entry)
+        if (k->farm_job && dispatch_room(b->core->dispatch, k->farm_job, s, true, pool_now(b)))
+            return 0;
+    return refusals_explain(s, why->text, err);
+}
+
+/* If the scheduler only objects to the blocks of some tasks, the others go on. */
+static void give_up(struct blocks *b)
+{
+    error_prefix(&b->last_failure, "%u blocks in a row have failed; the last", b->failures);
+    b->failed = !b->suspect.ranks;
+    if (b->failed)
+        return;
+    pool_refuse(b, &b->suspect, b->last_failure.text);
+    b->failures = 0;
+    b->submit_at = 0;
+}
+
+static void make_way(struct blocks *b, const struct backlog *l, const struct backlog_row *row)
+{
+    struct block *k =
+        backlog_victim(l, row, &b->all, b->wish, b->core->options->idle_timeout, pool_now(b));
+    struct buf shape = {0};
+
+    if (!k)
+        return;
+    task_shape_describe(&row->demand.shape, &shape);
+    if (!b->wish->quiet)
+        recorder_note(b->core->recorder, "block %s makes way for one that suits tasks of %s",
+                      k->job.id, buf_str(&shape));
+    buf_free(&shape);
+    if (k->farm_job)
+        retire(k);
+    else
+        pool_enter(b, k, BLOCK_DELETING);
+}
+
+/* Tasks that no block holds, and that the scheduler has not been asked about. */
+static const struct backlog_row *find_unchecked(const struct blocks *b, const struct backlog *l)
+{
+    for (const struct backlog_row *row = l->rows; row < l->rows + l->count; row++)
+        if (!row->holders && !row->is_usual && !refusals_has_grant(&b->refusals, &row->need) &&
+            row - l->rows < REFUSALS_KEPT)
+            return row;
+    return NULL;
+}
+
+static void serve_backlog(struct blocks *b, const struct backlog *l)
+{
+    const struct backlog_row *row = backlog_next(l);
+    const struct backlog_row *unchecked = find_unchecked(b, l);
+
+    if (row && b->count < b->core->options->max_blocks)
+        scheduler_calls_submit(b, row);
+    else if (unchecked)
+        scheduler_calls_check(b, unchecked);
+    else if (row)
+        make_way(b, l, row);
+}
+
+static void run_next_call(struct blocks *b, const struct backlog *l, const struct pool_census *c)
 {
     uint64_t now = pool_now(b);
     bool giving_up = b->failures >= FAILURES_MAX && !c->viable;
-    bool short_of_task_slots =
-        waiting > c->free_task_slots || waiting_for_new_blocks(b, waiting) > c->new_task_slots;
 
-    if (giving_up && !c->coming && waiting && !b->failed) {
-        b->failed = true;
-        error_prefix(&b->last_failure, "%u blocks in a row have failed; the last", b->failures);
-    }
+    if (giving_up && !c->coming && l->count && !b->failed)
+        give_up(b);
     if (scheduler_calls_remove(b, now))
         return;
-    if (short_of_task_slots && b->count < b->core->options->max_blocks && !giving_up &&
-        now >= b->submit_at)
-        scheduler_calls_submit(b);
-    else if (b->inquiring || now >= b->looked_at + b->look_every)
+    if (!giving_up && now >= b->submit_at)
+        serve_backlog(b, l);
+    if (!b->call && (b->inquiring || now >= b->looked_at + b->look_every))
         scheduler_calls_look(b, now);
 }
 
 void blocks_tend(struct blocks *b, bool wanted)
 {
-    uint64_t waiting = wanted && !b->closing ? dispatch_load(b->core->dispatch).waiting : 0;
-    struct pool_capacity capacity = {0};
+    struct pool_census census = {0};
+    struct backlog backlog = {0};
+    uint64_t waiting = 0;
     struct block *k;
 
+    if (wanted && !b->closing) {
+        if (refusals_any(&b->refusals, pool_now(b)))
+            dispatch_refuse(b->core->dispatch, check_shape, b);
+        backlog_read(&backlog, b->core, &b->refusals, pool_now(b));
+        waiting = backlog.usual + dispatch_placed_waiting(b->core->dispatch);
+    }
     TAILQ_FOREACH (k, &b->all, entry) {
         if (k->phase == BLOCK_COMING)
-            tend_coming(b, k, waiting, &capacity);
+            tend_coming(b, k, &backlog);
         else if (k->phase == BLOCK_LINKED)
-            tend_linked(b, k, waiting, &capacity);
+            tend_linked(b, k, &backlog, waiting);
         else if (k->phase == BLOCK_LEAVING && pool_now(b) - k->since > LEAVE_MS)
             pool_enter(b, k, BLOCK_DELETING);
-        capacity.viable += k->phase == BLOCK_LINKED || k->has_worked;
+        census.coming += k->phase == BLOCK_COMING;
+        census.viable += k->phase == BLOCK_LINKED || k->has_worked;
     }
     if (!b->call)
-        run_next_call(b, waiting, &capacity);
+        run_next_call(b, &backlog, &census);
 }
 
 const struct error *blocks_failure(const struct blocks *b)
@@ -266,13 +342,13 @@ void blocks_explain(const struct blocks *b, void (*tell)(void *arg, const char *
         tell(arg, b->last_failure.text);
 }
 
-struct blocks *blocks_new(struct farm_core *core, const struct block_request *request,
-                          struct error *err)
+struct blocks *blocks_new(struct farm_core *core, const struct block_wish *wish,
+                          const struct block_request *usual, struct error *err)
 {
     static const struct block_listener_ops ops = {on_called, on_stranger};
     struct blocks *b = xcalloc(1, sizeof *b);
 
-    *b = (struct blocks){.core = core, .request = request};
+    *b = (struct blocks){.core = core, .wish = wish, .usual = usual};
     TAILQ_INIT(&b->all);
     b->block_listener = block_listener_open(core->loop, &core->settings, &ops, b, err);
     if (b->block_listener)

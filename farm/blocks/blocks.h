@@ -1,4 +1,5 @@
-/* The pool of blocks: as many as the backlog needs, replaced when they end, released when idle.
+/* The pool of blocks: as many as the backlog needs and shaped for it, replaced when they end,
+ * released when idle.
  *
  * A block's link says whether it lives. The scheduler is asked only about those that have none, and
  * a question that fails changes nothing. */
@@ -9,9 +10,10 @@
 
 struct blocks;
 
-/* Blocks. REQUEST must outlive the pool. */
-struct blocks *blocks_new(struct farm_core *core, const struct block_request *request,
-                          struct error *err);
+/* Blocks. USUAL is the block for tasks that are not placed, or NULL to shape those too. Both must
+ * outlive the pool. */
+struct blocks *blocks_new(struct farm_core *core, const struct block_wish *wish,
+                          const struct block_request *usual, struct error *err);
 
 /* Names any job that is left. Accepts NULL. */
 void blocks_free(struct blocks *b);

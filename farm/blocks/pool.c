@@ -46,6 +46,7 @@ void pool_forget(struct blocks *b, struct block *k)
     pool_drop_farm_job(k);
     TAILQ_REMOVE(&b->all, k, entry);
     b->count--;
+    block_request_free(&k->request);
     free(k);
 }
 
@@ -77,6 +78,26 @@ void pool_count_failure(struct blocks *b, const char *fmt, ...)
     b->last_failure = failure;
     b->submit_at = pool_now(b) + MIN(BACK_OFF_FIRST_MS << MIN(b->failures, 16), BACK_OFF_MOST_MS);
     b->failures++;
+    b->suspect = (struct block_need){0};
+}
+
+static bool is_usual(const struct blocks *b, const struct block_need *need)
+{
+    return block_need_covers(&(struct block_need){.ranks = 1, .cpus = b->wish->slots_each}, need);
+}
+
+void pool_suspect_need(struct blocks *b, const struct block *k)
+{
+    if (!is_usual(b, &k->need))
+        b->suspect = k->need;
+}
+
+void pool_refuse(struct blocks *b, const struct block_need *need, const char *why)
+{
+    if (is_usual(b, need))
+        pool_count_failure(b, "no block can run: %s", why);
+    else
+        refusals_add(&b->refusals, need, why, pool_now(b));
 }
 
 void pool_tell_loss(struct blocks *b, const struct block *k, const char *how, const char *why)

@@ -4,6 +4,7 @@
 
 #include "farm/blocks/pool.h"
 #include "farm/blocks/scheduler_thread.h"
+#include "lib/util/table.h"
 
 enum {
     LOOK_MOST_MS = 30000,
@@ -12,17 +13,69 @@ enum {
     ACCOUNTING_MS = 20000, /* Grid Engine flushes it every 15 s by default */
 };
 
+static void on_call_done(void *arg, const struct scheduler_call *call);
+
+static struct block *submit(struct blocks *b, const struct block_request *request,
+                            const struct block_need *need, unsigned tasks)
+{
+    struct scheduler_call *call = scheduler_call_new(CALL_SUBMIT, b->wish->system, 1);
+    struct block *k = xcalloc(1, sizeof *k);
+    struct strv avoid = {0};
+
+    *k = (struct block){.number = ++b->last_number, .since = NEVER, .need = *need, .tasks = tasks};
+    k->needed_at = k->submitted_at = pool_now(b);
+    block_request_copy(&k->request, request);
+    TAILQ_INSERT_TAIL(&b->all, k, entry);
+    b->count++;
+    health_table_list_aside(retry_policy_health(b->core->retry_policy), &avoid);
+    block_request_arguments(request, &avoid, &call->args);
+    strv_free(&avoid);
+    call->blocks[0] = k->number;
+    call->script = block_listener_script(b->block_listener, k->number);
+    b->call = scheduler_call_start(call, b->core->loop, on_call_done, b);
+    return k;
+}
+
+static void take_shape(struct blocks *b, const struct scheduler_call *call)
+{
+    if (call->answer == BLOCK_UNANSWERED) {
+        pool_count_failure(b, "submit a block: %s", call->err.text);
+    } else if (call->answer == BLOCK_REFUSED) {
+        pool_refuse(b, &call->need, call->err.text);
+    } else {
+        refusals_add_grant(&b->refusals, &call->need);
+        if (call->is_to_submit && !b->closing)
+            submit(b, &call->request, &call->need, call->tasks)->is_unproven = true;
+    }
+}
+
+static void tell_shape(struct blocks *b, const struct block *k)
+{
+    const struct block_need *n = &k->need;
+    struct task_shape s = {n->cpus, n->gpus, n->ranks > 1 ? n->ranks : 0, n->memory, n->time_ms};
+    struct buf shape = {0};
+
+    task_shape_describe(&s, &shape);
+    recorder_note(b->core->recorder, "block %s asks for %u slot%s and %s, for tasks of %s",
+                  k->job.id, k->request.slots, k->request.slots == 1 ? "" : "s",
+                  amount_of_us(k->request.time_ms * 1000).s, buf_str(&shape));
+    buf_free(&shape);
+}
+
 static void take_submission(struct blocks *b, const struct scheduler_call *call)
 {
     struct block *k = pool_find(b, call->blocks[0]);
 
-    if (call->failed)
-        pool_count_failure(b, "submit a block: %s", call->err.text);
-    if (call->failed)
-        pool_forget(b, k);
-    else
-        memcpy(k->job.id, call->jobs[0].id, sizeof k->job.id);
     pool_look_soon(b);
+    if (call->failed) {
+        pool_count_failure(b, "submit a block: %s", call->err.text);
+        pool_suspect_need(b, k);
+        pool_forget(b, k);
+        return;
+    }
+    memcpy(k->job.id, call->jobs[0].id, sizeof k->job.id);
+    if (k->is_unproven && !b->wish->quiet)
+        tell_shape(b, k);
 }
 
 static void see_coming(struct blocks *b, struct block *k)
@@ -32,6 +85,7 @@ static void see_coming(struct blocks *b, struct block *k)
     k->since = k->job.state == BATCH_RUNNING ? MIN(k->since, pool_now(b)) : NEVER;
     if (k->job.state == BATCH_STUCK) {
         pool_count_failure(b, "block %s cannot start: %s", k->job.id, words);
+        pool_suspect_need(b, k);
         pool_enter(b, k, BLOCK_DELETING);
     } else if (k->job.state == BATCH_GONE) {
         pool_count_failure(b, "block %s ended before it had linked%s%s", k->job.id,
@@ -121,7 +175,9 @@ static void on_call_done(void *arg, const struct scheduler_call *call)
     struct blocks *b = arg;
 
     b->call = NULL;
-    if (call->kind == CALL_SUBMIT)
+    if (call->kind == CALL_SHAPE)
+        take_shape(b, call);
+    else if (call->kind == CALL_SUBMIT)
         take_submission(b, call);
     else if (call->kind == CALL_LOOK)
         take_look(b, call);
@@ -130,21 +186,28 @@ static void on_call_done(void *arg, const struct scheduler_call *call)
     timer_soon(b->core->tick);
 }
 
-void scheduler_calls_submit(struct blocks *b)
+static void shape(struct blocks *b, const struct backlog_row *row, bool is_to_submit)
 {
-    struct scheduler_call *call = scheduler_call_new(CALL_SUBMIT, b->request->system, 1);
-    struct block *k = xcalloc(1, sizeof *k);
-    struct strv avoid = {0};
+    struct scheduler_call *call = scheduler_call_new(CALL_SHAPE, b->wish->system, 1);
 
-    *k = (struct block){.number = ++b->last_number, .since = NEVER, .needed_at = pool_now(b)};
-    TAILQ_INSERT_TAIL(&b->all, k, entry);
-    b->count++;
-    health_table_list_aside(retry_policy_health(b->core->retry_policy), &avoid);
-    block_request_arguments(b->request, &avoid, &call->args);
-    strv_free(&avoid);
-    call->blocks[0] = k->number;
-    call->script = block_listener_script(b->block_listener, k->number);
+    call->wish = *b->wish;
+    call->need = row->need;
+    call->tasks = is_to_submit ? block_wish_tasks(b->wish, &row->need, row->left) : 1;
+    call->is_to_submit = is_to_submit;
     b->call = scheduler_call_start(call, b->core->loop, on_call_done, b);
+}
+
+void scheduler_calls_submit(struct blocks *b, const struct backlog_row *row)
+{
+    if (row->is_usual && b->usual)
+        submit(b, b->usual, &row->need, b->usual->parts.ranks);
+    else
+        shape(b, row, true);
+}
+
+void scheduler_calls_check(struct blocks *b, const struct backlog_row *row)
+{
+    shape(b, row, false);
 }
 
 static bool concerns(const struct block *k, enum scheduler_call_kind kind, uint64_t now)
@@ -167,7 +230,7 @@ static bool send_call(struct blocks *b, enum scheduler_call_kind kind, uint64_t 
 
         char *log = block_listener_log(b->block_listener, k->number);
         bool coming = k->phase == BLOCK_COMING;
-        call = call ? call : scheduler_call_new(kind, b->request->system, b->count);
+        call = call ? call : scheduler_call_new(kind, b->wish->system, b->count);
         call->jobs[call->count] = k->job;
         call->jobs[call->count].wants_reason = coming && b->inquiring && !reason_asked;
         call->jobs[call->count].wants_tag = k->phase <= BLOCK_LINKED && b->wants_tags;

@@ -75,9 +75,13 @@ static void run(void *arg)
 {
     struct scheduler_call *call = arg;
 
-    call->failed = (call->kind == CALL_SUBMIT ? submit(call)
-                    : call->kind == CALL_LOOK ? look(call)
-                                              : remove_jobs(call)) < 0;
+    if (call->kind == CALL_SHAPE)
+        call->answer =
+            block_request_shape(&call->request, &call->wish, &call->need, call->tasks, &call->err);
+    else
+        call->failed = (call->kind == CALL_SUBMIT ? submit(call)
+                        : call->kind == CALL_LOOK ? look(call)
+                                                  : remove_jobs(call)) < 0;
 }
 
 static void finish(void *arg, bool wanted)
@@ -86,6 +90,7 @@ static void finish(void *arg, bool wanted)
 
     if (wanted)
         call->done(call->arg, call);
+    block_request_free(&call->request);
     strv_free(&call->args);
     strv_free(&call->logs);
     free(call->script);

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "lib/util/loop.h"
-#include "plugin/common/submit.h"
+#include "plugin/common/block_request.h"
 
 /* The caller allocates it with scheduler_call_new() and fills in what its kind needs. */
 struct scheduler_call {
     enum scheduler_call_kind {
+        CALL_SHAPE,  /* sets ANSWER and REQUEST, for TASKS tasks of NEED */
         CALL_SUBMIT, /* SCRIPT with ARGS; sets the first job's id */
         CALL_LOOK,   /* at JOBS; a block's own last words in its log replace the scheduler's */
         CALL_REMOVE  /* JOBS, and their logs */
@@ -14,6 +15,13 @@ struct scheduler_call {
     const struct scheduler_submit *system;
     struct strv args;
     char *script;
+
+    struct block_wish wish;
+    struct block_need need;
+    unsigned tasks;
+    bool is_to_submit; /* for the caller */
+    enum block_answer answer;
+    struct block_request request;
 
     size_t count;
     struct batch_job *jobs;

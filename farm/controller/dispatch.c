@@ -201,9 +201,11 @@ bool dispatch_has_time(const struct dispatch *d, const struct dispatch_host *h, 
     return now + need <= h->ends_at;
 }
 
-static bool has_time_for(const struct dispatch *d, const struct dispatch_host *h,
-                         const struct task_shape *s, uint64_t now)
+static bool suits(const struct dispatch *d, const struct dispatch_host *h,
+                  const struct task_shape *s, uint64_t now)
 {
+    if (h->is_for_gpus && !s->gpus)
+        return false;
     return s->time_ms ? now + s->time_ms <= h->ends_at : dispatch_has_time(d, h, now);
 }
 
@@ -222,7 +224,7 @@ static unsigned depth_of(const struct dispatch *d, const struct dispatch_host *h
 {
     bool reruns_wait = retry_policy_counts(d->retry_policy)->waiting[NEED_NOTHING];
 
-    if (h->is_sole)
+    if (h->is_sole || h->is_for_gpus)
         return 0;
     if (h->placed.slots || packer_count(d->packer))
         return room_for_usual(d, h);
@@ -273,8 +275,7 @@ static bool admits_placed(void *arg, const struct dispatch_host *h, const struct
                       (!t->failures || !host_health_shuns(h->health, t, now));
 
     return is_open(h) && (is_trusted || (lenient && !host_health_is_faulty(h->health))) &&
-           has_time_for(arg, h, &t->shape, now) &&
-           (t->need != NEED_NEW_BLOCK || now <= h->new_until);
+           suits(arg, h, &t->shape, now) && (t->need != NEED_NEW_BLOCK || now <= h->new_until);
 }
 
 static void start_placed(void *arg, struct farm_task *t, uint64_t now)
@@ -352,13 +353,15 @@ uint64_t dispatch_room(const struct dispatch *d, const void *job, const struct t
     uint64_t ranks = 0;
 
     TAILQ_FOREACH (h, &d->all, in_all) {
+        if (h->job != job)
+            continue;
+
         struct host_amounts spare = task_fit_hoped_for(h);
         bool barred = host_health_is_faulty(h->health) && !host_health_admits(h->health, now);
 
         if (!when_empty)
             spare = task_fit_less(spare, task_fit_busy(h, d->options->slots_each));
-        if (h->job == job && h->state != HOST_DOWN && !h->closed && !barred &&
-            has_time_for(d, h, s, now))
+        if (h->state != HOST_DOWN && !h->closed && !barred && suits(d, h, s, now))
             ranks += task_fit_ranks(s, spare);
     }
     return ranks / task_shape_ranks(s);

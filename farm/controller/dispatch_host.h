@@ -24,6 +24,7 @@ struct dispatch_host {
     unsigned slots, gpus; /* GPUS may change until HAS_TOLD_GPUS */
     unsigned cpus;        /* if more than SLOTS, a rank takes one slot and its CPUs of these */
     bool has_told_gpus;
+    bool is_for_gpus;         /* it takes no task that has none */
     uint64_t memory;          /* 0 until it is known */
     uint64_t ends_at;         /* when its block's time is up, or NEVER */
     uint64_t new_until;       /* a task that starts by then has all of that time */

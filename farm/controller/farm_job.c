@@ -49,6 +49,7 @@ static void take_workers(struct farm_job *j, const qt_workers *workers)
             .farm_job = j, .node = i + 1, .slots = granted->slots, .died_at = NEVER};
         h->host = (struct dispatch_host){.name = xstrdup(granted->name),
                                          .job = j,
+                                         .is_for_gpus = j->is_for_gpus,
                                          .slots = granted->slots,
                                          .cpus = granted->cpus,
                                          .memory = j->memory_a_slot * granted->slots,
@@ -199,6 +200,7 @@ static void begin_as_new(struct farm_job *j, uint64_t now)
 static void take_ready(struct farm_host *h, unsigned life, uint64_t memory)
 {
     struct farm_core *core = h->farm_job->core;
+    uint64_t granted = h->farm_job->granted_a_slot * h->slots;
 
     if (h->died_at != NEVER)
         change(h, HOST_DOWN);
@@ -208,6 +210,8 @@ static void take_ready(struct farm_host *h, unsigned life, uint64_t memory)
         begin_as_new(h->farm_job, loop_now(core->loop));
     if (memory)
         h->host.memory = MIN(memory, h->farm_job->memory_a_slot * h->slots ?: memory);
+    if (granted)
+        h->host.memory = MIN(granted, h->host.memory ?: granted);
     h->life = life;
     *h->trouble = '\0';
     change(h, HOST_READY);

@@ -43,12 +43,15 @@ struct farm_host {
     struct host_activity activity;
 };
 
-/* For reading only. */
+/* For reading only, but that a block's owner sets the second group before it attaches it. */
 struct farm_job {
     LIST_ENTRY(farm_job) entry;
     struct farm_core *core;
     struct resumable *resumable;
     uint64_t time_ms; /* its job's limit, or NEVER */
+
+    uint64_t granted_a_slot; /* the memory that was asked for its tasks, or 0 */
+    bool is_for_gpus;
 
     bool introduced; /* its gateway has told what follows */
     char job[64];

@@ -30,6 +30,7 @@ struct farm_options {
     bool submit;
     const char *scheduler, *pe;
     unsigned max_blocks, block_slots;
+    bool limits_block_slots, limits_block_time;   /* they were given, and no task may raise them */
     uint64_t block_time, task_time, idle_timeout; /* TASK_TIME 0: learn it */
     char *const *qsub_args;                       /* ends with NULL */
 };

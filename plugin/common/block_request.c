@@ -35,7 +35,7 @@ static uint64_t seconds_around(uint64_t task_ms)
 
 static uint64_t task_time(const struct block_wish *wish, const struct block_need *need)
 {
-    return need->time_ms ? need->time_ms : wish->task_ms;
+    return MAX(need->time_ms, wish->task_ms);
 }
 
 uint64_t block_least_seconds(const struct block_wish *wish, const struct block_need *need)
@@ -102,6 +102,12 @@ static int check_time(uint64_t time_ms, const struct block_wish *wish, struct er
     if (lowered && !wish->quiet)
         fprintf(stderr, "qtether: blocks ask for %s, which is the queue's limit\n", time.s);
     return 0;
+}
+
+bool block_need_covers(const struct block_need *a, const struct block_need *b)
+{
+    return a->ranks >= b->ranks && a->cpus >= b->cpus && a->gpus >= b->gpus &&
+           !a->gpus == !b->gpus && a->memory >= b->memory && a->time_ms >= b->time_ms;
 }
 
 int block_wish_prepare(struct block_wish *w, const char *scheduler, struct error *err)

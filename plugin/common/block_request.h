@@ -35,6 +35,10 @@ struct block_request {
     bool holds_gpus;         /* we have asked for them, so others must wait for them */
 };
 
+/* Whether A is no smaller than B in any respect. Needs with GPUs and without go to other hosts, so
+ * neither covers the other. */
+bool block_need_covers(const struct block_need *a, const struct block_need *b);
+
 /* Sets W's system to the one called SCHEDULER, or for NULL to this host's, and refuses arguments
  * that no block can have. It blocks. */
 int block_wish_prepare(struct block_wish *w, const char *scheduler, struct error *err);
