@@ -401,9 +401,9 @@ static void tick(void *arg)
     struct farm *f = arg;
 
     timer_in(f->core.tick, TICK_MS);
+    step(f, true);
     if (f->blocks)
         blocks_tend(f->blocks, f->phase == RUNNING);
-    step(f, true);
     if (f->phase == RUNNING)
         check_hosts(f);
     if (f->phase <= HALTING)

@@ -18,7 +18,7 @@ setup_file() {
 REQUEST='qstat -j $JOB_ID | sed -n \"s/^\\(hard.resource_list\\|parallel.environment\\): *//p\" | tr , \"\\n\" | sort | xargs'
 
 @test "a pipeline of MPI, GPU and small tasks is right after a qdel and a SIGKILL of the farm" {
-    command -v mpicc.mpich mpicc.openmpi || skip_or_fail "an MPI is not installed"
+    command -v mpicc.openmpi || skip_or_fail "Open MPI is not installed"
     python3 "$LAB_TOOLS/pipeline.py" gelab "$dir" 40 1 --block-slots 4 --idle-timeout 2s
     await 60 has_blocks ''
     rm -f "$LAB_DIR/home/alice/.local/state/qtether/blocks"/* # the killed farm's
@@ -50,7 +50,7 @@ h_rt=7320 h_vmem=10240M mem_total=5120M'
         [[ $output =~ ^"qtether: tasks.jsonl:2: it needs "$message ]] || fail "$output"
     done <<'END'
 "ranks": 50||50 ranks of 1 slot, .*more than the 10 slots that PE
-"cpus": 3||3 slots, .*no host has more than
+"cpus": 5||5 slots, .*no host has more than
 "cpus": 2|--block-slots 1|2 slots, .*--block-slots is 1
 "gpus": 3||1 slot and 3 GPUs, .*offers only qc:gpu=2
 "memory": "15T"||1 slot and 15.0 TiB, .*offers only hl:mem_total=

@@ -87,3 +87,30 @@ no_blocks() {
     says '5 blocks in a row have failed; the last: block .* cannot start: Can Never Run'
     no_blocks
 }
+
+@test "blocks get chunks that fit their tasks, and what no host or queue allows is refused at once" {
+    pbslab gpus 2 n4
+    lab_on head qmgr -c 'set queue workq resources_max.walltime=04:00:00'
+    request='qstat -fw $PBS_JOBID | sed -n \"s/.*Resource_List.\\(select\\|walltime\\) = //p\" | xargs'
+    cat >tasks.jsonl <<END
+{"command": "$request; printenv CUDA_VISIBLE_DEVICES", "cpus": 2, "gpus": 1}
+{"command": "$request", "memory": "5G", "time": "2h"}
+END
+    submit -- --scheduler pbs --max-blocks 1 tasks.jsonl
+    finish
+    assert_equal "$status $(<out)" '0 1:ncpus=2:mpiprocs=2:ngpus=1 01:00:00
+0
+1:ncpus=1:mpiprocs=1:mem=5440mb 02:02:00'
+    while IFS='|' read -r need message; do
+        printf '{"command": "true"%s}\n' '' ", $need" >tasks.jsonl
+        run -125 lab_on head -u alice env -C "$dir" qtether farm --submit --scheduler pbs tasks.jsonl
+        [[ $output =~ ^"qtether: tasks.jsonl:2: it needs ".*$message ]] || fail "$output"
+    done <<'END'
+"ranks": 50|needs 50 chunks, and the hosts can hold 8
+"cpus": 3|the largest has ncpus=2
+"gpus": 3|the largest has ngpus=2
+"memory": "15T"|the largest has mem=
+"time": "5h"|queue workq allows 4h00m
+END
+    await 60 no_blocks
+}

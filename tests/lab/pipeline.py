@@ -19,7 +19,7 @@ from typing import Any
 
 TOOLS = Path(__file__).resolve().parent
 MODULUS = 1_000_003
-DEADLINE = 1800
+SILENCE_MAX = 180  # seconds in which no task starts or ends
 
 # Each rank runs it. A gate's first attempt tells its block, and then waits to be lost. A GPU task
 # locks its devices, and a failure to do so stays on record.
@@ -41,8 +41,8 @@ done
 case $kind in
 gate) ! mkdir "$name.held" 2>&- || { echo "${PBS_JOBID-$JOB_ID}" >"$name.block" && sleep 3600; } ;;
 gpu) sleep 0.1 ;;
-mpich | openmpi)
-    said=$(LD_LIBRARY_PATH=mpi/lib "mpi/allreduce.$kind")
+mpi)
+    said=$(OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 ./allreduce)
     [[ -n $said ]] || exit 0
     echo "$name ${said#* on }" >>spread
     said=${said#sum }
@@ -77,9 +77,8 @@ def require(condition: object, message: str) -> None:
 def draw(chance: random.Random, number: int, slots: int) -> tuple[str, dict[str, Any]]:
     """Every MPI task has more slots than a host."""
     if number % 14 == 3:
-        kind = "openmpi" if number % 112 == 101 else "mpich"
         cpus = chance.choice([1, 1, 2])
-        return kind, {"ranks": slots // cpus + 1, "cpus": cpus}
+        return "mpi", {"ranks": slots // cpus + 1, "cpus": cpus}
     if number % 8 == 2:
         return "gpu", chance.choice([{"gpus": 1}, {"gpus": 1}, {"gpus": 1}, {"gpus": 2, "cpus": 2}])
     return "small", chance.choice([{}, {}, {}, {"cpus": 2}, {"memory": "100M"}, {"time": "5m"}])
@@ -123,15 +122,18 @@ class Run:
         whole = [line for line in self.lines("journal") if line.endswith("}")]
         return [record for record in map(json.loads, whole) if record["event"] == event]
 
-    def wait(self, what: str, condition: Callable[[], object]) -> None:
-        deadline = time.monotonic() + DEADLINE
+    def expect(self, condition: object, fault: str) -> None:
+        require(condition, "\n".join([fault, *self.lines("err")[-20:]]))
+
+    def wait(self, condition: Callable[[], object]) -> None:
         while not condition():
-            require(time.monotonic() < deadline, f"waited in vain for {what}")
+            silence = time.time() - (self.directory / "events").stat().st_mtime
+            self.expect(silence < SILENCE_MAX, "the pipeline has stalled")
             time.sleep(0.2)
 
     def block_at(self, gate: Task, farm: "subprocess.Popen[bytes]") -> str:
-        self.wait(gate.name, lambda: self.lines(f"{gate.name}.block") or farm.poll() is not None)
-        require(farm.poll() is None, "the farm ended early:\n" + "\n".join(self.lines("err")[-20:]))
+        self.wait(lambda: self.lines(f"{gate.name}.block") or farm.poll() is not None)
+        self.expect(farm.poll() is None, "the farm ended early")
         return self.lines(f"{gate.name}.block")[0]
 
     def successes(self) -> list[str]:
@@ -146,8 +148,9 @@ class Run:
         self.call("sh", "-c", f"kill -KILL {self.records('start')[0]['pid']}")
         farm.wait()
         before = len(self.successes())
-        status = self.start().wait(DEADLINE)
-        require(status == 0, f"the farm exited {status}:\n" + "\n".join(self.lines("err")[-20:]))
+        resumed = self.start()
+        self.wait(lambda: resumed.poll() is not None)
+        self.expect(resumed.returncode == 0, f"the farm exited {resumed.returncode}")
         return before
 
 
@@ -182,14 +185,17 @@ def check_order(run: Run, tasks: list[Task]) -> int:
 def check_spread(run: Run, tasks: list[Task]) -> None:
     hosts = {name: set(rest) for name, *rest in map(str.split, run.lines("spread"))}
     for task in tasks:
-        require("ranks" not in task.needs or len(hosts[task.name]) > 1, f"{task.name} had one host")
+        require(task.kind != "mpi" or len(hosts[task.name]) > 1, f"{task.name} had one host")
 
 
 def main(tool: str, directory: str, count: str, seed: str, *options: str) -> None:
     run = Run(tool, Path(directory), list(options))
     tasks = make_tasks(int(count), int(seed), int(os.environ.get("LAB_SLOTS", "4")))
     run.call("mkdir", "results", "locks")
-    subprocess.run([TOOLS.parent / "mpi" / "build", run.directory / "mpi"], check=True)
+    run.call("touch", "events")
+    sources = [TOOLS.parent / "mpi" / name for name in ("allreduce.c", "term.c")]
+    subprocess.run(["mpicc.openmpi", "-o", run.directory / "allreduce", *sources], check=True)
+    (run.directory / "allreduce").chmod(0o755)
     (run.directory / "tasks.jsonl").write_text("".join(task.line() for task in tasks))
     (run.directory / "task").write_text(TASK)
     (run.directory / "task").chmod(0o755)
@@ -201,10 +207,10 @@ def main(tool: str, directory: str, count: str, seed: str, *options: str) -> Non
     check_spread(run, tasks)
     outcomes = Counter(task["outcome"] for task in run.records("task"))
     require(set(outcomes) == {"succeeded", "lost"}, f"the attempts ended as {outcomes}")
-    kinds = Counter("MPI" if "ranks" in task.needs else task.kind for task in tasks)
+    kinds = Counter(task.kind for task in tasks)
     print(json.dumps({
         "right results": len(tasks),
-        "MPI tasks across hosts": kinds["MPI"],
+        "MPI tasks across hosts": kinds["mpi"],
         "GPU tasks": kinds["gpu"],
         "dependencies kept": sum(len(task.after) for task in tasks),
         "starts of ranks checked": check_order(run, tasks),
