@@ -189,7 +189,8 @@ static int search(struct control_call *c, struct error *err)
         if (result == SEARCH_DONE)
             break;
         if (result == SEARCH_AGAIN_BRIEFLY && spent >= UNLOCKED_SEARCH_MS)
-            return conclude_over(c, NULL);
+            return c->identity.st_size ? conclude_over(c, NULL)
+                                       : error_set(err, "%s: no farm has run on it", c->journal);
         if (result == SEARCH_FAILED || (!c->is_patient && spent >= SEARCH_MS))
             return -1;
         if (spent >= TELL_MS)

@@ -122,16 +122,43 @@ static json_t *list(const struct control_server *s, const json_t *request, struc
     return reply;
 }
 
-static int resolve(const struct control_server *s, const json_t *request, struct buf *ids,
-                   struct error *err)
+static void forget_ended(const struct task_view *v, struct buf *list)
+{
+    uint64_t *ids = (uint64_t *)(void *)list->data;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < list->len / sizeof *ids; i++)
+        if (v->row(v->arg, ids[i]).state >= OUTCOMES)
+            ids[kept++] = ids[i];
+    list->len = kept * sizeof *ids;
+}
+
+/* Sets C's ids to those of the request's tasks that have not ended. */
+static int resolve(struct farm_caller *c, const json_t *request, struct error *err)
 {
     struct live_states states;
 
-    live_states_take(&states, s->core);
+    buf_free(&c->ids);
+    live_states_take(&states, c->server->core);
 
-    int result = task_listing_resolve(&states.view, json_object_get(request, "tasks"), ids, err);
+    int result =
+        task_listing_resolve(&states.view, json_object_get(request, "tasks"), &c->ids, err);
+    forget_ended(&states.view, &c->ids);
     live_states_free(&states);
     return result;
+}
+
+static void cancel(struct control_server *s, const uint64_t *ids, size_t count)
+{
+    struct live_states states;
+    struct farm_caller *c;
+
+    farm_core_cancel(s->core, ids, count);
+    live_states_take(&states, s->core);
+    LIST_FOREACH (c, &s->callers, entry)
+        if (c->wait)
+            forget_ended(&states.view, &c->ids);
+    live_states_free(&states);
 }
 
 static bool has_ended(const struct control_server *s, uint64_t id)
@@ -173,8 +200,7 @@ static void check_wait(struct farm_caller *c)
 
 static int serve_wait(struct farm_caller *c, json_t *request, struct error *err)
 {
-    c->ids.len = 0;
-    if (resolve(c->server, request, &c->ids, err) < 0)
+    if (resolve(c, request, err) < 0)
         return -1;
     c->wait = json_incref(request);
     c->server->waiters++;
@@ -208,10 +234,7 @@ static int serve_add(struct farm_caller *c, json_t *request, struct error *err)
 
 static int serve_cancel(struct farm_caller *c, json_t *request, struct error *err)
 {
-    const struct control_server *s = c->server;
-
-    c->ids.len = 0;
-    if (resolve(s, request, &c->ids, err) < 0)
+    if (resolve(c, request, err) < 0)
         return -1;
 
     const uint64_t *ids = (const uint64_t *)(void *)c->ids.data;
@@ -219,10 +242,9 @@ static int serve_cancel(struct farm_caller *c, json_t *request, struct error *er
     json_t *cancelled = xcheck(json_array());
 
     for (size_t i = 0; i < count; i++)
-        if (!has_ended(s, ids[i]))
-            json_array_append_new(cancelled, json_integer((json_int_t)ids[i]));
-    if (json_array_size(cancelled))
-        farm_core_cancel(s->core, ids, count);
+        json_array_append_new(cancelled, json_integer((json_int_t)ids[i]));
+    if (count)
+        cancel(c->server, ids, count);
     answer(c, xcheck(json_pack("{s:o}", "cancelled", cancelled)), NULL);
     return 0;
 }

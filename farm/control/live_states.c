@@ -11,6 +11,9 @@ static struct task_row row_of(const void *arg, uint64_t id)
     if (row.state == STATE_PENDING) {
         row.host = hashmap_get(&s->hosts, HASH_KEY(id));
         row.state = row.host ? LISTED_RUNNING : LISTED_WAITING;
+        /* A plain file's line gets its outcome only when the farm comes to it. */
+        if (!row.host && !spec && task_table_is_cancelled(s->core->tasks, id))
+            row.state = OUTCOME_CANCELLED;
     } else if (row.state >= OUTCOMES) {
         row.state = row.state == STATE_BLOCKED ? LISTED_BLOCKED : LISTED_ABSENT;
     }

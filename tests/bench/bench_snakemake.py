@@ -60,12 +60,13 @@ def variants(profile: str) -> dict[str, str]:
     }
 
 
-def seconds(lab: Lab, folder: str, script: str, samples: int) -> float:
+def seconds(lab: Lab, folder: str, script: str, samples: int, quick: bool) -> float:
+    """Under CI=true, Snakemake looks for ended jobs every second."""
     began = time.monotonic()
     lab.gelab(
         "on", "head", "-u", "alice", "bash", "-e", timeout=7200,
         text=f"""
-            . ./tools.sh && unset CI && mkdir {folder} && cd {folder}
+            . ./tools.sh && export CI={str(quick).lower()} && mkdir {folder} && cd {folder}
             snakemake="snakemake --config samples={samples} --snakefile ../Snakefile"
             {{ {script}
             }} </dev/null""",
@@ -85,6 +86,6 @@ def run(bench: Bench) -> None:
         (lab.home / "Snakefile").write_text(SNAKEFILE)
         (lab.home / "no-op").write_text(NO_OP)
         for number, (variant, script) in enumerate(variants(profile).items()):
-            table.add(variant, [seconds(lab, f"run{number}", script, samples)])
+            table.add(variant, [seconds(lab, f"run{number}", script, samples, bench.quick)])
     bench.at_least("times faster than one qsub a job", table.quotient(QSUB, FARM), 5)
     bench.at_most("the farm's time over that with no cluster", table.quotient(FARM, XARGS), 1.25)

@@ -167,13 +167,16 @@ EOF
 }
 
 @test "a long list comes whole, from the farm and from its journal" {
-    { echo "$GATE" && seq -f 'echo %g' 9000; } >tasks
+    { echo "$GATE" && seq -f 'echo %0300g' 9000; } >tasks
     detach 1x1 tasks
     await 30 states_are running 1
     assert_equal "$(call list --json | jq '[.tasks[].id] == [range(1; 9002)] and .counts.waiting == 9000')" true
+    call cancel 9001
+    run -1 call wait 9001
+    states_are cancelled 9001
     call stop
     run -1 call wait
-    assert_equal "$(call list --json | jq '[.tasks[].id] == [range(1; 9002)] and .counts.unfinished >= 9000')" true
+    assert_equal "$(call list --json | jq '[.tasks[].id] == [range(1; 9002)] and .counts.unfinished >= 8999')" true
 }
 
 @test "--detach reports what keeps the farm from starting, and leaves the session" {
