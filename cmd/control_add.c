@@ -53,8 +53,9 @@ static int read_variable(const struct option_use *use, void *field, struct error
     const char *equals = strchrnul(use->text, '=');
     char *name = xstrndup(use->text, (size_t)(equals - use->text));
     const char *value = *equals ? equals + 1 : getenv(name);
-    int result = error_set(err, "%s takes NAME=VALUE or the name of a variable that is set, not '%s'",
-                           use->spelling, use->text);
+    int result =
+        error_set(err, "%s takes NAME=VALUE or the name of a variable that is set, not '%s'",
+                  use->spelling, use->text);
 
     if (*name && value)
         result = json_object_set_new(collection(use, field, json_object), name,
@@ -109,10 +110,11 @@ static int finish(void *target, const struct option_operands *operands, struct e
 }
 
 static const struct option_table table = {
-    .usage = "Usage: qtether farm add --journal FILE [OPTIONS] -- COMMAND [ARG...]\n"
-             "       qtether farm add --journal FILE [OPTIONS] TASKFILE\n\n"
-             "Adds a command, or all tasks of TASKFILE (- for stdin), to a running farm. It prints\n"
-             "their ids once they are in the journal.\n",
+    .usage =
+        "Usage: qtether farm add --journal FILE [OPTIONS] -- COMMAND [ARG...]\n"
+        "       qtether farm add --journal FILE [OPTIONS] TASKFILE\n\n"
+        "Adds a command, or all tasks of TASKFILE (- for stdin), to a running farm. It prints\n"
+        "their ids once they are in the journal.\n",
     .examples = "  qtether farm add --journal run.journal --cpus 4 --after mesh -- ./fit 7\n"
                 "  seq -f './fit %g' 100 | qtether farm add --journal run.journal -\n",
     OPTION_ROWS(rows),

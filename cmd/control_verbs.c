@@ -148,28 +148,38 @@ static const struct control_verb {
     int (*act)(struct control_call *call, json_t *request, const struct control_args *a);
     struct option_table table;
 } verbs[] = {
-    {"list", "show the state of each task", list,
+    {"list",
+     "show the state of each task",
+     list,
      {"Usage: qtether farm list --journal FILE [OPTIONS] [TASK...]\n\n"
       "Shows the states of all tasks, or of those with these ids or names.\n",
       "  qtether farm list --journal run.journal --summary\n", OPTION_ROWS(list_rows),
       .finish = take_any}},
     {.name = "add", "add a command, or the tasks of a file"},
-    {"cancel", "end tasks, or keep them from starting", change,
+    {"cancel",
+     "end tasks, or keep them from starting",
+     change,
      {"Usage: qtether farm cancel --journal FILE [OPTIONS] TASK...\n\n"
       "Ends the tasks with these ids or names, or keeps them from starting.\n",
       "  qtether farm cancel --journal run.journal 17 mesh\n", OPTION_ROWS(rows),
       .finish = take_some}},
-    {"drain", "start no more tasks, and exit when those that run have ended", change,
+    {"drain",
+     "start no more tasks, and exit when those that run have ended",
+     change,
      {"Usage: qtether farm drain --journal FILE [OPTIONS]\n\n"
       "Has the farm start no more tasks, and exit when those that run have ended.\n",
       "  qtether farm drain --journal run.journal\n", OPTION_ROWS(rows), .finish = take_none}},
-    {"wait", "wait for tasks, and succeed if they all have", wait_for,
+    {"wait",
+     "wait for tasks, and succeed if they all have",
+     wait_for,
      {"Usage: qtether farm wait --journal FILE [OPTIONS] [TASK...]\n\n"
       "Waits for the tasks with these ids or names, or until no task is left. The status is 0\n"
       "only if they have all succeeded.\n",
       "  qtether farm wait --journal run.journal && ./collect\n", OPTION_ROWS(rows),
       .finish = take_any}},
-    {"stop", "end the tasks and the farm, as SIGTERM does", change,
+    {"stop",
+     "end the tasks and the farm, as SIGTERM does",
+     change,
      {"Usage: qtether farm stop --journal FILE [OPTIONS]\n\n"
       "Has the farm end its tasks and exit, as SIGTERM does.\n",
       "  qtether farm stop --journal run.journal\n", OPTION_ROWS(rows), .finish = take_none}},

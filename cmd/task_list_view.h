@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "farm/control/task_listing.h"
+#include "farm/control/state_list.h"
 
 /* Set the first, and zero the rest. */
 struct task_list_view {

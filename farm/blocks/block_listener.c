@@ -16,7 +16,7 @@
 #include "lib/wire/farm.h"
 
 enum {
-    STALE_DAYS = 30   /* for the files of farms that were killed */
+    STALE_DAYS = 30 /* for the files of farms that were killed */
 };
 
 struct block_listener {

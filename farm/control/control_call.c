@@ -279,7 +279,7 @@ static json_t *ask_journal(struct control_call *c, const json_t *request, struct
     if (!c->has_states && read_states(c, err) < 0)
         return NULL;
 
-    json_t *reply = task_listing_reply(&c->states.view, request, err);
+    json_t *reply = state_list_reply(&c->states.view, request, err);
     if (reply)
         json_put_text(reply, "farm", c->states.has_ended ? "ended" : "killed");
     if (reply && c->states.has_ended)

@@ -103,7 +103,8 @@ static void call(struct farm_dial *d, const struct dial_request *request, const 
             loop_run(d->loop);
     }
 
-    bool was_taken = held >= 0 && unlinkat(held, name, 0) < 0 && (errno == ENOENT || errno == ESTALE);
+    bool was_taken =
+        held >= 0 && unlinkat(held, name, 0) < 0 && (errno == ENOENT || errno == ESTALE);
     if (d->conn && !was_taken) {
         error_set(d->err, "auth-failed: what listens at the journal's address is no farm of yours");
         d->result = DIAL_FAILED;

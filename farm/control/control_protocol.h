@@ -7,7 +7,7 @@
  *   verb     request                      reply
  *   add      "tasks": objects             "first_id", once they are on the disk
  *   cancel   "tasks": ids and names       "cancelled": the ids that had not ended
- *   list     as in task_listing.h         as in task_listing.h, and "farm": its state
+ *   list     as in state_list.h         as in state_list.h, and "farm": its state
  *   wait     the same                     the same, once they have ended
  *   drain, stop
  *

@@ -115,7 +115,7 @@ static json_t *list(const struct control_server *s, const json_t *request, struc
 
     live_states_take(&states, s->core);
 
-    json_t *reply = task_listing_reply(&states.view, request, err);
+    json_t *reply = state_list_reply(&states.view, request, err);
     if (reply)
         json_put_text(reply, "farm", s->ops->is_ending(s->arg) ? "ending" : "running");
     live_states_free(&states);
@@ -141,8 +141,7 @@ static int resolve(struct farm_caller *c, const json_t *request, struct error *e
     buf_free(&c->ids);
     live_states_take(&states, c->server->core);
 
-    int result =
-        task_listing_resolve(&states.view, json_object_get(request, "tasks"), &c->ids, err);
+    int result = state_list_resolve(&states.view, json_object_get(request, "tasks"), &c->ids, err);
     forget_ended(&states.view, &c->ids);
     live_states_free(&states);
     return result;

@@ -1,5 +1,5 @@
-/* --detach: the farm is a child in a session of its own. Its parent, the user's command, stays until
- * the farm is under way or has failed. A process does this once, and the calls block. */
+/* --detach: the farm is a child in a session of its own. Its parent, the user's command, stays
+ * until the farm is under way or has failed. A process does this once, and the calls block. */
 #pragma once
 
 #include "farm/controller/farm_options.h"

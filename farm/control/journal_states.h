@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "farm/control/task_listing.h"
+#include "farm/control/state_list.h"
 
 struct journal_states {
     struct task_view view;

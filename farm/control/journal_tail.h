@@ -5,7 +5,7 @@
 
 #include "lib/util/json.h"
 
-/* The last whole record in FD that holds one of MARKS, which ends with NULL, and that WANTED, unless
- * it is NULL, accepts. NULL if there is none. */
+/* The last whole record in FD that holds one of MARKS, which ends with NULL, and that WANTED,
+ * unless it is NULL, accepts. NULL if there is none. */
 json_t *journal_tail_find(int fd, const char *const *marks,
                           bool (*wanted)(const json_t *record, const void *arg), const void *arg);

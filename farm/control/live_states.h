@@ -1,7 +1,7 @@
 /* A running farm's tasks as a task_view. */
 #pragma once
 
-#include "farm/control/task_listing.h"
+#include "farm/control/state_list.h"
 #include "farm/controller/farm_job.h"
 #include "lib/util/hashmap.h"
 

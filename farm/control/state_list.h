@@ -30,10 +30,10 @@ struct task_view {
 };
 
 /* Appends a uint64_t to IDS for each of WORDS, an array of strings. Digits alone are an id. */
-int task_listing_resolve(const struct task_view *v, const json_t *words, struct buf *ids,
-                         struct error *err);
+int state_list_resolve(const struct task_view *v, const json_t *words, struct buf *ids,
+                       struct error *err);
 
-/* REQUEST has "tasks", as WORDS above, or else means all after the id "from". The reply has "counts"
- * by state; "tasks", unless the request has "summary"; and "next", the "from" of the rest, if there
- * are too many for one. Returns NULL for an unknown task. */
-json_t *task_listing_reply(const struct task_view *v, const json_t *request, struct error *err);
+/* REQUEST has "tasks", as WORDS above, or else means all after the id "from". The reply has
+ * "counts" by state; "tasks", unless the request has "summary"; and "next", the "from" of the rest,
+ * if there are too many for one. Returns NULL for an unknown task. */
+json_t *state_list_reply(const struct task_view *v, const json_t *request, struct error *err);

@@ -1,4 +1,4 @@
-#include "farm/control/task_listing.h"
+#include "farm/control/state_list.h"
 
 #include <string.h>
 
@@ -21,8 +21,8 @@ const char *listed_state_name(unsigned state)
     return state < OUTCOMES ? outcome_name(state) : names[state - OUTCOMES];
 }
 
-int task_listing_resolve(const struct task_view *v, const json_t *words, struct buf *ids,
-                         struct error *err)
+int state_list_resolve(const struct task_view *v, const json_t *words, struct buf *ids,
+                       struct error *err)
 {
     for (size_t i = 0; i < json_array_size(words); i++) {
         const char *word = json_string_value(json_array_get(words, i)) ?: "";
@@ -56,12 +56,12 @@ static void take_task(const struct task_view *v, uint64_t id, struct task_tally 
     json_array_append_new(t->rows, object);
 }
 
-json_t *task_listing_reply(const struct task_view *v, const json_t *request, struct error *err)
+json_t *state_list_reply(const struct task_view *v, const json_t *request, struct error *err)
 {
     struct task_tally t = {0};
     struct buf given = {0};
 
-    if (task_listing_resolve(v, json_object_get(request, "tasks"), &given, err) < 0) {
+    if (state_list_resolve(v, json_object_get(request, "tasks"), &given, err) < 0) {
         buf_free(&given);
         return NULL;
     }
