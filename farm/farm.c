@@ -12,15 +12,15 @@
 #include "farm/controller/console.h"
 #include "farm/controller/job_room.h"
 #include "farm/controller/progress.h"
+#include "farm/controller/task_supply.h"
 #include "farm/stall.h"
 #include "lib/util/io.h"
 
 enum {
     TICK_MS = 200,
     BACKLOG_MAX = 8 << 20,
-    HELD_MAX = 64 << 20, /* of records that wait for their turn, beyond which no line starts */
-    STUCK_MS = 5000,     /* no task starts while the record writer has been stuck for this long */
-    STOPPING_MS = 5000,  /* for tasks to end after a signal */
+    STUCK_MS = 5000,    /* no task starts while the record writer has been stuck for this long */
+    STOPPING_MS = 5000, /* for tasks to end after a signal */
     CLOSING_MS = 120000,
     HURRY_MS = 3000, /* after a signal, for a reader that rests */
 };
@@ -160,16 +160,6 @@ static void check_input(struct farm *f)
     }
 }
 
-static void drop_tasks(struct farm *f)
-{
-    enum task_outcome outcome;
-    struct farm_task *t;
-
-    while (record_writer_backlog(recorder_record_writer(f->core.recorder)) <= BACKLOG_MAX / 2 &&
-           (t = task_table_next_dropped(f->core.tasks, &outcome)))
-        retry_policy_dismiss(f->core.retry_policy, t, outcome, NULL);
-}
-
 static void check_record_writer(struct farm *f)
 {
     struct record_writer *record_writer = recorder_record_writer(f->core.recorder);
@@ -254,31 +244,15 @@ static bool check_room(struct farm *f, bool all)
     return verdict > 0;
 }
 
-static bool is_ahead_of_output(const struct farm *f)
-{
-    return !f->core.options->is_graph &&
-           record_writer_held(recorder_record_writer(f->core.recorder)) > HELD_MAX;
-}
-
-static bool has_tasks_left(const struct farm *f)
-{
-    return task_table_has_more(f->core.tasks) || !dispatch_is_empty(f->core.dispatch);
-}
-
 static void assign(struct farm *f, bool all)
 {
-    struct dispatch *d = f->core.dispatch;
-
     if (f->core.paused ||
         record_writer_stuck_on(recorder_record_writer(f->core.recorder), STUCK_MS) ||
         !check_room(f, all))
         return;
-    for (struct farm_task *t;
-         !is_ahead_of_output(f) &&
-         (t = task_table_next_placed(f->core.tasks, dispatch_placed_waiting(d)));)
-        dispatch_place(d, t);
-    dispatch_assign(d, all, loop_now(f->core.loop));
-    if (!has_tasks_left(f) && (!f->core.options->keep_open || f->source->failure))
+    task_supply_place(&f->core);
+    dispatch_assign(f->core.dispatch, all, loop_now(f->core.loop));
+    if (!task_supply_has_more(&f->core) && (!f->core.options->keep_open || f->source->failure))
         halt(f, 0);
 }
 
@@ -286,7 +260,7 @@ static int final_status(const struct farm *f)
 {
     int status = f->status ? f->status : retry_policy_counts(f->core.retry_policy)->status;
 
-    return status || !has_tasks_left(f) ? status : EXIT_FAILURE;
+    return status || !task_supply_has_more(&f->core) ? status : EXIT_FAILURE;
 }
 
 static void log_event(void *arg, json_t *event)
@@ -372,7 +346,7 @@ static void step(struct farm *f, bool all)
 {
     check_input(f);
     if (!f->summarized)
-        drop_tasks(f);
+        task_supply_drop(&f->core);
     check_record_writer(f);
     check_failures(f);
     if (f->farm_job)
@@ -437,27 +411,8 @@ static void on_added(void *arg, uint64_t id, const json_t *task)
     recorder_added(((struct farm *)arg)->core.recorder, id, task);
 }
 
-static struct farm_task *next_task(void *arg)
-{
-    struct farm *f = arg;
-
-    return is_ahead_of_output(f) ? NULL : task_table_next(f->core.tasks);
-}
-
-static uint64_t tasks_waiting(void *arg)
-{
-    return task_table_counts(((struct farm *)arg)->core.tasks).ready;
-}
-
-static int next_priority(void *arg)
-{
-    return task_table_priority(((struct farm *)arg)->core.tasks);
-}
-
 static void assemble(struct farm *f, struct loop *loop, const struct buf *environment)
 {
-    static const struct dispatch_ops ops = {next_task, tasks_waiting, farm_job_send_task,
-                                            next_priority};
     static const struct recorder_ops recorder_ops = {wake, on_revoked, log_event, on_concluded};
     static const struct task_table_ops table_ops = {wake, on_added};
     struct farm_setup *setup = f->setup;
@@ -479,7 +434,7 @@ static void assemble(struct farm *f, struct loop *loop, const struct buf *enviro
     core->tick = timer_new(core->loop, tick, f);
     core->recorder = recorder_new(core->loop, o, &setup->resume, setup->joblog, &recorder_ops, f);
     core->retry_policy = retry_policy_new(o, &recorder_retry_policy_ops, core->recorder);
-    core->dispatch = dispatch_new(o, core->retry_policy, &ops, f);
+    core->dispatch = dispatch_new(o, core->retry_policy, &task_supply_dispatch_ops, core);
     f->source = task_source_state(task_table_source(core->tasks));
     f->progress = (struct progress){.core = core, .source = f->source};
     f->stall = (struct stall){.core = core};

@@ -6,7 +6,7 @@
 #include "farm/control/control_listener.h"
 #include "farm/control/control_protocol.h"
 #include "farm/control/live_states.h"
-#include "farm/controller/task_table.h"
+#include "farm/controller/task_orders.h"
 #include "lib/util/text.h"
 #include "plugin/scheduler.h"
 
@@ -152,7 +152,7 @@ static void cancel(struct control_server *s, const uint64_t *ids, size_t count)
     struct live_states states;
     struct farm_caller *c;
 
-    farm_core_cancel(s->core, ids, count);
+    task_orders_cancel(s->core, ids, count);
     live_states_take(&states, s->core);
     LIST_FOREACH (c, &s->callers, entry)
         if (c->wait)

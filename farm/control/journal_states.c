@@ -90,6 +90,12 @@ static void visit(void *arg, const char *event, const json_t *record)
         for (size_t i = 0; i < json_array_size(json_object_get(record, "hashes")); i++)
             if ((t = mention(s, id + i, "")))
                 t->state = LISTED_UNFINISHED;
+    } else if (!strcmp(event, "due")) {
+        const json_t *ids = json_object_get(record, "ids");
+
+        for (size_t i = 0; i < json_array_size(ids); i++)
+            if ((t = mention(s, (uint64_t)json_integer_value(json_array_get(ids, i)), "")))
+                t->state = LISTED_UNFINISHED;
     } else if (!strcmp(event, "input") && !json_is_true(json_object_get(record, "renumbered"))) {
         take_input(s, json_get_count(record, "tasks"));
     } else if (!strcmp(event, "start")) {

@@ -5,7 +5,7 @@
 static struct task_row row_of(const void *arg, uint64_t id)
 {
     const struct live_states *s = arg;
-    const struct task_spec *spec = task_table_spec(s->core->tasks, id);
+    const struct stated_task *spec = task_table_spec(s->core->tasks, id);
     struct task_row row = {task_table_state(s->core->tasks, id), spec ? spec->name : NULL, NULL};
 
     if (row.state == STATE_PENDING) {

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "farm/control/control_protocol.h"
-#include "farm/controller/task_spec.h"
+#include "farm/controller/stated_task.h"
 #include "farm/controller/taskfile.h"
 #include "lib/util/io.h"
 
@@ -41,11 +41,11 @@ static int anchor_directory(const struct task_batch *b, json_t *task, struct err
     return result;
 }
 
-static int check(struct task_spec *spec)
+static int check(struct stated_task *spec)
 {
     int result = spec ? 0 : -1;
 
-    task_spec_free(spec);
+    stated_task_free(spec);
     return result;
 }
 
@@ -60,7 +60,7 @@ static int take_task(struct task_batch *b, json_t *task, struct error *err)
     if (json_is_object(env))
         json_object_update_missing(env, json_object_get(b->defaults, "env"));
     json_object_update_missing(task, (json_t *)b->defaults);
-    return check(task_spec_read(task, &any_farm, err)) < 0 ? -1 : anchor_directory(b, task, err);
+    return check(stated_task_read(task, &any_farm, err)) < 0 ? -1 : anchor_directory(b, task, err);
 }
 
 int task_batch_take_command(struct task_batch *b, char *const *words, struct error *err)
@@ -79,7 +79,7 @@ int task_batch_take_command(struct task_batch *b, char *const *words, struct err
 static int take_line(struct task_batch *b, const char *line, bool is_jsonl, struct error *err)
 {
     if (is_jsonl)
-        return check(task_spec_parse(line, &any_farm, err)) < 0
+        return check(stated_task_parse(line, &any_farm, err)) < 0
                    ? -1
                    : take_task(b, xcheck(json_loads(line, 0, NULL)), err);
 

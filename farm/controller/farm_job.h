@@ -93,9 +93,3 @@ void farm_job_tell(struct farm_job *j, qt_farm_msg_type type);
 
 /* Has it find its GPUs, if a task needs any. */
 void farm_job_ask_for_gpus(struct farm_job *j);
-
-/* Ends the tasks that run, and takes the others out. It passes over those that have ended. */
-void farm_core_cancel(struct farm_core *core, const uint64_t *ids, size_t count);
-
-/* For dispatch_ops. */
-void farm_job_send_task(void *arg, struct dispatch_host *to, const struct farm_task *t);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "farm/controller/task_spec.h"
+#include "farm/controller/stated_task.h"
 
 struct task_title farm_task_title(const struct farm_task *t)
 {

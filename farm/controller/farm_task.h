@@ -27,8 +27,8 @@ enum task_need {
 struct farm_task {
     TAILQ_ENTRY(farm_task) entry;
     uint64_t id, line, hash;
-    uint64_t turn;                /* its place among the tasks of this run, from 1 */
-    const struct task_spec *spec; /* NULL for a line of a plain file */
+    uint64_t turn;                  /* its place among the tasks of this run, from 1 */
+    const struct stated_task *spec; /* NULL for a line of a plain file */
     struct task_shape shape;
     bool is_placed; /* by the packer, since the farm's usual slots do not do for it */
     bool is_cancelled;

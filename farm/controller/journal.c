@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "farm/controller/dispatch_host.h"
-#include "farm/controller/task_spec.h"
+#include "farm/controller/stated_task.h"
 #include "lib/util/clock.h"
 
 #define VERSION_KEY "qtether_journal"
@@ -113,6 +113,17 @@ void journal_put_listed(struct buf *out, uint64_t id, const uint64_t *hashes, si
         json_array_append_new(list, hash_text(hashes[i]));
     json_put_count(record, "id", id);
     json_object_set_new(record, "hashes", list);
+    finish(out, record);
+}
+
+void journal_put_due(struct buf *out, const uint64_t *ids, size_t count)
+{
+    json_t *record = record_new("due");
+    json_t *list = xcheck(json_array());
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_integer((json_int_t)ids[i]));
+    json_object_set_new(record, "ids", list);
     finish(out, record);
 }
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "farm/controller/task_spec.h"
+#include "farm/controller/stated_task.h"
 #include "lib/util/hashmap.h"
 #include "lib/util/heap.h"
 

@@ -19,7 +19,7 @@ enum {
     GATHER_MS = 50, /* after a round that forced output to the disk, unless this much waits: */
     GATHER_BYTES = 1 << 20,
     TAGGED_BYTES = 65536,
-    UNWRITTEN_MAX = 16 << 20
+    UNWRITTEN_MAX = 16 << 20 /* after a failure */
 };
 
 enum record_piece_kind {
@@ -296,7 +296,7 @@ static void enter_records(struct record_output *out)
             valid = *verdict++;
         else if (p.kind != PIECE_JOURNAL && p.kind != PIECE_JOBLOG)
             valid = true;
-        else if ((valid || !p.task) && file->unwritten.len < UNWRITTEN_MAX)
+        else if ((valid || !p.task) && (!out->failed || file->unwritten.len < UNWRITTEN_MAX))
             buf_add(&file->unwritten, text, p.len);
     }
 }

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "farm/controller/console.h"
-#include "farm/controller/task_spec.h"
+#include "farm/controller/stated_task.h"
 #include "lib/job/reportset.h"
 #include "lib/util/table.h"
 #include "lib/util/text.h"

@@ -57,6 +57,16 @@ static void take_listed(struct journal_scan *r, const json_t *record)
     }
 }
 
+static void take_due(struct journal_scan *r, const json_t *ids)
+{
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        struct past_task *t = entry_of(r, (uint64_t)json_integer_value(json_array_get(ids, i)));
+
+        if (t)
+            t->done_at = 0;
+    }
+}
+
 static void take_added(struct journal_scan *r, const json_t *record)
 {
     uint64_t id = json_get_count(record, "id");
@@ -84,6 +94,8 @@ static void visit(void *arg, const char *event, const json_t *record)
         t->done_at = 0;
     } else if (!strcmp(event, "listed")) {
         take_listed(r, record);
+    } else if (!strcmp(event, "due")) {
+        take_due(r, json_object_get(record, "ids"));
     } else if (!strcmp(event, "added")) {
         take_added(r, record);
     } else if (!strcmp(event, "input")) {

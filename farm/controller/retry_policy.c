@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "farm/controller/task_spec.h"
+#include "farm/controller/stated_task.h"
 
 enum {
     LOSSES_MAX = 4, /* so that a task which kills its host does not kill them all */

@@ -19,12 +19,12 @@ enum graph_visit {
 };
 
 struct graph_edge {
-    struct task_spec *child;
+    struct stated_task *child;
     uint32_t next; /* from 1 */
 };
 
 struct graph_step {
-    struct task_spec *task;
+    struct stated_task *task;
     const char *parent; /* the next to visit */
 };
 
@@ -36,7 +36,7 @@ static struct hash_key key_of(const char *text)
 }
 
 /* Returns false unless S names a file for that stream which another task could name too. */
-static bool file_key(const struct task_spec *s, int stream, struct hash_key *key)
+static bool file_key(const struct stated_task *s, int stream, struct hash_key *key)
 {
     const char *file = !s->extras ? NULL : stream ? s->extras->error : s->extras->output;
 
@@ -49,7 +49,7 @@ static bool file_key(const struct task_spec *s, int stream, struct hash_key *key
     return true;
 }
 
-static void describe(const struct task_spec *s, struct buf *out)
+static void describe(const struct stated_task *s, struct buf *out)
 {
     if (s->line)
         buf_printf(out, "line %" PRIu64, s->line);
@@ -59,7 +59,7 @@ static void describe(const struct task_spec *s, struct buf *out)
         buf_printf(out, "a task that is being added");
 }
 
-static int refuse_twin(const char *what, const char *text, const struct task_spec *other,
+static int refuse_twin(const char *what, const char *text, const struct stated_task *other,
                        struct error *err)
 {
     struct buf where = {0};
@@ -70,9 +70,9 @@ static int refuse_twin(const char *what, const char *text, const struct task_spe
     return -1;
 }
 
-int task_graph_add(struct task_graph *g, struct task_spec *s, struct error *err)
+int task_graph_add(struct task_graph *g, struct stated_task *s, struct error *err)
 {
-    const struct task_spec *other = task_graph_find(g, s->name);
+    const struct stated_task *other = task_graph_find(g, s->name);
     struct hash_key key;
 
     if (other)
@@ -88,7 +88,7 @@ int task_graph_add(struct task_graph *g, struct task_spec *s, struct error *err)
         hashmap_put(&g->by_name, key_of(s->name), s);
     if (g->count == g->size) {
         g->size = MAX(2 * g->size, 64);
-        g->tasks = xreallocarray(g->tasks, g->size, sizeof(struct task_spec *));
+        g->tasks = xreallocarray(g->tasks, g->size, sizeof(struct stated_task *));
     }
     g->tasks[g->count++] = s;
     return 0;
@@ -99,35 +99,35 @@ void task_graph_cut(struct task_graph *g, size_t count)
     struct hash_key key;
 
     while (g->count > count) {
-        struct task_spec *s = g->tasks[--g->count];
+        struct stated_task *s = g->tasks[--g->count];
 
         for (int stream = 0; stream < 2; stream++)
             if (file_key(s, stream, &key))
                 hashmap_remove(&g->by_file, key);
         if (*s->name)
             hashmap_remove(&g->by_name, key_of(s->name));
-        task_spec_free(s);
+        stated_task_free(s);
     }
 }
 
 void task_graph_free(struct task_graph *g)
 {
     for (size_t i = 0; i < g->count; i++)
-        task_spec_free(g->tasks[i]);
+        stated_task_free(g->tasks[i]);
     free(g->tasks);
     hashmap_free(&g->by_name);
     hashmap_free(&g->by_file);
     buf_free(&g->edges);
 }
 
-struct task_spec *task_graph_find(const struct task_graph *g, const char *name)
+struct stated_task *task_graph_find(const struct task_graph *g, const char *name)
 {
     return *name ? hashmap_get(&g->by_name, key_of(name)) : NULL;
 }
 
-struct task_spec *task_graph_next_parent(const struct task_graph *g, const char **name)
+struct stated_task *task_graph_next_parent(const struct task_graph *g, const char **name)
 {
-    struct task_spec *parent = task_graph_find(g, *name);
+    struct stated_task *parent = task_graph_find(g, *name);
 
     *name += parent ? strlen(*name) + 1 : 0;
     return parent;
@@ -149,8 +149,8 @@ static int refuse_unknown(const struct task_graph *g, const char *name, struct e
 }
 
 /* The last of PATH comes after FIRST, which is on it too. */
-static int refuse_cycle(const struct graph_step *path, size_t depth, const struct task_spec *first,
-                        struct error *err)
+static int refuse_cycle(const struct graph_step *path, size_t depth,
+                        const struct stated_task *first, struct error *err)
 {
     struct buf text = {0};
     size_t from = 0;
@@ -170,13 +170,13 @@ static int refuse_cycle(const struct graph_step *path, size_t depth, const struc
 }
 
 /* Appends ROOT to *SORTED, behind those of its ancestors that are not there yet. */
-static int sort_from(struct task_graph *g, struct task_spec *root, struct graph_step *path,
-                     struct task_spec ***sorted, const struct task_spec **at_fault,
+static int sort_from(struct task_graph *g, struct stated_task *root, struct graph_step *path,
+                     struct stated_task ***sorted, const struct stated_task **at_fault,
                      struct error *err)
 {
     size_t depth = 0;
 
-    for (struct task_spec *next = root; next || depth;) {
+    for (struct stated_task *next = root; next || depth;) {
         if (next && next->visit == ON_PATH)
             return refuse_cycle(path, depth, *at_fault = next, err);
         if (next && next->visit == UNSEEN) {
@@ -197,12 +197,12 @@ static int sort_from(struct task_graph *g, struct task_spec *root, struct graph_
     return 0;
 }
 
-struct task_spec **task_graph_sort(struct task_graph *g, size_t first,
-                                   const struct task_spec **at_fault, struct error *err)
+struct stated_task **task_graph_sort(struct task_graph *g, size_t first,
+                                     const struct stated_task **at_fault, struct error *err)
 {
-    struct task_spec **sorted = xcalloc(g->count - first + 1, sizeof(struct task_spec *));
+    struct stated_task **sorted = xcalloc(g->count - first + 1, sizeof(struct stated_task *));
     struct graph_step *path = xcalloc(g->count - first + 1, sizeof *path);
-    struct task_spec **end = sorted;
+    struct stated_task **end = sorted;
 
     for (size_t i = first; sorted && i < g->count; i++) {
         if (g->tasks[i]->visit == UNSEEN &&
@@ -215,13 +215,13 @@ struct task_spec **task_graph_sort(struct task_graph *g, size_t first,
     return sorted;
 }
 
-void task_graph_join(struct task_graph *g, struct task_spec *parent, struct task_spec *child)
+void task_graph_join(struct task_graph *g, struct stated_task *parent, struct stated_task *child)
 {
     buf_add(&g->edges, &(struct graph_edge){child, parent->first_edge}, sizeof(struct graph_edge));
     parent->first_edge = (uint32_t)(g->edges.len / sizeof(struct graph_edge));
 }
 
-struct task_spec *task_graph_next_child(const struct task_graph *g, uint32_t *edge)
+struct stated_task *task_graph_next_child(const struct task_graph *g, uint32_t *edge)
 {
     if (!*edge)
         return NULL;

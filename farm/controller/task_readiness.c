@@ -4,8 +4,8 @@
 
 static bool is_more_urgent(const void *a, const void *b)
 {
-    const struct task_spec *x = a;
-    const struct task_spec *y = b;
+    const struct stated_task *x = a;
+    const struct stated_task *y = b;
 
     return x->priority != y->priority ? x->priority > y->priority : x->turn < y->turn;
 }
@@ -25,48 +25,48 @@ void task_readiness_free(struct task_readiness *r)
     buf_free(&r->by_id);
 }
 
-static struct task_spec **place_of(const struct task_readiness *r, uint64_t id)
+static struct stated_task **place_of(const struct task_readiness *r, uint64_t id)
 {
-    return id < r->by_id.len / sizeof(struct task_spec *)
-               ? (struct task_spec **)(void *)r->by_id.data + id
+    return id < r->by_id.len / sizeof(struct stated_task *)
+               ? (struct stated_task **)(void *)r->by_id.data + id
                : NULL;
 }
 
-struct task_spec *task_readiness_spec(const struct task_readiness *r, uint64_t id)
+struct stated_task *task_readiness_spec(const struct task_readiness *r, uint64_t id)
 {
     return place_of(r, id) ? *place_of(r, id) : NULL;
 }
 
-static unsigned state_of(const struct task_readiness *r, const struct task_spec *s)
+static unsigned state_of(const struct task_readiness *r, const struct stated_task *s)
 {
     return task_register_state(r->reg, s->id);
 }
 
-static bool is_placed(const struct task_spec *s)
+static bool is_placed(const struct stated_task *s)
 {
     return s->reserves || s->shape.time_ms;
 }
 
 /* For a task that is blocked. */
-static void release(struct task_readiness *r, struct task_spec *s, bool to_run)
+static void release(struct task_readiness *r, struct stated_task *s, bool to_run)
 {
     r->blocked--;
     task_register_set(r->reg, s->id, STATE_PENDING);
     heap_push(&r->queues[!to_run ? QUEUE_DROPPED : is_placed(s) ? QUEUE_PLACED : QUEUE_USUAL], s);
 }
 
-static uint64_t done_at(const struct task_readiness *r, const struct task_spec *s)
+static uint64_t done_at(const struct task_readiness *r, const struct stated_task *s)
 {
     return resume_success(r->reg->past, s->id, s->hash);
 }
 
 /* What the earlier runs have left of it. */
-static void judge(struct task_readiness *r, const struct task_spec *s)
+static void judge(struct task_readiness *r, const struct stated_task *s)
 {
     unsigned state = state_of(r, s);
     const char *name = s->after;
 
-    for (const struct task_spec *parent; (parent = task_graph_next_parent(&r->graph, &name));) {
+    for (const struct stated_task *parent; (parent = task_graph_next_parent(&r->graph, &name));) {
         unsigned theirs = state_of(r, parent);
 
         if (state == OUTCOME_SUCCEEDED &&
@@ -79,7 +79,7 @@ static void judge(struct task_readiness *r, const struct task_spec *s)
     r->done_before += state == OUTCOME_SUCCEEDED;
 }
 
-static void enter(struct task_readiness *r, struct task_spec *s)
+static void enter(struct task_readiness *r, struct stated_task *s)
 {
     const char *name = s->after;
     bool can_run = true;
@@ -88,7 +88,7 @@ static void enter(struct task_readiness *r, struct task_spec *s)
     r->needs_gpus |= s->shape.gpus > 0;
     r->needs_memory |= s->shape.memory > 0;
     s->turn = (uint32_t)++r->turns;
-    for (struct task_spec *parent;
+    for (struct stated_task *parent;
          can_run && (parent = task_graph_next_parent(&r->graph, &name));) {
         unsigned theirs = state_of(r, parent);
 
@@ -105,16 +105,16 @@ static void enter(struct task_readiness *r, struct task_spec *s)
         release(r, s, can_run);
 }
 
-int task_readiness_admit(struct task_readiness *r, size_t first, const struct task_spec **at_fault,
-                         struct error *err)
+int task_readiness_admit(struct task_readiness *r, size_t first,
+                         const struct stated_task **at_fault, struct error *err)
 {
-    struct task_spec **sorted = task_graph_sort(&r->graph, first, at_fault, err);
+    struct stated_task **sorted = task_graph_sort(&r->graph, first, at_fault, err);
 
     if (!sorted)
         return -1;
-    for (struct task_spec **s = sorted; *s; s++) {
+    for (struct stated_task **s = sorted; *s; s++) {
         while (!place_of(r, (*s)->id))
-            buf_add(&r->by_id, &(struct task_spec *){NULL}, sizeof(struct task_spec *));
+            buf_add(&r->by_id, &(struct stated_task *){NULL}, sizeof(struct stated_task *));
         *place_of(r, (*s)->id) = *s;
         judge(r, *s);
     }
@@ -127,7 +127,7 @@ int task_readiness_admit(struct task_readiness *r, size_t first, const struct ta
 
 struct farm_task *task_readiness_take(struct task_readiness *r, enum ready_queue queue)
 {
-    const struct task_spec *s = heap_pop(&r->queues[queue]);
+    const struct stated_task *s = heap_pop(&r->queues[queue]);
     struct farm_task *t = s ? farm_task_new(s->command) : NULL;
 
     if (!t)
@@ -144,11 +144,11 @@ struct farm_task *task_readiness_take(struct task_readiness *r, enum ready_queue
 
 void task_readiness_ended(struct task_readiness *r, uint64_t id, enum task_outcome outcome)
 {
-    const struct task_spec *s = task_readiness_spec(r, id);
+    const struct stated_task *s = task_readiness_spec(r, id);
     uint32_t edge = s && outcome != OUTCOME_STOPPED ? s->first_edge : 0;
 
     task_register_set(r->reg, id, outcome);
-    for (struct task_spec *child; (child = task_graph_next_child(&r->graph, &edge));) {
+    for (struct stated_task *child; (child = task_graph_next_child(&r->graph, &edge));) {
         if (state_of(r, child) != STATE_BLOCKED)
             continue;
         child->released_by = s->id;
@@ -165,7 +165,7 @@ struct marked_tasks {
 static bool move_if_marked(void *arg, void *spec)
 {
     const struct marked_tasks *m = arg;
-    bool is_marked = hashmap_get(m->ids, HASH_KEY(((struct task_spec *)spec)->id));
+    bool is_marked = hashmap_get(m->ids, HASH_KEY(((struct stated_task *)spec)->id));
 
     if (is_marked)
         heap_push(m->to, spec);

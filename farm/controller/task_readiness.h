@@ -32,11 +32,11 @@ void task_readiness_free(struct task_readiness *r);
 /* For the graph's tasks from number FIRST on, which have their ids. A success in the register
  * stands only if none that the task comes after has run since, or is to run. Fails as
  * task_graph_sort() does, and has changed nothing then. */
-int task_readiness_admit(struct task_readiness *r, size_t first, const struct task_spec **at_fault,
-                         struct error *err);
+int task_readiness_admit(struct task_readiness *r, size_t first,
+                         const struct stated_task **at_fault, struct error *err);
 
 /* NULL for an id that is not of the graph. */
-struct task_spec *task_readiness_spec(const struct task_readiness *r, uint64_t id);
+struct stated_task *task_readiness_spec(const struct task_readiness *r, uint64_t id);
 
 /* The most urgent, for free(); or NULL. */
 struct farm_task *task_readiness_take(struct task_readiness *r, enum ready_queue queue);

@@ -118,7 +118,24 @@ int task_register_conclude(struct task_register *r, uint64_t digest, struct erro
     return 0;
 }
 
-bool task_register_list(struct task_register *r, struct buf *journal)
+static bool list_due(struct task_register *r, struct buf *journal)
+{
+    uint64_t ids[LISTED_A_RECORD];
+    size_t count = 0;
+
+    while (r->reviewed < r->past->last_id && count < COUNT_OF(ids)) {
+        unsigned state = task_register_state(r, ++r->reviewed);
+
+        if (resume_task(r->past, r->reviewed).done_at &&
+            (state == STATE_BLOCKED || state == STATE_PENDING))
+            ids[count++] = r->reviewed;
+    }
+    if (count)
+        journal_put_due(journal, ids, count);
+    return count;
+}
+
+static bool list_hashes(struct task_register *r, struct buf *journal)
 {
     size_t left = MIN(r->hashes.len / sizeof(uint64_t), LISTED_A_RECORD);
     uint64_t first = left ? task_register_id(r, r->listed + 1) : 0;
@@ -133,6 +150,11 @@ bool task_register_list(struct task_register *r, struct buf *journal)
     buf_drop(&r->hashes, count * sizeof(uint64_t));
     buf_trim(&r->hashes);
     return count;
+}
+
+bool task_register_list(struct task_register *r, struct buf *journal)
+{
+    return list_due(r, journal) || list_hashes(r, journal);
 }
 
 void task_register_free(struct task_register *r)

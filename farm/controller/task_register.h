@@ -24,7 +24,7 @@ struct task_register {
     uint32_t *ids;        /* NULL if they are the positions */
 
     struct buf hashes, states;
-    uint64_t listed;
+    uint64_t listed, reviewed;
 };
 
 /* Whether no task has its id before task_register_conclude(). */
@@ -41,7 +41,8 @@ uint64_t task_register_id(const struct task_register *r, uint64_t position);
 unsigned task_register_state(const struct task_register *r, uint64_t id);
 void task_register_set(struct task_register *r, uint64_t id, unsigned state);
 
-/* Appends a record for some more of the ids that the journal lacks. Returns false after the last.
+/* Appends a record for some more of the ids that the journal lacks, or whose successes no longer
+ * count. Returns false after the last.
  */
 bool task_register_list(struct task_register *r, struct buf *journal);
 

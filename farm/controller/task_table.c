@@ -27,25 +27,25 @@ struct task_table {
     void *check_arg;
 };
 
-static int blame(const struct task_table *t, const struct task_spec *s, struct error *err)
+static int blame(const struct task_table *t, const struct stated_task *s, struct error *err)
 {
     if (s->line)
         return error_prefix(err, "%s:%" PRIu64, t->input->name, s->line);
     return error_prefix(err, "added task %" PRIu32, s->id);
 }
 
-static int take_spec(struct task_table *t, struct task_spec *s, struct error *err)
+static int take_spec(struct task_table *t, struct stated_task *s, struct error *err)
 {
     if (s && task_graph_add(&t->readiness.graph, s, err) == 0)
         return 0;
-    task_spec_free(s);
+    stated_task_free(s);
     return -1;
 }
 
 static int read_line(void *arg, const struct taskfile *f, const char *text, struct error *err)
 {
     struct task_table *t = arg;
-    struct task_spec *s = task_spec_parse(text, t->options, err);
+    struct stated_task *s = stated_task_parse(text, t->options, err);
     char hash[17];
 
     if (take_spec(t, s, err) < 0)
@@ -58,7 +58,7 @@ static int read_line(void *arg, const struct taskfile *f, const char *text, stru
 
 static int admit_from(struct task_table *t, size_t first, struct error *err)
 {
-    const struct task_spec *at_fault;
+    const struct stated_task *at_fault;
 
     return task_readiness_admit(&t->readiness, first, &at_fault, err) < 0 ? blame(t, at_fault, err)
                                                                           : 0;
@@ -86,7 +86,7 @@ static int restore_added(struct task_table *t, struct error *err)
     uint64_t id;
 
     for (const char *text; (text = resume_next_added(past, &at, &id));) {
-        struct task_spec *s = task_spec_parse(text, t->options, err);
+        struct stated_task *s = stated_task_parse(text, t->options, err);
 
         if (take_spec(t, s, err) < 0)
             return error_prefix(err, "added task %" PRIu64, id);
@@ -197,14 +197,14 @@ static struct farm_task *next_line(struct task_table *t)
 
 static bool is_line_next(const struct task_table *t)
 {
-    const struct task_spec *first = heap_first(&t->readiness.queues[QUEUE_USUAL]);
+    const struct stated_task *first = heap_first(&t->readiness.queues[QUEUE_USUAL]);
 
     return !first || (t->input->waiting && !places_lines(t) && first->priority <= 0);
 }
 
 int task_table_priority(struct task_table *t)
 {
-    const struct task_spec *first = heap_first(&t->readiness.queues[QUEUE_USUAL]);
+    const struct stated_task *first = heap_first(&t->readiness.queues[QUEUE_USUAL]);
 
     return is_line_next(t) ? 0 : first->priority;
 }
@@ -265,7 +265,7 @@ unsigned task_table_state(const struct task_table *t, uint64_t id)
     return task_register_state(&t->reg, id);
 }
 
-const struct task_spec *task_table_spec(const struct task_table *t, uint64_t id)
+const struct stated_task *task_table_spec(const struct task_table *t, uint64_t id)
 {
     return task_readiness_spec(&t->readiness, id);
 }
@@ -277,7 +277,7 @@ uint64_t task_table_last_id(const struct task_table *t)
 
 uint64_t task_table_find(const struct task_table *t, const char *name)
 {
-    const struct task_spec *s = task_graph_find(&t->readiness.graph, name);
+    const struct stated_task *s = task_graph_find(&t->readiness.graph, name);
 
     return s ? s->id : 0;
 }
@@ -285,7 +285,7 @@ uint64_t task_table_find(const struct task_table *t, const char *name)
 static int read_added(struct task_table *t, const json_t *objects, struct error *err)
 {
     for (size_t i = 0; i < json_array_size(objects); i++) {
-        struct task_spec *s = task_spec_read(json_array_get(objects, i), t->options, err);
+        struct stated_task *s = stated_task_read(json_array_get(objects, i), t->options, err);
 
         if (take_spec(t, s, err) < 0 || (t->check && t->check(t->check_arg, &s->shape, err) < 0))
             return error_prefix(err, "%zu", i + 1);
@@ -298,7 +298,7 @@ int task_table_add(struct task_table *t, const json_t *objects, uint64_t *first_
                    struct error *err)
 {
     struct task_graph *g = &t->readiness.graph;
-    const struct task_spec *at_fault = NULL;
+    const struct stated_task *at_fault = NULL;
     size_t first = g->count;
 
     if (!t->input->counted)
@@ -331,7 +331,7 @@ int task_table_check(struct task_table *t, task_shape_check *check, void *arg, s
     t->check_arg = arg;
     if (has_lines && places_lines(t) && check(arg, &t->options->defaults, err) < 0)
         return error_prefix(err, "%s", t->input->name);
-    for (struct task_spec *const *s = g->tasks; s < g->tasks + g->count; s++) {
+    for (struct stated_task *const *s = g->tasks; s < g->tasks + g->count; s++) {
         if (task_register_state(&t->reg, (*s)->id) < OUTCOMES ||
             (passed && task_shape_equal(passed, &(*s)->shape)))
             continue;

@@ -2,8 +2,8 @@
  * is read as its tasks are needed. A .jsonl file is held whole. Only opening blocks. */
 #pragma once
 
+#include "farm/controller/stated_task.h"
 #include "farm/controller/task_source.h"
-#include "farm/controller/task_spec.h"
 
 struct task_table;
 
@@ -56,7 +56,7 @@ bool task_table_is_cancelled(const struct task_table *t, uint64_t id);
 /* An outcome or a task_state. A line that is cancelled stays pending until it is read. These four
  * need a journal. */
 unsigned task_table_state(const struct task_table *t, uint64_t id);
-const struct task_spec *task_table_spec(const struct task_table *t, uint64_t id); /* or NULL */
+const struct stated_task *task_table_spec(const struct task_table *t, uint64_t id); /* or NULL */
 uint64_t task_table_last_id(const struct task_table *t);
 uint64_t task_table_find(const struct task_table *t, const char *name); /* or 0 */
 

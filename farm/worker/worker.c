@@ -8,7 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "farm/worker/task_listing.h"
+#include "farm/worker/status_answer.h"
 #include "farm/worker/task_pool.h"
 #include "lib/util/cgroup_memory.h"
 #include "lib/util/clock.h"
@@ -31,7 +31,7 @@ struct worker {
     struct buf in;
     qt_farm_msg brief;
     struct task_pool *pool;
-    struct task_listing listing;
+    struct status_answer listing;
     uint64_t memory_seen_at;
     bool announced, resting, stopped;
 };
@@ -184,12 +184,12 @@ static void serve(struct worker *w, int signals)
                                {.fd = signals, .events = POLLIN},
                                {.fd = needs.wake_fd, .events = POLLIN},
                                {.fd = needs.backlog ? STDOUT_FILENO : -1, .events = POLLOUT},
-                               task_listing_wait(&w->listing)};
+                               status_answer_wait(&w->listing)};
         poll(fds, COUNT_OF(fds), needs.busy || w->resting ? TASK_POOL_TICK_MS : -1);
         if (fds[1].revents || (fds[0].revents && !read_farm_msgs(w)))
             return;
         if (fds[4].revents)
-            task_listing_serve(&w->listing, w->pool);
+            status_answer_serve(&w->listing, w->pool);
     }
 }
 
@@ -227,14 +227,14 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s: only qtether farm starts this program\n", program_invocation_name);
         return EXIT_USAGE;
     }
-    task_listing_open(&w.listing);
+    status_answer_open(&w.listing);
     fdlimit_raise();
     sigfillset(&set);
     sigprocmask(SIG_SETMASK, &set, NULL);
     sigemptyset(&set);
     sigaddset(&set, SIGTERM);
     serve(&w, signalfd(-1, &set, SFD_CLOEXEC));
-    task_listing_close(&w.listing);
+    status_answer_close(&w.listing);
     if (w.pool) {
         shut_down(w.pool);
         wire_free_farm_msg(&w.brief);

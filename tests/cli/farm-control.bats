@@ -230,3 +230,12 @@ EOF
     run -1 call wait 1
     assert_equal "$("$profile/qtether-status" 1)" failed
 }
+
+@test "all of a large batch is in the journal when add returns" {
+    echo "$GATE" >tasks
+    start 1 --journal journal tasks
+    await 60 grep -q '"event":"input"' journal
+    repeat 200 "true $(head -c 100000 /dev/zero | tr '\0' x)" >large
+    qtether farm add --journal journal large >ids
+    assert_equal "$(wc -l <ids) $(grep -c '^{"event":"added"' journal)" '200 200'
+}

@@ -50,6 +50,7 @@ resume() {
     assert_equal "$(ran)" 'a:1 b:2 c:3'
     { cat before && tail -n +$(($(wc -l <before) + 1)) journal | sed '/"name":"a"/q'; } >shortened
     mv shortened journal
+    run -125 qtether farm wait --journal journal c
     resume tasks.jsonl
     assert_equal "$(ran)" 'b:2 c:3'
 }

@@ -1,4 +1,4 @@
-#include "farm/controller/task_spec.h"
+#include "farm/controller/stated_task.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -324,13 +324,13 @@ static uint64_t hash_of(const struct spec_draft *d)
     return hash_part(hash, 'a', d->after.data, d->after.len);
 }
 
-static struct task_spec *finish(struct spec_draft *d, const struct farm_options *o)
+static struct stated_task *finish(struct spec_draft *d, const struct farm_options *o)
 {
     const struct task_shape *stated = &d->stated;
     const struct task_extras *x = &d->extras;
     size_t name_at = d->command.len + 1;
     size_t after_at = name_at + strlen(d->name) + 1;
-    struct task_spec *s = xcalloc(1, sizeof *s + after_at + d->after.len + 1);
+    struct stated_task *s = xcalloc(1, sizeof *s + after_at + d->after.len + 1);
 
     s->shape = (struct task_shape){
         stated->cpus ?: o->defaults.cpus, d->states_gpus ? stated->gpus : o->defaults.gpus,
@@ -359,11 +359,11 @@ static void free_extras(struct task_extras *x)
     free(x->error);
 }
 
-struct task_spec *task_spec_read(const json_t *object, const struct farm_options *o,
-                                 struct error *err)
+struct stated_task *stated_task_read(const json_t *object, const struct farm_options *o,
+                                     struct error *err)
 {
     struct spec_draft d = {.name = "", .retries = o->retries};
-    struct task_spec *s =
+    struct stated_task *s =
         read_keys(&d, object, err) < 0 || check_command(&d, o, err) < 0 ? NULL : finish(&d, o);
 
     if (!s)
@@ -374,11 +374,12 @@ struct task_spec *task_spec_read(const json_t *object, const struct farm_options
     return s;
 }
 
-struct task_spec *task_spec_parse(const char *line, const struct farm_options *o, struct error *err)
+struct stated_task *stated_task_parse(const char *line, const struct farm_options *o,
+                                      struct error *err)
 {
     json_error_t why;
     json_t *object = json_loads(line, JSON_REJECT_DUPLICATES, &why);
-    struct task_spec *s = object || *line != '{' ? task_spec_read(object, o, err) : NULL;
+    struct stated_task *s = object || *line != '{' ? stated_task_read(object, o, err) : NULL;
 
     if (!object && *line == '{') {
         error_set(err, "not JSON at byte %d: %s%s", why.position, why.text,
@@ -389,7 +390,7 @@ struct task_spec *task_spec_parse(const char *line, const struct farm_options *o
     return s;
 }
 
-void task_spec_free(struct task_spec *s)
+void stated_task_free(struct stated_task *s)
 {
     if (s && s->extras) {
         free_extras(s->extras);

@@ -1,4 +1,4 @@
-#include "farm/worker/task_listing.h"
+#include "farm/worker/status_answer.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -68,7 +68,7 @@ static void list_tasks(struct task_pool *pool, json_t *list)
     free(running);
 }
 
-static void answer(struct task_listing *l, struct task_pool *pool)
+static void answer(struct status_answer *l, struct task_pool *pool)
 {
     json_t *list = xcheck(json_array());
 
@@ -81,7 +81,7 @@ static void answer(struct task_listing *l, struct task_pool *pool)
     json_decref(list);
 }
 
-void task_listing_serve(struct task_listing *l, struct task_pool *pool)
+void status_answer_serve(struct status_answer *l, struct task_pool *pool)
 {
     bool writes = l->unsent.len;
     char question;
@@ -92,23 +92,23 @@ void task_listing_serve(struct task_listing *l, struct task_pool *pool)
     else if (n > 0)
         answer(l, pool);
     else if (!n || errno != EAGAIN)
-        task_listing_close(l);
+        status_answer_close(l);
 }
 
-struct pollfd task_listing_wait(const struct task_listing *l)
+struct pollfd status_answer_wait(const struct status_answer *l)
 {
     return (struct pollfd){.fd = l->fd, .events = l->unsent.len ? POLLOUT : POLLIN};
 }
 
-void task_listing_open(struct task_listing *l)
+void status_answer_open(struct status_answer *l)
 {
     struct stat st;
     bool is_given = fstat(QT_LISTING_FD, &st) == 0 && S_ISSOCK(st.st_mode);
 
-    *l = (struct task_listing){.fd = is_given ? QT_LISTING_FD : -1};
+    *l = (struct status_answer){.fd = is_given ? QT_LISTING_FD : -1};
 }
 
-void task_listing_close(struct task_listing *l)
+void status_answer_close(struct status_answer *l)
 {
     io_close(&l->fd);
     buf_free(&l->unsent);

@@ -5,16 +5,16 @@
 
 #include "farm/worker/task_pool.h"
 
-struct task_listing {
+struct status_answer {
     int fd; /* -1 if nobody can ask */
     struct buf unsent;
 };
 
 /* Before any descriptor is opened. */
-void task_listing_open(struct task_listing *l);
-void task_listing_close(struct task_listing *l);
+void status_answer_open(struct status_answer *l);
+void status_answer_close(struct status_answer *l);
 
-struct pollfd task_listing_wait(const struct task_listing *l);
+struct pollfd status_answer_wait(const struct status_answer *l);
 
 /* When that wait is over. It does not block. POOL may be NULL. */
-void task_listing_serve(struct task_listing *l, struct task_pool *pool);
+void status_answer_serve(struct status_answer *l, struct task_pool *pool);

@@ -14,7 +14,7 @@ struct task_extras {
     char *cwd, *output, *error;
 };
 
-struct task_spec {
+struct stated_task {
     struct task_shape shape; /* with the farm's defaults */
     uint64_t line;           /* 0 if it was added */
     uint64_t hash;           /* of what makes it the same work in another run */
@@ -33,12 +33,12 @@ struct task_spec {
 };
 
 /* NULL with an ERR that names the key. */
-struct task_spec *task_spec_read(const json_t *object, const struct farm_options *o,
-                                 struct error *err);
+struct stated_task *stated_task_read(const json_t *object, const struct farm_options *o,
+                                     struct error *err);
 
 /* The same from a line of JSON. */
-struct task_spec *task_spec_parse(const char *line, const struct farm_options *o,
-                                  struct error *err);
+struct stated_task *stated_task_parse(const char *line, const struct farm_options *o,
+                                      struct error *err);
 
 /* Accepts NULL. */
-void task_spec_free(struct task_spec *s);
+void stated_task_free(struct stated_task *s);
