@@ -52,9 +52,10 @@ h_rt=7320 h_vmem=10240M mem_total=5120M'
 "ranks": 50||50 ranks of 1 slot, .*more than the 10 slots that PE
 "cpus": 5||5 slots, .*no host has more than
 "cpus": 2|--block-slots 1|2 slots, .*--block-slots is 1
-"gpus": 3||1 slot and 3 GPUs, .*offers only qc:gpu=2
+"gpus": 3||1 slot and 3 GPUs, .*no queue has more than gpu=2
 "memory": "15T"||1 slot and 15.0 TiB, .*offers only hl:mem_total=
-"time": "5h"||1 slot for 5h00m, .*(h_rt=04:00:00|4:0:0)
+"time": "5h"||1 slot for 5h00m, .*its queues allow 4h00m
+"time": "5h", "cpus": 2||2 slots for 5h00m, .*over the limit of every queue
 "time": "2h"|--block-time 1h|1 slot for 2h00m, .*--block-time is 1h00m
 END
     has_blocks ''
@@ -66,7 +67,7 @@ END
     submit -- --pe rr --block-slots 2 --max-blocks 1 tasks.jsonl -- -q all.q
     finish
     assert_equal "$status $(<out) $(grep -c 'cannot hold the tasks' err)" '125 small 3'
-    says 'wide.* it needs 2 slots, .*3 blocks in a row did not fit; block [0-9]+ got 2 hosts with at most 1 slot'
+    says 'wide.*it needs 2 slots, .*3 blocks in a row did not fit; block [0-9]+ got 2 hosts with at most 1 slot'
     says ': 1 succeeded, 1 failed, 1 skipped'
     assert_all_gone
 }

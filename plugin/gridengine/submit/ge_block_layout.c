@@ -344,6 +344,22 @@ size_t ge_block_candidates(const struct ge_block_site *site, unsigned tasks,
     return count;
 }
 
+double ge_block_gpus_of_queues(const struct ge_block_site *site)
+{
+    const struct ge_objects *queues = &site->cluster.queues;
+    struct strv words = {0};
+    double most = 0;
+    double count;
+
+    for (size_t q = 0; q < queues->count; q++)
+        strv_split(&words, geobject_get_or(&queues->v[q], "complex_values", ""), " ,[]=");
+    for (size_t i = 1; i < words.count; i++)
+        if (!strcmp(words.v[i - 1], site->wish->gpu_resource) && gevalue_number(words.v[i], &count))
+            most = MAX(most, count);
+    strv_free(&words);
+    return most;
+}
+
 void ge_block_list_consumed(const struct ge_block_site *site, struct strv *names)
 {
     struct ge_complex c;

@@ -42,6 +42,9 @@ int ge_block_lay_out(const struct ge_block_site *site, const struct ge_block_siz
 /* Appends the arguments of a serial job that has the GPUs and memory of one rank, if any. */
 void ge_block_one_rank(const struct ge_block_site *site, struct strv *args);
 
+/* The most GPUs that any queue's complex_values have for a host, or 0. */
+double ge_block_gpus_of_queues(const struct ge_block_site *site);
+
 /* Appends the consumables for memory that a block may ask for. */
 void ge_block_list_consumed(const struct ge_block_site *site, struct strv *names);
 

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "lib/util/clock.h"
+#include "lib/util/table.h"
 #include "plugin/gridengine/gecell.h"
 #include "plugin/gridengine/gevalue.h"
 #include "plugin/gridengine/submit/ge_block_layout.h"
@@ -224,11 +225,16 @@ static int check_smallest(struct shaping *s, const struct ge_block_size *size, s
     int result = ge_block_lay_out(&s->site, size, &r, why);
 
     if (result == 0 && size->pe) {
+        struct ge_cluster with_one_pe = s->site.cluster;
+
+        while (strcmp(geobject_get_or(with_one_pe.pes.v, "pe_name", ""), size->pe) != 0)
+            with_one_pe.pes.v++;
+        with_one_pe.pes.count = 1;
         strv_add_all(&request.queues, s->site.given.queues.v);
         strv_add_all(&request.master_queues, s->site.given.master_queues.v);
         add_time(&r.args, &s->limits, s->least_seconds);
         ge_request_read_command(&request, r.args.v, &operand, &sure);
-        ge_check(&s->site.cluster, &request, &verdict);
+        ge_check(&with_one_pe, &request, &verdict);
     }
     if (verdict.obstacles.count && !verdict.doubtful)
         result = error_set(why, "%s", verdict.obstacles.v[0]);
@@ -241,16 +247,42 @@ static int check_smallest(struct shaping *s, const struct ge_block_size *size, s
     return result;
 }
 
-/* Of a parallel job, qsub says only that too few slots are offered. Of one rank, it says why. */
+/* qsub has a sentence for each queue and host. Keeps the first that has WORDS, if there is one. */
+static bool keep_sentence(struct error *said, const char *words)
+{
+    const char *found = strstr(said->text, words);
+    const char *start = NULL;
+
+    for (const char *at = said->text; (at = strstr(at, "cannot run")) && found && at < found; at++)
+        start = at;
+    if (!start)
+        return false;
+
+    const char *end = strstr(found, " Job ") ?: strstr(found, " verification:");
+    char *sentence = xstrndup(start, end ? (size_t)(end - start) : strlen(start));
+    error_set(said, "qsub says that it %s", sentence);
+    free(sentence);
+    return true;
+}
+
+/* Of a parallel job, qsub says only that too few slots are offered. Of one rank, it says why,
+ * unless a whole queue is in the way. */
 static void explain_by_one_rank(struct shaping *s, struct error *why)
 {
+    double stock = ge_block_gpus_of_queues(&s->site);
     struct strv words = {0};
     struct error said;
 
     ge_block_one_rank(&s->site, &words);
-    if (words.count && try_words(s, words.v, s->least_seconds, &said) == BLOCK_REFUSED &&
-        strstr(said.text, "offers only"))
+
+    bool is_refused =
+        words.count && try_words(s, words.v, s->least_seconds, &said) == BLOCK_REFUSED;
+    if (is_refused && keep_sentence(&said, "offers only"))
         *why = said;
+    else if (is_refused && stock > 0 && stock < s->site.need->gpus)
+        error_set(why, "no queue has more than %s=%g on a host", s->site.wish->gpu_resource, stock);
+    else
+        keep_sentence(why, "only offers");
     strv_free(&words);
 }
 
@@ -273,7 +305,24 @@ static enum block_answer take_size(struct shaping *s, const struct ge_block_size
     return BLOCK_GRANTED;
 }
 
-/* The smallest block comes first, so that a PE that will not do costs one call at most. */
+/* Says so in WHY if a shorter block of SIZE would run. */
+static void explain_by_time(struct shaping *s, const struct ge_block_size *size, struct error *why)
+{
+    struct error ignored;
+
+    for (const uint64_t *l = s->limits.seconds; l < s->limits.seconds + s->limits.count; l++) {
+        enum block_answer answer =
+            *l < s->least_seconds ? try_size(s, size, *l, &ignored) : BLOCK_REFUSED;
+
+        if (answer == BLOCK_GRANTED)
+            error_set(why, "it takes a block of %s, and its queues allow %s",
+                      amount_of_us(s->least_seconds * 1000000).s, amount_of_us(*l * 1000000).s);
+        if (answer != BLOCK_REFUSED)
+            return;
+    }
+}
+
+/* The smallest block comes first, so that a PE that will not do costs few calls. */
 static enum block_answer try_pe(struct shaping *s, struct ge_block_size size, struct error *why)
 {
     struct ge_block_size smallest = size;
@@ -286,6 +335,8 @@ static enum block_answer try_pe(struct shaping *s, struct ge_block_size size, st
     s->pes_tried++;
 
     enum block_answer answer = try_size(s, &smallest, s->least_seconds, why);
+    if (answer == BLOCK_REFUSED && s->pes_tried == 1)
+        explain_by_time(s, &smallest, why);
     if (answer != BLOCK_GRANTED)
         return answer;
     while ((answer = try_size(s, &size, s->least_seconds, &ignored)) == BLOCK_REFUSED &&
