@@ -50,7 +50,7 @@ h_rt=7320 h_vmem=10240M mem_total=5120M'
         [[ $output =~ ^"qtether: tasks.jsonl:2: it needs "$message ]] || fail "$output"
     done <<'END'
 "ranks": 50||50 ranks of 1 slot, .*more than the 10 slots that PE
-"cpus": 5||5 slots, .*no host has more than
+"cpus": 5||5 slots, .*no host has more than 4 slots
 "cpus": 2|--block-slots 1|2 slots, .*--block-slots is 1
 "gpus": 3||1 slot and 3 GPUs, .*no queue has more than gpu=2
 "memory": "15T"||1 slot and 15.0 TiB, .*offers only hl:mem_total=

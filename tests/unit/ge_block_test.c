@@ -6,7 +6,7 @@
 
 #define GIB (1ULL << 30)
 #define PE(name, rule) "pe_name " name "\nallocation_rule " rule "\ncontrol_slaves TRUE\n"
-#define OPEN PE("rr", "$round_robin") PE("fill", "$fill_up")
+#define OPEN PE("unused", "$round_robin") PE("rr", "$round_robin") PE("fill", "$fill_up")
 #define ALL OPEN PE("smp", "$pe_slots")
 #define GPU(type, counting) "gpu g " type " <= YES " counting " 0 0\n"
 #define MEMORY(name, counting, usual) name " x" name " MEMORY <= YES " counting " " usual " 0\n"
@@ -59,7 +59,8 @@ START_TEST(the_best_block_asks_for_what_its_tasks_need)
     const struct block_case *c = &cases[_i];
     const struct block_wish wish = {.args = (char *[]){NULL}, .gpu_resource = "gpu"};
     struct ge_block_site site = {.wish = &wish, .need = &c->need};
-    char *text = xasprintf("#name shortcut\n%s", c->cluster);
+    char *text =
+        xasprintf("#name shortcut\n%sqname q\npe_list rr fill smp four eight\n", c->cluster);
     struct block_request r = {.time_ms = 60000};
     struct ge_block_size *sizes;
     struct buf words = {0};

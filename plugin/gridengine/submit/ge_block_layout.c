@@ -301,6 +301,17 @@ static void insert_by_merit(struct ge_block_size *sizes, size_t count, struct ge
     sizes[count] = size;
 }
 
+/* Those of one attribute, on any host. */
+static struct strv words_of_queues(const struct ge_block_site *site, const char *key)
+{
+    const struct ge_objects *queues = &site->cluster.queues;
+    struct strv words = {0};
+
+    for (size_t q = 0; q < queues->count; q++)
+        strv_split(&words, geobject_get_or(&queues->v[q], key, ""), " ,[]=");
+    return words;
+}
+
 static bool can_have_gpus(const struct ge_block_site *site)
 {
     struct ge_complex c;
@@ -325,34 +336,36 @@ size_t ge_block_candidates(const struct ge_block_site *site, unsigned tasks,
                   site->wish->gpu_resource);
         return 0;
     }
-    for (const struct geobject *pe = pes->v; pe != pes->v + pes->count; pe++) {
+
+    struct strv offered = words_of_queues(site, "pe_list");
+    for (size_t i = 0; i < pes->count; i++) {
+        const struct geobject *pe = &pes->v[i];
         const char *rule = geobject_get_or(pe, "allocation_rule", "");
         struct ge_block_size size = size_under(site, rule, tasks);
 
         size.pe = geobject_get_or(pe, "pe_name", "");
         size.merit = merit_of(site, pe, rule, &size);
-        if (named || !size.spans || gevalue_is_true(geobject_get(pe, "control_slaves")))
+        if (named || (strv_has(&offered, size.pe) &&
+                      (!size.spans || gevalue_is_true(geobject_get(pe, "control_slaves")))))
             insert_by_merit(*sizes, count++, size);
     }
+    strv_free(&offered);
     if (is_serial)
         insert_by_merit(*sizes, count++,
                         (struct ge_block_size){.tasks = 1, .merit = tasks == 1 ? INT16_MAX : 0});
     if (!count && named)
         error_set(err, "there is no PE %s", named);
     else if (!count)
-        error_set(err, "no PE has control_slaves TRUE or the rule $pe_slots; name one with --pe");
+        error_set(err, "no queue has a PE with control_slaves TRUE or the rule $pe_slots");
     return count;
 }
 
 double ge_block_gpus_of_queues(const struct ge_block_site *site)
 {
-    const struct ge_objects *queues = &site->cluster.queues;
-    struct strv words = {0};
+    struct strv words = words_of_queues(site, "complex_values");
     double most = 0;
     double count;
 
-    for (size_t q = 0; q < queues->count; q++)
-        strv_split(&words, geobject_get_or(&queues->v[q], "complex_values", ""), " ,[]=");
     for (size_t i = 1; i < words.count; i++)
         if (!strcmp(words.v[i - 1], site->wish->gpu_resource) && gevalue_number(words.v[i], &count))
             most = MAX(most, count);

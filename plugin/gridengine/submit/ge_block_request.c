@@ -356,7 +356,7 @@ static enum block_answer try_pes(struct shaping *s, unsigned tasks)
         struct error why;
 
         answer = try_pe(s, sizes[i], &why);
-        if (answer == BLOCK_REFUSED && !was_asked && (s->pes_tried || sizes[i].spans || !i))
+        if (answer == BLOCK_REFUSED && !was_asked && (s->pes_tried || !i))
             *s->err = why;
         was_asked = s->pes_tried;
     }
