@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 enum {
-    WAITS_REPAID = 4 /* a block that is of use runs for this many times its wait in the queue */
+    LONG_BACKLOG = 8, /* times what a block holds */
+    WAITS_REPAID = 4  /* a block that is of use runs for this many times its wait in the queue */
 };
 
 /* How readily a block is given up, from not at all. */
@@ -167,7 +168,8 @@ static bool is_outgrown(const struct backlog *l, const struct backlog_row *row,
     bool is_for_them = block_need_covers(&k->need, &row->need) && k->need.cpus == row->need.cpus;
 
     return (k->serves & (2 * bit - 1)) == bit && room && (!is_for_them || room >= k->tasks) &&
-           2 * room <= block_wish_tasks(wish, &row->need, row->left) && row->left >= 4 * room;
+           2 * room <= block_wish_tasks(wish, &row->need, row->left) &&
+           row->left >= LONG_BACKLOG * room;
 }
 
 static bool is_better_victim(const struct block *k, enum spareness s, const struct block *best,

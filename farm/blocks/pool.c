@@ -103,7 +103,10 @@ void pool_refuse(struct blocks *b, const struct block_need *need, const char *wh
 void pool_tell_loss(struct blocks *b, const struct block *k, const char *how, const char *why)
 {
     struct block_facts f = block_facts(k, pool_now(b));
+    unsigned tasks = 0;
 
+    for (unsigned i = 0; i < k->farm_job->count; i++)
+        tasks += dispatch_tasks_sent(&k->farm_job->hosts[i].host);
     if (farm_job_has_expired(k->farm_job) && f.has_worked)
         recorder_note(b->core->recorder, "block %s has reached its time limit", k->job.id);
     else if (farm_job_has_expired(k->farm_job))
@@ -111,7 +114,7 @@ void pool_tell_loss(struct blocks *b, const struct block *k, const char *how, co
                            k->job.id);
     else if (f.has_worked)
         recorder_note(b->core->recorder, "block %s %s; %u tasks are run again%s%s%s", k->job.id,
-                      how, f.tasks, *why ? " (" : "", why, *why ? ")" : "");
+                      how, tasks, *why ? " (" : "", why, *why ? ")" : "");
     else
         pool_count_failure(b, "block %s %s before a task had ended%s%s", k->job.id, how,
                            *why ? ": " : "", why);

@@ -122,6 +122,16 @@ void dispatch_remove(struct dispatch *d, struct dispatch_host *h, uint64_t now)
     d->hosts--;
 }
 
+unsigned dispatch_tasks_sent(const struct dispatch_host *h)
+{
+    const struct farm_task *t;
+    unsigned count = 0;
+
+    TAILQ_FOREACH (t, &h->tasks, entry)
+        count++;
+    return count;
+}
+
 struct farm_task *dispatch_find(const struct dispatch_host *h, uint64_t id)
 {
     struct farm_task *t;

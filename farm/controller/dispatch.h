@@ -46,6 +46,9 @@ void dispatch_cut_off(struct dispatch *d, struct dispatch_host *h, const struct 
 /* The task ID on this host, or NULL. */
 struct farm_task *dispatch_find(const struct dispatch_host *h, uint64_t id);
 
+/* Unlike H's COUNT, it has a step only on its first host. */
+unsigned dispatch_tasks_sent(const struct dispatch_host *h);
+
 /* Takes a task that is to be placed. */
 void dispatch_place(struct dispatch *d, struct farm_task *t);
 uint64_t dispatch_placed_waiting(const struct dispatch *d);

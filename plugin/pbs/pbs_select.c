@@ -242,8 +242,13 @@ struct host_resources {
 struct cluster {
     struct host_resources *hosts;
     size_t count;
-    int counted; /* the resources before this one */
+    bool counts_gpus;
 };
+
+static int counted_in(const struct cluster *cluster)
+{
+    return cluster->counts_gpus ? COUNTED : NGPUS;
+}
 
 /* Returns false if a value is missing or points at another vnode's, so that nothing is certain. */
 static bool read_cluster(json_t *nodes, struct cluster *cluster)
@@ -265,7 +270,7 @@ static bool read_cluster(json_t *nodes, struct cluster *cluster)
 
         struct host_resources *host = &cluster->hosts[json_get_count(indexes, name)];
         host->name = name;
-        for (int r = 0; r < cluster->counted; r++) {
+        for (int r = 0; r < counted_in(cluster); r++) {
             const json_t *value = json_object_get(available, counted_names[r]);
             double amount;
 
@@ -297,7 +302,7 @@ static uint64_t room_on(const struct cluster *cluster, const struct host_resourc
 {
     uint64_t room = host_allowed(c, host) ? at_most : 0;
 
-    for (int r = 0; r < cluster->counted; r++) {
+    for (int r = 0; r < counted_in(cluster); r++) {
         double each;
 
         if (pbs_amount(json_object_get(c->resources, counted_names[r]), &each) && each > 0 &&
@@ -320,7 +325,7 @@ static void explain_no_room(const struct select_chunk *c, const struct cluster *
                             struct buf *why)
 {
     buf_printf(why, "no host can hold the chunk %s", c->text);
-    for (int r = 0; r < cluster->counted; r++) {
+    for (int r = 0; r < counted_in(cluster); r++) {
         double each;
 
         if (pbs_amount(json_object_get(c->resources, counted_names[r]), &each) &&
@@ -385,7 +390,7 @@ void pbs_select_count_gpus(struct pbs_select *s)
 
 bool pbs_select_impossible(const struct pbs_select *s, json_t *nodes, struct buf *why)
 {
-    struct cluster cluster = {.counted = s->counts_gpus ? COUNTED : NGPUS};
+    struct cluster cluster = {.counts_gpus = s->counts_gpus};
     bool impossible = read_cluster(nodes, &cluster) && impossible_on(s, &cluster, why);
 
     free(cluster.hosts);

@@ -49,7 +49,7 @@ h_rt=7320 h_vmem=10240M mem_total=5120M'
         run -125 lab_on head -u alice env -C "$dir" qtether farm --submit tasks.jsonl $args
         [[ $output =~ ^"qtether: tasks.jsonl:2: it needs "$message ]] || fail "$output"
     done <<'END'
-"ranks": 50||50 ranks of 1 slot, .*more than the 10 slots that PE
+"ranks": 50||50 ranks of 1 slot, .*more than the 10 slots that PE rr
 "cpus": 5||5 slots, .*no host has more than 4 slots
 "cpus": 2|--block-slots 1|2 slots, .*--block-slots is 1
 "gpus": 3||1 slot and 3 GPUs, .*no queue has more than gpu=2
@@ -59,6 +59,21 @@ h_rt=7320 h_vmem=10240M mem_total=5120M'
 "time": "2h"|--block-time 1h|1 slot for 2h00m, .*--block-time is 1h00m
 END
     has_blocks ''
+}
+
+@test "an added task that no block can hold fails with the cause, or is not taken if it is over --block-slots" {
+    call() { lab_on head -u alice env -C "$dir" qtether farm "$1" --journal journal "${@:2}"; }
+    submit -- --keep-open --block-slots 6
+    await 60 call list
+    run -125 call add --ranks 7 -- true
+    assert_contains "$output" '--block-slots is 6'
+    call add --cpus 5 -- true
+    await 60 says 'cannot run'
+    call drain
+    finish
+    assert_equal "$status" 125
+    says 'task 1 .*it needs 5 slots, .*no host has more than 4 slots'
+    assert_all_gone
 }
 
 @test "tasks whose blocks come out split fail with the cause after three, and the others go on" {

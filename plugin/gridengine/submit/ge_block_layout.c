@@ -284,6 +284,8 @@ static int merit_of(const struct ge_block_site *site, const struct geobject *pe,
     bool is_sure = !(is_open && need->cpus > 1);
     bool is_hooked = strstr(geobject_get_or(pe, "start_proc_args", ""), GESITE_HOOK_MARK);
 
+    if (size->exactly && size->exactly < need->cpus)
+        return -1;
     if (size->spans && gpu_counting(site) == GE_PER_JOB)
         is_sure = (uint64_t)need->ranks * need->cpus <= MAX(size->exactly, 1);
     if (!is_sure)
