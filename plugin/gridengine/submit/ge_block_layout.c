@@ -208,7 +208,8 @@ static void take_resources(struct ge_layout *l, struct strv *args)
 
 void ge_block_one_rank(const struct ge_block_site *site, struct strv *args)
 {
-    struct ge_layout l = {.site = site, .cpus = 1, .ranks = 1, .ranks_a_host = 1, .tight = true};
+    struct ge_layout l = {
+        .site = site, .cpus = 1, .ranks = site->need->ranks, .ranks_a_host = 1, .tight = true};
 
     add_gpus(&l);
     add_memory(&l);

@@ -39,7 +39,8 @@ bool ge_block_shrink(const struct ge_block_site *site, struct ge_block_size *siz
 int ge_block_lay_out(const struct ge_block_site *site, const struct ge_block_size *size,
                      struct block_request *r, struct error *err);
 
-/* Appends the arguments of a serial job that has the GPUs and memory of one rank, if any. */
+/* Appends the arguments of a serial job that has the GPUs and memory of one rank, or of all where
+ * they are counted for the job. */
 void ge_block_one_rank(const struct ge_block_site *site, struct strv *args);
 
 /* The most GPUs that any queue's complex_values have for a host, or 0. */
