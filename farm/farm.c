@@ -246,7 +246,8 @@ static bool check_room(struct farm *f, bool all)
 
 static void assign(struct farm *f, bool all)
 {
-    if (f->core.paused ||
+    if (!recorder_has_voided(f->core.recorder, task_table_register(f->core.tasks)) ||
+        f->core.paused ||
         record_writer_stuck_on(recorder_record_writer(f->core.recorder), STUCK_MS) ||
         !check_room(f, all))
         return;

@@ -244,7 +244,7 @@ static int serve_cancel(struct farm_caller *c, json_t *request, struct error *er
         json_array_append_new(cancelled, json_integer((json_int_t)ids[i]));
     if (count)
         cancel(c->server, ids, count);
-    answer(c, xcheck(json_pack("{s:o}", "cancelled", cancelled)), NULL);
+    answer_on_record(c, xcheck(json_pack("{s:o}", "cancelled", cancelled)));
     return 0;
 }
 

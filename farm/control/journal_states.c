@@ -88,8 +88,7 @@ static void visit(void *arg, const char *event, const json_t *record)
             t->was_added = true;
     } else if (!strcmp(event, "listed")) {
         for (size_t i = 0; i < json_array_size(json_object_get(record, "hashes")); i++)
-            if ((t = mention(s, id + i, "")))
-                t->state = LISTED_UNFINISHED;
+            mention(s, id + i, "");
     } else if (!strcmp(event, "due")) {
         const json_t *ids = json_object_get(record, "ids");
 

@@ -300,18 +300,23 @@ static uint64_t usual_waiting(const struct dispatch *d)
 
 /* One task to each host in turn, so that a few tasks spread over all hosts. A host that still has
  * room when the tasks run out stays on the list. */
-static void fill_above(struct dispatch *d, int64_t priority, uint64_t now)
+static void fill_ahead_of(struct dispatch *d, const struct farm_task *placed, uint64_t now)
 {
     struct dispatch_host *h;
 
-    while (
-        (h = TAILQ_FIRST(&d->to_fill)) && usual_waiting(d) &&
-        (priority == PACKER_IDLE || (d->ops->priority ? d->ops->priority(d->arg) : 0) > priority)) {
+    while ((h = TAILQ_FIRST(&d->to_fill)) && usual_waiting(d) &&
+           (!placed || d->ops->precedes(d->arg, placed))) {
         TAILQ_REMOVE(&d->to_fill, h, in_to_fill);
         h->to_fill = false;
         if (give_one(d, h, now))
             fill_soon(d, h);
     }
+}
+
+/* By taking the slots, one by one, of which a usual task needs several at once. */
+static bool would_starve_usual(const struct dispatch *d, const struct farm_task *t)
+{
+    return !t->shape.gpus && t->shape.cpus < d->options->slots_each && d->ops->precedes(d->arg, t);
 }
 
 static void review_running(const struct dispatch_host *h, uint64_t now)
@@ -334,11 +339,14 @@ void dispatch_assign(struct dispatch *d, bool all, uint64_t now)
     for (struct farm_task *t; (t = retry_policy_next_placed(d->retry_policy));)
         packer_add(d->packer, t);
     packer_begin_round(d->packer, all);
-    for (int64_t next; (next = packer_priority(d->packer)) != PACKER_IDLE;) {
-        fill_above(d, next, now);
-        packer_take_turn(d->packer, d->sent, now);
+    for (const struct farm_task *next; (next = packer_next(d->packer));) {
+        fill_ahead_of(d, next, now);
+        if (would_starve_usual(d, next))
+            packer_pass(d->packer);
+        else
+            packer_take_turn(d->packer, d->sent, now);
     }
-    fill_above(d, PACKER_IDLE, now);
+    fill_ahead_of(d, NULL, now);
 }
 
 void dispatch_place(struct dispatch *d, struct farm_task *t)

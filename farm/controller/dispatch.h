@@ -9,12 +9,14 @@ struct dispatch;
 
 /* Tasks that only need the farm's usual slots are drawn one by one. The others are placed. */
 struct dispatch_ops {
-    /* The next new usual task, or NULL; how many there are; and, optionally, its priority. */
+    /* The next new usual task, or NULL; and how many there are. */
     struct farm_task *(*next)(void *arg);
     uint64_t (*waiting)(void *arg);
 
     void (*send)(void *arg, struct dispatch_host *h, const struct farm_task *t);
-    int (*priority)(void *arg);
+
+    /* Whether there is a next one, and it goes before PLACED. */
+    bool (*precedes)(void *arg, const struct farm_task *placed);
 };
 
 struct farm_load {

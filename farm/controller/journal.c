@@ -116,9 +116,9 @@ void journal_put_listed(struct buf *out, uint64_t id, const uint64_t *hashes, si
     finish(out, record);
 }
 
-void journal_put_due(struct buf *out, const uint64_t *ids, size_t count)
+void journal_put_ids(struct buf *out, const char *event, const uint64_t *ids, size_t count)
 {
-    json_t *record = record_new("due");
+    json_t *record = record_new(event);
     json_t *list = xcheck(json_array());
 
     for (size_t i = 0; i < count; i++)

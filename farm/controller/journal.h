@@ -22,8 +22,8 @@ void journal_put_input(struct buf *out, uint64_t tasks, uint64_t digest, bool re
 /* The tasks from ID up have these hashes. */
 void journal_put_listed(struct buf *out, uint64_t id, const uint64_t *hashes, size_t count);
 
-/* The successes of these tasks no longer count. */
-void journal_put_due(struct buf *out, const uint64_t *ids, size_t count);
+/* EVENT is "due" for tasks whose successes no longer count, or "cancel". */
+void journal_put_ids(struct buf *out, const char *event, const uint64_t *ids, size_t count);
 void journal_put_added(struct buf *out, uint64_t id, const json_t *task);
 void journal_put_running(struct buf *out, const struct farm_task *t, const char *host);
 

@@ -248,11 +248,16 @@ void packer_begin_round(struct packer *p, bool thorough)
             heap_push(&p->round, q);
 }
 
-int64_t packer_priority(const struct packer *p)
+const struct farm_task *packer_next(const struct packer *p)
 {
     const struct like_tasks *q = heap_first(&p->round);
 
-    return q ? priority_of(heap_first(&q->tasks)) : PACKER_IDLE;
+    return q ? heap_first(&q->tasks) : NULL;
+}
+
+void packer_pass(struct packer *p)
+{
+    heap_pop(&p->round);
 }
 
 void packer_take_turn(struct packer *p, uint64_t sent, uint64_t now)

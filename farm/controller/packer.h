@@ -9,8 +9,6 @@
 
 #include "farm/controller/task_fit.h"
 
-#define PACKER_IDLE INT64_MIN
-
 struct packer;
 
 struct packer_ops {
@@ -43,8 +41,11 @@ uint64_t packer_count(const struct packer *p);
  * earmarks more room. */
 void packer_begin_round(struct packer *p, bool thorough);
 
-/* That of the task whose turn it is, or PACKER_IDLE at the round's end. */
-int64_t packer_priority(const struct packer *p);
+/* The task whose turn it is, or NULL at the round's end. */
+const struct farm_task *packer_next(const struct packer *p);
+
+/* Leaves its queue out of the rest of the round. */
+void packer_pass(struct packer *p);
 
 /* Starts that task, or leaves its queue out of the rest of the round. SENT is the serial number of
  * the last task that was sent to a host. */

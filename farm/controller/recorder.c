@@ -27,6 +27,7 @@ struct recorder {
     struct record_writer_entry entry;
     bool has_journal, has_joblog;
     unsigned failures_logged;
+    uint64_t voiding; /* a ticket, until it is through */
     struct reportset *reports;
     struct timer *gatherer;
 };
@@ -269,6 +270,23 @@ void recorder_list(struct recorder *r, struct task_register *reg)
     while (record_writer_backlog(r->record_writer) < LISTING_BACKLOG_MAX &&
            task_register_list(reg, &r->entry.journal))
         add_entry(r);
+}
+
+bool recorder_has_voided(struct recorder *r, struct task_register *reg)
+{
+    while (task_register_list_due(reg, &r->entry.journal)) {
+        add_entry(r);
+        r->voiding = record_writer_sync(r->record_writer);
+    }
+    if (r->voiding && record_writer_is_synced(r->record_writer, r->voiding))
+        r->voiding = 0;
+    return !r->voiding;
+}
+
+void recorder_cancel(struct recorder *r, const uint64_t *ids, size_t count)
+{
+    journal_put_ids(&r->entry.journal, "cancel", ids, count);
+    add_entry(r);
 }
 
 void recorder_added(struct recorder *r, uint64_t id, const json_t *task)

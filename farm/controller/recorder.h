@@ -48,6 +48,11 @@ void recorder_input(struct recorder *r, const struct task_register *reg, uint64_
 
 /* Some more of the ids that the journal lacks, unless much waits to be written. */
 void recorder_list(struct recorder *r, struct task_register *reg);
+
+/* Records the successes that no longer count, and returns whether that is on the disk. */
+bool recorder_has_voided(struct recorder *r, struct task_register *reg);
+
+void recorder_cancel(struct recorder *r, const uint64_t *ids, size_t count);
 void recorder_added(struct recorder *r, uint64_t id, const json_t *task);
 void recorder_running(void *recorder, const struct farm_task *t, const char *host);
 void recorder_slots(struct recorder *r, unsigned busy, unsigned available, uint64_t waiting);

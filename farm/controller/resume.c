@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "farm/controller/journal_lock.h"
+#include "lib/util/text.h"
 
 enum {
     TIME_BITS = 44
@@ -34,13 +35,16 @@ static struct past_task *entry_of(struct journal_scan *r, uint64_t id)
 static void take_attempt(struct journal_scan *r, const json_t *record)
 {
     struct past_task *t = entry_of(r, json_get_count(record, "id"));
+    const char *name = json_get_text(record, "name");
     enum task_outcome outcome = journal_get_outcome(record);
     uint64_t time_ms = MIN(json_get_count(record, "time_ms"), (1ULL << TIME_BITS) - 1);
 
     if (!t)
         return;
     t->hash = journal_get_hash(record, "hash");
-    t->was_cancelled = outcome == OUTCOME_CANCELLED;
+    t->name = *name ? text_hash(name) : 0;
+    t->was_cancelled =
+        outcome != OUTCOME_SUCCEEDED && (t->was_cancelled || outcome == OUTCOME_CANCELLED);
     t->done_hash = t->hash;
     t->done_at = outcome == OUTCOME_SUCCEEDED ? (r->run + 1) << TIME_BITS | time_ms : 0;
 }
@@ -57,13 +61,15 @@ static void take_listed(struct journal_scan *r, const json_t *record)
     }
 }
 
-static void take_due(struct journal_scan *r, const json_t *ids)
+static void take_ids(struct journal_scan *r, const json_t *ids, bool are_due)
 {
     for (size_t i = 0; i < json_array_size(ids); i++) {
         struct past_task *t = entry_of(r, (uint64_t)json_integer_value(json_array_get(ids, i)));
 
-        if (t)
+        if (t && are_due)
             t->done_at = 0;
+        else if (t)
+            t->was_cancelled = !t->done_at;
     }
 }
 
@@ -94,8 +100,8 @@ static void visit(void *arg, const char *event, const json_t *record)
         t->done_at = 0;
     } else if (!strcmp(event, "listed")) {
         take_listed(r, record);
-    } else if (!strcmp(event, "due")) {
-        take_due(r, json_object_get(record, "ids"));
+    } else if (!strcmp(event, "due") || !strcmp(event, "cancel")) {
+        take_ids(r, json_object_get(record, "ids"), !strcmp(event, "due"));
     } else if (!strcmp(event, "added")) {
         take_added(r, record);
     } else if (!strcmp(event, "input")) {

@@ -36,6 +36,7 @@ int resume_peek(struct resume *p, const char *path, bool go_on, struct error *er
 struct past_task {
     uint64_t hash;               /* 0 if nothing */
     uint64_t done_hash, done_at; /* of the last attempt, if DONE_AT says that it succeeded */
+    uint64_t name;               /* the hash of that attempt's, or 0 */
     bool was_added, was_cancelled;
 };
 

@@ -115,6 +115,8 @@ static int read_name(struct spec_draft *d, const json_t *value, struct error *er
     if (!is_name(value))
         return error_set(err, "a string of 1 to %d bytes with no control character", TASK_NAME_MAX);
     d->name = json_string_value(value);
+    if (!d->name[strspn(d->name, "0123456789")])
+        return error_set(err, "more than digits, which stand for a task's number");
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/job/output_name.h"
+#include "lib/util/strv.h"
 #include "lib/util/text.h"
 
 enum {
@@ -44,7 +45,17 @@ static bool file_key(const struct stated_task *s, int stream, struct hash_key *k
         return false;
 
     char *path = xasprintf("%s/%s", *file == '/' ? "" : s->extras->cwd ?: ".", file);
-    *key = key_of(path);
+    struct strv parts = {0};
+    struct buf plain = {0};
+
+    strv_split(&parts, path, "/");
+    buf_printf(&plain, "%s", *path == '/' ? "/" : "");
+    for (size_t i = 0; i < parts.count; i++)
+        if (strcmp(parts.v[i], ".") != 0)
+            buf_printf(&plain, "%s/", parts.v[i]);
+    *key = key_of(buf_str(&plain));
+    buf_free(&plain);
+    strv_free(&parts);
     free(path);
     return true;
 }

@@ -19,6 +19,7 @@ static void send_cancel(struct dispatch_host *on, uint64_t id)
 
 void task_orders_cancel(struct farm_core *core, const uint64_t *ids, size_t count)
 {
+    recorder_cancel(core->recorder, ids, count);
     task_table_cancel(core->tasks, ids, count);
     dispatch_cancel(core->dispatch, is_cancelled, send_cancel, core->tasks);
     timer_soon(core->advance);

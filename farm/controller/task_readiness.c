@@ -72,8 +72,6 @@ static void judge(struct task_readiness *r, const struct stated_task *s)
         if (state == OUTCOME_SUCCEEDED &&
             (theirs != OUTCOME_SUCCEEDED || done_at(r, parent) > done_at(r, s)))
             state = STATE_PENDING;
-        if (!r->has_begun && (theirs == OUTCOME_CANCELLED || theirs == OUTCOME_SKIPPED))
-            state = OUTCOME_SKIPPED;
     }
     task_register_set(r->reg, s->id, state < OUTCOMES ? state : STATE_BLOCKED);
     r->done_before += state == OUTCOME_SUCCEEDED;

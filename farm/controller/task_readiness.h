@@ -13,11 +13,10 @@ enum ready_queue {
     QUEUES
 };
 
-/* The owner adds to GRAPH, sets the next two, and may read the rest. */
+/* The owner adds to GRAPH, sets TURNS, and may read the rest. */
 struct task_readiness {
     struct task_graph graph;
     uint64_t turns; /* that were given out */
-    bool has_begun; /* until then, a task after one that was cancelled is left out in silence */
 
     struct task_register *reg;
     struct heap queues[QUEUES]; /* of specs */

@@ -118,11 +118,13 @@ int task_register_conclude(struct task_register *r, uint64_t digest, struct erro
     return 0;
 }
 
-static bool list_due(struct task_register *r, struct buf *journal)
+bool task_register_list_due(struct task_register *r, struct buf *journal)
 {
     uint64_t ids[LISTED_A_RECORD];
-    size_t count = 0;
+    size_t count = MIN(r->superseded.len / sizeof *ids, COUNT_OF(ids));
 
+    memcpy(ids, buf_str(&r->superseded), count * sizeof *ids);
+    buf_drop(&r->superseded, count * sizeof *ids);
     while (r->reviewed < r->past->last_id && count < COUNT_OF(ids)) {
         unsigned state = task_register_state(r, ++r->reviewed);
 
@@ -131,11 +133,11 @@ static bool list_due(struct task_register *r, struct buf *journal)
             ids[count++] = r->reviewed;
     }
     if (count)
-        journal_put_due(journal, ids, count);
+        journal_put_ids(journal, "due", ids, count);
     return count;
 }
 
-static bool list_hashes(struct task_register *r, struct buf *journal)
+bool task_register_list(struct task_register *r, struct buf *journal)
 {
     size_t left = MIN(r->hashes.len / sizeof(uint64_t), LISTED_A_RECORD);
     uint64_t first = left ? task_register_id(r, r->listed + 1) : 0;
@@ -152,14 +154,10 @@ static bool list_hashes(struct task_register *r, struct buf *journal)
     return count;
 }
 
-bool task_register_list(struct task_register *r, struct buf *journal)
-{
-    return list_due(r, journal) || list_hashes(r, journal);
-}
-
 void task_register_free(struct task_register *r)
 {
     free(r->ids);
+    buf_free(&r->superseded);
     buf_free(&r->hashes);
     buf_free(&r->states);
 }

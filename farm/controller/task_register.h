@@ -23,6 +23,7 @@ struct task_register {
     uint64_t last_id;     /* also of the earlier runs, once it is concluded */
     uint32_t *ids;        /* NULL if they are the positions */
 
+    struct buf superseded; /* the owner may append ids whose successes no longer count */
     struct buf hashes, states;
     uint64_t listed, reviewed;
 };
@@ -41,9 +42,9 @@ uint64_t task_register_id(const struct task_register *r, uint64_t position);
 unsigned task_register_state(const struct task_register *r, uint64_t id);
 void task_register_set(struct task_register *r, uint64_t id, unsigned state);
 
-/* Appends a record for some more of the ids that the journal lacks, or whose successes no longer
- * count. Returns false after the last.
- */
+/* Each appends a record for some more of the ids, and returns false after the last: of those that
+ * the journal lacks, and of those whose successes no longer count. */
 bool task_register_list(struct task_register *r, struct buf *journal);
+bool task_register_list_due(struct task_register *r, struct buf *journal);
 
 void task_register_free(struct task_register *r);

@@ -26,12 +26,12 @@ static uint64_t waiting(void *arg)
     return task_table_counts(((struct farm_core *)arg)->tasks).ready;
 }
 
-static int priority(void *arg)
+static bool precedes(void *arg, const struct farm_task *placed)
 {
-    return task_table_priority(((struct farm_core *)arg)->tasks);
+    return task_table_precedes(((struct farm_core *)arg)->tasks, placed);
 }
 
-const struct dispatch_ops task_supply_dispatch_ops = {next, waiting, task_orders_run, priority};
+const struct dispatch_ops task_supply_dispatch_ops = {next, waiting, task_orders_run, precedes};
 
 void task_supply_place(struct farm_core *core)
 {

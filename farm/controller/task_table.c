@@ -64,6 +64,27 @@ static int admit_from(struct task_table *t, size_t first, struct error *err)
                                                                           : 0;
 }
 
+/* A task that has changed and moved has a new id. Its success under the old one must not come back
+ * if the change is undone. */
+static void supersede_by_name(struct task_table *t)
+{
+    const struct task_graph *g = &t->readiness.graph;
+    struct hashmap names = {0};
+
+    for (uint64_t id = 1; id <= t->reg.past->last_id; id++) {
+        struct past_task then = resume_task(t->reg.past, id);
+
+        if (!then.done_at || !then.name || then.was_added ||
+            task_register_state(&t->reg, id) != STATE_ABSENT)
+            continue;
+        for (size_t i = names.count ? g->count : 0; i < g->count; i++)
+            hashmap_put(&names, HASH_KEY(text_hash(g->tasks[i]->name)), t);
+        if (hashmap_get(&names, HASH_KEY(then.name)))
+            buf_add(&t->reg.superseded, &id, sizeof id);
+    }
+    hashmap_free(&names);
+}
+
 static int read_graph(struct task_table *t, struct error *err)
 {
     const struct task_graph *g = &t->readiness.graph;
@@ -74,14 +95,30 @@ static int read_graph(struct task_table *t, struct error *err)
     task_source_concluded(t->source, t->digest);
     for (size_t i = 0; i < g->count; i++)
         g->tasks[i]->id = (uint32_t)task_register_id(&t->reg, i + 1);
+    supersede_by_name(t);
     return admit_from(t, 0, err);
 }
 
-/* One that was cancelled stays so: its owner has no file to take it out of. */
+/* A task that has succeeded needs none of those that have left the file since. */
+static void forget_missing_parents(const struct task_graph *g, struct stated_task *s)
+{
+    char *kept = s->command + (s->after - s->command);
+
+    for (const char *name = s->after, *next; *name; name = next) {
+        next = name + strlen(name) + 1;
+        if (task_graph_find(g, name))
+            kept = (char *)memmove(kept, name, (size_t)(next - name)) + (next - name);
+    }
+    *kept = '\0';
+}
+
+/* One that was cancelled is so in each run, since its owner has no file to take it out of. */
 static int restore_added(struct task_table *t, struct error *err)
 {
     const struct resume *past = t->reg.past;
-    size_t first = t->readiness.graph.count;
+    const struct task_graph *g = &t->readiness.graph;
+    struct buf cancelled = {0};
+    size_t first = g->count;
     size_t at = 0;
     uint64_t id;
 
@@ -91,12 +128,22 @@ static int restore_added(struct task_table *t, struct error *err)
         if (take_spec(t, s, err) < 0)
             return error_prefix(err, "added task %" PRIu64, id);
         s->id = (uint32_t)id;
-        task_register_set(&t->reg, id,
-                          resume_task(past, id).was_cancelled ? OUTCOME_CANCELLED
-                          : resume_success(past, id, s->hash) ? OUTCOME_SUCCEEDED
-                                                              : STATE_PENDING);
     }
-    return admit_from(t, first, err);
+    for (size_t i = first; i < g->count; i++) {
+        bool is_done = resume_success(past, id = g->tasks[i]->id, g->tasks[i]->hash);
+
+        task_register_set(&t->reg, id, is_done ? OUTCOME_SUCCEEDED : STATE_PENDING);
+        if (is_done || resume_task(past, id).was_cancelled)
+            forget_missing_parents(g, g->tasks[i]);
+        if (resume_task(past, id).was_cancelled)
+            buf_add(&cancelled, &id, sizeof id);
+    }
+
+    int result = admit_from(t, first, err);
+    if (result == 0 && cancelled.len)
+        task_table_cancel(t, (const uint64_t *)(void *)cancelled.data, cancelled.len / sizeof id);
+    buf_free(&cancelled);
+    return result;
 }
 
 /* The turns of added tasks follow those of the lines. */
@@ -117,10 +164,8 @@ struct task_table *task_table_open(const struct farm_options *o, const struct re
     t->source = task_source_open(o, &t->reg, err);
     t->input = t->source ? task_source_state(t->source) : NULL;
     count_lines_turns(t);
-    if (t->source && (!o->is_graph || read_graph(t, err) == 0) && restore_added(t, err) == 0) {
-        t->readiness.has_begun = true;
+    if (t->source && (!o->is_graph || read_graph(t, err) == 0) && restore_added(t, err) == 0)
         return t;
-    }
     task_table_free(t);
     return NULL;
 }
@@ -202,11 +247,20 @@ static bool is_line_next(const struct task_table *t)
     return !first || (t->input->waiting && !places_lines(t) && first->priority <= 0);
 }
 
-int task_table_priority(struct task_table *t)
+bool task_table_precedes(const struct task_table *t, const struct farm_task *placed)
 {
-    const struct stated_task *first = heap_first(&t->readiness.queues[QUEUE_USUAL]);
+    const struct stated_task *first =
+        is_line_next(t) ? NULL : heap_first(&t->readiness.queues[QUEUE_USUAL]);
+    const struct task_shape *s = &placed->shape;
+    uint64_t slots = (uint64_t)s->cpus * task_shape_ranks(s);
+    int ours = first ? first->priority : 0;
+    int theirs = placed->spec ? placed->spec->priority : 0;
 
-    return is_line_next(t) ? 0 : first->priority;
+    if (!task_table_counts(t).ready || ours != theirs)
+        return task_table_counts(t).ready && ours > theirs;
+    if (s->gpus || slots != t->options->slots_each)
+        return !s->gpus && slots < t->options->slots_each;
+    return !s->memory && (!first || first->turn < placed->turn);
 }
 
 struct farm_task *task_table_next(struct task_table *t)
@@ -333,6 +387,7 @@ int task_table_check(struct task_table *t, task_shape_check *check, void *arg, s
         return error_prefix(err, "%s", t->input->name);
     for (struct stated_task *const *s = g->tasks; s < g->tasks + g->count; s++) {
         if (task_register_state(&t->reg, (*s)->id) < OUTCOMES ||
+            task_table_is_cancelled(t, (*s)->id) ||
             (passed && task_shape_equal(passed, &(*s)->shape)))
             continue;
         passed = &(*s)->shape;

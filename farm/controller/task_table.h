@@ -43,8 +43,8 @@ struct farm_task *task_table_next(struct task_table *t);
 struct farm_task *task_table_next_placed(struct task_table *t, uint64_t taken_and_waiting);
 struct farm_task *task_table_next_dropped(struct task_table *t, enum task_outcome *outcome);
 
-/* That of task_table_next()'s task. */
-int task_table_priority(struct task_table *t);
+/* Whether task_table_next() has a task that goes before PLACED. */
+bool task_table_precedes(const struct task_table *t, const struct farm_task *placed);
 
 /* For the last attempt of each task that was taken. Those after it become ready, or are dropped. */
 void task_table_ended(struct task_table *t, uint64_t id, enum task_outcome outcome);

@@ -233,9 +233,8 @@ EOF
 
 @test "all of a large batch is in the journal when add returns" {
     echo "$GATE" >tasks
-    start 1 --journal journal tasks
-    await 60 grep -q '"event":"input"' journal
+    detach 1 tasks
     repeat 200 "true $(head -c 100000 /dev/zero | tr '\0' x)" >large
-    qtether farm add --journal journal large >ids
-    assert_equal "$(wc -l <ids) $(grep -c '^{"event":"added"' journal)" '200 200'
+    call add large >ids
+    assert_equal "$(wc -l <ids) $(grep -c '^{"event":"added"' j)" '200 200'
 }

@@ -55,6 +55,27 @@ resume() {
     assert_equal "$(ran)" 'b:2 c:3'
 }
 
+@test "a success does not come back when a change is undone" {
+    version() { task p | sed "s/{/{\"env\":{\"V\":\"$1\"},/"; }
+    { version 1 && task x && task c p; } >first.jsonl
+    { task x && task c p && version 2; } >moved.jsonl
+    resume first.jsonl
+    resume --accept-changes moved.jsonl
+    resume --accept-changes first.jsonl
+    assert_equal "$(ran)" 'p:1 x:2 c:3 p:4 c:3 p:1 c:3'
+
+    echo 'echo 1 >>ran' >tasks
+    rm journal
+    resume tasks
+    start 1 --journal journal --resume --accept-changes <(echo 'echo $$ >pids; sleep 600')
+    await 60 test -s pids
+    kill -KILL "$started"
+    finish
+    await 60 none_runs pids
+    resume --accept-changes tasks
+    assert_equal "$(ran)" '1 1'
+}
+
 @test "with --accept-changes, lines may come, go and move, and each task keeps its number" {
     line() { echo "echo $1:\$QTETHER_TASK_ID >>ran; [ ! -e $1.bad ]"; }
     { line a && line b && line same && line same && line c; } >tasks
@@ -68,6 +89,7 @@ resume() {
     rm c.bad
     run -0 resume <(cat tasks)
     assert_equal "$(ran)" 'c:5'
+    qtether farm wait --journal journal 1 2 3 4 5 6
     run -125 resume <(tac tasks)
     assert_contains "$output" 'is not the task file of the journal'
 }
@@ -148,7 +170,8 @@ END
 {"command": "x", "time": "1:30"}|"time" takes a time such as
 {"command": "x", "env": {"N": 1}}|"env" takes an object of variables' names and strings
 {"command": "x", "stderr": "100%"}|"stderr" takes a path in which % begins only
-{"command": "x", "stderr": "log"}|the output file "log" is also that of line 1
+{"command": "x", "name": "12"}|"name" takes more than digits
+{"command": "x", "stderr": ".//log"}|the output file ".//log" is also that of line 1
 {"command": "x", "name": "first"}|the name "first" is also that of line 1
 {"command": "x", "after": [1]}|"after" takes a task's name, or an array of names
 {"command": "x", "after": ["frist"]}|"after" has "frist", which is no task's name; the nearest is "first"
@@ -203,4 +226,32 @@ END
     touch go
     finish
     assert_equal "$status" 0
+}
+
+@test "an added task stays cancelled after a kill, and one that is done outlives its parent's name" {
+    task p >tasks.jsonl
+    start 1 --journal journal --keep-open tasks.jsonl
+    await 60 grep -q '"event":"input"' journal
+    qtether farm add --journal journal --after p --wait -- true
+    qtether farm add --journal journal --name deaf -- sh -c 'trap "" TERM; echo $$ >>pids; sleep 600'
+    qtether farm add --journal journal --after deaf -- touch never
+    await 60 test -s pids
+    qtether farm cancel --journal journal deaf
+    kill -KILL "$started"
+    finish
+    task renamed >tasks.jsonl
+    run -143 resume --accept-changes tasks.jsonl
+    assert_contains "$output" '1 succeeded, 1 cancelled, 1 skipped, 1 done before'
+    assert_equal "$(wc -l <pids)" 1
+    await 60 none_runs pids
+}
+
+@test "small tasks that are added do not starve the wide lines of a plain file" {
+    { echo "$GATE" && repeat 2 'echo wide >>ran'; } >tasks
+    start 1x4 -c 4 --journal journal tasks
+    await 60 grep -q '"event":"input"' journal
+    repeat 5 'echo small >>ran' | qtether farm add --journal journal --cpus 1 -
+    touch go
+    finish
+    assert_equal "$status $(ran)" '0 wide wide small small small small small'
 }

@@ -148,10 +148,10 @@ static uint64_t waiting(void *arg)
     return task_table_counts(w.table).ready;
 }
 
-static int priority(void *arg)
+static bool precedes(void *arg, const struct farm_task *placed)
 {
     (void)arg;
-    return task_table_priority(w.table);
+    return task_table_precedes(w.table, placed);
 }
 
 static void begin(unsigned seed)
@@ -199,7 +199,7 @@ static void write_task(unsigned id, struct buf *out)
 static void open_farm(void)
 {
     static const struct retry_policy_ops retry_policy_ops = {ended, {set_aside, taken_back}};
-    static const struct dispatch_ops dispatch_ops = {next, waiting, start, priority};
+    static const struct dispatch_ops dispatch_ops = {next, waiting, start, precedes};
     static char path[32];
     int fd = memfd_create("tasks", MFD_CLOEXEC);
     struct buf text = {0};
@@ -433,7 +433,7 @@ START_TEST(small_tasks_fill_the_gaps_beside_large_ones_that_keep_another_waiting
 }
 END_TEST
 
-START_TEST(tasks_start_by_priority_whatever_their_sizes)
+START_TEST(tasks_of_one_size_start_by_priority_and_then_in_order)
 {
     begin(1);
     for (unsigned i = 0; i < 400; i++)
@@ -443,7 +443,7 @@ START_TEST(tasks_start_by_priority_whatever_their_sizes)
         continue;
     for (unsigned a = 1; a <= w.count; a++)
         for (unsigned b = 1; b <= w.count; b++)
-            REQUIRE(w.tasks[a].priority <= w.tasks[b].priority ||
+            REQUIRE(w.tasks[a].priority < w.tasks[b].priority + (a > b) ||
                         w.tasks[a].started_at <= w.tasks[b].started_at,
                     a);
     close_farm();
@@ -476,6 +476,6 @@ SUITE(farm_packing)
     tcase_add_loop_test(tc, a_large_task_waits_for_two_generations_of_small_ones_at_most, 0, 4);
     tcase_add_test(tc, a_long_task_in_the_way_of_a_large_one_costs_neither_its_turn_nor_the_gap);
     tcase_add_test(tc, small_tasks_fill_the_gaps_beside_large_ones_that_keep_another_waiting);
-    tcase_add_test(tc, tasks_start_by_priority_whatever_their_sizes);
+    tcase_add_test(tc, tasks_of_one_size_start_by_priority_and_then_in_order);
     tcase_add_test(tc, bad_gpu_tasks_do_not_keep_good_ones_from_the_only_hosts_with_gpus);
 }

@@ -76,6 +76,12 @@ static uint64_t waiting(void *arg)
     return usual_waiting;
 }
 
+static bool precedes(void *arg, const struct farm_task *placed)
+{
+    (void)arg, (void)placed;
+    return false;
+}
+
 static void ignore_event(void *arg, json_t *event)
 {
     (void)arg;
@@ -138,7 +144,7 @@ static void read_script(void)
 
 static void open_pool(const struct block_request *usual, unsigned max_blocks)
 {
-    static const struct dispatch_ops ops = {.waiting = waiting};
+    static const struct dispatch_ops ops = {.waiting = waiting, .precedes = precedes};
     static const struct recorder_ops recorder_ops = {.wrote = ignore, .for_log = ignore_event};
     static const struct resume resume;
 
