@@ -35,6 +35,7 @@ struct agent_task {
     struct task_pipes pipes;
     ino_t written_to[2]; /* the pipes that the task itself has */
     size_t credit;
+    size_t input_taken; /* and not yet granted again */
 
     struct lineage lineage;
     struct spawned *spawned; /* while a spawner starts it, or is its parent */
@@ -237,11 +238,16 @@ static ssize_t pass_output(void *arg, unsigned stream, int fd, size_t max)
     return n;
 }
 
+/* Credit for each write would be spent in pieces as small, which split further and never join. */
 static void grant_input(void *arg, size_t len)
 {
     struct agent_task *t = arg;
 
-    node_answer(t->node, &t->owner, (qt_body){QT_CREDIT, {.credit = (unsigned)len}});
+    t->input_taken += len;
+    if (t->input_taken < INPUT_WINDOW / 4)
+        return;
+    node_answer(t->node, &t->owner, (qt_body){QT_CREDIT, {.credit = (unsigned)t->input_taken}});
+    t->input_taken = 0;
 }
 
 static void take_input(struct agent_task *t, const qt_data *data)
