@@ -113,7 +113,14 @@ void task_pipes_write(struct task_pipes *p, const char *data, size_t len)
 {
     if (!p->streams[0].watch)
         return;
-    buf_add(&p->input, data, len);
+
+    ssize_t taken = len && !p->input.len ? write(p->streams[0].fd, data, len) : 0;
+    size_t skip = (size_t)MAX(taken, 0); /* write_input() meets any error again */
+
+    if (skip)
+        p->ops->input_taken(p->arg, skip);
+    if (skip < len)
+        buf_add(&p->input, data + skip, len - skip);
     p->input_ended |= !len;
     write_input(&p->streams[0], WATCH_WRITE);
 }
