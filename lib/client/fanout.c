@@ -27,6 +27,7 @@ struct fanout {
     struct fanout_branch *branches;
     unsigned count, branch_count, running;
     bool closed;
+    struct buf encoded; /* the message that is being sent */
     void (*arrived)(void *arg, const qt_step_msg *step_msg);
     void *arg;
 };
@@ -199,27 +200,31 @@ void fanout_destroy(struct fanout *f)
         free(f->members[i].is.host);
     for (unsigned i = 0; i < f->branch_count; i++)
         remote_task_destroy(f->branches[i].task);
+    buf_free(&f->encoded);
     free(f->members);
     free(f->branches);
     free(f);
 }
 
-static void send_down(struct fanout_branch *b, const qt_step_msg *step_msg)
+static void send_down(struct fanout_branch *b)
 {
-    if (is_over(b) || b->fanout->closed)
-        return;
-    wire_put_step_msg(remote_task_queue(b->task), step_msg);
-    remote_task_flush(b->task);
+    const struct fanout *f = b->fanout;
+
+    if (!is_over(b) && !f->closed)
+        remote_task_write(b->task, f->encoded.data, f->encoded.len);
 }
 
 void fanout_send(struct fanout *f, const qt_step_msg *step_msg)
 {
     const struct fanout_member *m = find_member(f, step_msg->node);
 
+    buf_drop(&f->encoded, f->encoded.len);
+    if (!wire_put_step_msg(&f->encoded, step_msg))
+        return;
     if (m)
-        send_down(m->branch, step_msg);
+        send_down(m->branch);
     for (unsigned i = 0; step_msg->node == QT_EVERY_NODE && i < f->branch_count; i++)
-        send_down(&f->branches[i], step_msg);
+        send_down(&f->branches[i]);
 }
 
 size_t fanout_backlog(const struct fanout *f)

@@ -146,7 +146,7 @@ void helpers_send(struct step_helpers *h, const qt_step_msg *step_msg)
 
 bool helpers_have_room(const struct step_helpers *h)
 {
-    return h->fanout && fanout_backlog(h->fanout) < FANOUT_BACKLOG_MAX;
+    return h->fanout && fanout_backlog(h->fanout) < QT_DATA_MAX;
 }
 
 void helpers_close(struct step_helpers *h)

@@ -12,6 +12,10 @@
 #include "step/common/private_dir.h"
 #include "step/helper/services.h"
 
+enum {
+    PIPE_BULK = 512 << 10
+};
+
 struct host_stage {
     struct step_helper *helper;
     char *directory;
@@ -70,6 +74,7 @@ static void begin_copy(struct host_stage *s, const char *name)
     struct error err;
 
     end_copy(s);
+    fcntl(STDIN_FILENO, F_SETPIPE_SZ, PIPE_BULK);
     if (!s->directory && !(s->directory = private_dir_create(&err))) {
         errno = err.errnum;
         fail(s, stage_cause(errno), "make a directory in", io_temp_directory());
