@@ -115,7 +115,8 @@ static void finish_line(struct merge *m, struct merge_writer *w, const char *dat
         spill(m, w); /* to have it in one piece, if there is room */
         len = 0;
     }
-    merge_flush(m, w);
+    if (w->held.len || w->extents.len || m->open == w)
+        merge_flush(m, w);
     put(m, w, data, len);
 }
 
