@@ -29,8 +29,10 @@ bool job_variable_is_listed(const char *entry, const char *const *names)
     size_t name_len = strcspn(entry, "=");
 
     for (; names && *names; names++) {
-        size_t len = strcspn(*names, "*");
+        if (**names != *entry && **names != '*')
+            continue;
 
+        size_t len = strcspn(*names, "*");
         if (((*names)[len] ? name_len >= len : name_len == len) && !strncmp(entry, *names, len))
             return true;
     }

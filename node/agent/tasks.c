@@ -155,7 +155,8 @@ static char **task_environment(const struct strv *own, const struct strv *shared
         size_t len = strcspn(shared->v[i], "=") + 1;
         size_t j = 0;
 
-        while (j < own->count && strncmp(own->v[j], shared->v[i], len) != 0)
+        while (j < own->count &&
+               (*own->v[j] != *shared->v[i] || strncmp(own->v[j], shared->v[i], len) != 0))
             j++;
         if (j == own->count)
             env[count++] = shared->v[i];
