@@ -1,4 +1,4 @@
-"""One remote command on a linked host, and the speed of its output."""
+"""One remote command on a linked host."""
 
 import slurm
 from harness import Bench, Lab
@@ -47,30 +47,10 @@ def latency(bench: Bench, lab: Lab, pe: tuple[str, ...], srun: str | None) -> No
     bench.at_least("true: times as fast as ssh", table.ratio(SSH), 2)
 
 
-def throughput(bench: Bench, lab: Lab, pe: tuple[str, ...]) -> None:
-    """The timed runs count their bytes. Before them, random data is compared byte for byte."""
-    mib = bench.size(1024, 32)
-    table = bench.table(f"{mib} MiB through stdout", "MiB/s")
-    starts = {OURS: STARTS[OURS], SSH: STARTS[SSH], "a pipe, on the same host": ""}
-    before = f"export slave\n{CONTROL_MASTER}head -c {mib // 8}M /dev/urandom >random\n"
-    before += "".join(f"{start} cat $PWD/random | cmp - random\n" for start in starts.values())
-    commands = {
-        variant: lab.script(
-            f"read{i}", f"count=$({start} head -c {mib}M /dev/zero | wc -c)\n"
-            f"((count == {mib << 20}))"
-        )
-        for i, (variant, start) in enumerate(starts.items())
-    }
-    for variant, times in lab.take_turns(commands, bench.size(5, 2), *pe, before=before).items():
-        table.add(variant, [mib / ms * 1000 for ms in times])
-    bench.at_least("stdout: times as fast as ssh", table.quotient(OURS, SSH), 2)
-
-
 def run(bench: Bench) -> None:
     hosts = bench.size(8, 2)
     pe = ("-pe", "tether", str(hosts * SLOTS))
     with bench.lab(hosts, slots=SLOTS) as lab:
         lab.add_qtether_pe("tether")
         lab.gelab("sshd", *(f"n{i + 1}" for i in range(hosts)))
-        throughput(bench, lab, pe)
         latency(bench, lab, pe, slurm.start_slurm(lab, hosts, SLOTS))

@@ -23,7 +23,30 @@ def plain(bench: Bench, lab: Lab, hosts: int, srun: str | None) -> None:
     ))
     if not srun:
         table.not_run(slurm.SRUN, slurm.ABSENT)
-    bench.at_least(f"run, {ranks} ranks: times as fast as srun", table.ratio(slurm.SRUN), 6)
+    bench.at_least(f"run, {ranks} ranks: times as fast as srun", table.ratio(slurm.SRUN), 10)
+
+
+def many(bench: Bench, lab: Lab, hosts: int, srun: str | None) -> None:
+    """srun's rate is taken from fewer steps, since it would need minutes for them all."""
+    slots = hosts * SLOTS
+    table = bench.table(f"steps of one rank, {slots} at a time", "steps a second")
+    starts = {OURS: (f"{OURS} -n 1", bench.size(1000, 20))}
+    if srun:
+        starts[slurm.SRUN] = (f"{srun} --exact -N 1 -n 1", bench.size(96, 8))
+    commands = {
+        variant: lab.script(
+            f"many{i}", f"(($(seq {steps} | xargs -P {slots} -n 1 {start} echo | wc -l) == {steps}))"
+        )
+        for i, (variant, (start, steps)) in enumerate(starts.items())
+    }
+    times = lab.take_turns(
+        commands, 1, "-pe", "tether", str(slots), before=slurm.conf(lab), rounds=1
+    )
+    for variant, (_, steps) in starts.items():
+        table.add(variant, [steps / ms * 1000 for ms in times[variant]])
+    if not srun:
+        table.not_run(slurm.SRUN, slurm.ABSENT)
+    bench.at_least("one-rank steps: times as fast as srun", table.quotient(OURS, slurm.SRUN), 15)
 
 
 def hello(bench: Bench, lab: Lab, hosts: int, srun: str | None, mpi: str) -> None:
@@ -55,3 +78,4 @@ def run(bench: Bench) -> None:
         for mpi in MPIS:
             hello(bench, lab, hosts, srun, mpi)
         plain(bench, lab, hosts, srun)
+        many(bench, lab, hosts, srun)
