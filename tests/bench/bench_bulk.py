@@ -1,4 +1,4 @@
-"""Many bytes: one task's stdout, labelled lines from many ranks, and a program sent to all hosts."""
+"""Many bytes: one task's stdout, labelled lines from many ranks, and a program for all hosts."""
 
 import slurm
 from bench_launch import CONTROL_MASTER, OURS, SSH, STARTS
@@ -31,18 +31,22 @@ def throughput(bench: Bench, lab: Lab, pe: tuple[str, ...]) -> None:
 
 
 def labelled(bench: Bench, lab: Lab, pe: tuple[str, ...], hosts: int, srun: str | None) -> None:
-    """The timed runs count their lines. Before them, each rank's must come whole and in order."""
+    """The timed runs count their lines, of which srun cuts a few in two. Before them, ours must
+    all come whole and in order."""
     ranks, each = hosts * SLOTS, bench.size(20_000, 1000)
     table = bench.table(f"{each:,} labelled lines of 80 bytes from each of {ranks} ranks", "ms")
     (lab.home / "lines").write_text("".join(f"{i:079}\n" for i in range(each)))
     starts = {RUN: RUN, **({slurm.SRUN: f"{srun} -N {hosts} -n {ranks}"} if srun else {})}
-    in_order = f"awk '$2 + 0 != next_of[$1]++ {{ bad = 1 }} END {{ exit bad || NR != {ranks * each} }}'"
+    in_order = (
+        "awk 'length($2) != 79 || $2 + 0 != next_of[$1]++ { bad = 1 }"
+        f" END {{ exit bad || NR != {ranks * each} }}'"
+    )
     commands = {
-        variant: lab.script(f"label{i}", f"(($({start} -l cat lines | wc -l) == {ranks * each}))")
+        variant: lab.script(f"label{i}", f"(($({start} -l cat lines | wc -l) >= {ranks * each}))")
         for i, (variant, start) in enumerate(starts.items())
     }
     before = f"{slurm.conf(lab)}\n{RUN} -l cat lines | {in_order}"
-    table.add_all(lab.take_turns(commands, bench.size(3, 1), *pe, before=before, rounds=3))
+    table.add_all(lab.take_turns(commands, bench.size(2, 1), *pe, before=before))
     if not srun:
         table.not_run(slurm.SRUN, slurm.ABSENT)
     bench.at_least("labelled lines: times as fast as srun -l", table.ratio(slurm.SRUN), 5)
@@ -61,7 +65,7 @@ def bcast(bench: Bench, lab: Lab, pe: tuple[str, ...], hosts: int, srun: str | N
     commands = {RUN: f"{RUN} --per-host 1 --bcast ./large"}
     if srun:
         commands[SBCAST] = f"{srun.replace('srun', 'sbcast')} --force large /tmp/large"
-    table.add_all(lab.take_turns(commands, bench.size(3, 1), *pe, before=before, rounds=3))
+    table.add_all(lab.take_turns(commands, 1, *pe, before=before))
     if not srun:
         table.not_run(SBCAST, slurm.ABSENT)
     bench.at_least("--bcast: times as fast as sbcast", table.ratio(SBCAST), 2)

@@ -35,13 +35,12 @@ def many(bench: Bench, lab: Lab, hosts: int, srun: str | None) -> None:
         starts[slurm.SRUN] = (f"{srun} --exact -N 1 -n 1", bench.size(96, 8))
     commands = {
         variant: lab.script(
-            f"many{i}", f"(($(seq {steps} | xargs -P {slots} -n 1 {start} echo | wc -l) == {steps}))"
+            f"many{i}",
+            f"(($(seq {steps} | xargs -P {slots} -n 1 {start} echo | wc -l) == {steps}))",
         )
         for i, (variant, (start, steps)) in enumerate(starts.items())
     }
-    times = lab.take_turns(
-        commands, 1, "-pe", "tether", str(slots), before=slurm.conf(lab), rounds=1
-    )
+    times = lab.take_turns(commands, 1, "-pe", "tether", str(slots), before=slurm.conf(lab))
     for variant, (_, steps) in starts.items():
         table.add(variant, [steps / ms * 1000 for ms in times[variant]])
     if not srun:

@@ -1,4 +1,4 @@
-"""MPI hello with 256 ranks on 32 hosts beside srun, and the bytes that its start puts on the links."""
+"""MPI hello with 256 ranks on 32 hosts beside srun, and the bytes that it puts on the links."""
 
 import math
 
@@ -48,7 +48,7 @@ def hello(bench: Bench, lab: Lab, hosts: int, srun: str | None, mpi: str) -> Non
     bench.at_least(f"wide {MPIS[mpi]}: times as fast as srun", times.ratio(slurm.SRUN), 1.5)
 
     data = bench.table(f"{MPIS[mpi]} hello: data on all links", "KiB")
-    for count, (_, size) in zip((few, hosts), runs):
+    for count, (_, size) in zip((few, hosts), runs[:2], strict=True):
         require(size, "ss shows no link of the leader")
         data.add(f"{count * SLOTS} ranks on {count} hosts", [size / 1024])
     allowed = hosts * math.log(hosts) / (few * math.log(few))
