@@ -1,7 +1,7 @@
 """A whole job of one mpirun, with link-up and tear-down, and a job that launches nothing."""
 
 from harness import Bench, Failure, Lab, require
-from hello import MPIS, build_hello, checked
+from hello import ALONE, MPIS, build_hello, checked
 
 SPEED = True
 
@@ -9,7 +9,9 @@ PAIR = "qtether's hooks and rsh pair"
 HOOKS = "qtether's hooks over builtin"
 BUILTIN = "no qtether, builtin"
 SSH = "no qtether, ssh"
+ONE_HOST = "no qtether, the same ranks on one host"
 NOTHING = "nothing"
+MOST_OVER_ONE_HOST = {"openmpi": 1.6, "mpich": 1.25}
 
 # A prolog runs before a parallel environment's start hook, and an epilog after its stop hook. What
 # lies outside them is the scheduler's interval, which would drown the rest.
@@ -47,15 +49,18 @@ def use_pair(lab: Lab) -> None:
 
 def run(bench: Bench) -> None:
     hosts, runs = bench.size(8, 2), bench.size(5, 1)
-    scripts = {
-        name: checked(f"mpirun.{mpi} -n {hosts} mpi/hello.{mpi}", hosts, hosts)
-        for mpi, name in MPIS.items()
-    } | {NOTHING: "true"}
+    mpiruns = {name: f"mpirun.{mpi} -n {hosts} mpi/hello.{mpi}" for mpi, name in MPIS.items()}
+    scripts = {name: checked(line, hosts, hosts) for name, line in mpiruns.items()}
+    scripts[NOTHING] = "true"
     times: dict[str, dict[str, list[float]]] = {work: {} for work in scripts}
 
     def measure(lab: Lab, variant: str, pe: str) -> None:
         for work, script in scripts.items():
-            times[work][variant] = [time_job(lab, script, pe, hosts) for _ in range(runs)]
+            for _ in range(runs):
+                times[work].setdefault(variant, []).append(time_job(lab, script, pe, hosts))
+                if variant == PAIR and work in mpiruns:
+                    alone = checked(f"{ALONE} {mpiruns[work]}", 1, hosts)
+                    times[work].setdefault(ONE_HOST, []).append(time_job(lab, alone, "rr", 1))
 
     with bench.lab(hosts, "ssh") as lab:
         build_hello(lab)
@@ -67,9 +72,15 @@ def run(bench: Bench) -> None:
         measure(lab, HOOKS, "tether")
         use_pair(lab)
         measure(lab, PAIR, "tether")
+    aims = {MPIS[mpi]: aim for mpi, aim in MOST_OVER_ONE_HOST.items()}
     for work, samples in times.items():
         table = bench.table(f"a job on {hosts} hosts that runs {work}, from prolog to epilog", "ms")
         table.add_all({variant: samples[variant] for variant in (PAIR, HOOKS, BUILTIN, SSH)})
-        for peer in (BUILTIN, SSH) if work != NOTHING else ():
+        if work == NOTHING:
+            continue
+        table.add(ONE_HOST, samples[ONE_HOST])
+        what = f"a whole job, {work}: times the same ranks on one host"
+        bench.at_most(what, table.quotient(PAIR, ONE_HOST), aims[work])
+        for peer in (BUILTIN, SSH):
             what = f"a whole job, {work}: times as fast as {peer.split()[-1]}"
             bench.at_least(what, table.ratio(peer), 1)

@@ -41,8 +41,7 @@ def latency(bench: Bench, lab: Lab, pe: tuple[str, ...], srun: str | None) -> No
     table.add_all(lab.take_turns(commands, runs, *pe, before=before))
     if not srun:
         table.not_run(slurm.SRUN, slurm.ABSENT)
-    bench.at_most("/bin/true: times a local bash -c", table.quotient(PROGRAM, LOCAL), 2.5)
-    bench.at_least("true: times as fast as qrsh with builtin", table.ratio(QRSH), 250)
+    bench.at_most("/bin/true: times a local bash -c", table.quotient(PROGRAM, LOCAL), 1.5)
     bench.at_least("true: times as fast as srun", table.ratio(slurm.SRUN), 8)
     bench.at_least("true: times as fast as ssh", table.ratio(SSH), 2)
 

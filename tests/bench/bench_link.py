@@ -1,4 +1,4 @@
-"""Linking 32 hosts, and one, against the real qrsh running true on each of them."""
+"""Linking 32 hosts, and one, against the first hop and the real qrsh running true on each."""
 
 import os
 import shutil
@@ -91,6 +91,5 @@ def run(bench: Bench) -> None:
         table.add_all(times[count])
         if FLOOR not in direct:
             table.not_run(FLOOR, "no build/plain: run scripts/bench without QTETHER_PREFIX")
-    what = f"linking {hosts} hosts: times as fast as qrsh with builtin"
-    bench.at_least(what, tables[hosts].ratio(REAL), 3)
-    bench.at_least(f"{what}, the first hop's own aim", tables[hosts].ratio(REAL), 2)
+    what = f"linking {hosts} hosts: times the first hop with no agent"
+    bench.at_most(what, tables[hosts].quotient(DIRECT, FLOOR), 1.1)

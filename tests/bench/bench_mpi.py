@@ -1,15 +1,12 @@
 """mpirun of a hello program, one rank a host, beside the same ranks on one host."""
 
 from harness import Bench, Lab
-from hello import MPIS, build_hello, checked
+from hello import ALONE, MPIS, build_hello, checked
 
 SPEED = True
 
 OURS = "qtether"
 ONE_HOST = "the same ranks on one host"
-
-# Without the job's variables, an MPI knows of no other host.
-ALONE = "env -i PATH=/usr/bin:/bin HOME=$HOME TMPDIR=$TMPDIR OMPI_MCA_rmaps_base_oversubscribe=1"
 
 
 def mpirun(lab: Lab, mpi: str, ranks: int, alone: bool = False) -> str:

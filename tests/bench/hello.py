@@ -6,6 +6,9 @@ from harness import Lab, require
 
 MPIS = {"openmpi": "Open MPI", "mpich": "MPICH"}
 
+# Without the job's variables, an MPI knows of no other host.
+ALONE = "env -i PATH=/usr/bin:/bin HOME=$HOME TMPDIR=$TMPDIR OMPI_MCA_rmaps_base_oversubscribe=1"
+
 
 def build_hello(lab: Lab) -> None:
     for mpi, name in MPIS.items():

@@ -2,9 +2,9 @@
 
 import json
 import os
+import select
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,13 +37,18 @@ def cpu_ms(pid: int) -> float:
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e6
 
 
+def step_on_each(hosts: int, env: dict[str, str]) -> None:
+    command = ["qtether", "run", "--per-host", "1", "printenv", "QTETHER_HOST"]
+    ranks = capture(command, env=env, timeout=1800)
+    require(len(set(ranks.split())) == hosts, "a rank did not run on every host")
+
+
 class LocalJob:
     """A job of local hosts, all linked. Its commands run with ENV."""
 
     def __init__(self, hosts: int, env: dict[str, str]) -> None:
         self.env = env
-        ranks = self.run("qtether", "run", "--per-host", "1", "printenv", "QTETHER_HOST")
-        require(len(set(ranks.split())) == hosts, "a rank did not run on every host")
+        step_on_each(hosts, env)
         self.status = json.loads(self.run("qtether", "status", "--json"))
         self.leader: int = self.status["leader_pid"]
         self.agents: list[int] = [host["agent_pid"] for host in self.status["hosts"]]
@@ -60,7 +65,8 @@ class LocalJob:
 
 
 @contextmanager
-def local_job(hosts: int, slots: int = 1) -> Iterator[LocalJob]:
+def wrapped(hosts: int, slots: int = 1) -> Iterator[dict[str, str]]:
+    """The environment of a new job of local hosts, none linked. Its end is waited for."""
     with tempfile.TemporaryDirectory() as home:
         env = {"HOME": home, "PATH": f"{os.environ['QTETHER_PREFIX']}/bin:/usr/bin:/bin"}
         script = 'echo "$QTETHER_LOCAL_JOB"; exec cat'
@@ -68,9 +74,16 @@ def local_job(hosts: int, slots: int = 1) -> Iterator[LocalJob]:
         pipe = subprocess.PIPE
         with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, text=True) as holder:
             assert holder.stdout
-            job = LocalJob(hosts, {**env, "QTETHER_LOCAL_JOB": holder.stdout.readline().strip()})
-            yield job
-        deadline = time.monotonic() + 60
-        while Path(f"/proc/{job.leader}").exists():
-            require(time.monotonic() < deadline, "the leader outlived its job")
-            time.sleep(0.1)
+            env["QTETHER_LOCAL_JOB"] = holder.stdout.readline().strip()
+            status = json.loads(capture(["qtether", "status", "--json"], env=env))
+            leader = os.pidfd_open(status["leader_pid"])
+            yield env
+        ended = select.select([leader], [], [], 60)[0]
+        os.close(leader)
+        require(ended, "the leader outlived its job")
+
+
+@contextmanager
+def local_job(hosts: int, slots: int = 1) -> Iterator[LocalJob]:
+    with wrapped(hosts, slots) as env:
+        yield LocalJob(hosts, env)
