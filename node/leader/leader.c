@@ -18,6 +18,11 @@
 #include "node/leader/status_collector.h"
 #include "node/leader/step_table.h"
 
+enum {
+    /* Local hosts share one machine. Many more would keep their parents from answering in time. */
+    LOCAL_STARTS_MOST = 64
+};
+
 const char *leader_host_name(const struct leader *l, unsigned node)
 {
     return allocation_name(l->grant.allocation, MAX(node, QT_MASTER) - 1);
@@ -378,8 +383,12 @@ void leader_start(struct leader *l, int listener, pid_t script)
     node_start(n, listener);
 
     unsigned fanout = l->grant.only_master_starts ? MAX(n->hosts, 2) : n->settings.link_fanout;
-    struct roster_config config = {n->hosts, fanout, n->settings.launch_timeout,
-                                   n->settings.link_timeout, n->settings.link_silence};
+    struct roster_config config = {n->hosts,
+                                   fanout,
+                                   n->settings.launch_timeout,
+                                   n->settings.link_timeout,
+                                   n->settings.link_silence,
+                                   job_is_local(&n->job) ? LOCAL_STARTS_MOST : 0};
     l->roster = roster_new(&config, &roster_ops, l);
     l->roster_timer = timer_new(n->loop, run_roster, l);
     l->resolver = resolver_new(l);

@@ -17,6 +17,7 @@ struct roster_host {
     qt_host_state state;
     unsigned parent, depth, children;
     bool waiting;   /* for a parent */
+    bool under_way; /* its parent is starting it */
     bool open;      /* listed as a possible parent */
     bool counted;   /* among its parent's children */
     bool noticed;   /* watchers know that it is silent */
@@ -32,6 +33,7 @@ struct roster {
     void *arg;
     struct roster_host *hosts; /* by node */
     TAILQ_HEAD(, roster_host) waiting, open;
+    unsigned under_way;
     uint64_t due;
 };
 
@@ -126,12 +128,24 @@ static void set_waiting(struct roster *r, struct roster_host *h, bool waiting)
     h->waiting = waiting;
 }
 
+static void set_under_way(struct roster *r, struct roster_host *h, bool under_way)
+{
+    r->under_way = r->under_way - h->under_way + under_way;
+    h->under_way = under_way;
+}
+
+static bool may_start_more(const struct roster *r)
+{
+    return !r->config.starts_most || r->under_way < r->config.starts_most;
+}
+
 static void assign(struct roster *r, struct roster_host *h, const struct roster_host *parent,
                    uint64_t now)
 {
     uint64_t deadline = h->since + r->config.launch_timeout_ms;
 
     set_waiting(r, h, false);
+    set_under_way(r, h, true);
     h->parent = node_of(r, parent);
     h->depth = parent->depth + 1;
     set_counted(r, h, true);
@@ -143,7 +157,7 @@ static void assign_waiting(struct roster *r, uint64_t now)
 {
     struct roster_host *parent;
 
-    while (!TAILQ_EMPTY(&r->waiting) && (parent = TAILQ_FIRST(&r->open))) {
+    while (!TAILQ_EMPTY(&r->waiting) && may_start_more(r) && (parent = TAILQ_FIRST(&r->open))) {
         if (has_room(r, parent)) {
             assign(r, TAILQ_FIRST(&r->waiting), parent, now);
         } else {
@@ -161,6 +175,7 @@ static void reassign_starts_of(struct roster *r, const struct roster_host *paren
          h++) {
         if (h->state == QT_HOST_STARTING && h->counted && h->parent == node_of(r, parent)) {
             set_counted(r, h, false);
+            set_under_way(r, h, false);
             TAILQ_INSERT_HEAD(&r->waiting, h, in_waiting);
             h->waiting = true;
         }
@@ -175,6 +190,7 @@ static void come_up(struct roster *r, struct roster_host *h)
 
     h->state = QT_HOST_UP;
     set_waiting(r, h, false);
+    set_under_way(r, h, false);
     set_counted(r, h, true);
     set_report(r, h, NULL);
     offer(r, h);
@@ -189,6 +205,7 @@ static void give_up(struct roster *r, struct roster_host *h, enum roster_event e
     h->state = event == ROSTER_FAILED ? QT_HOST_FAILED : QT_HOST_GONE;
     h->report->task = event == ROSTER_FAILED ? TASK_NOT_STARTED : TASK_UNKNOWN;
     set_waiting(r, h, false);
+    set_under_way(r, h, false);
     set_counted(r, h, false);
     reassign_starts_of(r, h);
     happened(r, h, event);
@@ -199,7 +216,10 @@ static void fail_unheard(struct roster *r, struct roster_host *h)
 {
     struct report report;
 
-    if (h->waiting)
+    if (h->waiting && r->config.starts_most)
+        report_init(&report, CAUSE_LIMIT_REACHED, "",
+                    "not tried: the hosts before it took all of launch.timeout");
+    else if (h->waiting)
         report_init(&report, CAUSE_LIMIT_REACHED, "",
                     "not tried: each linked host was busy with %u others (link.fanout)",
                     r->config.fanout);

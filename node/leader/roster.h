@@ -20,6 +20,7 @@ struct roster_config {
     unsigned hosts, fanout;
     uint64_t launch_timeout_ms, link_timeout_ms;
     uint64_t link_silence_ms; /* how long an agent may take to notice that its parent is lost */
+    unsigned starts_most;     /* under way at one time; 0 for no limit */
 };
 
 enum roster_event {

@@ -276,7 +276,33 @@ START_TEST(a_parent_that_resumes_gets_no_more_hosts_than_it_has_room_for)
 }
 END_TEST
 
+START_TEST(with_a_limit_on_starts_each_outcome_makes_room_for_one_more)
+{
+    static const struct roster_ops ops = {name, on_start, on_tell, on_happened};
+    struct roster_config config = {
+        .hosts = 7, .fanout = 32, .launch_timeout_ms = 120000, .starts_most = 2};
+    unsigned starter[NODES];
+    struct roster *r = roster_new(&config, &ops, starter);
+    struct report failure;
+
+    memset(starter, 0xff, sizeof starter);
+    for (unsigned node = 2; node <= 7; node++)
+        roster_want(r, node, QT_LEADER, 0);
+    roster_run(r, 0);
+    ck_assert(starter[3] == QT_LEADER && starter[4] != QT_LEADER);
+    roster_reach(r, 2, true, 0);
+    roster_run(r, 0);
+    ck_assert(starter[4] == QT_LEADER && starter[5] != QT_LEADER);
+    report_init(&failure, CAUSE_AGENT_MISSING, "", "no agent");
+    roster_news(r, QT_LEADER, 3, QT_HOST_FAILED, &failure, 0);
+    roster_run(r, 0);
+    ck_assert(starter[5] == QT_LEADER && starter[6] != QT_LEADER);
+    roster_free(r);
+}
+END_TEST
+
 SUITE(roster)
 {
+    tcase_add_test(tc, with_a_limit_on_starts_each_outcome_makes_room_for_one_more);
     tcase_add_test(tc, a_parent_that_resumes_gets_no_more_hosts_than_it_has_room_for);
 }
