@@ -1,6 +1,5 @@
 """The round trips of a launch and of a step, on a network with 5 ms of delay each way."""
 
-import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -66,10 +65,9 @@ def run(bench: Bench) -> None:
             with delayed(lab, ms):
                 times[ms] = measure(lab, hosts, runs)
             bench.table(f"{hosts} hosts, {ms} ms of delay each way", "ms").add_all(times[ms])
-    trips = {
-        work: (statistics.median(times[DELAY_MS][work]) - statistics.median(quick)) / (2 * DELAY_MS)
-        for work, quick in times[0].items()
-    }
+    # The fastest runs, since other work on the machine only adds time.
+    trips = {w: (min(times[DELAY_MS][w]) - min(times[0][w])) / (2 * DELAY_MS) for w in times[0]}
+    require(bench.quick or min(trips.values()) > 0.75, "noise has hidden the delay")
     bench.table("what the delay adds", "round trips").add_all({w: [n] for w, n in trips.items()})
     trips["each further barrier"] = (trips.pop(MORE_BARRIERS) - trips[FIRST_BARRIER]) / BARRIERS
     for work, count in trips.items():  # Messages cross the network a whole number of times.
