@@ -10,9 +10,10 @@
 
 LC_ALL=C                        # a job's text is bytes, in any encoding
 exec {site_errors}>&2 2>/dev/null # qmaster rejects a job if its JSV writes to stderr
+set -f
 
 declare -A variables
-pe='' named='' site_wants_env='' site_mtime='' to_site='' from_site=''
+job='' pe='' site_wants_env='' site_mtime='' to_site='' from_site=''
 
 tell_site() {
     [[ -z $site ]] || printf '%s\n' "$1" >&"$to_site"
@@ -39,14 +40,19 @@ start_site() {
 
 # Follow the job's PE and its variables, as submitted and as the site's JSV edits them.
 note() {
-    local name=${1#ENV ??? }
-    name=${name%% *}
+    local name
     case $1 in
     'PARAM pe_name '*) pe=${1#PARAM pe_name } ;;
     'PARAM pe_name') pe='' ;;
-    'PARAM N '*) named=1 ;;
-    'ENV ADD '* | 'ENV MOD '*) [[ ! $name =~ ^[A-Za-z0-9_]+$ ]] || variables[$name]=$name=${1:${#name}+9} ;;
-    'ENV DEL '*) [[ ! $name =~ ^[A-Za-z0-9_]+$ ]] || variables[$name]='' ;;
+    'ENV ADD '* | 'ENV MOD '* | 'ENV DEL '*)
+        name=${1:8:256}
+        name=${name%% *}
+        case ${1:4:3}$name in
+        ??? | *[!A-Za-z0-9_]*) ;;
+        DEL*) variables[$name]='' ;;
+        *) variables[$name]=$name=${1:${#name}+9} ;;
+        esac
+        ;;
     esac
 }
 
@@ -67,7 +73,7 @@ relay_until() {
 }
 
 start_job() {
-    variables=() pe='' named='' site_wants_env=''
+    variables=() pe='' site_wants_env=''
     if [[ -n $site ]]; then
         start_site
         tell_site START
@@ -104,7 +110,7 @@ finish_job() {
 # forged one that passes for it only cuts its own job short, as it would with the site's JSV alone.
 is_real_begin() {
     ! read -rt 0 || return
-    if [[ -z $named ]]; then sleep 0.2; fi
+    if [[ $job != *$'\nPARAM N '* ]]; then sleep 0.2; fi
     ! read -rt 0
 }
 
@@ -115,12 +121,27 @@ is_real_command() {
     ! read -rt 0 </proc/self/fd/1 && ! read -rt 0
 }
 
+# bash reads a pipe byte by byte, so dd fetches what is waiting of a long job.
 read_job() {
-    local line
-    while IFS= read -r line; do
+    local text
+    job=$'\n'
+    while IFS= read -r text; do
+        job+=$text$'\n'
+        if ((${#job} > 1000)) && read -rt 0; then
+            text=$(dd bs=64k count=1; echo .)
+            job+=${text%.}
+        fi
+        if [[ ${job: -7} == $'\nBEGIN\n' ]] && is_real_begin; then return 0; fi
+    done
+    return 1
+}
+
+study_job() {
+    local line IFS=$'\n'
+    [[ -n $site || $job == *$'\nPARAM pe_name '* ]] || return 0
+    for line in $job; do
         case $line in
-        BEGIN) if is_real_begin; then return 0; fi ;;
-        START | QUIT) ;;
+        BEGIN | START | QUIT) ;;
         'ENV '*)
             note "$line"
             [[ -z $site_wants_env ]] || tell_site "$line"
@@ -131,7 +152,6 @@ read_job() {
             ;;
         esac
     done
-    return 1
 }
 
 while IFS= read -r command; do
@@ -139,6 +159,7 @@ while IFS= read -r command; do
     if [[ $command != START ]] || ! is_real_command; then continue; fi
     start_job
     read_job || break
+    study_job
     finish_job
 done
 stop_site
