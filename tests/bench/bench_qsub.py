@@ -3,24 +3,44 @@
 import json
 import os
 import shlex
+from collections.abc import Sequence
 
 from harness import Bench, Lab, require
+
+SPEED = True
 
 # Debian's /usr/bin/qsub is a script that adds time of its own; other sites have the binary.
 BINARY = "/usr/lib/gridengine"
 WRAPPER = "/usr/bin"
 SERIAL = "-h -terse job.sh"
 PARALLEL = "-h -terse -pe rr 4 -l h_rt=0:30:0,h_vmem=1G job.sh"
-ROUNDS = 5
+VARIABLES = [f"VARIABLE_{number:03}={'x' * 87}" for number in range(300)]
+ROUNDS = 3
+
+OURS, IDLE, NO_JSV = "qtether's JSV", "a JSV that only asks for the variables", "no JSV"
+IDLE_JSV = """#!/bin/sh
+exec python3 -uIc '
+import sys
+for line in sys.stdin.buffer:
+    if line == b"QUIT\\n":
+        break
+    if line == b"START\\n":
+        sys.stdout.write("SEND ENV\\nSTARTED\\n")
+    if line == b"BEGIN\\n":
+        sys.stdout.write("RESULT STATE ACCEPT\\n")
+'
+"""
 
 
-def submit(bench: Bench, lab: Lab, folder: str, *commands: str) -> list[list[float]]:
+def submit(
+    bench: Bench, lab: Lab, folder: str, *commands: str, variables: Sequence[str] = ()
+) -> list[list[float]]:
     """Milliseconds for each command, with FOLDER's qsub as the real one. They take turns."""
     samples: list[list[float]] = [[] for _ in commands]
     for _ in range(bench.size(ROUNDS, 1)):
         lab.on(
-            "head", f"PATH={folder}:/usr/bin:/bin", "hyperfine", "-N", "--warmup", "2",
-            "--runs", str(bench.size(30, 5)), "--export-json", "times.json", *commands,
+            "head", f"PATH={folder}:/usr/bin:/bin", *variables, "hyperfine", "-N", "--warmup", "2",
+            "--runs", str(bench.size(15, 5)), "--export-json", "times.json", *commands,
             user="alice",
         )
         results = json.loads((lab.home / "times.json").read_text())["results"]
@@ -45,6 +65,28 @@ def add_group(lab: Lab, name: str, hosts: str) -> None:
     lab.on("head", "qconf", "-Ahgrp", "group")
 
 
+def compare_jsvs(bench: Bench, lab: Lab) -> None:
+    serial = bench.table("plain qsub -V of a serial job, with 30 KB of variables", "ms")
+    parallel = bench.table("the same of a parallel job", "ms")
+
+    def measure(variant: str) -> None:
+        commands = (f"qsub -V {SERIAL}", f"qsub -V {PARALLEL}")
+        samples = submit(bench, lab, BINARY, *commands, variables=VARIABLES)
+        for table, its in zip((serial, parallel), samples):
+            table.add(variant, its)
+
+    measure(NO_JSV)
+    idle = lab.directory / "idle-jsv"
+    idle.write_text(IDLE_JSV)
+    idle.chmod(0o755)
+    lab.gelab("set", "jsv_url", str(idle))
+    measure(IDLE)
+    lab.gelab("set", "jsv_url", "none")
+    lab.on("head", "qtether", "install", "gridengine", "--pe", "rr")
+    measure(OURS)
+    bench.at_most("a serial qsub -V with qtether's JSV: times stock", serial.ratio(OURS), 1.5)
+
+
 def run(bench: Bench) -> None:
     with bench.lab(2) as lab:
         (lab.home / "job.sh").write_text("#!/bin/sh\n#$ -cwd -j y\nmpirun ./solver\n")
@@ -67,8 +109,4 @@ def run(bench: Bench) -> None:
         added, plain = compare(bench, lab, "the same, with Debian's qsub script", WRAPPER, PARALLEL)
         bench.at_most("the same with Debian's script", added / plain, 2)
 
-        table = bench.table("plain qsub of a parallel job", "ms")
-        [without] = submit(bench, lab, BINARY, f"qsub {PARALLEL}")
-        lab.on("head", "qtether", "install", "gridengine", "--pe", "rr")
-        table.add("with qtether's JSV", submit(bench, lab, BINARY, f"qsub {PARALLEL}")[0])
-        table.add("with no JSV", without)
+        compare_jsvs(bench, lab)
