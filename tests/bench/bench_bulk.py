@@ -74,10 +74,8 @@ def bcast(bench: Bench, lab: Lab, pe: tuple[str, ...], hosts: int, srun: str | N
 def run(bench: Bench) -> None:
     hosts = bench.size(8, 2)
     pe = ("-pe", "tether", str(hosts * SLOTS))
-    with bench.lab(hosts, slots=SLOTS) as lab:
-        lab.add_qtether_pe("tether")
+    with slurm.lab_beside(bench, hosts, SLOTS) as (lab, srun):
         lab.gelab("sshd", *(f"n{i + 1}" for i in range(hosts)))
         throughput(bench, lab, pe)
-        srun = slurm.start_slurm(lab, hosts, SLOTS)
         labelled(bench, lab, pe, hosts, srun)
         bcast(bench, lab, pe, hosts, srun)

@@ -58,9 +58,7 @@ def hello(bench: Bench, lab: Lab, hosts: int, srun: str | None, mpi: str) -> Non
 
 def run(bench: Bench) -> None:
     hosts = bench.size(32, 8)
-    with bench.lab(hosts, slots=SLOTS) as lab:
+    with slurm.lab_beside(bench, hosts, SLOTS) as (lab, srun):
         build_hello(lab)
-        lab.add_qtether_pe("tether")
-        srun = slurm.start_slurm(lab, hosts, SLOTS)
         for mpi in MPIS:
             hello(bench, lab, hosts, srun, mpi)

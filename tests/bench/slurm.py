@@ -2,8 +2,10 @@
 
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from harness import Failure, Lab
+from harness import Bench, Failure, Lab
 
 SRUN = "srun, in a Slurm allocation"
 ABSENT = "slurm-wlm is not installed"
@@ -36,6 +38,14 @@ def start_slurm(lab: Lab, hosts: int, slots: int) -> str | None:
     if not granted:
         raise Failure(f"salloc: {said}")
     return f"srun --jobid {granted[1]}"
+
+
+@contextmanager
+def lab_beside(bench: Bench, hosts: int, slots: int) -> Iterator[tuple[Lab, str | None]]:
+    """A lab with qtether's PE "tether", and what start_slurm() returns for it."""
+    with bench.lab(hosts, slots=slots) as lab:
+        lab.add_qtether_pe("tether")
+        yield lab, start_slurm(lab, hosts, slots)
 
 
 def conf(lab: Lab) -> str:
