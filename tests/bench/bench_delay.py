@@ -70,6 +70,6 @@ def run(bench: Bench) -> None:
     require(bench.quick or min(trips.values()) > 0.75, "noise has hidden the delay")
     bench.table("what the delay adds", "round trips").add_all({w: [n] for w, n in trips.items()})
     trips["each further barrier"] = (trips.pop(MORE_BARRIERS) - trips[FIRST_BARRIER]) / BARRIERS
-    for work, count in trips.items():  # Messages cross the network a whole number of times.
+    for work, count in trips.items():  # Each ends where it began, so after whole round trips.
         aim = 2 if work in (DEEP_STEP, FIRST_BARRIER) else 1
-        bench.at_most(f"{work}: round trips", round(2 * count) / 2, aim)
+        bench.at_most(f"{work}: round trips", round(count), aim)
