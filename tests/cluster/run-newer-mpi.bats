@@ -68,15 +68,17 @@ END
     try qtether wrap mpirun --map-by slot --bind-to none
 }
 
+# Its mpirun complains if a rank ends before it has been sent the end of its input.
 @test "Open MPI 5 keeps to the user's own hosts, and to the host of a rank" {
     use openmpi5 'Open MPI\) 5\.'
     ge_job -pe rr 6 -masterq all.q@n1 <<END
 export PATH=$prefix/bin:\$PATH
 echo n3 slots=1 >mine
-qtether wrap sh -c 'mpirun --hostfile mine hostname; mpirun --host n2 hostname
-    mpirun --default-hostfile mine hostname; qtether run -w n2 -n 1 mpirun -n 1 hostname'
+export MPIRUN='mpirun --stdin none'
+qtether wrap sh -c '\$MPIRUN --hostfile mine hostname; \$MPIRUN --host n2 hostname
+    \$MPIRUN --default-hostfile mine hostname; qtether run -w n2 -n 1 \$MPIRUN -n 1 hostname'
 export OMPI_PRTERUN=$QTETHER_PREFIX/libexec/qtether/qtether-prterun # as a modulefile would
-mpirun --map-by ppr:1:node --bind-to none hostname | sort
+\$MPIRUN --map-by ppr:1:node --bind-to none hostname | sort
 END
     assert_equal "$(xargs <<<"$job_out")$job_err" 'n3 n2 n3 n2 n1 n2 n3'
 }
