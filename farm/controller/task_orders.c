@@ -25,13 +25,14 @@ void task_orders_cancel(struct farm_core *core, const uint64_t *ids, size_t coun
     timer_soon(core->advance);
 }
 
-/* A task's OWN file counts from its directory, and the farm's PATTERN from the farm's. */
-static char *file_of(const char *own, const char *pattern, const struct farm_host *h,
-                     const struct farm_task *t, struct buf *out)
+/* A task's OWN file counts from its directory CWD, and the farm's PATTERN from the farm's. */
+static char *file_of(const char *own, const char *cwd, const char *pattern,
+                     const struct farm_host *h, const struct farm_task *t, struct buf *out)
 {
-    if (own && *own != '/' && t->spec->extras->cwd)
-        buf_printf(out, "%s/", t->spec->extras->cwd);
-    if (!(pattern = own ? own : pattern))
+    if (own && *own != '/' && cwd)
+        buf_printf(out, "%s/", cwd);
+    pattern = own ? own : pattern;
+    if (!pattern)
         return "";
     output_name_expand(pattern, &(struct output_name_values){t->id, h->host.name, h->farm_job->job},
                        out);
@@ -66,8 +67,8 @@ void task_orders_run(void *arg, struct dispatch_host *to, const struct farm_task
         .id = t->id,
         .attempt = t->attempts + 1,
         .command = (char *)t->command,
-        .output = file_of(x->output, o->output, h, t, &output),
-        .error = file_of(x->error, o->error, h, t, &error),
+        .output = file_of(x->output, x->cwd, o->output, h, t, &output),
+        .error = file_of(x->error, x->cwd, o->error, h, t, &error),
         .name = t->spec ? (char *)t->spec->name : "",
         .argv = wire_words(&x->argv),
         .variables = wire_words(&x->variables),
