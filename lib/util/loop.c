@@ -48,6 +48,7 @@ struct exit_watch {
 };
 
 struct work {
+    LIST_ENTRY(work) in_started;
     STAILQ_ENTRY(work) entry;
     int done_fd;
     bool wanted;
@@ -258,6 +259,9 @@ void loop_forget_child(struct loop *loop, pid_t pid)
     free(hashmap_remove(&loop->children, HASH_KEY(pid)));
 }
 
+/* Work that ends after the loop is known only to the pipe, where a leak check does not look. */
+static LIST_HEAD(, work) started_work;
+
 static void *run_work(void *arg)
 {
     struct work *work = arg;
@@ -273,6 +277,7 @@ static void start_unstarted(void *arg)
 
     while (!STAILQ_EMPTY(&loop->unstarted) &&
            thread_start(NULL, run_work, STAILQ_FIRST(&loop->unstarted)) == 0) {
+        LIST_INSERT_HEAD(&started_work, STAILQ_FIRST(&loop->unstarted), in_started);
         STAILQ_REMOVE_HEAD(&loop->unstarted, entry);
         loop->working++;
     }
@@ -289,6 +294,7 @@ static void finish_work(void *arg, unsigned events)
     while (read(loop->work_pipe[0], &finished, sizeof finished) == sizeof finished) {
         struct work *work = finished;
 
+        LIST_REMOVE(work, in_started);
         loop->working--;
         start_unstarted(loop);
         work->done(work->arg, work->wanted);
