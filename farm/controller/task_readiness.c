@@ -149,7 +149,7 @@ void task_readiness_ended(struct task_readiness *r, uint64_t id, enum task_outco
     for (struct stated_task *child; (child = task_graph_next_child(&r->graph, &edge));) {
         if (state_of(r, child) != STATE_BLOCKED)
             continue;
-        child->released_by = s->id;
+        child->released_by = (uint32_t)id;
         if (outcome != OUTCOME_SUCCEEDED || !--child->unmet)
             release(r, child, outcome == OUTCOME_SUCCEEDED);
     }
