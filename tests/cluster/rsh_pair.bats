@@ -122,10 +122,10 @@ as_alice() {
         mkfifo stall; exec 5<>stall
         yes | qrsh "trap \"touch got; exit 7\" TERM; touch ready; yes & wait" >stall &
         until [ -e ready ]; do sleep 0.1; done
-        kill $!
+        qrsh=$!; kill $qrsh
         until [ -e got ]; do sleep 0.1; done
         cat <&5 >/dev/null & reader=$!
-        wait %1; status=$?; kill $reader; exit $status'
+        wait $qrsh; status=$?; kill $reader; exit $status'
 }
 
 @test "what happens to a task's connection never kills the job" {
