@@ -79,19 +79,17 @@ static int await_leader(int fd, struct error *err)
     return rc;
 }
 
-int bootstrap_leader(const struct job *job, const char *local_hosts, struct error *err)
+static int start_leader(const struct job *job, int listener, pid_t client, const char *local_hosts,
+                        struct error *err)
 {
-    int listener = rendezvous_listen(job, err);
     int ends[2];
 
-    if (listener < 0)
-        return err->errnum == EADDRINUSE ? 0 : -1;
     if (pipe2(ends, O_CLOEXEC) < 0) {
         close(listener);
         return error_sys(err, errno, "make a pipe");
     }
 
-    char *pid = xasprintf("%d", (int)getpid());
+    char *pid = xasprintf("%d", (int)client);
     char keeper[] = PATH_KEEPER;
     char *argv[] = {keeper, "leader", pid, (char *)local_hosts, NULL};
     struct spawn s = {.argv = argv, .fds = {-1, ends[1], ends[1], listener}, .fd_count = 4};
@@ -107,6 +105,20 @@ int bootstrap_leader(const struct job *job, const char *local_hosts, struct erro
     close(ends[0]);
     err->errnum = 0;
     return rc;
+}
+
+int bootstrap_leader(const struct job *job, const char *local_hosts, struct error *err)
+{
+    int listener = rendezvous_listen(job, err);
+
+    if (listener < 0)
+        return err->errnum == EADDRINUSE ? 0 : -1;
+    return start_leader(job, listener, getpid(), local_hosts, err);
+}
+
+int bootstrap_leader_outside(const struct job *job, int listener, struct error *err)
+{
+    return start_leader(job, listener, 0, NULL, err);
 }
 
 void bootstrap_agent(const struct job *job, const qt_words *command)

@@ -9,6 +9,9 @@
 /* Returns 0 once the job has a leader, ours or another client's. LOCAL_HOSTS is for a local job. */
 int bootstrap_leader(const struct job *job, const char *local_hosts, struct error *err);
 
+/* For a caller that is no part of the job, and has bound the job's socket. Closes LISTENER. */
+int bootstrap_leader_outside(const struct job *job, int listener, struct error *err);
+
 /* Runs the COMMAND of a START_AGENT message. The leader hears of a failure, or notices it. */
 void bootstrap_agent(const struct job *job, const qt_words *command);
 

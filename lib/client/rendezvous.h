@@ -14,6 +14,8 @@
 
 /* As LOCAL_HOST: the place of the master host's agent, since the host's own is the leader's. */
 #define RENDEZVOUS_MASTER_AGENT "agent"
+/* The same for a start hook that goes on beside the script. */
+#define RENDEZVOUS_START_HOOK "hook"
 
 /* Returns a connected socket, or -1; with ENOENT if this user has nobody there. */
 int rendezvous_connect(const struct job *job, struct error *err);

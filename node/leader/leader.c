@@ -100,6 +100,8 @@ static void forget_client(struct leader *l, unsigned node, unsigned client)
     followers_forget(l->followers, node, client);
     job_hold_forget(l->hold, node, client);
     step_table_client_gone(l->steps, node, client, leader_now(l));
+    if (prelink_forget(l->ahead, node, client) && l->script_is_over)
+        node_end(&l->node, true);
 }
 
 static void roster_happened(void *arg, enum roster_event event, unsigned node,
@@ -109,7 +111,8 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
 
     if (event == ROSTER_LINK_DOWN && l->node.suspended)
         return;
-    job_recorder_host(l->recorder, event, node, r);
+    if (node != QT_MASTER || !l->script_is_over) /* that agent may be killed with the script */
+        job_recorder_host(l->recorder, event, node, r);
     if (event == ROSTER_UP && l->node.suspended)
         tell_suspension(l, node);
     step_table_note_host(l->steps, node,
@@ -164,7 +167,8 @@ static void on_script_ended(void *arg)
     struct leader *l = arg;
 
     l->script_is_over = true;
-    node_end(&l->node, true);
+    if (!prelink_is_followed(l->ahead))
+        node_end(&l->node, true);
 }
 
 /* Messages. */

@@ -2,7 +2,7 @@
  * qtether-leader --died STATUS
  *
  * A job's leader. A client starts it through a keeper, and waits for one line on its stdout:
- * "ready", or why not. */
+ * "ready", or why not. CLIENT-PID is 0 for a client that knows itself to be outside the job. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +18,7 @@
 #include "node/leader/status_collector.h"
 #include "plugin/scheduler.h"
 
-static int prepare(struct leader *l, const char *local_hosts, struct error *err)
+static int prepare(struct leader *l, pid_t client, const char *local_hosts, struct error *err)
 {
     struct node *n = &l->node;
 
@@ -31,7 +31,7 @@ static int prepare(struct leader *l, const char *local_hosts, struct error *err)
     if (settings_load(&n->settings, job_is_local(&n->job) ? NULL : scheduler_pe(), err) < 0 ||
         scheduler->read_grant(&n->job, &l->grant, err) < 0)
         return -1;
-    n->leader_in_job = scheduler->signals_whole_job && scheduler->find_script() > 0;
+    n->leader_in_job = client && scheduler->signals_whole_job && scheduler->find_script() > 0;
     n->ends_abruptly = n->leader_in_job || l->grant.lacks_stop_hook;
     if (chdir("/") < 0)
         return error_sys(err, errno, "enter /");
@@ -62,7 +62,7 @@ static int lead(struct loop *loop, pid_t client, const char *local_hosts)
 {
     struct leader l = {.node.loop = loop};
     struct error err;
-    int rc = prepare(&l, local_hosts, &err);
+    int rc = prepare(&l, client, local_hosts, &err);
 
     if (rc == 0) {
         leader_start(&l, KEPT_LISTENER_FD, job_is_local(&l.node.job) ? client : 0);

@@ -5,6 +5,7 @@
 struct prelink {
     struct leader *leader;
     struct asker asker;
+    bool followed;
     struct nodeset *missing;
     unsigned missing_count;
 };
@@ -45,6 +46,7 @@ void prelink_begin(struct prelink *a, struct asker asker)
     struct leader *l = a->leader;
 
     a->asker = asker;
+    a->followed = true;
     for (unsigned node = QT_MASTER + 1; node <= l->node.hosts; node++) {
         if (needs_linking(l, node) && !nodeset_has(a->missing, node)) {
             nodeset_add(a->missing, node);
@@ -53,6 +55,19 @@ void prelink_begin(struct prelink *a, struct asker asker)
         }
     }
     finish_if_done(a);
+}
+
+bool prelink_is_followed(const struct prelink *a)
+{
+    return a->followed;
+}
+
+bool prelink_forget(struct prelink *a, unsigned node, unsigned client)
+{
+    if (!a->followed || node != a->asker.node || (client && client != a->asker.client))
+        return false;
+    a->followed = false;
+    return true;
 }
 
 void prelink_happened(struct prelink *a, enum roster_event event, unsigned node,

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/util/io.h"
+#include "lib/util/paths.h"
 #include "lib/util/proc.h"
 #include "lib/util/text.h"
 
@@ -198,6 +199,15 @@ bool gespool_was_sent_kill(void)
 
     buf_free(&trace);
     return sent;
+}
+
+bool gespool_has_stop_hook(void)
+{
+    char *stop = gespool_setting("pe_stop");
+    bool found = stop && strstr(stop, basename(PATH_PE_HOOK));
+
+    free(stop);
+    return found;
 }
 
 bool gespool_is_gone(void)

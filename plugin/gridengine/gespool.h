@@ -54,5 +54,8 @@ bool gespool_script_has_ended(void);
 /* Whether execd has told the shepherd to kill it: for qdel, a limit, or a task that has died. */
 bool gespool_was_sent_kill(void);
 
+/* Whether the PE's stop procedure runs our hook. */
+bool gespool_has_stop_hook(void);
+
 /* Whether execd has removed the directory. */
 bool gespool_is_gone(void);

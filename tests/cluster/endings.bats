@@ -161,7 +161,7 @@ JOB
 }
 
 @test "root sees any job from any host without its home directory, and another user does not" {
-    job=$(submit <<<'qtether run sh -c "echo begun; sleep 600"')
+    job=$(submit <<<'qtether-rsh n2 true; qtether run sh -c "echo begun; sleep 600"')
     await 60 ge_printed "$job" begun
     for host in head n1 n2; do
         run -0 lab_on "$host" unshare -m sh -c 'mount -t tmpfs none "$0" && qtether status --json "$1"' \

@@ -157,15 +157,34 @@ gone() {
     assert_contains "$job_err" "n3: connect-refused"
 }
 
-@test "the hook stops retrying when the job is deleted" {
+@test "the script does not wait for a late host, and a job that ends first leaves no failed task" {
     local job
+    lab_fault n1 input 'ip saddr 10.77.0.3 tcp flags == syn drop' # the shepherd's call back
+    job=$(ge_submit "${HOOKED[@]}" <<<'qtether-rsh n1 true && qtether-rsh n2 hostname')
+    await 60 test -d "$LAB_DIR/spool/execd/n3/active_jobs/$job.1/1.n3"
+    await 60 ge_printed "$job" n2
+    await 60 grep -q 'job exited' "$LAB_DIR/spool/execd/n1/active_jobs/$job.1/trace"
+    lab_heal
+    ge_wait "$job"
+    assert_equal "$(ge_acct "$job" | cut -d ' ' -f 1,3,4 | sort | xargs)" 'n1 0 0 n2 0 0 n3 0 0'
+    assert_matches "$(lab_on head -u alice qtether why "$job" | head -n 1)" "^Job $job succeeded"
+    refute_contains "$(lab_on head -u alice qtether why "$job")" agent-died
+    assert_no_processes
+}
+
+@test "the hook stops retrying when the job is deleted" {
+    local job jobs=() choice
     from_n1 n3 'tcp dport 6445 reject with tcp reset'
-    job=$(ge_submit "${HOOKED[@]}" -v "$(settings long 'launch = { timeout = "1h"; };')" <<<'echo ran')
-    await 60 grep -q connect-refused "$ALICE/job.$job.err"
-    ge qdel "$job"
-    await 90 gone "$job"
-    assert_contains "$(ge_output "$job" err)" "deleted"
-    assert_equal "$(ge_output "$job")" ""
+    for choice in error continue; do
+        jobs+=("$(ge_submit "${HOOKED[@]}" \
+            -v "$(settings $choice "launch = { timeout = \"1h\"; on_failure = \"$choice\"; };")" <<<'echo ran')")
+    done
+    for job in "${jobs[@]}"; do await 60 grep -q connect-refused "$ALICE/job.$job.err"; done
+    await 60 ge_printed "${jobs[1]}" ran
+    ge qdel "${jobs[@]}"
+    for job in "${jobs[@]}"; do await 90 gone "$job"; done
+    assert_contains "$(ge_output "${jobs[0]}" err)" "deleted"
+    assert_equal "$(ge_output "${jobs[0]}")" ""
     assert_equal "$(ge qselect -qs E 2>/dev/null)" ""
     assert_no_processes
 }

@@ -117,7 +117,7 @@ suspend_and_continue() {
 @test "the warnings of -notify end no agent" {
     ge qconf -mattr queue notify 00:00:02 all.q
     start_job '' -notify
-    assert_serves "${hosts[0]}"
+    for host in "${hosts[@]}"; do assert_serves "$host"; done
     ge qmod -sj "$job"
     await 60 ge_printed "$job" warned
     for host in "${hosts[@]}"; do

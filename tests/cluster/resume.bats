@@ -61,6 +61,7 @@ launches() {
     for ((i = $1; i <= $2; i++)); do qrsh -inherit -nostdin "${slaves[i % 2]}" "echo $i >>$PWD/ran"; done
 }
 bytes='openssl enc -aes-128-ctr -K 01 -iv 01 </dev/zero 2>/dev/null | head -c 1000000000'
+for slave in "${slaves[@]}"; do qrsh -inherit -nostdin "$slave" true; done
 touch ready
 until [[ -e go ]]; do sleep 0.1; done
 qrsh -inherit -nostdin "${slaves[0]}" "$bytes" | { head -c 500000000; touch half; pause; cat; } | cksum >got &

@@ -1,22 +1,31 @@
 /* qtether-pe-hook start|stop: a parallel environment's start_proc_args and stop_proc_args.
  *
  * Any exit status but these three puts the queue in error. So a fault of our own is printed, and
- * the job goes on. */
+ * the job goes on.
+ *
+ * Where the job is to run whatever becomes of its hosts, the start hook lets the script begin and
+ * follows the linking from a child. The stop hook waits for that child, so a job that ends first
+ * leaves no start half done. */
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/client/bootstrap.h"
 #include "lib/client/client.h"
+#include "lib/client/rendezvous.h"
 #include "lib/job/reportset.h"
 #include "lib/job/settings.h"
 #include "lib/util/clock.h"
 #include "lib/util/io.h"
 #include "lib/util/text.h"
+#include "lib/util/thread.h"
 #include "plugin/gridengine/ge_own_end.h"
 #include "plugin/gridengine/gespool.h"
+#include "plugin/scheduler.h"
 
 enum {
     GO_ON = 0,
@@ -25,7 +34,8 @@ enum {
 };
 
 enum {
-    DELETION_POLL_MS = 500 /* qdel waits for a running hook */
+    DELETION_POLL_MS = 500, /* qdel waits for a running hook */
+    SETTINGS_MS = 1000
 };
 
 /* A job of one host has nothing to link, and in a job of one unit a leader that we left would keep
@@ -39,7 +49,7 @@ static bool links_later(void)
 
 /* Prints each cause of a retry once, and collects the hosts that did not come up. Returns false as
  * soon as the job is deleted. */
-static bool link_hosts(struct client *c, struct reportset *failures)
+static bool follow_linking(struct client *c, struct reportset *failures, bool report_loss)
 {
     bool noticed[CAUSE_COUNT] = {0};
     struct report r;
@@ -75,7 +85,8 @@ static bool link_hosts(struct client *c, struct reportset *failures)
         }
     }
     client_loss(c, &r);
-    report_print(&r); /* the job's first launch starts another leader */
+    if (report_loss)
+        report_print(&r); /* the job's first launch starts another leader */
     return true;
 }
 
@@ -125,28 +136,137 @@ static void end_job(struct client *c)
         error_print(&err);
 }
 
-static int start(const struct job *job)
+/* Returns the hook's status. */
+static int link_hosts(struct client *c, bool beside_script)
 {
+    struct reportset *failures = reportset_create();
     struct settings settings;
-    struct error err;
-    struct client *c = client_open(job, CLIENT_START | CLIENT_OUTSIDE, &err);
     int status = GO_ON;
 
-    if (!c) {
-        error_print(&err);
-        return GO_ON;
-    }
-
-    struct reportset *failures = reportset_create();
-    if (!link_hosts(c, failures)) {
+    if (!follow_linking(c, failures, !beside_script)) {
         fputs("qtether: the job was deleted while its hosts were being linked\n", stderr);
         status = REQUEUE; /* so that its script does not start */
     } else if (!reportset_empty(failures)) {
         ask_settings(c, &settings, failures);
         reportset_print(failures);
+        if (beside_script)
+            settings.launch_on_failure = ON_FAILURE_CONTINUE;
         status = verdict(&settings);
     }
     reportset_destroy(failures);
+    return status;
+}
+
+static struct job place_of_start_hook(const struct job *job)
+{
+    struct job place = *job;
+
+    snprintf(place.local_host, sizeof place.local_host, RENDEZVOUS_START_HOOK);
+    return place;
+}
+
+static void *load_choice(void *continues)
+{
+    struct settings settings;
+    struct error ignored;
+
+    *(bool *)continues = settings_load(&settings, scheduler_pe(), &ignored) == 0 &&
+                         settings.launch_on_failure == ON_FAILURE_CONTINUE;
+    return NULL;
+}
+
+static bool script_need_not_wait(void)
+{
+    static bool continues; /* the thread may never return */
+
+    return gespool_has_stop_hook() && thread_run_within(SETTINGS_MS, load_choice, &continues) &&
+           continues;
+}
+
+/* The hook's exit hangs up a job's terminal, so the child must have left the session by then. */
+static pid_t fork_out_of_session(void)
+{
+    int left[2];
+
+    if (pipe(left) < 0)
+        return -1;
+
+    pid_t child = fork();
+    if (child == 0)
+        setsid();
+    close(left[1]);
+    if (child > 0)
+        poll(&(struct pollfd){.fd = left[0], .events = POLLIN}, 1, -1);
+    close(left[0]);
+    return child;
+}
+
+/* The parent exits. The child gets the leader's socket, and holds its own until it exits. Both are
+ * bound first, so that the script starts no leader and the stop hook finds the child. Returns -1 if
+ * there is no child. */
+static int go_on_beside_script(const struct job *job)
+{
+    struct job place = place_of_start_hook(job);
+    struct error ignored;
+    int own = rendezvous_listen(&place, &ignored);
+    int leaders = own < 0 ? -1 : rendezvous_listen(job, &ignored);
+    pid_t child = leaders < 0 ? -1 : fork_out_of_session();
+
+    if (child > 0)
+        _exit(GO_ON);
+    if (child < 0) {
+        io_close(&leaders);
+        io_close(&own);
+    }
+    return leaders;
+}
+
+/* That takes launch.timeout at most. Nobody accepts the call, which is reset with the socket. */
+static void await_start_hook(const struct job *job)
+{
+    struct job place = place_of_start_hook(job);
+    struct error ignored;
+    struct pollfd call = {.fd = rendezvous_connect(&place, &ignored), .events = POLLIN};
+
+    while (call.fd >= 0 && poll(&call, 1, DELETION_POLL_MS) <= 0 && !gespool_was_sent_kill())
+        continue;
+    io_close(&call.fd);
+}
+
+/* A leader that is lost is reported by the script's launches. */
+static void link_beside_script(const struct job *job, int listener)
+{
+    struct error err;
+
+    if (bootstrap_leader_outside(job, listener, &err) < 0) {
+        error_print(&err);
+        return;
+    }
+
+    struct client *c = client_open(job, CLIENT_OUTSIDE, &err);
+    if (c) {
+        link_hosts(c, true);
+        client_close(c);
+    }
+}
+
+static int start(const struct job *job)
+{
+    int listener = script_need_not_wait() ? go_on_beside_script(job) : -1;
+    struct error err;
+
+    if (listener >= 0) {
+        link_beside_script(job, listener);
+        return GO_ON;
+    }
+
+    struct client *c = client_open(job, CLIENT_START | CLIENT_OUTSIDE, &err);
+    if (!c) {
+        error_print(&err);
+        return GO_ON;
+    }
+
+    int status = link_hosts(c, false);
     if (status == GO_ON)
         client_close(c);
     else
@@ -194,8 +314,11 @@ static void remove_our_output_files(void)
 static int stop(const struct job *job)
 {
     struct error err;
-    struct client *c = client_open(job, CLIENT_OUTSIDE, &err);
 
+    if (!links_later())
+        await_start_hook(job);
+
+    struct client *c = client_open(job, CLIENT_OUTSIDE, &err);
     if (c)
         end_job(c);
     else if (err.errnum != ENOENT && err.errnum != ECONNRESET)

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "lib/util/clock.h"
-#include "lib/util/paths.h"
 #include "plugin/gridengine/ge_detect.h"
 #include "plugin/gridengine/ge_own_end.h"
 #include "plugin/gridengine/gecell.h"
@@ -143,14 +142,13 @@ static void take_job_config(const struct strv *config, struct grant *grant)
 {
     const char *binding = strv_get(config->v, "binding");
     const char *cpuset = getenv("SGE_BINDING_CPUSET"); /* 0x0 without binding */
-    const char *stop = strv_get(config->v, "pe_stop");
 
     grant->has_site_wrappers = has_site_wrappers(strv_get(config->v, "tmpdir"));
     grant->no_master_task =
         getenv("SGE_BINDING") || (cpuset && cpuset[strspn(cpuset, "0x,")]) ||
         (binding && *binding && strcmp(binding, "NULL") != 0 && strcmp(binding, "nullptr") != 0 &&
          strcmp(binding, "no_job_binding") != 0);
-    grant->lacks_stop_hook = !stop || !strstr(stop, basename(PATH_PE_HOOK));
+    grant->lacks_stop_hook = !gespool_has_stop_hook();
 }
 
 static void read_aliases(struct allocation *a)
