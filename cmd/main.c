@@ -1,3 +1,7 @@
+/* qtether. A job may call run thousands of times, so this program holds only the verbs that need
+ * no OpenSSL, which takes longer to load than the rest of a step. The others are in verbs_main.c.
+ */
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,27 +11,27 @@
 #include "config.h"
 #include "lib/util/error.h"
 #include "lib/util/io.h"
+#include "lib/util/paths.h"
 #include "plugin/scheduler.h"
 
 static const struct verb {
     const char *name;
-    int (*main)(char **argv);
+    int (*main)(char **argv); /* NULL if it is in qtether-verbs */
     const char *summary;
 } verbs[] = {
     {"run", run_main, "start ranks across the job, with or without MPI"},
-    {"alloc", alloc_main, "submit a job, and run a command or a shell in it"},
-    {"farm", farm_main, "run many short commands on the job's slots, or on jobs that it submits"},
-    {"farm-control", farm_control_main,
-     "list, add to, cancel, drain, wait for or stop a running farm"},
+    {"alloc", NULL, "submit a job, and run a command or a shell in it"},
+    {"farm", NULL, "run many short commands on the job's slots, or on jobs that it submits"},
+    {"farm-control", NULL, "list, add to, cancel, drain, wait for or stop a running farm"},
     {"wrap", wrap_main, "run a command so that its remote launches go through qtether"},
-    {"status", status_main, "show a running job's hosts, links and tasks"},
-    {"steps", steps_main, "list a job's steps, with their CPU time and memory"},
-    {"why", why_main, "tell how a job ended, or what goes wrong in many"},
+    {"status", NULL, "show a running job's hosts, links and tasks"},
+    {"steps", NULL, "list a job's steps, with their CPU time and memory"},
+    {"why", NULL, "tell how a job ended, or what goes wrong in many"},
     {"qsub", qsub_main, "check a job against the cluster's limits, and submit it"},
-    {"doctor", doctor_main, "test each step of a launch, and the site's settings"},
-    {"config", config_main, "print the settings in force, and where each came from"},
-    {"install", install_main, "set up the hooks in the scheduler"},
-    {"uninstall", uninstall_main, "take the hooks out again"},
+    {"doctor", NULL, "test each step of a launch, and the site's settings"},
+    {"config", NULL, "print the settings in force, and where each came from"},
+    {"install", NULL, "set up the hooks in the scheduler"},
+    {"uninstall", NULL, "take the hooks out again"},
     {NULL, NULL, NULL},
 };
 
@@ -43,6 +47,20 @@ static void usage(FILE *out)
           "  qtether wrap mpirun ./solver\n\n"
           "'qtether COMMAND --help' describes a command.\n",
           out);
+}
+
+static int start_verb(const struct verb *v, char **argv)
+{
+    struct error err;
+
+    if (v->main) {
+        job_find_variables();
+        return v->main(argv + 1);
+    }
+    execv(PATH_VERBS, argv);
+    error_sys(&err, errno, "run %s", PATH_VERBS);
+    error_print(&err);
+    return EXIT_QTETHER;
 }
 
 int main(int argc, char **argv)
@@ -70,10 +88,9 @@ int main(int argc, char **argv)
         puts(PACKAGE_STRING);
         return 0;
     }
-    job_find_variables();
     for (const struct verb *v = verbs; v->name; v++)
         if (!strcmp(argv[1], v->name))
-            return v->main(argv + 1);
+            return start_verb(v, argv);
     fprintf(stderr, "qtether: no command '%s'; 'qtether --help' lists them\n", argv[1]);
     return EXIT_USAGE;
 }

@@ -4,5 +4,5 @@
 #include "lib/client/client.h"
 
 /* Attaches to the job that the user calls NAME, and sets JOB. Inside that job it is a plain client.
- * Otherwise it forks, so call it before any thread or loop. */
+ * Otherwise it starts a qtether-guest, and waits for that to connect. */
 struct client *guest_open(const char *name, struct job *job, struct error *err);

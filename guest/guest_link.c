@@ -28,11 +28,11 @@ struct standing_question {
 
 struct guest_link {
     struct loop *loop;
-    int socket, words;
     struct ticket ticket;
     struct key *key;
     char *key_path;
     struct guest_link_result result;
+    bool unreached;
     struct settings settings;
     struct bridge *bridge;
 
@@ -49,12 +49,12 @@ static void say(const struct guest_link *g, const char *news)
             g->result.job.id, news, isatty(STDERR_FILENO) ? "\r" : "");
 }
 
-static void tell_result(struct guest_link *g)
+static void end_first_call(struct guest_link *g)
 {
-    if (g->key_path)
-        unlink(g->key_path);
-    io_write_all(g->words, &g->result, sizeof g->result);
-    if (!g->result.linked)
+    unlink(g->key_path);
+    if (g->result.linked)
+        io_write_all(GUEST_WORDS_FD, &g->result, sizeof g->result);
+    else
         loop_stop(g->loop);
 }
 
@@ -65,7 +65,7 @@ static void end(struct guest_link *g, enum cause cause, const char *observed)
     report_init(&r, cause, g->ticket.host, "%s", observed);
     r.task = TASK_UNKNOWN;
     REPORT_SET(r.check, "qtether why %s", g->result.job.id);
-    io_write_all(g->words, &r, sizeof r);
+    io_write_all(GUEST_WORDS_FD, &r, sizeof r);
     loop_stop(g->loop);
 }
 
@@ -189,9 +189,9 @@ static void fail(struct guest_link *g, const struct dial_result *result)
                   g->ticket.host, g->result.job.id, g->key_path);
     else
         ticket_explain(g->ticket.host, result, err);
-    g->result.unreached = !result->conn;
+    g->unreached = !result->conn;
     conn_free(result->conn);
-    tell_result(g);
+    end_first_call(g);
 }
 
 static void on_first_call(void *arg, const struct dial_result *result)
@@ -203,11 +203,11 @@ static void on_first_call(void *arg, const struct dial_result *result)
         fail(g, result);
         return;
     }
-    io_set_nonblocking(g->socket);
-    g->bridge = bridge_new(g->loop, g->socket, &g->settings, &ops, g);
+    io_set_nonblocking(GUEST_SOCKET_FD);
+    g->bridge = bridge_new(g->loop, GUEST_SOCKET_FD, &g->settings, &ops, g);
     bridge_attach(g->bridge, result->conn);
     g->result.linked = true;
-    tell_result(g);
+    end_first_call(g);
 }
 
 static void on_looked_for(void *arg, const struct dial_result *result)
@@ -236,20 +236,23 @@ static int hand_in_key(struct guest_link *g, struct error *err)
                            g->key_path);
 }
 
-void guest_link_serve(const char *job_id, int socket, int words)
+bool guest_link_serve(const char *job_id, bool *unreached, struct error *err)
 {
     static struct guest_link g;
 
-    g = (struct guest_link){
-        .loop = loop_new(), .socket = socket, .words = words, .broken_at = NEVER};
+    g = (struct guest_link){.loop = loop_new(), .broken_at = NEVER};
     snprintf(g.result.job.id, sizeof g.result.job.id, "%s", job_id);
-    if (hand_in_key(&g, &g.result.err) < 0) {
-        g.result.unreached = !g.key;
-        tell_result(&g);
-        return;
+    if (hand_in_key(&g, err) < 0) {
+        if (g.key_path)
+            unlink(g.key_path);
+        *unreached = !g.key;
+        return false;
     }
     g.pause = timer_new(g.loop, call_again, &g);
     call(&g, g.ticket.key, FIRST_CALL_MS, on_looked_for);
     loop_run(g.loop);
     bridge_free(g.bridge);
+    *unreached = g.unreached;
+    *err = g.result.err;
+    return g.result.linked;
 }

@@ -4,13 +4,18 @@
 
 #include "lib/job/job.h"
 
-/* The first that it writes to WORDS. If the link ends later, a struct report follows. */
+enum {
+    GUEST_SOCKET_FD = 3,
+    GUEST_WORDS_FD
+};
+
+/* The first that it writes to GUEST_WORDS_FD. If the link ends later, a struct report follows. */
 struct guest_link_result {
     bool linked;
-    bool unreached; /* there was no leader to answer */
     struct job job;
     struct error err;
 };
 
-/* For a new child of fork(). It returns when SOCKET or the link has ended. */
-void guest_link_serve(const char *job_id, int socket, int words);
+/* Returns true when the socket or the link has ended. Otherwise it has written nothing, and sets
+ * ERR, and UNREACHED if there was no leader to answer. */
+bool guest_link_serve(const char *job_id, bool *unreached, struct error *err);

@@ -93,6 +93,10 @@ struct scheduler_detect {
 
     /* Those that say which job this is, for job_variable_is_listed(). */
     const char *const *job_variables;
+
+    /* Likewise, those that stay the target host's own, beside those common to all schedulers. */
+    const char *const *host_variables;
+
     const char *array_variable; /* the index of an array's task */
     const char *pe_variable;    /* the job's parallel environment, which settings may depend on */
 

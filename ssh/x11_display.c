@@ -1,7 +1,6 @@
 #include "ssh/x11_display.h"
 
 #include <errno.h>
-#include <openssl/crypto.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +23,6 @@ static void find_cookie(struct x11_display *d, const char *host, unsigned number
     char *name = xasprintf("%s:%u", *host && strcmp(host, "localhost") ? host : "unix", number);
     struct buf out = {0};
     struct error ignored;
-    long len = 0;
 
     ask((char *[]){"xauth", "-n", "list", name, NULL}, NULL, clock_ms() + ANSWER_MS, &out,
         &ignored);
@@ -35,12 +33,10 @@ static void find_cookie(struct x11_display *d, const char *host, unsigned number
         hex += strspn(hex, " \t");
         hex[strcspn(hex, "\n")] = '\0';
     }
-
-    unsigned char *bytes = hex ? OPENSSL_hexstr2buf(hex, &len) : NULL;
-    d->has_cookie = bytes && len == X11_COOKIE_BYTES;
-    if (d->has_cookie)
-        memcpy(d->cookie.bytes, bytes, X11_COOKIE_BYTES);
-    OPENSSL_free(bytes);
+    d->has_cookie = hex && strlen(hex) == 2 * sizeof d->cookie.bytes &&
+                    !hex[strspn(hex, "0123456789abcdefABCDEF")];
+    for (size_t i = 0; d->has_cookie && i < X11_COOKIE_BYTES; i++, hex += 2)
+        d->cookie.bytes[i] = (unsigned char)strtoul((char[]){hex[0], hex[1], 0}, NULL, 16);
     buf_free(&out);
     free(name);
 }

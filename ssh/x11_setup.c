@@ -1,6 +1,5 @@
 #include "ssh/x11_setup.h"
 
-#include <openssl/crypto.h>
 #include <string.h>
 
 enum {
@@ -31,6 +30,16 @@ void x11_setup_make(char order, const struct x11_cookie *cookie, struct buf *out
     }
 }
 
+/* In constant time. OpenSSL's own would have every step load that library. */
+static bool is_cookie(const char *data, const struct x11_cookie *cookie)
+{
+    volatile unsigned char difference = 0;
+
+    for (size_t i = 0; i < X11_COOKIE_BYTES; i++)
+        difference |= (unsigned char)data[i] ^ cookie->bytes[i];
+    return !difference;
+}
+
 /* Padding may hold anything. */
 bool x11_setup_may_prove(const char *data, size_t len, const struct x11_cookie *cookie)
 {
@@ -44,7 +53,7 @@ bool x11_setup_may_prove(const char *data, size_t len, const struct x11_cookie *
                !memcmp(data + LENGTHS_AT, right.data + LENGTHS_AT, 4) &&
                (len < X11_SETUP_BYTES ||
                 (!memcmp(data + HEAD_BYTES, X11_AUTH_NAME, strlen(X11_AUTH_NAME)) &&
-                 !CRYPTO_memcmp(data + HEAD_BYTES + NAME_BYTES, cookie->bytes, X11_COOKIE_BYTES)));
+                 is_cookie(data + HEAD_BYTES + NAME_BYTES, cookie)));
     buf_free(&right);
     return may;
 }

@@ -26,5 +26,7 @@
 #define PATH_WORKER PKGLIBEXECDIR "/qtether-worker"
 #define PATH_TOPOLOGY PKGLIBEXECDIR "/qtether-topology"
 #define PATH_DEVICES PKGLIBEXECDIR "/qtether-devices"
+#define PATH_VERBS PKGLIBEXECDIR "/qtether-verbs"
+#define PATH_GUEST PKGLIBEXECDIR "/qtether-guest"
 #define PATH_ALLOC PKGLIBEXECDIR "/qtether-alloc"
 #define PATH_SITE_SETTINGS SYSCONFDIR "/qtether.conf"

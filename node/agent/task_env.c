@@ -43,6 +43,7 @@ static const char *const login_variables[] = {
 
 struct route {
     const struct scheduler_start *scheduler;
+    const char *const *host_variables;
     bool as_task, same_host, from_guest;
 };
 
@@ -55,7 +56,7 @@ static enum passage passage_of(const struct route *r, const char *entry, bool un
         return STAYS_BEHIND;
     if (text_starts_with(entry, "SHLVL=")) /* else bash, below an sshd, would read ~/.bashrc anew */
         return ARRIVES;
-    if (job_variable_is_listed(entry, r->scheduler->host_variables))
+    if (job_variable_is_listed(entry, r->host_variables))
         return r->as_task ? FILLS_A_GAP : STAYS_BEHIND;
     if (job_variable_is_listed(entry, r->scheduler->task_variables))
         return r->as_task ? FILLS_A_GAP : ARRIVES;
@@ -168,6 +169,7 @@ static void make_from_caller(const struct task_context *a, const struct node *n,
 {
     struct route r = {
         .scheduler = scheduler_start(n->job.scheduler),
+        .host_variables = scheduler_detect(n->job.scheduler)->host_variables,
         .as_task = launch->flags & QT_LAUNCH_AS_TASK,
         .same_host = job_is_local(&n->job) || MAX(origin->node, QT_MASTER) == n->id,
         .from_guest = origin->client & QT_GUEST,

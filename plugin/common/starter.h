@@ -120,12 +120,8 @@ struct scheduler_start {
     probe_start_fn *probe;
     const char *daemon;
 
-    /* Variables that stay the target host's own, beside those common to all schedulers. A name
-     * that ends in '*' is a prefix. The list ends with NULL. */
-    const char *const *host_variables;
-
-    /* Optional. Likewise, those of the whole job to which each of the scheduler's own tasks gets
-     * another value. */
+    /* Optional, for job_variable_is_listed(). Variables of the whole job to which each of the
+     * scheduler's own tasks gets another value. */
     const char *const *task_variables;
 
     /* Optional. Likewise, those that a command keeps when it is run as sshd would. */

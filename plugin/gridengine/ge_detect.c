@@ -130,6 +130,24 @@ static void add_mpi_variables(struct strv *added)
         strv_add(added, GE_MPIENV_PRTERUN "=" PATH_PRTERUN);
 }
 
+static const char *const host_variables[] = {
+    "QUEUE",
+    "PE_HOSTFILE",
+    "SGE_JOB_SPOOL_DIR",
+    "SGE_BINDING*",
+    "SGE_HGR_*",
+    "SGE_STDIN_PATH",
+    "SGE_STDOUT_PATH",
+    "SGE_STDERR_PATH",
+    "SGE_CWD_PATH",
+    "SGE_ARCH",
+    "SGE_BINARY_PATH",
+    "SGE_RSH_COMMAND",
+    "ARC",
+    "QRSH_*",
+    NULL,
+};
+
 static const char *const job_variables[] = {
     "JOB_ID", "JOB_NAME", "JOB_SCRIPT", "SGE_*", "PE", "NSLOTS", "NHOSTS", "NQUEUES", NULL,
 };
@@ -144,6 +162,7 @@ const struct scheduler_detect gridengine_detect = {
     .first_file = first_file,
     .command_directory = command_directory,
     .job_variables = job_variables,
+    .host_variables = host_variables,
     .array_variable = "SGE_TASK_ID",
     .pe_variable = "PE",
     .restore_variables = restore_variables,

@@ -111,6 +111,11 @@ static bool may_have_set_limit(int resource)
 
 static const char *const job_variables[] = {"PBS_*", NULL};
 
+static const char *const host_variables[] = {
+    "NCPUS",        "PBS_CONF_FILE", "PBS_GPUFILE", "PBS_JOBDIR",   "PBS_MOMPORT",
+    "PBS_NODEFILE", "PBS_NODENUM",   "PBS_TASKNUM", "PBS_VNODENUM", NULL,
+};
+
 const struct scheduler_detect pbs_detect = {
     .name = "pbs",
     .find_job = find_job,
@@ -118,6 +123,7 @@ const struct scheduler_detect pbs_detect = {
     .first_file = first_file,
     .command_directory = command_directory,
     .job_variables = job_variables,
+    .host_variables = host_variables,
     .array_variable = "PBS_ARRAY_INDEX",
     .read_given = read_given,
     .add_mpi_variables = add_mpi_variables,

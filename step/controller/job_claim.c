@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "plugin/common/given.h"
-#include "plugin/common/starter.h"
+#include "plugin/scheduler.h"
 
 enum {
     END_MS = 10000
@@ -16,7 +16,7 @@ static bool goes_first(const struct job *job, const struct job_claim *claim, con
     char *name = xstrndup(entry, strcspn(entry, "="));
     bool is_displays = !strcmp(name, "DISPLAY") || !strcmp(name, "XAUTHORITY");
     bool first = !getenv(name) || given_belongs_to_place(entry) ||
-                 job_variable_is_listed(entry, scheduler_start(job->scheduler)->host_variables) ||
+                 job_variable_is_listed(entry, scheduler_detect(job->scheduler)->host_variables) ||
                  strv_has(claim->named, name) || strv_get(claim->named->v, name);
 
     free(name);

@@ -134,6 +134,12 @@ real ssh [tunnel] [id]"
     assert_equal "$output" "$(qtether --version)"
 }
 
+@test "qtether run loads no OpenSSL" {
+    run -0 ldd "$QTETHER_PREFIX/bin/qtether"
+    assert_contains "$output" libc.so
+    refute_contains "$output" libcrypto
+}
+
 @test "the shims load no library of the agent's" {
     run -0 ldd "$SHIMS/qrsh"
     assert_contains "$output" libc.so

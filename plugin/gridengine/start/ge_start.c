@@ -21,24 +21,6 @@ enum {
     SCRIPT_PID_MS = 5000
 };
 
-static const char *const host_variables[] = {
-    "QUEUE",
-    "PE_HOSTFILE",
-    "SGE_JOB_SPOOL_DIR",
-    "SGE_BINDING*",
-    "SGE_HGR_*",
-    "SGE_STDIN_PATH",
-    "SGE_STDOUT_PATH",
-    "SGE_STDERR_PATH",
-    "SGE_CWD_PATH",
-    "SGE_ARCH",
-    "SGE_BINARY_PATH",
-    "SGE_RSH_COMMAND",
-    "ARC",
-    "QRSH_*",
-    NULL,
-};
-
 static const char *const task_variables[] = {
     "NSLOTS",     "NHOSTS",  "NQUEUES",  "JOB_NAME", "JOB_SCRIPT",  "REQNAME",     "REQUEST",
     "RESTARTED",  "HOME",    "SHELL",    "USER",     "LOGNAME",     "PE",          "JOB_ID",
@@ -235,7 +217,6 @@ const struct scheduler_start gridengine_start = {
     .starter = &gridengine_starter,
     .probe = execd_probe_start,
     .daemon = "execd",
-    .host_variables = host_variables,
     .task_variables = task_variables,
     .login_variables = login_variables,
     .tmpdir_leads_path = true,

@@ -170,11 +170,6 @@ static pid_t find_script(void)
     return script;
 }
 
-static const char *const host_variables[] = {
-    "NCPUS",        "PBS_CONF_FILE", "PBS_GPUFILE", "PBS_JOBDIR",   "PBS_MOMPORT",
-    "PBS_NODEFILE", "PBS_NODENUM",   "PBS_TASKNUM", "PBS_VNODENUM", NULL,
-};
-
 static const char *const login_variables[] = {"PBS_*", "NCPUS", NULL};
 
 const struct scheduler_start pbs_start = {
@@ -183,7 +178,6 @@ const struct scheduler_start pbs_start = {
     .end_reader = &pbs_end_reader,
     .device_reader = &pbs_device_reader,
     .starter = &tm_starter,
-    .host_variables = host_variables,
     .login_variables = login_variables,
     .kills_by_session = true,
 };
