@@ -14,6 +14,8 @@
 #include "lib/util/descendants.h"
 #include "lib/util/fdlimit.h"
 #include "lib/util/io.h"
+#include "lib/util/lookup.h"
+#include "lib/util/strv.h"
 
 /* One start. The child may share our memory, so it makes system calls only. */
 struct spawning {
@@ -21,14 +23,21 @@ struct spawning {
     enum {
         BY_FORK,
         BY_TWO_FORKS,
-        BY_VFORK
+        BY_VFORK,
+        BY_VFORK_FOR_LOOP /* which catches signals, and waits on BEGUN */
     } way;
+    sem_t *begun;
     pid_t group; /* to join; 0 for its own */
 
     /* Where the child says what went wrong: in a pipe, or after vfork() in our memory. */
     int outcome;
     volatile struct spawn_failure failure;
 };
+
+static bool shares_memory(const struct spawning *sp)
+{
+    return sp->way == BY_VFORK || sp->way == BY_VFORK_FOR_LOOP;
+}
 
 _Noreturn static void fail(struct spawning *sp, enum spawn_step step, int errnum)
 {
@@ -110,6 +119,25 @@ static void publish_ids(const struct spawning *sp, pid_t pid)
     }
 }
 
+/* execvpe() itself would search our own PATH. */
+static void exec_in_path_of(char *const *env, const char *name, char *const *argv)
+{
+    const char *rest = strv_get(env, "PATH") ?: "/bin:/usr/bin";
+    char here[sizeof "./" + PATH_MAX] = "./";
+    char *path = here + strlen("./");
+    int errnum = ENOENT;
+
+    while (lookup_next(&rest, name, path)) {
+        execvpe(strchr(path, '/') ? path : here, argv, env);
+        if (errno == EACCES)
+            errnum = EACCES;
+        else if (errno != ENOENT && errno != ENOTDIR && errno != ESTALE && errno != ENODEV &&
+                 errno != ETIMEDOUT)
+            return;
+    }
+    errno = errnum;
+}
+
 _Noreturn static void run_child(struct spawning *sp)
 {
     const struct spawn *s = sp->s;
@@ -118,10 +146,12 @@ _Noreturn static void run_child(struct spawning *sp)
         setsid();
     else if (has_new_group(s))
         setpgid(0, sp->group);
-    if (sp->way == BY_VFORK) {
+    if (shares_memory(sp))
         publish_ids(sp, getpid());
+    if (sp->way == BY_VFORK)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-    }
+    if (sp->begun)
+        sem_post(sp->begun);
     take_fds(sp); /* before anything that can hang, so that a stuck child holds none of ours */
     fdlimit_restore();
     softlimits_apply(&s->limits);
@@ -135,9 +165,12 @@ _Noreturn static void run_child(struct spawning *sp)
     int errnum = s->prepare ? s->prepare(s->arg) : 0;
     if (errnum)
         fail(sp, SPAWN_SETUP, errnum);
-    if (s->env && sp->way != BY_VFORK)
-        environ = (char **)s->env; /* for its PATH */
-    execvpe(s->program ? s->program : s->argv[0], s->argv, s->env ? s->env : environ);
+
+    const char *name = s->program ? s->program : s->argv[0];
+    if (s->env && *name && !strchr(name, '/'))
+        exec_in_path_of(s->env, name, s->argv);
+    else
+        execvpe(name, s->argv, s->env ? s->env : environ);
     fail(sp, SPAWN_EXEC, errno);
 }
 
@@ -186,7 +219,7 @@ static pid_t start(struct spawning *sp)
     if (sp->s->group == SPAWN_UNLED_GROUP)
         sp->group = vfork_child(NULL);
     if (sp->group >= 0)
-        pid = sp->way == BY_VFORK ? vfork_child(sp) : fork_child(sp);
+        pid = shares_memory(sp) ? vfork_child(sp) : fork_child(sp);
 
     int errnum = errno;
     if (sp->group > 0)
@@ -229,6 +262,11 @@ pid_t spawn_blocking(const struct spawn *s, struct spawn_failure *failure)
 
     *failure = pid < 0 ? (struct spawn_failure){SPAWN_SETUP, errno} : sp.failure;
     return pid;
+}
+
+void spawn_sharing(const struct spawn *s, int outcome, sem_t *begun)
+{
+    start(&(struct spawning){.s = s, .way = BY_VFORK_FOR_LOOP, .begun = begun, .outcome = outcome});
 }
 
 enum spawn_group spawn_group_as_in_script(char *const *argv)

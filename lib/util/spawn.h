@@ -3,6 +3,7 @@
  * fdlimit_raise(). */
 #pragma once
 
+#include <semaphore.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -76,10 +77,15 @@ pid_t spawn(const struct spawn *s, int *outcome, struct error *err);
 bool spawn_failed(int outcome, struct spawn_failure *failure);
 
 /* The same for a thread that may block: by vfork(), which copies nothing and returns after the
- * exec. Other threads see IDS set before anything that can hang. The PATH that is searched is our
- * own, and so is the handling of signals, of which we must catch none. The child is killed if this
- * thread ends. FAILURE's errnum is 0 unless the result is -1 or the child has failed. */
+ * exec. Other threads see IDS set before anything that can hang. The handling of signals stays our
+ * own, so we must catch none. The child is killed if this thread ends. FAILURE's errnum is 0 unless
+ * the result is -1 or the child has failed. */
 pid_t spawn_blocking(const struct spawn *s, struct spawn_failure *failure);
+
+/* For spawn_pool.c: as spawn(), but by vfork(), and so it returns after the exec. OUTCOME is the
+ * child's end of that pipe. The child posts BEGUN once it has set IDS, which it does before
+ * anything that can hang. */
+void spawn_sharing(const struct spawn *s, int outcome, sem_t *begun);
 
 /* Starts a program that is not our child, in its own session, and waits for its exec. */
 int spawn_detached(const struct spawn *s, struct error *err);

@@ -4,15 +4,18 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/util/io.h"
+#include "lib/util/spawn_pool.h"
 #include "lib/util/task_life.h"
 #include "lib/util/task_pipes.h"
 #include "node/agent/spawner_msg.h"
 
 enum {
+    SMALL_PEAK_KIB = 16 * 1024,
     INPUT_WINDOW = 512 * 1024,
     READ_MAX = QT_DATA_MAX - WIRE_OUTPUT_HEAD /* so that a message is one segment */
 };
@@ -352,6 +355,14 @@ static void on_orphaned(void *arg)
     on_ended(t, &(struct spawn_end){.status = W_EXITCODE(0, SIGKILL)});
 }
 
+/* A pooled child's peak of memory is reported as at least our own. */
+static bool own_peak_is_small(void)
+{
+    struct rusage own;
+
+    return getrusage(RUSAGE_SELF, &own) == 0 && own.ru_maxrss <= SMALL_PEAK_KIB;
+}
+
 /* Returns 0 or an errno. */
 static int start_here(struct agent_task *t, struct spawn *s)
 {
@@ -360,7 +371,8 @@ static int start_here(struct agent_task *t, struct spawn *s)
     int outcome;
 
     s->ids = &ids;
-    if (spawn(s, &outcome, &err) < 0)
+    if ((own_peak_is_small() ? spawn_pooled(s, sizeof(struct binding), &outcome, &err)
+                             : spawn(s, &outcome, &err)) < 0)
         return err.errnum;
     loop_on_exit(t->node->loop, ids.pid, on_reaped, t);
     on_started(t, ids.pid, ids.group, outcome);

@@ -9,10 +9,16 @@
 
 #include "lib/util/io.h"
 #include "lib/util/shell.h"
-#include "lib/util/spawn.h"
+#include "lib/util/spawn_pool.h"
 #include "tests/unit/unit.h"
 
-/* A loop test runs with spawn() (_i = 0) and with spawn_blocking(). */
+/* A loop test's _i. */
+enum way {
+    FORKED,
+    BLOCKING,
+    POOLED,
+    WAYS
+};
 
 struct child {
     pid_t pid;
@@ -20,8 +26,9 @@ struct child {
     struct spawn_failure failure;
 };
 
-static struct child start(bool blocking, struct spawn s)
+static struct child start(enum way way, struct spawn s)
 {
+    struct spawn_ids ids = {0};
     struct child c = {.outcome = -1};
     struct error err;
     int ends[2];
@@ -30,7 +37,11 @@ static struct child start(bool blocking, struct spawn s)
     s.fds[0] = -1;
     s.fds[1] = s.fds[2] = ends[1];
     s.fd_count = 3;
-    c.pid = blocking ? spawn_blocking(&s, &c.failure) : spawn(&s, &c.outcome, &err);
+    s.ids = s.ids ?: &ids;
+    s.env = s.env ?: environ;
+    c.pid = way == BLOCKING ? spawn_blocking(&s, &c.failure)
+            : way == POOLED ? spawn_pooled(&s, sizeof(int), &c.outcome, &err)
+                            : spawn(&s, &c.outcome, &err);
     ck_assert_int_gt(c.pid, 0);
     close(ends[1]);
     c.output = ends[0];
@@ -60,7 +71,7 @@ START_TEST(a_child_starts_as_it_was_told_to)
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGUSR1);
     sigprocmask(SIG_BLOCK, &blocked, NULL);
-    signal(SIGUSR1, _i ? SIG_DFL : SIG_IGN);
+    signal(SIGUSR1, _i == BLOCKING ? SIG_DFL : SIG_IGN);
 
     struct child c = start(_i, (struct spawn){
                                    .argv = (char *[]){"/bin/sh", "-c", script, NULL},
@@ -85,7 +96,7 @@ START_TEST(a_failure_names_its_step)
 
         struct child c = start(_i, s);
         waitpid(c.pid, &status, 0);
-        ck_assert(_i || spawn_failed(c.outcome, &c.failure));
+        ck_assert(_i == BLOCKING || spawn_failed(c.outcome, &c.failure));
         ck_assert_int_eq(c.failure.step, step);
         ck_assert_int_eq(c.failure.errnum, step == SPAWN_CHDIR ? ENOTDIR : ENOENT);
         ck_assert_int_eq(WEXITSTATUS(status), step == SPAWN_CHDIR ? 126 : 127);
@@ -112,7 +123,7 @@ START_TEST(a_program_is_looked_up_in_the_path_of_its_own_environment)
         {"echo", "PATH=/nowhere:/dev/null:.:/usr/bin:/bin", "a b\n", 0},
         {"echo", "PATH=.:/nowhere", "", 126},
         {"script", "PATH=/nowhere:.", "./script a b\n", 0},
-        {"script", "PATH=/nowhere:", "script a b\n", 0},
+        {"script", "PATH=/nowhere:", "./script a b\n", 0},
         {"./script", "PATH=/nowhere", "./script a b\n", 0},
         {"missing", "PATH=.:/nowhere", "", 127},
         {"", "PATH=/bin", "", 127},
@@ -124,10 +135,10 @@ START_TEST(a_program_is_looked_up_in_the_path_of_its_own_environment)
     make_file("echo", 0600);
     make_file("script", 0700);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct child c = start(false, (struct spawn){
-                                          .argv = (char *[]){cases[i].name, "a", "b", NULL},
-                                          .env = (char *[]){cases[i].path, NULL},
-                                      });
+        struct child c = start(_i, (struct spawn){
+                                       .argv = (char *[]){cases[i].name, "a", "b", NULL},
+                                       .env = (char *[]){cases[i].path, NULL},
+                                   });
         ck_assert_int_eq(finish(&c, cases[i].says), cases[i].status);
     }
     ck_assert(unlink("echo") == 0 && unlink("script") == 0 && rmdir(directory) == 0);
@@ -152,7 +163,7 @@ END_TEST
 START_TEST(an_end_carries_what_the_child_and_its_children_used)
 {
     char *argv[] = {"/bin/sh", "-c", "dd if=/dev/zero of=/dev/null bs=32M count=2; exit 4", NULL};
-    struct child c = start(false, (struct spawn){.argv = argv});
+    struct child c = start(FORKED, (struct spawn){.argv = argv});
     struct spawn_end end;
 
     ck_assert_int_eq(spawn_reap(c.pid, 0, &end), c.pid);
@@ -176,8 +187,8 @@ START_TEST(a_shell_gets_a_line_whole_that_is_too_long_for_one_argument)
         shell_command(&argv, shells[_i], line);
 
         struct child c =
-            start(false, (struct spawn){.argv = argv.v,
-                                        .env = (char *[]){"LANG=C.UTF-8", "HOME=/", NULL}});
+            start(FORKED, (struct spawn){.argv = argv.v,
+                                         .env = (char *[]){"LANG=C.UTF-8", "HOME=/", NULL}});
         ck_assert_int_eq(finish(&c, tail), 0);
         strv_free(&argv);
         free(line);
@@ -185,12 +196,37 @@ START_TEST(a_shell_gets_a_line_whole_that_is_too_long_for_one_argument)
 }
 END_TEST
 
+static int hang_until_continued(void *unused)
+{
+    (void)unused;
+    return kill(getpid(), SIGSTOP);
+}
+
+/* There are more of them than threads, and the words are changed while they wait. */
+START_TEST(pooled_children_that_hang_before_their_exec_hold_up_no_other)
+{
+    struct child children[5];
+    char word[] = "0";
+
+    for (size_t i = 0; i < COUNT_OF(children); i++, word[0]++) {
+        children[i] = start(POOLED, (struct spawn){.argv = (char *[]){"echo", "-n", word, NULL},
+                                                   .prepare = hang_until_continued});
+        ck_assert_int_eq(waitpid(children[i].pid, NULL, WUNTRACED), children[i].pid);
+    }
+    for (size_t i = 0; i < COUNT_OF(children); i++) {
+        kill(children[i].pid, SIGCONT);
+        ck_assert_int_eq(finish(&children[i], (char[]){(char)('0' + i), 0}), 0);
+    }
+}
+END_TEST
+
 SUITE(spawn)
 {
     tcase_add_loop_test(tc, a_shell_gets_a_line_whole_that_is_too_long_for_one_argument, 0, 3);
-    tcase_add_loop_test(tc, a_child_starts_as_it_was_told_to, 0, 2);
-    tcase_add_loop_test(tc, a_failure_names_its_step, 0, UNDER_QEMU ? 1 : 2);
-    tcase_add_test(tc, a_program_is_looked_up_in_the_path_of_its_own_environment);
-    tcase_add_loop_test(tc, setsid_becomes_its_program_as_in_a_script, 0, 2);
+    tcase_add_loop_test(tc, a_child_starts_as_it_was_told_to, 0, WAYS);
+    tcase_add_loop_test(tc, a_failure_names_its_step, 0, UNDER_QEMU ? 1 : WAYS);
+    tcase_add_loop_test(tc, a_program_is_looked_up_in_the_path_of_its_own_environment, 0, WAYS);
+    tcase_add_loop_test(tc, setsid_becomes_its_program_as_in_a_script, 0, WAYS);
+    tcase_add_test(tc, pooled_children_that_hang_before_their_exec_hold_up_no_other);
     tcase_add_test(tc, an_end_carries_what_the_child_and_its_children_used);
 }
