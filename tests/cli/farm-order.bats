@@ -39,12 +39,13 @@ start_held() {
 }
 
 @test "both streams are as GNU parallel's with -k, also where tasks fail" {
-    parallel --version 2>/dev/null | grep -q GNU || skip "GNU parallel is not installed"
+    local prefix
+    prefix=$("$BATS_TEST_DIRNAME/../../scripts/install-prefix" workflow) || skip_or_fail "GNU parallel cannot be had"
     {
         backwards 3
         printf '%s\n' 'echo fails; exit 3' true 'seq 30000' 'printf "no end"' 'echo only >&2'
     } >tasks
-    parallel --will-cite -j4 -k <tasks >wanted 2>wanted.err || assert_equal $? 1
+    "$prefix/usr/bin/parallel" --will-cite -j4 -k <tasks >wanted 2>wanted.err || assert_equal $? 1
     rm ended*
     on 1x4 --quiet -k - <tasks >out 2>err || assert_equal $? 3
     cmp wanted out

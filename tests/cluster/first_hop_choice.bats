@@ -172,6 +172,21 @@ gone() {
     assert_no_processes
 }
 
+@test "the hosts are linked although the start hook's exit hangs up its terminal" {
+    gelab pe by-hand 1 stop_proc_args "$QTETHER_PREFIX/libexec/qtether/qtether-pe-hook stop"
+    cc -shared -fPIC -o "$ALICE/slow_setsid.so" "$BATS_TEST_DIRNAME/slow_setsid.c"
+    ge_job -pe by-hand "${THREE[@]}" -v HOOK="$QTETHER_PREFIX/libexec/qtether/qtether-pe-hook" <<'JOB'
+python3 -c 'import pty, sys; pty.spawn(sys.argv[1:])' env LD_PRELOAD="$HOME/slow_setsid.so" "$HOOK" start >&2
+for _ in $(seq 600); do
+    states=$(qtether status --json | jq -r '.hosts[1:][].state' | xargs)
+    [ "$states" != 'up up' ] || break
+    sleep 0.1
+done
+echo "$states"
+JOB
+    assert_equal "$job_out" 'up up'
+}
+
 @test "the hook stops retrying when the job is deleted" {
     local job jobs=() choice
     from_n1 n3 'tcp dport 6445 reject with tcp reset'
