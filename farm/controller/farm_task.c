@@ -36,3 +36,8 @@ void farm_task_free_all(struct farm_task_list *list)
     }
     TAILQ_INIT(list);
 }
+
+int farm_task_priority(const struct farm_task *t)
+{
+    return t->spec ? t->spec->priority : 0;
+}

@@ -48,6 +48,8 @@ struct farm_task {
 
 TAILQ_HEAD(farm_task_list, farm_task);
 
+int farm_task_priority(const struct farm_task *t);
+
 NEVER_NULL struct farm_task *farm_task_new(const char *command);
 void farm_task_free_all(struct farm_task_list *list);
 

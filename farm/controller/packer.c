@@ -53,17 +53,14 @@ struct room_question {
     uint64_t now;
 };
 
-static int priority_of(const struct farm_task *t)
-{
-    return t->spec ? t->spec->priority : 0;
-}
-
 static bool is_more_urgent(const void *a, const void *b)
 {
     const struct farm_task *x = a;
     const struct farm_task *y = b;
 
-    return priority_of(x) != priority_of(y) ? priority_of(x) > priority_of(y) : x->turn < y->turn;
+    return farm_task_priority(x) != farm_task_priority(y)
+               ? farm_task_priority(x) > farm_task_priority(y)
+               : x->turn < y->turn;
 }
 
 static bool comes_first(const void *a, const void *b)
@@ -75,7 +72,7 @@ static bool comes_first(const void *a, const void *b)
 
     task_fit_add(&xs, &x->shape, task_shape_ranks(&x->shape));
     task_fit_add(&ys, &y->shape, task_shape_ranks(&y->shape));
-    if (priority_of(x) != priority_of(y))
+    if (farm_task_priority(x) != farm_task_priority(y))
         return is_more_urgent(x, y);
     if (x->need != y->need)
         return x->need > y->need;

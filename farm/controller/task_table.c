@@ -254,7 +254,7 @@ bool task_table_precedes(const struct task_table *t, const struct farm_task *pla
     const struct task_shape *s = &placed->shape;
     uint64_t slots = (uint64_t)s->cpus * task_shape_ranks(s);
     int ours = first ? first->priority : 0;
-    int theirs = placed->spec ? placed->spec->priority : 0;
+    int theirs = farm_task_priority(placed);
 
     if (!task_table_counts(t).ready || ours != theirs)
         return task_table_counts(t).ready && ours > theirs;

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from harness import Bench, require
 from local import LocalJob, cpu_ms, local_job, resident_mib
 
+SPEED = True
+
 Costs = dict[str, float]
 
 

@@ -4,8 +4,6 @@ import json
 
 from harness import Bench, Lab, require
 
-SPEED = True
-
 OURS = "qtether run --job"
 QRSH = "JOB_ID=N qrsh -inherit -nostdin"
 

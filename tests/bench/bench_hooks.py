@@ -25,7 +25,7 @@ def time_jobs(lab: Lab, hosts: int, runs: int, until: int) -> dict[str, list[flo
 
 
 def run(bench: Bench) -> None:
-    hosts, runs = bench.size(8, 2), bench.size(3, 1)
+    hosts, runs = bench.size(8, 2), bench.size(5, 1)
     with bench.lab(hosts) as lab:
         add_stamps(lab)
         procedures = ("start_proc_args", "/bin/true", "stop_proc_args", "/bin/true")

@@ -48,7 +48,7 @@ def use_pair(lab: Lab) -> None:
 
 
 def run(bench: Bench) -> None:
-    hosts, runs = bench.size(8, 2), bench.size(5, 1)
+    hosts = bench.size(8, 2)
     mpiruns = {name: f"mpirun.{mpi} -n {hosts} mpi/hello.{mpi}" for mpi, name in MPIS.items()}
     scripts = {name: checked(line, hosts, hosts) for name, line in mpiruns.items()}
     scripts[NOTHING] = "true"
@@ -56,9 +56,10 @@ def run(bench: Bench) -> None:
 
     def measure(lab: Lab, variant: str, pe: str) -> None:
         for work, script in scripts.items():
-            for _ in range(runs):
+            judged = variant == PAIR and work in mpiruns
+            for _ in range(bench.size(7 if judged else 3, 1)):
                 times[work].setdefault(variant, []).append(time_job(lab, script, pe, hosts))
-                if variant == PAIR and work in mpiruns:
+                if judged:
                     alone = checked(f"{ALONE} {mpiruns[work]}", 1, hosts)
                     times[work].setdefault(ONE_HOST, []).append(time_job(lab, alone, "rr", 1))
 

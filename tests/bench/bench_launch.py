@@ -12,6 +12,7 @@ SSH = "ssh with a control master"
 QRSH = "qrsh -inherit, builtin"
 QRSH_AT_END = "the same, with stdin at its end"
 LOCAL = "bash -c /bin/true, on the same host"
+FLOOR = "the same, with env in front of it"
 STARTS = {
     OURS: "$QTETHER_SHIMS/qrsh -inherit -nostdin $slave",
     SSH: "/usr/bin/ssh -n -S $TMPDIR/control $slave",
@@ -34,8 +35,9 @@ def latency(bench: Bench, lab: Lab, pe: tuple[str, ...], srun: str | None) -> No
     commands = {variant: f"{start} true" for variant, start in starts.items()}
     # The user's shell has true built in, so the local run is compared with the same program.
     commands |= {PROGRAM: f"{STARTS[OURS]} /bin/true", LOCAL: "bash -c /bin/true"}
+    commands[FLOOR] = f"env {commands[LOCAL]}"
     runs = dict.fromkeys(commands, bench.size(500, 20))
-    runs |= dict.fromkeys((QRSH, QRSH_AT_END), bench.size(15, 2))
+    runs |= dict.fromkeys((QRSH, QRSH_AT_END), bench.size(10, 2))
     runs[slurm.SRUN] = bench.size(100, 5)
     before = f"{slurm.conf(lab)}\n{CONTROL_MASTER}{checks}"
     table.add_all(lab.take_turns(commands, runs, *pe, before=before))

@@ -16,7 +16,6 @@ from pathlib import Path
 
 from harness import Bench, capture, require
 
-SPEED = True
 NOW = "this build"
 BEFORE = "the build in QTETHER_BENCH_BEFORE"
 
