@@ -24,8 +24,9 @@ static int start_link(const char *name, int socket[2], int words[2], struct erro
         .argv = (char *[]){PATH_GUEST, (char *)name, NULL},
         .fds = {-1, -1, STDERR_FILENO, [GUEST_SOCKET_FD] = socket[1], [GUEST_WORDS_FD] = words[1]},
         .fd_count = GUEST_WORDS_FD + 1,
+        .group = SPAWN_OWN_SESSION,
     };
-    return spawn_detached(&s, err);
+    return spawn(&s, NULL, err) < 0 ? -1 : 0;
 }
 
 struct client *guest_open(const char *name, struct job *job, struct error *err)
