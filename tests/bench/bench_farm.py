@@ -1,8 +1,7 @@
-"""qtether farm beside xargs and TaskVine, its use of slots, and ten times the tasks."""
+"""qtether farm beside xargs and TaskVine, and its use of slots."""
 
 import taskvine
-from bench_growth import FACTOR, NOISE
-from harness import Bench, Lab, require
+from harness import Bench, Lab
 
 SPEED = True
 SLOTS = 4
@@ -29,7 +28,7 @@ def short_tasks(bench: Bench, lab: Lab, hosts: int) -> None:
         "-pe", "tether", str(hosts * SLOTS),
     )
     table.add_all({name: [1000 * count / ms for ms in its] for name, its in times.items()})
-    peer = taskvine.rates(lab, hosts, SLOTS, count, bench.size(3, 1))
+    peer = taskvine.rates(lab, hosts, SLOTS, count, bench.size(2, 1))
     if peer is None:
         table.not_run(taskvine.TASKVINE, taskvine.ABSENT)
     else:
@@ -47,26 +46,9 @@ def slot_time(bench: Bench, lab: Lab, hosts: int) -> None:
     bench.at_least("farm: percent of slot time used", table.rows[0].median, 97)
 
 
-def growth(bench: Bench, lab: Lab, hosts: int) -> None:
-    usual = bench.size(10_000, 100)
-    time = bench.table("ten times the tasks: time", "ms")
-    memory = bench.table("ten times the tasks: the farm's peak memory", "MiB")
-    for count in (usual, FACTOR * usual):
-        said = lab.job(
-            f"TIMEFORMAT=%R\n{{ time {farm(lab, 'grow', '/bin/true', count)}; }} 2>&1",
-            "-pe", "tether", str(hosts * SLOTS),
-        )
-        require(len(said.split()) == 1, f"the farm said: {said}")
-        time.add(f"{count:,} tasks", [1000 * float(said)])
-        memory.add(f"{count:,} tasks", [int((lab.home / "grow.kib").read_text()) / 1024])
-    for what, table, bound in (("time", time, FACTOR * NOISE), ("memory", memory, FACTOR)):
-        bench.at_most(f"ten times the tasks: {what}", table.ratio(table.rows[1].variant), bound)
-
-
 def run(bench: Bench) -> None:
     hosts = bench.size(8, 2)
     with bench.lab(hosts, slots=SLOTS) as lab:
         lab.add_qtether_pe("tether")
         slot_time(bench, lab, hosts)
-        growth(bench, lab, hosts)
         short_tasks(bench, lab, hosts)

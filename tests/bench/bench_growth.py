@@ -1,13 +1,13 @@
-"""Ten times the hosts, ranks and bytes: time and memory must grow no faster than the work."""
+"""Ten times the hosts, ranks, bytes and tasks: time and memory must grow no faster."""
 
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import Bench, require
+from bench_farm import SLOTS, farm
+from harness import Bench, Lab, require
 from local import LocalJob, local_job, peak_mib
 
-SPEED = True
 FACTOR = 10
 
 # A stream's time is all in its bytes, so its ratio is the factor itself, give or take noise.
@@ -62,7 +62,27 @@ def grow(
         bench.at_most(f"ten times the {noun}: {what}", table.ratio(table.rows[1].variant), bound)
 
 
+def with_tasks(bench: Bench, lab: Lab, hosts: int) -> None:
+    usual = bench.size(10_000, 100)
+    times = bench.table("ten times the tasks: time", "ms")
+    memory = bench.table("ten times the tasks: the farm's peak memory", "MiB")
+    for count in (usual, FACTOR * usual):
+        said = lab.job(
+            f"TIMEFORMAT=%R\n{{ time {farm(lab, 'grow', '/bin/true', count)}; }} 2>&1",
+            "-pe", "tether", str(hosts * SLOTS),
+        )
+        require(len(said.split()) == 1, f"the farm said: {said}")
+        times.add(f"{count:,} tasks", [1000 * float(said)])
+        memory.add(f"{count:,} tasks", [int((lab.home / "grow.kib").read_text()) / 1024])
+    for what, table, bound in (("time", times, FACTOR * NOISE), ("memory", memory, FACTOR)):
+        bench.at_most(f"ten times the tasks: {what}", table.ratio(table.rows[1].variant), bound)
+
+
 def run(bench: Bench) -> None:
     grow(bench, "linking local hosts and running on each", "hosts", bench.size(8, 2), 5, with_hosts)
     grow(bench, "qtether run on 8 linked local hosts", "ranks", bench.size(32, 8), 7, with_ranks)
     grow(bench, "stdout of one task", "MiB", bench.size(512, 8), 3, with_mib)
+    hosts = bench.size(8, 2)
+    with bench.lab(hosts, slots=SLOTS) as lab:
+        lab.add_qtether_pe("tether")
+        with_tasks(bench, lab, hosts)

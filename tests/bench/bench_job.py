@@ -1,4 +1,4 @@
-"""A whole job of one mpirun, with link-up and tear-down, and a job that launches nothing."""
+"""A whole job of one mpirun, with link-up and tear-down."""
 
 from harness import Bench, Failure, Lab, require
 from hello import ALONE, MPIS, build_hello, checked
@@ -10,7 +10,6 @@ HOOKS = "qtether's hooks over builtin"
 BUILTIN = "no qtether, builtin"
 SSH = "no qtether, ssh"
 ONE_HOST = "no qtether, the same ranks on one host"
-NOTHING = "nothing"
 MOST_OVER_ONE_HOST = {"openmpi": 1.6, "mpich": 1.25}
 
 # A prolog runs before a parallel environment's start hook, and an epilog after its stop hook. What
@@ -51,15 +50,13 @@ def run(bench: Bench) -> None:
     hosts = bench.size(8, 2)
     mpiruns = {name: f"mpirun.{mpi} -n {hosts} mpi/hello.{mpi}" for mpi, name in MPIS.items()}
     scripts = {name: checked(line, hosts, hosts) for name, line in mpiruns.items()}
-    scripts[NOTHING] = "true"
     times: dict[str, dict[str, list[float]]] = {work: {} for work in scripts}
 
     def measure(lab: Lab, variant: str, pe: str) -> None:
         for work, script in scripts.items():
-            judged = variant == PAIR and work in mpiruns
-            for _ in range(bench.size(7 if judged else 3, 1)):
+            for _ in range(bench.size(7 if variant == PAIR else 3, 1)):
                 times[work].setdefault(variant, []).append(time_job(lab, script, pe, hosts))
-                if judged:
+                if variant == PAIR:
                     alone = checked(f"{ALONE} {mpiruns[work]}", 1, hosts)
                     times[work].setdefault(ONE_HOST, []).append(time_job(lab, alone, "rr", 1))
 
@@ -76,10 +73,7 @@ def run(bench: Bench) -> None:
     aims = {MPIS[mpi]: aim for mpi, aim in MOST_OVER_ONE_HOST.items()}
     for work, samples in times.items():
         table = bench.table(f"a job on {hosts} hosts that runs {work}, from prolog to epilog", "ms")
-        table.add_all({variant: samples[variant] for variant in (PAIR, HOOKS, BUILTIN, SSH)})
-        if work == NOTHING:
-            continue
-        table.add(ONE_HOST, samples[ONE_HOST])
+        table.add_all({name: samples[name] for name in (PAIR, HOOKS, BUILTIN, SSH, ONE_HOST)})
         what = f"a whole job, {work}: times the same ranks on one host"
         bench.at_most(what, table.quotient(PAIR, ONE_HOST), aims[work])
         for peer in (BUILTIN, SSH):

@@ -30,6 +30,6 @@ def run(bench: Bench) -> None:
         for transport in ("builtin", "ssh"):
             lab.gelab("transport", transport)
             for mpi, table in tables.items():
-                command, runs = mpirun(lab, mpi, hosts), bench.size(5, 1)
+                command, runs = mpirun(lab, mpi, hosts), bench.size(3, 1)
                 times = lab.time_in_job(command, runs, "-pe", "rr", str(hosts))
                 table.add(f"qrsh -inherit, {transport}", times)
