@@ -14,7 +14,8 @@
 #include "plugin/scheduler.h"
 
 /* In a session of its own, it gets no signal that is meant for the ranks. */
-static int start_link(const char *name, int socket[2], int words[2], struct error *err)
+static int start_link(const char *name, int socket[2], int words[2], int *outcome,
+                      struct error *err)
 {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, socket) < 0 ||
         pipe2(words, O_CLOEXEC) < 0)
@@ -26,7 +27,17 @@ static int start_link(const char *name, int socket[2], int words[2], struct erro
         .fd_count = GUEST_WORDS_FD + 1,
         .group = SPAWN_OWN_SESSION,
     };
-    return spawn(&s, NULL, err) < 0 ? -1 : 0;
+    return spawn(&s, outcome, err) < 0 ? -1 : 0;
+}
+
+static void explain_death(const char *name, int outcome, struct error *err)
+{
+    struct spawn_failure failure;
+
+    if (spawn_failed(outcome, &failure))
+        error_sys(err, failure.errnum, "run %s", PATH_GUEST);
+    else
+        error_set(err, "the process that connects to job %s has died", name);
 }
 
 struct client *guest_open(const char *name, struct job *job, struct error *err)
@@ -34,15 +45,17 @@ struct client *guest_open(const char *name, struct job *job, struct error *err)
     struct guest_link_result result = {0};
     int socket[2] = {-1, -1};
     int words[2] = {-1, -1};
+    int outcome = -1;
 
     if (job_from_environment(job) && (!strcmp(job->id, name) || statedir_name_is_of(job->id, name)))
         return client_open(job, CLIENT_START, err);
 
-    bool started = start_link(name, socket, words, &result.err) == 0;
+    bool started = start_link(name, socket, words, &outcome, &result.err) == 0;
     io_close(&socket[1]);
     io_close(&words[1]);
     if (started && read(words[0], &result, sizeof result) != sizeof result)
-        error_set(&result.err, "the process that connects to job %s has died", name);
+        explain_death(name, outcome, &result.err);
+    io_close(&outcome);
     *job = result.job;
     if (result.linked)
         return client_open_as_guest(job, socket[0], words[0], err);

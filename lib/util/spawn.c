@@ -89,12 +89,25 @@ static void take_fds(struct spawning *sp)
     close(count - 1);
 }
 
+static void exit_without_core(int sig)
+{
+    _exit(EXIT_SIGNAL_BASE + sig);
+}
+
+static bool dumps_core(int sig)
+{
+    return sig == SIGQUIT || sig == SIGABRT || sig == SIGXCPU || sig == SIGXFSZ || sig == SIGSEGV ||
+           sig == SIGBUS || sig == SIGILL || sig == SIGFPE || sig == SIGSYS || sig == SIGTRAP;
+}
+
+/* Before Linux 5.16, a signal that dumps core kills all who share the memory. The exec takes our
+ * handler away. */
 static void reset_signals(const struct spawning *sp)
 {
     sigset_t none;
 
     for (int sig = 1; sig < 32 && sp->way != BY_VFORK; sig++)
-        signal(sig, SIG_DFL);
+        signal(sig, shares_memory(sp) && dumps_core(sig) ? exit_without_core : SIG_DFL);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 }

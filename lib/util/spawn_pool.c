@@ -107,7 +107,9 @@ pid_t spawn_pooled(const struct spawn *s, size_t arg_size, int *outcome, struct 
 
     while (s->argv[words])
         words++;
-    if (!t || words > WORDS_MOST || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+    /* An unled group cannot be signalled until its founder is reaped, which a thread does late. */
+    if (!t || words > WORDS_MOST || s->group == SPAWN_UNLED_GROUP ||
+        pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return spawn(s, outcome, err);
     copy_order(t, s, arg_size);
 

@@ -223,7 +223,7 @@ static void begin_attempt(void *arg)
     struct node *n = s->node;
     struct error err;
 
-    if (n->ending)
+    if (n->ending || (n->script_is_over && s->target == QT_MASTER))
         return;
     s->request.attempt++;
     s->keyed = s->hopeless = false;

@@ -60,7 +60,8 @@ struct node {
     struct starter_state starter_state;
     struct relay *relay;
 
-    bool suspended; /* see node_suspend() */
+    bool suspended;      /* see node_suspend() */
+    bool script_is_over; /* only the leader knows */
 
     struct node_ending *ending; /* NULL until node_end() */
     bool job_over;

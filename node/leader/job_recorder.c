@@ -138,8 +138,9 @@ void job_recorder_step_started(struct job_recorder *r, const struct step_record 
 static void log_orphans(void *arg)
 {
     struct job_recorder *r = arg;
+    bool ended_with_job = r->leader->node.ending || r->leader->node.script_is_over;
 
-    for (size_t i = 0; i < json_array_size(r->orphans) && !r->leader->node.ending; i++)
+    for (size_t i = 0; i < json_array_size(r->orphans) && !ended_with_job; i++)
         eventlog_add(r->leader->log, json_incref(json_array_get(r->orphans, i)));
     json_array_clear(r->orphans);
 }

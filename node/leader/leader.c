@@ -100,7 +100,7 @@ static void forget_client(struct leader *l, unsigned node, unsigned client)
     followers_forget(l->followers, node, client);
     job_hold_forget(l->hold, node, client);
     step_table_client_gone(l->steps, node, client, leader_now(l));
-    if (prelink_forget(l->ahead, node, client) && l->script_is_over)
+    if (prelink_forget(l->ahead, node, client) && l->node.script_is_over)
         node_end(&l->node, true);
 }
 
@@ -111,7 +111,7 @@ static void roster_happened(void *arg, enum roster_event event, unsigned node,
 
     if (event == ROSTER_LINK_DOWN && l->node.suspended)
         return;
-    if (node != QT_MASTER || !l->script_is_over) /* that agent may be killed with the script */
+    if (node != QT_MASTER || !l->node.script_is_over) /* that agent may be killed with the script */
         job_recorder_host(l->recorder, event, node, r);
     if (event == ROSTER_UP && l->node.suspended)
         tell_suspension(l, node);
@@ -166,7 +166,9 @@ static void on_script_ended(void *arg)
 {
     struct leader *l = arg;
 
-    l->script_is_over = true;
+    l->node.script_is_over = true;
+    if (l->node.suspended && prelink_is_followed(l->ahead)) /* which has stopped every deadline */
+        on_script_stopped(l, false);
     if (!prelink_is_followed(l->ahead))
         node_end(&l->node, true);
 }
@@ -360,7 +362,7 @@ static void on_ending(struct node *n)
 {
     struct leader *l = n->owner;
 
-    job_recorder_end(l->recorder, l->script_is_over);
+    job_recorder_end(l->recorder, l->node.script_is_over);
 }
 
 void leader_start(struct leader *l, int listener, pid_t script)

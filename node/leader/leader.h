@@ -15,7 +15,6 @@ struct leader {
     struct eventlog *log;
     struct job_recorder *recorder;
     struct memory_watch *memory_watch;
-    bool script_is_over;
     struct roster *roster;
     struct timer *roster_timer;
     struct master_attempt *master_attempt; /* while one is under way */

@@ -51,9 +51,10 @@ void prelink_begin(struct prelink *a, struct asker asker)
         if (needs_linking(l, node) && !nodeset_has(a->missing, node)) {
             nodeset_add(a->missing, node);
             a->missing_count++;
-            leader_want(l, node, QT_LEADER);
+            roster_want_ahead(l->roster, node, leader_now(l));
         }
     }
+    timer_soon(l->roster_timer);
     finish_if_done(a);
 }
 

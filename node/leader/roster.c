@@ -18,6 +18,7 @@ struct roster_host {
     unsigned parent, depth, children;
     bool waiting;   /* for a parent */
     bool under_way; /* its parent is starting it */
+    bool ahead;     /* no launch has wanted this start yet */
     bool open;      /* listed as a possible parent */
     bool counted;   /* among its parent's children */
     bool noticed;   /* watchers know that it is silent */
@@ -306,6 +307,17 @@ static struct roster_host *find_host(struct roster *r, unsigned node)
     return node != QT_LEADER && node <= r->config.hosts ? &r->hosts[node] : NULL;
 }
 
+/* The parent goes on with the attempt that it is making. */
+static void renew_deadline(struct roster *r, struct roster_host *h, uint64_t now)
+{
+    h->ahead = false;
+    if (now - h->since <= SLACK_MS)
+        return;
+    h->since = now;
+    if (h->under_way)
+        r->ops->start(r->arg, h->parent, node_of(r, h), (unsigned)r->config.launch_timeout_ms);
+}
+
 void roster_want(struct roster *r, unsigned node, unsigned watcher, uint64_t now)
 {
     struct roster_host *h = find_host(r, node);
@@ -315,11 +327,14 @@ void roster_want(struct roster *r, unsigned node, unsigned watcher, uint64_t now
     add_watcher(h, watcher);
     if (watcher != QT_LEADER) /* its tasks there must end if it is lost */
         add_watcher(&r->hosts[watcher], node);
+    if (h->state == QT_HOST_STARTING && h->ahead)
+        renew_deadline(r, h, now);
     if (h->state != QT_HOST_IDLE && h->state != QT_HOST_FAILED) {
         tell(r, h, watcher);
         return;
     }
     h->state = QT_HOST_STARTING;
+    h->ahead = false;
     h->since = now;
     set_report(r, h, NULL);
     schedule(r, h);
@@ -327,6 +342,16 @@ void roster_want(struct roster *r, unsigned node, unsigned watcher, uint64_t now
         assign(r, h, &r->hosts[QT_LEADER], now);
     else
         set_waiting(r, h, true);
+}
+
+void roster_want_ahead(struct roster *r, unsigned node, uint64_t now)
+{
+    struct roster_host *h = find_host(r, node);
+
+    if (h && h->state != QT_HOST_STARTING) {
+        roster_want(r, node, QT_LEADER, now);
+        h->ahead = true;
+    }
 }
 
 void roster_reach(struct roster *r, unsigned node, bool reachable, uint64_t now)

@@ -55,6 +55,10 @@ void roster_free(struct roster *r);
 /* Starts NODE unless it is up or gone, and keeps WATCHER told. */
 void roster_want(struct roster *r, unsigned node, unsigned watcher, uint64_t now);
 
+/* The same for the leader, before any launch needs NODE. The first that does gets a whole
+ * launch.timeout of its own. */
+void roster_want_ahead(struct roster *r, unsigned node, uint64_t now);
+
 void roster_reach(struct roster *r, unsigned node, bool reachable, uint64_t now);
 
 /* CHILD_NEWS, whose states proto.x explains. REPORT may be NULL. */

@@ -301,8 +301,31 @@ START_TEST(with_a_limit_on_starts_each_outcome_makes_room_for_one_more)
 }
 END_TEST
 
+START_TEST(the_first_launch_on_a_host_that_is_linked_ahead_has_a_timeout_of_its_own)
+{
+    static const struct roster_ops ops = {name, on_start, on_tell, on_happened};
+    struct roster_config config = {.hosts = 3, .fanout = 32, .launch_timeout_ms = 120000};
+    unsigned starter[NODES];
+    struct roster *r = roster_new(&config, &ops, starter);
+
+    roster_want_ahead(r, 2, 0);
+    roster_want_ahead(r, 3, 0);
+    roster_run(r, 0);
+    memset(starter, 0xff, sizeof starter);
+    roster_want(r, 2, QT_LEADER, 100000);
+    ck_assert(starter[2] == QT_LEADER && starter[3] != QT_LEADER);
+    roster_run(r, 210000);
+    ck_assert(roster_state(r, 2) == QT_HOST_STARTING && roster_state(r, 3) == QT_HOST_FAILED);
+    roster_want(r, 2, QT_LEADER, 210000);
+    roster_run(r, 230000);
+    ck_assert_int_eq(roster_state(r, 2), QT_HOST_FAILED);
+    roster_free(r);
+}
+END_TEST
+
 SUITE(roster)
 {
+    tcase_add_test(tc, the_first_launch_on_a_host_that_is_linked_ahead_has_a_timeout_of_its_own);
     tcase_add_test(tc, with_a_limit_on_starts_each_outcome_makes_room_for_one_more);
     tcase_add_test(tc, a_parent_that_resumes_gets_no_more_hosts_than_it_has_room_for);
 }

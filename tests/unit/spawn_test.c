@@ -220,6 +220,23 @@ START_TEST(pooled_children_that_hang_before_their_exec_hold_up_no_other)
 }
 END_TEST
 
+static int quit(void *unused)
+{
+    (void)unused;
+    return kill(getpid(), SIGQUIT);
+}
+
+START_TEST(a_child_in_our_memory_dumps_no_core)
+{
+    struct child c =
+        start(POOLED, (struct spawn){.argv = (char *[]){"true", NULL}, .prepare = quit});
+    int status;
+
+    ck_assert_int_eq(waitpid(c.pid, &status, 0), c.pid);
+    ck_assert_int_eq(status, W_EXITCODE(EXIT_SIGNAL_BASE + SIGQUIT, 0));
+}
+END_TEST
+
 SUITE(spawn)
 {
     tcase_add_loop_test(tc, a_shell_gets_a_line_whole_that_is_too_long_for_one_argument, 0, 3);
@@ -228,5 +245,6 @@ SUITE(spawn)
     tcase_add_loop_test(tc, a_program_is_looked_up_in_the_path_of_its_own_environment, 0, WAYS);
     tcase_add_loop_test(tc, setsid_becomes_its_program_as_in_a_script, 0, WAYS);
     tcase_add_test(tc, pooled_children_that_hang_before_their_exec_hold_up_no_other);
+    tcase_add_test(tc, a_child_in_our_memory_dumps_no_core);
     tcase_add_test(tc, an_end_carries_what_the_child_and_its_children_used);
 }

@@ -117,7 +117,8 @@ static int verdict(const struct settings *settings)
         settings->launch_on_failure == ON_FAILURE_REQUEUE && !(restarted && *restarted != '0');
 
     if (settings->launch_on_failure == ON_FAILURE_CONTINUE) {
-        fputs("qtether: the job runs all the same, and a launch there tries again\n", stderr);
+        if (!gespool_script_has_ended())
+            fputs("qtether: the job runs all the same, and a launch there tries again\n", stderr);
         return GO_ON;
     }
     fprintf(stderr,
@@ -144,7 +145,8 @@ static int link_hosts(struct client *c, bool beside_script)
     int status = GO_ON;
 
     if (!follow_linking(c, failures, !beside_script)) {
-        fputs("qtether: the job was deleted while its hosts were being linked\n", stderr);
+        if (!beside_script) /* else a limit may have done it, and the job's verdict says which */
+            fputs("qtether: the job was deleted while its hosts were being linked\n", stderr);
         status = REQUEUE; /* so that its script does not start */
     } else if (!reportset_empty(failures)) {
         ask_settings(c, &settings, failures);
@@ -238,6 +240,7 @@ static void link_beside_script(const struct job *job, int listener)
 {
     struct error err;
 
+    signal(SIGPIPE, SIG_IGN);
     if (bootstrap_leader_outside(job, listener, &err) < 0) {
         error_print(&err);
         return;
