@@ -5,6 +5,7 @@
 
 #include "diagnose/rates_counts.h"
 #include "lib/job/syslog_line.h"
+#include "lib/util/text.h"
 
 enum {
     HOSTS_MAX = 32768,
@@ -23,7 +24,7 @@ struct pending_contact {
     int cause; /* or CLEAN or LOSSY */
 };
 
-static unsigned place_of(struct named_rows *n, const char *name)
+static unsigned place_of_printable(struct named_rows *n, const char *name)
 {
     const json_t *known = json_object_get(n->index, name);
     size_t place = named_count(n);
@@ -36,6 +37,22 @@ static unsigned place_of(struct named_rows *n, const char *name)
     n->rows.len += n->row_size;
     *(const char **)named_row(n, place) = json_object_iter_key(json_object_iter_at(n->index, name));
     return (unsigned)place;
+}
+
+/* Any user can write a name, and root reads it. */
+static unsigned place_of(struct named_rows *n, const char *name)
+{
+    const json_t *known = json_object_get(n->index, name);
+
+    if (known)
+        return (unsigned)json_integer_value(known);
+
+    char *printable = xstrdup(name);
+    text_make_printable(printable, strlen(printable));
+
+    unsigned place = place_of_printable(n, printable);
+    free(printable);
+    return place;
 }
 
 static struct named_rows named_rows(size_t row_size, size_t most)
