@@ -66,7 +66,8 @@ def bcast(bench: Bench, lab: Lab, pe: tuple[str, ...], hosts: int, srun: str | N
     if srun:
         commands[SBCAST] = f"{srun.replace('srun', 'sbcast')} --force large /tmp/large"
     commands["cp, once for each host"] = lab.script(
-        "copy", f"seq {hosts} | xargs -P2 -I@ cp --reflink=never large $TMPDIR/copy@; rm $TMPDIR/copy*"
+        "copy",
+        f"seq {hosts} | xargs -P2 -I@ cp --reflink=never large $TMPDIR/copy@; rm $TMPDIR/copy*",
     )
     table.add_all(lab.take_turns(commands, 1, *pe, before=before))
     if not srun:
