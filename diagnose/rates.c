@@ -269,7 +269,7 @@ void rates_add_job(struct rates *r, const struct rated_job *job)
 
 void rates_add_digest(struct rates *r, const struct job_digest *d, uint32_t uid, bool is_own)
 {
-    for (const struct job_contact *c = d->contacts; c < d->contacts + d->contact_count; c++)
+    for (const struct job_contact *c = d->contacts; c && c < d->contacts + d->contact_count; c++)
         if (job_contact_counts(c))
             rates_add_contact(r, c->from, c->host, syslog_line_code(c));
     rates_add_job(r, &(struct rated_job){uid, d->pe, verdict_of(d), d->last_ms, is_own});

@@ -60,7 +60,7 @@ static size_t list_contacts(const struct job_digest *d, bool senders, struct tol
 {
     size_t count = 0;
 
-    for (const struct job_contact *c = d->contacts; c < d->contacts + d->contact_count; c++)
+    for (const struct job_contact *c = d->contacts; c && c < d->contacts + d->contact_count; c++)
         if (job_contact_counts(c))
             all[count++] = (struct told_contact){syslog_line_code(c),
                                                  senders || c->troubled ? c->from : "", c->host};

@@ -27,8 +27,10 @@ static bool take_variables(struct strv *variables, const char *list)
 
     strv_split(variables, list, ",");
     for (size_t i = first; i < variables->count; i++)
-        if (*variables->v[i] == '=')
+        if (*variables->v[i] == '=') {
+            strv_free(variables);
             return false;
+        }
     return variables->count > first && !strpbrk(list, "'\"");
 }
 
