@@ -2,6 +2,7 @@
  *
  * Finds the job that the user calls JOB, and carries a guest's messages to it: see guest_link.h. */
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -9,21 +10,44 @@
 #include "guest/guest_link.h"
 #include "guest/job_standing.h"
 #include "lib/client/ticket.h"
+#include "lib/util/clock.h"
 #include "lib/util/io.h"
 #include "plugin/common/submit.h"
 
+enum {
+    TICKET_WAIT_MS = 10000,
+    NOTICE_MS = 1000,
+    LOOK_MS = 50
+};
+
+/* A job's script starts beside its leader, and so may be seen to run before it has a ticket. */
+static void await_tickets(const char *name, struct strv *ids, struct error *err)
+{
+    struct pollfd guest_left = {.fd = GUEST_SOCKET_FD};
+    uint64_t began = clock_ms();
+    bool told = false;
+
+    while (!ids->count && clock_ms() - began < TICKET_WAIT_MS &&
+           poll(&guest_left, 1, LOOK_MS) <= 0) {
+        ticket_list(name, ids);
+        if (!ids->count && !told && (told = clock_ms() - began >= NOTICE_MS))
+            fprintf(stderr, "qtether: waiting up to %d s for job %s to start qtether\n",
+                    TICKET_WAIT_MS / 1000, name);
+    }
+    if (!ids->count)
+        error_set(err,
+                  "job %s runs, but has launched nothing through qtether yet or does not share "
+                  "this home directory",
+                  name);
+}
+
 /* A leader that is killed leaves its ticket behind. */
-static void blame_standing(const char *id, bool has_ticket, struct error *err)
+static void blame_standing(const char *id, struct error *err)
 {
     struct error why;
     enum job_standing standing = job_standing_ask(scheduler_of_host(), id, &why);
 
-    if (standing == STANDING_RUNS && !has_ticket)
-        error_set(err,
-                  "job %s runs, but has launched nothing through qtether yet or does not share "
-                  "this home directory",
-                  id);
-    else if (standing != STANDING_RUNS && (standing != STANDING_UNKNOWN || !has_ticket))
+    if (standing != STANDING_RUNS && standing != STANDING_UNKNOWN)
         *err = why;
 }
 
@@ -34,12 +58,14 @@ static bool serve(const char *name, struct error *err)
     bool linked = false;
 
     ticket_list(name, &ids);
+    if (!ids.count && job_standing_ask(scheduler_of_host(), name, err) == STANDING_RUNS)
+        await_tickets(name, &ids, err);
     if (ids.count > 1)
         ticket_refuse_choice(&ids, err);
     else if (ids.count)
         linked = guest_link_serve(ids.v[0], &unreached, err);
-    if (!ids.count || unreached)
-        blame_standing(ids.count ? ids.v[0] : name, ids.count, err);
+    if (unreached)
+        blame_standing(ids.v[0], err);
     strv_free(&ids);
     return linked;
 }

@@ -17,6 +17,7 @@ delete() { pbs_delete "$1"; }
 queue_is_empty() { [[ -z $(lab_on head qstat) ]]; }
 
 @test "only the owner enters a running job" { case_only_the_owner_enters; }
+@test "a guest waits for a running job to start qtether, but not for ever" { case_guest_waits_for_the_job_to_start_qtether; }
 @test "a terminal in a job survives a broken connection" { case_terminal_survives_a_broken_connection; }
 @test "a guest is told that its job was deleted" { case_guest_is_told_of_a_deletion; }
 @test "the login host's display reaches the job's hosts" { case_display_is_forwarded; }

@@ -47,6 +47,28 @@ case_only_the_owner_enters() {
     assert_equal "$(find "$LAB_DIR/home" "$LAB_DIR/started" -name started 2>/dev/null)" ''
 }
 
+case_guest_waits_for_the_job_to_start_qtether() {
+    rm -f "$ALICE"/late.*
+    job=$(submit <<<'touch ~/late.up; until [ -e ~/late.go ]; do sleep 0.1; done
+qtether run -n 1 sh -c "until [ -e ~/busy.over ]; do sleep 0.2; done"')
+    rm -f "$ALICE/busy.over"
+    await 120 test -e "$ALICE/late.up"
+    await 120 is_seen_running
+    assert_contains "$output" "job $job runs, but has launched nothing through qtether yet"
+    alice qtether run --job "$job" -w n2 hostname >"$BATS_TEST_TMPDIR/out" 2>"$BATS_TEST_TMPDIR/err" &
+    await 120 grep -q "waiting up to 10 s for job $job to start qtether" "$BATS_TEST_TMPDIR/err"
+    touch "$ALICE/late.go"
+    wait $!
+    assert_equal "$(<"$BATS_TEST_TMPDIR/out")" n2
+    end_busy_job
+}
+
+# A script may begin before the scheduler's server has heard of it.
+is_seen_running() {
+    run -125 alice qtether run --job "$job" true
+    [[ $output != *'has not started;'* ]]
+}
+
 case_terminal_survives_a_broken_connection() {
     start_busy_job
     rm -f "$ALICE"/{working,mended}
