@@ -49,16 +49,11 @@ static void try_without_shell(struct task_process_start *c)
         execve(found_path(c), argv, c->variables.env);
 }
 
-/* Runs in the child. A path without a slash would be looked for again, and in our PATH. */
+/* Runs in the child. */
 static int find_program(struct task_process_start *c)
 {
     int errnum = lookup_find(c->command.plain.v[0], c->search_path, found_path(c));
 
-    if (!errnum && !strchr(found_path(c), '/')) {
-        memmove(found_path(c) + 2, found_path(c), strlen(found_path(c)) + 1);
-        found_path(c)[0] = '.';
-        found_path(c)[1] = '/';
-    }
     c->not_found = errnum;
     return errnum;
 }

@@ -1,5 +1,6 @@
 #include "lib/util/spawn.h"
 
+#include <alloca.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -132,16 +133,33 @@ static void publish_ids(const struct spawning *sp, pid_t pid)
     }
 }
 
+/* execvpe() without its search, also for a PATH that has no slash. */
+static void exec_file(char *path, char *const *argv, char *const *env)
+{
+    size_t words = 1;
+
+    execve(path, argv, env);
+    if (errno != ENOEXEC)
+        return;
+    while (argv[words])
+        words++;
+
+    char **for_shell = alloca((words + 2) * sizeof *for_shell);
+    for_shell[0] = "/bin/sh";
+    for_shell[1] = path;
+    memcpy(for_shell + 2, argv + 1, words * sizeof *for_shell);
+    execve(*for_shell, for_shell, env);
+}
+
 /* execvpe() itself would search our own PATH. */
 static void exec_in_path_of(char *const *env, const char *name, char *const *argv)
 {
     const char *rest = strv_get(env, "PATH") ?: "/bin:/usr/bin";
-    char here[sizeof "./" + PATH_MAX] = "./";
-    char *path = here + strlen("./");
+    char path[PATH_MAX];
     int errnum = ENOENT;
 
     while (lookup_next(&rest, name, path)) {
-        execvpe(strchr(path, '/') ? path : here, argv, env);
+        exec_file(path, argv, env);
         if (errno == EACCES)
             errnum = EACCES;
         else if (errno != ENOENT && errno != ENOTDIR && errno != ESTALE && errno != ENODEV &&

@@ -11,7 +11,7 @@
 
 enum {
     THREADS = 2,
-    WORDS_MOST = 4096 /* for a script without "#!", execvpe() copies them to the thread's stack */
+    WORDS_MOST = 4096 /* for a script without "#!", they are copied to the thread's stack */
 };
 
 /* The child reads its order until it has run its program, and so the order is a copy. */

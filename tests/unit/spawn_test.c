@@ -123,7 +123,7 @@ START_TEST(a_program_is_looked_up_in_the_path_of_its_own_environment)
         {"echo", "PATH=/nowhere:/dev/null:.:/usr/bin:/bin", "a b\n", 0},
         {"echo", "PATH=.:/nowhere", "", 126},
         {"script", "PATH=/nowhere:.", "./script a b\n", 0},
-        {"script", "PATH=/nowhere:", "./script a b\n", 0},
+        {"script", "PATH=/nowhere:", "script a b\n", 0},
         {"./script", "PATH=/nowhere", "./script a b\n", 0},
         {"missing", "PATH=.:/nowhere", "", 127},
         {"", "PATH=/bin", "", 127},
