@@ -79,9 +79,7 @@ static void describe_hosts(const struct block *k, const struct block_need *lacki
         if (p->host.state == HOST_DOWN)
             continue;
         hosts++;
-        most.slots = MAX(most.slots, p->slots);
-        most.gpus = MAX(most.gpus, p->host.gpus);
-        most.memory = MAX(most.memory, p->host.memory);
+        farm_host_raise_most(p, &most);
     }
     buf_printf(out, "%u %shost%s with at most %u slot%s", hosts, hosts < j->count ? "working " : "",
                hosts == 1 ? "" : "s", (unsigned)most.slots, most.slots == 1 ? "" : "s");

@@ -43,6 +43,14 @@ struct farm_host {
     struct host_activity activity;
 };
 
+/* Raises the slots, GPUs and memory of MOST to at least H's. */
+static inline void farm_host_raise_most(const struct farm_host *h, struct host_amounts *most)
+{
+    most->slots = MAX(most->slots, h->slots);
+    most->gpus = MAX(most->gpus, h->host.gpus);
+    most->memory = MAX(most->memory, h->host.memory);
+}
+
 /* For reading only, but that a block's owner sets the second group before it attaches it. */
 struct farm_job {
     LIST_ENTRY(farm_job) entry;

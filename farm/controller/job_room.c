@@ -23,9 +23,7 @@ static void describe_job(const struct job_room *r, const struct task_shape *s, s
         hosts++;
         all.slots += h->slots;
         all.gpus += h->host.gpus;
-        most.slots = MAX(most.slots, h->slots);
-        most.gpus = MAX(most.gpus, h->host.gpus);
-        most.memory = MAX(most.memory, h->host.memory);
+        farm_host_raise_most(h, &most);
     }
     buf_printf(out, "the job has %s%u host%s with %u slot%s (at most %u on one)",
                hosts < r->job->count ? "left " : "", hosts, hosts == 1 ? "" : "s",
