@@ -1,25 +1,18 @@
-#include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "cmd/why/plot.h"
 #include "diagnose/journal_report.h"
 #include "farm/controller/task_matching.h"
-#include "lib/util/io.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    int fd = memfd_create("journal", 0);
+    const char *path = fuzz_file(data, size);
     json_t *farms = json_array();
     struct resume resume = {0};
     struct buf page = {0};
     struct error err;
-    char path[32];
 
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    FUZZ_REQUIRE(io_write_all(fd, data, size) == 0);
     if (resume_open(&resume, path, true, &err) == 0)
         free(task_matching_ids(&resume, (uint64_t[]){1, resume_task(&resume, 1).hash}, 2));
     resume_close(&resume);
@@ -28,6 +21,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     FUZZ_REQUIRE(!strstr(buf_str(&page), "<script") && !strchr(page.data, '\033'));
     buf_free(&page);
     json_decref(farms);
-    close(fd);
     return 0;
 }

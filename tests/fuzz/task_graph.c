@@ -1,9 +1,6 @@
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "farm/controller/task_table.h"
-#include "lib/util/io.h"
 #include "tests/fuzz/fuzz.h"
 
 static void count_task(void *count, const struct farm_task *t)
@@ -16,15 +13,11 @@ static void count_task(void *count, const struct farm_task *t)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct resume past;
-    int fd = memfd_create("tasks", 0);
-    char path[32];
+    char *path = fuzz_file(data, size);
     struct farm_options o = {
         .taskfile = path, .is_graph = true, .defaults.cpus = 1, .slots_each = 1};
     uint64_t count = 0;
     struct error err;
-
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    FUZZ_REQUIRE(io_write_all(fd, data, size) == 0);
 
     struct task_table *t = task_table_open(&o, &past, &err);
     if (t)
@@ -33,6 +26,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     else
         FUZZ_REQUIRE(!strncmp(err.text, path, strlen(path)) && !strchr(err.text, '\033'));
     task_table_free(t);
-    close(fd);
     return 0;
 }
