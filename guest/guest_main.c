@@ -20,6 +20,17 @@ enum {
     LOOK_MS = 50
 };
 
+/* Puts the scheduler's word in ERR if the job does not run, or is not ours. A leader that is killed
+ * leaves its ticket behind. */
+static void blame_standing(const char *id, struct error *err)
+{
+    struct error why;
+    enum job_standing standing = job_standing_ask(scheduler_of_host(), id, &why);
+
+    if (standing != STANDING_RUNS && standing != STANDING_UNKNOWN)
+        *err = why;
+}
+
 /* A job's script starts beside its leader, and so may be seen to run before it has a ticket. */
 static void await_tickets(const char *name, struct strv *ids, struct error *err)
 {
@@ -34,21 +45,13 @@ static void await_tickets(const char *name, struct strv *ids, struct error *err)
             fprintf(stderr, "qtether: waiting up to %d s for job %s to start qtether\n",
                     TICKET_WAIT_MS / 1000, name);
     }
-    if (!ids->count)
-        error_set(err,
-                  "job %s runs, but has launched nothing through qtether yet or does not share "
-                  "this home directory",
-                  name);
-}
-
-/* A leader that is killed leaves its ticket behind. */
-static void blame_standing(const char *id, struct error *err)
-{
-    struct error why;
-    enum job_standing standing = job_standing_ask(scheduler_of_host(), id, &why);
-
-    if (standing != STANDING_RUNS && standing != STANDING_UNKNOWN)
-        *err = why;
+    if (ids->count)
+        return;
+    error_set(err,
+              "job %s runs, but has launched nothing through qtether yet or does not share this "
+              "home directory",
+              name);
+    blame_standing(name, err);
 }
 
 static bool serve(const char *name, struct error *err)

@@ -53,8 +53,7 @@ case_guest_waits_for_the_job_to_start_qtether() {
 qtether run -n 1 sh -c "until [ -e ~/busy.over ]; do sleep 0.2; done"')
     rm -f "$ALICE/busy.over"
     await 120 test -e "$ALICE/late.up"
-    await 120 is_seen_running
-    assert_contains "$output" "job $job runs, but has launched nothing through qtether yet"
+    await 120 guest_gives_up
     alice qtether run --job "$job" -w n2 hostname >"$BATS_TEST_TMPDIR/out" 2>"$BATS_TEST_TMPDIR/err" &
     await 120 grep -q "waiting up to 10 s for job $job to start qtether" "$BATS_TEST_TMPDIR/err"
     touch "$ALICE/late.go"
@@ -64,9 +63,9 @@ qtether run -n 1 sh -c "until [ -e ~/busy.over ]; do sleep 0.2; done"')
 }
 
 # A script may begin before the scheduler's server has heard of it.
-is_seen_running() {
+guest_gives_up() {
     run -125 alice qtether run --job "$job" true
-    [[ $output != *'has not started;'* ]]
+    [[ $output == *"job $job runs, but has launched nothing through qtether yet"* ]]
 }
 
 case_terminal_survives_a_broken_connection() {
