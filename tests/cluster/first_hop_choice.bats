@@ -172,6 +172,16 @@ gone() {
     assert_no_processes
 }
 
+@test "the stop hook gives up on a start hook that is held up" {
+    from_n1 n3 'tcp dport 6445 reject with tcp reset'
+    ge_job "${HOOKED[@]}" -v "$(settings held 'launch = { timeout = "15s"; };')" \
+        <<<'qtether-rsh n1 true && kill -STOP $(pgrep -x qtether-pe-hook)'
+    signal_daemon n1 qtether-pe-hook CONT
+    assert_equal "$job_status" 0
+    assert_contains "$job_err" 'the script has ended; waiting up to launch.timeout'
+    assert_no_processes
+}
+
 @test "the hosts are linked although the start hook's exit hangs up its terminal" {
     gelab pe by-hand 1 stop_proc_args "$QTETHER_PREFIX/libexec/qtether/qtether-pe-hook stop"
     cc -shared -fPIC -o "$ALICE/slow_setsid.so" "$BATS_TEST_DIRNAME/slow_setsid.c"

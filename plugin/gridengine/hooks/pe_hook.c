@@ -35,7 +35,8 @@ enum {
 
 enum {
     DELETION_POLL_MS = 500, /* qdel waits for a running hook */
-    SETTINGS_MS = 1000
+    SETTINGS_MS = 1000,
+    QUIET_MS = 10000 /* for which the stop hook waits without a word */
 };
 
 /* A job of one host has nothing to link, and in a job of one unit a leader that we left would keep
@@ -167,22 +168,39 @@ static struct job place_of_start_hook(const struct job *job)
     return place;
 }
 
-static void *load_choice(void *continues)
-{
+struct settings_loading {
     struct settings settings;
+    bool succeeded;
+};
+
+static void *load_settings(void *arg)
+{
+    struct settings_loading *l = arg;
     struct error ignored;
 
-    *(bool *)continues = settings_load(&settings, scheduler_pe(), &ignored) == 0 &&
-                         settings.launch_on_failure == ON_FAILURE_CONTINUE;
+    l->succeeded = settings_load(&l->settings, scheduler_pe(), &ignored) == 0;
     return NULL;
+}
+
+/* Gives the defaults and false if a file is bad, or slow to come. Call it once. */
+static bool load_settings_in_time(struct settings *settings)
+{
+    static struct settings_loading l; /* the thread may never return */
+    bool loaded = thread_run_within(SETTINGS_MS, load_settings, &l) && l.succeeded;
+
+    if (loaded)
+        *settings = l.settings;
+    else
+        settings_defaults(settings);
+    return loaded;
 }
 
 static bool script_need_not_wait(void)
 {
-    static bool continues; /* the thread may never return */
+    struct settings settings;
 
-    return gespool_has_stop_hook() && thread_run_within(SETTINGS_MS, load_choice, &continues) &&
-           continues;
+    return gespool_has_stop_hook() && load_settings_in_time(&settings) &&
+           settings.launch_on_failure == ON_FAILURE_CONTINUE;
 }
 
 /* The hook's exit hangs up a job's terminal, so the child must have left the session by then. */
@@ -223,16 +241,32 @@ static int go_on_beside_script(const struct job *job)
     return leaders;
 }
 
-/* That takes launch.timeout at most. Nobody accepts the call, which is reset with the socket. */
+/* Nobody accepts the CALL, which is reset with the socket. A deletion ends the wait too. */
+static bool wait_ends_within(int call, uint64_t ms)
+{
+    for (uint64_t deadline = clock_ms() + ms; clock_ms() < deadline;)
+        if (poll(&(struct pollfd){.fd = call, .events = POLLIN}, 1, DELETION_POLL_MS) > 0 ||
+            gespool_was_sent_kill())
+            return true;
+    return false;
+}
+
+/* The leader gives a host up after launch.timeout, unless it or the start hook is held up. */
 static void await_start_hook(const struct job *job)
 {
     struct job place = place_of_start_hook(job);
+    struct settings settings;
     struct error ignored;
-    struct pollfd call = {.fd = rendezvous_connect(&place, &ignored), .events = POLLIN};
+    int call = rendezvous_connect(&place, &ignored);
 
-    while (call.fd >= 0 && poll(&call, 1, DELETION_POLL_MS) <= 0 && !gespool_was_sent_kill())
-        continue;
-    io_close(&call.fd);
+    if (call >= 0 && !wait_ends_within(call, QUIET_MS)) {
+        fputs("qtether: the script has ended; waiting up to launch.timeout for the job's hosts to "
+              "be linked\n",
+              stderr);
+        load_settings_in_time(&settings);
+        wait_ends_within(call, settings.launch_timeout);
+    }
+    io_close(&call);
 }
 
 /* A leader that is lost is reported by the script's launches. */
